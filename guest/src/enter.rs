@@ -1,0 +1,185 @@
+//! Builds the native sandbox out of Linux namespaces, and becomes its PID 1.
+
+use crate::layout::{Layout, Step};
+use crate::{EXIT_NO_NAMESPACES, GUEST_PATH, SANDBOX_UID, sys};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, OpenOptions};
+use std::io::{Error, ErrorKind, Read, Result, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+/// The new root is assembled on a tmpfs mounted here, in the private mount namespace.
+const ASSEMBLY: &str = "/tmp";
+
+fn doing(what: impl std::fmt::Display) -> impl FnOnce(Error) -> Error {
+    move |error| Error::new(error.kind(), format!("cannot {what}: {error}"))
+}
+
+/// Returns the exit code. With `serve` false it stops once the sandbox stands.
+pub fn enter(layout: &Layout, serve: bool) -> Result<u8> {
+    sys::close_inherited()?;
+    let child = match isolate(layout.owner) {
+        Ok(child) => child,
+        Err(error) => {
+            eprintln!("{error}");
+            return Ok(EXIT_NO_NAMESPACES);
+        }
+    };
+    if let Some(pid) = child {
+        return Ok(ExitStatus::from_raw(sys::wait_for(pid)?).code().map_or(1, |code| code as u8));
+    }
+    build_root(&layout.steps)?;
+    sys::raise_loopback().map_err(doing("raise the loopback interface"))?;
+    sys::set_hostname("cowork")?;
+    let _ = sys::join_empty_keyring();
+    if layout.max_processes > 0 {
+        // This fails only when the user's own limit is lower already.
+        let _ = sys::limit_processes(layout.max_processes);
+    }
+    sys::forbid_privilege_gain()?;
+    sys::die_with_parent()?;
+    if !serve {
+        return Ok(0);
+    }
+    // The exec drops the capabilities that the new user namespace granted.
+    Err(doing("start the guest")(Command::new(GUEST_PATH).arg("serve").exec()))
+}
+
+/// Forks. The parent gets the child's pid; the child gets `None` once its ids are mapped.
+fn isolate((uid, gid): (u32, u32)) -> Result<Option<i32>> {
+    if sys::is_root() {
+        // Refused to a root that is itself mapped from an ordinary user, and then has no group to lose.
+        let _ = sys::drop_supplementary_groups();
+    }
+    let (mut mapped, mut announce) = std::io::pipe()?;
+    let Some(pid) = sys::fork_into_namespaces().map_err(doing("create namespaces"))? else {
+        drop(announce);
+        if mapped.read_exact(&mut [0]).is_err() {
+            std::process::exit(1);
+        }
+        let none = OsStr::new("");
+        sys::mount(none, Path::new("/"), none, sys::MS_REC | sys::MS_PRIVATE, none)
+            .map_err(doing("mount inside a user namespace"))?;
+        return Ok(None);
+    };
+    let maps = [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("{SANDBOX_UID} {uid} 1")),
+        ("gid_map", format!("{SANDBOX_UID} {gid} 1")),
+    ];
+    for (name, content) in maps {
+        fs::write(format!("/proc/{pid}/{name}"), content).map_err(doing(format_args!("write {name}")))?;
+    }
+    announce.write_all(&[1])?;
+    Ok(Some(pid))
+}
+
+fn build_root(steps: &[Step]) -> Result<()> {
+    // Opened first: after the change of user, a root caller's folders can no longer be crossed.
+    let sources = steps.iter().map(open_source).collect::<Result<Vec<_>>>()?;
+    sys::become_user(SANDBOX_UID).map_err(doing("become the sandbox user"))?;
+    let root = Path::new(ASSEMBLY);
+    mount_empty(root)?;
+    for (step, source) in steps.iter().zip(sources) {
+        let at = place(step);
+        let target = root.join(at.strip_prefix("/").unwrap_or(at));
+        apply(step, source, &target).map_err(doing(format_args!("set up {}", at.display())))?;
+    }
+    std::env::set_current_dir(root)?;
+    sys::pivot_here().map_err(doing("switch to the sandbox's root"))?;
+    std::env::set_current_dir("/")?;
+    seal(steps)
+}
+
+fn mount_empty(target: &Path) -> Result<()> {
+    fs::create_dir_all(target)?;
+    sys::mount("tmpfs", target, "tmpfs".as_ref(), sys::MS_NOSUID, "mode=755".as_ref())
+}
+
+fn place(step: &Step) -> &Path {
+    let (Step::ReadOnly { at, .. }
+    | Step::Writable { at, .. }
+    | Step::Symlink { at, .. }
+    | Step::File { at, .. }
+    | Step::Empty { at }
+    | Step::Kernel { at, .. }) = step;
+    at
+}
+
+fn open_source(step: &Step) -> Result<Option<File>> {
+    let (Step::ReadOnly { source, .. } | Step::Writable { source, .. }) = step else { return Ok(None) };
+    let file = OpenOptions::new().read(true).custom_flags(sys::O_PATH).open(source);
+    file.map(Some).map_err(doing(format_args!("open {}", source.display())))
+}
+
+fn apply(step: &Step, source: Option<File>, target: &Path) -> Result<()> {
+    fs::create_dir_all(target.parent().unwrap_or(target))?;
+    match (step, source) {
+        (Step::Symlink { target: text, .. }, _) => symlink(text, target),
+        (Step::File { content, .. }, _) => fs::write(target, content.as_encoded_bytes()),
+        (Step::Empty { .. }, _) => mount_empty(target),
+        (Step::Kernel { kind, options, .. }, _) => {
+            fs::create_dir_all(target)?;
+            let devices = if kind == "devpts" { 0 } else { sys::MS_NODEV };
+            let programs = if kind == "tmpfs" { 0 } else { sys::MS_NOEXEC };
+            sys::mount(kind, target, kind, sys::MS_NOSUID | devices | programs, options)
+        }
+        (_, source) => {
+            let source = source.ok_or(ErrorKind::NotFound)?;
+            if source.metadata()?.is_dir() {
+                fs::create_dir_all(target)?;
+            } else {
+                File::create(target)?;
+            }
+            let none = OsStr::new("");
+            sys::mount(format!("/proc/self/fd/{}", source.as_raw_fd()), target, none, sys::MS_BIND | sys::MS_REC, none)
+        }
+    }
+}
+
+/// Makes read-only every mount that no step asked to be writable, those nested in a host folder included.
+fn seal(steps: &[Step]) -> Result<()> {
+    let is_writable = |point: &Path| {
+        steps.iter().any(|step| matches!(step, Step::Writable { .. } | Step::Kernel { .. }) && place(step) == point)
+    };
+    for line in fs::read("/proc/self/mountinfo")?.split(|byte| *byte == b'\n') {
+        let mut fields = line.split(|byte| *byte == b' ').skip(4);
+        let (Some(point), Some(options)) = (fields.next().map(unescape), fields.next()) else { continue };
+        if is_writable(&point) {
+            continue;
+        }
+        // The kernel refuses a remount that would clear the host's own `noexec`.
+        let noexec = options.split(|byte| *byte == b',').any(|option| option == b"noexec");
+        let flags = sys::MS_REMOUNT | sys::MS_BIND | sys::MS_RDONLY | sys::MS_NOSUID | sys::MS_NODEV;
+        let none = OsStr::new("");
+        let sealed = sys::mount(none, &point, none, flags | if noexec { sys::MS_NOEXEC } else { 0 }, none);
+        // A mount that cannot be reached from here cannot be written either.
+        if sealed.is_err() && point.symlink_metadata().is_ok() {
+            return sealed.map_err(doing(format_args!("make {} read-only", point.display())));
+        }
+    }
+    Ok(())
+}
+
+/// `mountinfo` writes spaces and backslashes as three octal digits.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut bytes = Vec::new();
+    let mut rest = field;
+    loop {
+        rest = match rest {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', tail @ ..] => {
+                bytes.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
+                tail
+            }
+            [byte, tail @ ..] => {
+                bytes.push(*byte);
+                tail
+            }
+            [] => return OsString::from_vec(bytes).into(),
+        }
+    }
+}

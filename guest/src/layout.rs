@@ -1,0 +1,88 @@
+//! The file system of a native sandbox, as the daemon describes it on the guest's command line.
+
+use std::ffi::OsString;
+use std::io::{Error, Result};
+use std::path::PathBuf;
+
+/// One thing to put at `at` in an empty root. Steps apply in order, and parents are made as needed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    ReadOnly {
+        at: PathBuf,
+        source: PathBuf,
+    },
+    Writable {
+        at: PathBuf,
+        source: PathBuf,
+    },
+    Symlink {
+        at: PathBuf,
+        target: PathBuf,
+    },
+    File {
+        at: PathBuf,
+        content: OsString,
+    },
+    /// A new folder over whatever is there. Later steps can fill it, and it ends up read-only.
+    Empty {
+        at: PathBuf,
+    },
+    /// A writable mount of a kernel file system, such as `tmpfs`.
+    Kernel {
+        at: PathBuf,
+        kind: OsString,
+        options: OsString,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Layout {
+    /// The host uid and gid that `ubuntu` stands for.
+    pub owner: (u32, u32),
+    /// 0 means no limit.
+    pub max_processes: u32,
+    pub steps: Vec<Step>,
+}
+
+impl Layout {
+    pub fn to_args(&self) -> Vec<OsString> {
+        let mut args: Vec<OsString> =
+            [self.owner.0, self.owner.1, self.max_processes].map(|number| number.to_string().into()).into();
+        for step in &self.steps {
+            let none = OsString::new();
+            args.extend::<[OsString; 4]>(match step.clone() {
+                Step::ReadOnly { at, source } => ["ro".into(), at.into(), source.into(), none],
+                Step::Writable { at, source } => ["rw".into(), at.into(), source.into(), none],
+                Step::Symlink { at, target } => ["link".into(), at.into(), target.into(), none],
+                Step::File { at, content } => ["file".into(), at.into(), content, none],
+                Step::Empty { at } => ["empty".into(), at.into(), none.clone(), none],
+                Step::Kernel { at, kind, options } => ["fs".into(), at.into(), kind, options],
+            });
+        }
+        args
+    }
+
+    pub fn from_args(args: &[OsString]) -> Result<Self> {
+        let bad = || Error::other("unreadable sandbox layout");
+        let number = |arg: &OsString| arg.to_str().and_then(|text| text.parse().ok()).ok_or_else(bad);
+        let [uid, gid, max_processes, rest @ ..] = args else { return Err(bad()) };
+        let steps = rest.chunks(4).map(|words| {
+            let [name, at, first, second] = words else { return Err(bad()) };
+            let at = at.into();
+            Ok(match name.to_str() {
+                Some("ro") => Step::ReadOnly { at, source: first.into() },
+                Some("rw") => Step::Writable { at, source: first.into() },
+                Some("link") => Step::Symlink { at, target: first.into() },
+                Some("file") => Step::File { at, content: first.clone() },
+                Some("empty") => Step::Empty { at },
+                Some("fs") => Step::Kernel { at, kind: first.clone(), options: second.clone() },
+                _ => return Err(bad()),
+            })
+        });
+        Ok(Self {
+            owner: (number(uid)?, number(gid)?),
+            max_processes: number(max_processes)?,
+            steps: steps.collect::<Result<_>>()?,
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! PID 1 of every sandbox, and the frames that it exchanges with the daemon.
+//!
+//! The daemon's build script compiles this file a second time, as a static Linux program, and embeds it.
+//! That is why the crate has no dependencies.
+
+pub mod frame;
+pub mod layout;
+
+#[cfg(target_os = "linux")]
+mod enter;
+#[cfg(target_os = "linux")]
+mod processes;
+#[cfg(target_os = "linux")]
+mod serve;
+#[cfg(target_os = "linux")]
+mod streams;
+#[cfg(target_os = "linux")]
+mod sys;
+
+/// Where every back end mounts this program.
+pub const GUEST_PATH: &str = "/.cowork/guest";
+/// The loopback port whose connections are relayed to the run's egress proxy.
+pub const PROXY_PORT: u16 = 3128;
+/// The gateway's certificate authority alone.
+pub const CA_PATH: &str = "/tmp/.cowork/ca.pem";
+/// The system's certificate authorities followed by the gateway's.
+pub const CA_BUNDLE_PATH: &str = "/tmp/.cowork/ca-bundle.pem";
+/// The uid and gid of `ubuntu`.
+pub const SANDBOX_UID: u32 = 1000;
+/// The exit code that says the kernel does not let this user make namespaces.
+pub const EXIT_NO_NAMESPACES: u8 = 77;
+
+/// `serve` speaks frames on stdio. `enter <layout>` first builds a sandbox from namespaces; `probe` only tries to.
+#[cfg(target_os = "linux")]
+pub fn main() -> std::process::ExitCode {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    let outcome = match args.split_first() {
+        Some((mode, [])) if mode == "serve" => serve::serve().map(|()| 0),
+        Some((mode, layout)) if mode == "enter" || mode == "probe" => {
+            layout::Layout::from_args(layout).and_then(|layout| enter::enter(&layout, mode == "enter"))
+        }
+        _ => Err(std::io::Error::other("this program is started by coworkd")),
+    };
+    match outcome {
+        Ok(code) => code.into(),
+        Err(error) => {
+            eprintln!("{error}");
+            1.into()
+        }
+    }
+}
