@@ -1,0 +1,227 @@
+//! The chain that settles a gate: the scenario's rules, then Cowork's default for permissions, then the policy.
+
+use super::gate::{Answer, Gate, Permission, Question, Ruling};
+use crate::rules::{self, Decide, Grant, Rule, WEB_FETCH_PREFIX};
+use crate::scenario::OnUnanswered;
+use crate::session::Parity;
+use crate::text::{cut, excerpt, listing};
+use crate::{Error, Note, Result};
+use indexmap::IndexMap;
+
+/// The rationale by which the verdict knows that a tool was allowed with no rule.
+pub const AUTO_ALLOWED: &str = "allow-unscripted (cowork parity)";
+pub const FETCH_REFUSED: &str = "Web fetch was not allowed.";
+
+pub struct Decider<'a> {
+    pub rules: &'a [Rule],
+    pub parity: Parity,
+    pub policy: OnUnanswered,
+}
+
+fn ruling(answer: Answer, by: &'static str) -> Ruling {
+    Ruling { answer, by, rationale: None }
+}
+
+fn deny(message: &str) -> Answer {
+    Answer::Deny { message: message.to_owned() }
+}
+
+impl Decider<'_> {
+    /// An error ends the run.
+    pub fn decide(&self, gate: &Gate, notes: &mut Vec<Note>) -> Result<Ruling> {
+        let declined = |answer: Answer, what: String| match self.policy {
+            OnUnanswered::First => Ok(ruling(answer, "first")),
+            _ => Err(Error::unanswered(format!("{what}, and no rule can answer that"))
+                .hint("Set `on_unanswered: first` to decline it and go on.")),
+        };
+        match gate {
+            Gate::Question { questions, .. } => self.questions(questions, notes),
+            Gate::Permission(permission) => self.permission(permission),
+            Gate::Dialog { kind, .. } => {
+                declined(Answer::Dialog { is_ok: false, choice: None }, format!("the agent opened a {kind} dialog"))
+            }
+            Gate::Elicit { server, prompt, .. } => declined(
+                Answer::Elicit { action: "decline".into(), content: None },
+                format!("the MCP server {server} asked {:?}", excerpt(prompt, 200)),
+            ),
+        }
+    }
+
+    fn permission(&self, Permission { tool, input, .. }: &Permission) -> Result<Ruling> {
+        let allow = |grant| Answer::Allow { updated_input: None, grant };
+        let by = if self.parity == Parity::Strict { "strict" } else { "cowork" };
+        let (answer, rationale) = match rules::decide_tool(self.rules, tool, input)? {
+            Some((Decide::Allow, grant)) => return Ok(ruling(allow(grant), "scripted")),
+            Some((Decide::Deny, _)) => return Ok(ruling(deny("denied by scenario policy"), "scripted")),
+            None if tool.starts_with(WEB_FETCH_PREFIX) => return Ok(ruling(deny(FETCH_REFUSED), "abstain-fallback")),
+            None if ["Read", "Glob", "Grep"].contains(&tool.as_str()) => (allow(Grant::Once), "default-allow built-in"),
+            None if self.parity == Parity::Strict => (deny("denied (strict, off-registry)"), "deny (strict parity)"),
+            None => (allow(Grant::Once), AUTO_ALLOWED),
+        };
+        Ok(Ruling { answer, by, rationale: Some(rationale) })
+    }
+
+    fn questions(&self, questions: &[Question], notes: &mut Vec<Note>) -> Result<Ruling> {
+        if let Some(answers) = scripted_answers(self.rules, questions, notes)? {
+            return Ok(ruling(Answer::Answers(answers), "scripted"));
+        }
+        let firsts = questions.iter().map(|asked| Some((asked.question.clone(), asked.labels().next()?.to_owned())));
+        match firsts.collect::<Option<IndexMap<_, _>>>() {
+            Some(answers) if self.policy == OnUnanswered::First => {
+                let warn = |(question, label)| {
+                    Note::Warning(format!("no rule answers {question:?}, so its first option, {label:?}, was taken"))
+                };
+                notes.extend(answers.iter().map(warn));
+                Ok(ruling(Answer::Answers(answers), "first"))
+            }
+            _ => Err(unanswered(questions)),
+        }
+    }
+}
+
+/// A gate is answered whole or not at all.
+pub fn scripted_answers(
+    rules: &[Rule],
+    questions: &[Question],
+    notes: &mut Vec<Note>,
+) -> Result<Option<IndexMap<String, String>>> {
+    if questions.is_empty() || questions.iter().any(|asked| asked.question.is_empty()) {
+        return Err(Error::unanswered("the agent asked a question that has no text, so no answer can be tied to it"));
+    }
+    let (mut answers, mut unruled) = (IndexMap::new(), Vec::new());
+    for asked in questions {
+        match rules::answer_question(rules, asked)? {
+            Some(answer) => drop(answers.insert(asked.question.clone(), answer)),
+            None => unruled.push(&asked.question),
+        }
+        notes.extend(label_doubt(asked).map(|doubt| Note::Warning(format!("{:?} {doubt}", asked.question))));
+    }
+    if !unruled.is_empty() && !answers.is_empty() {
+        notes.push(Note::Warning(format!(
+            "a gate is answered whole, so its scripted answers are dropped: no rule matches {}",
+            listing(&unruled)
+        )));
+    }
+    Ok(unruled.is_empty().then_some(answers))
+}
+
+fn label_doubt(asked: &Question) -> Option<&'static str> {
+    let labels: Vec<_> = asked.labels().collect();
+    let shadows = |(index, label): (usize, &&str)| {
+        label.parse().is_ok_and(|n: usize| n != index + 1 && (1..=labels.len()).contains(&n))
+    };
+    if labels.iter().collect::<std::collections::HashSet<_>>().len() < labels.len() {
+        Some("offers the same label twice")
+    } else if labels.iter().enumerate().any(shadows) {
+        Some("has a label that is also another option's position; `choose` takes the label")
+    } else {
+        let is_ambiguous = asked.multi_select == Some(true) && labels.iter().any(|label| label.contains(','));
+        is_ambiguous.then_some("has a label with a comma, which is also what joins several picks")
+    }
+}
+
+fn unanswered(questions: &[Question]) -> Error {
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let rule = |asked: &Question| {
+        let pattern = crate::pattern!(r"[.*+?^${}()|\[\]\\]").replace_all(cut(&asked.question, 40), r"\$0");
+        let action =
+            asked.labels().next().map_or("answer: \"…\"".into(), |label| format!("choose: {}", quoted(label)));
+        format!("  - when_question: {}\n    {action}  # offered: {}", quoted(&pattern), listing(asked.labels()))
+    };
+    let rules: Vec<_> = questions.iter().map(rule).collect();
+    Error::unanswered(format!(
+        "no rule answers the question {:?}",
+        excerpt(&super::gate::joined_titles(questions), 300)
+    ))
+    .hint(format!("Add this to the scenario:\nanswers:\n{}", rules.join("\n")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Category;
+    use crate::scenario::tests::parse;
+    use serde_json::{Value, json};
+
+    fn decide(answers: &str, parity: Parity, policy: OnUnanswered, request: Value) -> Result<(Value, &'static str)> {
+        let scenario = parse(&format!("prompt: x\n{answers}")).unwrap().scenario;
+        let gate = Gate::parse(request).unwrap();
+        let ruling = Decider { rules: &scenario.answers, parity, policy }.decide(&gate, &mut Vec::new())?;
+        Ok((gate.reply(&ruling.answer), ruling.by))
+    }
+
+    fn two_questions() -> Value {
+        let options = json!([{"label": "A"}, {"label": "B", "preview": "kept"}]);
+        let questions = json!([{"question": "Which (one)?", "options": options}, {"question": "And?", "options": options, "multiSelect": true}]);
+        json!({"subtype": "can_use_tool", "tool_name": "AskUserQuestion", "input": {"questions": questions}})
+    }
+
+    #[test]
+    fn answers_echo_the_questions_whole() {
+        let rules = "answers: [{when_question: which, answer: Other}, {when_question: '.', choose: [b, '1', B]}]";
+        let (reply, by) = decide(rules, Parity::Cowork, OnUnanswered::Fail, two_questions()).unwrap();
+        assert_eq!(reply["updatedInput"]["answers"], json!({"Which (one)?": "Other", "And?": "B, A"}));
+        assert_eq!(reply["updatedInput"]["questions"], two_questions()["input"]["questions"]);
+        assert_eq!(by, "scripted");
+    }
+
+    #[test]
+    fn a_half_scripted_gate_goes_whole_to_the_policy() {
+        let rules = "answers: [{when_question: which, choose: B}]";
+        let (reply, by) = decide(rules, Parity::Cowork, OnUnanswered::First, two_questions()).unwrap();
+        assert_eq!((&reply["updatedInput"]["answers"], by), (&json!({"Which (one)?": "A", "And?": "A"}), "first"));
+    }
+
+    #[test]
+    fn the_hint_of_an_unanswered_gate_answers_it() {
+        let error = decide("", Parity::Cowork, OnUnanswered::Fail, two_questions()).unwrap_err();
+        assert_eq!(error.category, Category::Unanswered);
+        let pasted = error.hint.unwrap().split_once('\n').unwrap().1.to_owned();
+        assert_eq!(decide(&pasted, Parity::Cowork, OnUnanswered::Fail, two_questions()).unwrap().1, "scripted");
+    }
+
+    #[test]
+    fn a_choice_that_is_not_offered_ends_the_run_under_any_policy() {
+        for rules in ["answers: [{when_question: '.', choose: C}]", "answers: [{when_question: '.', choose: [A, B]}]"] {
+            assert_eq!(
+                decide(rules, Parity::Cowork, OnUnanswered::First, two_questions()).unwrap_err().category,
+                Category::Unanswered
+            );
+        }
+    }
+
+    #[test]
+    fn permissions_go_by_rule_and_then_by_parity() {
+        let rules = "answers: [{when_tool: Bash, allow_if: \"!command.includes('rm')\"}]";
+        for (tool, command, parity, behavior, by) in [
+            ("Bash", "ls", Parity::Strict, "allow", "scripted"),
+            ("Bash", "rm a", Parity::Cowork, "deny", "scripted"),
+            ("Read", "", Parity::Strict, "allow", "strict"),
+            ("mcp__crm__send", "", Parity::Strict, "deny", "strict"),
+            ("mcp__crm__send", "", Parity::Cowork, "allow", "cowork"),
+            ("webfetch:a.test", "", Parity::Cowork, "deny", "abstain-fallback"),
+        ] {
+            let request = json!({"subtype": "can_use_tool", "tool_name": tool, "input": {"command": command}});
+            let (reply, who) = decide(rules, parity, OnUnanswered::Fail, request).unwrap();
+            assert_eq!((reply["behavior"].as_str().unwrap(), who), (behavior, by), "{tool} {command}");
+        }
+        let no_command = json!({"subtype": "can_use_tool", "tool_name": "Bash", "input": {}});
+        assert_eq!(
+            decide(rules, Parity::Cowork, OnUnanswered::Fail, no_command).unwrap_err().category,
+            Category::Usage
+        );
+    }
+
+    #[test]
+    fn dialogs_and_elicitations_follow_the_policy() {
+        for (subtype, declined) in
+            [("request_user_dialog", json!({"behavior": "cancelled"})), ("elicitation", json!({"action": "decline"}))]
+        {
+            assert_eq!(
+                decide("", Parity::Cowork, OnUnanswered::First, json!({"subtype": subtype})).unwrap().0,
+                declined
+            );
+            assert!(decide("", Parity::Cowork, OnUnanswered::Fail, json!({"subtype": subtype})).is_err());
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The agent's control protocol: the lines that it prints, the gates that it opens, and our replies.
+
+pub mod decide;
+pub mod event;
+pub mod gate;
+
+use serde_json::{Value, json};
+
+pub const PRESENT_FILES: &str = "mcp__cowork__present_files";
+pub const WEB_FETCH: &str = "mcp__workspace__web_fetch";
+pub const WORKSPACE_BASH: &str = "mcp__workspace__bash";
+pub const ASK_USER: &str = "AskUserQuestion";
+pub const BACKGROUND_HOOK: &str = "cowork-task-bg-block";
+pub const PATH_GATE_HOOK: &str = "hostloop-path-gate";
+
+pub fn initialize_frame(request: &Value) -> Value {
+    json!({"type": "control_request", "request_id": "init-1", "request": request})
+}
+
+pub fn user_frame(text: &str) -> Value {
+    json!({"type": "user", "message": {"role": "user", "content": [{"type": "text", "text": text}]}})
+}
+
+pub fn reply_frame(request_id: &str, body: &Value) -> Value {
+    json!({"type": "control_response", "response": {"subtype": "success", "request_id": request_id, "response": body}})
+}
+
+pub fn error_frame(request_id: &str, error: &str) -> Value {
+    json!({"type": "control_response", "response": {"subtype": "error", "request_id": request_id, "error": error}})
+}
+
+/// Cowork's answer to a hook that we registered. One that we did not register blocks.
+pub fn hook_reply(hook: &event::Hook) -> Value {
+    let block = |reason: &str| json!({"decision": "block", "reason": reason});
+    match hook.callback_id.as_str() {
+        BACKGROUND_HOOK if crate::json::is_truthy(&hook.tool_input["run_in_background"]) => {
+            block("Background agents disabled")
+        }
+        BACKGROUND_HOOK => json!({}),
+        _ => block("No such hook is registered"),
+    }
+}

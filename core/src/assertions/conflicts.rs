@@ -1,0 +1,114 @@
+//! Assertions that cannot all hold, cannot be seen at a tier, or cannot fail.
+
+use super::{Assertion, Check, checks, delete_waivers, uses_key};
+use crate::agent::{WEB_FETCH, WORKSPACE_BASH};
+use crate::baseline::Baseline;
+use crate::evidence::Evidence;
+use crate::input::Issue;
+use crate::scenario::{Lane, Scenario, Tier};
+use crate::{Error, Note, Result};
+
+pub fn at_load(assertions: &[Assertion], lane: Lane) -> Vec<Issue> {
+    let waives_outputs =
+        uses_key(assertions, "allow_outputs_delete") || delete_waivers(assertions).contains(&"outputs");
+    let problem = |check: &Check| match check {
+        Check::replay_protocol_fidelity(_) => Some("replay adds this check itself; remove it"),
+        Check::no_delete_in_outputs(_) if waives_outputs => {
+            Some("another entry allows deletes in outputs; keep one of the two")
+        }
+        Check::present_files_called(_) | Check::no_scratchpad_leak(_) | Check::user_visible_artifact(_)
+            if lane == Lane::Remote =>
+        {
+            Some("it cannot pass on `lane: remote`, where neither a file's place nor present_files delivers it")
+        }
+        _ => None,
+    };
+    let entries =
+        assertions.iter().enumerate().flat_map(|(index, entry)| entry.0.iter().map(move |check| (index, check)));
+    entries
+        .filter_map(|(index, check)| Some(Issue::at(format!("assert[{index}].{}", check.key().name), problem(check)?)))
+        .collect()
+}
+
+/// Refuses a pair of keys that no run can satisfy.
+pub fn contradiction(scenario: &Scenario) -> Result<()> {
+    let assertions = &scenario.assert;
+    let forbids_questions = checks(assertions).any(|check| matches!(check, Check::questions_count_max(0)));
+    let opposite = |check: &Check| match check {
+        Check::question_asked(_)
+        | Check::question_options(_)
+        | Check::question_context(_)
+        | Check::gate_answer_count_min(1..)
+        | Check::gate_answers_delivered(false) => forbids_questions.then_some("questions_count_max: 0"),
+        Check::hook_blocked(_) => Some("no_hook_blocked").filter(|key| uses_key(assertions, key)),
+        Check::path_denied(_) | Check::vm_path_denied(_) => {
+            Some("no_path_denied").filter(|key| uses_key(assertions, key))
+        }
+        _ => None,
+    };
+    match checks(assertions).find_map(|check| Some((check.key().name, opposite(check)?))) {
+        Some((key, opposite)) => {
+            Err(Error::usage(format!("{}: `{key}` and `{opposite}` cannot both hold", scenario.name))
+                .hint("Keep one of the two."))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Refuses a negative check on a tool that the tier never serves, since it could not fail.
+pub fn unserved_tool(scenario: &Scenario, tier: Tier, baseline: &Baseline) -> Result<()> {
+    let replacements: &[(&str, &str)] = match tier {
+        Tier::Hostloop => &[("Bash", WORKSPACE_BASH), ("WebFetch", WEB_FETCH), ("NotebookEdit", "Edit")],
+        Tier::Container if baseline.web_fetch().is_some() => &[(WORKSPACE_BASH, "Bash"), ("WebFetch", WEB_FETCH)],
+        Tier::Container => &[(WORKSPACE_BASH, "Bash")],
+        Tier::Microvm => &[(WORKSPACE_BASH, "Bash"), (WEB_FETCH, "WebFetch")],
+        Tier::Protocol | Tier::Cowork => &[],
+    };
+    for check in checks(&scenario.assert) {
+        let (Check::tool_not_called(tool) | Check::subagent_tool_absent(tool)) = check else { continue };
+        if let Some((_, instead)) = replacements.iter().find(|(name, _)| *name == &**tool) {
+            let (name, key) = (&scenario.name, check.key().name);
+            return Err(Error::usage(format!(
+                "{name}: `{key}: {tool}` cannot fail, because the {tier} tier has no such tool"
+            ))
+            .hint(format!("Name {instead}, which does that work there.")));
+        }
+    }
+    Ok(())
+}
+
+pub fn unseen_egress(scenario: &Scenario, tier: Tier) -> Result<()> {
+    let watches_egress = !scenario.expect_denied.is_empty()
+        || ["egress_denied", "egress_allowed"].iter().any(|key| uses_key(&scenario.assert, key));
+    if tier == Tier::Protocol && watches_egress {
+        return Err(Error::boundary(format!(
+            "{} asserts on egress, and the protocol tier has no network boundary",
+            scenario.name
+        ))
+        .hint("Set `fidelity: container`."));
+    }
+    Ok(())
+}
+
+/// Warns, before a run is paid for, of keys that will fail whatever it does.
+pub fn doomed(assertions: &[Assertion]) -> impl Iterator<Item = Note> {
+    let keys = ["semantic_matches", "no_lost_write_back"].into_iter().filter(|key| uses_key(assertions, key));
+    keys.map(|key| Note::Warning(format!("cowork cannot evaluate `{key}`, so it will fail as unavailable")))
+}
+
+/// Warns of negative checks that this run gave no chance to fail.
+pub fn idle(assertions: &[Assertion], evidence: &Evidence) -> Vec<Note> {
+    let Some(offered) = evidence.context.as_ref().and_then(|context| context.available_skills.as_ref()) else {
+        return Vec::new();
+    };
+    let warn = |check: &Check| {
+        let Check::no_skill_triggered(regex) = check else { return None };
+        offered.iter().all(|skill| regex.is_match(&skill.id) == Ok(false)).then(|| {
+            let ids = crate::text::listing(offered.iter().map(|skill| &skill.id));
+            Note::Warning(format!(
+                "`no_skill_triggered` cannot fail: {regex} matches none of the skills offered: {ids}"
+            ))
+        })
+    };
+    checks(assertions).filter_map(warn).collect()
+}

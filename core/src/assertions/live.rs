@@ -1,0 +1,93 @@
+//! Checks on evidence that only a live run has.
+
+use super::{Finding, Miss, Subject, at_most, delete_waivers, holds, need, none_of};
+use crate::allowlist::{canonical_host, is_subdomain};
+use crate::evidence::records::{Passage, Scan};
+use crate::input::shapes::{Text, True, Valid};
+use crate::text::listing;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::num::NonZeroU64;
+
+pub(super) fn egress(passage: Passage, host: &str, run: &Subject) -> Finding {
+    let log = need(run.evidence.egress.as_ref().filter(|_| run.evidence.tier() != "protocol"), "its network traffic")?;
+    let wanted = canonical_host(host);
+    let is_wanted = |host: &String| match wanted.strip_prefix("*.") {
+        Some(domain) => is_subdomain(host, domain),
+        None => *host == wanted || is_subdomain(host, &wanted),
+    };
+    let hosts: indexmap::IndexSet<_> =
+        log.iter().filter(|entry| entry.decision == passage).map(|entry| canonical_host(&entry.host)).collect();
+    let verb = if passage == Passage::Allow { "reached" } else { "refused" };
+    match hosts.iter().find(|host| is_wanted(host)) {
+        Some(found) => Ok(format!("{found} was {verb}")),
+        None => Err(Miss::Failed(format!("{host} is not among the hosts {verb}: {}", listing(hosts)))),
+    }
+}
+
+pub(super) fn no_mcp_error(_: &True, run: &Subject) -> Finding {
+    let errors = need(run.evidence.mcp_errors.as_ref(), "MCP errors")?;
+    none_of(errors.iter().map(|error| format!("{}: {}", error.server, error.message)), "MCP errors")
+}
+
+pub(super) fn peak_memory(limit: &NonZeroU64, run: &Subject) -> Finding {
+    let sound = run.evidence.resources.as_ref().filter(|resources| resources.malformed_lines.unwrap_or(0) == 0);
+    at_most(sound.and_then(|resources| resources.peak_rss_bytes), limit.get(), "peak memory in bytes")
+}
+
+fn scan<'a>(run: &Subject<'a>) -> Result<&'a Scan, Miss> {
+    need(run.evidence.scan.as_ref(), "a scan of its events")
+}
+
+pub(super) fn no_delete_in_outputs(_: &True, run: &Subject) -> Finding {
+    none_of(&scan(run)?.outputs_deletes, "deletes in outputs")
+}
+
+pub(super) fn no_delete_in_mounts(_: &True, run: &Subject) -> Finding {
+    let (scan, waived) = (scan(run)?, delete_waivers(run.assertions));
+    let in_outputs = scan.outputs_deletes.iter().map(|command| ("outputs", command));
+    let deletes: indexmap::IndexSet<_> =
+        in_outputs.chain(scan.mount_deletes.iter().map(|delete| (delete.mount.as_str(), &delete.command))).collect();
+    none_of(
+        deletes
+            .iter()
+            .filter(|(mount, _)| !waived.contains(mount))
+            .map(|(mount, command)| format!("{mount}: {command}")),
+        "deletes",
+    )
+}
+
+pub(super) fn no_host_path(_: &True, run: &Subject) -> Finding {
+    let scan = scan(run)?;
+    none_of(scan.host_path_leaked.then(|| scan.host_path.as_deref().unwrap_or("at least one")), "host paths")
+}
+
+pub(super) fn self_heal(wanted: &bool, run: &Subject) -> Finding {
+    let did = scan(run)?.self_heal_ran;
+    holds(did == *wanted, format!("{} shell command named the plugins' mount", if did { "a" } else { "no" }))
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rubric {
+    rubric: Valid<Vec<Text>>,
+    min_pass: Option<MinPass>,
+    judge_model: Option<String>,
+    include_subagent_text: Option<bool>,
+    evidence_files: Option<Valid<Vec<Text>>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected `all` or a whole number, 1 or more")]
+enum MinPass {
+    All(All),
+    Count(NonZeroU64),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+enum All {
+    All,
+}

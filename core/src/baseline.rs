@@ -1,0 +1,216 @@
+//! A baseline: how one release of Claude Desktop starts the agent. Only what a run reads is typed.
+
+use crate::json::{self, Fields, is_truthy};
+use crate::scenario::Tier;
+use crate::text::{MAX_CONFIG_BYTES, listing, read_text};
+use crate::{Error, Result};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+use std::path::Path;
+
+macro_rules! shipped {
+    ($($version:literal),* $(,)?) => {
+        &[$((concat!("desktop-", $version), include_str!(concat!("../../baselines/desktop-", $version, ".json")))),*]
+    };
+}
+
+/// Oldest first.
+const SHIPPED: &[(&str, &str)] = shipped!["1.46388.4"];
+
+const HOST_LOOP_GATE: &str = "1143815894";
+const SUGGEST_SKILLS_GATE: &str = "245679952";
+const PROACTIVE_SUGGEST_GATE: &str = "1598976391";
+const RUNTIME_CONFIG_GATE: &str = "1978029737";
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Baseline {
+    pub app_version: String,
+    pub agent_version: String,
+    #[serde(default)]
+    pub agent_binary: AgentBinary,
+    pub mount_layout: MountLayout,
+    pub network: Network,
+    /// Without it a baseline serves only the `protocol` tier.
+    pub spawn: Option<Spawn>,
+    #[serde(default)]
+    require_full_vm_sandbox: Value,
+    #[serde(default)]
+    provenance: Provenance,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentBinary {
+    pub staged_path: Option<String>,
+    pub format: Option<String>,
+    /// Of the linux-arm64 file.
+    pub sha256: Option<String>,
+    pub sha_provenance: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MountLayout {
+    pub session_root: String,
+    pub cwd: String,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Network {
+    pub allow_domains: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Spawn {
+    pub setting_sources: Option<Vec<String>>,
+    pub permission_mode: Option<String>,
+    pub max_thinking_tokens: Option<Value>,
+    pub effort_default: Option<String>,
+    effort_by_model: IndexMap<String, EffortLevels>,
+    effort_regex_default: Option<EffortLevels>,
+    pub tools: Vec<String>,
+    pub allowed_tools: Vec<String>,
+    pub env: IndexMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct EffortLevels {
+    pattern: String,
+    effort_levels: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Provenance {
+    gates: IndexMap<String, Value>,
+}
+
+/// How `web_fetch` behaves when it is Desktop, and not the agent, that fetches.
+#[derive(Debug, Clone, Copy)]
+pub struct FetchConfig {
+    /// How long, in milliseconds, and how many fetches are remembered.
+    pub dedup: Option<(u64, usize)>,
+}
+
+impl Spawn {
+    /// The efforts that a model offers. `None` means that any is accepted.
+    pub fn effort_levels(&self, model: &str) -> Option<&[String]> {
+        let by_pattern = || {
+            self.effort_regex_default.as_ref().filter(|entry| crate::js::is_match(&entry.pattern, model) == Ok(true))
+        };
+        self.effort_by_model.get(model).or_else(by_pattern).map(|entry| entry.effort_levels.as_slice())
+    }
+}
+
+pub fn shipped_names() -> impl Iterator<Item = &'static str> {
+    SHIPPED.iter().map(|(name, _)| *name)
+}
+
+fn version_key(version: &str) -> Vec<u64> {
+    version.split('.').map(|segment| segment.parse().unwrap_or(0)).collect()
+}
+
+impl Baseline {
+    pub fn load(name: &str) -> Result<Self> {
+        let bare = name.strip_suffix(".json").unwrap_or(name);
+        let shipped = if name == "latest" { SHIPPED.last() } else { SHIPPED.iter().find(|(known, _)| *known == bare) };
+        let text = match shipped {
+            Some((_, text)) => (*text).to_owned(),
+            None if Path::new(name).is_absolute() => read_text(Path::new(name), "baseline", MAX_CONFIG_BYTES)?,
+            None => {
+                let known = listing(shipped_names());
+                return Err(Error::usage(format!("there is no baseline named {name:?}"))
+                    .hint(format!("Use latest, one of {known}, or the absolute path of a baseline file.")));
+            }
+        };
+        let refuse = |why: String| Error::usage(format!("the baseline {name} is not valid: {why}"));
+        let baseline: Self = json::parse(&text).map_err(|error| refuse(json::explain(&error)))?;
+        // These two end up in a download's address and in a mount point.
+        if !crate::pattern!(r"^[0-9][0-9A-Za-z.+-]*$").is_match(&baseline.agent_version) {
+            return Err(refuse(format!("agentVersion {:?} is not a version", baseline.agent_version)));
+        }
+        if !crate::pattern!(r"^/sessions/\{sessionId\}(/mnt)?$").is_match(&baseline.mount_layout.session_root) {
+            return Err(refuse("mountLayout.sessionRoot is not /sessions/{sessionId}".into()));
+        }
+        Ok(baseline)
+    }
+
+    /// Before this release, folders and plugins were mounted at other paths.
+    pub fn has_legacy_layout(&self) -> bool {
+        version_key(&self.app_version) < version_key("1.14271")
+    }
+
+    fn gate(&self, id: &str) -> Option<&Value> {
+        let is_it = |key: &str| !key.starts_with('$') && key.rsplit(':').next() == Some(id);
+        self.provenance.gates.iter().find(|(key, _)| is_it(key)).map(|(_, gate)| gate)
+    }
+
+    fn is_on(&self, id: &str) -> Option<bool> {
+        self.gate(id).map(|gate| match gate.as_str() {
+            Some(prose) => crate::pattern!("(?i)^(on|true|force)").is_match(prose),
+            None => is_truthy(&gate["on"]),
+        })
+    }
+
+    /// The tier that runs, which differs from `tier` only for `cowork`.
+    pub fn effective_tier(&self, tier: Tier, force_host_loop: bool) -> Tier {
+        match tier {
+            Tier::Cowork if self.require_full_vm_sandbox == true => Tier::Container,
+            Tier::Cowork if force_host_loop || self.is_on(HOST_LOOP_GATE) == Some(true) => Tier::Hostloop,
+            Tier::Cowork => Tier::Container,
+            other => other,
+        }
+    }
+
+    pub fn suggests_skills(&self) -> bool {
+        self.is_on(SUGGEST_SKILLS_GATE).unwrap_or(true)
+    }
+
+    pub fn suggests_proactively(&self) -> bool {
+        self.is_on(PROACTIVE_SUGGEST_GATE).unwrap_or(false)
+    }
+
+    /// `None` when the agent's own `WebFetch` is used.
+    pub fn web_fetch(&self) -> Option<FetchConfig> {
+        let gate = self.gate(RUNTIME_CONFIG_GATE)?;
+        let config = &gate["value"];
+        let in_prose = |flag: &str| {
+            gate.as_str().or(gate.text("value")).is_some_and(|prose| prose.contains(&format!("{flag}=true")))
+        };
+        let dedup = is_truthy(&config["coworkWebFetchDedup"]).then(|| {
+            let entries = config["coworkWebFetchDedupMaxEntries"].as_u64().unwrap_or(100);
+            (config["coworkWebFetchDedupTtlMs"].as_u64().unwrap_or(900_000), entries as usize)
+        });
+        (is_truthy(&config["coworkWebFetchViaApi"]) || in_prose("coworkWebFetchViaApi"))
+            .then_some(FetchConfig { dedup })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_baseline_file_is_shipped_in_version_order() {
+        let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../baselines");
+        let files = crate::scenario::expand_target(&dir, &[".json"]).unwrap();
+        let mut versions: Vec<_> =
+            files.iter().map(|file| Baseline::load(file.to_str().unwrap()).unwrap().app_version).collect();
+        versions.sort_by_key(|version| version_key(version));
+        let names: Vec<_> = versions.iter().map(|version| format!("desktop-{version}")).collect();
+        assert_eq!(names, shipped_names().collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn latest_resolves_cowork_to_the_host_loop() {
+        let latest = Baseline::load("latest").unwrap();
+        assert_eq!((latest.app_version.as_str(), latest.agent_version.as_str()), ("1.46388.4", "2.1.260"));
+        assert_eq!(latest.effective_tier(Tier::Cowork, false), Tier::Hostloop);
+        assert!(Baseline::load("../desktop-1.46388.4").is_err());
+    }
+}

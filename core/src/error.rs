@@ -1,0 +1,97 @@
+//! The one error that reaches a user: what failed, and what to do about it.
+
+use serde::Serialize;
+use std::fmt::Display;
+use std::path::Path;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Category {
+    /// Arguments, a missing input or an invalid scenario.
+    Usage,
+    /// A gate that no decider answered.
+    Unanswered,
+    /// A sandbox or integrity refusal.
+    Boundary,
+    /// A precondition, such as credentials or a usable run dir.
+    Runtime,
+    Internal,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub category: Category,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(category: Category, message: impl Into<String>) -> Self {
+        Self { category, message: message.into(), hint: None }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Category::Usage, message)
+    }
+
+    pub fn unanswered(message: impl Into<String>) -> Self {
+        Self::new(Category::Unanswered, message)
+    }
+
+    pub fn boundary(message: impl Into<String>) -> Self {
+        Self::new(Category::Boundary, message)
+    }
+
+    pub fn runtime(message: impl Into<String>) -> Self {
+        Self::new(Category::Runtime, message)
+    }
+
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(Category::Internal, message)
+    }
+
+    #[must_use]
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+/// Turns a library's error into a `runtime` one that says what was being done.
+pub trait Context<T>: Sized {
+    /// `cannot <doing>: <cause>`
+    fn cannot(self, doing: impl Display) -> Result<T>;
+
+    /// `cannot <verb> <path>: <cause>`
+    fn cannot_path(self, verb: &str, path: &Path) -> Result<T> {
+        self.cannot(format_args!("{verb} {}", path.display()))
+    }
+}
+
+impl<T, E: std::error::Error> Context<T> for Result<T, E> {
+    fn cannot(self, doing: impl Display) -> Result<T> {
+        self.map_err(|error| Error::runtime(format!("cannot {doing}: {}", causes(&error))))
+    }
+}
+
+/// An error followed by those of its causes that it does not already quote.
+pub fn causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// Something that the user should know, and that changes no verdict.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "level", content = "message", rename_all = "lowercase")]
+pub enum Note {
+    Notice(String),
+    Warning(String),
+}

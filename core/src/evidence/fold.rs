@@ -1,0 +1,177 @@
+//! The one fold from observations to evidence. A live run and a cassette both feed it.
+
+use super::capabilities::Capabilities;
+use super::records::*;
+use super::timeline::{self, TimelineEntry};
+use super::trail::Trail;
+use super::workspace::{PreRunManifest, Workspace};
+use super::{Evidence, ScanRules, gates, outcome, references, scan, subagents, tools};
+use crate::agent::event::Event;
+use crate::agent::gate::{Gate, Ruling};
+use serde_json::Value;
+
+#[derive(Debug, Clone)]
+pub enum Observation {
+    Agent(Event),
+    /// A line of the agent's that could not be read.
+    Unreadable,
+    /// Gates and hooks are answered in this stream. Without it, nothing is known of them.
+    Answering,
+    Decided {
+        request_id: String,
+        gate: Gate,
+        ruling: Ruling,
+    },
+    HookAnswered {
+        request_id: String,
+        reply: Value,
+    },
+    /// The timeline is whole; its entries follow.
+    Timing,
+    Timed(TimelineEntry),
+    /// The run is live, so its egress, servers and resources are seen, and its events are scanned.
+    Live {
+        rules: ScanRules,
+        sample_interval_ms: u64,
+    },
+    Egress(EgressEntry),
+    McpError(McpError),
+    Sampled(ResourceSample),
+    Capabilities(Capabilities),
+    PreRun(PreRunManifest),
+    Workspace(Workspace),
+    ScriptFault(String),
+    Ended(Ending),
+}
+
+/// How the agent's process came to stop, when it was not by a clean exit.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ending {
+    NotStarted(String),
+    Protocol(String),
+    TimedOut {
+        after_ms: u64,
+    },
+    /// `how` is such as "with code 1".
+    Exited {
+        how: String,
+        stderr_tail: String,
+    },
+    /// We stopped it, for this reason.
+    Stopped(String),
+}
+
+#[derive(Default)]
+pub struct Fold {
+    trail: Trail,
+    is_answering: bool,
+    timeline: Option<Vec<TimelineEntry>>,
+    live: Option<Live>,
+    capabilities: Option<Capabilities>,
+    pre_run: Option<PreRunManifest>,
+    workspace: Option<Workspace>,
+    script_fault: Option<String>,
+    ending: Option<Ending>,
+}
+
+#[derive(Default)]
+struct Live {
+    rules: ScanRules,
+    egress: Vec<EgressEntry>,
+    mcp_errors: Vec<McpError>,
+    sample_interval_ms: u64,
+    samples: Vec<ResourceSample>,
+}
+
+impl Fold {
+    pub fn apply(&mut self, observation: Observation) {
+        match (observation, &mut self.live, &mut self.timeline) {
+            (Observation::Agent(event), ..) => self.trail.add(event),
+            (Observation::Unreadable, ..) => self.trail.unreadable_lines += 1,
+            (Observation::Answering, ..) => self.is_answering = true,
+            (Observation::Decided { request_id, gate, ruling }, ..) => {
+                self.trail.rulings.push((request_id, gate, ruling))
+            }
+            (Observation::HookAnswered { request_id, reply }, ..) => {
+                drop(self.trail.hook_replies.insert(request_id, reply))
+            }
+            (Observation::Timing, _, timeline) => *timeline = Some(Vec::new()),
+            (Observation::Timed(entry), _, Some(timeline)) => timeline.push(entry),
+            (Observation::Live { rules, sample_interval_ms }, live, _) => {
+                *live = Some(Live { rules, sample_interval_ms, ..Live::default() })
+            }
+            (Observation::Egress(entry), Some(live), _) => live.egress.push(entry),
+            (Observation::McpError(error), Some(live), _) => live.mcp_errors.push(error),
+            (Observation::Sampled(sample), Some(live), _) => live.samples.push(sample),
+            (Observation::Capabilities(found), ..) => self.capabilities = Some(found),
+            (Observation::PreRun(manifest), ..) => self.pre_run = Some(manifest),
+            (Observation::Workspace(workspace), ..) => self.workspace = Some(workspace),
+            (Observation::ScriptFault(why), ..) => drop(self.script_fault.get_or_insert(why)),
+            (Observation::Ended(ending), ..) => drop(self.ending.get_or_insert(ending)),
+            (
+                Observation::Timed(_) | Observation::Egress(_) | Observation::McpError(_) | Observation::Sampled(_),
+                ..,
+            ) => {}
+        }
+    }
+
+    /// The main agent's calls by tool, and the number of dispatches, so far.
+    pub fn progress(&self) -> (indexmap::IndexMap<String, u64>, usize) {
+        (tools::counts(&self.trail), self.trail.calls.iter().filter(|placed| placed.call.is_dispatch()).count())
+    }
+
+    /// The relative paths of the scripts that commands ran, whose text the capability check also reads.
+    pub fn scripts_run(&self) -> Vec<String> {
+        super::capabilities::scripts_run(&self.trail)
+    }
+
+    pub fn finish(self) -> Evidence {
+        let Self { trail, timeline, .. } = self;
+        let mut evidence = Evidence { script_fault: self.script_fault, ..Evidence::default() };
+        outcome::derive(&trail, self.ending, &mut evidence);
+        tools::derive(&trail, &mut evidence);
+        references::derive(&trail, &mut evidence);
+        subagents::derive(&trail, &mut evidence);
+        if self.is_answering {
+            gates::derive(&trail, &mut evidence);
+        }
+        if let Some(entries) = &timeline {
+            timeline::derive(entries, &mut evidence);
+        }
+        if let Some(capabilities) = self.capabilities {
+            capabilities.derive(&trail, &mut evidence);
+        }
+        if let Some(live) = self.live {
+            let vanished = self
+                .pre_run
+                .as_ref()
+                .zip(self.workspace.as_ref())
+                .map(|(before, after)| before.vanished_outputs(after));
+            evidence.scan = scan::derive(&trail, &live.rules, vanished.unwrap_or_default());
+            evidence.resources = resources(&live.samples, live.sample_interval_ms);
+            evidence.egress = Some(live.egress);
+            evidence.mcp_errors = Some(live.mcp_errors);
+        }
+        if let Some(manifest) = self.pre_run {
+            manifest.derive(&mut evidence);
+        }
+        if let Some(workspace) = self.workspace {
+            workspace.derive(&mut evidence);
+        }
+        evidence.tool_results = Some(trail.results.into_iter().map(tools::stored).collect());
+        evidence
+    }
+}
+
+fn resources(samples: &[ResourceSample], interval_ms: u64) -> Option<Resources> {
+    let cpu = || samples.iter().map(|sample| sample.cpu_pct);
+    Some(Resources {
+        tier: "container".into(),
+        sample_count: samples.len() as u64,
+        interval_ms,
+        peak_rss_bytes: Some(samples.iter().map(|sample| sample.rss_bytes).max()?),
+        avg_cpu_pct: Some(cpu().sum::<f64>() / samples.len() as f64),
+        peak_cpu_pct: cpu().reduce(f64::max),
+        malformed_lines: None,
+    })
+}

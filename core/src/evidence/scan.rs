@@ -1,0 +1,80 @@
+//! The scan of a live run for host paths, deletes and a skill's search for its own folder.
+
+use super::deletes;
+use super::records::{MountDelete, Scan};
+use super::trail::Trail;
+use crate::json::Fields;
+use crate::pattern;
+use crate::text::cut;
+
+#[derive(Debug, Clone, Default)]
+pub struct ScanRules {
+    /// The `rw` folders, where a delete is forbidden as it is in `outputs`.
+    pub guarded_folders: Vec<String>,
+    /// More places where deleting is known to be harmless.
+    pub safe_prefixes: Vec<String>,
+}
+
+/// `None` when some of the log could not be read, since then finding nothing proves nothing.
+pub fn derive(trail: &Trail, rules: &ScanRules, vanished_outputs: Vec<String>) -> Option<Scan> {
+    if trail.unreadable_lines > 0 {
+        return None;
+    }
+    let commands = || trail.all_calls().filter_map(|call| call.shell_command());
+    let mounts: Vec<_> = std::iter::once("outputs").chain(rules.guarded_folders.iter().map(String::as_str)).collect();
+    let in_mounts = |command| {
+        mounts.iter().filter_map(move |mount| Some((*mount, deletes::find(command, mount, &rules.safe_prefixes)?)))
+    };
+    let removed =
+        vanished_outputs.into_iter().map(|path| ("outputs", format!("[fs-diff] output file removed post-run: {path}")));
+    let mount_deletes: Vec<_> = commands()
+        .flat_map(in_mounts)
+        .chain(removed)
+        .map(|(mount, command)| MountDelete { mount: mount.into(), command })
+        .collect();
+
+    let said = trail
+        .utterances
+        .iter()
+        .map(|said| &said.text)
+        .chain(&trail.injected)
+        .chain(trail.results.iter().map(|result| &result.text));
+    let host_path = said
+        .map(String::as_str)
+        .chain(trail.system.iter().filter_map(|(_, event)| event.text("content")))
+        .find_map(host_path);
+    Some(Scan {
+        outputs_deletes: mount_deletes
+            .iter()
+            .filter(|delete| delete.mount == "outputs")
+            .map(|delete| delete.command.clone())
+            .collect(),
+        mount_deletes,
+        host_path_leaked: host_path.is_some(),
+        host_path,
+        self_heal_ran: commands()
+            .any(|command| pattern!(r#"/sessions/[^\s"']*/mnt/\.local-plugins"#).is_match(command)),
+    })
+}
+
+fn host_path(text: &str) -> Option<String> {
+    let host_path = pattern!(
+        r#"(?:^|[\s"'(=:]|file://[^/\s]*)(/(?:Users|opt/cowork|home|root|private/var|var/folders|Volumes)/[^\s"')]*)"#
+    );
+    let find = |text: &str| host_path.captures(text).map(|found| cut(&found[1], 160).to_owned());
+    let decoded = || percent_encoding::percent_decode_str(text).decode_utf8_lossy().replace('\\', "/");
+    find(text).or_else(|| text.contains(['%', '\\']).then(decoded).and_then(|text| find(&text)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_host_path_needs_a_boundary_before_it() {
+        for text in ["/Users/a", "see (/home/a)", "file://box/root/x", "p=%2FUsers%2Fa", r"C:\Users\a"] {
+            assert!(super::host_path(text).is_some(), "{text}");
+        }
+        for text in ["https://a.test/home/", "`/Users/a`", "/users/a", "/sessions/s/root/x"] {
+            assert_eq!(super::host_path(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! A serde deserializer for files that people write: nothing is coerced, null is not "unset", and every problem has a path.
+
+use super::retired;
+use crate::text::{excerpt, nearest};
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, Unexpected, Visitor};
+use serde_json::Value;
+use std::cell::RefCell;
+use std::fmt;
+
+const MAX_ISSUES: usize = 20;
+/// The serde name by which a regex makes itself known.
+pub const REGEX_MARK: &str = "Regex";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Issue {
+    /// Such as `assert[0].tool_called`; empty for the whole document.
+    pub path: String,
+    pub is_about_key: bool,
+    pub message: String,
+    is_placed: bool,
+}
+
+impl Issue {
+    pub fn at(path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { path: path.into(), message: message.into(), is_about_key: false, is_placed: true }
+    }
+}
+
+impl fmt::Display for Issue {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.path.is_empty() || self.is_about_key {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{}: {}", self.path, self.message)
+        }
+    }
+}
+
+impl std::error::Error for Issue {}
+
+fn suggest(word: &str, known: &[&str]) -> String {
+    let closest =
+        || known.iter().max_by_key(|other| (strsim::jaro_winkler(excerpt(word, 80).as_str(), other) * 1e3) as u32);
+    match (nearest(word, known.iter().copied()), closest()) {
+        (Some(near), _) => format!("did you mean `{near}`?"),
+        (None, Some(closest)) if known.len() > 10 => format!("the nearest valid one is `{closest}`"),
+        _ => format!("expected one of {}", known.join(", ")),
+    }
+}
+
+impl de::Error for Issue {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self { message: message.to_string(), ..Self::default() }
+    }
+
+    fn invalid_type(found: Unexpected, expected: &dyn Expected) -> Self {
+        let expected = match expected.to_string().as_str() {
+            "a string" => "text".into(),
+            "a sequence" => "a list".into(),
+            "a boolean" => "true or false".into(),
+            "u64" => "a whole number, 0 or more".into(),
+            "a nonzero u64" => "a whole number, 1 or more".into(),
+            "f64" => "a number".into(),
+            other if other.starts_with("struct ") => "a mapping".into(),
+            other => other.to_owned(),
+        };
+        let quote = if expected.starts_with("text") { "; put it in quotes" } else { "" };
+        Self::custom(match found {
+            Unexpected::Unit => format!("expected {expected}, found nothing; give it a value or remove it"),
+            Unexpected::Seq => format!("expected {expected}, found a list"),
+            Unexpected::Map => format!("expected {expected}, found a mapping"),
+            Unexpected::Str(text) => format!("expected {expected}, found the text {:?}", excerpt(text, 60)),
+            other => format!("expected {expected}, found the {other}{quote}"),
+        })
+    }
+
+    fn invalid_value(found: Unexpected, expected: &dyn Expected) -> Self {
+        Self::invalid_type(found, expected)
+    }
+
+    fn unknown_variant(value: &str, known: &'static [&'static str]) -> Self {
+        Self::custom(format!("`{}` is not one of {}", excerpt(value, 60), known.join(", ")))
+    }
+
+    fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
+        let advice = retired::advice_for_key(key).map_or_else(|| suggest(key, known), str::to_owned);
+        Self { is_about_key: true, ..Self::custom(format!("unknown key `{}`; {advice}", excerpt(key, 60))) }
+    }
+
+    fn missing_field(key: &'static str) -> Self {
+        Self::custom(format!("the key `{key}` is required"))
+    }
+}
+
+pub fn child_path(path: &str, key: &str) -> String {
+    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+}
+
+pub fn item_path(path: &str, index: usize) -> String {
+    format!("{path}[{index}]")
+}
+
+/// A typed value, and the path and source of each regex in it.
+pub struct Reading<T> {
+    pub value: T,
+    patterns: Vec<(String, String)>,
+}
+
+impl<T> Reading<T> {
+    pub fn broken_patterns(&self) -> impl Iterator<Item = Issue> {
+        self.patterns.iter().filter_map(|(path, source)| {
+            let why = crate::js::check_regex(source, "i").err()?;
+            let advice = if source.contains("(?i") { "; patterns ignore case already" } else { "" };
+            Some(Issue::at(path, format!("/{source}/ is not a valid regex: {why}{advice}")))
+        })
+    }
+
+    /// Patterns that compile and do not mean what they seem to.
+    pub fn misleading_patterns(&self) -> impl Iterator<Item = Issue> {
+        let has_property = |source: &str| crate::pattern!(r"(?:^|[^\\])(?:\\\\)*\\[pP]\{").is_match(source);
+        self.patterns.iter().filter(move |(_, source)| has_property(source)).map(|(path, source)| {
+            let effect = "so it will not match what it names, and a negative check with it cannot fail";
+            Issue::at(path, format!("in /{source}/, `\\p{{…}}` is literal text and not a Unicode class, {effect}"))
+        })
+    }
+}
+
+/// Types `value`. After a problem it leaves that part out and reads again, so that one pass reports them all.
+pub fn read<T: DeserializeOwned>(value: &Value) -> Result<Reading<T>, Vec<Issue>> {
+    let mut pass = Pass::default();
+    let mut issues: Vec<Issue> = Vec::new();
+    loop {
+        let root = Strict { value, path: String::new(), pass: &pass };
+        let issue = match T::deserialize(root) {
+            Ok(value) if issues.is_empty() => return Ok(Reading { value, patterns: pass.patterns.take() }),
+            Ok(_) => return Err(issues),
+            Err(issue) => issue,
+        };
+        let is_consequence = issues.iter().any(|earlier| {
+            issue.path.is_empty()
+                || earlier.path.strip_prefix(&issue.path).is_some_and(|rest| rest.starts_with(['.', '[']))
+        });
+        let is_last = issue.path.is_empty() || pass.left_out.contains(&issue.path);
+        pass.left_out.push(issue.path.clone());
+        if !is_consequence {
+            issues.push(issue);
+        }
+        if is_last || issues.len() == MAX_ISSUES {
+            return Err(issues);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Pass {
+    left_out: Vec<String>,
+    patterns: RefCell<Vec<(String, String)>>,
+}
+
+struct Strict<'a> {
+    value: &'a Value,
+    path: String,
+    pass: &'a Pass,
+}
+
+impl<'a> Strict<'a> {
+    /// Gives a problem this node's path, unless a deeper node has claimed it.
+    fn place(&self, issue: Issue) -> Issue {
+        if issue.is_placed { issue } else { Issue { path: self.path.clone(), is_placed: true, ..issue } }
+    }
+
+    fn feed<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Issue> {
+        let node = Strict { path: self.path.clone(), ..self };
+        seed.deserialize(node).map_err(|issue| self.place(issue))
+    }
+
+    fn child(&self, value: &'a Value, path: String) -> Option<Self> {
+        (!self.pass.left_out.contains(&path)).then_some(Self { value, path, pass: self.pass })
+    }
+}
+
+impl<'de> Deserializer<'de> for Strict<'_> {
+    type Error = Issue;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Issue> {
+        match self.value {
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(flag) => visitor.visit_bool(*flag),
+            Value::String(text) => visitor.visit_str(text),
+            Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+                (Some(whole), _) => visitor.visit_u64(whole),
+                (_, Some(negative)) => visitor.visit_i64(negative),
+                _ => visitor.visit_f64(number.as_f64().unwrap_or(f64::NAN)),
+            },
+            Value::Array(items) => {
+                let items = items.iter().enumerate();
+                visitor
+                    .visit_seq(Items(items.filter_map(|(index, item)| self.child(item, item_path(&self.path, index)))))
+            }
+            Value::Object(fields) => {
+                let fields = fields.iter();
+                let rest =
+                    fields.filter_map(|(key, field)| Some((key, self.child(field, child_path(&self.path, key))?)));
+                visitor.visit_map(Fields { rest, current: None })
+            }
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Issue> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Issue> {
+        match retired::advice_for_mapping(&self.path).filter(|_| self.value.is_object()) {
+            Some(advice) => Err(de::Error::custom(advice)),
+            None => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Issue> {
+        if let (REGEX_MARK, Value::String(source)) = (name, self.value) {
+            self.pass.patterns.borrow_mut().push((self.path.clone(), source.clone()));
+        }
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Issue> {
+        match self.value {
+            Value::Array(_) => Err(de::Error::invalid_type(Unexpected::Seq, &"a mapping")),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, known: &[&str], visitor: V) -> Result<V::Value, Issue> {
+        match self.value {
+            Value::String(text) => visitor.visit_enum(StrDeserializer::new(text)),
+            _ => Err(de::Error::custom(format!("expected one of {}", known.join(", ")))),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct seq tuple tuple_struct
+        map identifier ignored_any
+    }
+}
+
+struct Items<I>(I);
+
+impl<'de, 'a, I: Iterator<Item = Strict<'a>>> de::SeqAccess<'de> for Items<I> {
+    type Error = Issue;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Issue> {
+        self.0.next().map(|item| item.feed(seed)).transpose()
+    }
+}
+
+struct Fields<'a, I> {
+    rest: I,
+    current: Option<Strict<'a>>,
+}
+
+impl<'de, 'a, I: Iterator<Item = (&'a String, Strict<'a>)>> de::MapAccess<'de> for Fields<'a, I> {
+    type Error = Issue;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Issue> {
+        let Some((key, field)) = self.rest.next() else { return Ok(None) };
+        let field = self.current.insert(field);
+        seed.deserialize(StrDeserializer::new(key)).map(Some).map_err(|issue| field.place(issue))
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Issue> {
+        self.current.take().ok_or_else(|| de::Error::custom("a value was read before its key"))?.feed(seed)
+    }
+}

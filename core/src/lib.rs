@@ -1,0 +1,28 @@
+//! Everything that can be decided without a running agent: what a scenario means, how its run is launched,
+//! what the run's events show, and whether it passed.
+//!
+//! Nothing here reads the process environment or the clock; callers pass [`settings::Settings`] and times in.
+
+pub mod agent;
+pub mod allowlist;
+pub mod assertions;
+pub mod baseline;
+pub mod error;
+pub mod evidence;
+mod glob;
+pub mod input;
+pub mod js;
+pub mod json;
+pub mod plan;
+pub mod result;
+pub mod rules;
+pub mod run_dir;
+pub mod scenario;
+pub mod script;
+pub mod scrub;
+pub mod session;
+pub mod settings;
+pub mod text;
+pub mod verdict;
+
+pub use error::{Category, Error, Note, Result};

@@ -1,0 +1,148 @@
+//! The plugins and skills that the agent will find in the mounts.
+
+use super::tree::Kind;
+use super::{Mount, MountKind};
+use crate::input::parse_untyped;
+use crate::json::{self, Fields};
+use crate::settings::normalize;
+use crate::text::{MAX_CONFIG_BYTES, read_text};
+use crate::{Note, pattern};
+use serde::Serialize;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Catalog {
+    pub plugins: Vec<Plugin>,
+    pub skills: Vec<Skill>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Plugin {
+    pub name: String,
+    /// `<name>@<marketplace>`
+    pub id: String,
+    pub description: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Skill {
+    /// What the `Skill` tool takes: `<plugin>:<name>`, or the bare name of a user's own skill.
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    /// The id of its plugin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
+}
+
+impl Catalog {
+    pub(super) fn of(mounts: &[Mount], notes: &mut Vec<Note>) -> Self {
+        let mut catalog = Self::default();
+        for mount in mounts {
+            let source = mount.source.display();
+            if mount.kind.is_plugin() {
+                catalog.add_plugin(mount, notes);
+            } else if mount.kind == MountKind::Skill {
+                match frontmatter(mount, Path::new("")) {
+                    Some(fields) => catalog.skills.push(Skill::new(mount.name(), &fields, None)),
+                    None => notes.push(Note::Warning(format!(
+                        "skills.local: {source} has no SKILL.md, so no skill is offered from it"
+                    ))),
+                }
+            }
+        }
+        catalog
+    }
+
+    fn add_plugin(&mut self, mount: &Mount, notes: &mut Vec<Note>) {
+        let manifest =
+            read_staged(mount, Path::new(".claude-plugin/plugin.json")).map(|text| json::parse::<Value>(&text));
+        let manifest = match manifest.transpose() {
+            Ok(manifest) => manifest.unwrap_or_default(),
+            Err(error) => {
+                let (source, why) = (mount.source.display(), json::explain(&error));
+                return notes.push(Note::Warning(format!(
+                    "{source}: the agent will not load it, because its plugin.json is not valid: {why}"
+                )));
+            }
+        };
+        let name = manifest.text("name").unwrap_or(mount.name());
+        let marketplace = match mount.kind {
+            MountKind::RemotePlugin => "remote",
+            _ => mount
+                .at
+                .strip_prefix(".local-plugins/marketplaces/")
+                .and_then(|rest| rest.split('/').next())
+                .unwrap_or("local"),
+        };
+        let description = manifest.string("description").unwrap_or_default();
+        let plugin = Plugin { name: name.to_owned(), id: format!("{name}@{marketplace}"), description };
+
+        let declared =
+            manifest.text("skills").into_iter().chain(manifest.list("skills").iter().filter_map(Value::as_str));
+        let mut places: Vec<PathBuf> =
+            ["skills"].into_iter().chain(declared).map(|dir| normalize(Path::new(dir))).collect();
+        if places.len() == 1 && !mount.delivers(&places[0]) {
+            places.push(PathBuf::new());
+        }
+        for (dir, fields) in places.iter().flat_map(|place| skills_at(mount, place, manifest.get("skills").is_some())) {
+            let own_name = || fields.text("name").unwrap_or(mount.name()).into();
+            let skill = Skill::new(
+                &dir.file_name().map_or_else(own_name, |name| name.to_string_lossy()),
+                &fields,
+                Some(&plugin),
+            );
+            if !self.skills.iter().any(|other| other.id == skill.id) {
+                self.skills.push(skill);
+            }
+        }
+        self.plugins.push(plugin);
+    }
+}
+
+impl Skill {
+    fn new(name: &str, frontmatter: &Value, plugin: Option<&Plugin>) -> Self {
+        Self {
+            id: plugin.map_or(name.to_owned(), |plugin| format!("{}:{name}", plugin.name)),
+            name: name.to_owned(),
+            description: frontmatter
+                .text("description")
+                .or(frontmatter.text("when_to_use"))
+                .unwrap_or_default()
+                .trim()
+                .to_owned(),
+            plugin: plugin.map(|plugin| plugin.id.clone()),
+        }
+    }
+}
+
+/// A place is one skill if it has a `SKILL.md`, and otherwise a folder of skills. The root is one only if declared.
+fn skills_at(mount: &Mount, place: &Path, is_declared: bool) -> Vec<(PathBuf, Value)> {
+    if let Some(fields) = frontmatter(mount, place) {
+        return vec![(place.to_owned(), fields)];
+    }
+    let may_hold_skills = is_declared || !place.as_os_str().is_empty();
+    let children = mount
+        .entries
+        .iter()
+        .filter(|entry| may_hold_skills && entry.kind != Kind::File && entry.path.parent() == Some(place));
+    children.filter_map(|child| Some((child.path.clone(), frontmatter(mount, &child.path)?))).collect()
+}
+
+/// `None` without a `SKILL.md`; null if its frontmatter is absent or unreadable.
+fn frontmatter(mount: &Mount, dir: &Path) -> Option<Value> {
+    let text = read_staged(mount, &dir.join("SKILL.md"))?;
+    let block = pattern!(r"(?s)\A\s*---[ \t]*\r?\n(.*?)\r?\n---").captures(&text);
+    Some(block.and_then(|found| parse_untyped(&found[1])).unwrap_or_default())
+}
+
+/// A file as the sandbox will see it: through links that stay inside the mount, and only if it is delivered.
+pub(super) fn read_staged(mount: &Mount, path: &Path) -> Option<String> {
+    let real = mount.source.join(path).canonicalize().ok()?;
+    if !mount.delivers(real.strip_prefix(&mount.source).ok()?) {
+        return None;
+    }
+    // A file that is there and unreadable as text still makes its skill or plugin exist.
+    Some(read_text(&real, "file", MAX_CONFIG_BYTES).unwrap_or_default())
+}

@@ -1,0 +1,48 @@
+//! Says when a plugin's hooks will not run the way their author expects.
+
+use super::Mount;
+use super::catalog::read_staged;
+use crate::text::{listing, nearest};
+use crate::{Note, json};
+use serde_json::Value;
+
+#[rustfmt::skip]
+const EVENTS: [&str; 33] = [
+    "PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "Notification", "UserPromptSubmit",
+    "UserPromptExpansion", "SessionStart", "SessionEnd", "Stop", "StopFailure", "SubagentStart", "SubagentStop",
+    "PreCompact", "PostCompact", "PreModelSwitch", "PostModelSwitch", "PermissionRequest", "PermissionDenied", "Setup",
+    "TeammateIdle", "TaskCreated", "TaskCompleted", "Elicitation", "ElicitationResult", "ConfigChange",
+    "WorktreeCreate", "WorktreeRemove", "InstructionsLoaded", "CwdChanged", "FileChanged", "DirectoryAdded",
+    "MessageDisplay",
+];
+
+pub fn findings(mount: &Mount) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for path in ["hooks.json", "hooks/hooks.json", ".claude-plugin/hooks.json"] {
+        let Some(Ok(file)) = read_staged(mount, path.as_ref()).map(|text| json::parse::<Value>(&text)) else {
+            continue;
+        };
+        let place = mount.source.join(path).display().to_string();
+        if !path.starts_with("hooks/") {
+            notes.push(Note::Warning(format!(
+                "[hooks-json-misplaced] {place}: the agent looks for hooks in hooks/hooks.json"
+            )));
+        }
+        let names = file.get("hooks").unwrap_or(&file).as_object().into_iter().flat_map(|events| events.keys());
+        let (known, unknown): (Vec<_>, Vec<_>) = names.partition(|name| EVENTS.contains(&name.as_str()));
+        for name in unknown {
+            let near = nearest(name, EVENTS).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+            notes.push(Note::Warning(format!(
+                "[hook-event-unknown] {place}: {name} is no hook event, so it never fires{near}"
+            )));
+        }
+        let unserved: Vec<_> = known.into_iter().filter(|name| *name != "PreToolUse").collect();
+        if !unserved.is_empty() {
+            let events = listing(unserved);
+            notes.push(Note::Notice(format!(
+                "[hook-event-not-served] {place}: the agent runs {events} itself, and no assertion sees them"
+            )));
+        }
+    }
+    notes
+}

@@ -1,0 +1,109 @@
+//! Finds the enabled plugins in local marketplaces. An entry that is not enabled is never looked at.
+
+use super::{Resolver, names};
+use crate::json::{self, Fields};
+use crate::session::Plugins;
+use crate::text::{MAX_CONFIG_BYTES, listing, read_text};
+use crate::{Error, Note, Result};
+use serde_json::Value;
+use std::path::PathBuf;
+
+pub struct EnabledPlugin {
+    pub marketplace: String,
+    pub name: String,
+    pub version: String,
+    pub source: PathBuf,
+}
+
+struct Marketplace {
+    name: String,
+    dir: PathBuf,
+    manifest: Value,
+}
+
+pub(super) fn enabled_plugins(plugins: &Plugins, resolver: &mut Resolver) -> Result<Vec<EnabledPlugin>> {
+    let mut marketplaces = Vec::new();
+    for written in &plugins.local_marketplaces {
+        let Some(dir) = resolver.source("plugins.local_marketplaces", written, true)? else { continue };
+        marketplaces.extend(Marketplace::open(dir).map(Some).or_else(|error| resolver.missing(error))?);
+    }
+    let mut enabled: Vec<EnabledPlugin> = Vec::new();
+    for written in &plugins.enabled {
+        let (name, qualifier) = match written.rsplit_once('@') {
+            Some((name, qualifier)) if !name.is_empty() => (name, Some(qualifier)),
+            _ => (&**written, None),
+        };
+        let candidates: Vec<_> =
+            marketplaces.iter().filter(|market| qualifier.is_none_or(|wanted| market.name == wanted)).collect();
+        let offers: Vec<_> = candidates.iter().filter_map(|market| Some((market, market.entry(name)?))).collect();
+        let plugin = match (offers.first(), candidates.first()) {
+            (Some((market, entry)), _) => market.plugin(name, entry, resolver)?,
+            (None, Some(market)) if qualifier.is_some() => resolver.missing(
+                Error::usage(format!("plugins.enabled: the marketplace {} has no plugin {name:?}", market.name))
+                    .hint(format!("It has: {}.", listing(market.entries().filter_map(|entry| entry.text("name"))))),
+            )?,
+            _ => None,
+        };
+        if let [(first, _), _, ..] = offers.as_slice() {
+            resolver
+                .notes
+                .push(Note::Warning(format!("several marketplaces have {name}; the one in {} is mounted", first.name)));
+        }
+        let is_new = |plugin: &EnabledPlugin| {
+            !enabled.iter().any(|other| other.source == plugin.source && other.name == plugin.name)
+        };
+        enabled.extend(plugin.filter(is_new));
+    }
+    Ok(enabled)
+}
+
+impl Marketplace {
+    fn open(dir: PathBuf) -> Result<Self> {
+        let file = dir.join(".claude-plugin/marketplace.json");
+        let refuse =
+            |why: String| Error::usage(format!("the marketplace manifest {} is not valid: {why}", file.display()));
+        let text = read_text(&file, "the marketplace manifest", MAX_CONFIG_BYTES)?;
+        let manifest: Value = json::parse(&text).map_err(|error| refuse(json::explain(&error)))?;
+        if !manifest["plugins"].is_array() {
+            return Err(refuse("it has no `plugins` list".into()));
+        }
+        let name = manifest.string("name").map_or_else(|| names::basename(&dir), Ok)?;
+        Ok(Self { name, dir, manifest })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Value> {
+        self.manifest.list("plugins").iter()
+    }
+
+    fn entry(&self, name: &str) -> Option<&Value> {
+        self.entries().find(|entry| entry["name"] == name)
+    }
+
+    fn plugin(&self, name: &str, entry: &Value, resolver: &mut Resolver) -> Result<Option<EnabledPlugin>> {
+        let refuse = |why: &str| Error::usage(format!("plugins.enabled: {name}@{} {why}", self.name));
+        let written = match &entry["source"] {
+            Value::Null => name,
+            Value::String(path) => path,
+            _ => {
+                let error = refuse("has a remote source, and nothing is fetched");
+                return resolver.missing(error.hint("Clone it, and list the folder under `plugins.local_plugins`."));
+            }
+        };
+        let Ok(source) = self.dir.join(written).canonicalize() else {
+            return resolver
+                .missing(refuse(&format!("has the source {written}, which is not in {}", self.dir.display())));
+        };
+        if source == self.dir || !source.starts_with(&self.dir) || !source.is_dir() || source.to_str().is_none() {
+            return Err(refuse(&format!(
+                "has the source {written}, which is not a folder strictly inside the marketplace"
+            ))
+            .hint("List that folder under `plugins.local_plugins` instead."));
+        }
+        Ok(Some(EnabledPlugin {
+            marketplace: names::package(&self.name)?,
+            name: names::package(name)?,
+            version: names::package(entry.text("version").unwrap_or("0.0.0"))?,
+            source,
+        }))
+    }
+}

@@ -1,0 +1,276 @@
+//! Turns a scenario into a plan: every path resolved and every refusal made before anything starts.
+
+mod catalog;
+mod hooks;
+mod launch;
+mod marketplace;
+mod mounts;
+mod names;
+mod prompts;
+pub mod tree;
+
+pub use catalog::{Catalog, Plugin, Skill};
+pub use launch::{AGENT_PATH, Launch, Occasion};
+pub use mounts::{Mount, MountKind, RESERVED};
+
+use crate::allowlist::Allowlist;
+use crate::assertions::conflicts;
+use crate::baseline::{Baseline, Spawn};
+use crate::scenario::{OnUnanswered, Scenario, ScenarioFile, Tier};
+use crate::script::{self, ModelTurn};
+use crate::session::{Effort, Mode, Session};
+use crate::settings::{Settings, Var};
+use crate::text::{MAX_CONFIG_BYTES, listing, read_text};
+use crate::{Error, Note, Result, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use std::path::{Path, PathBuf};
+
+/// What the caller says beside the scenario.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    pub model: Option<String>,
+    pub on_unanswered: Option<OnUnanswered>,
+}
+
+/// Where the model's turns come from. Only `live` says anything about what a model would choose.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ModelSource {
+    Live,
+    Script,
+}
+
+pub struct Plan {
+    pub scenario: Scenario,
+    pub session: Session,
+    pub baseline: Baseline,
+    /// The tier that runs.
+    pub tier: Tier,
+    pub model: Option<String>,
+    pub script: Option<Vec<ModelTurn>>,
+    pub on_unanswered: OnUnanswered,
+    pub mounts: Vec<Mount>,
+    pub catalog: Catalog,
+    pub allowlist: Allowlist,
+    /// The agent's `settings.json`.
+    pub agent_settings: Value,
+    /// The text of the MCP config.
+    pub mcp_config: Option<String>,
+    /// The user's own choice of config dir.
+    pub config_dir: Option<PathBuf>,
+    pub notes: Vec<Note>,
+    spawn: Spawn,
+    effort: String,
+}
+
+/// What each step of resolving needs: where relative paths start, and somewhere to put its notes.
+struct Resolver<'a> {
+    settings: &'a Settings,
+    base: PathBuf,
+    notes: Vec<Note>,
+}
+
+impl Resolver<'_> {
+    fn path(&self, written: &str) -> Result<PathBuf> {
+        self.settings.path(written, &self.base)
+    }
+
+    /// Refuses, unless the caller has asked for missing things to be skipped.
+    fn missing<T>(&mut self, error: Error) -> Result<Option<T>> {
+        if self.settings.get(Var::SoftMissing).is_none() {
+            return Err(error);
+        }
+        self.notes.push(Note::Warning(format!("{error}; it is left out")));
+        Ok(None)
+    }
+
+    /// The real path of a declared source.
+    fn source(&mut self, key: &str, written: &str, wants_dir: bool) -> Result<Option<PathBuf>> {
+        let path = self.path(written)?;
+        match path.canonicalize() {
+            Ok(real) if real.to_str().is_none() => {
+                Err(Error::usage(format!("{key}: the path {} is not UTF-8", real.display())))
+            }
+            Ok(real) if (wants_dir && real.is_dir()) || (!wants_dir && real.is_file()) => Ok(Some(real)),
+            Ok(_) if wants_dir => Err(Error::usage(format!("{key}: {} is not a folder", path.display()))),
+            Ok(_) => {
+                Err(Error::usage(format!("{key}: {} is not a file", path.display()))
+                    .hint("List a folder under `folders`."))
+            }
+            Err(error) => {
+                let base = self.path(".")?;
+                self.missing(
+                    Error::usage(format!("{key}: cannot find {written} (at {}): {error}", path.display()))
+                        .hint(format!("Create it or correct the path. Relative paths start at {}.", base.display())),
+                )
+            }
+        }
+    }
+}
+
+impl Plan {
+    pub fn resolve(file: &ScenarioFile, overrides: &Overrides, settings: &Settings) -> Result<Self> {
+        let scenario = file.scenario.clone();
+        let baseline = Baseline::load(&scenario.baseline)?;
+        let (session, base) = file.session(settings)?;
+        let mut resolver = Resolver { settings, base, notes: file.notes.clone() };
+
+        let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
+        let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings.is(Var::ForceHostLoop, "1"));
+        conflicts::contradiction(&scenario)?;
+        conflicts::unserved_tool(&scenario, tier, &baseline)?;
+        conflicts::unseen_egress(&scenario, tier)?;
+        resolver.notes.extend(conflicts::doomed(&scenario.assert));
+        if tier != Tier::Container {
+            return Err(Error::usage(format!(
+                "{} runs at the `{tier}` tier, which cowork does not have",
+                scenario.name
+            ))
+            .hint("Set `fidelity: container`."));
+        }
+        let spawn = baseline.spawn.clone().ok_or_else(|| {
+            Error::usage(format!("the baseline {} does not say how the agent is started", scenario.baseline))
+                .hint("Use `baseline: latest`.")
+        })?;
+
+        let from_env = || settings.get(Var::Model).map(str::to_owned);
+        let model = overrides.model.clone().or(session.model.clone()).or_else(from_env);
+        match &scenario.model_script {
+            Some(turns) => resolver.notes.extend(script::misspelt_placeholders(turns)),
+            None if model.is_none() => resolver.notes.push(Note::Warning(
+                "no model is named, so the agent picks one; set `model:` in the session, or pass --model".into(),
+            )),
+            None => {}
+        }
+
+        let mounts = mounts::resolve(&session, &baseline, &mut resolver)?;
+        let catalog = Catalog::of(&mounts, &mut resolver.notes);
+        resolver.notes.extend(mounts.iter().filter(|mount| mount.kind.is_plugin()).flat_map(hooks::findings));
+        Ok(Self {
+            script: scenario.model_script.as_ref().map(|turns| script::compile(turns, &file.document)),
+            effort: effort(&session, model.as_deref(), &spawn)?,
+            allowlist: allowlist(&session, &baseline),
+            agent_settings: agent_settings(&session, &resolver)?,
+            mcp_config: mcp_config(&session, &mut resolver)?,
+            config_dir: config_dir(&session, &resolver)?,
+            notes: resolver.notes,
+            scenario,
+            session,
+            baseline,
+            tier,
+            model,
+            on_unanswered,
+            mounts,
+            catalog,
+            spawn,
+        })
+    }
+
+    pub fn model_source(&self) -> ModelSource {
+        if self.script.is_some() { ModelSource::Script } else { ModelSource::Live }
+    }
+
+    /// Folders and projects: with `outputs`, what the user can see.
+    pub fn connected(&self) -> impl Iterator<Item = &Mount> {
+        self.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Folder | MountKind::Project))
+    }
+
+    pub fn visible_roots(&self) -> Vec<String> {
+        std::iter::once("outputs".to_owned()).chain(self.connected().map(|mount| mount.at.clone())).collect()
+    }
+
+    pub fn roots_with_mode(&self, mode: Mode) -> Vec<String> {
+        self.connected().filter(|mount| mount.mode == mode).map(|mount| mount.at.clone()).collect()
+    }
+}
+
+fn policy(scenario: &Scenario, overrides: &Overrides, notes: &mut Vec<Note>) -> Result<OnUnanswered> {
+    if scenario.on_unanswered.zip(overrides.on_unanswered).is_some_and(|(own, flag)| own != flag) {
+        notes.push(Note::Warning(format!("{} sets `on_unanswered`, which outranks --on-unanswered", scenario.name)));
+    }
+    match scenario.on_unanswered.or(overrides.on_unanswered).unwrap_or_default() {
+        OnUnanswered::Prompt => {
+            Err(Error::usage("`on_unanswered: prompt` needs a person, and a scenario must run unattended")
+                .hint("Write `answers:` rules, or use `on_unanswered: first`."))
+        }
+        OnUnanswered::Llm => {
+            Err(Error::usage("`on_unanswered: llm` needs the model decider, which cowork does not have")
+                .hint("Write `answers:` rules, or use `on_unanswered: first`."))
+        }
+        policy => Ok(policy),
+    }
+}
+
+fn effort(session: &Session, model: Option<&str>, spawn: &Spawn) -> Result<String> {
+    let Some(effort) = session.effort else { return Ok(spawn.effort_default.clone().unwrap_or("medium".into())) };
+    let name = json::name_of(if effort == Effort::Extra { Effort::Xhigh } else { effort });
+    match model.and_then(|model| Some((model, spawn.effort_levels(model)?))) {
+        Some((model, levels)) if !levels.contains(&name) => {
+            Err(Error::usage(format!("{model} does not offer `effort: {name}`"))
+                .hint(format!("Remove `effort`, or pick one that it offers: {}.", listing(levels))))
+        }
+        _ => Ok(name),
+    }
+}
+
+fn allowlist(session: &Session, baseline: &Baseline) -> Allowlist {
+    if session.egress.unrestricted {
+        return Allowlist::new(["*"]);
+    }
+    let extra = session.egress.extra_allow.iter().map(|host| &**host);
+    Allowlist::new(baseline.network.allow_domains.iter().map(String::as_str).chain(extra))
+}
+
+fn agent_settings(session: &Session, resolver: &Resolver) -> Result<Value> {
+    let absolute = |written: &str| resolver.path(written).map(|path| path.to_string_lossy().into_owned());
+    let mut marketplaces = Map::new();
+    for entry in &session.plugins.marketplaces {
+        let url = if entry.contains("://") || entry.starts_with("git@") { entry.to_string() } else { absolute(entry)? };
+        let name = Path::new(url.trim_end_matches('/')).file_name().unwrap_or_default().to_string_lossy();
+        marketplaces.insert(name.trim_end_matches(".git").to_owned(), json!({"source": {"source": "git", "url": url}}));
+    }
+    let enabled: Map<_, _> = session.plugins.enabled.iter().map(|entry| (entry.to_string(), true.into())).collect();
+    let trusted = session.trusted_folders.iter().map(|folder| absolute(folder)).collect::<Result<Vec<_>>>()?;
+    let mut settings = json!({"localAgentModeTrustedFolders": trusted, "autoMountFolders": session.auto_mount_folders});
+    for (key, is_empty, value) in [
+        ("enabledPlugins", enabled.is_empty(), enabled.into()),
+        ("enabledMcpjsonServers", session.mcp.enabled.is_empty(), json!(session.mcp.enabled)),
+        ("extraKnownMarketplaces", marketplaces.is_empty(), marketplaces.into()),
+    ] {
+        if !is_empty {
+            settings[key] = value;
+        }
+    }
+    Ok(settings)
+}
+
+fn mcp_config(session: &Session, resolver: &mut Resolver) -> Result<Option<String>> {
+    let Some(written) = &session.mcp.config else { return Ok(None) };
+    let Some(file) = resolver.source("mcp.config", written, false)? else { return Ok(None) };
+    let text = read_text(&file, "MCP config", MAX_CONFIG_BYTES)?;
+    let refuse = |why: &str| Error::usage(format!("the MCP config {} is not valid: {why}", file.display()));
+    match json::parse::<Value>(&text) {
+        Ok(config) if config["mcpServers"].is_object() => Ok(Some(text)),
+        Ok(_) => Err(refuse("it has no `mcpServers` object").hint(r#"Wrap the servers as {"mcpServers": {…}}."#)),
+        Err(error) => Err(refuse(&json::explain(&error))),
+    }
+}
+
+fn config_dir(session: &Session, resolver: &Resolver) -> Result<Option<PathBuf>> {
+    let dir = session.plugins.config_dir.as_ref().map(|written| resolver.path(written)).transpose()?;
+    match dir {
+        Some(dir) if dir.exists() && !resolver.settings.is(Var::AllowConfigDirWrite, "1") => {
+            let consent = Var::AllowConfigDirWrite.name();
+            Err(Error::usage(format!(
+                "plugins.config_dir: {} exists, and a run would overwrite its settings",
+                dir.display()
+            ))
+            .hint(format!("Name a new folder, or set {consent}=1.")))
+        }
+        dir => Ok(dir),
+    }
+}
+
+#[cfg(test)]
+mod tests;

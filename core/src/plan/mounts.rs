@@ -1,0 +1,166 @@
+//! What is copied where under the session's `mnt`.
+
+use super::tree::{self, Entry};
+use super::{Resolver, marketplace, names};
+use crate::baseline::Baseline;
+use crate::session::{Mode, Session};
+use crate::{Error, Note, Result};
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+
+/// Names under `mnt` that are Cowork's own.
+pub const RESERVED: [&str; 8] =
+    ["outputs", "uploads", ".host-home", ".auto-memory", ".remote-plugins", ".local-plugins", ".projects", ".claude"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MountKind {
+    Upload,
+    Folder,
+    Project,
+    LocalPlugin,
+    RemotePlugin,
+    MarketplacePlugin,
+    Skill,
+}
+
+impl MountKind {
+    pub fn is_plugin(self) -> bool {
+        matches!(self, Self::LocalPlugin | Self::RemotePlugin | Self::MarketplacePlugin)
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Mount {
+    pub kind: MountKind,
+    /// A real path on the host.
+    pub source: PathBuf,
+    /// Relative to `mnt`.
+    pub at: String,
+    pub mode: Mode,
+    /// What a folder delivers, parents first. An upload has none.
+    #[serde(skip)]
+    pub entries: Vec<Entry>,
+}
+
+impl Mount {
+    pub fn delivers(&self, path: &Path) -> bool {
+        self.entries.binary_search_by(|entry| entry.path.as_path().cmp(path)).is_ok()
+    }
+
+    pub fn name(&self) -> &str {
+        self.at.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+pub(super) fn resolve(session: &Session, baseline: &Baseline, resolver: &mut Resolver) -> Result<Vec<Mount>> {
+    let is_legacy = baseline.has_legacy_layout();
+    let mut mounts = folders(session, is_legacy, resolver)?;
+    let mut add = |kind, source, at| mounts.push(Mount { kind, source, at, mode: Mode::R, entries: Vec::new() });
+
+    for project in &session.projects {
+        if let Some(source) = resolver.source("projects", &project.from, true)? {
+            add(MountKind::Project, source, format!(".projects/{}", names::segment(&project.uuid)?));
+        }
+    }
+    let local_plugins =
+        if is_legacy { ".local-plugins/cache" } else { ".local-plugins/marketplaces/local-desktop-app-uploads" };
+    for (key, paths, kind, parent) in [
+        ("uploads", &session.uploads, MountKind::Upload, "uploads"),
+        ("skills.local", &session.skills.local, MountKind::Skill, ".claude/skills"),
+        ("plugins.local_plugins", &session.plugins.local_plugins, MountKind::LocalPlugin, local_plugins),
+        ("plugins.remote_plugins", &session.plugins.remote_plugins, MountKind::RemotePlugin, ".remote-plugins"),
+    ] {
+        for written in paths {
+            let Some(source) = resolver.source(key, written, kind != MountKind::Upload)? else { continue };
+            let name = match kind {
+                MountKind::RemotePlugin => names::remote_plugin(written),
+                _ => names::basename(&resolver.path(written)?)?,
+            };
+            add(kind, source, format!("{parent}/{name}"));
+        }
+    }
+    for plugin in marketplace::enabled_plugins(&session.plugins, resolver)? {
+        let at = match is_legacy {
+            true => format!(".local-plugins/cache/{}/{}/{}", plugin.marketplace, plugin.name, plugin.version),
+            false => format!(".local-plugins/marketplaces/{}/{}", plugin.marketplace, plugin.name),
+        };
+        add(MountKind::MarketplacePlugin, plugin.source, at);
+    }
+
+    refuse_overlaps(&mounts)?;
+    for mount in mounts.iter_mut().filter(|mount| mount.kind != MountKind::Upload) {
+        mount.entries = deliverable(mount, resolver)?;
+    }
+    Ok(mounts)
+}
+
+fn folders(session: &Session, is_legacy: bool, resolver: &mut Resolver) -> Result<Vec<Mount>> {
+    let mut found = Vec::new();
+    for folder in &session.folders {
+        found.extend(resolver.source("folders", &folder.from, true)?.map(|source| (source, folder.mode)));
+    }
+    let grown = names::grow_together(&found.iter().map(|(source, _)| source.as_path()).collect::<Vec<_>>());
+    let mount = |((source, mode), name): ((PathBuf, Mode), String)| {
+        let at = if is_legacy { format!(".projects/{}", names::basename(&source)?) } else { names::segment(&name)? };
+        if RESERVED.contains(&at.as_str()) {
+            return Err(Error::usage(format!(
+                "folders: {} would be mounted as mnt/{at}, which is Cowork's own",
+                source.display()
+            ))
+            .hint("Rename the folder."));
+        }
+        Ok(Mount { kind: MountKind::Folder, source, at, mode, entries: Vec::new() })
+    };
+    found.into_iter().zip(grown).map(mount).collect()
+}
+
+fn refuse_overlaps(mounts: &[Mount]) -> Result<()> {
+    let mut sorted: Vec<_> = mounts.iter().collect();
+    sorted.sort_by_key(|mount| Path::new(&mount.at));
+    match sorted.windows(2).find(|pair| Path::new(&pair[1].at).starts_with(&pair[0].at)) {
+        Some([first, second]) => Err(Error::usage(format!(
+            "{} and {} would both be mounted at mnt/{}",
+            first.source.display(),
+            second.source.display(),
+            first.at
+        ))
+        .hint("Rename one, or leave one out.")),
+        _ => Ok(()),
+    }
+}
+
+/// Cowork installs from a repository, so inside one only tracked files are delivered.
+fn deliverable(mount: &Mount, resolver: &mut Resolver) -> Result<Vec<Entry>> {
+    let source = mount.source.display();
+    let remedy = "`git add` them, or set COWORK_HARNESS_GITSET=0 to copy everything";
+    let git = tree::git_files(&mount.source, resolver.settings)?;
+    if let Some(git) = &git {
+        let is_skill = mount.kind.is_plugin() || mount.kind == MountKind::Skill;
+        if git.is_empty() && is_skill {
+            return Err(Error::boundary(format!(
+                "{source} is in a git work tree and has no tracked file, so it would be mounted empty"
+            ))
+            .hint(format!("Its files are untracked or ignored: {remedy}.")));
+        } else if git.untracked > 0 {
+            resolver.notes.push(Note::Notice(format!(
+                "[stage] {source}: {} untracked file(s) left out; {remedy}",
+                git.untracked
+            )));
+        } else if git.is_empty() {
+            resolver.notes.push(Note::Notice(format!(
+                "[stage] {source}: git tracks none of its files, so it is mounted empty; {remedy}"
+            )));
+        }
+    }
+    let entries = tree::list(&mount.source, |path| git.as_ref().is_none_or(|git| git.covers(path)))?;
+    let escaping: Vec<_> =
+        entries.iter().filter(|entry| entry.link_leaves_tree()).map(|entry| entry.path.to_string_lossy()).collect();
+    if !escaping.is_empty() {
+        let links = crate::text::listing(escaping);
+        resolver.notes.push(Note::Notice(format!(
+            "[stage] {source}: links are copied as links, and these point outside the folder: {links}"
+        )));
+    }
+    Ok(entries)
+}

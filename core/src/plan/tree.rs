@@ -1,0 +1,126 @@
+//! Lists a source folder without following links, and asks git which of its files are tracked.
+
+use crate::error::Context;
+use crate::settings::{Settings, Var, normalize};
+use crate::{Error, Result};
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+pub const MAX_ENTRIES: usize = 500_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    /// Relative to the folder.
+    pub path: PathBuf,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Kind {
+    Dir,
+    File,
+    /// The link's text.
+    Link(PathBuf),
+}
+
+impl Entry {
+    /// Where a link points, relative to the folder, by its text alone.
+    pub fn link_target(&self) -> Option<PathBuf> {
+        let Kind::Link(text) = &self.kind else { return None };
+        Some(normalize(&self.path.parent()?.join(text)))
+    }
+
+    pub fn link_leaves_tree(&self) -> bool {
+        self.link_target().is_some_and(|target| target.is_absolute() || target.starts_with(".."))
+    }
+}
+
+/// The entries that `keep` accepts, sorted, each folder before its contents. Sockets, pipes and devices are left out.
+pub fn list(root: &Path, keep: impl Fn(&Path) -> bool) -> Result<Vec<Entry>> {
+    let relative = |entry: &walkdir::DirEntry| entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned();
+    let walk = walkdir::WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
+    let mut entries = Vec::new();
+    for entry in walk.filter_entry(|entry| keep(&relative(entry))) {
+        let entry = entry.cannot_path("list", root)?;
+        let kind = match entry.file_type() {
+            kind if kind.is_dir() => Kind::Dir,
+            kind if kind.is_file() => Kind::File,
+            kind if kind.is_symlink() => {
+                Kind::Link(entry.path().read_link().cannot_path("read the link", entry.path())?)
+            }
+            _ => continue,
+        };
+        entries.push(Entry { path: relative(&entry), kind });
+        if entries.len() > MAX_ENTRIES {
+            return Err(Error::usage(format!("{} holds more than the limit of {MAX_ENTRIES} files", root.display()))
+                .hint("Name a smaller folder."));
+        }
+    }
+    Ok(entries)
+}
+
+#[derive(Default)]
+pub struct GitFiles {
+    /// Tracked paths and their ancestors.
+    tracked: HashSet<PathBuf>,
+    /// How many files are neither tracked nor ignored.
+    pub untracked: usize,
+}
+
+impl GitFiles {
+    pub fn covers(&self, path: &Path) -> bool {
+        self.tracked.contains(path)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tracked.is_empty()
+    }
+}
+
+/// Runs git in `dir`, with none of the caller's `GIT_DIR` and kin.
+pub fn git(dir: &Path, args: &[&str], settings: &Settings) -> std::io::Result<Output> {
+    Command::new("git")
+        .args(["-c", "core.fsmonitor=false"])
+        .args(args)
+        .current_dir(dir)
+        .env_clear()
+        .envs(settings.for_tools())
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null())
+        .output()
+}
+
+pub fn may_be_in_work_tree(dir: &Path) -> bool {
+    dir.ancestors().any(|ancestor| ancestor.join(".git").exists())
+}
+
+/// `None` outside a work tree, or when the caller has turned the filter off.
+pub fn git_files(dir: &Path, settings: &Settings) -> Result<Option<GitFiles>> {
+    if settings.is(Var::Gitset, "0") || !may_be_in_work_tree(dir) {
+        return Ok(None);
+    }
+    let refuse = |why: &str| {
+        Error::runtime(format!("cannot ask git which files of {} are tracked: {}", dir.display(), why.trim()))
+            .hint("Mend that, or set COWORK_HARNESS_GITSET=0 to copy everything.")
+    };
+    let args = ["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--", "."];
+    let output = git(dir, &args, settings).map_err(|error| refuse(&format!("git did not start: {error}")))?;
+    if !output.status.success() {
+        let why = String::from_utf8_lossy(&output.stderr);
+        return if why.contains("not a git repository (or any") { Ok(None) } else { Err(refuse(&why)) };
+    }
+    let mut files = GitFiles::default();
+    for line in output.stdout.split(|byte| *byte == 0) {
+        match line {
+            [b'?', ..] => files.untracked += 1,
+            [_tag, b' ', path @ ..] => {
+                files.tracked.extend(Path::new(OsStr::from_bytes(path)).ancestors().map(Path::to_owned))
+            }
+            _ => {}
+        }
+    }
+    Ok(Some(files))
+}

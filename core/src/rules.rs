@@ -1,0 +1,176 @@
+//! Scripted answers: the rules of a scenario, and how a written choice finds an offered label.
+
+use crate::agent::gate::Question;
+use crate::input::shapes::{OneOrMany, Predicate, Regex, Valid, Validate};
+use crate::text::{listing, nearest};
+use crate::{Error, Result, js, pattern};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub const WEB_FETCH_PREFIX: &str = "webfetch:";
+
+pub type Rule = Valid<RuleFields>;
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Rule")]
+pub struct RuleFields {
+    /// Matches the text of a question.
+    pub when_question: Option<Regex>,
+    /// The label, position or labels to pick.
+    pub choose: Option<OneOrMany<String>>,
+    /// Free text, as typed in the "Other" box.
+    pub answer: Option<String>,
+    /// The exact name of a tool that asks for permission, or `webfetch:<host>`.
+    pub when_tool: Option<String>,
+    pub decide: Option<Decide>,
+    /// A JavaScript expression over the tool's input.
+    pub allow_if: Option<Predicate>,
+    /// The outcome when `allow_if` is false. The default is `deny`.
+    #[serde(rename = "else")]
+    pub otherwise: Option<Decide>,
+    pub grant: Option<Grant>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Decide {
+    Allow,
+    Deny,
+}
+
+/// How far a web-fetch approval reaches.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Grant {
+    #[default]
+    Once,
+    Domain,
+}
+
+impl Validate for RuleFields {
+    fn problem(&self) -> Option<&'static str> {
+        match (&self.when_question, &self.when_tool) {
+            (Some(_), None) if self.choose.is_some() == self.answer.is_some() => {
+                Some("a `when_question` rule needs exactly one of `choose` and `answer`")
+            }
+            (None, Some(_)) if self.decide.is_some() == self.allow_if.is_some() => {
+                Some("a `when_tool` rule needs exactly one of `decide` and `allow_if`")
+            }
+            (None, Some(tool)) if self.grant.is_some() => (!tool.starts_with(WEB_FETCH_PREFIX)
+                || self.decide == Some(Decide::Deny))
+            .then_some("`grant` belongs only on a rule that allows `webfetch:<host>`"),
+            (Some(_), None) | (None, Some(_)) => None,
+            _ => Some("a rule needs exactly one of `when_question` and `when_tool`"),
+        }
+    }
+}
+
+/// The answer that the first matching rule gives. A choice that was not offered is an error.
+pub fn answer_question(rules: &[Rule], question: &Question) -> Result<Option<String>> {
+    for rule in rules {
+        let Some(pattern) = rule.when_question.as_ref().filter(|pattern| !pattern.0.is_empty()) else { continue };
+        if pattern.is_match(&question.question).map_err(Error::usage)? {
+            return match &rule.choose {
+                Some(choices) => choose(choices.items(), question).map(Some),
+                None => Ok(rule.answer.clone()),
+            };
+        }
+    }
+    Ok(None)
+}
+
+fn choose(choices: &[String], question: &Question) -> Result<String> {
+    let text = &question.question;
+    if choices.len() > 1 && question.multi_select != Some(true) {
+        return Err(Error::unanswered(format!("a rule chooses several options, and {text:?} takes one"))
+            .hint("Give `choose` a single label."));
+    }
+    let labels: Vec<&str> = question.labels().collect();
+    let mut picked = Vec::new();
+    for choice in choices {
+        let label = if labels.is_empty() { Some(choice.as_str()) } else { find_label(choice, &labels) };
+        let label = label.ok_or_else(|| {
+            let near = nearest(choice, labels.iter().copied()).map(|near| format!(" Did you mean {near:?}?"));
+            Error::unanswered(format!("a rule chooses {choice:?}, which {text:?} does not offer")).hint(format!(
+                "The options are: {}.{}",
+                listing(&labels),
+                near.unwrap_or_default()
+            ))
+        })?;
+        if !picked.contains(&label) {
+            picked.push(label);
+        }
+    }
+    Ok(picked.join(", "))
+}
+
+pub fn find_label<'a>(choice: &str, labels: &[&'a str]) -> Option<&'a str> {
+    let recommended = pattern!(r"(?i)\s*\(recommended\)\s*$");
+    let folded = |text: &str| text.trim().to_lowercase();
+    let plain = |text: &str| folded(&recommended.replace(text, ""));
+    let choice = folded(choice);
+    let first_that = |test: &dyn Fn(&str) -> bool| labels.iter().copied().find(|label| test(label));
+    let by_position = || {
+        let position: usize = choice.parse().ok().filter(|_| !choice.starts_with('+'))?;
+        labels.get(position.checked_sub(1)?).copied()
+    };
+    let by_prefix = || {
+        let continues = |rest: &str| rest.trim().is_empty() || rest.trim_start().starts_with([':', '(', ',', '—', '–']);
+        let mut found = labels.iter().filter(|label| folded(label).strip_prefix(&choice).is_some_and(continues));
+        found.next().copied().filter(|_| !choice.is_empty() && found.next().is_none())
+    };
+    first_that(&|label| folded(label) == choice)
+        .or_else(by_position)
+        .or_else(|| first_that(&|label| plain(label) == plain(&choice)))
+        .or_else(|| first_that(&|label| choice == "recommended" && recommended.is_match(label)))
+        .or_else(|| first_that(&|_| choice == "first"))
+        .or_else(by_prefix)
+}
+
+/// What the first rule that names `tool` decides.
+pub fn decide_tool(rules: &[Rule], tool: &str, input: &Value) -> Result<Option<(Decide, Grant)>> {
+    let Some(rule) = rules.iter().find(|rule| rule.when_tool.as_deref() == Some(tool)) else { return Ok(None) };
+    let decision = match (&rule.allow_if, rule.decide) {
+        (Some(predicate), _) => match js::evaluate_predicate(predicate, input) {
+            Ok(true) => Decide::Allow,
+            Ok(false) => rule.otherwise.unwrap_or(Decide::Deny),
+            Err(why) => {
+                return Err(Error::usage(format!("`allow_if: {predicate}` failed on a {tool} request: {why}")).hint(
+                    "Reach a field that may be missing through `input`, as in `input.command?.includes('rm')`.",
+                ));
+            }
+        },
+        (None, decision) => decision.unwrap_or(Decide::Deny),
+    };
+    Ok(Some((decision, rule.grant.unwrap_or_default())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::find_label;
+
+    #[test]
+    fn a_choice_resolves_by_the_first_step_that_fits() {
+        let labels = ["Seed (US)", "Series A (Recommended)", "1", "Growth round", "Exit: IPO", "Exit: sale"];
+        for (choice, expected) in [
+            (" seed (us) ", Some("Seed (US)")),
+            ("1", Some("1")),
+            ("2", Some("Series A (Recommended)")),
+            ("series a", Some("Series A (Recommended)")),
+            ("Recommended", Some("Series A (Recommended)")),
+            ("first", Some("Seed (US)")),
+            ("Seed", Some("Seed (US)")),
+            ("Growth", None),
+            ("Exit", None),
+            ("0", None),
+            ("7", None),
+            ("last", None),
+            ("", None),
+        ] {
+            assert_eq!(find_label(choice, &labels), expected, "{choice}");
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! The caller's directory and environment variables. Every variable that `cowork` reads is declared here.
+
+use crate::{Error, Result};
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+macro_rules! variables {
+    ($($variant:ident = $name:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Var { $($variant,)* }
+
+        impl Var {
+            pub const ALL: &[Var] = &[$(Var::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Var::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+variables! {
+    OauthToken = "CLAUDE_CODE_OAUTH_TOKEN",
+    ApiKey = "ANTHROPIC_API_KEY",
+    AuthToken = "ANTHROPIC_AUTH_TOKEN",
+    BaseUrl = "ANTHROPIC_BASE_URL",
+    CustomHeaders = "ANTHROPIC_CUSTOM_HEADERS",
+    ForceHostLoop = "CLAUDE_FORCE_HOST_LOOP",
+
+    Sandbox = "COWORK_SANDBOX",
+    Lockdown = "COWORK_LOCKDOWN",
+    AgentImage = "COWORK_AGENT_IMAGE",
+    AgentBinary = "COWORK_AGENT_BINARY",
+    AgentReleaseUrl = "COWORK_AGENT_RELEASE_URL",
+    VerifyAgentSha = "COWORK_HARNESS_VERIFY_AGENT_SHA",
+    SkipCapabilityProbe = "COWORK_SKIP_CAPABILITY_PROBE",
+    RunsDir = "COWORK_HARNESS_RUNS_DIR",
+    Model = "COWORK_HARNESS_MODEL",
+    OutputFormat = "COWORK_HARNESS_OUTPUT_FORMAT",
+    Gitset = "COWORK_HARNESS_GITSET",
+    SoftMissing = "COWORK_HARNESS_SOFT_MISSING",
+    AllowConfigDirWrite = "COWORK_HARNESS_ALLOW_CONFIG_DIR_WRITE",
+    PreRunHashCap = "COWORK_HARNESS_PRERUN_HASH_CAP",
+    SafeStagingPrefix = "COWORK_HARNESS_SAFE_STAGING_PREFIX",
+    StatusInterval = "COWORK_HARNESS_STATUS_INTERVAL_MS",
+    ResourceInterval = "COWORK_HARNESS_RESOURCE_INTERVAL_MS",
+    ScrubKeys = "COWORK_HARNESS_SCRUB_KEYS",
+    ScrubValues = "COWORK_HARNESS_SCRUB_VALUES",
+
+    Home = "HOME",
+    Path = "PATH",
+    TimeZone = "TZ",
+    CacheHome = "XDG_CACHE_HOME",
+    ConfigHome = "XDG_CONFIG_HOME",
+    StateHome = "XDG_STATE_HOME",
+    NoColor = "NO_COLOR",
+    DockerHost = "DOCKER_HOST",
+    GitCeiling = "GIT_CEILING_DIRECTORIES",
+    HttpProxy = "HTTP_PROXY",
+    HttpsProxy = "HTTPS_PROXY",
+    AllProxy = "ALL_PROXY",
+    NoProxy = "NO_PROXY",
+    CertFile = "SSL_CERT_FILE",
+    CertDir = "SSL_CERT_DIR",
+    NodeCerts = "NODE_EXTRA_CA_CERTS",
+}
+
+/// The kinds of credential, in the order in which they are tried.
+pub const CREDENTIALS: [Var; 3] = [Var::OauthToken, Var::ApiKey, Var::AuthToken];
+const PROXIES: [Var; 4] = [Var::HttpProxy, Var::HttpsProxy, Var::AllProxy, Var::NoProxy];
+
+/// Has no `Debug`, because it holds the caller's token.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub cwd: PathBuf,
+    variables: BTreeMap<String, String>,
+}
+
+impl Settings {
+    /// Keeps only the variables that `cowork`, or a program that it runs for the caller, has a use for.
+    pub fn new(cwd: PathBuf, environment: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut settings = Self { cwd, variables: environment.into_iter().collect() };
+        let scrubbed = settings.list(Var::ScrubKeys);
+        settings.variables.retain(|name, _| {
+            Var::ALL.iter().any(|var| var.name() == name) || is_for_npm(name) || scrubbed.contains(name)
+        });
+        settings
+    }
+
+    pub fn variables(&self) -> &BTreeMap<String, String> {
+        &self.variables
+    }
+
+    pub fn set(&mut self, var: Var, value: impl Into<String>) {
+        self.variables.insert(var.name().to_owned(), value.into());
+    }
+
+    /// A blank value counts as unset. Proxy variables may be in either case, and the lower one wins, as in curl.
+    pub fn get(&self, var: Var) -> Option<&str> {
+        let lookup = |name: &str| self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
+        let lower = PROXIES.contains(&var).then(|| lookup(&var.name().to_lowercase()));
+        lower.flatten().or_else(|| lookup(var.name()))
+    }
+
+    pub fn is(&self, var: Var, value: &str) -> bool {
+        self.get(var) == Some(value)
+    }
+
+    pub fn list(&self, var: Var) -> Vec<String> {
+        let items = self.get(var).unwrap_or_default().split(',').map(str::trim);
+        items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    }
+
+    pub fn positive(&self, var: Var, default: u64) -> Result<u64> {
+        let Some(text) = self.get(var) else { return Ok(default) };
+        let number = text.parse().ok().filter(|number| *number > 0);
+        number.ok_or_else(|| Error::usage(format!("{} must be a positive whole number, not {text:?}", var.name())))
+    }
+
+    pub fn credential(&self) -> Option<(Var, &str)> {
+        CREDENTIALS.into_iter().find_map(|var| Some((var, self.get(var)?)))
+    }
+
+    pub fn require_credential(&self) -> Result<(Var, &str)> {
+        self.credential().ok_or_else(|| {
+            let names = CREDENTIALS.map(Var::name).join(", ");
+            Error::runtime("a scenario with no `model_script:` runs a real model, and there is no credential").hint(
+                format!(
+                    "Set one of {names} in the environment or in .env (`claude setup-token` makes the first). \
+                 Or write the model's turns under `model_script:`, which needs no token."
+                ),
+            )
+        })
+    }
+
+    /// The environment for `git` and `npm`. It holds no credential of the model's.
+    pub fn for_tools(&self) -> impl Iterator<Item = (&String, &String)> {
+        use Var::{CertDir, CertFile, ConfigHome, GitCeiling, Home, NodeCerts, Path};
+        let wanted = [Home, Path, ConfigHome, GitCeiling, CertFile, CertDir, NodeCerts];
+        self.variables.iter().filter(move |(name, _)| is_for_npm(name) || wanted.iter().any(|var| var.name() == *name))
+    }
+
+    pub fn home(&self) -> Result<PathBuf> {
+        let home = self.get(Var::Home).map(|home| self.cwd.join(home));
+        home.ok_or_else(|| Error::runtime("HOME is not set").hint("Set HOME to a folder that cowork may write in."))
+    }
+
+    /// Makes a user's path absolute: `~` is the home folder, and a relative path starts at `base`.
+    pub fn path(&self, written: &str, base: &Path) -> Result<PathBuf> {
+        let joined = match written.strip_prefix('~') {
+            _ if written.is_empty() => return Err(Error::usage("a path is empty")),
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => self.home()?.join(rest.trim_start_matches('/')),
+            Some(_) => {
+                return Err(Error::usage(format!("{written} names another user's home"))
+                    .hint("Write the absolute path, or ~/ for your own home."));
+            }
+            None => self.cwd.join(base).join(written),
+        };
+        Ok(normalize(&joined))
+    }
+
+    pub fn runs_root(&self) -> Result<PathBuf> {
+        self.path(self.get(Var::RunsDir).unwrap_or("~/.cowork-harness/runs"), &self.cwd)
+    }
+
+    pub fn cache_dir(&self) -> Result<PathBuf> {
+        self.xdg_dir(Var::CacheHome, ".cache")
+    }
+
+    pub fn state_dir(&self) -> Result<PathBuf> {
+        self.xdg_dir(Var::StateHome, ".local/state")
+    }
+
+    fn xdg_dir(&self, var: Var, under_home: &str) -> Result<PathBuf> {
+        let base = match self.get(var).map(Path::new).filter(|path| path.is_absolute()) {
+            Some(path) => path.to_owned(),
+            None => self.home()?.join(under_home),
+        };
+        Ok(base.join("cowork"))
+    }
+}
+
+/// npm's own settings, the proxy variables in either case, and what version managers need to find Node.
+fn is_for_npm(name: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    ["NPM_", "VOLTA_", "ASDF_", "MISE_"].iter().any(|prefix| upper.starts_with(prefix))
+        || PROXIES.iter().any(|var| var.name() == upper)
+}
+
+/// Resolves `.` and `..` by the text alone.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for component in path.components() {
+        match (component, clean.components().next_back()) {
+            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => drop(clean.pop()),
+            (other, _) => clean.push(other),
+        }
+    }
+    clean
+}
+
+/// The definitions in a `.env` file, in order. Nothing is expanded or unescaped.
+pub fn parse_dotenv(text: &str) -> Vec<(String, String)> {
+    let definition = crate::pattern!(r"^\s*(?:export\s+)?([A-Za-z_][A-Za-z0-9_]*)\s*=(.*)$");
+    let value = crate::pattern!(r##"^\s*(?:"(.*?)"|'(.*?)')\s*(?:#.*)?$|^(.*?)(?:\s#.*)?$"##);
+    let parse = |line| {
+        let (_, [name, rest]) = definition.captures(line)?.extract();
+        let found = value.captures(rest)?;
+        let text = found.get(1).or(found.get(2)).map_or_else(|| found[3].trim(), |quoted| quoted.as_str());
+        (!text.is_empty()).then(|| (name.to_owned(), text.to_owned()))
+    };
+    text.split(['\r', '\n']).filter_map(parse).collect()
+}
+
+#[cfg(test)]
+impl Settings {
+    pub(crate) fn for_test(cwd: &Path, variables: &[(&str, &str)]) -> Self {
+        let path = ("PATH".to_owned(), std::env::var("PATH").unwrap());
+        let home = ("HOME".to_owned(), cwd.join("home").display().to_string());
+        let given = variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+        Self::new(cwd.to_owned(), [path, home].into_iter().chain(given))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dotenv_is_literal() {
+        let text = "# note\r\nexport A=x$HOME # why\r\nB=\"a # b\\n\" # c\nC = 'q'\nEMPTY=\nnonsense\nD=a#b\nE= # none";
+        let pairs = [("A", "x$HOME"), ("B", "a # b\\n"), ("C", "q"), ("D", "a#b")];
+        assert_eq!(parse_dotenv(text), pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+
+    #[test]
+    fn undeclared_variables_stay_with_the_caller() {
+        let given = [
+            ("AWS_SECRET", "1"),
+            ("DB_PASS", "2"),
+            ("COWORK_HARNESS_SCRUB_KEYS", "DB_PASS"),
+            ("ANTHROPIC_API_KEY", "k"),
+        ];
+        let settings = Settings::for_test(Path::new("/project"), &given);
+        assert!(!settings.variables().contains_key("AWS_SECRET"));
+        assert!(settings.variables().contains_key("DB_PASS"));
+        assert_eq!(settings.for_tools().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["HOME", "PATH"]);
+    }
+
+    #[test]
+    fn the_oauth_token_outranks_the_key() {
+        let given = [("ANTHROPIC_API_KEY", "key"), ("CLAUDE_CODE_OAUTH_TOKEN", "token")];
+        assert_eq!(Settings::for_test(Path::new("/p"), &given).credential(), Some((Var::OauthToken, "token")));
+    }
+
+    #[test]
+    fn paths_expand_only_the_callers_home() {
+        let settings = Settings::for_test(Path::new("/p"), &[]);
+        assert_eq!(settings.path("../a/./b", Path::new("s/t")).unwrap(), Path::new("/p/s/a/b"));
+        assert_eq!(settings.path("~/x", Path::new("s")).unwrap(), Path::new("/p/home/x"));
+        assert!(settings.path("~other/x", Path::new("s")).is_err());
+    }
+}
