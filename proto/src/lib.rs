@@ -1,0 +1,43 @@
+//! The `cowork.v1` API, and where a user's daemon serves it.
+
+mod address;
+
+pub use address::Address;
+
+use prost::Message;
+use tonic::{Code, Status};
+
+pub mod v1 {
+    tonic::include_proto!("cowork.v1");
+
+    pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+}
+
+impl std::fmt::Debug for v1::Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Caller").field("cwd", &self.cwd).finish_non_exhaustive()
+    }
+}
+
+impl From<v1::Failure> for Status {
+    fn from(mut failure: v1::Failure) -> Self {
+        use v1::failure::Category;
+        // A status travels in HTTP/2 headers, which clients commonly limit to 8 KiB.
+        failure.message.truncate(failure.message.floor_char_boundary(1000));
+        failure.hint.iter_mut().for_each(|hint| hint.truncate(hint.floor_char_boundary(2000)));
+        let code = match failure.category() {
+            Category::Usage => Code::InvalidArgument,
+            Category::Boundary => Code::PermissionDenied,
+            Category::Runtime | Category::Unanswered => Code::FailedPrecondition,
+            Category::Internal | Category::Unspecified => Code::Internal,
+        };
+        Self::with_details(code, failure.message.clone(), failure.encode_to_vec().into())
+    }
+}
+
+impl v1::Failure {
+    /// `None` when the status came from the transport and not from the daemon.
+    pub fn from_status(status: &Status) -> Option<Self> {
+        Self::decode(status.details()).ok().filter(|failure| !failure.message.is_empty())
+    }
+}

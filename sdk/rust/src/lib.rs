@@ -1,0 +1,78 @@
+//! A client of `coworkd` that finds the daemon, or starts it.
+
+mod start;
+
+pub use cowork_proto::{Address, v1};
+pub use start::Launcher;
+
+use hyper_util::rt::TokioIo;
+use std::path::PathBuf;
+use std::time::Duration;
+use tokio::net::UnixStream;
+use tonic::transport::{Channel, Endpoint};
+use v1::daemon_client::DaemonClient;
+use v1::runs_client::RunsClient;
+use v1::setup_client::SetupClient;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use the daemon's folder {}: {source}", .dir.display())]
+    Folder { dir: PathBuf, source: std::io::Error },
+    #[error("coworkd did not start: {0}")]
+    NotStarted(String),
+    #[error("coworkd {version} (pid {pid}) is another version, and has {jobs} job(s) in hand")]
+    Busy { version: String, pid: u32, jobs: u32 },
+    #[error("gave up waiting for {0}")]
+    TimedOut(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Client {
+    channel: Channel,
+    /// As it was when the client connected.
+    pub status: v1::DaemonStatus,
+}
+
+impl Client {
+    /// Connects to a daemon of any version, if one is listening.
+    pub async fn find(address: &Address) -> Result<Option<Self>, ConnectError> {
+        address.check_owner().map_err(|source| ConnectError::Folder { dir: address.state_dir.clone(), source })?;
+        let socket = address.socket.clone();
+        let connector = tower::service_fn(move |_| {
+            let socket = socket.clone();
+            async move { UnixStream::connect(socket).await.map(TokioIo::new) }
+        });
+        let greet = async {
+            let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await.ok()?;
+            let status = DaemonClient::new(channel.clone()).get_status(v1::GetStatusRequest {}).await.ok()?;
+            Some(Self { channel, status: status.into_inner() })
+        };
+        let silent = || ConnectError::TimedOut(format!("an answer on {}", address.socket.display()));
+        tokio::time::timeout(ANSWER_TIMEOUT, greet).await.map_err(|_| silent())
+    }
+
+    pub fn daemon(&self) -> DaemonClient<Channel> {
+        DaemonClient::new(self.channel.clone())
+    }
+
+    pub fn runs(&self) -> RunsClient<Channel> {
+        RunsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn setup(&self) -> SetupClient<Channel> {
+        SetupClient::new(self.channel.clone())
+    }
+
+    /// For the health and reflection services.
+    pub fn channel(&self) -> Channel {
+        self.channel.clone()
+    }
+}
+
+/// Waits until no daemon serves `address`, as after a shutdown.
+pub async fn stopped(address: &Address) -> Result<(), ConnectError> {
+    start::acquire(address, Address::serving_lock, "the daemon to stop").await.map(drop)
+}
