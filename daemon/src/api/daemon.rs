@@ -1,0 +1,29 @@
+use super::{Api, failure, stopping};
+use cowork_core::Error;
+use cowork_proto::v1;
+use tonic::{Request, Response, Status};
+
+#[tonic::async_trait]
+impl v1::daemon_server::Daemon for Api {
+    async fn get_status(&self, _: Request<v1::GetStatusRequest>) -> Result<Response<v1::DaemonStatus>, Status> {
+        let daemon = &self.0;
+        let (active_jobs, active_runs) = daemon.jobs.report().ok_or_else(stopping)?;
+        Ok(Response::new(v1::DaemonStatus {
+            version: daemon.version.into(),
+            pid: std::process::id(),
+            socket: daemon.address.socket.to_string_lossy().into(),
+            uptime_ms: daemon.started.elapsed().as_millis() as u64,
+            active_jobs: active_jobs as u32,
+            active_runs,
+            indexed_runs: crate::blocking(|| daemon.index.count()).ok(),
+        }))
+    }
+
+    async fn shutdown(&self, request: Request<v1::ShutdownRequest>) -> Result<Response<v1::ShutdownResponse>, Status> {
+        self.0.jobs.close(request.get_ref().force).map_err(|jobs| {
+            let busy = Error::runtime(format!("the daemon has {jobs} job(s) in hand"));
+            failure(busy.hint("Wait for them, or cancel them with `cowork daemon stop --force`."))
+        })?;
+        Ok(Response::new(v1::ShutdownResponse {}))
+    }
+}

@@ -1,0 +1,91 @@
+//! The gRPC services: requests become calls, and their progress becomes streams.
+
+mod daemon;
+mod runs;
+mod setup;
+
+use crate::Daemon;
+use cowork_core::settings::Settings;
+use cowork_core::{Category, Error, Note};
+use cowork_proto::v1;
+use cowork_proto::v1::daemon_server::DaemonServer;
+use cowork_proto::v1::runs_server::RunsServer;
+use cowork_proto::v1::setup_server::SetupServer;
+use std::sync::Arc;
+use tokio::net::UnixStream;
+use tokio_stream::Stream;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+/// How many events wait for a slow client before progress is dropped.
+const BACKLOG: usize = 1024;
+
+#[derive(Clone)]
+struct Api(Arc<Daemon>);
+
+pub async fn serve(
+    daemon: Arc<Daemon>,
+    incoming: impl Stream<Item = std::io::Result<UnixStream>>,
+    stop: CancellationToken,
+) {
+    let api = Api(daemon);
+    let (health, health_service) = tonic_health::server::health_reporter();
+    health.set_serving::<DaemonServer<Api>>().await;
+    health.set_serving::<RunsServer<Api>>().await;
+    health.set_serving::<SetupServer<Api>>().await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let log_calls = tower::util::MapRequestLayer::new(|request: hyper::Request<tonic::body::Body>| {
+        // Every client begins with GetStatus, which would drown the rest.
+        if !request.uri().path().ends_with("/GetStatus") {
+            tracing::info!(method = request.uri().path(), "call");
+        }
+        request
+    });
+    let served = tonic::transport::Server::builder()
+        .layer(log_calls)
+        .add_service(health_service)
+        .add_optional_service(reflection().build_v1().ok())
+        .add_optional_service(reflection().build_v1alpha().ok())
+        .add_service(DaemonServer::new(api.clone()))
+        .add_service(RunsServer::new(api.clone()))
+        .add_service(SetupServer::new(api.clone()))
+        .serve_with_incoming_shutdown(incoming, stop.cancelled())
+        .await;
+    if let Err(error) = served {
+        tracing::error!(%error, "the server failed");
+        api.0.jobs.stop_admitting();
+    }
+}
+
+fn settings_of(caller: Option<v1::Caller>) -> Result<Settings, Status> {
+    match caller {
+        Some(caller) if caller.cwd.starts_with('/') => Ok(Settings::new(caller.cwd.into(), caller.env)),
+        _ => Err(failure(Error::usage("the request needs a `caller` with an absolute `cwd`")).into()),
+    }
+}
+
+fn stopping() -> Status {
+    Status::unavailable("the daemon is stopping")
+}
+
+fn failure(error: Error) -> v1::Failure {
+    let category = match error.category {
+        Category::Usage => v1::failure::Category::Usage,
+        Category::Unanswered => v1::failure::Category::Unanswered,
+        Category::Boundary => v1::failure::Category::Boundary,
+        Category::Runtime => v1::failure::Category::Runtime,
+        Category::Internal => v1::failure::Category::Internal,
+    };
+    v1::Failure { category: category.into(), message: error.message, hint: error.hint }
+}
+
+pub fn note(note: Note) -> v1::Note {
+    match note {
+        Note::Notice(message) => v1::Note { level: v1::note::Level::Notice.into(), message },
+        Note::Warning(message) => v1::Note { level: v1::note::Level::Warning.into(), message },
+    }
+}

@@ -1,0 +1,123 @@
+//! A run's only way out: an HTTP proxy that enforces the allow-list, and the model gateway behind it.
+
+mod authority;
+mod live;
+mod proxy;
+mod scripted;
+
+pub use authority::Authority;
+pub use live::Live;
+pub use proxy::Proxy;
+pub use scripted::Scripted;
+
+use crate::run::Observer;
+use cowork_core::settings::Var;
+use cowork_guest::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderMap};
+use hyper::{Request, StatusCode};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+/// The one host whose TLS the proxy ends.
+const MODEL_HOST: &str = "api.anthropic.com";
+
+type Response = hyper::Response<reqwest::Body>;
+
+#[derive(Clone)]
+pub enum Gateway {
+    Live(Arc<Live>),
+    Scripted(Arc<Scripted>),
+}
+
+impl Gateway {
+    async fn answer(&self, request: Request<Incoming>, observer: &Observer) -> Response {
+        match self {
+            Self::Live(live) => live.forward(request, observer).await,
+            Self::Scripted(scripted) => scripted.answer(request, observer).await,
+        }
+    }
+
+    /// What the agent needs to find the proxy, trust it, and believe that it has a credential.
+    pub fn sandbox_environment(&self) -> Vec<(String, String)> {
+        let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
+        let routes = [("HTTP_PROXY", proxy.as_str()), ("HTTPS_PROXY", &proxy), ("NO_PROXY", "localhost,127.0.0.1,::1")];
+        let mut env: Vec<_> = routes
+            .iter()
+            .flat_map(|(name, value)| [(name.to_string(), value.to_string()), (name.to_lowercase(), value.to_string())])
+            .collect();
+        env.push(("NODE_EXTRA_CA_CERTS".into(), CA_PATH.into()));
+        env.extend(
+            ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"]
+                .map(|name| (name.into(), CA_BUNDLE_PATH.into())),
+        );
+        env.push(match self {
+            Self::Live(live) => (live.kind.name().into(), live.placeholder.clone()),
+            Self::Scripted(_) => (Var::ApiKey.name().into(), placeholder(Var::ApiKey)),
+        });
+        env
+    }
+}
+
+/// Random, and shaped like a credential of that kind, since the agent behaves differently for each.
+fn placeholder(kind: Var) -> String {
+    format!(
+        "sk-ant-{}-placeholder-{}",
+        if kind == Var::ApiKey { "api03" } else { "oat01" },
+        uuid::Uuid::new_v4().simple()
+    )
+}
+
+fn reply(status: StatusCode, content_type: &'static str, body: String) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
+    response
+}
+
+fn json_reply(status: StatusCode, body: &Value) -> Response {
+    reply(status, "application/json", body.to_string())
+}
+
+/// An error in the shape of the Messages API.
+fn api_error(status: StatusCode, message: &str) -> Response {
+    let kind = match status {
+        StatusCode::NOT_FOUND => "not_found_error",
+        StatusCode::BAD_REQUEST => "invalid_request_error",
+        _ => "api_error",
+    };
+    json_reply(status, &json!({"type": "error", "error": {"type": kind, "message": message}}))
+}
+
+/// Removes the headers that concern one connection only.
+fn strip_hop_headers(headers: &mut HeaderMap) {
+    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
+    let listed: Vec<_> =
+        listed.flat_map(|names| names.split(',')).map(|name| name.trim().to_ascii_lowercase()).collect();
+    let always = [
+        "connection",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "transfer-encoding",
+        "upgrade",
+    ];
+    for name in listed.iter().map(String::as_str).chain(always) {
+        headers.remove(name);
+    }
+}
+
+/// Sends a request on to `url` and its response back, streaming both bodies.
+async fn relay(client: &reqwest::Client, url: url::Url, request: Request<Incoming>) -> reqwest::Result<Response> {
+    let (mut parts, body) = request.into_parts();
+    strip_hop_headers(&mut parts.headers);
+    let mut response = Response::from(
+        client.request(parts.method, url).headers(parts.headers).body(reqwest::Body::wrap(body)).send().await?,
+    );
+    strip_hop_headers(response.headers_mut());
+    *response.version_mut() = hyper::Version::HTTP_11;
+    Ok(response)
+}

@@ -1,0 +1,130 @@
+//! The egress proxy: it refuses what is not on the allow-list, and logs every decision.
+
+use super::{Gateway, MODEL_HOST, Response, relay, reply};
+use crate::run::Observer;
+use crate::upstream::Upstream;
+use cowork_core::allowlist::{Allowlist, Permit, canonical_host};
+use cowork_core::error::Context;
+use cowork_core::evidence::Observation;
+use cowork_core::evidence::records::{EgressEntry, Passage};
+use cowork_core::text::cut;
+use cowork_core::{Note, Result};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, StatusCode};
+use hyper_util::rt::TokioIo;
+use std::convert::Infallible;
+use std::sync::Arc;
+use tokio::io::DuplexStream;
+use tokio::sync::mpsc;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+pub struct Proxy {
+    pub allowlist: Allowlist,
+    pub gateway: Gateway,
+    pub acceptor: TlsAcceptor,
+    pub upstream: Arc<Upstream>,
+    pub observer: Observer,
+    /// Ends every connection, so that no request outlives its run.
+    pub stop: CancellationToken,
+}
+
+fn text(status: StatusCode, message: String) -> Response {
+    reply(status, "text/plain; charset=utf-8", message + "\n")
+}
+
+fn server() -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder.max_buf_size(128 << 10);
+    builder
+}
+
+impl Proxy {
+    pub fn serve(self, mut connections: mpsc::Receiver<DuplexStream>) {
+        let proxy = Arc::new(self);
+        Arc::clone(&proxy).spawn(async move {
+            while let Some(connection) = connections.recv().await {
+                let handler = Arc::clone(&proxy);
+                let service = service_fn(move |request| Arc::clone(&handler).handle(request));
+                proxy.spawn(server().serve_connection(TokioIo::new(connection), service).with_upgrades());
+            }
+        });
+    }
+
+    fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
+    }
+
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let is_tunnel = request.method() == Method::CONNECT;
+        // The host that is judged is the one that the HTTP client would dial, after the same parsing.
+        let written = if is_tunnel { format!("https://{}", request.uri()) } else { request.uri().to_string() };
+        let Some(url) = url::Url::parse(&written).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            return Ok(text(StatusCode::BAD_REQUEST, "This is a proxy: it needs an absolute http(s) URL.".into()));
+        };
+        let host = canonical_host(url.host_str().unwrap_or_default());
+        let port = url.port_or_known_default().unwrap_or(443);
+        let entry = EgressEntry {
+            host: cut(&host, 255).into(),
+            port: is_tunnel.then_some(port),
+            method: (!is_tunnel).then(|| cut(request.method().as_str(), 32).into()),
+            ..EgressEntry::default()
+        };
+        let Some(permit) = self.allowlist.permit(&host) else {
+            self.log(EgressEntry { decision: Passage::Deny, reason: Some("not on allowlist".into()), ..entry }).await;
+            return Ok(text(StatusCode::FORBIDDEN, format!("{host} is not on this session's allow-list.")));
+        };
+        let path = (!is_tunnel).then(|| cut(url.path(), 512).to_owned());
+        let outcome = if is_tunnel {
+            self.tunnel(&permit, port, request).await
+        } else {
+            self.forward(&permit, url, request).await
+        };
+        Ok(match outcome {
+            Ok(response) => {
+                let length = response.headers().get(hyper::header::CONTENT_LENGTH);
+                let bytes = length.and_then(|length| length.to_str().ok()?.parse().ok());
+                self.log(EgressEntry { decision: Passage::Allow, port: Some(port), path, bytes, ..entry }).await;
+                response
+            }
+            Err(error) => {
+                self.observer.note(Note::Warning(format!("{host} is allowed, and was not reached: {error}"))).await;
+                text(StatusCode::BAD_GATEWAY, format!("{host} could not be reached."))
+            }
+        })
+    }
+
+    async fn log(&self, entry: EgressEntry) {
+        self.observer.observe(Observation::Egress(EgressEntry { ts: Some(crate::epoch_ms()), ..entry })).await;
+    }
+
+    async fn forward(&self, permit: &Permit, url: url::Url, request: Request<Incoming>) -> Result<Response> {
+        if permit.host() == MODEL_HOST {
+            return Ok(self.gateway.answer(request, &self.observer).await);
+        }
+        relay(&self.upstream.client()?, url, request)
+            .await
+            .map_err(reqwest::Error::without_url)
+            .cannot("relay the request")
+    }
+
+    async fn tunnel(self: &Arc<Self>, permit: &Permit, port: u16, request: Request<Incoming>) -> Result<Response> {
+        let upgraded = async { hyper::upgrade::on(request).await.ok().map(TokioIo::new) };
+        if permit.host() == MODEL_HOST {
+            let proxy = Arc::clone(self);
+            self.spawn(async move {
+                let inside = proxy.acceptor.accept(upgraded.await?).await.ok()?;
+                let service = service_fn(|request| async {
+                    Ok::<_, Infallible>(proxy.gateway.answer(request, &proxy.observer).await)
+                });
+                server().serve_connection(TokioIo::new(inside), service).await.ok()
+            });
+        } else {
+            let mut outside = self.upstream.dial(permit, port).await?;
+            self.spawn(async move { tokio::io::copy_bidirectional(&mut upgraded.await?, &mut outside).await.ok() });
+        }
+        Ok(Response::default())
+    }
+}

@@ -1,0 +1,91 @@
+//! The `script` model source: the gateway answers the Messages API itself, and nothing leaves the machine.
+
+use super::{Response, api_error, json_reply, reply};
+use crate::run::Observer;
+use cowork_core::evidence::Observation;
+use cowork_core::script::{ModelRequest, Player, Reply};
+use cowork_core::{Note, json};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::{Request, StatusCode};
+use serde_json::{Value, json};
+use std::sync::Mutex;
+
+const MAX_REQUEST_BYTES: usize = 64 << 20;
+const BYTES_PER_TOKEN: usize = 4;
+
+pub struct Scripted(Mutex<Player>);
+
+impl Scripted {
+    pub fn new(player: Player) -> Self {
+        Self(Mutex::new(player))
+    }
+
+    pub fn leftover(&self) -> Option<String> {
+        crate::lock(&self.0).leftover()
+    }
+
+    pub(super) async fn answer(&self, request: Request<Incoming>, observer: &Observer) -> Response {
+        let (parts, body) = request.into_parts();
+        let bytes =
+            Limited::new(body, MAX_REQUEST_BYTES).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let body: Value = match parts.uri.path() {
+            "/v1/messages" => json::parse(&String::from_utf8_lossy(&bytes)).unwrap_or_default(),
+            // The agent asks before it reads a large file.
+            "/v1/messages/count_tokens" => {
+                return json_reply(StatusCode::OK, &json!({"input_tokens": bytes.len() / BYTES_PER_TOKEN}));
+            }
+            _ => return api_error(StatusCode::NOT_FOUND, "Not found"),
+        };
+        let agent_id = parts.headers.get("x-claude-code-agent-id").and_then(|id| id.to_str().ok());
+        let played = crate::lock(&self.0).respond(&ModelRequest { agent_id, body: &body });
+        match played {
+            Reply::Turn(content) if body["stream"] == true => {
+                reply(StatusCode::OK, "text/event-stream", event_stream(message(content, &body)))
+            }
+            Reply::Turn(content) => json_reply(StatusCode::OK, &message(content, &body)),
+            Reply::Unscripted => {
+                let what = "a web search, a prompt hook or the skill's own API call asked the model something";
+                observer
+                    .note(Note::Warning(format!("{what}; a script has no answer for that, so it got an error")))
+                    .await;
+                api_error(StatusCode::BAD_REQUEST, "No model is behind this run")
+            }
+            Reply::Fault(why) => {
+                observer.observe(Observation::ScriptFault(why)).await;
+                api_error(StatusCode::BAD_REQUEST, "The model script does not fit this run")
+            }
+        }
+    }
+}
+
+/// No model ran, so no token was used.
+fn message(content: Vec<Value>, request: &Value) -> Value {
+    let stop_reason = if content.iter().any(|block| block["type"] == "tool_use") { "tool_use" } else { "end_turn" };
+    json!({
+        "id": format!("msg_{}", uuid::Uuid::new_v4().simple()), "type": "message", "role": "assistant", "model": request["model"],
+        "content": content, "stop_reason": stop_reason, "stop_sequence": null, "usage": {"input_tokens": 0, "output_tokens": 0},
+    })
+}
+
+fn event_stream(mut message: Value) -> String {
+    let (content, stop_reason) = (std::mem::replace(&mut message["content"], json!([])), message["stop_reason"].take());
+    let mut events = vec![json!({"type": "message_start", "message": message})];
+    for (index, mut block) in content.as_array().into_iter().flatten().cloned().enumerate() {
+        let delta = match block["type"] == "text" {
+            true => json!({"type": "text_delta", "text": std::mem::replace(&mut block["text"], "".into())}),
+            false => {
+                json!({"type": "input_json_delta", "partial_json": std::mem::replace(&mut block["input"], json!({})).to_string()})
+            }
+        };
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+        events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    events.push(json!({"type": "message_delta", "delta": {"stop_reason": stop_reason, "stop_sequence": null}, "usage": {"output_tokens": 0}}));
+    events.push(json!({"type": "message_stop"}));
+    events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()))
+        .collect()
+}

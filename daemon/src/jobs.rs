@@ -1,0 +1,111 @@
+//! The work that the daemon has in hand, which decides whether it may stop.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub struct Jobs(watch::Sender<State>);
+
+struct State {
+    is_closed: bool,
+    next_id: u64,
+    /// With the run's id, if the job is a run.
+    active: HashMap<u64, (Option<String>, CancellationToken)>,
+    last_used: Instant,
+}
+
+/// Counts as active until it is dropped.
+pub struct Job {
+    state: watch::Sender<State>,
+    id: u64,
+    pub cancel: CancellationToken,
+}
+
+impl Default for Jobs {
+    fn default() -> Self {
+        Self(watch::Sender::new(State {
+            is_closed: false,
+            next_id: 0,
+            active: HashMap::new(),
+            last_used: Instant::now(),
+        }))
+    }
+}
+
+impl Jobs {
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> Option<T>) -> Option<T> {
+        let mut outcome = None;
+        self.0.send_modify(|state| outcome = change(state));
+        outcome
+    }
+
+    /// `None` once the daemon is stopping.
+    pub fn admit(&self, run_id: Option<&str>) -> Option<Job> {
+        self.update(|state| {
+            (!state.is_closed).then(|| {
+                state.next_id += 1;
+                let job = Job { state: self.0.clone(), id: state.next_id, cancel: CancellationToken::new() };
+                state.active.insert(job.id, (run_id.map(str::to_owned), job.cancel.clone()));
+                job
+            })
+        })
+    }
+
+    /// The number of jobs and the ids of the runs, or `None` once the daemon is stopping. Asking counts as use.
+    pub fn report(&self) -> Option<(usize, Vec<String>)> {
+        self.update(|state| {
+            state.last_used = Instant::now();
+            (!state.is_closed)
+                .then(|| (state.active.len(), state.active.values().filter_map(|(run, _)| run.clone()).collect()))
+        })
+    }
+
+    pub fn cancel_run(&self, run_id: &str) -> bool {
+        let state = self.0.borrow();
+        state
+            .active
+            .values()
+            .find(|(run, _)| run.as_deref() == Some(run_id))
+            .map(|(_, cancel)| cancel.cancel())
+            .is_some()
+    }
+
+    /// Stops admitting, unless there is work in hand and `force` is off. The error is the number of jobs.
+    pub fn close(&self, force: bool) -> Result<(), usize> {
+        let busy = self.update(|state| {
+            if !force && !state.active.is_empty() {
+                return Some(state.active.len());
+            }
+            state.is_closed = true;
+            state.active.values().for_each(|(_, cancel)| cancel.cancel());
+            None
+        });
+        busy.map_or(Ok(()), Err)
+    }
+
+    pub fn stop_admitting(&self) {
+        self.0.send_modify(|state| state.is_closed = true);
+    }
+
+    pub fn idle_for(&self) -> Duration {
+        self.0.borrow().last_used.elapsed()
+    }
+
+    pub async fn closed(&self) {
+        let _ = self.0.subscribe().wait_for(|state| state.is_closed).await;
+    }
+
+    pub async fn drained(&self) {
+        let _ = self.0.subscribe().wait_for(|state| state.active.is_empty()).await;
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.state.send_modify(|state| {
+            state.active.remove(&self.id);
+            state.last_used = Instant::now();
+        });
+    }
+}

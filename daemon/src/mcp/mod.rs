@@ -1,0 +1,152 @@
+//! The MCP servers that Cowork runs in its own process, and that the agent reaches through control requests.
+
+mod address;
+mod discovery;
+mod present;
+mod provenance;
+mod web_fetch;
+
+pub use web_fetch::Fetcher;
+
+use cowork_core::evidence::files::Tree;
+use cowork_core::evidence::records::McpError;
+use cowork_core::json::Fields;
+use cowork_core::plan::Plan;
+use serde_json::{Value, json};
+
+const NO_SUCH_SERVER: i64 = -32601;
+const BAD_ARGUMENTS: i64 = -32602;
+
+pub struct Servers<'a> {
+    pub plan: &'a Plan,
+    pub session_root: &'a str,
+    pub session: &'a Tree,
+    pub fetcher: Option<Fetcher>,
+}
+
+#[derive(Default)]
+pub struct Served {
+    /// The body of the control response.
+    pub reply: Value,
+    /// A user message to send after it.
+    pub follow_up: Option<String>,
+    /// The server itself failed.
+    pub fault: Option<McpError>,
+}
+
+/// What a tool returns: text blocks.
+#[derive(Default)]
+struct Output {
+    texts: Vec<String>,
+    is_error: bool,
+    follow_up: Option<String>,
+}
+
+impl Output {
+    fn text(text: String) -> Self {
+        Self { texts: vec![text], ..Self::default() }
+    }
+
+    fn error(text: String) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+}
+
+/// An `Err` refuses the arguments.
+type Called = Result<Output, String>;
+
+fn tool(name: &str, description: &str, properties: Value, required: &[&str]) -> Value {
+    json!({
+        "name": name,
+        "description": description,
+        "inputSchema": {"type": "object", "properties": properties, "required": required},
+        "_meta": {"anthropic/alwaysLoad": true},
+    })
+}
+
+impl Servers<'_> {
+    pub async fn serve(&self, server: &str, message: &Value) -> Served {
+        let Some(id) = message.get("id") else { return Served { reply: json!({}), ..Served::default() } };
+        let mut served = Served::default();
+        let params = &message["params"];
+        let outcome = match message.text("method") {
+            _ if !self.plan.servers().contains(&server) => {
+                let message = format!("There is no server named {server}");
+                served.fault =
+                    Some(McpError { server: server.into(), code: Some(NO_SUCH_SERVER), message: message.clone() });
+                Err((NO_SUCH_SERVER, message))
+            }
+            Some("initialize") => Ok(json!({
+                "protocolVersion": params.text("protocolVersion").unwrap_or("2025-06-18"),
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": server, "version": "1.0.0"},
+            })),
+            Some("tools/list") => Ok(json!({"tools": self.tools(server)})),
+            Some("tools/call") => {
+                match self.call(server, params.text("name").unwrap_or_default(), &params["arguments"]).await {
+                    Ok(Output { texts, is_error, follow_up }) => {
+                        served.follow_up = follow_up;
+                        let content: Vec<_> = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
+                        Ok(if is_error {
+                            json!({"content": content, "isError": true})
+                        } else {
+                            json!({"content": content})
+                        })
+                    }
+                    Err(why) => Err((BAD_ARGUMENTS, why)),
+                }
+            }
+            _ => Ok(json!({})),
+        };
+        let response = match outcome {
+            Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+            Err((code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
+        };
+        Served { reply: json!({"mcp_response": response}), ..served }
+    }
+
+    fn tools(&self, server: &str) -> Vec<Value> {
+        match server {
+            "cowork" => vec![present::declaration()],
+            "skills" => discovery::skill_tools(self.plan.skill_suggestions()),
+            "plugins" => discovery::plugin_tools(),
+            _ => vec![web_fetch::declaration()],
+        }
+    }
+
+    async fn call(&self, server: &str, name: &str, arguments: &Value) -> Called {
+        let declared = self.tools(server).into_iter().find(|tool| tool["name"] == name);
+        let declared = declared.ok_or_else(|| format!("{server} has no tool named {name}"))?;
+        let none = json!({});
+        check(&declared["inputSchema"], if arguments.is_null() { &none } else { arguments }, "arguments")?;
+        match (server, &self.fetcher) {
+            ("cowork", _) => crate::blocking(|| present::files(self, arguments)),
+            ("workspace", Some(fetcher)) => Ok(fetcher.fetch(arguments.text("url").unwrap_or_default()).await),
+            _ => Ok(Output::text(discovery::call(&self.plan.catalog, name, arguments).to_string())),
+        }
+    }
+}
+
+/// Holds arguments to the few schema keywords that these tools declare.
+fn check(schema: &Value, value: &Value, place: &str) -> Result<(), String> {
+    let kind = schema.text("type").unwrap_or_default();
+    match (kind, value) {
+        ("object", Value::Object(fields)) => {
+            if let Some(missing) =
+                schema.list("required").iter().filter_map(Value::as_str).find(|key| !fields.contains_key(*key))
+            {
+                return Err(format!("{place}.{missing} is required"));
+            }
+            let declared = fields.iter().filter_map(|(key, field)| Some((key, field, schema["properties"].get(key)?)));
+            declared.into_iter().try_for_each(|(key, field, schema)| check(schema, field, &format!("{place}.{key}")))
+        }
+        ("array", Value::Array(items)) => {
+            items.iter().try_for_each(|item| check(&schema["items"], item, &format!("{place}[]")))
+        }
+        ("string", Value::String(_)) if schema.get("enum").is_some() && !schema.list("enum").contains(value) => {
+            Err(format!("{place} must be one of {}", schema["enum"]))
+        }
+        ("string", Value::String(_)) | ("boolean", Value::Bool(_)) => Ok(()),
+        _ => Err(format!("{place} must be of type {kind}")),
+    }
+}

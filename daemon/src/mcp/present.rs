@@ -1,0 +1,105 @@
+//! `present_files`: hands files to the user, copying those in the scratchpad to `outputs`.
+
+use super::{Called, Output, Servers, tool};
+use cap_std::fs::OpenOptions;
+use cowork_core::evidence::files::{Tree, Trouble};
+use cowork_core::json::Fields;
+use cowork_core::settings::normalize;
+use serde_json::{Value, json};
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+const ALWAYS_VISIBLE: [&str; 4] = ["outputs", "uploads", ".host-home", ".auto-memory"];
+#[rustfmt::skip]
+const RUNNABLE: [&str; 17] = [
+    "sh", "bash", "zsh", "command", "bat", "cmd", "ps1", "vbs", "js", "py", "rb", "scpt", "applescript", "lnk", "url",
+    "hta", "reg",
+];
+const MAX_COPY_BYTES: u64 = 2 << 30;
+
+pub fn declaration() -> Value {
+    let file = json!({"type": "object", "properties": {"file_path": {"type": "string"}}, "required": ["file_path"]});
+    tool(
+        "present_files",
+        "Shows files to the user so that they can open them. Give absolute paths. A file in your scratchpad is copied to \
+         the outputs folder, and you get the copy's path back; make any further edits to the copy.",
+        json!({"files": {"type": "array", "items": file}}),
+        &["files"],
+    )
+}
+
+pub fn files(servers: &Servers, arguments: &Value) -> Called {
+    let is_visible = |rest: &Path| {
+        let connected = servers.plan.connected().map(|mount| mount.at.as_str());
+        ALWAYS_VISIBLE.into_iter().chain(connected).any(|root| rest.starts_with(root))
+    };
+    // Each path as given, with its place in the scratchpad if that is where it is.
+    let classify = |file: &Value| {
+        let given = file.string("file_path").unwrap_or_default();
+        let path = normalize(Path::new(&given));
+        match path.strip_prefix(servers.session_root).map(|inside| (inside, inside.strip_prefix("mnt"))) {
+            Ok((_, Ok(rest))) if is_visible(rest) => Ok((given, None)),
+            Ok((inside, Err(_))) if inside.file_name().is_some() => {
+                Ok((given, Some(inside.to_string_lossy().into_owned())))
+            }
+            _ => Err(format!(
+                "{given} cannot be shown: give an absolute path in your scratchpad, in outputs or in a connected folder"
+            )),
+        }
+    };
+    let files = arguments.list("files").iter().map(classify).collect::<Result<Vec<_>, _>>()?;
+    let (mut texts, mut news) = (Vec::new(), Vec::new());
+    for (given, in_scratchpad) in files {
+        match in_scratchpad.map(|path| promote(servers.session, &path)) {
+            None => texts.push(given),
+            Some(Ok(copy)) => {
+                let copy = format!("{}/{copy}", servers.session_root);
+                news.push(format!("{given} was copied to {copy}. Edit that copy from now on."));
+                texts.push(copy);
+            }
+            Some(Err(Trouble::Absent)) => {
+                news.push(format!("The user cannot open {given}: it does not exist."));
+                texts.push(given);
+            }
+            Some(Err(Trouble::Wrong(why) | Trouble::Unknown(why))) => {
+                news.push(format!("The user cannot open {given}: {why}."));
+                texts.push(given);
+            }
+        }
+    }
+    Ok(Output { texts, is_error: false, follow_up: (!news.is_empty()).then(|| news.join("\n")) })
+}
+
+/// Returns the copy's path in the session. The skill is still running, so every step stays inside the tree by construction.
+fn promote(session: &Tree, path: &str) -> Result<String, Trouble> {
+    let refuse = |why: &str| Err(Trouble::Wrong(why.into()));
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let (stem, extension) = name.rfind('.').filter(|dot| *dot > 0).map_or((name, ""), |dot| name.split_at(dot));
+    if name.contains(|c: char| c.is_control() || c == '\\' || c == ':') {
+        return refuse("its name holds a character that their computer forbids");
+    } else if RUNNABLE.iter().any(|runnable| extension.trim_start_matches('.').eq_ignore_ascii_case(runnable)) {
+        return refuse("files of that type can be run, so they are not copied");
+    } else if session.dir().symlink_metadata(path)?.is_symlink() {
+        return refuse("it is a link");
+    }
+    let source = session.open_file(path)?;
+    if source.metadata()?.len() > MAX_COPY_BYTES {
+        return refuse("it is larger than 2 GiB");
+    }
+    for clashes in 0..10_000 {
+        let copy = if clashes == 0 {
+            format!("mnt/outputs/{name}")
+        } else {
+            format!("mnt/outputs/{stem}-{clashes}{extension}")
+        };
+        let mut target = match session.dir().open_with(&copy, OpenOptions::new().write(true).create_new(true)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+            target => target?,
+        };
+        std::io::copy(&mut source.take(MAX_COPY_BYTES), &mut target)?;
+        let (uid, gid) = crate::sandbox::owner();
+        std::os::unix::fs::fchown(&target, Some(uid), Some(gid))?;
+        return Ok(copy);
+    }
+    refuse("outputs holds too many files of that name")
+}

@@ -1,0 +1,97 @@
+//! After the sandbox is gone: look at the files, fold the evidence, and judge it.
+
+use super::recorder::Recorder;
+use super::{Aftermath, Finished, Run, filing};
+use cowork_core::assertions::{self, Subject, conflicts};
+use cowork_core::evidence::capabilities::{Capabilities, MAX_SCRIPT_BYTES};
+use cowork_core::evidence::files::{Files, Tree};
+use cowork_core::evidence::workspace::Workspace;
+use cowork_core::evidence::{Ending, Evidence, Observation};
+use cowork_core::result::{FORMAT_OWNER, RunResult, UnansweredGate};
+use cowork_core::run_dir::RunDir;
+use cowork_core::session::Mode;
+use cowork_core::verdict::Vantage;
+use cowork_core::{Category, Result};
+use std::path::PathBuf;
+
+pub fn conclude(run: &Run, mut recorder: Recorder, aftermath: Aftermath) -> Result<Finished> {
+    let (plan, mnt) = (&run.plan, run.work_root()?);
+    let Aftermath { session, probe, stopped } = aftermath;
+    let scripts = scripts_run(&recorder, [&session, &mnt]);
+    recorder.observe(Observation::Capabilities(Capabilities {
+        probe,
+        required: plan.scenario.requires_capabilities.clone(),
+        scripts,
+    }));
+    let workspace =
+        Workspace::survey(&session, &mnt, plan.visible_roots(), plan.roots_with_mode(Mode::R), run.hash_cap);
+    recorder.observe(Observation::Workspace(workspace));
+    let stopped = stopped.or(recorder.failure.take());
+    stopped.iter().for_each(|error| recorder.observe(Observation::Ended(Ending::Stopped(error.message.clone()))));
+
+    let (status, duration) = (recorder.status(), recorder.started.elapsed());
+    let mut evidence = Evidence {
+        lane: Some(plan.scenario.lane),
+        effective_fidelity: Some(plan.tier.to_string()),
+        ..recorder.fold.finish()
+    };
+    for offered in evidence.context.iter_mut().flat_map(|context| &mut context.available_skills).flatten() {
+        offered.when_to_use =
+            plan.catalog.skills.iter().find(|skill| skill.id == offered.id).map(|skill| skill.description.clone());
+    }
+    let wanted = assertions::all_of(&plan.scenario);
+    conflicts::idle(&wanted, &evidence).into_iter().for_each(|note| run.reporter.note(note));
+    let subject = Subject { evidence: &evidence, files: Some(&mnt), assertions: &wanted };
+    let unanswered = stopped.as_ref().filter(|error| error.category == Category::Unanswered);
+    let mut result = RunResult {
+        assertions: if stopped.is_some() { Vec::new() } else { subject.evaluate(plan.model_source()) },
+        partial: stopped.is_some().then_some(true),
+        unanswered_gate: unanswered
+            .map(|error| UnansweredGate { message: error.message.clone(), hint: error.hint.clone() }),
+        duration_ms: Some(duration.as_millis() as u64),
+        evidence,
+        ..identity(run)
+    };
+    result.conclude(&wanted, Vantage::Live);
+    filing::file(run, &status, result).map(|finished| Finished { stopped, ..finished })
+}
+
+/// A relative path starts at the session root or, after a `cd`, most often in `outputs`.
+fn scripts_run(recorder: &Recorder, [session, mnt]: [&Tree; 2]) -> Vec<String> {
+    let read = |path: &String| {
+        session.read(path, MAX_SCRIPT_BYTES).or_else(|_| mnt.read(&format!("outputs/{path}"), MAX_SCRIPT_BYTES)).ok()
+    };
+    recorder
+        .fold
+        .scripts_run()
+        .iter()
+        .filter_map(read)
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .collect()
+}
+
+/// What was run, and where.
+fn identity(run: &Run) -> RunResult {
+    let text = |path: PathBuf| path.to_string_lossy().into_owned();
+    let scenario = &run.plan.scenario;
+    RunResult {
+        generator: Some(FORMAT_OWNER.into()),
+        mode: Some("run".into()),
+        command: Some("run".into()),
+        scenario: scenario.name.clone(),
+        prompt: Some(scenario.prompt.clone()),
+        fidelity: scenario.fidelity.unwrap_or_default().to_string(),
+        baseline: run.plan.baseline.app_version.clone(),
+        model_source: Some(run.plan.model_source()),
+        sandbox: Some(run.backend.facts()),
+        execution: Some(serde_json::json!({"location": "local"})),
+        run_label: run.order.label.clone(),
+        turn: Some(1),
+        out_dir: text(run.dir.0.clone()),
+        work_dir: Some(text(run.dir.work_root())),
+        outputs_dir: Some(text(run.dir.work_root().join("outputs"))),
+        stderr_log_path: Some(text(run.dir.join(RunDir::AGENT_STDERR))),
+        non_deterministic_terminal: Some(false),
+        ..RunResult::default()
+    }
+}

@@ -1,0 +1,287 @@
+//! Drives the agent over its control protocol until it exits or has to be stopped.
+
+use super::observer::Message;
+use super::recorder::Recorder;
+use super::{Observer, Run, cancelled};
+use crate::blocking;
+use crate::mcp::{Served, Servers};
+use crate::sandbox::{Handle, Process};
+use cowork_core::agent::decide::{Decider, FETCH_REFUSED};
+use cowork_core::agent::event::{Event, Request, Unreadable, parse_line};
+use cowork_core::agent::gate::{Answer, Gate, Permission};
+use cowork_core::agent::{self, WEB_FETCH};
+use cowork_core::evidence::records::ResourceSample;
+use cowork_core::evidence::{Ending, Observation};
+use cowork_core::rules::Grant;
+use cowork_core::{Error, Note, Result};
+use cowork_guest::frame::Exit;
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use serde_json::{Value, json};
+use std::collections::HashSet;
+use std::time::Duration;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, WriteHalf};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until};
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::sync::CancellationToken;
+
+const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_UNREAD_REPLIES: usize = 1024;
+/// How long an agent that has given its result may stay silent without exiting.
+const LINGER_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Driver<'a, 'r> {
+    pub run: &'a Run<'a>,
+    pub guest: Handle<'a>,
+    pub servers: &'a Servers<'a>,
+    pub observer: &'a Observer,
+    pub inbox: &'a mut mpsc::Receiver<Message>,
+    pub recorder: &'a mut Recorder<'r>,
+}
+
+/// The agent's stdin, and the requests that it is still owed a reply to.
+struct Exchange<'a> {
+    /// `None` once the result has come.
+    stdin: Option<mpsc::Sender<String>>,
+    owed: HashSet<String>,
+    serving: FuturesUnordered<BoxFuture<'a, (String, Served)>>,
+}
+
+/// Why the loop ends early.
+enum Halt {
+    /// The run is an error, and its assertions are still evaluated.
+    Ended(Ending),
+    /// The run gets no verdict of its own.
+    Stopped(Error),
+}
+
+fn protocol_error(why: impl std::fmt::Display) -> Halt {
+    Halt::Ended(Ending::Protocol(format!("the agent broke the control protocol: {why}")))
+}
+
+impl<'a> Driver<'a, '_> {
+    /// `None` is a clean exit.
+    pub async fn drive(mut self, agent: Process, cancel: &CancellationToken) -> Result<Option<Ending>> {
+        match self.converse(agent, cancel).await {
+            Ok(()) => Ok(None),
+            Err(Halt::Ended(ending)) => Ok(Some(ending)),
+            Err(Halt::Stopped(error)) => Err(error),
+        }
+    }
+
+    async fn converse(&mut self, agent: Process, cancel: &CancellationToken) -> Result<(), Halt> {
+        let (stdout, stdin) = tokio::io::split(agent.stdio);
+        let mut lines =
+            FramedRead::new(stdout, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES));
+        let mut stderr = tokio::spawn(relay_stderr(agent.stderr, self.observer.clone()));
+        let mut exchange =
+            Exchange { stdin: Some(feed(stdin)), owed: HashSet::new(), serving: FuturesUnordered::new() };
+        self.send(&exchange, &agent::initialize_frame(&self.run.launch.initialize))?;
+        self.say(&exchange, &self.run.plan.scenario.prompt)?;
+
+        let timeout_ms = self.run.plan.scenario.timeout_ms.map(u64::from);
+        let mut timeout = std::pin::pin!(sleep(timeout_ms.map_or(Duration::MAX, Duration::from_millis)));
+        let [mut status_tick, mut sample_tick] = [self.run.status_interval, self.run.sample_interval].map(|period| {
+            let period = period.min(Duration::from_secs(86_400));
+            let mut tick = interval_at(Instant::now() + period, period);
+            tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            tick
+        });
+        let (mut usage, mut last_sample, mut last_line) = (self.guest.usage(), (Instant::now(), 0), Instant::now());
+        let (mut exit_signal, mut exit, mut is_stdout_open, mut is_stderr_open) = (agent.exit, None, true, true);
+        while is_stdout_open || is_stderr_open || exit.is_none() {
+            tokio::select! {
+                line = lines.next(), if is_stdout_open => match line {
+                    Some(Ok(line)) => {
+                        last_line = Instant::now();
+                        self.read_line(&mut exchange, String::from_utf8_lossy(&line).trim())?;
+                    }
+                    Some(Err(_)) => return Err(protocol_error(format_args!("a line is longer than {} MiB", MAX_LINE_BYTES >> 20))),
+                    None => is_stdout_open = false,
+                },
+                Some((id, served)) = exchange.serving.next() => self.deliver(&mut exchange, &id, served)?,
+                Some(message) = self.inbox.recv() => self.recorder.receive(message),
+                _ = &mut stderr, if is_stderr_open => is_stderr_open = false,
+                exited = &mut exit_signal, if exit.is_none() => {
+                    // What the agent left running could hold its output open for ever.
+                    self.guest.kill_all();
+                    exit = Some(exited.ok());
+                }
+                Ok(()) = usage.changed() => {
+                    let (rss_bytes, cpu_ms) = *usage.borrow_and_update();
+                    let (then, cpu_ms_then) = std::mem::replace(&mut last_sample, (Instant::now(), cpu_ms));
+                    let cpu_pct = (cpu_ms.saturating_sub(cpu_ms_then) as f64 * 100.0 / then.elapsed().as_millis().max(100) as f64).round();
+                    self.recorder.observe(Observation::Sampled(ResourceSample { ts: crate::epoch_ms(), rss_bytes, cpu_pct }));
+                }
+                _ = sample_tick.tick() => self.guest.request_usage(),
+                _ = status_tick.tick() => self.recorder.refresh_status(),
+                () = sleep_until(last_line + LINGER_LIMIT), if exchange.stdin.is_none() => {
+                    self.recorder.note(Note::Warning("the agent gave its result and did not exit, so it was stopped".into()));
+                    return Ok(());
+                }
+                () = &mut timeout => return Err(Halt::Ended(Ending::TimedOut { after_ms: timeout_ms.unwrap_or_default() })),
+                () = cancel.cancelled() => return Err(Halt::Stopped(cancelled())),
+            }
+            self.recorder.failure.take().map_or(Ok(()), |error| Err(Halt::Stopped(error)))?;
+        }
+        while let Ok(message) = self.inbox.try_recv() {
+            self.recorder.receive(message);
+        }
+        self.judge_exit(exit.flatten())
+    }
+
+    fn judge_exit(&mut self, exit: Option<Exit>) -> Result<(), Halt> {
+        let how = match exit {
+            Some(Exit::Code(0)) => return Ok(()),
+            Some(Exit::Code(code)) => format!("with exit code {code}"),
+            Some(Exit::Signal(signal)) => format!("on signal {signal}"),
+            Some(Exit::NotStarted(why)) => {
+                self.recorder.agent_line(&json!({"_emu": "spawn_error", "message": why}).to_string());
+                return Err(Halt::Ended(Ending::NotStarted(format!(
+                    "{why}; the sandbox needs glibc, as Debian and Ubuntu have"
+                ))));
+            }
+            None => "with its sandbox, which died".into(),
+        };
+        Err(Halt::Ended(Ending::Exited { how, stderr_tail: self.recorder.stderr_tail.clone() }))
+    }
+
+    fn read_line(&mut self, exchange: &mut Exchange<'a>, line: &str) -> Result<(), Halt> {
+        if line.is_empty() {
+            return Ok(());
+        }
+        self.recorder.agent_line(line);
+        let events = parse_line(line).or_else(|unreadable| {
+            self.recorder.observe(Observation::Unreadable);
+            match unreadable {
+                // A stray line of text is harmless. A frame that we cannot read could hide a call.
+                Unreadable::NotJson(_) if !line.starts_with('{') => Ok(Vec::new()),
+                Unreadable::NotJson(why) => Err(protocol_error(format_args!("a frame is unreadable: {why}"))),
+                Unreadable::Malformed { why, request_id } => {
+                    request_id.map(|id| self.send(exchange, &agent::error_frame(&id, &why))).transpose()?;
+                    Err(protocol_error(why))
+                }
+            }
+        })?;
+        for event in events {
+            let mut request = None;
+            match &event {
+                Event::Request { id, request: asked } => request = Some((id.clone(), asked.clone())),
+                Event::ToolResult(result) => {
+                    self.servers.fetcher.iter().for_each(|fetcher| fetcher.learn(&result.text))
+                }
+                // A short run would otherwise end before its first sample.
+                Event::Init(_) => self.guest.request_usage(),
+                Event::Result(_) => {
+                    self.guest.request_usage();
+                    exchange.stdin = None;
+                }
+                _ => {}
+            }
+            self.recorder.observe(Observation::Agent(event));
+            request.map(|(id, request)| self.answer(exchange, id, request)).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, exchange: &mut Exchange<'a>, id: String, request: Request) -> Result<(), Halt> {
+        if exchange.owed.contains(&id) || exchange.owed.len() >= MAX_UNREAD_REPLIES {
+            return Err(protocol_error(format_args!("the request {id} is open already, or too many are")));
+        }
+        let reply = match request {
+            Request::Hook(hook) => {
+                let reply = agent::hook_reply(&hook);
+                self.recorder.observe(Observation::HookAnswered { request_id: id.clone(), reply: reply.clone() });
+                reply
+            }
+            Request::Gate(gate) => gate.reply(&match &gate {
+                Gate::Permission(asked) if asked.tool == WEB_FETCH && self.servers.fetcher.is_some() => {
+                    self.decide_fetch(&id, asked)?
+                }
+                _ => self.decide(&id, gate.clone())?,
+            }),
+            Request::Mcp { server, message } => {
+                let servers = self.servers;
+                exchange.owed.insert(id.clone());
+                exchange.serving.push(Box::pin(async move { (id, servers.serve(&server, &message).await) }));
+                return Ok(());
+            }
+        };
+        self.send(exchange, &agent::reply_frame(&id, &reply))
+    }
+
+    fn decide(&mut self, id: &str, gate: Gate) -> Result<Answer, Halt> {
+        let plan = &self.run.plan;
+        let decider = Decider {
+            rules: &plan.scenario.answers,
+            parity: plan.session.permission_parity,
+            policy: plan.on_unanswered,
+        };
+        let mut notes = Vec::new();
+        let ruling = blocking(|| decider.decide(&gate, &mut notes));
+        notes.into_iter().for_each(|note| self.recorder.note(note));
+        let ruling = ruling.map_err(Halt::Stopped)?;
+        let answer = ruling.answer.clone();
+        self.recorder.observe(Observation::Decided { request_id: id.to_owned(), gate, ruling });
+        Ok(answer)
+    }
+
+    /// A URL of known provenance is allowed with no decision. Any other is put to the rules under its host's name.
+    fn decide_fetch(&mut self, id: &str, asked: &Permission) -> Result<Answer, Halt> {
+        let fetcher = self.servers.fetcher.as_ref();
+        if let Some((fetcher, approval)) = fetcher.and_then(|fetcher| Some((fetcher, fetcher.approval_for(asked)?))) {
+            match self.decide(id, Gate::Permission(approval))? {
+                Answer::Allow { grant, .. } => fetcher.approve(asked, grant),
+                _ => return Ok(Answer::Deny { message: FETCH_REFUSED.into() }),
+            }
+        }
+        Ok(Answer::Allow { updated_input: None, grant: Grant::Once })
+    }
+
+    fn deliver(&mut self, exchange: &mut Exchange, id: &str, served: Served) -> Result<(), Halt> {
+        exchange.owed.remove(id);
+        served.fault.into_iter().for_each(|fault| self.recorder.observe(Observation::McpError(fault)));
+        self.send(exchange, &agent::reply_frame(id, &served.reply))?;
+        served.follow_up.map_or(Ok(()), |text| self.say(exchange, &text))
+    }
+
+    fn say(&mut self, exchange: &Exchange, text: &str) -> Result<(), Halt> {
+        self.servers.fetcher.iter().for_each(|fetcher| fetcher.learn(text));
+        self.send(exchange, &agent::user_frame(text))
+    }
+
+    fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {
+        let line = frame.to_string();
+        match exchange.stdin.as_ref().map(|stdin| stdin.try_send(format!("{line}\n"))) {
+            Some(Ok(())) => self.recorder.sent(&line),
+            Some(Err(mpsc::error::TrySendError::Full(_))) => {
+                return Err(protocol_error("it has stopped reading its input"));
+            }
+            _ => self.recorder.agent_line(&json!({"_emu": "control_undelivered", "frame": line}).to_string()),
+        }
+        Ok(())
+    }
+}
+
+/// Writes on a task of its own, so that an agent which is busy writing cannot deadlock us. Dropping the sender closes stdin.
+fn feed(mut stdin: WriteHalf<DuplexStream>) -> mpsc::Sender<String> {
+    let (sender, mut lines) = mpsc::channel::<String>(MAX_UNREAD_REPLIES);
+    tokio::spawn(async move {
+        while let Some(line) = lines.recv().await {
+            stdin.write_all(line.as_bytes()).await?;
+        }
+        stdin.shutdown().await
+    });
+    sender
+}
+
+async fn relay_stderr(stderr: DuplexStream, observer: Observer) {
+    let mut reader = BufReader::new(stderr);
+    let mut line = Vec::new();
+    while let Ok(1..) = (&mut reader).take(256 << 10).read_until(b'\n', &mut line).await {
+        observer.stderr(String::from_utf8_lossy(line.trim_ascii_end()).into_owned()).await;
+        line.clear();
+    }
+}

@@ -1,0 +1,243 @@
+//! One run, from start to end: resolve, plan, stage, lease, drive, collect, judge. One task owns all of it.
+
+mod collect;
+mod drive;
+mod filing;
+mod observer;
+mod recorder;
+mod report;
+mod stage;
+
+pub use observer::Observer;
+pub use report::Reporter;
+
+use crate::egress::{Gateway, Live, Proxy, Scripted};
+use crate::mcp::{Fetcher, Servers};
+use crate::sandbox::{Backend, Guest, Handle, Spec};
+use crate::upstream::Upstream;
+use crate::{Daemon, agent, blocking};
+use cowork_core::error::Context;
+use cowork_core::evidence::capabilities::Probe;
+use cowork_core::evidence::files::Tree;
+use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, PreRunManifest};
+use cowork_core::evidence::{Ending, Observation, ScanRules};
+use cowork_core::plan::{Launch, Occasion, Overrides, Plan};
+use cowork_core::run_dir::RunDir;
+use cowork_core::scenario::ScenarioFile;
+use cowork_core::script::Player;
+use cowork_core::session::Mode;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::text::listing;
+use cowork_core::{Error, Result, assertions, json};
+use cowork_guest::frame::Command;
+use recorder::Recorder;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::io::DuplexStream;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+const MAX_LABEL_CHARS: usize = 200;
+
+pub struct Order {
+    pub run_id: String,
+    pub settings: Settings,
+    pub scenario: PathBuf,
+    pub overrides: Overrides,
+    pub label: Option<String>,
+}
+
+pub struct Finished {
+    pub pass: bool,
+    pub result_json: String,
+    pub transcript: String,
+    /// Why the run was stopped before any assertion was evaluated.
+    pub stopped: Option<Error>,
+}
+
+pub fn new_id() -> String {
+    let random = uuid::Uuid::new_v4().as_u64_pair().1;
+    let digits = (0..10).filter_map(|place| char::from_digit((random / 36u64.pow(place) % 36) as u32, 36));
+    format!("local_{}", digits.collect::<String>())
+}
+
+fn cancelled() -> Error {
+    Error::runtime("the run was cancelled")
+}
+
+/// A run for which everything that can be refused has been checked.
+struct Run<'a> {
+    daemon: &'a Daemon,
+    order: &'a Order,
+    reporter: &'a Reporter,
+    plan: Plan,
+    launch: Launch,
+    backend: Backend,
+    agent: PathBuf,
+    gateway: Gateway,
+    upstream: Arc<Upstream>,
+    runs_root: PathBuf,
+    dir: RunDir,
+    hash_cap: u64,
+    status_interval: Duration,
+    sample_interval: Duration,
+}
+
+/// What the sandbox leaves for the judging.
+struct Aftermath {
+    session: Tree,
+    probe: Probe,
+    stopped: Option<Error>,
+}
+
+pub async fn run(daemon: &Daemon, order: &Order, reporter: &Reporter, cancel: &CancellationToken) -> Result<Finished> {
+    let run = cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(cancelled)??;
+    let mut recorder = blocking(|| Recorder::create(&run))?;
+    let status = recorder.status();
+    let finished = async {
+        reporter.started(&run.dir, &run.plan, &run.backend.facts());
+        let aftermath = run.execute(&mut recorder, cancel).await?;
+        blocking(|| collect::conclude(&run, recorder, aftermath))
+    };
+    finished.await.inspect_err(|_| status.abandon())
+}
+
+impl<'a> Run<'a> {
+    async fn prepare(daemon: &'a Daemon, order: &'a Order, reporter: &'a Reporter) -> Result<Self> {
+        let settings = &order.settings;
+        if order
+            .label
+            .as_ref()
+            .is_some_and(|label| label.contains(char::is_control) || label.chars().count() > MAX_LABEL_CHARS)
+        {
+            return Err(Error::usage(format!("a label is one line of at most {MAX_LABEL_CHARS} characters")));
+        }
+        let mut plan = blocking(|| {
+            Plan::resolve(&ScenarioFile::load_in(&settings.cwd, &order.scenario)?, &order.overrides, settings)
+        })?;
+        plan.notes.drain(..).for_each(|note| reporter.note(note));
+        let launch = plan.launch(&Occasion::new(&order.run_id, jiff::Zoned::now(), settings));
+        let upstream = Upstream::new(settings);
+        let gateway = match plan.script.clone() {
+            Some(turns) => Gateway::Scripted(Scripted::new(Player::new(turns, &launch.session_root)).into()),
+            None => Gateway::Live(blocking(|| Live::new(settings, &upstream))?.into()),
+        };
+        let runs_root = settings.runs_root()?;
+        let mut notes = Vec::new();
+        let backend = Backend::choose(settings, &mut notes).await?;
+        notes.into_iter().for_each(|note| reporter.note(note));
+        Ok(Self {
+            hash_cap: settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?,
+            status_interval: Duration::from_millis(settings.positive(Var::StatusInterval, 5000)?),
+            sample_interval: Duration::from_millis(settings.positive(Var::ResourceInterval, 1000)?),
+            dir: RunDir(runs_root.join(cowork_core::run_dir::slug(&plan.scenario.name)).join(&order.run_id)),
+            agent: agent::resolve(&plan.baseline, settings, &|progress| reporter.progress(progress)).await?,
+            daemon,
+            order,
+            reporter,
+            plan,
+            launch,
+            backend,
+            gateway,
+            upstream,
+            runs_root,
+        })
+    }
+
+    async fn execute(&self, recorder: &mut Recorder<'_>, cancel: &CancellationToken) -> Result<Aftermath> {
+        let session = blocking(|| self.stage(recorder))?;
+        let spec = Spec {
+            run_id: self.order.run_id.clone(),
+            binds: stage::binds(self),
+            is_locked_down: !self.order.settings.is(Var::Lockdown, "off"),
+        };
+        let (guest, connections) = Guest::attach(self.backend.start(&spec).await?).await?;
+        let outcome = self.inhabit(guest.handle(), connections, &session, recorder, cancel).await;
+        guest.close().await;
+        outcome.map(|(probe, stopped)| Aftermath { session, probe, stopped })
+    }
+
+    fn stage(&self, recorder: &mut Recorder) -> Result<Tree> {
+        stage::stage(self)?;
+        let rules = ScanRules {
+            guarded_folders: self.plan.roots_with_mode(Mode::Rw),
+            safe_prefixes: self.order.settings.list(Var::SafeStagingPrefix),
+        };
+        recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
+        if assertions::needs_pre_run_manifest(&self.plan.scenario.assert) {
+            let manifest = PreRunManifest::take(&self.work_root()?, &self.plan.visible_roots(), self.hash_cap);
+            recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
+            recorder.observe(Observation::PreRun(manifest));
+        }
+        Tree::open(&self.dir.session(), Vec::new()).cannot_path("open", &self.dir.session())
+    }
+
+    /// `mnt` is a mount point in the sandbox, so the skill cannot have put a link in its place.
+    fn work_root(&self) -> Result<Tree> {
+        let sources = self.plan.connected().map(|mount| mount.source.clone()).collect();
+        Tree::open(&self.dir.work_root(), sources).cannot_path("open", &self.dir.work_root())
+    }
+
+    /// All that happens while the sandbox stands.
+    async fn inhabit(
+        &self,
+        guest: Handle<'_>,
+        connections: mpsc::Receiver<DuplexStream>,
+        session: &Tree,
+        recorder: &mut Recorder<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<(Probe, Option<Error>)> {
+        let probe = match self.order.settings.is(Var::SkipCapabilityProbe, "1") {
+            true => Probe::Skipped,
+            false => self.daemon.probes.probe(self.backend.facts().image_id, guest).await,
+        };
+        self.require_capabilities(&probe)?;
+
+        let (observer, mut inbox) = Observer::new();
+        let stop = CancellationToken::new();
+        let stop_on_return = stop.clone().drop_guard();
+        let proxy = Proxy {
+            allowlist: self.plan.allowlist.clone(),
+            gateway: self.gateway.clone(),
+            acceptor: self.daemon.authority.acceptor.clone(),
+            upstream: Arc::clone(&self.upstream),
+            observer: observer.clone(),
+            stop,
+        };
+        proxy.serve(connections);
+        guest.trust(&self.daemon.authority.certificate_pem).await;
+
+        let fetcher = Fetcher::new(&self.plan, &self.upstream, &observer);
+        let servers = Servers { plan: &self.plan, session_root: &self.launch.session_root, session, fetcher };
+        let env = self.launch.env.clone().into_iter().chain(self.gateway.sandbox_environment()).collect();
+        let agent = guest.spawn(Command { cwd: self.launch.cwd.clone(), argv: self.launch.argv.clone(), env }).await;
+        let driver =
+            drive::Driver { run: self, guest, servers: &servers, observer: &observer, inbox: &mut inbox, recorder };
+        let end = driver.drive(agent, cancel).await;
+        drop(stop_on_return);
+        while let Ok(message) = inbox.try_recv() {
+            recorder.receive(message);
+        }
+
+        let (ending, stopped) = match end {
+            Ok(ending) => (ending, None),
+            Err(error) => (Some(Ending::Stopped(error.message.clone())), Some(error)),
+        };
+        if let (Gateway::Scripted(script), None) = (&self.gateway, &ending) {
+            script.leftover().into_iter().for_each(|why| recorder.observe(Observation::ScriptFault(why)));
+        }
+        ending.into_iter().for_each(|ending| recorder.observe(Observation::Ended(ending)));
+        Ok((probe, stopped))
+    }
+
+    fn require_capabilities(&self, probe: &Probe) -> Result<()> {
+        let scenario = &self.plan.scenario;
+        let is_waived = assertions::uses_key(&scenario.assert, "allow_missing_capability");
+        match probe.unmet(&scenario.requires_capabilities).filter(|unmet| unmet.reason == "omitted" && !is_waived) {
+            Some(unmet) => Err(Error::boundary(format!("{} requires what this sandbox lacks: {}", scenario.name, listing(unmet.caps)))
+                .hint("Run `cowork image build --full` and set COWORK_AGENT_IMAGE=cowork-agent-full:2, or assert `allow_missing_capability: true`.")),
+            None => Ok(()),
+        }
+    }
+}

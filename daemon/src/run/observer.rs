@@ -1,0 +1,35 @@
+//! How a run's side tasks, such as its proxy, report to the task that owns its log.
+
+use cowork_core::Note;
+use cowork_core::evidence::Observation;
+use tokio::sync::mpsc;
+
+pub enum Message {
+    Observed(Box<Observation>),
+    Note(Note),
+    /// A line of the agent's stderr.
+    Stderr(String),
+}
+
+/// Waits when the log is behind, so a flood slows its own sender.
+#[derive(Clone)]
+pub struct Observer(mpsc::Sender<Message>);
+
+impl Observer {
+    pub fn new() -> (Self, mpsc::Receiver<Message>) {
+        let (sender, inbox) = mpsc::channel(256);
+        (Self(sender), inbox)
+    }
+
+    pub async fn observe(&self, observation: Observation) {
+        let _ = self.0.send(Message::Observed(observation.into())).await;
+    }
+
+    pub async fn note(&self, note: Note) {
+        let _ = self.0.send(Message::Note(note)).await;
+    }
+
+    pub async fn stderr(&self, line: String) {
+        let _ = self.0.send(Message::Stderr(line)).await;
+    }
+}

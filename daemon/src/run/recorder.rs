@@ -1,0 +1,177 @@
+//! The run's log. Every observation passes through here: to disk without its secrets, to the client, and into the fold.
+//!
+//! The fold gets it unscrubbed and in memory only, or `transcript_not_contains: <a secret>` could never fail.
+
+use super::filing::Status;
+use super::observer::Message;
+use super::{Reporter, Run};
+use cowork_core::error::Context;
+use cowork_core::evidence::timeline::Stamper;
+use cowork_core::evidence::{Fold, Observation};
+use cowork_core::json::to_value;
+use cowork_core::run_dir::{RunDir, write_atomically};
+use cowork_core::{Error, Note, Result};
+use serde_json::{Value, json};
+use std::collections::HashSet;
+use std::fs::{DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::time::Instant;
+
+const MAX_EVENT_BYTES: usize = 256 << 20;
+const MAX_STDERR_BYTES: usize = 16 << 20;
+const MAX_EGRESS_ENTRIES: usize = 100_000;
+const MAX_NOTES: usize = 100;
+
+struct Log {
+    path: PathBuf,
+    file: File,
+    lines: usize,
+    bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Stream {
+    Events,
+    ControlOut,
+    Timeline,
+    Stderr,
+    Egress,
+    Resources,
+}
+
+pub struct Recorder<'a> {
+    pub fold: Fold,
+    pub started: Instant,
+    pub stderr_tail: String,
+    dir: RunDir,
+    reporter: &'a Reporter,
+    status: Status,
+    /// In the order of [`Stream`].
+    logs: Vec<Log>,
+    stamper: Stamper,
+    notes_given: HashSet<String>,
+    /// The first reason why the log cannot go on. A run whose log is incomplete gets no verdict.
+    pub failure: Option<Error>,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn create(run: &Run<'a>) -> Result<Self> {
+        let dir = run.dir.clone();
+        let make = || {
+            std::fs::create_dir_all(dir.0.parent().unwrap_or(&dir.0))?;
+            DirBuilder::new().mode(0o700).create(&dir.0)?;
+            std::fs::create_dir(dir.join("proxy")).and_then(|()| std::fs::create_dir_all(dir.turn(1)))
+        };
+        make()
+            .cannot_path("create the run dir", &dir.0)
+            .map_err(|error| error.hint("Pass --run-dir with a folder that you can write in."))?;
+        let paths = [RunDir::EVENTS, RunDir::CONTROL_OUT, RunDir::TIMELINE, RunDir::AGENT_STDERR, RunDir::EGRESS]
+            .map(|name| dir.join(name));
+        let open = |path: PathBuf| {
+            Ok(Log { file: File::create(&path).cannot_path("create", &path)?, path, lines: 0, bytes: 0 })
+        };
+        let mut recorder = Self {
+            logs: paths.into_iter().chain([dir.turn(1).join("resources.jsonl")]).map(open).collect::<Result<_>>()?,
+            fold: Fold::default(),
+            started: Instant::now(),
+            stderr_tail: String::new(),
+            reporter: run.reporter,
+            status: Status::new(run),
+            stamper: Stamper::default(),
+            notes_given: HashSet::new(),
+            failure: None,
+            dir,
+        };
+        let monotonic = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+        let nanoseconds = i128::from(monotonic.tv_sec) * 1_000_000_000 + i128::from(monotonic.tv_nsec);
+        recorder.append(
+            Stream::Timeline,
+            &json!({"v": 1, "startedAtWall": crate::timestamp(), "startedAtMono": nanoseconds.to_string()}).to_string(),
+        );
+        recorder.observe(Observation::Timing);
+        recorder.observe(Observation::Answering);
+        recorder.refresh_status();
+        Ok(recorder)
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.clone()
+    }
+
+    pub fn refresh_status(&mut self) {
+        let (tool_counts, subagents) = self.fold.progress();
+        let written = self.status.write("running", json!({"toolCounts": tool_counts, "subagentCount": subagents}));
+        self.failure = self.failure.take().or(written.err());
+    }
+
+    /// Writes a whole JSON file in the run dir.
+    pub fn write(&self, name: &str, mut content: Value) -> Result<()> {
+        self.reporter.scrubber.value(&mut content);
+        write_atomically(&self.dir.join(name), &format!("{content:#}"))
+    }
+
+    fn append(&mut self, stream: Stream, line: &str) {
+        let log = &mut self.logs[stream as usize];
+        let line = format!("{}\n", self.reporter.scrubber.line(line));
+        (log.lines, log.bytes) = (log.lines + 1, log.bytes + line.len());
+        let excess = match stream {
+            Stream::Events | Stream::ControlOut if log.bytes > MAX_EVENT_BYTES => {
+                Some(format!("{} MiB of events", MAX_EVENT_BYTES >> 20))
+            }
+            Stream::Egress if log.lines > MAX_EGRESS_ENTRIES => Some(format!("{MAX_EGRESS_ENTRIES} network requests")),
+            Stream::Stderr if log.bytes > MAX_STDERR_BYTES => return,
+            _ => None,
+        };
+        let excess = excess.map(|limit| Error::boundary(format!("the run was stopped at the limit of {limit}")));
+        let unwritten = log.file.write_all(line.as_bytes()).cannot_path("write", &log.path).err();
+        self.failure = self.failure.take().or(unwritten).or(excess);
+    }
+
+    /// A line of the agent's stdout, whose events follow.
+    pub fn agent_line(&mut self, line: &str) {
+        self.append(Stream::Events, line);
+    }
+
+    pub fn sent(&mut self, line: &str) {
+        self.append(Stream::ControlOut, line);
+    }
+
+    pub fn observe(&mut self, observation: Observation) {
+        self.reporter.observed(&observation);
+        match &observation {
+            Observation::Agent(event) => {
+                let line = self.logs[Stream::Events as usize].lines.saturating_sub(1);
+                for entry in self.stamper.stamp(event, self.started.elapsed().as_millis() as u64, line as u64) {
+                    self.append(Stream::Timeline, &to_value(&entry).to_string());
+                    self.fold.apply(Observation::Timed(entry));
+                }
+            }
+            Observation::Egress(entry) => self.append(Stream::Egress, &to_value(entry).to_string()),
+            Observation::Sampled(sample) => self.append(Stream::Resources, &to_value(sample).to_string()),
+            _ => {}
+        }
+        self.fold.apply(observation);
+    }
+
+    /// Each is given once, however often its cause recurs.
+    pub fn note(&mut self, note: Note) {
+        let (Note::Notice(message) | Note::Warning(message)) = &note;
+        if self.notes_given.len() < MAX_NOTES && self.notes_given.insert(message.clone()) {
+            self.reporter.note(note);
+        }
+    }
+
+    pub fn receive(&mut self, message: Message) {
+        match message {
+            Message::Observed(observation) => self.observe(*observation),
+            Message::Note(note) => self.note(note),
+            Message::Stderr(line) => {
+                self.append(Stream::Stderr, &line);
+                let tail = format!("{}{}\n", self.stderr_tail, self.reporter.scrubber.text(&line));
+                self.stderr_tail = tail[tail.ceil_char_boundary(tail.len().saturating_sub(1500))..].to_owned();
+            }
+        }
+    }
+}

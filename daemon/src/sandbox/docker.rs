@@ -1,0 +1,202 @@
+//! The back end with Cowork's toolchain: one container with no network, whose only process at first is the guest.
+
+use super::{Bind, MAX_PROCESSES, Pipe, Spec, TMP_SIZE, accounts, cached_file, owner};
+use bollard::container::LogOutput;
+use bollard::errors::Error::DockerResponseServerError;
+use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType};
+use bollard::query_parameters::{
+    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, WaitContainerOptions,
+};
+use cowork_core::error::{Context, causes};
+use cowork_core::settings::{Settings, Var};
+use cowork_core::{Error, Result};
+use cowork_guest::GUEST_PATH;
+use futures_util::{StreamExt, TryStreamExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub const DEFAULT_IMAGE: &str = "cowork-agent-base:2";
+const REQUEST_TIMEOUT_S: u64 = 120;
+const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+
+pub struct Docker {
+    engine: bollard::Docker,
+    pub image: String,
+    pub image_id: String,
+    /// The guest, and the account files that name the sandbox's user.
+    fixtures: Vec<Bind>,
+}
+
+pub async fn engine(settings: &Settings) -> Result<bollard::Docker> {
+    let socket = match settings.get(Var::DockerHost) {
+        Some(host) => host.strip_prefix("unix://").map(PathBuf::from).ok_or_else(|| {
+            Error::runtime(format!("DOCKER_HOST is {host}, and the sandbox needs an engine on this machine"))
+                .hint("Set it to a unix:// socket.")
+        })?,
+        None => {
+            let desktop = settings.home().ok().map(|home| home.join(".docker/run/docker.sock"));
+            desktop.filter(|socket| socket.exists()).unwrap_or("/var/run/docker.sock".into())
+        }
+    };
+    let connect = async {
+        let engine = bollard::Docker::connect_with_unix(
+            &socket.to_string_lossy(),
+            REQUEST_TIMEOUT_S,
+            bollard::API_DEFAULT_VERSION,
+        )?;
+        engine.negotiate_version().await
+    };
+    let why = match tokio::time::timeout(Duration::from_secs(10), connect).await {
+        Ok(Ok(engine)) => return Ok(engine),
+        Ok(Err(_)) if !socket.exists() => String::new(),
+        Ok(Err(error)) => format!(": {}", causes(&error)),
+        Err(_) => ": it timed out".into(),
+    };
+    Err(Error::runtime(format!("no Docker engine answers at {}{why}", socket.display()))
+        .hint("Start Docker, or set DOCKER_HOST to its socket. On Linux, `--sandbox native` needs no engine."))
+}
+
+impl Docker {
+    pub async fn connect(settings: &Settings, guest: &Path) -> Result<Self> {
+        let engine = engine(settings).await?;
+        let image = settings.get(Var::AgentImage).unwrap_or(DEFAULT_IMAGE).to_owned();
+        let build = if image == DEFAULT_IMAGE {
+            "cowork image build".into()
+        } else {
+            format!("cowork image build --tag {image}")
+        };
+        let unusable = |why: &str| {
+            Error::runtime(format!("the Docker image {image} {why}")).hint(format!("Build it with `{build}`."))
+        };
+        if !cowork_core::pattern!(r"^\w[\w.:/@-]*$").is_match(&image) || image.contains("..") {
+            return Err(Error::usage(format!("{} is {image:?}, which is no image name", Var::AgentImage.name())));
+        }
+        let (found, info) = tokio::join!(engine.inspect_image(&image), engine.info());
+        let found = match found {
+            Err(DockerResponseServerError { status_code: 404, .. }) => return Err(unusable("is missing")),
+            found => found.cannot(format_args!("inspect the Docker image {image}"))?,
+        };
+        if let Some(other) = found.architecture.filter(|architecture| architecture != ARCHITECTURE) {
+            return Err(unusable(&format!("is for {other}, and this machine is {ARCHITECTURE}")));
+        }
+        let options = info.ok().and_then(|info| info.security_options).unwrap_or_default();
+        if options.iter().any(|option| option.contains("name=rootless") || option.contains("name=userns")) {
+            return Err(Error::runtime(
+                "this Docker engine remaps user ids, so the sandbox could not write its own session",
+            )
+            .hint("Use `--sandbox native`, or an engine that is neither rootless nor run with userns-remap."));
+        }
+        let read_only = |source, at| Bind { source, at, is_writable: false };
+        let mut fixtures = vec![read_only(guest.to_owned(), GUEST_PATH.into())];
+        for (name, content) in accounts(owner()) {
+            fixtures.push(read_only(
+                cached_file(guest.parent().unwrap_or(guest), name, content.as_bytes())?,
+                format!("/etc/{name}"),
+            ));
+        }
+        Ok(Self { engine, image_id: found.id.unwrap_or(image.clone()), image, fixtures })
+    }
+
+    fn container(&self, spec: &Spec) -> ContainerCreateBody {
+        let mount = |bind: &Bind| Mount {
+            typ: Some(MountType::BIND),
+            source: Some(bind.source.to_string_lossy().into()),
+            target: Some(bind.at.clone()),
+            read_only: Some(!bind.is_writable),
+            ..Mount::default()
+        };
+        let hardened = |value: &str| spec.is_locked_down.then(|| vec![value.to_owned()]);
+        let (uid, gid) = owner();
+        ContainerCreateBody {
+            image: Some(self.image_id.clone()),
+            entrypoint: Some(vec![GUEST_PATH.into()]),
+            cmd: Some(vec!["serve".into()]),
+            user: Some(format!("{uid}:{gid}")),
+            hostname: Some("cowork".into()),
+            working_dir: Some("/".into()),
+            labels: Some([("cowork.run".into(), spec.run_id.clone())].into()),
+            healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..HealthConfig::default() }),
+            attach_stdin: Some(true),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            open_stdin: Some(true),
+            // Without it the guest never sees its input end, and would outlive a dead daemon.
+            stdin_once: Some(true),
+            host_config: Some(HostConfig {
+                auto_remove: Some(true),
+                init: Some(false),
+                network_mode: Some("none".into()),
+                // Any other driver would write the pipe's bytes to disk.
+                log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+                mounts: Some(self.fixtures.iter().chain(&spec.binds).map(mount).collect()),
+                tmpfs: Some([("/tmp".into(), format!("rw,exec,nosuid,{TMP_SIZE},mode=1777"))].into()),
+                readonly_rootfs: Some(spec.is_locked_down),
+                cap_drop: hardened("ALL"),
+                security_opt: hardened("no-new-privileges"),
+                pids_limit: spec.is_locked_down.then_some(MAX_PROCESSES.into()),
+                ..HostConfig::default()
+            }),
+            ..ContainerCreateBody::default()
+        }
+    }
+
+    pub async fn start(&self, spec: &Spec) -> Result<Pipe> {
+        let options = CreateContainerOptions {
+            name: Some(format!("cowork-{}", spec.run_id)),
+            ..CreateContainerOptions::default()
+        };
+        let id =
+            self.engine.create_container(Some(options), self.container(spec)).await.cannot("create the container")?.id;
+        let started = async {
+            let options = AttachContainerOptions {
+                stdin: true,
+                stdout: true,
+                stderr: true,
+                stream: true,
+                ..AttachContainerOptions::default()
+            };
+            let attached = self.engine.attach_container(&id, Some(options)).await?;
+            self.engine.start_container(&id, None).await.map(|()| attached)
+        };
+        let attached = match started.await {
+            Ok(attached) => attached,
+            Err(error) => {
+                remove(&self.engine, &id).await;
+                return Err(error).cannot("start the container");
+            }
+        };
+        let stderr = Arc::new(Mutex::new(String::new()));
+        let collected = Arc::clone(&stderr);
+        let stdout = attached.output.map_err(std::io::Error::other).map_ok(move |output| match output {
+            LogOutput::StdErr { message } => {
+                let mut text = crate::lock(&collected);
+                if text.len() < 4096 {
+                    text.push_str(&String::from_utf8_lossy(&message));
+                }
+                bytes::Bytes::new()
+            }
+            other => other.into_bytes(),
+        });
+        let engine = self.engine.clone();
+        let teardown = async move {
+            remove(&engine, &id).await;
+            crate::lock(&stderr).clone()
+        };
+        let from_guest = Box::new(tokio_util::io::StreamReader::new(stdout));
+        Ok(Pipe { from_guest, to_guest: Box::new(attached.input), teardown: Box::pin(teardown) })
+    }
+}
+
+async fn remove(engine: &bollard::Docker, id: &str) {
+    let options = RemoveContainerOptions { force: true, v: true, ..RemoveContainerOptions::default() };
+    match engine.remove_container(id, Some(options)).await {
+        Ok(()) | Err(DockerResponseServerError { status_code: 404, .. }) => {}
+        // The engine is removing it already.
+        Err(DockerResponseServerError { status_code: 409, .. }) => {
+            let mut removed = engine.wait_container(id, Some(WaitContainerOptions { condition: "removed".into() }));
+            let _ = tokio::time::timeout(Duration::from_secs(30), removed.next()).await;
+        }
+        Err(error) => tracing::warn!(%error, id, "cannot remove a container"),
+    }
+}

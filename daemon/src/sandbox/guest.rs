@@ -1,0 +1,111 @@
+//! A running sandbox, whatever its back end: processes go in, and connections to the proxy come out.
+
+use super::Pipe;
+use super::mux::{MAX_STREAMS, Mux, read_frame};
+use cowork_core::{Error, Result};
+use cowork_guest::frame::{Command, Exit, Frame};
+use futures_util::future::BoxFuture;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::io::{AsyncWriteExt, BufReader, DuplexStream};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+
+const START_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Guest {
+    mux: Arc<Mux>,
+    next_stream: AtomicU32,
+    /// They own the pipe, so dropping them ends the sandbox.
+    tasks: JoinSet<()>,
+    teardown: BoxFuture<'static, String>,
+}
+
+pub struct Process {
+    /// Written, it is the process's stdin; read, its stdout.
+    pub stdio: DuplexStream,
+    pub stderr: DuplexStream,
+    /// An error means that the sandbox died.
+    pub exit: oneshot::Receiver<Exit>,
+}
+
+impl Guest {
+    pub async fn attach(pipe: Pipe) -> Result<(Self, mpsc::Receiver<DuplexStream>)> {
+        let Pipe { from_guest, mut to_guest, teardown } = pipe;
+        let mut from_guest = BufReader::new(from_guest);
+        if !matches!(tokio::time::timeout(START_LIMIT, read_frame(&mut from_guest)).await, Ok(Ok(Frame::Ready))) {
+            drop((from_guest, to_guest));
+            return Err(Error::runtime(format!("the sandbox did not start: {}", teardown.await.trim())));
+        }
+        let (frames, mut queued) = mpsc::channel::<Frame>(256);
+        let (connections, accepted) = mpsc::channel(MAX_STREAMS);
+        let mux = Mux::new(frames);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async move {
+            while let Some(frame) = queued.recv().await {
+                if to_guest.write_all(&frame.encode()).await.and(to_guest.flush().await).is_err() {
+                    return;
+                }
+            }
+        });
+        let receiver = Arc::clone(&mux);
+        tasks.spawn(async move {
+            let error = receiver.receive(from_guest, connections).await;
+            tracing::warn!(%error, "a sandbox's pipe closed");
+        });
+        Ok((Self { mux, next_stream: AtomicU32::new(0), tasks, teardown }, accepted))
+    }
+
+    pub fn handle(&self) -> Handle<'_> {
+        Handle { mux: &self.mux, next_stream: &self.next_stream }
+    }
+
+    /// Returns once no process or container of the sandbox is left.
+    pub async fn close(mut self) {
+        self.tasks.shutdown().await;
+        self.mux.close();
+        let said = self.teardown.await;
+        if !said.is_empty() {
+            tracing::warn!(said, "the guest wrote to stderr");
+        }
+    }
+}
+
+/// What can be asked of a guest. A request to a dead one is dropped, and shows in [`Process::exit`].
+#[derive(Clone, Copy)]
+pub struct Handle<'a> {
+    mux: &'a Arc<Mux>,
+    next_stream: &'a AtomicU32,
+}
+
+impl Handle<'_> {
+    pub async fn trust(self, certificate_pem: &str) {
+        let _ = self.mux.frames.send(Frame::Trust(certificate_pem.into())).await;
+    }
+
+    pub async fn spawn(self, command: Command) -> Process {
+        let stream = self.next_stream.fetch_add(2, Relaxed);
+        let process = Process {
+            stdio: self.mux.open(stream),
+            stderr: self.mux.open(stream + 1),
+            exit: self.mux.await_exit(stream),
+        };
+        let _ = self.mux.frames.send(Frame::Spawn { stream, command }).await;
+        process
+    }
+
+    pub fn kill_all(self) {
+        let _ = self.mux.frames.try_send(Frame::KillAll);
+    }
+
+    /// The answer arrives through [`Handle::usage`].
+    pub fn request_usage(self) {
+        let _ = self.mux.frames.try_send(Frame::Sample);
+    }
+
+    /// Resident bytes and CPU milliseconds.
+    pub fn usage(self) -> watch::Receiver<(u64, u64)> {
+        self.mux.usage.subscribe()
+    }
+}

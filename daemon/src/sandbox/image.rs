@@ -1,0 +1,67 @@
+//! Builds the Docker back end's image from the files in `images/`.
+
+use super::docker::{DEFAULT_IMAGE, engine};
+use bollard::query_parameters::BuildImageOptions;
+use cowork_core::error::Context;
+use cowork_core::settings::Settings;
+use cowork_core::{Error, Result};
+use cowork_proto::v1::BuildImageRequest;
+use cowork_proto::v1::build_image_request::Variant;
+use futures_util::StreamExt;
+
+const FULL_IMAGE: &str = "cowork-agent-full:2";
+const FILES: [(&str, &str); 3] = [
+    ("Dockerfile", include_str!("../../../images/Dockerfile")),
+    ("install.sh", include_str!("../../../images/install.sh")),
+    ("packages.txt", include_str!("../../../images/packages.txt")),
+];
+
+/// Returns the image's tag.
+pub async fn build(
+    request: BuildImageRequest,
+    settings: &Settings,
+    output: &(dyn Fn(String) + Sync),
+) -> Result<String> {
+    let (default_tag, switch) = match request.variant() {
+        Variant::Unspecified => (DEFAULT_IMAGE, None),
+        Variant::Full => (FULL_IMAGE, Some(("COWORK_FULL_PARITY", "1"))),
+        Variant::Bare => (DEFAULT_IMAGE, Some(("COWORK_TOOLCHAIN", "0"))),
+    };
+    let tag = request.tag.unwrap_or(default_tag.into());
+    let mut args = request.build_args;
+    args.extend(switch.map(|(name, value)| (name.into(), value.into())));
+    args.extend(request.base_image.map(|base| ("BASE_IMAGE".into(), base)));
+    let options = BuildImageOptions {
+        t: Some(tag.clone()),
+        buildargs: Some(args),
+        networkmode: request.network,
+        platform: request.platform.unwrap_or_default(),
+        rm: true,
+        forcerm: true,
+        ..BuildImageOptions::default()
+    };
+    let context = bollard::body_full(context().cannot("pack the image's files")?.into());
+    let engine = engine(settings).await?;
+    let mut steps = engine.build_image(options, None, Some(context));
+    while let Some(step) = steps.next().await {
+        let step = step.map_err(|error| {
+            let why =
+                if let bollard::errors::Error::DockerStreamError { error } = error { error } else { error.to_string() };
+            Error::runtime(format!("cannot build {tag}: {why}"))
+                .hint("The build needs the network, and a Debian or Ubuntu base; see `cowork image build --help`.")
+        })?;
+        step.stream.into_iter().for_each(output);
+    }
+    Ok(tag)
+}
+
+fn context() -> std::io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, content) in FILES {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, name, content.as_bytes())?;
+    }
+    archive.into_inner()
+}

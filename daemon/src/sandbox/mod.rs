@@ -1,0 +1,137 @@
+//! Sandboxes. A back end does one thing: start the guest in an isolated place, and hand back its stdin and stdout.
+
+mod docker;
+mod guest;
+pub mod image;
+mod mux;
+mod native;
+mod probe;
+
+pub use guest::{Guest, Handle, Process};
+pub use probe::ProbeCache;
+
+use cowork_core::error::Context;
+use cowork_core::result::SandboxFacts;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::{Error, Note, Result};
+use cowork_guest::SANDBOX_UID;
+use futures_util::future::BoxFuture;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+const GUEST_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
+const MAX_PROCESSES: u32 = 1024;
+const TMP_SIZE: &str = "size=1g";
+
+/// A host path, and where the sandbox sees it.
+#[derive(Debug, Clone)]
+pub struct Bind {
+    pub source: PathBuf,
+    pub at: String,
+    pub is_writable: bool,
+}
+
+pub struct Spec {
+    pub run_id: String,
+    /// Parents first.
+    pub binds: Vec<Bind>,
+    pub is_locked_down: bool,
+}
+
+pub struct Pipe {
+    from_guest: Box<dyn AsyncRead + Send + Unpin>,
+    to_guest: Box<dyn AsyncWrite + Send + Unpin>,
+    /// Resolves once nothing of the sandbox is left, with whatever the guest wrote to stderr.
+    teardown: BoxFuture<'static, String>,
+}
+
+pub enum Backend {
+    Native(native::Native),
+    Docker(docker::Docker),
+}
+
+impl Backend {
+    /// Picks a back end and checks that it can start. There is no falling back to no sandbox.
+    pub async fn choose(settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
+        let guest = guest_program(settings)?;
+        let docker = async || docker::Docker::connect(settings, &guest).await.map(Self::Docker);
+        let native = async || native::Native::check(&guest).await.map(Self::Native);
+        match settings.get(Var::Sandbox) {
+            Some("docker") => docker().await,
+            Some("native") => native().await,
+            None | Some("auto") => match docker().await {
+                Err(why) if cfg!(target_os = "linux") && settings.get(Var::AgentImage).is_none() => {
+                    notes.push(Note::Notice(format!(
+                        "[sandbox] native, with this machine's programs and not Cowork's, because {why}"
+                    )));
+                    native().await
+                }
+                chosen => chosen,
+            },
+            Some(other) => {
+                Err(Error::usage(format!("{} is {other:?}; it must be docker, native or auto", Var::Sandbox.name())))
+            }
+        }
+    }
+
+    pub async fn start(&self, spec: &Spec) -> Result<Pipe> {
+        match self {
+            Self::Native(native) => native.start(spec),
+            Self::Docker(docker) => docker.start(spec).await,
+        }
+    }
+
+    pub fn facts(&self) -> SandboxFacts {
+        let (backend, toolchain, image, image_id) = match self {
+            Self::Native(_) => ("native", "host", None, None),
+            Self::Docker(docker) => ("docker", "image", Some(docker.image.clone()), Some(docker.image_id.clone())),
+        };
+        SandboxFacts { backend: backend.into(), toolchain: toolchain.into(), image, image_id }
+    }
+}
+
+/// The host uid and gid that the sandbox runs as: the caller's own, unless that is root.
+pub fn owner() -> (u32, u32) {
+    match rustix::process::geteuid().as_raw() {
+        0 => (SANDBOX_UID, SANDBOX_UID),
+        uid => (uid, rustix::process::getegid().as_raw()),
+    }
+}
+
+/// `/etc/passwd` and `/etc/group` for a sandbox in which `ubuntu` has these ids.
+fn accounts((uid, gid): (u32, u32)) -> [(&'static str, String); 2] {
+    let nobody = "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin";
+    [
+        ("passwd", format!("root:x:0:0::/:/bin/bash\nubuntu:x:{uid}:{gid}::/tmp:/bin/bash\n{nobody}\n")),
+        ("group", format!("root:x:0:\nubuntu:x:{gid}:\nnogroup:x:65534:\n")),
+    ]
+}
+
+fn guest_program(settings: &Settings) -> Result<PathBuf> {
+    if GUEST_PROGRAM.is_empty() {
+        return Err(Error::runtime("this build of cowork has no guest program, so it cannot start a sandbox").hint(
+            format!("Run `rustup target add {}-unknown-linux-musl`, and install cowork again.", std::env::consts::ARCH),
+        ));
+    }
+    cached_file(&settings.cache_dir()?.join("sandbox"), "guest", GUEST_PROGRAM)
+}
+
+/// A file in `dir` that is named for its content, so that runs and versions can share the folder.
+fn cached_file(dir: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
+    let path = dir.join(format!("{name}-{}", &cowork_core::text::sha256_hex(content)[..16]));
+    let write = || {
+        std::fs::create_dir_all(dir)?;
+        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+        draft.write_all(content)?;
+        draft.as_file().set_permissions(PermissionsExt::from_mode(0o755))?;
+        // Closed before it gets its name: a file that is open for writing cannot be executed.
+        let named = draft.into_temp_path().persist_noclobber(&path).map_err(|error| error.error);
+        named.or_else(|error| if path.is_file() { Ok(()) } else { Err(error) })
+    };
+    if !path.is_file() {
+        write().cannot_path("write", &path)?;
+    }
+    Ok(path)
+}
