@@ -1,0 +1,125 @@
+//! The command line's grammar. Each command's flags are declared beside the command.
+
+use crate::commands::{daemon, run, setup};
+use crate::output::Format;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use cowork_core::{Error, Result};
+use std::ffi::OsString;
+
+const GLOBALS: [&str; 2] = ["--dotenv", "--run-dir"];
+
+/// Tests Claude skills and plugins under the conditions of Claude Cowork. Unofficial.
+#[derive(Parser)]
+#[command(name = "cowork", args_override_self = true, after_help = "Try: cowork run examples/scenarios")]
+pub struct Cli {
+    /// Read variables from this file; the environment outranks it, and it outranks ./.env
+    #[arg(long, value_name = "PATH")]
+    pub dotenv: Option<String>,
+    /// Keep runs here [default: ~/.cowork-harness/runs]
+    #[arg(long, value_name = "PATH")]
+    pub run_dir: Option<String>,
+    /// `json` prints one document on stdout
+    #[arg(long, global = true, value_name = "FORMAT", display_order = 100)]
+    pub output_format: Option<Format>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run scenarios on the real agent, in a sandbox
+    Run(run::Args),
+    /// Start, stop or look at the daemon that runs them
+    #[command(subcommand)]
+    Daemon(daemon::Command),
+    /// Get the agent ahead of the first run
+    #[command(subcommand)]
+    Agent(setup::AgentCommand),
+    /// Build the image for the Docker sandbox
+    #[command(subcommand)]
+    Image(setup::ImageCommand),
+}
+
+pub enum Parsed {
+    Cli(Box<Cli>),
+    Help(String),
+    Version,
+}
+
+fn flag_name(word: &str) -> &str {
+    word.split('=').next().unwrap_or(word)
+}
+
+/// Where the command stands: after the globals and their values.
+fn command_position(words: &[OsString]) -> usize {
+    let mut at = 0;
+    while let Some(word) = words.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with("--")) {
+        if !GLOBALS.contains(&flag_name(word)) && flag_name(word) != "--output-format" {
+            break;
+        }
+        at += if word.contains('=') { 1 } else { 2 };
+    }
+    at.min(words.len())
+}
+
+pub fn command_name(words: &[OsString]) -> Option<String> {
+    words.get(command_position(words))?.to_str().filter(|name| Command::has_subcommand(name)).map(str::to_owned)
+}
+
+pub fn parse(words: &[OsString]) -> Result<Parsed> {
+    let texts = words
+        .iter()
+        .map(|word| word.to_str().ok_or_else(|| Error::usage(format!("the argument {word:?} is not UTF-8"))));
+    let texts = texts.collect::<Result<Vec<_>>>()?;
+    let (before, rest) = texts.split_at(command_position(words));
+    if let Some([flag, name]) =
+        before.windows(2).find(|pair| GLOBALS.contains(&pair[0]) && Command::has_subcommand(pair[1]))
+    {
+        return Err(Error::usage(format!("{flag} needs a path, and `{name}` is a command"))
+            .hint(format!("For a file of that name, write {flag}={name}.")));
+    }
+    let mut grammar = Cli::command().mut_subcommands(|command| {
+        command.mut_args(|arg| {
+            let takes_value = arg.get_action().takes_values();
+            arg.allow_negative_numbers(takes_value)
+        })
+    });
+    match rest {
+        ["--version" | "-v", ..] => return Ok(Parsed::Version),
+        [] if before.len() % 2 == 0 || before.iter().any(|word| word.contains('=')) => return Ok(help(grammar, &[])),
+        ["help", path @ ..] => return Ok(help(grammar, path)),
+        _ if rest.iter().any(|word| ["-h", "--help"].contains(word)) => return Ok(help(grammar, rest)),
+        _ => {}
+    }
+    if let Some(global) = rest.iter().map(|word| flag_name(word)).find(|name| GLOBALS.contains(name)) {
+        return Err(Error::usage(format!("{global} goes before the command"))
+            .hint(format!("Write: cowork {global} <path> {} …", rest[0])));
+    }
+    let is_blank = |word: &str| {
+        word.trim().is_empty()
+            || (word.starts_with("--") && word.split_once('=').is_some_and(|(_, value)| value.trim().is_empty()))
+    };
+    if let Some(word) = texts.iter().find(|word| is_blank(word) || **word == "--") {
+        return Err(Error::usage(format!("the argument {word:?} has no value")));
+    }
+    let matches = grammar.try_get_matches_from_mut(std::iter::once("cowork").chain(texts));
+    matches.and_then(|matches| Cli::from_arg_matches(&matches)).map(|cli| Parsed::Cli(cli.into())).map_err(refusal)
+}
+
+fn help(mut grammar: clap::Command, path: &[&str]) -> Parsed {
+    grammar.build();
+    let mut command =
+        path.iter().fold(&grammar, |command, word| command.find_subcommand(word).unwrap_or(command)).clone();
+    Parsed::Help(command.render_help().to_string())
+}
+
+/// clap's first paragraph is the message, and its tips and usage line are the hint.
+fn refusal(error: clap::Error) -> Error {
+    let text = error.render().to_string();
+    match text.strip_prefix("error: ").and_then(|text| text.split_once("\n\n")) {
+        Some((message, hint)) => {
+            Error::usage(cowork_core::text::excerpt(message, 500)).hint(hint.trim().replace("\n\n", "\n"))
+        }
+        None => Error::usage("a subcommand is missing").hint(text.trim()),
+    }
+}

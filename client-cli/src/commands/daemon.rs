@@ -1,0 +1,106 @@
+//! `cowork daemon`
+
+use crate::Context;
+use crate::connection::{address, block_on, connect, refused, unreachable};
+use crate::output::Exit;
+use crate::terminal::{line, write_out};
+use cowork_core::error::Context as _;
+use cowork_core::{Note, Result};
+use cowork_sdk::{Client, v1};
+use serde_json::json;
+use std::io::{Read, Seek, SeekFrom};
+
+const MAX_LOG_BYTES: u64 = 16 << 20;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start it, unless it is running. Any command that needs it does this too
+    Start,
+    /// Stop it, unless it has work in hand
+    Stop {
+        /// Cancel that work
+        #[arg(long)]
+        force: bool,
+    },
+    /// Say whether it is running. Exits 1 if not
+    Status,
+    /// Print the end of its log
+    Logs {
+        #[arg(long, value_name = "N", default_value_t = 200)]
+        lines: usize,
+    },
+}
+
+pub fn run(context: &Context, command: Command) -> Result<Exit> {
+    let find = async || Client::find(&address(context)?).await.map_err(unreachable);
+    match command {
+        Command::Start => status(context, Some(block_on(connect(context))?)),
+        Command::Status => status(context, block_on(find())?),
+        Command::Stop { force } => block_on(async { stop(context, find().await?, force).await }),
+        Command::Logs { lines } => logs(context, lines),
+    }
+}
+
+fn status(context: &Context, client: Option<Client>) -> Result<Exit> {
+    let output = &context.output;
+    let Some(Client { status, .. }) = client else {
+        output.envelope(false, json!({"running": false, "pid": null}));
+        if !output.is_json {
+            write_out("coworkd is not running");
+        }
+        return Ok(Exit::FAILED);
+    };
+    if status.version != context.build {
+        output.note(&Note::Notice(format!("this client is {}, so its next run replaces the daemon", context.build)));
+    }
+    let v1::DaemonStatus { version, pid, socket, uptime_ms, active_jobs, active_runs, indexed_runs } = status;
+    if !output.is_json {
+        write_out(&line(&format!(
+            "coworkd {version} is running: pid {pid}, up {} s, {active_jobs} job(s) in hand",
+            uptime_ms / 1000
+        )));
+        write_out(&line(&format!("  socket {socket}")));
+        active_runs.iter().for_each(|run| write_out(&line(&format!("  run    {run}"))));
+    }
+    let payload = json!({
+        "running": true, "pid": pid, "daemonVersion": version, "socket": socket, "log": address(context)?.log().to_str(),
+        "uptimeMs": uptime_ms, "activeJobs": active_jobs, "activeRuns": active_runs, "indexedRuns": indexed_runs,
+    });
+    output.envelope(true, payload);
+    Ok(Exit::OK)
+}
+
+async fn stop(context: &Context, client: Option<Client>, force: bool) -> Result<Exit> {
+    let pid = client.as_ref().map(|client| client.status.pid);
+    if let Some(client) = client {
+        client.daemon().shutdown(v1::ShutdownRequest { force }).await.map_err(refused)?;
+        drop(client);
+        cowork_sdk::stopped(&address(context)?).await.map_err(unreachable)?;
+    }
+    if !context.output.is_json {
+        write_out(&pid.map_or("coworkd is not running".into(), |pid| format!("coworkd (pid {pid}) has stopped")));
+    }
+    context.output.envelope(true, json!({"stopped": pid.is_some(), "pid": pid}));
+    Ok(Exit::OK)
+}
+
+fn logs(context: &Context, count: usize) -> Result<Exit> {
+    let (path, mut tail) = (address(context)?.log(), Vec::new());
+    let read = std::fs::File::open(&path).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_LOG_BYTES)))?;
+        file.read_to_end(&mut tail)
+    });
+    if path.exists() {
+        read.cannot_path("read", &path)?;
+    } else {
+        context.output.note(&Note::Notice(format!("there is no log at {} yet", path.display())));
+    }
+    let tail = String::from_utf8_lossy(&tail);
+    let lines: Vec<_> = tail.lines().collect();
+    let lines = &lines[lines.len().saturating_sub(count)..];
+    if !context.output.is_json {
+        lines.iter().for_each(|text| write_out(&line(text)));
+    }
+    context.output.envelope(true, json!({"log": path.to_str(), "lines": lines}));
+    Ok(Exit::OK)
+}

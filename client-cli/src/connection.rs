@@ -1,0 +1,67 @@
+//! Reaching the daemon, and translating between its messages and ours.
+
+use crate::Context;
+use cowork_core::error::Context as _;
+use cowork_core::{Category, Error, Note, Result};
+use cowork_sdk::{Address, Client, ConnectError, Launcher, v1};
+
+/// Only the commands that talk to the daemon pay for a runtime.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start")?.block_on(work)
+}
+
+pub fn address(context: &Context) -> Result<Address> {
+    Ok(Address::new(context.settings.state_dir()?))
+}
+
+/// Starts the daemon if there is none.
+pub async fn connect(context: &Context) -> Result<Client> {
+    let program = std::env::current_exe().cannot("find this program")?;
+    Launcher { address: address(context)?, program, version: Some(context.build.into()) }
+        .connect()
+        .await
+        .map_err(unreachable)
+}
+
+pub fn unreachable(error: ConnectError) -> Error {
+    Error::runtime(error.to_string()).hint(match error {
+        ConnectError::Busy { .. } => {
+            "Try again when it is idle, and it is replaced. `cowork daemon stop --force` cancels its work."
+        }
+        ConnectError::Folder { .. } => "Set XDG_STATE_HOME to a folder that you can write in.",
+        ConnectError::NotStarted(_) | ConnectError::TimedOut(_) => "`cowork daemon logs` may say why.",
+    })
+}
+
+pub fn caller(context: &Context) -> Result<Option<v1::Caller>> {
+    let settings = &context.settings;
+    let cwd = settings
+        .cwd
+        .to_str()
+        .ok_or_else(|| Error::usage(format!("the current directory, {}, is not UTF-8", settings.cwd.display())))?;
+    Ok(Some(v1::Caller { cwd: cwd.into(), env: settings.variables().clone().into_iter().collect() }))
+}
+
+pub fn error_of(failure: v1::Failure) -> Error {
+    let category = match failure.category() {
+        v1::failure::Category::Usage => Category::Usage,
+        v1::failure::Category::Unanswered => Category::Unanswered,
+        v1::failure::Category::Boundary => Category::Boundary,
+        v1::failure::Category::Runtime => Category::Runtime,
+        v1::failure::Category::Internal | v1::failure::Category::Unspecified => Category::Internal,
+    };
+    Error { category, message: failure.message, hint: failure.hint }
+}
+
+pub fn refused(status: tonic::Status) -> Error {
+    v1::Failure::from_status(&status).map_or_else(|| lost(status.message()), error_of)
+}
+
+pub fn lost(why: &str) -> Error {
+    Error::runtime(format!("lost the daemon before it had finished: {why}"))
+        .hint("Run the command again. `cowork daemon logs` may say what happened.")
+}
+
+pub fn note_of(note: v1::Note) -> Note {
+    if note.level() == v1::note::Level::Warning { Note::Warning(note.message) } else { Note::Notice(note.message) }
+}

@@ -1,0 +1,41 @@
+//! The one place that reads this process's directory, environment and `.env` files.
+
+use cowork_core::Result;
+use cowork_core::error::Context;
+use cowork_core::settings::{Settings, Var, parse_dotenv};
+use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// The first definition wins: the environment, `--dotenv`, `./.env`, then a `.env` beside the program.
+pub fn settings(dotenv: Option<&str>, run_dir: Option<&str>) -> Result<Settings> {
+    let cwd = std::env::current_dir().cannot("find the current directory")?;
+    let utf8 = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let mut variables: BTreeMap<_, _> = utf8.collect();
+    let read = |file: &Path| read_text(file, "the variables file", MAX_CONFIG_BYTES);
+    let mut texts = Vec::new();
+    if let Some(file) = dotenv {
+        texts.push(read(&Settings::new(cwd.clone(), variables.clone()).path(file, &cwd)?)?);
+    }
+    let beside_program = std::env::current_exe().ok().map(|program| program.with_file_name(".env"));
+    for file in std::iter::once(cwd.join(".env")).chain(beside_program).filter(|file| file.is_file()) {
+        match read(&file) {
+            Ok(text) => texts.push(text),
+            Err(error) => crate::terminal::write_err(&format!(
+                "::warning:: {}; it is passed over",
+                crate::terminal::line(&error.message)
+            )),
+        }
+    }
+    for (name, value) in texts.iter().flat_map(|text| parse_dotenv(text)) {
+        variables.entry(name).or_insert(value);
+    }
+    let mut settings = Settings::new(cwd, variables);
+    run_dir.into_iter().for_each(|dir| settings.set(Var::RunsDir, dir));
+    Ok(settings)
+}
+
+/// For an error that comes before the settings are read.
+pub fn asks_for_json() -> bool {
+    std::env::var_os(Var::OutputFormat.name()).is_some_and(|format| format == "json")
+}

@@ -1,0 +1,54 @@
+//! `cowork`: flags in, rendering and exit codes out. Whatever starts an agent goes through the daemon.
+
+mod args;
+mod commands;
+mod connection;
+mod environment;
+mod footer;
+mod output;
+mod progress;
+mod terminal;
+
+use args::{Command, Parsed};
+use cowork_core::Result;
+use cowork_core::settings::Settings;
+use output::{Exit, Output};
+use std::process::ExitCode;
+
+/// What every command is given.
+struct Context {
+    /// The release and source digest that the daemon must share.
+    build: &'static str,
+    settings: Settings,
+    output: Output,
+}
+
+pub fn main(build: &'static str) -> ExitCode {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let mut output = Output::before_parsing(&words);
+    let exit = dispatch(build, &words, &mut output).unwrap_or_else(|error| output.failure(&error));
+    exit.0.into()
+}
+
+fn dispatch(build: &'static str, words: &[std::ffi::OsString], output: &mut Output) -> Result<Exit> {
+    let cli = match args::parse(words)? {
+        Parsed::Cli(cli) => cli,
+        Parsed::Help(text) => {
+            terminal::write_err(text.trim_end());
+            return Ok(Exit::OK);
+        }
+        Parsed::Version => {
+            terminal::write_out(output::VERSION);
+            return Ok(Exit::OK);
+        }
+    };
+    let settings = environment::settings(cli.dotenv.as_deref(), cli.run_dir.as_deref())?;
+    output.configure(cli.output_format, &settings)?;
+    let context = Context { build, settings, output: output.clone() };
+    match cli.command {
+        Command::Run(args) => commands::run::run(&context, args),
+        Command::Daemon(command) => commands::daemon::run(&context, command),
+        Command::Agent(command) => commands::setup::agent(&context, command),
+        Command::Image(command) => commands::setup::image(&context, command),
+    }
+}

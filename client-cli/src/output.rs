@@ -1,0 +1,147 @@
+//! Envelopes on stdout, messages on stderr, and the one mapping from errors to exit codes.
+
+use crate::terminal::{block, line, write_err, write_out};
+use cowork_core::result::{FORMAT_OWNER, provenance};
+use cowork_core::scrub::Scrubber;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::{Category, Error, Note, Result};
+use serde_json::{Value, json};
+use std::ffi::OsString;
+use std::io::IsTerminal;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    pub const OK: Self = Self(0);
+    pub const FAILED: Self = Self(1);
+    pub const REFUSED: Self = Self(2);
+    pub const BOUNDARY: Self = Self(3);
+    pub const INTERRUPTED: Self = Self(130);
+
+    pub fn passing(pass: bool) -> Self {
+        if pass { Self::OK } else { Self::FAILED }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Colour {
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+    Dim = 2,
+}
+
+#[derive(Clone)]
+pub struct Output {
+    pub is_json: bool,
+    command: String,
+    has_colour: bool,
+    pub scrubber: Scrubber,
+    /// Shown as `~` when set.
+    pub hidden_home: Option<String>,
+}
+
+impl Output {
+    /// Good enough to report that the command line is wrong, in the format that it asks for.
+    pub fn before_parsing(words: &[OsString]) -> Self {
+        let spaced = words.iter().zip(words.iter().skip(1).map(Some).chain([None]));
+        let mut formats = spaced.filter_map(|(word, next)| match word.to_str()? {
+            "--output-format" => next?.to_str(),
+            word => word.strip_prefix("--output-format="),
+        });
+        let first = formats.next();
+        Self {
+            is_json: formats.last().or(first).map_or_else(crate::environment::asks_for_json, |format| format == "json"),
+            command: crate::args::command_name(words).unwrap_or(FORMAT_OWNER.into()),
+            has_colour: false,
+            scrubber: Scrubber::default(),
+            hidden_home: None,
+        }
+    }
+
+    pub fn configure(&mut self, flag: Option<Format>, settings: &Settings) -> Result<()> {
+        let default = match settings.get(Var::OutputFormat) {
+            None | Some("text") => Format::Text,
+            Some("json") => Format::Json,
+            Some(other) => {
+                return Err(Error::usage(format!(
+                    "{} is {other:?}; it must be text or json",
+                    Var::OutputFormat.name()
+                )));
+            }
+        };
+        self.is_json = flag.unwrap_or(default) == Format::Json;
+        self.has_colour = std::io::stderr().is_terminal() && settings.get(Var::NoColor).is_none();
+        self.scrubber = Scrubber::new(settings);
+        Ok(())
+    }
+
+    pub fn paint(&self, colour: Colour, text: &str) -> String {
+        if self.has_colour { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.to_owned() }
+    }
+
+    /// A line for people. Whatever came from outside has been through [`line`] or [`block`].
+    pub fn say(&self, text: &str) {
+        match &self.hidden_home {
+            Some(home) => write_err(&text.replace(home, "~")),
+            None => write_err(text),
+        }
+    }
+
+    pub fn note(&self, note: &Note) {
+        let (level, message) = match note {
+            Note::Notice(message) => ("notice", message),
+            Note::Warning(message) => ("warning", message),
+        };
+        self.say(&format!("::{level}:: {}", line(&self.scrubber.text(message))));
+    }
+
+    /// In JSON mode, prints the envelope with the fields of `payload`.
+    pub fn envelope(&self, ok: bool, payload: Value) {
+        if self.is_json {
+            let mut envelope = json!({"tool": FORMAT_OWNER, "version": VERSION, "command": self.command, "ok": ok});
+            let Value::Object(fields) = payload else { return };
+            fields.into_iter().for_each(|(key, value)| envelope[key] = value);
+            envelope["error"] = envelope["error"].take();
+            write_out(&envelope.to_string());
+        }
+    }
+
+    /// Prints the envelope of stored results, with any `extras`, and says whether all of them passed.
+    pub fn results(&self, mut results: Vec<Value>, extras: Value) -> bool {
+        let ok = !results.is_empty() && results.iter().all(|result| result["verdict"]["pass"] == true);
+        results.iter_mut().for_each(|result| result["provenance"] = provenance(result));
+        let fields = [("results".to_owned(), Value::Array(results))]
+            .into_iter()
+            .chain(extras.as_object().cloned().unwrap_or_default());
+        self.envelope(ok, Value::Object(fields.collect()));
+        ok
+    }
+
+    pub fn failure(&self, error: &Error) -> Exit {
+        let scrub = |text: &String| self.scrubber.text(text).into_owned();
+        let error =
+            Error { category: error.category, message: scrub(&error.message), hint: error.hint.as_ref().map(scrub) };
+        if self.is_json {
+            self.envelope(false, json!({"results": [], "error": error}));
+        } else {
+            self.complain(&error);
+        }
+        if error.category == Category::Boundary { Exit::BOUNDARY } else { Exit::REFUSED }
+    }
+
+    /// Tells a person of an error, in either format.
+    pub fn complain(&self, error: &Error) {
+        self.say(&format!("{} {}", self.paint(Colour::Red, "error:"), line(&error.message)));
+        error.hint.iter().for_each(|hint| self.say(&block("  ", hint)));
+    }
+}

@@ -1,0 +1,10 @@
+use std::process::ExitCode;
+
+/// Started under the name `coworkd`, this program is the daemon. That is how the client starts one:
+/// it works under `cargo run`, which builds a single binary, and the two can never be of different builds.
+fn main() -> ExitCode {
+    match std::env::args_os().next() {
+        Some(name) if name == "coworkd" => cowork_daemon::main(env!("COWORK_BUILD")),
+        _ => cowork_cli::main(env!("COWORK_BUILD")),
+    }
+}

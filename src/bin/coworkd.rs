@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    cowork_daemon::main(env!("COWORK_BUILD"))
+}
