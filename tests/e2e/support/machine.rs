@@ -1,0 +1,71 @@
+//! What the tests need from this machine, set up once: the agent, and an image for the Docker back end.
+
+use super::Project;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Backend {
+    Native,
+    Docker,
+}
+
+impl Backend {
+    pub fn name(self) -> &'static str {
+        if self == Self::Native { "native" } else { "docker" }
+    }
+
+    pub fn obstacle(self) -> Option<&'static str> {
+        match self {
+            Self::Native => (!cfg!(target_os = "linux")).then_some("the native sandbox needs Linux"),
+            Self::Docker => docker(&["info"]).is_none().then_some("no Docker engine answers"),
+        }
+    }
+}
+
+pub fn docker(args: &[&str]) -> Option<String> {
+    let output = Command::new("docker").args(args).output().ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+pub fn containers_of(run_id: &str) -> String {
+    docker(&["ps", "--all", "--quiet", "--filter", &format!("label=cowork.run={run_id}")]).unwrap()
+}
+
+/// The pids whose command line or environment holds `text`.
+pub fn processes_naming(text: &str) -> Vec<u32> {
+    let names_it = |pid: &u32| {
+        let read = |name| std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
+        String::from_utf8_lossy(&[read("cmdline"), read("environ")].concat()).contains(text)
+    };
+    let entries = std::fs::read_dir("/proc").unwrap().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(names_it).collect()
+}
+
+/// Downloaded by the product, with the developer's npm settings, into a cache that outlives the test run.
+pub static AGENT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mut project = Project::new(None);
+    let is_for_download = |name: &str| {
+        name.starts_with("NPM_") || name.ends_with("_PROXY") || name.contains("CERT") || name == "COWORK_AGENT_BINARY"
+    };
+    for (name, value) in std::env::vars().filter(|(name, _)| is_for_download(&name.to_uppercase())) {
+        project.set(&name, &value);
+    }
+    project.set("npm_config_userconfig", &format!("{}/.npmrc", std::env::var("HOME").unwrap_or_default()));
+    project.set("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    Path::new(project.cowork(&["agent", "fetch"]).exits(0).stdout.trim()).to_owned()
+});
+
+pub static DOCKER_HOST: LazyLock<String> = LazyLock::new(|| {
+    docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]).expect("no Docker client")
+});
+
+/// Built by the product, on a base that has Python and curl.
+pub static IMAGE: LazyLock<&str> = LazyLock::new(|| {
+    let base = std::env::var("COWORK_TEST_BASE_IMAGE").unwrap_or("python:3.12-bookworm".into());
+    let mut project = Project::new(None);
+    project.set("DOCKER_HOST", &DOCKER_HOST);
+    project.cowork(&["image", "build", "--bare", "--base-image", &base, "--tag", "cowork-test"]).exits(0);
+    "cowork-test"
+});

@@ -1,0 +1,32 @@
+mod machine;
+mod outcome;
+mod project;
+pub mod server;
+
+pub use machine::{Backend, containers_of, docker, processes_naming};
+pub use outcome::Outcome;
+pub use project::Project;
+
+use std::time::{Duration, Instant};
+
+/// Waits for something that is bound to happen. The limit only keeps a broken build from hanging.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+pub fn signal(pid: u32, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}

@@ -1,0 +1,151 @@
+//! A user's project: its own folder, home and daemon, and an environment with nothing of the developer's in it.
+
+use super::machine::{AGENT, DOCKER_HOST, IMAGE};
+use super::{Backend, Outcome};
+use std::collections::BTreeMap;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+pub struct Project {
+    pub backend: Option<Backend>,
+    pub program: PathBuf,
+    /// A uid and gid to run as.
+    pub user: Option<(u32, u32)>,
+    pub root: tempfile::TempDir,
+    pub env: BTreeMap<String, String>,
+}
+
+impl Project {
+    pub fn new(backend: Option<Backend>) -> Self {
+        let root = tempfile::Builder::new().prefix("cowork e2e é").tempdir().unwrap();
+        let mut project = Self {
+            backend: None,
+            program: env!("CARGO_BIN_EXE_cowork").into(),
+            user: None,
+            root,
+            env: BTreeMap::new(),
+        };
+        for folder in ["home", "project"] {
+            std::fs::create_dir(project.root.path().join(folder)).unwrap();
+        }
+        project.set("HOME", project.root.path().join("home").to_str().unwrap());
+        project.set("PATH", &std::env::var("PATH").unwrap());
+        // The machine's own engine is used only by the tests that ask for it.
+        project.set("DOCKER_HOST", &format!("unix://{}/no-engine.sock", project.root.path().display()));
+        backend.into_iter().for_each(|backend| project.use_backend(backend));
+        project
+    }
+
+    pub fn use_backend(&mut self, backend: Backend) {
+        self.backend = Some(backend);
+        self.set("COWORK_SANDBOX", backend.name());
+        self.set("COWORK_AGENT_BINARY", AGENT.to_str().unwrap());
+        if backend == Backend::Docker {
+            self.set("DOCKER_HOST", &DOCKER_HOST);
+            self.set("COWORK_AGENT_IMAGE", &IMAGE);
+        }
+    }
+
+    /// For a test that needs some sandbox, and not each.
+    pub fn use_any_backend(&mut self) {
+        self.use_backend(if cfg!(target_os = "linux") { Backend::Native } else { Backend::Docker });
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.env.insert(name.into(), value.into());
+    }
+
+    pub fn home(&self) -> &Path {
+        Path::new(&self.env["HOME"])
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.home().join(".local/state/cowork")
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join("project").join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn copy_examples(&self) {
+        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
+        for file in walkdir::WalkDir::new(&examples).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            self.write(
+                file.path().strip_prefix(&examples).unwrap().to_str().unwrap(),
+                std::fs::read(file.path()).unwrap(),
+            );
+        }
+    }
+
+    pub fn command(&self, program: &Path, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(args).env_clear().envs(&self.env).current_dir(self.path(""));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some((uid, gid)) = self.user {
+            command.uid(uid).gid(gid);
+        }
+        command
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Child {
+        // Another test's fork can briefly hold a program that this one has just copied open for writing.
+        super::eventually("the program to start", || match self.command(&self.program, args).spawn() {
+            Err(error) if error.kind() == std::io::ErrorKind::ExecutableFileBusy => None,
+            started => Some(started.unwrap()),
+        })
+    }
+
+    pub fn cowork(&self, args: &[&str]) -> Outcome {
+        Outcome::of(self.spawn(args))
+    }
+
+    pub fn json(&self, args: &[&str]) -> Outcome {
+        self.cowork(&[args, &["--output-format", "json"]].concat())
+    }
+
+    /// Writes `test.yaml` around `body`.
+    pub fn scenario(&self, body: &str) {
+        self.write("test.yaml", format!("fidelity: container\nprompt: Go.\n{body}"));
+    }
+
+    pub fn start(&self, body: &str) -> Child {
+        self.scenario(body);
+        self.spawn(&["run", "test.yaml", "--output-format", "json"])
+    }
+
+    pub fn run(&self, body: &str) -> Outcome {
+        Outcome::of(self.start(body))
+    }
+
+    /// Runs one shell script in the sandbox. `rest` is more of the scenario.
+    pub fn shell(&self, rest: &str, script: &str) -> Outcome {
+        self.run(&format!("{rest}\nmodel_script:\n  - bash: {}\n  - Done.", serde_json::Value::from(script)))
+    }
+
+    /// The dirs of the runs of `test.yaml`.
+    pub fn run_dirs(&self) -> Vec<PathBuf> {
+        let runs = std::fs::read_dir(self.home().join(".cowork-harness/runs/test"));
+        runs.into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    }
+
+    pub fn daemon_pid(&self) -> u32 {
+        self.json(&["daemon", "status"]).exits(0).envelope()["pid"].as_u64().unwrap() as u32
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        let _ = self.command(&self.program, &["daemon", "stop", "--force"]).output();
+    }
+}
