@@ -1,6 +1,6 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
-use crate::commands::{daemon, run, setup};
+use crate::commands::{daemon, record, rehash, replay, run, setup, verify_cassettes, verify_run};
 use crate::output::Format;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use cowork_core::{Error, Result};
@@ -29,6 +29,28 @@ pub struct Cli {
 pub enum Command {
     /// Run scenarios on the real agent, in a sandbox
     Run(run::Args),
+    /// Run scenarios, and save each run as a cassette
+    Record(record::Args),
+    /// Judge cassettes again, with no agent, sandbox or token
+    Replay(replay::Args),
+    /// Check that cassettes hold nothing private, and are not stale
+    VerifyCassettes(verify_cassettes::Args),
+    /// Judge a kept run by a scenario as it is now
+    VerifyRun(verify_run::Args),
+    /// Move cassettes of formats 10 and 11 to format 12
+    Rehash(rehash::Args),
+    /// Write a .cowork-redact.json that hides home folders and email addresses
+    InitRedact {
+        /// Replace one that is there
+        #[arg(long)]
+        force: bool,
+    },
+    /// List the assertion keys
+    Assertions {
+        /// Print each with its description
+        #[arg(long, required = true)]
+        list: bool,
+    },
     /// Start, stop or look at the daemon that runs them
     #[command(subcommand)]
     Daemon(daemon::Command),

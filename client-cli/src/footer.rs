@@ -59,13 +59,16 @@ fn summary(assertion: &Value) -> String {
 fn facts(result: &Value) -> Vec<String> {
     let assertions = result.list("assertions");
     let held = assertions.iter().filter(|entry| entry["pass"] == true).count();
-    let is_live = result["modelSource"] == "live";
+    let skipped: u64 = ["full", "partial"].iter().filter_map(|key| result["skippedAssertions"][key].as_u64()).sum();
+    let is_live = result["modelSource"] == "live" && result["command"] != "replay";
     let sandbox = result["sandbox"].text("backend").map(|backend| match result["sandbox"]["toolchain"] == "host" {
         true => format!("{backend} sandbox with the host's tools"),
         false => format!("{backend} sandbox"),
     });
     let facts = [
         Some(format!("{held} of {} checks", assertions.len())),
+        Some(skipped).filter(|count| *count > 0).map(|count| format!("{count} skipped")),
+        (result["command"] == "replay").then(|| "replayed".into()),
         result.text("modelSource").map(|source| format!("model: {source}")),
         sandbox,
         result["cost"]["usd"].as_f64().filter(|_| is_live).map(|usd| format!("${usd:.4}")),

@@ -8,29 +8,41 @@ mod footer;
 mod output;
 mod progress;
 mod terminal;
+mod watcher;
 
 use args::{Command, Parsed};
 use cowork_core::Result;
+use cowork_core::result::Image;
 use cowork_core::settings::Settings;
 use output::{Exit, Output};
 use std::process::ExitCode;
 
+/// Looks up the sandbox's image, for a note on replay. It is passed in, so that this crate need not know Docker.
+pub type ImageLookup = fn(&Settings) -> Option<Image>;
+
 /// What every command is given.
+#[derive(Clone)]
 struct Context {
     /// The release and source digest that the daemon must share.
     build: &'static str,
+    local_image: ImageLookup,
     settings: Settings,
     output: Output,
 }
 
-pub fn main(build: &'static str) -> ExitCode {
+pub fn main(build: &'static str, local_image: ImageLookup) -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     let mut output = Output::before_parsing(&words);
-    let exit = dispatch(build, &words, &mut output).unwrap_or_else(|error| output.failure(&error));
+    let exit = dispatch(build, local_image, &words, &mut output).unwrap_or_else(|error| output.failure(&error));
     exit.0.into()
 }
 
-fn dispatch(build: &'static str, words: &[std::ffi::OsString], output: &mut Output) -> Result<Exit> {
+fn dispatch(
+    build: &'static str,
+    local_image: ImageLookup,
+    words: &[std::ffi::OsString],
+    output: &mut Output,
+) -> Result<Exit> {
     let cli = match args::parse(words)? {
         Parsed::Cli(cli) => cli,
         Parsed::Help(text) => {
@@ -44,9 +56,16 @@ fn dispatch(build: &'static str, words: &[std::ffi::OsString], output: &mut Outp
     };
     let settings = environment::settings(cli.dotenv.as_deref(), cli.run_dir.as_deref())?;
     output.configure(cli.output_format, &settings)?;
-    let context = Context { build, settings, output: output.clone() };
+    let context = Context { build, local_image, settings, output: output.clone() };
     match cli.command {
         Command::Run(args) => commands::run::run(&context, args),
+        Command::Record(args) => commands::record::run(&context, &args),
+        Command::Replay(args) => commands::replay::run(&context, &args),
+        Command::VerifyCassettes(args) => commands::verify_cassettes::run(&context, &args),
+        Command::VerifyRun(args) => commands::verify_run::run(&context, &args),
+        Command::Rehash(args) => commands::rehash::run(&context, &args),
+        Command::InitRedact { force } => commands::init_redact::run(&context, force),
+        Command::Assertions { .. } => Ok(commands::assertions::run(&context)),
         Command::Daemon(command) => commands::daemon::run(&context, command),
         Command::Agent(command) => commands::setup::agent(&context, command),
         Command::Image(command) => commands::setup::image(&context, command),

@@ -1,6 +1,6 @@
 //! Envelopes on stdout, messages on stderr, and the one mapping from errors to exit codes.
 
-use crate::terminal::{block, line, write_err, write_out};
+use crate::terminal::{block, line, write_err};
 use cowork_core::result::{FORMAT_OWNER, provenance};
 use cowork_core::scrub::Scrubber;
 use cowork_core::settings::{Settings, Var};
@@ -105,6 +105,12 @@ impl Output {
         self.say(&format!("::{level}:: {}", line(&self.scrubber.text(message))));
     }
 
+    /// Gives each of them once.
+    pub fn notes(&self, notes: &[Note]) {
+        let mut given = std::collections::HashSet::new();
+        notes.iter().filter(|note| given.insert(*note)).for_each(|note| self.note(note));
+    }
+
     /// In JSON mode, prints the envelope with the fields of `payload`.
     pub fn envelope(&self, ok: bool, payload: Value) {
         if self.is_json {
@@ -112,19 +118,24 @@ impl Output {
             let Value::Object(fields) = payload else { return };
             fields.into_iter().for_each(|(key, value)| envelope[key] = value);
             envelope["error"] = envelope["error"].take();
-            write_out(&envelope.to_string());
+            crate::terminal::write_json(&envelope);
         }
     }
 
-    /// Prints the envelope of stored results, with any `extras`, and says whether all of them passed.
-    pub fn results(&self, mut results: Vec<Value>, extras: Value) -> bool {
-        let ok = !results.is_empty() && results.iter().all(|result| result["verdict"]["pass"] == true);
+    /// The envelope of stored results, with any `extras`.
+    pub fn results(&self, ok: bool, mut results: Vec<Value>, extras: Value) {
         results.iter_mut().for_each(|result| result["provenance"] = provenance(result));
         let fields = [("results".to_owned(), Value::Array(results))]
             .into_iter()
             .chain(extras.as_object().cloned().unwrap_or_default());
         self.envelope(ok, Value::Object(fields.collect()));
-        ok
+    }
+
+    /// The closing line of a batch.
+    pub fn tally(&self, passed: usize, total: usize) {
+        if total > 1 && !self.is_json {
+            self.say(&format!("{passed} passed, {} failed", total - passed));
+        }
     }
 
     pub fn failure(&self, error: &Error) -> Exit {

@@ -7,6 +7,14 @@ pub fn write_out(text: &str) {
     let _ = writeln!(std::io::stdout().lock(), "{text}");
 }
 
+pub fn write_json(document: &serde_json::Value) {
+    let mut stdout = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+    let _ = serde_json::to_writer(&mut stdout, document)
+        .map_err(Into::into)
+        .and_then(|()| writeln!(stdout))
+        .and_then(|()| stdout.flush());
+}
+
 pub fn write_err(text: &str) {
     let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
 }

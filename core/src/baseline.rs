@@ -16,7 +16,8 @@ macro_rules! shipped {
 }
 
 /// Oldest first.
-const SHIPPED: &[(&str, &str)] = shipped!["1.46388.4"];
+const SHIPPED: &[(&str, &str)] =
+    shipped!["1.11847.5", "1.32352.0", "1.32885.1", "1.34493.1", "1.40609.1", "1.44121.1", "1.46388.3", "1.46388.4"];
 
 const HOST_LOOP_GATE: &str = "1143815894";
 const SUGGEST_SKILLS_GATE: &str = "245679952";

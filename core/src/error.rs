@@ -89,8 +89,7 @@ pub fn causes(error: &dyn std::error::Error) -> String {
 }
 
 /// Something that the user should know, and that changes no verdict.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[serde(tag = "level", content = "message", rename_all = "lowercase")]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Note {
     Notice(String),
     Warning(String),

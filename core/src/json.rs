@@ -73,6 +73,40 @@ pub fn map_strings<E>(value: &mut Value, rewrite: &mut impl FnMut(&mut String) -
     }
 }
 
+/// How `JSON.stringify` orders an object's keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeyOrder {
+    /// As they were written, but with those that look like array indexes first.
+    Source,
+    Sorted,
+}
+
+/// Compact JSON exactly as ECMAScript writes it, for digests that other tools compute too.
+pub fn stringify(value: &Value, order: KeyOrder) -> String {
+    let joined = |parts: Vec<String>| parts.join(",");
+    match value {
+        Value::Array(items) => format!("[{}]", joined(items.iter().map(|item| stringify(item, order)).collect())),
+        Value::Object(fields) => {
+            let mut fields: Vec<_> = fields.iter().collect();
+            let index = |key: &str| key.parse().ok().filter(|index: &u32| index.to_string() == key).unwrap_or(u32::MAX);
+            match order {
+                KeyOrder::Source => fields.sort_by_key(|(key, _)| index(key)),
+                KeyOrder::Sorted => fields.sort_by(|(a, _), (b, _)| crate::text::stored_order(a, b)),
+            }
+            let pair =
+                |(key, field): (&String, &Value)| format!("{}:{}", Value::from(key.as_str()), stringify(field, order));
+            format!("{{{}}}", joined(fields.into_iter().map(pair).collect()))
+        }
+        Value::Number(number) => match number.as_f64().unwrap_or_default() {
+            0.0 => "0".into(),
+            large if large.abs() >= 1e21 => format!("{large:e}").replace('e', "e+"),
+            tiny if tiny.abs() < 1e-6 => format!("{tiny:e}"),
+            plain => plain.to_string(),
+        },
+        other => other.to_string(),
+    }
+}
+
 /// The JSON form of one of our own types, all of which have one.
 pub fn to_value(value: impl serde::Serialize) -> Value {
     serde_json::to_value(value).expect("our types have string keys and UTF-8 paths")
@@ -91,6 +125,14 @@ mod tests {
     fn a_lone_surrogate_does_not_lose_the_line() {
         let text: String = parse(r#""\ud83d|\ud83d\ude00|\\ud83d|\ude00""#).unwrap();
         assert_eq!(text, "\u{fffd}|😀|\\ud83d|\u{fffd}");
+    }
+
+    #[test]
+    fn stringify_writes_what_javascript_writes() {
+        let value = parse(r#"{"b": [1.0, -0.0, 1e21, 1.5e-7, 1e20], "10": "\u0001", "2": null, "02": 0}"#).unwrap();
+        let expected = r#"{"2":null,"10":"\u0001","b":[1,0,1e+21,1.5e-7,100000000000000000000],"02":0}"#;
+        assert_eq!(stringify(&value, KeyOrder::Source), expected);
+        assert!(stringify(&value, KeyOrder::Sorted).starts_with(r#"{"02":0,"10":"#));
     }
 
     #[test]

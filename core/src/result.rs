@@ -1,8 +1,12 @@
 //! A run's result: what was run, its evidence, and the verdict. This is `result.json`.
 
 use crate::assertions::{Assertion, AssertionResult};
+use crate::cassette::mutate::Mutation;
+use crate::cassette::replay::Skipped;
+use crate::cassette::staleness::Staleness;
 use crate::evidence::Evidence;
 use crate::evidence::records::{PREVIEW_CHARS, STORED_CHARS};
+use crate::fingerprint::Fingerprint;
 use crate::json::{Fields, to_value};
 use crate::plan::ModelSource;
 use crate::scrub::Scrubber;
@@ -43,6 +47,12 @@ pub struct RunResult {
     pub partial: Option<bool>,
     pub unanswered_gate: Option<UnansweredGate>,
     pub non_deterministic_terminal: Option<bool>,
+    pub fingerprint: Option<Fingerprint>,
+    /// The commit of the work tree that holds the skills.
+    pub skill_commit: Option<String>,
+    pub staleness: Option<Vec<Staleness>>,
+    pub skipped_assertions: Option<Skipped>,
+    pub mutation: Option<Mutation>,
     #[serde(flatten)]
     pub evidence: Evidence,
     #[serde(default)]
@@ -61,8 +71,19 @@ pub struct SandboxFacts {
     pub backend: String,
     /// Whose programs the skill found: the `host`'s or the `image`'s.
     pub toolchain: String,
-    pub image: Option<String>,
-    pub image_id: Option<String>,
+    pub image: Option<Image>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    #[serde(rename = "ref")]
+    pub name: String,
+    /// It differs between two builds of the same recipe.
+    pub config_id: Option<String>,
+    /// Only an image that was pulled or pushed has one.
+    pub registry_digest: Option<String>,
 }
 
 #[skip_serializing_none]

@@ -39,6 +39,12 @@ impl RunDir {
         self.0.join(name)
     }
 
+    /// The lines of a log that are not blank.
+    pub fn lines(&self, name: &str) -> Result<Vec<String>> {
+        let text = crate::text::read_text(&self.join(name), "the log", 1 << 30)?;
+        Ok(text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect())
+    }
+
     pub fn turn(&self, number: u64) -> PathBuf {
         self.0.join(format!("turns/{number}"))
     }

@@ -141,8 +141,9 @@ impl ScenarioFile {
     }
 
     /// For a caller in another directory. Messages still name the file as it was written.
-    pub fn load_in(cwd: &Path, file: &Path) -> Result<Self> {
-        Self::read(Document::parse(file, &read_text(&cwd.join(file), "scenario", MAX_CONFIG_BYTES)?)?)
+    pub fn load_in(cwd: &Path, file: &Path, content: Option<&str>) -> Result<Self> {
+        let read = || read_text(&cwd.join(file), "scenario", MAX_CONFIG_BYTES);
+        Self::read(Document::parse(file, &content.map_or_else(read, |text| Ok(text.to_owned()))?)?)
     }
 
     pub fn read(document: Document) -> Result<Self> {
@@ -188,6 +189,11 @@ pub fn expand_target(target: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
     if !target.is_dir() {
         return Ok(vec![target.to_owned()]);
     }
+    let none = || Error::usage(format!("{} holds no *{} file", target.display(), endings.join(" or *")));
+    Some(files_in(target, endings)?).filter(|files| !files.is_empty()).ok_or_else(none)
+}
+
+pub fn files_in(target: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
     let unreadable = |error: std::io::Error| Error::usage(format!("cannot list {}: {error}", target.display()));
     let mut files = Vec::new();
     for entry in target.read_dir().map_err(unreadable)? {
@@ -199,9 +205,6 @@ pub fn expand_target(target: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
         }
     }
     files.sort();
-    if files.is_empty() {
-        return Err(Error::usage(format!("{} holds no *{} file", target.display(), endings.join(" or *"))));
-    }
     Ok(files)
 }
 

@@ -42,6 +42,11 @@ pub struct Session {
     pub debug: Debugging,
 }
 
+/// Whether an entry of `plugins.marketplaces` is a URL and not a path.
+pub fn is_remote(marketplace: &str) -> bool {
+    marketplace.contains("://") || marketplace.starts_with("git@")
+}
+
 impl Session {
     pub fn load(file: &Path) -> Result<Self> {
         let document = Document::load(file, "session")?;
@@ -49,6 +54,27 @@ impl Session {
             return Ok(Self::default());
         }
         Ok(document.read(|_| Vec::new())?.value)
+    }
+
+    /// Every host path in it, as written.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        let Plugins { config_dir, marketplaces, local_marketplaces, local_plugins, remote_plugins, .. } =
+            &mut self.plugins;
+        let lists = [
+            &mut self.uploads,
+            &mut self.trusted_folders,
+            &mut self.skills.local,
+            local_marketplaces,
+            local_plugins,
+            remote_plugins,
+        ];
+        let connected = self
+            .folders
+            .iter_mut()
+            .map(|folder| &mut folder.from)
+            .chain(self.projects.iter_mut().map(|project| &mut project.from));
+        let local = marketplaces.iter_mut().filter(|entry| !is_remote(entry));
+        lists.into_iter().flatten().chain(connected).chain(local).chain(config_dir).chain(&mut self.mcp.config)
     }
 }
 

@@ -44,11 +44,17 @@ variables! {
     SafeStagingPrefix = "COWORK_HARNESS_SAFE_STAGING_PREFIX",
     StatusInterval = "COWORK_HARNESS_STATUS_INTERVAL_MS",
     ResourceInterval = "COWORK_HARNESS_RESOURCE_INTERVAL_MS",
+    AgentScope = "COWORK_HARNESS_AGENT_SCOPE",
+    DebugSkillHash = "COWORK_HARNESS_DEBUG_SKILLHASH",
+    MaxArtifactBytes = "COWORK_HARNESS_MAX_ARTIFACT_BYTES",
+    RedactPatterns = "COWORK_HARNESS_REDACT_PATTERNS",
+    RedactKeys = "COWORK_HARNESS_REDACT_KEYS",
     ScrubKeys = "COWORK_HARNESS_SCRUB_KEYS",
     ScrubValues = "COWORK_HARNESS_SCRUB_VALUES",
 
     Home = "HOME",
     Path = "PATH",
+    TempDir = "TMPDIR",
     TimeZone = "TZ",
     CacheHome = "XDG_CACHE_HOME",
     ConfigHome = "XDG_CONFIG_HOME",
@@ -159,6 +165,10 @@ impl Settings {
         Ok(normalize(&joined))
     }
 
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        normalize(&self.cwd.join(path))
+    }
+
     pub fn runs_root(&self) -> Result<PathBuf> {
         self.path(self.get(Var::RunsDir).unwrap_or("~/.cowork-harness/runs"), &self.cwd)
     }
@@ -198,6 +208,14 @@ pub fn normalize(path: &Path) -> PathBuf {
         }
     }
     clean
+}
+
+/// How to reach `path` from the folder `base`. Both are absolute and normal.
+pub fn relative_to(path: &Path, base: &Path) -> String {
+    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
+    let up = base.components().skip(shared).map(|_| Component::ParentDir);
+    let relative: PathBuf = up.chain(path.components().skip(shared)).collect();
+    if relative.as_os_str().is_empty() { ".".into() } else { relative.to_string_lossy().into_owned() }
 }
 
 /// The definitions in a `.env` file, in order. Nothing is expanded or unescaped.

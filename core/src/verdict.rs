@@ -122,11 +122,10 @@ pub fn judge(evidence: &Evidence, assertions: &[Assertion], results: &[Assertion
 
 impl Failure {
     fn of(result: &AssertionResult) -> Self {
-        let first_key = || result.assertion.as_object()?.keys().next().cloned();
         Self {
             kind: result.source.unwrap_or(FailureKind::Assertion),
             message: result.message.clone().unwrap_or_default(),
-            assertion: result.failed_key.map(str::to_owned).or_else(first_key),
+            assertion: result.failed_key.or(result.first_key()).map(str::to_owned),
         }
     }
 }

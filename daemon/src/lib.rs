@@ -11,6 +11,8 @@ mod sandbox;
 mod server;
 mod upstream;
 
+pub use sandbox::local_image;
+
 use clap::Parser;
 use cowork_core::Result;
 use cowork_core::error::Context;

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schema/scenario.schema.json
 # A skill whose bundled script makes a JSON deliverable.
 fidelity: container
 session:

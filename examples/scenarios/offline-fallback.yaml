@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schema/scenario.schema.json
 # A skill that falls back when Cowork's network refuses it.
 fidelity: container
 session:

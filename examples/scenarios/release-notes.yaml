@@ -1,9 +1,7 @@
+# yaml-language-server: $schema=../../schema/scenario.schema.json
 # A skill that asks the user a question, and uses a sub-agent.
 fidelity: container
-session:
-  uploads: [../data/changes.txt]
-  plugins:
-    local_plugins: [../plugins/release-notes]
+session: ../sessions/release-notes.yaml
 
 prompt: Draft release notes from changes.txt.
 

@@ -1,5 +1,6 @@
 //! The agent's control protocol: the lines that it prints, the gates that it opens, and our replies.
 
+pub mod binary;
 pub mod decide;
 pub mod event;
 pub mod gate;

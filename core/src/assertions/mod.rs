@@ -18,6 +18,7 @@ use crate::input::shapes::Regex;
 use crate::plan::ModelSource;
 use crate::scenario::Scenario;
 use crate::text::listing;
+use crate::verdict::FailureKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,7 +55,7 @@ pub struct AssertionResult {
     pub message: Option<String>,
     pub evidence: Option<String>,
     /// Set on the failures that `cowork` adds itself.
-    pub source: Option<crate::verdict::FailureKind>,
+    pub source: Option<FailureKind>,
     /// Set when the entry only checks what this model source dictated.
     pub restates: Option<ModelSource>,
     #[serde(skip)]
@@ -109,7 +110,7 @@ impl Assertion {
             let key = check.key();
             let tier = subject.evidence.tier();
             let finding = match key.tiers.is_empty() || key.tiers.contains(&tier) {
-                true => check.run(subject),
+                true => check.run(subject).and_then(|seen| check.broken_pattern().map_or(Ok(seen), Err)),
                 false => Err(Miss::Unavailable(format!(
                     "it works only at {}, and this run was at {tier}",
                     key.tiers.join(" and ")
@@ -130,6 +131,26 @@ impl Assertion {
             true => AssertionResult { message: Some("the entry has no key, so it checks nothing".into()), ..result },
             false => AssertionResult { pass: true, evidence: Some(seen.join("; ")), ..result },
         }
+    }
+}
+
+impl Check {
+    /// A cassette's patterns are not checked at load, and one that met no text was never compiled.
+    fn broken_pattern(&self) -> Option<Miss> {
+        let reading = crate::input::strict::read::<Assertion>(&crate::json::to_value(Assertion(vec![self.clone()])));
+        reading.ok()?.broken_patterns().next().map(|issue| Miss::Unavailable(issue.message))
+    }
+}
+
+impl AssertionResult {
+    /// A failure that `cowork` adds itself, under `key` if it has one.
+    pub fn added(source: FailureKind, key: Option<&str>, message: String) -> Self {
+        let assertion = key.into_iter().map(|key| (key.to_owned(), Value::Bool(true))).collect();
+        Self { assertion: Value::Object(assertion), message: Some(message), source: Some(source), ..Self::default() }
+    }
+
+    pub fn first_key(&self) -> Option<&str> {
+        self.assertion.as_object()?.keys().next().map(String::as_str)
     }
 }
 

@@ -6,7 +6,7 @@ mod launch;
 mod marketplace;
 mod mounts;
 mod names;
-mod prompts;
+pub mod prompts;
 pub mod tree;
 
 pub use catalog::{Catalog, Plugin, Skill};
@@ -122,13 +122,7 @@ impl Plan {
         conflicts::unserved_tool(&scenario, tier, &baseline)?;
         conflicts::unseen_egress(&scenario, tier)?;
         resolver.notes.extend(conflicts::doomed(&scenario.assert));
-        if tier != Tier::Container {
-            return Err(Error::usage(format!(
-                "{} runs at the `{tier}` tier, which cowork does not have",
-                scenario.name
-            ))
-            .hint("Set `fidelity: container`."));
-        }
+        require_built_tier(&scenario, tier)?;
         let spawn = baseline.spawn.clone().ok_or_else(|| {
             Error::usage(format!("the baseline {} does not say how the agent is started", scenario.baseline))
                 .hint("Use `baseline: latest`.")
@@ -185,6 +179,14 @@ impl Plan {
     }
 }
 
+pub fn require_built_tier(scenario: &Scenario, tier: Tier) -> Result<()> {
+    if tier == Tier::Container {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{} runs at the `{tier}` tier, which cowork does not have", scenario.name))
+        .hint("Set `fidelity: container`."))
+}
+
 fn policy(scenario: &Scenario, overrides: &Overrides, notes: &mut Vec<Note>) -> Result<OnUnanswered> {
     if scenario.on_unanswered.zip(overrides.on_unanswered).is_some_and(|(own, flag)| own != flag) {
         notes.push(Note::Warning(format!("{} sets `on_unanswered`, which outranks --on-unanswered", scenario.name)));
@@ -226,7 +228,7 @@ fn agent_settings(session: &Session, resolver: &Resolver) -> Result<Value> {
     let absolute = |written: &str| resolver.path(written).map(|path| path.to_string_lossy().into_owned());
     let mut marketplaces = Map::new();
     for entry in &session.plugins.marketplaces {
-        let url = if entry.contains("://") || entry.starts_with("git@") { entry.to_string() } else { absolute(entry)? };
+        let url = if crate::session::is_remote(entry) { entry.to_string() } else { absolute(entry)? };
         let name = Path::new(url.trim_end_matches('/')).file_name().unwrap_or_default().to_string_lossy();
         marketplaces.insert(name.trim_end_matches(".git").to_owned(), json!({"source": {"source": "git", "url": url}}));
     }

@@ -153,7 +153,7 @@ fn deliverable(mount: &Mount, resolver: &mut Resolver) -> Result<Vec<Entry>> {
             )));
         }
     }
-    let entries = tree::list(&mount.source, |path| git.as_ref().is_none_or(|git| git.covers(path)))?;
+    let entries = tree::list(&mount.source, |path, _| git.as_ref().is_none_or(|git| git.covers(path)))?;
     let escaping: Vec<_> =
         entries.iter().filter(|entry| entry.link_leaves_tree()).map(|entry| entry.path.to_string_lossy()).collect();
     if !escaping.is_empty() {

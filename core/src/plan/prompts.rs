@@ -6,7 +6,7 @@ pub const MAIN: &str = include_str!("../../../baselines/prompts/main.md");
 pub const SUBAGENT: &str = include_str!("../../../baselines/prompts/subagent.md");
 
 /// One pass, so that a value which looks like a placeholder stays as it is.
-pub fn render(template: &str, plan: &Plan, occasion: &Occasion, root: &str) -> String {
+pub(super) fn render(template: &str, plan: &Plan, occasion: &Occasion, root: &str) -> String {
     let folder = plan.mounts.iter().find(|mount| mount.kind == MountKind::Folder);
     let fill = |found: &regex::Captures| match &found[1] {
         "cwd" => root.to_owned(),

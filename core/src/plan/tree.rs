@@ -39,11 +39,11 @@ impl Entry {
 }
 
 /// The entries that `keep` accepts, sorted, each folder before its contents. Sockets, pipes and devices are left out.
-pub fn list(root: &Path, keep: impl Fn(&Path) -> bool) -> Result<Vec<Entry>> {
+pub fn list(root: &Path, keep: impl Fn(&Path, std::fs::FileType) -> bool) -> Result<Vec<Entry>> {
     let relative = |entry: &walkdir::DirEntry| entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned();
     let walk = walkdir::WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
     let mut entries = Vec::new();
-    for entry in walk.filter_entry(|entry| keep(&relative(entry))) {
+    for entry in walk.filter_entry(|entry| keep(&relative(entry), entry.file_type())) {
         let entry = entry.cannot_path("list", root)?;
         let kind = match entry.file_type() {
             kind if kind.is_dir() => Kind::Dir,
@@ -95,6 +95,17 @@ pub fn git(dir: &Path, args: &[&str], settings: &Settings) -> std::io::Result<Ou
 
 pub fn may_be_in_work_tree(dir: &Path) -> bool {
     dir.ancestors().any(|ancestor| ancestor.join(".git").exists())
+}
+
+pub struct Head {
+    pub commit: String,
+    pub branch: String,
+}
+
+pub fn git_head(dir: &Path, settings: &Settings) -> Option<Head> {
+    let asked = may_be_in_work_tree(dir).then(|| git(dir, &["rev-parse", "HEAD", "--abbrev-ref", "HEAD"], settings));
+    let printed = String::from_utf8(asked?.ok().filter(|output| output.status.success())?.stdout).ok()?;
+    printed.trim_end().split_once('\n').map(|(commit, branch)| Head { commit: commit.into(), branch: branch.into() })
 }
 
 /// `None` outside a work tree, or when the caller has turned the filter off.

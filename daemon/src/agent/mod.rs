@@ -1,9 +1,10 @@
-//! Finds Anthropic's agent binary, which is never bundled: the caller's own, Desktop's, our cache's, or a download.
+//! Gets Anthropic's agent binary ready for a run: checks the one that is here, or downloads it.
 
 mod npm;
 mod release_site;
 
 use crate::blocking;
+use cowork_core::agent::binary::{IS_ARM, Location, PLATFORM, locate};
 use cowork_core::baseline::Baseline;
 use cowork_core::error::Context;
 use cowork_core::settings::{Settings, Var};
@@ -11,14 +12,11 @@ use cowork_core::{Error, Note, Result};
 use cowork_proto::v1::Download;
 use sha2::{Digest, Sha256};
 use std::fs::{self, File, Permissions, TryLockError};
-use std::io::Read;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const IS_ARM: bool = cfg!(target_arch = "aarch64");
-/// The sandbox is Linux, whatever the host is.
-const PLATFORM: &str = if IS_ARM { "linux-arm64" } else { "linux-x64" };
 const MAX_AGENT_BYTES: u64 = 2 << 30;
 
 pub enum Progress {
@@ -63,32 +61,16 @@ pub async fn resolve(baseline: &Baseline, settings: &Settings, report: Report<'_
         }
         _ => Ok(()),
     };
-    if let Some(written) = settings.get(Var::AgentBinary) {
-        let path = settings.path(written, &settings.cwd)?;
-        let name = Var::AgentBinary.name();
-        let unusable = |why: String| {
-            Error::runtime(format!("{name} is {}, which {why}", path.display()))
-                .hint(format!("Point it at the {PLATFORM} agent, or unset it and cowork downloads one."))
-        };
-        let real = path.canonicalize().map_err(|error| unusable(format!("cannot be opened: {error}")))?;
-        let is_runnable = real.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        if !is_runnable || is_for_another_machine(&real) {
-            return Err(unusable(format!("is no program that runs on {PLATFORM}")));
+    let cached = match locate(baseline, settings)? {
+        Location::Chosen(path) => return verify(&path, false).map(|()| path),
+        Location::Staged(path) => {
+            return verify(&path, baseline.agent_binary.sha_provenance.as_deref() == Some("measured-local"))
+                .map(|()| path);
         }
-        return verify(&real, false).map(|()| real);
-    }
-    let staged = baseline.agent_binary.staged_path.as_ref().and_then(|path| settings.path(path, &settings.cwd).ok());
-    if let Some(staged) = staged.filter(|path| path.is_file() && !is_for_another_machine(path)) {
-        return verify(&staged, baseline.agent_binary.sha_provenance.as_deref() == Some("measured-local"))
-            .map(|()| staged);
-    }
-
-    let version = &baseline.agent_version;
-    let dir = settings.cache_dir()?.join(format!("agents/{version}-{PLATFORM}"));
-    let cached = dir.join("claude");
-    if cached.is_file() {
-        return Ok(cached);
-    }
+        Location::Cached(path) => return Ok(path),
+        Location::Absent { cache } => cache,
+    };
+    let (version, dir) = (&baseline.agent_version, cached.with_file_name(""));
     let _lock = lock(&dir, report).await?;
     if !cached.is_file() {
         // Only the lock's holder uses this folder, so whatever is there was left by a download that died.
@@ -122,14 +104,6 @@ async fn lock(dir: &Path, report: Report<'_>) -> Result<File> {
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-}
-
-/// A macOS program, or an ELF file for another processor.
-fn is_for_another_machine(path: &Path) -> bool {
-    const OUR_MACHINE: u8 = if IS_ARM { 0xb7 } else { 0x3e };
-    let mut header = [0; 19];
-    let _ = File::open(path).and_then(|mut file| file.read_exact(&mut header));
-    header.starts_with(b"\xcf\xfa\xed\xfe") || (header.starts_with(b"\x7fELF") && header[18] != OUR_MACHINE)
 }
 
 fn expect_digest<D: Digest + std::io::Write>(

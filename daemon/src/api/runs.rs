@@ -28,6 +28,8 @@ impl v1::runs_server::Runs for Api {
             scenario: request.scenario.into(),
             overrides: Overrides { model: request.model, on_unanswered },
             label: request.label,
+            scenario_text: request.scenario_text,
+            is_recording: request.for_recording,
         };
         let job = self.0.jobs.admit(Some(&order.run_id)).ok_or_else(stopping)?;
         let (events, stream) = mpsc::channel(BACKLOG);

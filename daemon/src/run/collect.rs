@@ -7,6 +7,8 @@ use cowork_core::evidence::capabilities::{Capabilities, MAX_SCRIPT_BYTES};
 use cowork_core::evidence::files::{Files, Tree};
 use cowork_core::evidence::workspace::Workspace;
 use cowork_core::evidence::{Ending, Evidence, Observation};
+use cowork_core::plan::MountKind;
+use cowork_core::plan::tree::git_head;
 use cowork_core::result::{FORMAT_OWNER, RunResult, UnansweredGate};
 use cowork_core::run_dir::RunDir;
 use cowork_core::session::Mode;
@@ -70,6 +72,14 @@ fn scripts_run(recorder: &Recorder, [session, mnt]: [&Tree; 2]) -> Vec<String> {
         .collect()
 }
 
+/// `None` unless every skill source is at one commit.
+fn skill_commit(run: &Run) -> Option<String> {
+    let sources = run.plan.mounts.iter().filter(|mount| mount.kind.is_plugin() || mount.kind == MountKind::Skill);
+    let mut commits = sources.map(|mount| git_head(&mount.source, &run.order.settings).map(|head| head.commit));
+    let first = commits.next()??;
+    commits.all(|other| other.as_ref() == Some(&first)).then_some(first)
+}
+
 /// What was run, and where.
 fn identity(run: &Run) -> RunResult {
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
@@ -77,7 +87,9 @@ fn identity(run: &Run) -> RunResult {
     RunResult {
         generator: Some(FORMAT_OWNER.into()),
         mode: Some("run".into()),
-        command: Some("run".into()),
+        command: Some((if run.order.is_recording { "record" } else { "run" }).into()),
+        fingerprint: Some(run.fingerprint.clone()),
+        skill_commit: skill_commit(run),
         scenario: scenario.name.clone(),
         prompt: Some(scenario.prompt.clone()),
         fidelity: scenario.fidelity.unwrap_or_default().to_string(),

@@ -3,11 +3,11 @@
 use super::{Finished, Run};
 use cowork_core::evidence::records::RunOutcome;
 use cowork_core::json::Fields;
-use cowork_core::plan::tree::{git, may_be_in_work_tree};
+use cowork_core::plan::tree::git_head;
 use cowork_core::result::RunResult;
 use cowork_core::run_dir::{self, RunDir, present, write_atomically};
 use cowork_core::scrub::Scrubber;
-use cowork_core::settings::Settings;
+
 use cowork_core::{Note, Result};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -80,21 +80,11 @@ pub fn file(run: &Run, status: &Status, mut result: RunResult) -> Result<Finishe
     // Last, so that whoever sees a final state finds the result there.
     status.write(if has_succeeded { "done" } else { "error" }, details)?;
 
-    let row = run_dir::index_row(&stored, &crate::timestamp(), git_position(&run.order.settings));
+    let (branch, sha) =
+        git_head(&run.order.settings.cwd, &run.order.settings).map(|head| (head.branch, head.commit)).unzip();
+    let row = run_dir::index_row(&stored, &crate::timestamp(), json!({"branch": branch, "sha": sha}));
     if let Err(error) = run.daemon.index.add(&run.runs_root, &row) {
         run.reporter.note(Note::Warning(format!("the run is stored, but not indexed: {error}")));
     }
     Ok(Finished { pass, result_json, transcript, stopped: None })
-}
-
-fn git_position(settings: &Settings) -> Value {
-    let asked = may_be_in_work_tree(&settings.cwd)
-        .then(|| git(&settings.cwd, &["rev-parse", "HEAD", "--abbrev-ref", "HEAD"], settings));
-    let printed = asked
-        .and_then(Result::ok)
-        .filter(|output| output.status.success())
-        .map(|output| output.stdout)
-        .unwrap_or_default();
-    let printed = String::from_utf8_lossy(&printed);
-    json!({"branch": printed.lines().nth(1), "sha": printed.lines().next()})
 }

@@ -21,6 +21,7 @@ use cowork_core::evidence::capabilities::Probe;
 use cowork_core::evidence::files::Tree;
 use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, PreRunManifest};
 use cowork_core::evidence::{Ending, Observation, ScanRules};
+use cowork_core::fingerprint::{Fingerprint, Sources};
 use cowork_core::plan::{Launch, Occasion, Overrides, Plan};
 use cowork_core::run_dir::RunDir;
 use cowork_core::scenario::ScenarioFile;
@@ -46,6 +47,9 @@ pub struct Order {
     pub scenario: PathBuf,
     pub overrides: Overrides,
     pub label: Option<String>,
+    /// Stands in for the content of `scenario`.
+    pub scenario_text: Option<String>,
+    pub is_recording: bool,
 }
 
 pub struct Finished {
@@ -72,6 +76,8 @@ struct Run<'a> {
     order: &'a Order,
     reporter: &'a Reporter,
     plan: Plan,
+    /// Taken before staging, so that it describes what ran.
+    fingerprint: Fingerprint,
     launch: Launch,
     backend: Backend,
     agent: PathBuf,
@@ -113,8 +119,13 @@ impl<'a> Run<'a> {
         {
             return Err(Error::usage(format!("a label is one line of at most {MAX_LABEL_CHARS} characters")));
         }
-        let mut plan = blocking(|| {
-            Plan::resolve(&ScenarioFile::load_in(&settings.cwd, &order.scenario)?, &order.overrides, settings)
+        let (mut plan, fingerprint) = blocking(|| {
+            let file = ScenarioFile::load_in(&settings.cwd, &order.scenario, order.scenario_text.as_deref())?;
+            let mut plan = Plan::resolve(&file, &order.overrides, settings)?;
+            let sources = Sources::of_file(&file, settings)?;
+            let fingerprint =
+                Fingerprint::of(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)?;
+            Ok::<_, Error>((plan, fingerprint))
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
         let launch = plan.launch(&Occasion::new(&order.run_id, jiff::Zoned::now(), settings));
@@ -137,6 +148,7 @@ impl<'a> Run<'a> {
             order,
             reporter,
             plan,
+            fingerprint,
             launch,
             backend,
             gateway,
@@ -165,7 +177,7 @@ impl<'a> Run<'a> {
             safe_prefixes: self.order.settings.list(Var::SafeStagingPrefix),
         };
         recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
-        if assertions::needs_pre_run_manifest(&self.plan.scenario.assert) {
+        if self.order.is_recording || assertions::needs_pre_run_manifest(&self.plan.scenario.assert) {
             let manifest = PreRunManifest::take(&self.work_root()?, &self.plan.visible_roots(), self.hash_cap);
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
@@ -190,7 +202,9 @@ impl<'a> Run<'a> {
     ) -> Result<(Probe, Option<Error>)> {
         let probe = match self.order.settings.is(Var::SkipCapabilityProbe, "1") {
             true => Probe::Skipped,
-            false => self.daemon.probes.probe(self.backend.facts().image_id, guest).await,
+            false => {
+                self.daemon.probes.probe(self.backend.facts().image.and_then(|image| image.config_id), guest).await
+            }
         };
         self.require_capabilities(&probe)?;
 

@@ -91,7 +91,7 @@ fn adopt_config(plan: &Plan, own: &Path, target: &Path) -> Result<()> {
     write_config(plan, own)?;
     let is_replaced =
         |path: &Path| plan.mounts.iter().any(|mount| Path::new(".claude").join(path) == Path::new(&mount.at));
-    copy_entries(own, &tree::list(own, |path| path != Path::new(".credentials.json") && !is_replaced(path))?, target)
+    copy_entries(own, &tree::list(own, |path, _| path != Path::new(".credentials.json") && !is_replaced(path))?, target)
 }
 
 fn copy_mount(mount: &Mount, target: &Path) -> Result<()> {

@@ -3,11 +3,14 @@
 use super::{Bind, MAX_PROCESSES, Pipe, Spec, TMP_SIZE, accounts, cached_file, owner};
 use bollard::container::LogOutput;
 use bollard::errors::Error::DockerResponseServerError;
-use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType};
+use bollard::models::{
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, ImageInspect, Mount, MountType,
+};
 use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, WaitContainerOptions,
 };
 use cowork_core::error::{Context, causes};
+use cowork_core::result::Image;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Result};
 use cowork_guest::GUEST_PATH;
@@ -22,14 +25,13 @@ const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "
 
 pub struct Docker {
     engine: bollard::Docker,
-    pub image: String,
-    pub image_id: String,
+    pub image: Image,
     /// The guest, and the account files that name the sandbox's user.
     fixtures: Vec<Bind>,
 }
 
-pub async fn engine(settings: &Settings) -> Result<bollard::Docker> {
-    let socket = match settings.get(Var::DockerHost) {
+fn socket(settings: &Settings) -> Result<PathBuf> {
+    Ok(match settings.get(Var::DockerHost) {
         Some(host) => host.strip_prefix("unix://").map(PathBuf::from).ok_or_else(|| {
             Error::runtime(format!("DOCKER_HOST is {host}, and the sandbox needs an engine on this machine"))
                 .hint("Set it to a unix:// socket.")
@@ -38,15 +40,40 @@ pub async fn engine(settings: &Settings) -> Result<bollard::Docker> {
             let desktop = settings.home().ok().map(|home| home.join(".docker/run/docker.sock"));
             desktop.filter(|socket| socket.exists()).unwrap_or("/var/run/docker.sock".into())
         }
+    })
+}
+
+fn client(socket: &Path) -> Result<bollard::Docker, bollard::errors::Error> {
+    bollard::Docker::connect_with_unix(&socket.to_string_lossy(), REQUEST_TIMEOUT_S, bollard::API_DEFAULT_VERSION)
+}
+
+fn image_name(settings: &Settings) -> Result<&str> {
+    match settings.get(Var::AgentImage).unwrap_or(DEFAULT_IMAGE) {
+        // It becomes part of a request's path.
+        name if cowork_core::pattern!(r"^\w[\w.:/@-]*$").is_match(name) && !name.contains("..") => Ok(name),
+        other => Err(Error::usage(format!("{} is {other:?}, which is no image name", Var::AgentImage.name()))),
+    }
+}
+
+fn identify(name: &str, found: ImageInspect) -> Image {
+    let registry_digest =
+        found.repo_digests.iter().flatten().find_map(|digest| Some(digest.split_once('@')?.1.to_owned()));
+    Image { name: name.to_owned(), config_id: found.id, registry_digest }
+}
+
+/// The image that a run would use, if an engine says so at once. It needs no daemon.
+pub fn local_image(settings: &Settings) -> Option<Image> {
+    let (socket, name) = (socket(settings).ok().filter(|socket| socket.exists())?, image_name(settings).ok()?);
+    let inspect = async {
+        tokio::time::timeout(Duration::from_secs(1), client(&socket).ok()?.inspect_image(name)).await.ok()?.ok()
     };
-    let connect = async {
-        let engine = bollard::Docker::connect_with_unix(
-            &socket.to_string_lossy(),
-            REQUEST_TIMEOUT_S,
-            bollard::API_DEFAULT_VERSION,
-        )?;
-        engine.negotiate_version().await
-    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+    runtime.block_on(inspect).map(|found| identify(name, found))
+}
+
+pub async fn engine(settings: &Settings) -> Result<bollard::Docker> {
+    let socket = socket(settings)?;
+    let connect = async { client(&socket)?.negotiate_version().await };
     let why = match tokio::time::timeout(Duration::from_secs(10), connect).await {
         Ok(Ok(engine)) => return Ok(engine),
         Ok(Err(_)) if !socket.exists() => String::new(),
@@ -60,7 +87,7 @@ pub async fn engine(settings: &Settings) -> Result<bollard::Docker> {
 impl Docker {
     pub async fn connect(settings: &Settings, guest: &Path) -> Result<Self> {
         let engine = engine(settings).await?;
-        let image = settings.get(Var::AgentImage).unwrap_or(DEFAULT_IMAGE).to_owned();
+        let image = image_name(settings)?;
         let build = if image == DEFAULT_IMAGE {
             "cowork image build".into()
         } else {
@@ -69,15 +96,12 @@ impl Docker {
         let unusable = |why: &str| {
             Error::runtime(format!("the Docker image {image} {why}")).hint(format!("Build it with `{build}`."))
         };
-        if !cowork_core::pattern!(r"^\w[\w.:/@-]*$").is_match(&image) || image.contains("..") {
-            return Err(Error::usage(format!("{} is {image:?}, which is no image name", Var::AgentImage.name())));
-        }
-        let (found, info) = tokio::join!(engine.inspect_image(&image), engine.info());
+        let (found, info) = tokio::join!(engine.inspect_image(image), engine.info());
         let found = match found {
             Err(DockerResponseServerError { status_code: 404, .. }) => return Err(unusable("is missing")),
             found => found.cannot(format_args!("inspect the Docker image {image}"))?,
         };
-        if let Some(other) = found.architecture.filter(|architecture| architecture != ARCHITECTURE) {
+        if let Some(other) = found.architecture.as_ref().filter(|architecture| *architecture != ARCHITECTURE) {
             return Err(unusable(&format!("is for {other}, and this machine is {ARCHITECTURE}")));
         }
         let options = info.ok().and_then(|info| info.security_options).unwrap_or_default();
@@ -95,7 +119,7 @@ impl Docker {
                 format!("/etc/{name}"),
             ));
         }
-        Ok(Self { engine, image_id: found.id.unwrap_or(image.clone()), image, fixtures })
+        Ok(Self { engine, image: identify(image, found), fixtures })
     }
 
     fn container(&self, spec: &Spec) -> ContainerCreateBody {
@@ -109,7 +133,7 @@ impl Docker {
         let hardened = |value: &str| spec.is_locked_down.then(|| vec![value.to_owned()]);
         let (uid, gid) = owner();
         ContainerCreateBody {
-            image: Some(self.image_id.clone()),
+            image: self.image.config_id.clone(),
             entrypoint: Some(vec![GUEST_PATH.into()]),
             cmd: Some(vec!["serve".into()]),
             user: Some(format!("{uid}:{gid}")),

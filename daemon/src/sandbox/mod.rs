@@ -7,6 +7,7 @@ mod mux;
 mod native;
 mod probe;
 
+pub use docker::local_image;
 pub use guest::{Guest, Handle, Process};
 pub use probe::ProbeCache;
 
@@ -84,11 +85,11 @@ impl Backend {
     }
 
     pub fn facts(&self) -> SandboxFacts {
-        let (backend, toolchain, image, image_id) = match self {
-            Self::Native(_) => ("native", "host", None, None),
-            Self::Docker(docker) => ("docker", "image", Some(docker.image.clone()), Some(docker.image_id.clone())),
+        let (backend, toolchain, image) = match self {
+            Self::Native(_) => ("native", "host", None),
+            Self::Docker(docker) => ("docker", "image", Some(docker.image.clone())),
         };
-        SandboxFacts { backend: backend.into(), toolchain: toolchain.into(), image, image_id }
+        SandboxFacts { backend: backend.into(), toolchain: toolchain.into(), image }
     }
 }
 

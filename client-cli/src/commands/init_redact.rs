@@ -1,0 +1,22 @@
+//! `cowork init-redact`
+
+use crate::Context;
+use crate::output::Exit;
+use crate::terminal::{line, write_json, write_out};
+use cowork_core::cassette::redact::{POLICY_FILE, Policy};
+use cowork_core::run_dir::write_atomically;
+use cowork_core::{Error, Result};
+use serde_json::json;
+
+pub fn run(context: &Context, force: bool) -> Result<Exit> {
+    let path = context.settings.cwd.join(POLICY_FILE);
+    if path.symlink_metadata().is_ok() && !force {
+        return Err(Error::usage(format!("{} is there already", path.display())).hint("Pass --force to replace it."));
+    }
+    write_atomically(&path, &Policy::template())?;
+    match context.output.is_json {
+        true => write_json(&json!({"command": "init-redact", "ok": true, "path": path.to_string_lossy()})),
+        false => write_out(&line(&format!("wrote {}; add patterns for your own names and data", path.display()))),
+    }
+    Ok(Exit::OK)
+}

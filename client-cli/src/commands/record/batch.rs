@@ -1,0 +1,104 @@
+//! What one invocation of `record` is to record.
+
+use super::Args;
+use crate::Context;
+use cowork_core::cassette::staleness::Checker;
+use cowork_core::cassette::{Cassette, destination, drift};
+use cowork_core::scenario::{self, ScenarioFile};
+use cowork_core::{Error, Note, Result};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub struct Member {
+    pub file: ScenarioFile,
+    /// The scenario's text, when it came out of the cassette.
+    pub embedded: Option<String>,
+    pub out: PathBuf,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub members: Vec<Member>,
+    /// Files that are no scenario.
+    pub skipped: Vec<PathBuf>,
+    pub broken: Vec<(PathBuf, Error)>,
+}
+
+impl Batch {
+    pub fn of_scenarios(args: &Args) -> Result<Self> {
+        let is_folder = args.target.is_dir();
+        let found = scenario::find(&args.target)?;
+        let mut batch = Self { skipped: found.sessions, ..Self::default() };
+        for (path, loaded) in found.scenarios {
+            match loaded {
+                Ok(file) => batch.members.push(Member {
+                    out: args.out.clone().unwrap_or_else(|| destination::default_path(&file)),
+                    embedded: None,
+                    file,
+                }),
+                Err(error) if is_folder => batch.broken.push((path, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        if batch.members.is_empty() && batch.broken.is_empty() {
+            return Err(Error::usage(format!("{} holds no scenario", args.target.display()))
+                .hint("A scenario has a `prompt:`."));
+        }
+        Ok(batch)
+    }
+
+    pub fn of_stale(context: &Context, args: &Args) -> Result<Self> {
+        let (mut batch, mut checker) = (Self::default(), Checker::new(&context.settings, None));
+        for path in crate::commands::cassette_files(&args.target, None, false)? {
+            let member = Cassette::load(&path).and_then(|cassette| match checker.findings(&cassette).first() {
+                Some(finding) => {
+                    context.output.note(&Note::Notice(format!("{} is stale: {}", path.display(), finding.message)));
+                    replacement(&cassette, args.from_embedded).map(Some)
+                }
+                None => Ok(None),
+            });
+            match member {
+                Ok(member) => batch.members.extend(member),
+                Err(error) => batch.broken.push((path, error)),
+            }
+        }
+        context.output.notes(&checker.notes);
+        Ok(batch)
+    }
+
+    /// The members whose cassette would replace an earlier member's. Case is ignored, as some file systems ignore it.
+    pub fn duplicates(&self) -> impl Iterator<Item = (&Path, Error)> {
+        let mut taken = HashMap::new();
+        self.members.iter().filter_map(move |member| {
+            let file = member.file.document.file.as_path();
+            let other = taken.insert(member.out.to_string_lossy().to_lowercase(), file)?;
+            let clash = format!(
+                "{} and {} would both be recorded to {}",
+                other.display(),
+                file.display(),
+                member.out.display()
+            );
+            Some((file, Error::usage(clash).hint("Give them different names.")))
+        })
+    }
+}
+
+fn replacement(cassette: &Cassette, from_embedded: bool) -> Result<Member> {
+    let (out, refuse) = (cassette.file.clone(), |why: &str| {
+        Error::usage(format!("{} is not recorded again: {why}", cassette.file.display()))
+    });
+    if let Some(why) = cassette.too_new_message() {
+        return Err(refuse(&why));
+    }
+    match drift::source(cassette) {
+        Some(source) => Ok(Member { file: ScenarioFile::load(&source.file)?, embedded: None, out }),
+        None if from_embedded => {
+            let mut scenario = cassette.recording.scenario.clone();
+            cassette.recording.inline_session.iter().for_each(|session| scenario["session"] = session.clone());
+            let text = format!("{scenario:#}");
+            Ok(Member { file: ScenarioFile::load_in(Path::new(""), &out, Some(&text))?, embedded: Some(text), out })
+        }
+        None => Err(refuse("its source scenario cannot be found")
+            .hint("Pass --from-embedded to use the copy that is frozen in it.")),
+    }
+}

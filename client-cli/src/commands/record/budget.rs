@@ -1,0 +1,55 @@
+//! What a batch is likely to cost, by the dearest earlier run of each scenario.
+
+use super::Batch;
+use crate::output::Output;
+use cowork_core::settings::Settings;
+use cowork_core::text::listing;
+use cowork_core::{Error, Note, Result, history};
+
+pub fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0).ok_or("it must be a number above 0")
+}
+
+#[derive(Default)]
+pub struct Estimate {
+    pub usd: f64,
+    /// The scenarios that have never run with a real model.
+    pub unpriced: Vec<String>,
+    /// How many earlier runs each of the others has.
+    pub run_counts: Vec<u64>,
+}
+
+impl Estimate {
+    pub fn of(batch: &Batch, settings: &Settings) -> Result<Self> {
+        let (costs, mut estimate) = (history::costs(&settings.runs_root()?), Self::default());
+        for scenario in
+            batch.members.iter().map(|member| &member.file.scenario).filter(|scenario| scenario.model_script.is_none())
+        {
+            match costs.get(&scenario.name) {
+                Some(known) => {
+                    estimate.usd += known.highest_usd;
+                    estimate.run_counts.push(known.runs);
+                }
+                None => estimate.unpriced.push(scenario.name.clone()),
+            }
+        }
+        Ok(estimate)
+    }
+
+    pub fn check(&self, cap: Option<f64>, output: &Output) -> Result<()> {
+        let Some(cap) = cap else { return Ok(()) };
+        if self.usd > cap {
+            return Err(Error::runtime(format!(
+                "earlier runs suggest a cost of ${:.4}, which is above the budget of ${cap}",
+                self.usd
+            ))
+            .hint("Raise --max-budget-usd, or record fewer scenarios."));
+        } else if !self.unpriced.is_empty() {
+            output.note(&Note::Warning(format!(
+                "the budget cannot be checked for what has never run: {}",
+                listing(&self.unpriced)
+            )));
+        }
+        Ok(())
+    }
+}

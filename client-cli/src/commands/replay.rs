@@ -1,0 +1,247 @@
+//! `cowork replay`
+
+use crate::output::Exit;
+use crate::terminal::line;
+use crate::{Context, footer};
+use cowork_core::assertions::AssertionResult;
+use cowork_core::cassette::mutate::{self, Caps};
+use cowork_core::cassette::replay::{Playback, refused_result};
+use cowork_core::cassette::staleness::{self, Checker, Class, Staleness};
+use cowork_core::cassette::{Cassette, reassert};
+use cowork_core::json::{Fields, name_of};
+use cowork_core::result::{Image, RunResult};
+use cowork_core::verdict::FailureKind;
+use cowork_core::{Error, Note, Result};
+use serde_json::{Value, json};
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("reasserting").args(["assert_from", "reassert"])))]
+pub struct Args {
+    /// A cassette, or a folder of *.cassette.json files
+    #[arg(value_name = "CASSETTE|DIR")]
+    target: PathBuf,
+    /// Fail on every kind of staleness
+    #[arg(long)]
+    strict: bool,
+    /// Fail when the skills have changed since the recording
+    #[arg(long)]
+    fail_on_skill_drift: bool,
+    /// Show what each passing assertion saw
+    #[arg(long)]
+    explain: bool,
+    /// Replay a cassette of a newer format, with a warning
+    #[arg(long)]
+    best_effort_future_cassette: bool,
+    /// Take `assert` and `expect_denied` from this scenario
+    #[arg(long, value_name = "SCENARIO")]
+    assert_from: Option<PathBuf>,
+    /// Take them from each cassette's own source scenario
+    #[arg(long)]
+    reassert: bool,
+    /// Freeze those assertions into the cassette
+    #[arg(long, requires = "reasserting")]
+    write: bool,
+    /// With --write: even if they fail
+    #[arg(long)]
+    allow_failing: bool,
+    /// The session file of a cassette that has moved
+    #[arg(long, value_name = "FILE")]
+    session: Option<PathBuf>,
+    /// Change the values in JSON artifacts one by one, and list those that no assertion notices
+    #[arg(long)]
+    mutate: bool,
+    /// Only artifacts that match; repeatable
+    #[arg(long, value_name = "GLOB", requires = "mutate")]
+    mutate_include: Vec<String>,
+    /// No artifacts that match; repeatable
+    #[arg(long, value_name = "GLOB", requires = "mutate")]
+    mutate_exclude: Vec<String>,
+    /// [default: 10]
+    #[arg(long, value_name = "N", requires = "mutate")]
+    mutate_max_per_file: Option<NonZeroUsize>,
+    /// [default: 50]
+    #[arg(long, value_name = "N", requires = "mutate")]
+    mutate_max_total: Option<NonZeroUsize>,
+    /// No effect
+    #[arg(long, short)]
+    quiet: bool,
+    /// No effect
+    #[arg(long)]
+    verbose: bool,
+}
+
+impl Args {
+    fn is_reasserting(&self) -> bool {
+        self.reassert || self.assert_from.is_some()
+    }
+
+    fn fails_on(&self, class: Class) -> bool {
+        let fails_on_drift = self.fail_on_skill_drift || self.is_reasserting() || self.session.is_some();
+        self.strict || class == Class::UnverifiableSkill || (fails_on_drift && class.is_skill_drift())
+    }
+
+    fn mutation(&self) -> mutate::Options {
+        let caps = Caps {
+            per_file: self.mutate_max_per_file.map_or(10, usize::from),
+            total: self.mutate_max_total.map_or(50, usize::from),
+        };
+        mutate::Options { include: self.mutate_include.clone(), exclude: self.mutate_exclude.clone(), caps }
+    }
+}
+
+struct Replayer<'a> {
+    context: &'a Context,
+    args: &'a Args,
+    checker: Checker<'a>,
+    local_image: OnceCell<Option<Image>>,
+    /// How many cassettes each remark applies to.
+    remarks: BTreeMap<String, usize>,
+    exit: Exit,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let (output, session) = (&context.output, args.session.as_deref());
+    let files = super::cassette_files(&args.target, session, false)?;
+    if args.write && args.assert_from.is_some() && files.len() > 1 {
+        return Err(Error::usage("--assert-from with --write would give every cassette the same assertions")
+            .hint("Use --reassert."));
+    } else if args.allow_failing && !args.write {
+        output.note(&Note::Notice("--allow-failing has no effect without --write".into()));
+    }
+    let checker = Checker::new(&context.settings, session);
+    let mut replayer =
+        Replayer { context, args, checker, local_image: OnceCell::new(), remarks: BTreeMap::new(), exit: Exit::OK };
+    let (mut results, mut passed) = (Vec::new(), 0);
+    for file in &files {
+        let (stored, pass) = replayer.replay(file);
+        passed += usize::from(pass);
+        results.extend(output.is_json.then_some(stored));
+    }
+    for (remark, count) in &replayer.remarks {
+        output.note(&Note::Notice(format!("{remark} ({count} of {} cassette(s))", files.len())));
+    }
+    output.tally(passed, files.len());
+    output.results(replayer.exit == Exit::OK, results, json!({}));
+    Ok(replayer.exit)
+}
+
+impl Replayer<'_> {
+    /// A file that is refused does not stop the batch.
+    fn replay(&mut self, file: &Path) -> (Value, bool) {
+        let (output, mut notes) = (&self.context.output, Vec::new());
+        let judged = Cassette::load(file).and_then(|cassette| self.judge(&cassette, &mut notes));
+        notes.append(&mut self.checker.notes);
+        output.notes(&notes);
+        let is_shown = judged.is_ok() && !output.is_json;
+        let (result, refusal) = judged.unwrap_or_else(|error| (refused_result(file, &error), Some(error)));
+        let pass = result.verdict.pass;
+        let stored = result.into_stored(&output.scrubber);
+        self.show_details(&stored);
+        if is_shown {
+            footer::show(output, &stored, true);
+        }
+        refusal.iter().for_each(|error| output.complain(error));
+        self.exit = self.exit.max(if refusal.is_some() { Exit::REFUSED } else { Exit::passing(pass) });
+        (stored, pass)
+    }
+
+    /// The result, and why `--write` was refused if it was.
+    fn judge(&mut self, cassette: &Cassette, notes: &mut Vec<Note>) -> Result<(RunResult, Option<Error>)> {
+        let (args, settings) = (self.args, &self.context.settings);
+        if args.session.is_some() && cassette.session_file(None, settings)?.is_none() {
+            return Err(Error::usage(format!(
+                "--session: {} was recorded with an inline session",
+                cassette.file.display()
+            )));
+        }
+        let source = args
+            .is_reasserting()
+            .then(|| reassert::scenario(cassette, args.assert_from.as_deref(), settings))
+            .transpose()?;
+        let (wanted, denied_hosts) = match &source {
+            Some(file) => (&file.scenario.assert, file.scenario.expect_denied.len()),
+            None => (&cassette.assertions, cassette.strings("expect_denied").len()),
+        };
+        notes.extend(source.as_ref().map_or(&cassette.notes, |file| &file.notes).iter().cloned());
+
+        let mut playback = Playback::new(cassette)?;
+        let stale = self.checker.findings(cassette);
+        let added = self.added_failures(cassette, &stale, notes);
+        let drift = staleness::image_drift(cassette, || {
+            self.local_image.get_or_init(|| (self.context.local_image)(settings)).clone()
+        });
+        for remark in staleness::remarks(cassette, &playback.evidence).into_iter().map(str::to_owned).chain(drift) {
+            *self.remarks.entry(remark).or_default() += 1;
+        }
+        let mutation = args.mutate.then(|| mutate::run(&mut playback, wanted, &args.mutation()));
+        let result = RunResult {
+            staleness: (!stale.is_empty()).then_some(stale),
+            mutation,
+            ..playback.judge(wanted, denied_hosts, added, notes)
+        };
+
+        let file = cassette.file.display();
+        let written = source.filter(|_| args.write).map(|source| match result.verdict.pass || args.allow_failing {
+            true => reassert::write(cassette, &source, settings, notes),
+            false => Err(Error::usage(format!("{file} is not rewritten, because it would fail"))
+                .hint("Pass --allow-failing to write it anyway.")),
+        });
+        if let Some(Ok(is_changed)) = written {
+            notes.push(Note::Notice(format!(
+                "{file} {}",
+                if is_changed { "now holds these assertions" } else { "holds these assertions already" }
+            )));
+        }
+        Ok((result, written.and_then(Result::err)))
+    }
+
+    fn added_failures(&self, cassette: &Cassette, stale: &[Staleness], notes: &mut Vec<Note>) -> Vec<AssertionResult> {
+        let mut added = Vec::new();
+        for finding in stale {
+            notes.push(Note::Warning(format!(
+                "{} is stale ({}): {}",
+                cassette.file.display(),
+                name_of(finding.class),
+                finding.message
+            )));
+            added.extend(
+                self.args
+                    .fails_on(finding.class)
+                    .then(|| AssertionResult::added(FailureKind::Staleness, None, finding.message.clone())),
+            );
+        }
+        match cassette.too_new_message() {
+            Some(why) if self.args.best_effort_future_cassette => notes.push(Note::Warning(why)),
+            Some(why) => added.push(AssertionResult::added(
+                FailureKind::CassetteFormat,
+                None,
+                format!("{why}; --best-effort-future-cassette tries anyway"),
+            )),
+            None => {}
+        }
+        added
+    }
+
+    fn show_details(&self, stored: &Value) {
+        let say = |text: String| self.context.output.say(&line(&text));
+        for passed in stored.list("assertions").iter().filter(|entry| entry["pass"] == true && self.args.explain) {
+            let restates =
+                passed.text("restates").map(|source| format!(" (restates the {source})")).unwrap_or_default();
+            say(format!("  ✓ {}{restates}", passed.text("evidence").unwrap_or_default()));
+        }
+        if let Some(mutation) = stored.get("mutation") {
+            let uncaught = mutation.list("uncaught");
+            say(format!(
+                "[mutate] {} of {} value(s) were changed, and no assertion noticed {}",
+                mutation["sampled"],
+                mutation["eligible"],
+                uncaught.len()
+            ));
+            uncaught.iter().filter_map(Value::as_str).for_each(|change| say(format!("  - {change}")));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Where Anthropic's agent binary is, which is never bundled: the caller's own, Desktop's, or our cache's.
+
+use crate::baseline::Baseline;
+use crate::settings::{Settings, Var};
+use crate::{Error, Result};
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub const IS_ARM: bool = cfg!(target_arch = "aarch64");
+/// The sandbox is Linux, whatever the host is.
+pub const PLATFORM: &str = if IS_ARM { "linux-arm64" } else { "linux-x64" };
+
+pub enum Location {
+    Chosen(PathBuf),
+    Staged(PathBuf),
+    Cached(PathBuf),
+    /// `cache` is where a download belongs.
+    Absent {
+        cache: PathBuf,
+    },
+}
+
+pub fn locate(baseline: &Baseline, settings: &Settings) -> Result<Location> {
+    if let Some(written) = settings.get(Var::AgentBinary) {
+        let path = settings.path(written, &settings.cwd)?;
+        let unusable = |why: String| {
+            Error::runtime(format!("{} is {}, which {why}", Var::AgentBinary.name(), path.display()))
+                .hint(format!("Point it at the {PLATFORM} agent, or unset it and cowork downloads one."))
+        };
+        let real = path.canonicalize().map_err(|error| unusable(format!("cannot be opened: {error}")))?;
+        return if runs_here(&real) {
+            Ok(Location::Chosen(real))
+        } else {
+            Err(unusable(format!("is no program that runs on {PLATFORM}")))
+        };
+    }
+    let staged = baseline.agent_binary.staged_path.as_ref().and_then(|path| settings.path(path, &settings.cwd).ok());
+    if let Some(staged) = staged.filter(|path| runs_here(path)) {
+        return Ok(Location::Staged(staged));
+    }
+    let cache = settings.cache_dir()?.join(format!("agents/{}-{PLATFORM}/claude", baseline.agent_version));
+    Ok(if cache.is_file() { Location::Cached(cache) } else { Location::Absent { cache } })
+}
+
+/// Not a macOS program, and not an ELF file for another processor.
+fn runs_here(path: &Path) -> bool {
+    const OUR_MACHINE: u8 = if IS_ARM { 0xb7 } else { 0x3e };
+    if !path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
+        return false;
+    }
+    let mut header = [0; 19];
+    let _ = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut header));
+    !header.starts_with(b"\xcf\xfa\xed\xfe") && (!header.starts_with(b"\x7fELF") || header[18] == OUR_MACHINE)
+}

@@ -1,0 +1,182 @@
+//! The artifact manifest: how a run's files go into a cassette, and how they stand in for the work root on replay.
+
+use super::FolderPrefix;
+use crate::evidence::files::{Files, Found, Tree, Trouble, too_large};
+use crate::scrub::Scrubber;
+use crate::settings::normalize;
+use crate::text::sha256_hex;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub const DEFAULT_BODY_CAP: u64 = 65_536;
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "RecordedFile")]
+pub struct Artifact {
+    pub path: String,
+    #[serde(default)]
+    pub bytes: u64,
+    #[serde(default)]
+    pub sha256: String,
+    pub body: Option<String>,
+    /// `base64` for a body that is not UTF-8.
+    pub encoding: Option<String>,
+    pub truncated: Option<bool>,
+    /// `size`, `readonly`, `input` or `unreadable`
+    pub truncation_reason: Option<String>,
+    /// `symlink` or `hardlink`
+    pub link_kind: Option<String>,
+}
+
+impl Artifact {
+    /// `withheld` is why a readable file gets no body whatever its size.
+    pub fn capture(tree: &Tree, found: Found, withheld: Option<&str>, cap: u64) -> Self {
+        let named = Self { path: found.path.clone(), ..Self::default() };
+        let truncated =
+            |reason: &str| Self { truncated: Some(true), truncation_reason: Some(reason.into()), ..named.clone() };
+        if found.is_symlink || found.has_other_names {
+            return Self { link_kind: Some((if found.is_symlink { "symlink" } else { "hardlink" }).into()), ..named };
+        }
+        let captured = match withheld.or((found.bytes > cap).then_some("size")) {
+            Some(reason) => tree.sha256(&found.path).map(|sha256| Self { sha256, ..truncated(reason) }),
+            None => tree.read(&found.path, cap).map(|bytes| {
+                let sha256 = sha256_hex(&bytes);
+                let (body, encoding) = String::from_utf8(bytes)
+                    .map_or_else(|raw| (STANDARD.encode(raw.as_bytes()), Some("base64".into())), |text| (text, None));
+                Self { sha256, body: Some(body), encoding, ..named.clone() }
+            }),
+        };
+        captured.map_or_else(|_| truncated("unreadable"), |artifact| Self { bytes: found.bytes, ..artifact })
+    }
+
+    pub fn is_base64(&self) -> bool {
+        self.encoding.as_deref() == Some("base64")
+    }
+
+    /// `None` when the cassette holds no body, or one that does not decode.
+    pub fn content(&self) -> Option<Cow<'_, [u8]>> {
+        let body = self.body.as_ref().filter(|_| self.truncated != Some(true) && self.link_kind.is_none())?;
+        if self.is_base64() { STANDARD.decode(body).ok().map(Cow::Owned) } else { Some(body.as_bytes().into()) }
+    }
+
+    pub fn replace_body(&mut self, body: String) {
+        (self.sha256, self.body, self.encoding) = (sha256_hex(&body), Some(body), None);
+    }
+
+    /// Takes secrets out of the body, and says whether there were any.
+    pub fn scrub(&mut self, scrubber: &Scrubber) -> bool {
+        let Some(body) = &self.body else { return false };
+        let hides_secret = |bytes: &[u8]| scrubber.finds(&String::from_utf8_lossy(bytes));
+        let unpadded = body.trim().trim_end_matches('=');
+        let scrubbed = if scrubber.finds(body) && !self.is_base64() {
+            scrubber.text(body).into_owned()
+        } else if (self.is_base64() || unpadded.len() >= 20)
+            && STANDARD_NO_PAD.decode(unpadded).is_ok_and(|bytes| hides_secret(&bytes))
+        {
+            "[REDACTED:base64]".into()
+        } else if !self.is_base64() && hides_secret(&Cow::from(percent_encoding::percent_decode_str(body))) {
+            "[REDACTED:uri]".into()
+        } else {
+            return false;
+        };
+        self.replace_body(scrubbed);
+        true
+    }
+}
+
+#[derive(Clone)]
+pub struct Manifest<'a> {
+    files: BTreeMap<String, &'a Artifact>,
+    roots: &'a [String],
+    folders: &'a [FolderPrefix],
+    /// One file's path and the content that it is pretended to have.
+    pub altered: Option<(&'a str, String)>,
+}
+
+impl<'a> Manifest<'a> {
+    /// The error says why the manifest cannot be trusted.
+    pub fn new(artifacts: &'a [Artifact], roots: &'a [String], folders: &'a [FolderPrefix]) -> Result<Self, String> {
+        let mut files = BTreeMap::new();
+        for artifact in artifacts {
+            let path = normalize(Path::new(&artifact.path));
+            let has_body = artifact.body.is_some() && artifact.truncated != Some(true) && artifact.link_kind.is_none();
+            if path.is_absolute() || path.starts_with("..") {
+                return Err(format!("the artifact path {} leaves the work root", artifact.path));
+            } else if has_body && artifact.content().is_none_or(|content| sha256_hex(content) != artifact.sha256) {
+                return Err(format!("the body of the artifact {} does not match its sha256", artifact.path));
+            }
+            files.insert(path.to_string_lossy().into_owned(), artifact);
+        }
+        Ok(Self { files, roots, folders, altered: None })
+    }
+
+    fn below(&self, folder: &str) -> impl Iterator<Item = (&String, &&'a Artifact)> {
+        // `0` is the character after `/`.
+        self.files.range(format!("{folder}/")..format!("{folder}0"))
+    }
+
+    fn file(&self, path: &str) -> Result<&'a Artifact, Trouble> {
+        match Path::new(path).ancestors().find_map(|part| self.files.get_key_value(part.to_str()?)) {
+            Some((link, artifact)) if artifact.link_kind.is_some() => {
+                Err(Trouble::Unknown(format!("{link} was a link, and links are not recorded")))
+            }
+            Some((found, artifact)) if found == path => Ok(artifact),
+            _ => Err(Trouble::Absent),
+        }
+    }
+}
+
+impl Files for Manifest<'_> {
+    fn look(&self, path: &str) -> Result<(), Trouble> {
+        let is_folder = || {
+            [".", "uploads"].contains(&path)
+                || self.roots.iter().any(|root| root == path)
+                || self.below(path).next().is_some()
+        };
+        self.file(path)
+            .map(drop)
+            .or_else(|trouble| if trouble == Trouble::Absent && is_folder() { Ok(()) } else { Err(trouble) })
+    }
+
+    fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, Trouble> {
+        let artifact = self.file(path)?;
+        let unrecorded = || match artifact.truncation_reason.as_deref() {
+            Some("size") => "it was too large to record; record again with a higher --max-artifact-bytes".to_owned(),
+            reason => format!("its content was not recorded ({})", reason.unwrap_or("truncated")),
+        };
+        match (&self.altered, artifact.content()) {
+            (Some((altered, content)), _) if *altered == artifact.path => Ok(content.clone().into_bytes()),
+            (_, Some(content)) if content.len() as u64 > max_bytes => Err(too_large(max_bytes)),
+            (_, content) => content.map(Cow::into_owned).ok_or_else(|| Trouble::Unknown(unrecorded())),
+        }
+    }
+
+    fn sha256(&self, path: &str) -> Result<String, Trouble> {
+        Some(self.file(path)?.sha256.clone())
+            .filter(|digest| !digest.is_empty())
+            .ok_or(Trouble::Unknown("it could not be read when recorded".into()))
+    }
+
+    fn list(&self, root: &str) -> Result<Vec<(String, bool)>, Trouble> {
+        Ok(self.below(root).map(|(path, artifact)| (path.clone(), artifact.link_kind.is_some())).collect())
+    }
+
+    fn look_on_host(&self, path: &str) -> Result<(), Trouble> {
+        let in_session = ["/mnt/outputs/", "/mnt/uploads/"]
+            .iter()
+            .find_map(|mount| path.rfind(mount))
+            .map(|at| Path::new(&path[at + "/mnt/".len()..]).to_owned());
+        let in_folders = self.folders.iter().filter_map(|folder| {
+            Some((folder.from.len(), Path::new(&folder.mount).join(Path::new(path).strip_prefix(&folder.from).ok()?)))
+        });
+        let mapped = in_session.or_else(|| in_folders.max().map(|(_, path)| path)).ok_or(Trouble::Absent)?;
+        self.look(&normalize(&mapped).to_string_lossy())
+    }
+}

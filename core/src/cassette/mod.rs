@@ -1,0 +1,236 @@
+//! Cassettes: a run frozen in one file, which can be judged again with no agent, sandbox or token.
+
+pub mod destination;
+pub mod drift;
+pub mod inventory;
+pub mod manifest;
+pub mod margins;
+pub mod mutate;
+pub mod privacy;
+pub mod reassert;
+pub mod record;
+pub mod redact;
+pub mod rehash;
+pub mod replay;
+pub mod staleness;
+pub mod verify;
+
+use crate::assertions::Assertion;
+use crate::fingerprint::{Fingerprint, HASH_FORMAT, Sources};
+use crate::input::strict;
+use crate::json::{self, Fields};
+use crate::plan::ModelSource;
+use crate::run_dir::write_atomically;
+use crate::scenario::{INLINE_SESSION, Lane};
+use crate::settings::Settings;
+use crate::text::read_text;
+use crate::{Error, Note, Result};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+
+pub const ENDING: &str = ".cassette.json";
+/// The format that we write, and the newest that we read.
+pub const VERSION: u64 = 12;
+pub const OLDEST_VERSION: u64 = 9;
+pub const SCHEMA_ID: &str =
+    "https://raw.githubusercontent.com/yaniv-golan/cowork-harness/main/schema/cassette.v12.json";
+const MAX_BYTES: u64 = 1 << 30;
+
+/// A cassette file. Readers ignore the keys that they do not know.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Cassette")]
+pub struct Recording {
+    #[serde(rename = "$schema")]
+    pub schema: Option<String>,
+    pub generator: Option<String>,
+    #[serde(default)]
+    pub cassette_version: u64,
+    /// The scenario as it was loaded. Its `session` is relative to the cassette.
+    pub scenario: Value,
+    /// The agent's stdout, a line each.
+    pub events: Vec<String>,
+    /// What it was sent.
+    pub control_out: Option<Vec<String>>,
+    pub effective_fidelity: Option<String>,
+    pub artifacts: Option<Vec<manifest::Artifact>>,
+    pub user_visible_roots: Option<Vec<String>>,
+    pub pre_run_paths: Option<Vec<String>>,
+    pub pre_run_origin: Option<String>,
+    pub pre_run_hashes: Option<IndexMap<String, Option<String>>>,
+    pub scenario_source: Option<String>,
+    pub fingerprint: Option<Fingerprint>,
+    pub authoring: Option<Value>,
+    pub timeline: Option<Value>,
+    pub timeline_header: Option<Value>,
+    pub session_fingerprint: Option<String>,
+    pub folder_prefix_map: Option<Vec<FolderPrefix>>,
+    pub environment: Option<Value>,
+    /// A session that was written in the scenario. Its paths are relative to the cassette.
+    pub inline_session: Option<Value>,
+    /// Absent means `live`.
+    pub model_source: Option<ModelSource>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FolderPrefix {
+    pub from: String,
+    pub mount: String,
+}
+
+/// A recording that has passed the checks at the door.
+pub struct Cassette {
+    pub file: PathBuf,
+    pub recording: Recording,
+    pub assertions: Vec<Assertion>,
+    pub notes: Vec<Note>,
+}
+
+fn rejected(file: &Path, why: impl std::fmt::Display) -> Error {
+    Error::usage(format!("{} is not a usable cassette: {why}", file.display()))
+}
+
+/// The file's JSON, with every key kept, for whatever rewrites or scans it.
+pub fn read_document(file: &Path) -> Result<Value> {
+    json::parse(&read_text(file, "cassette", MAX_BYTES)?).map_err(|error| rejected(file, json::explain(&error)))
+}
+
+pub fn write_document(file: &Path, document: &Value) -> Result<()> {
+    use crate::error::Context;
+    file.parent().map_or(Ok(()), std::fs::create_dir_all).cannot_path("create the folder of", file)?;
+    // Through a link, so that rewriting a linked cassette does not replace the link.
+    write_atomically(&file.canonicalize().unwrap_or(file.to_owned()), &format!("{document:#}"))
+}
+
+impl Cassette {
+    pub fn load(file: &Path) -> Result<Self> {
+        Self::from_document(file, read_document(file)?)
+    }
+
+    pub fn from_document(file: &Path, document: Value) -> Result<Self> {
+        let again = "Record it again.";
+        if !document.is_object() {
+            return Err(rejected(file, "it is not a JSON object"));
+        }
+        let recording: Recording = serde_path_to_error::deserialize(document).map_err(|error| {
+            let why = crate::text::excerpt(&error.inner().to_string(), 200);
+            rejected(file, if error.path().iter().len() == 0 { why } else { format!("{}: {why}", error.path()) })
+                .hint(again)
+        })?;
+        let (version, scenario) = (recording.cassette_version, &recording.scenario);
+        let hash_format = recording.fingerprint.as_ref().map(|fingerprint| fingerprint.hash_format.as_deref());
+        let problem = match hash_format {
+            _ if scenario.text("prompt").and(scenario.text("session")).is_none() => {
+                Some("its scenario lacks `prompt` or `session`".into())
+            }
+            _ if version < OLDEST_VERSION => {
+                Some(format!("its format is {version}, and the oldest that can be read is {OLDEST_VERSION}"))
+            }
+            Some(format) if version <= VERSION && format != (version == VERSION).then_some(HASH_FORMAT) => {
+                Some(format!("its fingerprint's hashFormat does not belong to format {version}"))
+            }
+            _ => None,
+        };
+        if let Some(why) = problem {
+            return Err(rejected(file, why).hint(again));
+        }
+        let mut cassette = Self { file: file.to_owned(), recording, assertions: Vec::new(), notes: Vec::new() };
+        cassette.read_assertions()?;
+        Ok(cassette)
+    }
+
+    fn read_assertions(&mut self) -> Result<()> {
+        let (written, file) = (&self.recording.scenario["assert"], self.file.display());
+        if !written.is_null() && !written.is_array() {
+            return Err(rejected(&self.file, "its `assert` is not a list"));
+        }
+        for (index, entry) in self.recording.scenario.list("assert").iter().enumerate() {
+            match strict::read::<Assertion>(&with_current_key_names(entry)) {
+                Ok(reading) => {
+                    self.notes
+                        .extend(reading.misleading_patterns().map(|issue| Note::Warning(format!("{file}: {issue}"))));
+                    self.assertions.push(reading.value);
+                }
+                Err(issues) => {
+                    let why =
+                        format!("assert[{index}]: {}", crate::text::listing(issues.iter().map(ToString::to_string)));
+                    if !self.is_too_new() {
+                        return Err(rejected(&self.file, why));
+                    }
+                    self.notes.push(Note::Warning(format!("{file}: {why}; that entry is skipped")));
+                    self.assertions.push(Assertion::default());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_too_new(&self) -> bool {
+        self.recording.cassette_version > VERSION
+    }
+
+    pub fn too_new_message(&self) -> Option<String> {
+        let version = self.recording.cassette_version;
+        self.is_too_new().then(|| format!("the cassette's format is {version}, from a cowork-harness release after 3.5, and cowork reads up to {VERSION}"))
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.file.parent().unwrap_or(Path::new(""))
+    }
+
+    /// A field of the frozen scenario, which is not validated.
+    pub fn frozen<'a>(&'a self, key: &str, default: &'a str) -> &'a str {
+        self.recording.scenario.text(key).unwrap_or(default)
+    }
+
+    pub fn name(&self) -> &str {
+        self.frozen("name", "scenario")
+    }
+
+    pub fn tier(&self) -> &str {
+        self.recording.effective_fidelity.as_deref().unwrap_or(self.frozen("fidelity", "container"))
+    }
+
+    pub fn lane(&self) -> Lane {
+        if self.frozen("lane", "local") == "remote" { Lane::Remote } else { Lane::Local }
+    }
+
+    pub fn strings(&self, key: &str) -> Vec<String> {
+        self.recording.scenario.list(key).iter().filter_map(Value::as_str).map(str::to_owned).collect()
+    }
+
+    /// The session file: `instead`, or the recorded one. `None` for an inline session.
+    pub fn session_file(&self, instead: Option<&Path>, settings: &Settings) -> Result<Option<PathBuf>> {
+        match (instead, self.frozen("session", INLINE_SESSION)) {
+            (Some(file), _) => Ok(Some(settings.absolute(file))),
+            (None, INLINE_SESSION) => Ok(None),
+            (None, recorded) => settings.path(recorded, self.dir()).map(Some),
+        }
+    }
+
+    /// The session as it is on disk now.
+    pub fn sources(&self, instead: Option<&Path>, settings: &Settings) -> Result<Sources> {
+        if let Some(file) = self.session_file(instead, settings)? {
+            return Sources::of_session_file(&file, settings);
+        }
+        let read = self.recording.inline_session.as_ref().map(strict::read).transpose();
+        let session = read.map_err(|issues| rejected(&self.file, format_args!("inlineSession: {}", issues[0])))?;
+        Sources::new(session.map(|reading| reading.value).unwrap_or_default(), self.dir(), true, settings)
+    }
+}
+
+/// A frozen scenario cannot be edited to follow a key that was renamed.
+fn with_current_key_names(entry: &Value) -> Value {
+    let mut entry = entry.clone();
+    if let Some(waiver) = entry.as_object_mut().and_then(|keys| keys.shift_remove("allow_l0_plugin_divergence")) {
+        entry["allow_l0_host_config_contamination"] = waiver;
+    }
+    entry
+}
+
+#[cfg(test)]
+mod parity_tests;

@@ -1,0 +1,234 @@
+//! Makes a cassette from a finished run's directory.
+
+use super::destination::is_repo_visible;
+use super::manifest::Artifact;
+use super::privacy::{self, Class};
+use super::replay::{Playback, replies};
+use super::{Cassette, ENDING, FolderPrefix, Recording, SCHEMA_ID, VERSION, drift, write_document};
+use crate::assertions::{Check, checks};
+use crate::baseline::Baseline;
+use crate::error::Context;
+use crate::evidence::files::Tree;
+use crate::fingerprint::{Sources, labels, session};
+use crate::json::{self, Fields, to_value};
+use crate::plan::ModelSource;
+use crate::result::{FORMAT_OWNER, RunResult};
+use crate::run_dir::{RunDir, present, slug, write_atomically};
+use crate::scenario::{INLINE_SESSION, ScenarioFile};
+use crate::scrub::Scrubber;
+use crate::settings::{Settings, Var, normalize, relative_to};
+use crate::text::listing;
+use crate::{Error, Note, Result};
+use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
+
+pub struct Take<'a> {
+    pub file: &'a ScenarioFile,
+    /// The scenario came out of a cassette, so there is no source file to point at.
+    pub is_embedded: bool,
+    pub result: &'a RunResult,
+    /// The model that the caller named, beside the session's.
+    pub model: Option<&'a str>,
+    pub out: &'a Path,
+    pub body_cap: u64,
+    pub settings: &'a Settings,
+}
+
+impl Take<'_> {
+    pub fn cassette(&self) -> Result<Cassette> {
+        let (settings, evidence, dir) =
+            (self.settings, &self.result.evidence, RunDir(self.result.out_dir.clone().into()));
+        let cassette_dir = settings.absolute(self.out).with_file_name("");
+        let sources = Sources::of_file(self.file, settings)?;
+        let scrubber = Scrubber::new(settings);
+
+        let mut scenario = to_value(&self.file.scenario);
+        scenario["fidelity"] = to_value(self.file.scenario.fidelity.unwrap_or_default());
+        scenario["session"] = self
+            .file
+            .session_file(settings)?
+            .map_or(INLINE_SESSION.into(), |file| relative_to(&file, &cassette_dir))
+            .into();
+        scrubber.value(&mut scenario);
+        let control_out = dir.lines(RunDir::CONTROL_OUT)?;
+        let mut fingerprint = self.result.fingerprint.clone();
+        if let Some(fingerprint) = &mut fingerprint {
+            fingerprint.label_provenance =
+                Some(labels::trace(&sources.roots(), &offered_labels(&control_out))).filter(|found| !found.is_empty());
+        }
+        let mut timeline = dir
+            .lines(RunDir::TIMELINE)?
+            .iter()
+            .map(|line| json::parse::<Value>(line))
+            .collect::<Result<Vec<_>, _>>()
+            .unwrap_or_default();
+        let (mut artifacts, mut pre_run_hashes) = (self.artifacts(&dir)?, evidence.pre_run_hashes.clone());
+        for artifact in &mut artifacts {
+            if artifact.scrub(&scrubber) {
+                pre_run_hashes
+                    .iter_mut()
+                    .filter_map(|hashes| hashes.get_mut(&artifact.path))
+                    .for_each(|digest| *digest = None);
+            }
+        }
+        let recording = Recording {
+            schema: Some(SCHEMA_ID.into()),
+            generator: Some(FORMAT_OWNER.into()),
+            cassette_version: VERSION,
+            scenario,
+            events: dir.lines(RunDir::EVENTS)?,
+            control_out: Some(control_out),
+            effective_fidelity: evidence.effective_fidelity.clone(),
+            artifacts: Some(artifacts),
+            user_visible_roots: evidence.user_visible_roots.clone(),
+            pre_run_paths: evidence.pre_run_paths.clone(),
+            pre_run_origin: evidence.pre_run_origin.clone(),
+            pre_run_hashes,
+            scenario_source: (!self.is_embedded)
+                .then(|| relative_to(&settings.absolute(&self.file.document.file), &cassette_dir)),
+            fingerprint,
+            authoring: (evidence.non_deterministic == Some(true))
+                .then(|| present(json!({"nonDeterministic": true, "channel": self.channel()}))),
+            timeline_header: (!timeline.is_empty()).then(|| timeline.remove(0)),
+            timeline: evidence.skill_activity.is_some().then(|| timeline.into()),
+            session_fingerprint: (!sources.is_inline).then(|| session::digest(&sources.session)),
+            folder_prefix_map: Some(folder_prefixes(&dir)?).filter(|folders| !folders.is_empty()),
+            environment: Some(self.environment(&sources)?),
+            inline_session: drift::inline_session(self.file, &cassette_dir, settings),
+            model_source: self.result.model_source.filter(|source| *source != ModelSource::Live),
+        };
+        Cassette::from_document(self.out, to_value(recording))
+    }
+
+    fn channel(&self) -> Option<&'static str> {
+        self.result.evidence.decisions.iter().find_map(|decision| match decision.by.as_deref()? {
+            "external" => Some("decider-dir"),
+            "llm" => Some("decider-llm"),
+            _ => None,
+        })
+    }
+
+    fn artifacts(&self, dir: &RunDir) -> Result<Vec<Artifact>> {
+        let evidence = &self.result.evidence;
+        let tree = Tree::open(&dir.work_root(), Vec::new()).cannot_path("open", &dir.work_root())?;
+        let mut artifacts = Vec::new();
+        for root in evidence.user_visible_roots.iter().flatten().map(String::as_str).chain(["uploads"]) {
+            let is_read_only = evidence.readonly_folder_roots.iter().flatten().any(|other| other == root);
+            let withheld = (root == "uploads").then_some("input").or(is_read_only.then_some("readonly"));
+            let walk = tree.walk(root, &|_| true);
+            if let Some(gap) = walk.gap {
+                return Err(Error::runtime(format!(
+                    "the run's files cannot all be listed, so a cassette would understate them: {gap}"
+                )));
+            }
+            artifacts
+                .extend(walk.files.into_iter().map(|found| Artifact::capture(&tree, found, withheld, self.body_cap)));
+        }
+        Ok(artifacts)
+    }
+
+    fn environment(&self, sources: &Sources) -> Result<Value> {
+        let named = self.model.or(sources.session.model.as_deref()).or(self.settings.get(Var::Model));
+        let ran = self.result.evidence.models.as_ref().and_then(|models| models.first()).map(String::as_str);
+        let sandbox = self.result.sandbox.as_ref();
+        Ok(present(json!({
+            "location": "local",
+            "tier": self.result.evidence.effective_fidelity,
+            "agentBinaryFormat": Baseline::load(&self.file.scenario.baseline)?.agent_binary.format,
+            "harnessVersion": env!("CARGO_PKG_VERSION"),
+            "agentImage": sandbox.and_then(|sandbox| sandbox.image.as_ref()),
+            "model": named.or(ran).map(|id| json!({"id": id, "source": if named.is_some() { "user_setting" } else { "unresolved" }})),
+            "sandbox": sandbox.map(|sandbox| &sandbox.backend),
+        })))
+    }
+}
+
+fn offered_labels(control_out: &[String]) -> Vec<String> {
+    let mut replies = Vec::from_iter(replies(control_out, &mut Vec::new()));
+    replies.sort_by(|(a, _), (b, _)| a.cmp(b));
+    let options = replies
+        .iter()
+        .flat_map(|(_, reply)| reply["updatedInput"].list("questions"))
+        .flat_map(|asked| asked.list("options"));
+    let labels: indexmap::IndexSet<_> =
+        options.filter_map(|option| option.string("label")).filter(|label| !label.trim().is_empty()).collect();
+    labels.into_iter().collect()
+}
+
+fn folder_prefixes(dir: &RunDir) -> Result<Vec<FolderPrefix>> {
+    let mounts: Value =
+        json::parse(&dir.lines("mounts.json")?.concat()).cannot_path("read", &dir.join("mounts.json"))?;
+    let folders = mounts["folders"].as_object().into_iter().flatten();
+    Ok(folders
+        .filter_map(|(mount, from)| Some(FolderPrefix { from: from.as_str()?.into(), mount: mount.clone() }))
+        .collect())
+}
+
+/// Refuses a cassette that leaves out, for its size, a file whose content is asserted on.
+pub fn check_bodies(cassette: &Cassette) -> Result<()> {
+    let asserted = checks(&cassette.assertions).filter_map(|check| match check {
+        Check::artifact_json(query) => Some(&query.artifact),
+        Check::artifact_text(matchers) => Some(&matchers.artifact),
+        _ => None,
+    });
+    let asserted: Vec<_> = asserted.map(|path| normalize(Path::new(&**path))).collect();
+    let mut too_large = cassette
+        .recording
+        .artifacts
+        .iter()
+        .flatten()
+        .filter(|artifact| artifact.truncation_reason.as_deref() == Some("size"));
+    match too_large.find(|artifact| asserted.iter().any(|path| path == Path::new(&artifact.path))) {
+        Some(artifact) => Err(Error::usage(format!(
+            "{} is asserted on, and at {} bytes it is too large to record",
+            artifact.path, artifact.bytes
+        ))
+        .hint(format!("Pass --max-artifact-bytes {}.", artifact.bytes))),
+        None => Ok(()),
+    }
+}
+
+/// A cassette keeps less than a run dir does, so a check can pass live and fail on every replay.
+pub fn replay_warnings(cassette: &Cassette) -> Result<Vec<Note>> {
+    let failures = Playback::new(cassette)?.judge_as_recorded().verdict.failures.into_iter();
+    Ok(failures
+        .map(|failure| Note::Warning(format!("this passed live, and will fail on replay: {}", failure.message)))
+        .collect())
+}
+
+/// Writes the cassette, unless it lists the recorder's own machine and would be committed. `stamp` is the time now.
+pub fn store(
+    cassette: &Cassette,
+    allows_inventory: bool,
+    stamp: &str,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Result<()> {
+    let (document, out) = (to_value(&cassette.recording), settings.absolute(&cassette.file));
+    let mut findings = privacy::scan(&document).unwrap_or_default();
+    findings.retain(|finding| matches!(finding.class, Class::HostInventory | Class::MachineInventory));
+    if findings.is_empty() {
+        return write_document(&out, &document);
+    }
+    let problem = format!(
+        "the recording lists what is on this machine: {}",
+        listing(findings.iter().map(|finding| &finding.sample))
+    );
+    if allows_inventory || !is_repo_visible(&out, settings) {
+        notes.push(Note::Warning(problem));
+        return write_document(&out, &document);
+    }
+    let name = format!("{}-{}{ENDING}", slug(cassette.name()), stamp.replace([':', '.'], "-"));
+    let fallback =
+        || PathBuf::from(settings.get(Var::TempDir).unwrap_or("/tmp")).join("cowork-harness-quarantine").join(&name);
+    let held = Some(settings.runs_root()?.join("quarantine").join(&name))
+        .filter(|path| !is_repo_visible(path, settings))
+        .unwrap_or_else(fallback);
+    write_document(&held, &document)?;
+    let lines = findings
+        .iter()
+        .map(|finding| format!("[{}] {}: {}\n", json::name_of(finding.class), finding.place, finding.sample));
+    write_atomically(&held.with_file_name(format!("{name}.findings.txt")), &lines.collect::<String>())?;
+    Err(Error::usage(format!("{problem}; it is held at {} instead", held.display()))
+        .hint("Read it. If it may be committed, pass --allow-host-inventory-findings."))
+}

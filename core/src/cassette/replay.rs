@@ -1,0 +1,285 @@
+//! Feeds a cassette to the same fold and the same judge as a live run.
+
+use super::manifest::Manifest;
+use super::{Cassette, rejected};
+use crate::agent::event::{Event, Request, Unreadable, parse_line};
+use crate::agent::gate::{Gate, Ruling};
+use crate::assertions::{Assertion, AssertionResult, Check, Replay, Subject, conflicts};
+use crate::evidence::files::Files;
+use crate::evidence::timeline::TimelineEntry;
+use crate::evidence::{Ending, Evidence, Fold, Observation};
+use crate::fingerprint::Fingerprint;
+use crate::json::{self, Fields};
+use crate::plan::ModelSource;
+use crate::result::{FORMAT_OWNER, RunResult};
+use crate::text::listing;
+use crate::verdict::{FailureKind, Vantage};
+use crate::{Error, Note, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::path::Path;
+
+/// How many entries replay could not evaluate at all, and how many only in part.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Skipped {
+    pub full: u64,
+    pub partial: u64,
+}
+
+/// What a cassette shows, ready for any list of assertions.
+pub struct Playback<'a> {
+    pub cassette: &'a Cassette,
+    pub evidence: Evidence,
+    pub files: Option<Manifest<'a>>,
+    /// The ways in which the recording contradicts itself.
+    faults: Vec<String>,
+}
+
+impl<'a> Playback<'a> {
+    pub fn new(cassette: &'a Cassette) -> Result<Self> {
+        let recording = &cassette.recording;
+        let (roots, folders) = (recording.user_visible_roots.as_deref(), recording.folder_prefix_map.as_deref());
+        let files = recording
+            .artifacts
+            .as_ref()
+            .map(|artifacts| Manifest::new(artifacts, roots.unwrap_or_default(), folders.unwrap_or_default()));
+        let mut faults = Vec::new();
+        let evidence = Evidence {
+            lane: Some(cassette.lane()),
+            effective_fidelity: Some(format!("replay:{}", cassette.tier())),
+            user_visible_roots: recording.user_visible_roots.clone(),
+            pre_run_paths: recording.pre_run_paths.clone(),
+            pre_run_hashes: recording.pre_run_hashes.clone(),
+            pre_run_origin: recording.pre_run_origin.clone(),
+            pre_run_link_aware: Some(recording.cassette_version >= 10),
+            non_deterministic: Some(false),
+            scratchpad_evidence_complete: Some(false),
+            ..fold(cassette, &mut faults)
+        };
+        Ok(Self { cassette, evidence, files: files.transpose().map_err(|why| rejected(&cassette.file, why))?, faults })
+    }
+
+    /// Why this cassette cannot evaluate a key, if it cannot.
+    pub fn obstacle(&self, check: &Check) -> Option<&'static str> {
+        let evidence = &self.evidence;
+        match (check.key().replay, check) {
+            (Replay::Never, _) => Some("only a live run can check"),
+            (Replay::Gates, _) if !has_replies(self.cassette) => Some("the cassette has no controlOut for"),
+            (Replay::Manifest, _) if self.files.is_none() => Some("the cassette has no artifact manifest for"),
+            (_, Check::no_unexpected_files(_)) if evidence.pre_run_paths.is_none() => {
+                Some("the cassette has no pre-run listing for")
+            }
+            (_, Check::input_unmodified(_)) if evidence.pre_run_hashes.is_none() => {
+                Some("the cassette has no pre-run hashes for")
+            }
+            _ => None,
+        }
+    }
+
+    /// The entries, less the keys that cannot be evaluated.
+    pub fn supported(
+        &self,
+        wanted: &[Assertion],
+        denied_hosts: usize,
+        notes: &mut Vec<Note>,
+    ) -> (Vec<Assertion>, Skipped) {
+        let (mut kept, mut skipped) = (Vec::new(), Skipped { full: denied_hosts as u64, partial: 0 });
+        let mut dropped = indexmap::IndexMap::<_, indexmap::IndexSet<_>>::new();
+        if denied_hosts > 0 {
+            dropped.entry("only a live run can check").or_default().insert("expect_denied");
+        }
+        for entry in wanted {
+            let (usable, lost): (Vec<_>, Vec<_>) =
+                entry.0.iter().cloned().partition(|check| self.obstacle(check).is_none());
+            for check in &lost {
+                dropped.entry(self.obstacle(check).unwrap_or_default()).or_default().insert(check.key().name);
+            }
+            if usable.is_empty() {
+                skipped.full += 1;
+                continue;
+            }
+            skipped.partial += u64::from(lost.iter().any(|check| check.key().replay != Replay::Gates));
+            kept.push(Assertion(usable));
+        }
+        let file = self.cassette.file.display();
+        notes.extend(
+            dropped
+                .iter()
+                .map(|(why, keys)| Note::Warning(format!("{file}: skipped, and not checked: {why} {}", listing(keys)))),
+        );
+        (kept, skipped)
+    }
+
+    pub fn evaluate(&self, assertions: &[Assertion]) -> Vec<AssertionResult> {
+        let files = self.files.as_ref().map(|files| files as &dyn Files);
+        Subject { evidence: &self.evidence, files, assertions }.evaluate(self.model_source())
+    }
+
+    fn model_source(&self) -> ModelSource {
+        self.cassette.recording.model_source.unwrap_or(ModelSource::Live)
+    }
+
+    /// `added` are failures found outside the recording, such as staleness.
+    pub fn judge(
+        self,
+        wanted: &[Assertion],
+        denied_hosts: usize,
+        added: Vec<AssertionResult>,
+        notes: &mut Vec<Note>,
+    ) -> RunResult {
+        let cassette = self.cassette;
+        let (assertions, skipped) = self.supported(wanted, denied_hosts, notes);
+        notes.extend(conflicts::idle(&assertions, &self.evidence));
+        let faults = self.faults.iter().map(|why| {
+            AssertionResult::added(FailureKind::CassetteFormat, Some("replay_protocol_fidelity"), why.clone())
+        });
+        let mut result = RunResult {
+            generator: Some(FORMAT_OWNER.into()),
+            scenario: cassette.name().into(),
+            prompt: cassette.recording.scenario.string("prompt"),
+            fidelity: format!("replay:{}", cassette.frozen("fidelity", "container")),
+            baseline: cassette.frozen("baseline", "latest").into(),
+            model_source: Some(self.model_source()),
+            out_dir: "(replay)".into(),
+            fingerprint: cassette
+                .recording
+                .fingerprint
+                .clone()
+                .map(|recorded| Fingerprint { frozen: Some(true), ..recorded }),
+            skipped_assertions: Some(skipped),
+            assertions: self.evaluate(&assertions).into_iter().chain(added).chain(faults).collect(),
+            evidence: self.evidence,
+            ..replay_result()
+        };
+        result.conclude(&assertions, Vantage::Replay);
+        result
+    }
+
+    /// Judges the cassette by its own frozen assertions, and nothing outside it.
+    pub fn judge_as_recorded(self) -> RunResult {
+        let cassette = self.cassette;
+        self.judge(&cassette.assertions, cassette.strings("expect_denied").len(), Vec::new(), &mut Vec::new())
+    }
+}
+
+fn replay_result() -> RunResult {
+    RunResult { command: Some("replay".into()), mode: Some("run".into()), ..RunResult::default() }
+}
+
+/// What stands in a batch's results for a file that could not be replayed.
+pub fn refused_result(file: &Path, error: &Error) -> RunResult {
+    let evidence = Evidence {
+        error_message: Some(error.message.clone()),
+        scratchpad_evidence_complete: Some(false),
+        ..Evidence::default()
+    };
+    let mut result = RunResult {
+        scenario: file.display().to_string(),
+        fidelity: "replay".into(),
+        duration_ms: Some(0),
+        evidence,
+        ..replay_result()
+    };
+    result.conclude(&[], Vantage::Replay);
+    result
+}
+
+fn has_replies(cassette: &Cassette) -> bool {
+    cassette.recording.control_out.as_ref().is_some_and(|lines| !lines.is_empty())
+}
+
+fn numbered(lines: &[String]) -> impl Iterator<Item = (usize, &String)> {
+    lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty())
+}
+
+/// The bodies of the replies to gates and hooks, by request id.
+pub fn replies(control_out: &[String], faults: &mut Vec<String>) -> HashMap<String, Value> {
+    let mut replies = HashMap::new();
+    for (index, line) in numbered(control_out) {
+        let frame = json::parse::<Value>(line)
+            .map_err(|error| faults.push(format!("controlOut[{index}] is not JSON: {}", json::explain(&error))));
+        let frame = frame.unwrap_or_default();
+        let (response, body) = (&frame["response"], &frame["response"]["response"]);
+        let is_reply = frame["type"] == "control_response"
+            && response["subtype"] == "success"
+            && body.is_object()
+            && body.get("mcp_response").is_none();
+        if let Some(id) = response.string("request_id").filter(|_| is_reply)
+            && replies.entry(id.clone()).or_insert(body.clone()) != body
+        {
+            faults.push(format!("controlOut has two different replies to the request {id}"));
+        }
+    }
+    replies
+}
+
+fn fold(cassette: &Cassette, faults: &mut Vec<String>) -> Evidence {
+    let (recording, mut fold) = (&cassette.recording, Fold::default());
+    let replies = has_replies(cassette).then(|| replies(recording.control_out.as_deref().unwrap_or_default(), faults));
+    replies.iter().for_each(|_| fold.apply(Observation::Answering));
+    if let Some(Ok(entries)) = recording.timeline.as_ref().map(Vec::<TimelineEntry>::deserialize) {
+        fold.apply(Observation::Timing);
+        entries.into_iter().for_each(|entry| fold.apply(Observation::Timed(entry)));
+    }
+    for (index, line) in numbered(&recording.events) {
+        let events =
+            parse_line(line).unwrap_or_else(|(Unreadable::NotJson(why) | Unreadable::Malformed { why, .. })| {
+                faults.push(format!("events[{index}] cannot be read: {why}"));
+                fold.apply(Observation::Unreadable);
+                Vec::new()
+            });
+        for event in events {
+            if let (Event::Request { id, request }, Some(replies)) = (&event, &replies) {
+                match answer(id, request, replies.get(id), faults) {
+                    Ok(answered) => answered.into_iter().for_each(|observation| fold.apply(observation)),
+                    Err(CutShort) => return unfinished(),
+                }
+            }
+            fold.apply(Observation::Agent(event));
+        }
+    }
+    fold.finish()
+}
+
+/// The recording stops at a question that was never answered.
+struct CutShort;
+
+fn answer(
+    id: &str,
+    request: &Request,
+    reply: Option<&Value>,
+    faults: &mut Vec<String>,
+) -> Result<Option<Observation>, CutShort> {
+    let request_id = id.to_owned();
+    match (request, reply) {
+        (Request::Mcp { .. }, _) => Ok(None),
+        (Request::Hook(_), Some(reply)) => Ok(Some(Observation::HookAnswered { request_id, reply: reply.clone() })),
+        (Request::Gate(gate), Some(reply)) => {
+            let answer = gate.read_reply(reply);
+            if gate.reply(&answer) != *reply {
+                faults.push(format!(
+                    "the recorded reply to the {} {id} is not one that the agent could have used",
+                    gate.kind()
+                ));
+            }
+            Ok(Some(Observation::Decided {
+                request_id,
+                gate: gate.clone(),
+                ruling: Ruling { answer, by: "replay", rationale: Some("recorded") },
+            }))
+        }
+        (_, None) => {
+            faults.push(format!("controlOut has no reply to the request {id}"));
+            if matches!(request, Request::Gate(Gate::Question { .. })) { Err(CutShort) } else { Ok(None) }
+        }
+    }
+}
+
+fn unfinished() -> Evidence {
+    let mut fold = Fold::default();
+    fold.apply(Observation::Answering);
+    fold.apply(Observation::Ended(Ending::Stopped("the recording stops at a question that has no reply".into())));
+    Evidence { questions: None, references_accessed: None, ..fold.finish() }
+}

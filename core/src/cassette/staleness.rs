@@ -1,0 +1,266 @@
+//! Whether what a cassette was recorded against has changed since.
+
+use super::{Cassette, VERSION};
+use crate::baseline::Baseline;
+use crate::evidence::Evidence;
+use crate::fingerprint::{self, Fingerprint, Sources, agent_name};
+use crate::result::Image;
+use crate::scenario::Tier;
+use crate::settings::{Settings, Var};
+use crate::text::listing;
+use crate::{Note, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Staleness {
+    pub class: Class,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[schemars(rename = "StalenessClass")]
+pub enum Class {
+    UnverifiableTier,
+    ResolvedTier,
+    UnverifiableBaseline,
+    Baseline,
+    UnverifiablePromptAssets,
+    PromptAssets,
+    UnverifiableSkill,
+    Format,
+    SharedRoot,
+    Skill,
+}
+
+impl Class {
+    pub fn is_unverifiable(self) -> bool {
+        matches!(
+            self,
+            Self::UnverifiableTier
+                | Self::UnverifiableBaseline
+                | Self::UnverifiablePromptAssets
+                | Self::UnverifiableSkill
+        )
+    }
+
+    pub fn is_skill_drift(self) -> bool {
+        matches!(self, Self::Format | Self::SharedRoot | Self::Skill)
+    }
+}
+
+/// A session and its skills' digests, as they are now.
+pub struct Today {
+    pub sources: Sources,
+    skills: Fingerprint,
+}
+
+/// Compares cassettes with the files on disk. Those that share a session share its walk.
+pub struct Checker<'a> {
+    settings: &'a Settings,
+    /// Stands in for every cassette's own session.
+    session: Option<&'a Path>,
+    latest: Result<Baseline>,
+    seen: HashMap<String, Result<Rc<Today>>>,
+    pub notes: Vec<Note>,
+}
+
+fn stale(class: Class, message: impl Into<String>) -> Staleness {
+    Staleness { class, message: message.into() }
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(settings: &'a Settings, session: Option<&'a Path>) -> Self {
+        Self { settings, session, latest: Baseline::load("latest"), seen: HashMap::new(), notes: Vec::new() }
+    }
+
+    pub fn has_other_session(&self) -> bool {
+        self.session.is_some()
+    }
+
+    pub fn today(&mut self, cassette: &Cassette) -> Result<Rc<Today>> {
+        let (scope, file) = (cassette.strings("skills"), cassette.session_file(self.session, self.settings)?);
+        let place: PathBuf = file.unwrap_or_else(|| self.settings.absolute(cassette.dir()));
+        let key = format!("{place:?} {scope:?} {:?}", cassette.recording.inline_session);
+        let look = || {
+            let sources = cassette.sources(self.session, self.settings)?;
+            Ok(Rc::new(Today {
+                skills: Fingerprint::of_skills(&sources, &scope, self.settings, &mut self.notes)?,
+                sources,
+            }))
+        };
+        self.seen.entry(key).or_insert_with(look).clone()
+    }
+
+    pub fn findings(&mut self, cassette: &Cassette) -> Vec<Staleness> {
+        let mut findings = Vec::from_iter(tier(cassette));
+        let Some(recorded) = &cassette.recording.fingerprint else { return findings };
+        findings.extend(self.platform(recorded));
+        if recorded.skill_hash.is_none() && recorded.skill_sources.is_none() {
+            return findings;
+        }
+        let today = self.today(cassette);
+        let unverifiable = |why: String| {
+            stale(Class::UnverifiableSkill, format!("there is no telling whether the skills have changed: {why}"))
+        };
+        match &today {
+            _ if recorded.skill_hash.is_none() => {
+                findings.push(unverifiable("they could not be hashed when it was recorded; record it again".into()))
+            }
+            Err(error) => findings.push(unverifiable(format!("{error}; if the cassette has moved, pass --session"))),
+            Ok(today) if today.skills.skill_hash.is_none() => {
+                findings.push(unverifiable("the session's skill folders are missing or unreadable".into()))
+            }
+            Ok(_) if cassette.recording.cassette_version < VERSION => {
+                findings.push(unverifiable("its digests are from before format 12; run `cowork rehash`".into()))
+            }
+            Ok(today) => findings.extend(self.skills(recorded, &today.skills)),
+        }
+        let roots = today.as_ref().map(|today| today.sources.roots()).unwrap_or_default();
+        let drifted = recorded.label_provenance.iter().flatten().filter(|source| source.has_drifted(&roots));
+        findings.extend(drifted.map(|source| {
+            stale(Class::Skill, format!("{} no longer offers, in this order: {}", source.file, listing(&source.labels)))
+        }));
+        findings
+    }
+
+    fn platform(&self, recorded: &Fingerprint) -> Option<Staleness> {
+        let then = &recorded.baseline;
+        match &self.latest {
+            Err(error) => Some(stale(Class::UnverifiableBaseline, &error.message)),
+            Ok(latest) if latest.app_version != *then => Some(stale(
+                Class::Baseline,
+                format!("it was recorded for Desktop {then}, and the latest is {}", latest.app_version),
+            )),
+            Ok(_) => (recorded
+                .prompt_assets_hash
+                .as_ref()
+                .filter(|hash| !fingerprint::is_current_prompts_hash(hash, then)))
+            .map(|_| stale(Class::PromptAssets, "Cowork's system prompt has been reworded since it was recorded")),
+        }
+    }
+
+    fn skills(&mut self, recorded: &Fingerprint, now: &Fingerprint) -> Vec<Staleness> {
+        if recorded.is_git_mode() != now.is_git_mode() {
+            let [then, now] =
+                [recorded, now].map(|print| if print.is_git_mode() { "git's tracked files" } else { "all files" });
+            return vec![stale(
+                Class::Format,
+                format!("the skills were hashed over {then}, and now over {now}, so they cannot be compared"),
+            )];
+        } else if recorded.agent_scope != now.agent_scope {
+            return vec![stale(
+                Class::Format,
+                format!("{} was set otherwise when it was recorded", Var::AgentScope.name()),
+            )];
+        } else if recorded.skill_hash == now.skill_hash {
+            return Vec::new();
+        }
+        if self.settings.is(Var::DebugSkillHash, "1") {
+            self.notes.extend(
+                now.file_sigs
+                    .iter()
+                    .flatten()
+                    .map(|(path, digest)| Note::Notice(format!("[skill-hash] {digest} {path}"))),
+            );
+        }
+        let changed = changed_files(recorded, now);
+        let finding = |class, what: &str, files: &[&str]| match files {
+            [] => stale(class, format!("{what} changed since it was recorded")),
+            files => stale(class, format!("{what} changed since it was recorded: {}", listing(files))),
+        };
+        if recorded.shared_hash.is_none() || now.shared_hash.is_none() {
+            return vec![finding(Class::Skill, "the skills have", &changed)];
+        }
+        let (own, shared): (Vec<_>, Vec<_>) = changed.iter().partition(|path| {
+            let skill = path.strip_prefix("skills/").and_then(|below| below.split('/').next());
+            let agent = agent_name(Path::new(path)).filter(|_| now.agent_scope.is_some());
+            skill.or(agent).is_some_and(|name| recorded.skill_scope.iter().flatten().any(|scoped| scoped == name))
+        });
+        let has_shared_drift = !shared.is_empty() || (changed.is_empty() && recorded.shared_hash != now.shared_hash);
+        let has_twins = |print: &Fingerprint| {
+            print.file_sigs.as_ref().is_some_and(|all| all.windows(2).any(|pair| pair[0].0 == pair[1].0))
+        };
+        let findings = [
+            has_shared_drift.then(|| finding(Class::SharedRoot, "the plugin's shared files have", &shared)),
+            (!own.is_empty() || changed.is_empty()).then(|| finding(Class::Skill, "the scenario's skills have", &own)),
+            (has_twins(recorded) || has_twins(now))
+                .then(|| stale(Class::Skill, "several sources hold the same path, so the files named may not be all")),
+        ];
+        findings.into_iter().flatten().collect()
+    }
+}
+
+fn changed_files<'a>(recorded: &'a Fingerprint, now: &'a Fingerprint) -> Vec<&'a str> {
+    let by_path = |print: &'a Fingerprint| {
+        Some(print.file_sigs.as_ref()?.iter().map(|(path, digest)| (path.as_str(), digest)).collect::<BTreeMap<_, _>>())
+    };
+    let Some((then, now)) = by_path(recorded).zip(by_path(now)) else { return Vec::new() };
+    let paths: BTreeSet<_> = then.keys().chain(now.keys()).copied().collect();
+    paths.into_iter().filter(|path| then.get(path) != now.get(path)).collect()
+}
+
+fn tier(cassette: &Cassette) -> Option<Staleness> {
+    if cassette.frozen("fidelity", "") != "cowork" {
+        return None;
+    }
+    let Some(recorded) = &cassette.recording.effective_fidelity else {
+        return Some(stale(Class::UnverifiableTier, "it does not say which tier `cowork` stood for"));
+    };
+    match Baseline::load(cassette.frozen("baseline", "latest"))
+        .map(|baseline| baseline.effective_tier(Tier::Cowork, false))
+    {
+        Err(error) => Some(stale(Class::UnverifiableTier, error.message)),
+        Ok(now) => (now.to_string() != *recorded)
+            .then(|| stale(Class::ResolvedTier, format!("`cowork` stood for {recorded}, and now stands for {now}"))),
+    }
+}
+
+/// Advice for when the image on this machine, which `local` looks up, is not the recorded one.
+pub fn image_drift(cassette: &Cassette, local: impl FnOnce() -> Option<Image>) -> Option<String> {
+    let recorded = Image::deserialize(cassette.recording.environment.as_ref()?.get("agentImage")?).ok()?;
+    let local = local()?;
+    let (then, now) =
+        recorded.registry_digest.zip(local.registry_digest).or(recorded.config_id.zip(local.config_id))?;
+    (then != now).then(|| format!("agent-image: it was recorded on {} ({then:.19}), and {} is now {now:.19}, so a live run may find other tools", recorded.name, local.name))
+}
+
+/// Ways in which a cassette is dated that never fail it. Each starts with its kind and a colon.
+pub fn remarks(cassette: &Cassette, evidence: &Evidence) -> Vec<&'static str> {
+    let (tier, recording) = (cassette.tier(), &cassette.recording);
+    let tools = evidence.context.as_ref().and_then(|context| context.tools.as_deref()).unwrap_or_default();
+    let replaced: &[&str] = match tier {
+        "container" => &["WebFetch"],
+        "hostloop" => &["Bash", "WebFetch", "NotebookEdit"],
+        _ => &[],
+    };
+    let can_discover = tools.iter().any(|tool| tool.starts_with("mcp__skills__") || tool.starts_with("mcp__plugins__"));
+    let fingerprint = recording.fingerprint.as_ref();
+    let remarks = [
+        (
+            recording.effective_fidelity.is_none() && tier != "cowork",
+            "resolved-tier: it does not say which tier ran, so the scenario's is assumed",
+        ),
+        (
+            !replaced.is_empty() && !tools.is_empty() && !can_discover,
+            "discovery-surface: it was recorded without Cowork's skill and plugin discovery tools",
+        ),
+        (
+            tools.iter().any(|tool| replaced.contains(&tool.as_str())),
+            "replaced-builtin: it was recorded with a built-in tool that Cowork replaces",
+        ),
+        (
+            fingerprint.is_some_and(|print| print.prompt_assets_hash.is_none()),
+            "prompt-assets: it has no digest of the system prompt, so a rewording goes unnoticed",
+        ),
+        (
+            fingerprint.and_then(|print| print.skill_sources.as_ref()).is_some_and(|roots| roots.len() > 1),
+            "multi-root: it has several skill sources, so renaming one can change its digest",
+        ),
+    ];
+    remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark)).collect()
+}

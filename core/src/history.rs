@@ -1,0 +1,29 @@
+//! What earlier runs cost, from `index.jsonl`, for refusing a run that would break a budget.
+
+use crate::json::{self, Fields};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Costs {
+    pub highest_usd: f64,
+    pub runs: u64,
+}
+
+/// By scenario name. Scripted runs cost nothing and say nothing of a live one, so they are left out.
+pub fn costs(runs_root: &Path) -> HashMap<String, Costs> {
+    let mut costs = HashMap::<_, Costs>::new();
+    let lines = std::fs::File::open(runs_root.join("index.jsonl"))
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+    for row in lines.filter_map(|line| json::parse::<Value>(&String::from_utf8_lossy(&line)).ok()) {
+        let is_live = row.text("modelSource").is_none_or(|source| source == "live") && row["critiqueRole"] != "rollup";
+        if let Some((scenario, usd)) = row.string("scenario").zip(row["costUsd"].as_f64()).filter(|_| is_live) {
+            let known = costs.entry(scenario).or_default();
+            *known = Costs { highest_usd: known.highest_usd.max(usd), runs: known.runs + 1 };
+        }
+    }
+    costs
+}

@@ -1,0 +1,218 @@
+//! Reads a kept run's evidence back from its directory, and judges it by a scenario as that is now.
+
+use crate::agent::decide::scripted_answers;
+use crate::agent::event::{Event, Request, parse_line};
+use crate::agent::gate::{Gate, Question, joined_titles};
+use crate::assertions::{self, AssertionResult, Check, Replay, Subject, checks, conflicts};
+use crate::evidence::Evidence;
+use crate::evidence::files::{Files, Tree};
+use crate::fingerprint::{Fingerprint, Sources};
+use crate::json::{self, Fields};
+use crate::plan::ModelSource;
+use crate::result::RunResult;
+use crate::run_dir::RunDir;
+use crate::scenario::{OnUnanswered, Scenario, ScenarioFile};
+use crate::settings::Settings;
+use crate::text::read_text;
+use crate::verdict::{FailureKind, Vantage};
+use crate::{Error, Note, Result, pattern};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::path::Path;
+
+const MAX_FILE_BYTES: u64 = 1 << 30;
+
+/// How many of the recorded gates the scenario's rules still answer.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct AnswerCoverage {
+    pub matched: usize,
+    pub total: usize,
+}
+
+pub struct KeptRun {
+    pub result: RunResult,
+    dir: RunDir,
+    /// `None` when the event log is missing or damaged.
+    gates: Option<Vec<Vec<Question>>>,
+}
+
+fn unusable(dir: &RunDir, why: impl std::fmt::Display) -> Error {
+    Error::runtime(format!("cannot verify {}: {why}", dir.0.display()))
+}
+
+fn read_json(file: &Path) -> Result<Value, String> {
+    let text = read_text(file, "the run's file", MAX_FILE_BYTES).map_err(|error| error.message)?;
+    json::parse(&text).map_err(|error| format!("{}: {}", file.display(), json::explain(&error)))
+}
+
+impl KeptRun {
+    pub fn open(path: &Path) -> Result<Self> {
+        let dir = RunDir(path.to_owned());
+        let names = |folder: &Path| {
+            folder
+                .read_dir()
+                .map(|entries| entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()))
+        };
+        let is_old_file = |name: String| {
+            pattern!(r"^(result|run|trace|resources)(\.turn-[0-9]+(\.retry-[0-9]+)?)?\.jsonl?$").is_match(&name)
+        };
+        if names(path).map_err(|error| unusable(&dir, error))?.any(is_old_file) {
+            return Err(
+                unusable(&dir, "its files are in the layout from before turns/").hint("Run the scenario again.")
+            );
+        }
+        let turns: Vec<u64> =
+            names(&dir.join("turns")).into_iter().flatten().filter_map(|name| name.parse().ok()).collect();
+        let turn = match turns.as_slice() {
+            [only] => dir.turn(*only),
+            [] => {
+                return Err(
+                    unusable(&dir, "it holds no finished run").hint("Give the folder that the `[status]` line named.")
+                );
+            }
+            _ => return Err(unusable(&dir, "it has several turns, and a scenario describes one")),
+        };
+        let stored = read_json(&turn.join(RunDir::RESULT)).map_err(|why| unusable(&dir, why))?;
+        let mut result = RunResult::deserialize(stored)
+            .map_err(|error| unusable(&dir, format_args!("its result.json is not valid: {error}")))?;
+        let kinds = [
+            (result.partial == Some(true), "it was stopped before it had finished"),
+            (result.mode.as_deref() == Some("chat"), "it is a chat"),
+            (result.command.as_deref() == Some("replay"), "it is a replay"),
+            (result.turn.is_some_and(|turn| turn > 1), "it has several turns, and a scenario describes one"),
+        ];
+        if let Some((_, why)) = kinds.into_iter().find(|(is_so, _)| *is_so) {
+            return Err(unusable(&dir, why));
+        }
+        let evidence = &mut result.evidence;
+        evidence.effective_fidelity.get_or_insert(result.fidelity.clone());
+        let log = RunDir(turn.clone()).lines(RunDir::RUN_LOG).unwrap_or_default();
+        evidence.transcript = log
+            .iter()
+            .filter_map(|line| json::parse::<Value>(line).ok())
+            .rfind(|line| line["t"] == "transcript")
+            .and_then(|line| line.string("text"));
+        evidence.question_titles =
+            read_json(&turn.join(RunDir::TRACE)).ok().and_then(|trace| Vec::deserialize(&trace["questions"]).ok());
+        let gates = read_events(&dir, evidence);
+        evidence.questions = gates.as_ref().map(|gates| gates.concat());
+        Ok(Self { result, dir, gates })
+    }
+
+    pub fn verify(
+        self,
+        file: &ScenarioFile,
+        settings: &Settings,
+        notes: &mut Vec<Note>,
+    ) -> Result<(RunResult, Option<AnswerCoverage>)> {
+        let scenario = &file.scenario;
+        let wanted = assertions::all_of(scenario);
+        let folders = read_json(&self.dir.join("mounts.json")).unwrap_or_default()["folders"].take();
+        let sources = folders
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(_, source)| source.as_str().map(Into::into))
+            .collect();
+        let work_dir = self.result.work_dir.as_ref().map(|dir| settings.absolute(dir.as_ref()));
+        let tree = work_dir.and_then(|dir| Tree::open(&dir, sources).ok());
+        let reads_files = |check: &&Check| {
+            check.key().replay == Replay::Manifest
+                || matches!(check, Check::file_absent(_) | Check::no_lost_write_back(_))
+        };
+        if let Some(check) = checks(&wanted).find(reads_files).filter(|_| tree.is_none()) {
+            let gone = self.result.work_dir.as_deref().unwrap_or("its work folder");
+            return Err(unusable(
+                &self.dir,
+                format_args!("`{}` reads the run's files, and {gone} is gone", check.key().name),
+            ));
+        }
+        let (coverage, uncovered) = match scenario.answers.is_empty() {
+            true => (None, Vec::new()),
+            false => {
+                self.answer_coverage(file, settings, notes).map(|(coverage, failures)| (Some(coverage), failures))?
+            }
+        };
+        let mut result = self.result;
+        result.evidence.lane.get_or_insert(scenario.lane);
+        notes.extend(conflicts::idle(&wanted, &result.evidence));
+        let subject = Subject {
+            evidence: &result.evidence,
+            files: tree.as_ref().map(|tree| tree as &dyn Files),
+            assertions: &wanted,
+        };
+        result.assertions =
+            subject.evaluate(result.model_source.unwrap_or(ModelSource::Live)).into_iter().chain(uncovered).collect();
+        result.conclude(&wanted, Vantage::Live);
+        Ok((result, coverage))
+    }
+
+    fn answer_coverage(
+        &self,
+        file: &ScenarioFile,
+        settings: &Settings,
+        notes: &mut Vec<Note>,
+    ) -> Result<(AnswerCoverage, Vec<AssertionResult>)> {
+        let again = |why: &str| {
+            unusable(&self.dir, format_args!("{why}, so its questions say nothing of `answers`"))
+                .hint("Run the scenario again.")
+        };
+        let gates = self.gates.as_ref().ok_or_else(|| again("its event log is missing or damaged"))?;
+        if let Some(recorded) = self.result.fingerprint.as_ref().filter(|recorded| recorded.skill_hash.is_some()) {
+            let now =
+                Fingerprint::of_skills(&Sources::of_file(file, settings)?, &file.scenario.skills, settings, notes)?;
+            if now.skill_hash != recorded.skill_hash {
+                return Err(again("the skills have changed since"));
+            }
+        }
+        let failures: Vec<_> = gates.iter().filter_map(|gate| unanswered(&file.scenario, gate, notes)).collect();
+        let coverage = AnswerCoverage { matched: gates.len() - failures.len(), total: gates.len() };
+        Ok((
+            coverage,
+            failures
+                .into_iter()
+                .map(|why| AssertionResult::added(FailureKind::Coverage, Some("answer_coverage"), why))
+                .collect(),
+        ))
+    }
+}
+
+fn unanswered(scenario: &Scenario, gate: &[Question], notes: &mut Vec<Note>) -> Option<String> {
+    match scripted_answers(&scenario.answers, gate, notes) {
+        Ok(Some(_)) => None,
+        Ok(None) if matches!(scenario.on_unanswered, Some(OnUnanswered::First | OnUnanswered::Llm)) => None,
+        Ok(None) => Some(format!("no rule answers {:?}", joined_titles(gate))),
+        Err(error) => Some(error.message),
+    }
+}
+
+/// The gates that were asked. The log also has the rest of each text that `result.json` cut, which is put back.
+fn read_events(dir: &RunDir, evidence: &mut Evidence) -> Option<Vec<Vec<Question>>> {
+    let (mut gates, mut whole_texts) = (Vec::new(), HashMap::new());
+    for line in dir.lines(RunDir::EVENTS).ok()? {
+        for event in parse_line(&line).ok()? {
+            match event {
+                Event::Request { request: Request::Gate(Gate::Question { questions, .. }), .. } => {
+                    gates.push(questions)
+                }
+                Event::ToolResult(result) => whole_texts.extend(result.call_id.map(|id| (id, result.text))),
+                _ => {}
+            }
+        }
+    }
+    let restore = |id: Option<&String>, text: &mut Option<String>, is_cut: &mut Option<bool>| {
+        let continues =
+            |whole: &&String| text.as_ref().is_some_and(|kept| whole.len() > kept.len() && whole.starts_with(kept));
+        if let Some(whole) = id.and_then(|id| whole_texts.get(id)).filter(continues).filter(|_| *is_cut == Some(true)) {
+            (*text, *is_cut) = (Some(whole.clone()), Some(false));
+        }
+    };
+    for result in evidence.tool_results.iter_mut().flatten() {
+        restore(result.tool_use_id.as_ref(), &mut result.assert_text, &mut result.assert_text_truncated);
+    }
+    for subagent in evidence.subagents.iter_mut().flatten() {
+        restore(Some(&subagent.tool_use_id), &mut subagent.output, &mut subagent.output_truncated);
+    }
+    Some(gates)
+}
