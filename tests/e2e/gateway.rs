@@ -13,14 +13,6 @@ pub const TESTS: crate::Tests = crate::tests![
     web_fetch_follows_provenance_and_approval,
 ];
 
-fn go_live(project: &mut Project, model: &Server) -> String {
-    let key = format!("sk-ant-api03-test-only-{}", model.port);
-    project.set("ANTHROPIC_API_KEY", &key);
-    project.set("ANTHROPIC_BASE_URL", &model.url());
-    project.set("COWORK_HARNESS_MODEL", "claude-sonnet-4-6");
-    key
-}
-
 fn the_key_reaches_the_model_and_nothing_else(project: &mut Project) {
     let dump = bash(
         "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline >mnt/outputs/processes 2>/dev/null; cp -r /tmp mnt/outputs; grep -c BASE_URL /proc/$PPID/environ; true",
@@ -31,7 +23,7 @@ fn the_key_reaches_the_model_and_nothing_else(project: &mut Project) {
         found.lock().unwrap().extend(processes_naming(seen.header("x-api-key").unwrap()));
         turn(out, &[dump.clone(), say("Done.")][served.fetch_add(1, SeqCst)]);
     });
-    let key = go_live(project, &model);
+    let key = project.go_live(&model);
     let client = project.start("assert: [max_tokens: 220, transcript_contains: Done]");
     let client_pid = client.id();
     let run = Outcome::of(client).exits(0);
@@ -109,7 +101,7 @@ fn responses_stream_and_errors_pass_through(project: &mut Project) {
             ),
         },
     });
-    go_live(project, &model);
+    project.go_live(&model);
     let run = project.run("").exits(1);
     assert_eq!(
         run.tool_results(),
@@ -177,7 +169,7 @@ fn web_fetch_follows_provenance_and_approval(project: &mut Project) {
         url if url.contains("/v1/messages") => turn(out, &turns[served.fetch_add(1, SeqCst)]),
         _ => respond(out, 404, "", "no such page"),
     });
-    go_live(project, &web);
+    project.go_live(&web);
     project.set("HTTP_PROXY", &web.url());
     let rules = "answers: [{when_tool: 'webfetch:ruled.test', decide: allow, grant: domain}]";
     project.write("test.yaml", format!("fidelity: container\nprompt: Read http://given.test/a\n{rules}\nassert: [egress_allowed: linked.test, egress_denied: localhost]"));

@@ -8,7 +8,9 @@ mod daemon;
 mod endings;
 mod examples;
 mod gateway;
+mod recording;
 mod refusals;
+mod replay;
 mod support;
 
 use libtest_mimic::{Arguments, Trial};
@@ -26,8 +28,9 @@ type Tests = &'static [(&'static str, fn(&mut Project))];
 
 fn main() {
     let arguments = Arguments::from_args();
-    let on_both = [examples::TESTS, boundary::TESTS, gateway::TESTS, endings::TESTS, conversation::TESTS];
-    let once = [daemon::TESTS, refusals::TESTS, agent::TESTS];
+    let on_both =
+        [examples::TESTS, boundary::TESTS, gateway::TESTS, endings::TESTS, conversation::TESTS, recording::ON_BOTH];
+    let once = [daemon::TESTS, refusals::TESTS, agent::TESTS, recording::TESTS, replay::TESTS];
     let groups = [
         (Some(Backend::Native), [on_both.concat(), refusals::NATIVE.to_vec()].concat()),
         (Some(Backend::Docker), [on_both.concat(), refusals::DOCKER.to_vec()].concat()),

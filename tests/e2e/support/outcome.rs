@@ -58,6 +58,17 @@ impl Outcome {
             .collect()
     }
 
+    /// Whether each assertion held.
+    pub fn passes(&self) -> Vec<bool> {
+        self.result()["assertions"].as_array().unwrap().iter().map(|entry| entry["pass"] == true).collect()
+    }
+
+    /// The messages of the verdict's failures, a line each.
+    pub fn failures(&self) -> String {
+        let line = |failure: &Value| format!("{}\n", failure["message"].as_str().unwrap());
+        self.result()["verdict"]["failures"].as_array().unwrap().iter().map(line).collect()
+    }
+
     pub fn tool_results(&self) -> Vec<String> {
         self.result()["toolResults"]
             .as_array()

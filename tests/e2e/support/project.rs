@@ -1,6 +1,7 @@
 //! A user's project: its own folder, home and daemon, and an environment with nothing of the developer's in it.
 
 use super::machine::{AGENT, DOCKER_HOST, IMAGE};
+use super::server::Server;
 use super::{Backend, Outcome};
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
@@ -54,6 +55,31 @@ impl Project {
 
     pub fn set(&mut self, name: &str, value: &str) {
         self.env.insert(name.into(), value.into());
+    }
+
+    /// Points live runs at a loopback model, and returns the placeholder key that they are to use.
+    pub fn go_live(&mut self, model: &Server) -> String {
+        let key = format!("sk-ant-api03-test-only-{}", model.port);
+        self.set("ANTHROPIC_API_KEY", &key);
+        self.set("ANTHROPIC_BASE_URL", &model.url());
+        self.set("COWORK_HARNESS_MODEL", "claude-sonnet-4-6");
+        key
+    }
+
+    pub fn go_offline(&mut self) {
+        self.env.retain(|name, _| !name.starts_with("ANTHROPIC_"));
+    }
+
+    /// Replaces text that must be there.
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = self.read(name);
+        super::assert_has(&text, old);
+        self.write(name, text.replace(old, new));
+    }
+
+    pub fn read_json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).unwrap()
     }
 
     pub fn home(&self) -> &Path {

@@ -54,6 +54,18 @@ impl Server {
         server
     }
 
+    /// A model that takes these turns, and starts again with each conversation.
+    pub fn model(turns: Vec<Value>) -> Self {
+        Self::start(move |seen, out| {
+            let request: Value = serde_json::from_str(&seen.body).unwrap();
+            let messages = request["messages"].as_array().unwrap();
+            let root = seen.body.split("/sessions/").nth(1).unwrap().split(['/', '\\', '"', ' ', '`']).next().unwrap();
+            let blocks = &turns[messages.iter().filter(|message| message["role"] == "assistant").count()];
+            let blocks = blocks.to_string().replace("{{root}}", &format!("/sessions/{root}"));
+            turn(out, &serde_json::from_str(&blocks).unwrap());
+        })
+    }
+
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
