@@ -64,7 +64,12 @@ impl FileSet {
         };
         let has_shared_part = !scope.is_empty() && roots.iter().all(|root| root.join("skills").is_dir());
 
-        let mut files = Self { entries: Vec::new(), is_tracked_only: true, scopes_agents, shared_hash: None };
+        let mut files = Self {
+            entries: Vec::new(),
+            is_tracked_only: true,
+            scopes_agents: scopes_agents && unknown.is_none(),
+            shared_hash: None,
+        };
         let mut shared = Vec::new();
         for root in roots {
             let git = tree::git_files(root, settings)?;

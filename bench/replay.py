@@ -1,0 +1,98 @@
+"""Measure `cowork replay`, and optionally another tool's, on the same cassettes in one run."""
+
+import argparse
+import json
+import multiprocessing
+import os
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+SEED = "cassettes/release-notes.cassette.json"
+WORKLOADS = {"one cassette": SEED, "200 cassettes": "many", "a 20 MB cassette": "large/large.cassette.json"}
+
+
+@dataclass
+class Sample:
+    seconds: float
+    peak_mib: float
+
+
+def extra_call(serial: int) -> list[str]:
+    """One shell call with 10 KB of output, which the agent logs twice."""
+    output = "".join(f"row {serial}.{line}: 12.50 meals and lodging\n" for line in range(280))
+    call = {"type": "tool_use", "id": f"toolu_{serial}", "name": "Bash", "input": {"command": f"cat part{serial}"}}
+    result = {"type": "tool_result", "tool_use_id": f"toolu_{serial}", "content": output}
+    return [
+        json.dumps({"type": "assistant", "message": {"id": f"msg_{serial}", "content": [call]}}),
+        json.dumps({"type": "user", "message": {"content": [result]}, "tool_use_result": {"stdout": output}}),
+    ]
+
+
+def make_project(project: Path) -> None:
+    shutil.copytree(REPOSITORY / "examples", project)
+    for command in (["git", "init", "--quiet"], ["git", "add", "."]):
+        subprocess.run(command, cwd=project, check=True)
+    for folder in ("many", "large"):
+        (project / folder).mkdir()
+    for serial in range(200):
+        shutil.copy(project / SEED, project / f"many/{serial}.cassette.json")
+    cassette = json.loads((project / SEED).read_text(encoding="utf-8"))
+    cassette["events"][-1:-1] = [line for serial in range(940) for line in extra_call(serial)]
+    (project / WORKLOADS["a 20 MB cassette"]).write_text(json.dumps(cassette, indent=2), encoding="utf-8")
+
+
+def measure(command: list[str], project: Path) -> Sample:
+    environment = {"HOME": str(project.parent), "PATH": os.environ["PATH"]}
+    began = time.perf_counter()
+    child = subprocess.Popen(
+        command, cwd=project, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - began
+    if status != 0:
+        sys.exit(f"{shlex.join(command)} did not pass, so its time would mean nothing")
+    return Sample(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def compare(tools: list[list[str]], target: str, project: Path, repeats: int) -> list[Sample]:
+    """The tools take turns, after one round to warm the caches. Each gets its medians."""
+    rounds = [[measure([*tool, "replay", target], project) for tool in tools] for _ in range(repeats + 1)][1:]
+    return [
+        Sample(statistics.median(s.seconds for s in samples), statistics.median(s.peak_mib for s in samples))
+        for samples in zip(*rounds, strict=True)
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cowork", type=Path, default=REPOSITORY / "target/release/cowork")
+    parser.add_argument("--other", metavar="COMMAND", help="such as: cowork-harness")
+    parser.add_argument("--repeats", type=int, default=11)
+    args = parser.parse_args()
+    tools = [[str(args.cowork.resolve())], *([shlex.split(args.other)] if args.other else [])]
+    with tempfile.TemporaryDirectory() as scratch:
+        project = Path(scratch) / "project"
+        # A child's peak memory is never below its parent's, so this process must stay small.
+        maker = multiprocessing.Process(target=make_project, args=[project])
+        maker.start()
+        maker.join()
+        for name, target in WORKLOADS.items():
+            ours, *others = compare(tools, target, project, args.repeats)
+            print(f"{name}: {ours.seconds * 1000:.1f} ms, {ours.peak_mib:.0f} MiB")
+            for other in others:
+                print(
+                    f"  the other tool: {other.seconds * 1000:.0f} ms ({other.seconds / ours.seconds:.1f}x),"
+                    f" {other.peak_mib:.0f} MiB ({other.peak_mib / ours.peak_mib:.1f}x)"
+                )
+
+
+if __name__ == "__main__":
+    main()
