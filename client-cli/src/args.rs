@@ -1,6 +1,8 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
-use crate::commands::{daemon, record, rehash, replay, run, setup, verify_cassettes, verify_run};
+use crate::commands::{
+    daemon, record, rehash, replay, rerun, run, scaffold, setup, verify_cassettes, verify_run, watch,
+};
 use crate::output::Format;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use cowork_core::{Error, Result};
@@ -33,6 +35,12 @@ pub enum Command {
     Record(record::Args),
     /// Judge cassettes again, with no agent, sandbox or token
     Replay(replay::Args),
+    /// Execute today's skill against a recording's model turns, with no token
+    Rerun(rerun::Args),
+    /// Run or rerun what each saved file affects
+    Watch(watch::Args),
+    /// Turn a recording into a scenario that you can edit
+    Scaffold(scaffold::Args),
     /// Check that cassettes hold nothing private, and are not stale
     VerifyCassettes(verify_cassettes::Args),
     /// Judge a kept run by a scenario as it is now

@@ -22,11 +22,21 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
             restates.unwrap_or_default()
         ));
     }
-    for failure in verdict.list("failures") {
+    let divergences = result["rerun"].list("divergences");
+    for divergence in divergences {
+        let (colour, sign) = if divergence["fails"] == true { (Colour::Red, "✗") } else { (Colour::Yellow, "⚠") };
+        mark(colour, sign, divergence.text("message").unwrap_or_default());
+        divergence.text("diff").filter(|_| !is_quiet).into_iter().for_each(|text| diff(output, text));
+    }
+    let is_unsaid = |entry: &&Value| divergences.iter().all(|divergence| divergence["message"] != entry["message"]);
+    for failure in verdict.list("failures").iter().filter(is_unsaid) {
         mark(Colour::Red, "✗", failure.text("message").unwrap_or_default());
     }
-    for warning in verdict.list("signals").iter().filter(|signal| signal["severity"] == "warn") {
+    for warning in verdict.list("signals").iter().filter(|signal| signal["severity"] == "warn").filter(is_unsaid) {
         mark(Colour::Yellow, "⚠", warning.text("message").unwrap_or_default());
+    }
+    for skipped in result["rerun"].list("skipped").iter().filter(|_| !is_quiet) {
+        mark(Colour::Yellow, "-", &format!("skipped, since it needs a judge: {}", summary(skipped)));
     }
     let word =
         if verdict["pass"] == true { output.paint(Colour::Green, "PASS") } else { output.paint(Colour::Red, "FAIL") };
@@ -35,6 +45,17 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
         line(result.text("scenario").unwrap_or_default()),
         line(&facts(result).join(", "))
     ));
+}
+
+fn diff(output: &Output, text: &str) {
+    for row in text.lines() {
+        let colour = match row.chars().next() {
+            Some('-') => Colour::Red,
+            Some('+') => Colour::Green,
+            _ => Colour::Dim,
+        };
+        output.say(&format!("    │{}", output.paint(colour, &line(row))));
+    }
 }
 
 pub fn transcript(output: &Output, text: &str) {
@@ -70,6 +91,11 @@ fn facts(result: &Value) -> Vec<String> {
         Some(skipped).filter(|count| *count > 0).map(|count| format!("{count} skipped")),
         (result["command"] == "replay").then(|| "replayed".into()),
         result.text("modelSource").map(|source| format!("model: {source}")),
+        result["rerun"]["steps"].as_u64().map(|steps| format!("{steps} step(s)")),
+        result["rerun"]["sideRequests"]
+            .as_u64()
+            .filter(|count| *count > 0)
+            .map(|count| format!("{count} side request(s) answered without a model")),
         sandbox,
         result["cost"]["usd"].as_f64().filter(|_| is_live).map(|usd| format!("${usd:.4}")),
         result["durationMs"].as_f64().filter(|ms| *ms > 0.0).map(|ms| format!("{:.1} s", ms / 1000.0)),

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod connection;
 mod environment;
+mod flags;
 mod footer;
 mod output;
 mod progress;
@@ -61,6 +62,9 @@ fn dispatch(
         Command::Run(args) => commands::run::run(&context, args),
         Command::Record(args) => commands::record::run(&context, &args),
         Command::Replay(args) => commands::replay::run(&context, &args),
+        Command::Rerun(args) => commands::rerun::run(&context, &args),
+        Command::Watch(args) => commands::watch::run(&context, &args),
+        Command::Scaffold(args) => commands::scaffold::run(&context, &args),
         Command::VerifyCassettes(args) => commands::verify_cassettes::run(&context, &args),
         Command::VerifyRun(args) => commands::verify_run::run(&context, &args),
         Command::Rehash(args) => commands::rehash::run(&context, &args),

@@ -27,6 +27,10 @@ impl Exit {
     pub const BOUNDARY: Self = Self(3);
     pub const INTERRUPTED: Self = Self(130);
 
+    pub fn of(error: &Error) -> Self {
+        if error.category == Category::Boundary { Self::BOUNDARY } else { Self::REFUSED }
+    }
+
     pub fn passing(pass: bool) -> Self {
         if pass { Self::OK } else { Self::FAILED }
     }
@@ -147,7 +151,7 @@ impl Output {
         } else {
             self.complain(&error);
         }
-        if error.category == Category::Boundary { Exit::BOUNDARY } else { Exit::REFUSED }
+        Exit::of(&error)
     }
 
     /// Tells a person of an error, in either format.

@@ -2,6 +2,7 @@
 
 use crate::output::{Colour, Output};
 use crate::terminal::{block, line};
+use cowork_core::tape::without_root;
 use cowork_core::text::excerpt;
 use cowork_sdk::v1::activity::Kind;
 use cowork_sdk::v1::{Activity, Download};
@@ -22,14 +23,11 @@ pub fn activity(output: &Output, activity: &Activity, is_verbose: bool) {
         Kind::EgressDenied => ("! network refused:", Colour::Yellow),
         Kind::Thinking | Kind::Unspecified => return,
     };
-    // The session's own root says nothing, and crowds out the rest.
     let text = format!("{} {}", activity.subject, activity.detail);
-    let brief = || {
-        cowork_core::pattern!(r"/sessions/[\w-]+/(mnt/\.local-plugins/marketplaces/[^/\s]+/)?").replace_all(&text, "…/")
-    };
     let margin = format!("{}{} ", if activity.nested { "    " } else { "  " }, output.paint(colour, mark));
     let limit = if activity.kind() == Kind::ToolError { 3 * BRIEF_CHARS } else { BRIEF_CHARS };
-    output.say(&block(&margin, &if is_verbose { text.trim().to_owned() } else { excerpt(&brief(), limit) }));
+    output
+        .say(&block(&margin, &if is_verbose { text.trim().to_owned() } else { excerpt(&without_root(&text), limit) }));
 }
 
 #[derive(Default)]

@@ -1,83 +1,32 @@
 //! Follows runs in the daemon, showing their progress and passing Ctrl-C on to them.
 
 use crate::connection::{self, error_of, lost, note_of, refused};
+use crate::flags::ViewArgs;
 use crate::output::Exit;
 use crate::terminal::line;
 use crate::{Context, footer, progress};
 use cowork_core::error::Context as _;
-use cowork_core::plan::Overrides;
-use cowork_core::scenario::OnUnanswered;
-use cowork_core::settings::Var;
 use cowork_core::{Error, Note, Result};
+use cowork_sdk::v1;
 use cowork_sdk::v1::run_event::Event;
-use cowork_sdk::{Client, v1};
 use serde_json::Value;
-use std::path::Path;
 use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 
-/// The flags of every command that starts an agent.
-#[derive(clap::Args)]
-pub struct LiveArgs {
-    /// [default: $COWORK_SANDBOX, else docker when its engine and image are there, else native]
-    #[arg(long, value_parser = ["docker", "native", "auto"])]
-    sandbox: Option<String>,
-    /// Outranks the session's model
-    #[arg(long, value_name = "ID")]
-    pub model: Option<String>,
-    /// What to do with a question that no rule answers, unless the scenario says [default: fail]
-    #[arg(long, value_name = "POLICY", value_parser = ["fail", "first"])]
-    pub on_unanswered: Option<String>,
-    /// Show only the verdict
-    #[arg(long, short)]
-    pub quiet: bool,
-    /// Show thinking, and tool inputs in full
-    #[arg(long)]
-    verbose: bool,
-}
-
-impl LiveArgs {
-    pub fn overrides(&self) -> Overrides {
-        let policy = |name: &str| if name == "first" { OnUnanswered::First } else { OnUnanswered::Fail };
-        Overrides { model: self.model.clone(), on_unanswered: self.on_unanswered.as_deref().map(policy) }
-    }
-
-    pub fn request(&self, context: &Context, scenario: &Path) -> Result<v1::RunRequest> {
-        let mut caller = connection::caller(context)?;
-        if let Some((caller, sandbox)) = caller.as_mut().zip(self.sandbox.clone()) {
-            caller.env.insert(Var::Sandbox.name().into(), sandbox);
-        }
-        let on_unanswered = match self.overrides().on_unanswered {
-            Some(OnUnanswered::First) => v1::run_request::OnUnanswered::First,
-            Some(_) => v1::run_request::OnUnanswered::Fail,
-            None => v1::run_request::OnUnanswered::Unspecified,
-        };
-        let scenario = scenario.to_string_lossy().into();
-        Ok(v1::RunRequest {
-            caller,
-            scenario,
-            model: self.model.clone(),
-            on_unanswered: on_unanswered.into(),
-            ..v1::RunRequest::default()
-        })
-    }
-}
-
 pub struct Watcher<'a> {
     context: &'a Context,
-    live: &'a LiveArgs,
-    client: Client,
+    view: &'a ViewArgs,
     /// How many times the user has asked us to stop.
     interrupts: watch::Receiver<u32>,
     is_compact: bool,
 }
 
 impl<'a> Watcher<'a> {
-    pub async fn connect(context: &'a Context, live: &'a LiveArgs, is_compact: bool) -> Result<Self> {
-        let client = connection::connect(context).await?;
+    pub async fn connect(context: &'a Context, view: &'a ViewArgs, is_compact: bool) -> Result<Self> {
+        connection::connect(context).await?;
         let (counter, interrupts) = watch::channel(0);
         for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
             let (mut signals, counter) = (signal(kind).cannot("listen for signals")?, counter.clone());
@@ -87,11 +36,15 @@ impl<'a> Watcher<'a> {
                 }
             });
         }
-        Ok(Self { context, live, client, interrupts, is_compact })
+        Ok(Self { context, view, interrupts, is_compact })
     }
 
     pub fn was_interrupted(&self) -> bool {
         *self.interrupts.borrow() > 0
+    }
+
+    pub async fn interrupted(&self) {
+        let _ = self.interrupts.clone().wait_for(|count| *count > 0).await;
     }
 
     pub fn exit(&self, otherwise: Exit) -> Exit {
@@ -105,8 +58,10 @@ impl<'a> Watcher<'a> {
         if self.was_interrupted() {
             return Err(interrupted());
         }
-        let shows_progress = !output.is_json && !self.live.quiet;
-        let mut events = self.client.runs().run(request).await.map_err(refused)?.into_inner();
+        let shows_progress = !output.is_json && !self.view.quiet;
+        // Each run connects anew, since an idle daemon exits.
+        let client = connection::connect(self.context).await?;
+        let mut events = client.runs().run(request).await.map_err(refused)?.into_inner();
         let (mut downloading, mut started, began) = (progress::Downloading::default(), None, Instant::now());
         loop {
             let event = tokio::select! {
@@ -114,7 +69,7 @@ impl<'a> Watcher<'a> {
                 Ok(()) = interrupts.changed() => {
                     // Leaving cancels the run too. The first time, stay to hear that it has been filed.
                     let Some((run_id, _)) = started.clone().filter(|_| *interrupts.borrow() == 1) else { return Err(interrupted()) };
-                    let _ = self.client.runs().cancel_run(v1::CancelRunRequest { run_id }).await;
+                    let _ = client.runs().cancel_run(v1::CancelRunRequest { run_id }).await;
                     continue;
                 }
                 () = tokio::time::sleep(HEARTBEAT), if shows_progress => {
@@ -137,7 +92,7 @@ impl<'a> Watcher<'a> {
                     started = Some((event.run_id, run.run_dir));
                 }
                 Some(Event::Activity(activity)) if shows_progress => {
-                    progress::activity(output, &activity, self.live.verbose)
+                    progress::activity(output, &activity, self.view.verbose)
                 }
                 Some(Event::Finished(finished)) => return self.conclude(finished, started.map(|(_, dir)| dir)),
                 Some(Event::Activity(_)) | None => {}
@@ -156,10 +111,10 @@ impl<'a> Watcher<'a> {
         }
         let result: Value = serde_json::from_str(&finished.result_json).cannot("read the daemon's result")?;
         if !output.is_json {
-            if !finished.pass && !self.live.quiet {
+            if !finished.pass && !self.view.quiet && result["modelSource"] != "tape" {
                 footer::transcript(output, &finished.transcript);
             }
-            footer::show(output, &result, self.live.quiet);
+            footer::show(output, &result, self.view.quiet);
         }
         Ok(result)
     }

@@ -1,4 +1,4 @@
-//! What earlier runs cost, from `index.jsonl`, for refusing a run that would break a budget.
+//! Earlier runs, from `index.jsonl`, and what they cost.
 
 use crate::json::{self, Fields};
 use serde_json::Value;
@@ -12,13 +12,18 @@ pub struct Costs {
     pub runs: u64,
 }
 
-/// By scenario name. Scripted runs cost nothing and say nothing of a live one, so they are left out.
-pub fn costs(runs_root: &Path) -> HashMap<String, Costs> {
-    let mut costs = HashMap::<_, Costs>::new();
+/// The rows of `index.jsonl` that can be read.
+pub fn rows(runs_root: &Path) -> impl Iterator<Item = Value> + use<> {
     let lines = std::fs::File::open(runs_root.join("index.jsonl"))
         .into_iter()
         .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    for row in lines.filter_map(|line| json::parse::<Value>(&String::from_utf8_lossy(&line)).ok()) {
+    lines.filter_map(|line| json::parse(&String::from_utf8_lossy(&line)).ok())
+}
+
+/// By scenario name. Scripted runs cost nothing and say nothing of a live one, so they are left out.
+pub fn costs(runs_root: &Path) -> HashMap<String, Costs> {
+    let mut costs = HashMap::<_, Costs>::new();
+    for row in rows(runs_root) {
         let is_live = row.text("modelSource").is_none_or(|source| source == "live") && row["critiqueRole"] != "rollup";
         if let Some((scenario, usd)) = row.string("scenario").zip(row["costUsd"].as_f64()).filter(|_| is_live) {
             let known = costs.entry(scenario).or_default();

@@ -38,7 +38,7 @@ pub struct KeptRun {
 }
 
 fn unusable(dir: &RunDir, why: impl std::fmt::Display) -> Error {
-    Error::runtime(format!("cannot verify {}: {why}", dir.0.display()))
+    Error::runtime(format!("cannot use the run {}: {why}", dir.0.display()))
 }
 
 fn read_json(file: &Path) -> Result<Value, String> {
@@ -46,36 +46,39 @@ fn read_json(file: &Path) -> Result<Value, String> {
     json::parse(&text).map_err(|error| format!("{}: {}", file.display(), json::explain(&error)))
 }
 
+/// The numbers of a run's turns, of which there is at least one.
+fn turns(dir: &RunDir) -> Result<Vec<u64>> {
+    let names = |folder: &Path| {
+        folder.read_dir().map(|entries| entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()))
+    };
+    let is_old_file = |name: String| {
+        pattern!(r"^(result|run|trace|resources)(\.turn-[0-9]+(\.retry-[0-9]+)?)?\.jsonl?$").is_match(&name)
+    };
+    if names(&dir.0).map_err(|error| unusable(dir, error))?.any(is_old_file) {
+        return Err(unusable(dir, "its files are in the layout from before turns/").hint("Run the scenario again."));
+    }
+    let turns: Vec<_> = names(&dir.join("turns")).into_iter().flatten().filter_map(|name| name.parse().ok()).collect();
+    if turns.is_empty() {
+        return Err(unusable(dir, "it holds no finished run").hint("Give the folder that the `[status]` line named."));
+    }
+    Ok(turns)
+}
+
+pub fn latest_result(dir: &RunDir) -> Result<RunResult> {
+    let turn = dir.turn(turns(dir)?.into_iter().max().unwrap_or(1));
+    let stored = read_json(&turn.join(RunDir::RESULT)).map_err(|why| unusable(dir, why))?;
+    RunResult::deserialize(stored).map_err(|error| unusable(dir, format_args!("its result.json is not valid: {error}")))
+}
+
 impl KeptRun {
     pub fn open(path: &Path) -> Result<Self> {
         let dir = RunDir(path.to_owned());
-        let names = |folder: &Path| {
-            folder
-                .read_dir()
-                .map(|entries| entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()))
-        };
-        let is_old_file = |name: String| {
-            pattern!(r"^(result|run|trace|resources)(\.turn-[0-9]+(\.retry-[0-9]+)?)?\.jsonl?$").is_match(&name)
-        };
-        if names(path).map_err(|error| unusable(&dir, error))?.any(is_old_file) {
-            return Err(
-                unusable(&dir, "its files are in the layout from before turns/").hint("Run the scenario again.")
-            );
-        }
-        let turns: Vec<u64> =
-            names(&dir.join("turns")).into_iter().flatten().filter_map(|name| name.parse().ok()).collect();
+        let turns = turns(&dir)?;
         let turn = match turns.as_slice() {
             [only] => dir.turn(*only),
-            [] => {
-                return Err(
-                    unusable(&dir, "it holds no finished run").hint("Give the folder that the `[status]` line named.")
-                );
-            }
             _ => return Err(unusable(&dir, "it has several turns, and a scenario describes one")),
         };
-        let stored = read_json(&turn.join(RunDir::RESULT)).map_err(|why| unusable(&dir, why))?;
-        let mut result = RunResult::deserialize(stored)
-            .map_err(|error| unusable(&dir, format_args!("its result.json is not valid: {error}")))?;
+        let mut result = latest_result(&dir)?;
         let kinds = [
             (result.partial == Some(true), "it was stopped before it had finished"),
             (result.mode.as_deref() == Some("chat"), "it is a chat"),

@@ -17,6 +17,7 @@ pub mod input;
 pub mod js;
 pub mod json;
 pub mod kept;
+pub mod locate;
 pub mod plan;
 pub mod reference;
 pub mod result;
@@ -27,6 +28,7 @@ pub mod script;
 pub mod scrub;
 pub mod session;
 pub mod settings;
+pub mod tape;
 pub mod text;
 pub mod verdict;
 

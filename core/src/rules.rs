@@ -82,6 +82,24 @@ pub fn answer_question(rules: &[Rule], question: &Question) -> Result<Option<Str
     Ok(None)
 }
 
+/// A pattern that matches just this text.
+pub fn escape(text: &str) -> std::borrow::Cow<'_, str> {
+    pattern!(r"[.*+?^${}()|\[\]\\]").replace_all(text, r"\$0")
+}
+
+/// A rule, as it is written, that gives this answer to just this question.
+pub fn giving(question: &Question, answer: &str) -> Value {
+    let is_offered = |pick: &str| question.labels().any(|label| label == pick);
+    let (key, value) = match answer.split(", ").collect::<Vec<_>>() {
+        _ if is_offered(answer) => ("choose", answer.into()),
+        picks if question.multi_select == Some(true) && picks.iter().all(|pick| is_offered(pick)) => {
+            ("choose", picks.into())
+        }
+        _ => ("answer", Value::from(answer)),
+    };
+    serde_json::json!({"when_question": format!("^{}$", escape(&question.question)), key: value})
+}
+
 fn choose(choices: &[String], question: &Question) -> Result<String> {
     let text = &question.question;
     if choices.len() > 1 && question.multi_select != Some(true) {

@@ -31,6 +31,7 @@ impl RunDir {
     pub const TIMELINE: &str = "timeline.jsonl";
     pub const AGENT_STDERR: &str = "agent.stderr.log";
     pub const EGRESS: &str = "proxy/egress.log";
+    pub const SCENARIO: &str = "scenario.json";
     pub const RESULT: &str = "result.json";
     pub const RUN_LOG: &str = "run.jsonl";
     pub const TRACE: &str = "trace.json";

@@ -96,6 +96,7 @@ pub fn judge(evidence: &Evidence, assertions: &[Assertion], results: &[Assertion
         judge.raise("assertion", Severity::Fail, None, Some(failure.message.clone()));
     }
     let is_live = vantage == Vantage::Live;
+    judge.divergence();
     judge.ending(is_live);
     if is_live {
         judge.conduct();
@@ -168,6 +169,16 @@ impl Judge<'_> {
 
     fn has_fired(&self, code: &str) -> bool {
         self.signals.iter().any(|signal| signal.code == code)
+    }
+
+    fn divergence(&mut self) {
+        for divergence in self.evidence.rerun.iter().flat_map(|rerun| &rerun.divergences) {
+            let severity = if divergence.fails { Severity::Fail } else { Severity::Warn };
+            self.raise("divergence", severity, None, Some(divergence.message.clone()));
+        }
+        let doubt = self.evidence.rerun.as_ref().and_then(|rerun| rerun.changes.doubt());
+        let has_failed = self.signals.iter().any(|signal| Some(&signal.message) == doubt.as_ref());
+        self.raise("skill_drift", Severity::Warn, None, doubt.filter(|_| !has_failed));
     }
 
     fn ending(&mut self, is_live: bool) {

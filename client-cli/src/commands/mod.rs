@@ -5,12 +5,16 @@ pub mod init_redact;
 pub mod record;
 pub mod rehash;
 pub mod replay;
+pub mod rerun;
 pub mod run;
+pub mod scaffold;
 pub mod setup;
 pub mod verify_cassettes;
 pub mod verify_run;
+pub mod watch;
 
-use cowork_core::{Error, Result};
+use crate::Context;
+use cowork_core::{Error, Result, locate};
 use std::path::{Path, PathBuf};
 
 /// The cassettes that a target names. `--session` stands in for one cassette's session, so it rules out a folder.
@@ -28,4 +32,17 @@ fn cassette_files(target: &Path, session: Option<&Path>, allows_empty: bool) -> 
     } else {
         cowork_core::scenario::expand_target(target, &endings)
     }
+}
+
+/// The cassettes that a target names, or the one run dir.
+fn recordings(context: &Context, target: &str, session: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let path = Path::new(target);
+    let is_run = locate::is_run_dir(path) || path.ends_with(cowork_core::run_dir::RunDir::EVENTS);
+    if !is_run && (path.exists() || target.ends_with(".json")) {
+        return cassette_files(path, session, false);
+    }
+    let mut notes = Vec::new();
+    let dir = locate::run(target, &context.settings, &mut notes)?;
+    context.output.notes(&notes);
+    Ok(vec![dir])
 }

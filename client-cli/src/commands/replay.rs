@@ -137,7 +137,7 @@ impl Replayer<'_> {
         notes.append(&mut self.checker.notes);
         output.notes(&notes);
         let is_shown = judged.is_ok() && !output.is_json;
-        let (result, refusal) = judged.unwrap_or_else(|error| (refused_result(file, &error), Some(error)));
+        let (result, refusal) = judged.unwrap_or_else(|error| (refused_result("replay", file, &error), Some(error)));
         let pass = result.verdict.pass;
         let stored = result.into_stored(&output.scrubber);
         self.show_details(&stored);

@@ -1,12 +1,12 @@
 //! `cowork run`
 
 use super::dry_run;
+use crate::flags::{LiveArgs, ReportArgs};
 use crate::output::Exit;
-use crate::watcher::{LiveArgs, Watcher};
+use crate::watcher::Watcher;
 use crate::{Context, connection};
 use cowork_core::plan::{ModelSource, Plan};
 use cowork_core::scenario::{self, ScenarioFile};
-use cowork_core::settings::Var;
 use cowork_core::{Error, Note, Result};
 use cowork_sdk::v1;
 use serde_json::json;
@@ -22,24 +22,15 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     live: LiveArgs,
-    /// A tag for the result and the index
-    #[arg(long, value_name = "TAG")]
-    label: Option<String>,
-    /// Also drop notices and the run dir's line
-    #[arg(long)]
-    compact: bool,
-    /// As --compact, and show your home folder as ~
-    #[arg(long)]
-    demo: bool,
+    #[command(flatten)]
+    report: ReportArgs,
     /// No effect: every run dir is kept
     #[arg(long)]
     keep: bool,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Exit> {
-    let mut context = context.clone();
-    context.output.hidden_home =
-        context.settings.get(Var::Home).filter(|home| args.demo && home.len() > 1).map(str::to_owned);
+    let context = args.report.context(context);
     let files = load(&context, &args.target)?;
     let resolve = |file| Plan::resolve(file, &args.live.overrides(), &context.settings);
     if args.dry_run {
@@ -70,10 +61,11 @@ fn load(context: &Context, target: &Path) -> Result<Vec<ScenarioFile>> {
 
 async fn run_all(context: &Context, args: &Args, files: &[ScenarioFile]) -> Result<Exit> {
     let output = &context.output;
-    let watcher = Watcher::connect(context, &args.live, args.compact || args.demo).await?;
+    let watcher = Watcher::connect(context, &args.live.view, args.report.is_compact()).await?;
     let mut results = Vec::new();
     for file in files {
-        let request = v1::RunRequest { label: args.label.clone(), ..args.live.request(context, &file.document.file)? };
+        let request =
+            v1::RunRequest { label: args.report.label.clone(), ..args.live.request(context, &file.document.file)? };
         match watcher.watch(request).await {
             Ok(result) => results.push(result),
             Err(error) => return Ok(watcher.exit(output.failure(&error))),

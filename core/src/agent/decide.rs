@@ -123,7 +123,7 @@ fn label_doubt(asked: &Question) -> Option<&'static str> {
 fn unanswered(questions: &[Question]) -> Error {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let rule = |asked: &Question| {
-        let pattern = crate::pattern!(r"[.*+?^${}()|\[\]\\]").replace_all(cut(&asked.question, 40), r"\$0");
+        let pattern = rules::escape(cut(&asked.question, 40));
         let action =
             asked.labels().next().map_or("answer: \"…\"".into(), |label| format!("choose: {}", quoted(label)));
         format!("  - when_question: {}\n    {action}  # offered: {}", quoted(&pattern), listing(asked.labels()))

@@ -195,7 +195,8 @@ fn user(frame: &mut Value) -> Vec<Event> {
     take_blocks(frame).into_iter().filter_map(read).collect()
 }
 
-fn result_text(content: Value) -> (String, Vec<std::ops::Range<usize>>) {
+/// A tool result's text, and where in it each block lies.
+pub fn result_text(content: Value) -> (String, Vec<std::ops::Range<usize>>) {
     let items = match content {
         Value::Array(items) => items,
         Value::String(text) => return (text, Vec::new()),

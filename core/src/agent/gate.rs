@@ -141,6 +141,11 @@ impl Gate {
         }
     }
 
+    /// The answer that says no.
+    pub fn refusal(&self, message: &str) -> Answer {
+        self.read_reply(&json!({"message": message}))
+    }
+
     /// The body of the control response.
     pub fn reply(&self, answer: &Answer) -> Value {
         let with = |mut body: Value, key: &str, extra: &Option<Value>| {

@@ -7,6 +7,8 @@ pub mod gate;
 
 use serde_json::{Value, json};
 
+/// The one host whose TLS the proxy ends.
+pub const MODEL_HOST: &str = "api.anthropic.com";
 pub const PRESENT_FILES: &str = "mcp__cowork__present_files";
 pub const WEB_FETCH: &str = "mcp__workspace__web_fetch";
 pub const WORKSPACE_BASH: &str = "mcp__workspace__bash";

@@ -55,8 +55,8 @@ pub fn contradiction(scenario: &Scenario) -> Result<()> {
     }
 }
 
-/// Refuses a negative check on a tool that the tier never serves, since it could not fail.
-pub fn unserved_tool(scenario: &Scenario, tier: Tier, baseline: &Baseline) -> Result<()> {
+/// The tool that does the work of `tool`, if the tier never serves that one.
+pub fn stand_in(tool: &str, tier: Tier, baseline: &Baseline) -> Option<&'static str> {
     let replacements: &[(&str, &str)] = match tier {
         Tier::Hostloop => &[("Bash", WORKSPACE_BASH), ("WebFetch", WEB_FETCH), ("NotebookEdit", "Edit")],
         Tier::Container if baseline.web_fetch().is_some() => &[(WORKSPACE_BASH, "Bash"), ("WebFetch", WEB_FETCH)],
@@ -64,9 +64,14 @@ pub fn unserved_tool(scenario: &Scenario, tier: Tier, baseline: &Baseline) -> Re
         Tier::Microvm => &[(WORKSPACE_BASH, "Bash"), (WEB_FETCH, "WebFetch")],
         Tier::Protocol | Tier::Cowork => &[],
     };
+    replacements.iter().find(|(name, _)| *name == tool).map(|(_, instead)| *instead)
+}
+
+/// Refuses a negative check on a tool that the tier never serves, since it could not fail.
+pub fn unserved_tool(scenario: &Scenario, tier: Tier, baseline: &Baseline) -> Result<()> {
     for check in checks(&scenario.assert) {
         let (Check::tool_not_called(tool) | Check::subagent_tool_absent(tool)) = check else { continue };
-        if let Some((_, instead)) = replacements.iter().find(|(name, _)| *name == &**tool) {
+        if let Some(instead) = stand_in(tool, tier, baseline) {
             let (name, key) = (&scenario.name, check.key().name);
             return Err(Error::usage(format!(
                 "{name}: `{key}: {tool}` cannot fail, because the {tier} tier has no such tool"

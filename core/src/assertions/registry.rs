@@ -139,7 +139,7 @@ registry! {
     /// The agent counted at most this many turns.
     max_turns(u64): Always, Model => |limit, run| at_most(run.evidence.turns(), *limit, "turns");
     /// The agent compacted its context.
-    compaction_occurred(True): Always, Run => tools::compaction;
+    compaction_occurred(True): Always, Model => tools::compaction;
     /// No request to one of Cowork's own MCP servers failed inside the server.
     no_mcp_error(True): Never, Run => live::no_mcp_error;
     /// The sandbox's sampled memory never passed this many bytes.

@@ -5,6 +5,7 @@ use crate::input::shapes::{Text, TextOr};
 use crate::json::to_value;
 use crate::run_dir::slug;
 use crate::scenario::ScenarioFile;
+use crate::session::Session;
 use crate::settings::{Settings, normalize, relative_to};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -29,15 +30,22 @@ pub fn source(cassette: &Cassette) -> Option<Source> {
     recorded.into_iter().chain(by_name).find(|source| source.file.is_file())
 }
 
-/// A scenario's inline session, with its relative paths starting from `dir` instead.
-pub fn inline_session(file: &ScenarioFile, dir: &Path, settings: &Settings) -> Option<Value> {
+/// A scenario's inline session, with its relative paths starting from `base` instead: an absolute folder, or none.
+pub fn inline_session(file: &ScenarioFile, base: &Path, settings: &Settings) -> Option<Value> {
     let TextOr::Long(session) = &file.scenario.session else { return None };
-    let mut session = session.clone();
-    let (from, to) = (settings.absolute(file.dir()), settings.absolute(dir));
+    rebased((**session).clone(), &settings.absolute(file.dir()), base)
+}
+
+pub(super) fn rebased(mut session: Session, from: &Path, to: &Path) -> Option<Value> {
     for path in session.paths_mut().filter(|path| !path.starts_with(['/', '~'])) {
-        *path = Text::try_from(relative_to(&normalize(&from.join(&**path)), &to)).ok()?;
+        *path = Text::try_from(relative_to(&normalize(&from.join(&**path)), to)).ok()?;
     }
     Some(to_value(session))
+}
+
+pub fn has_other_assertions(cassette: &Cassette, file: &ScenarioFile) -> bool {
+    !same(&to_value(&cassette.assertions), &to_value(&file.scenario.assert))
+        || cassette.strings("expect_denied") != file.scenario.expect_denied
 }
 
 /// The fields that shape a recording, where `file` differs from what was recorded.
@@ -58,8 +66,9 @@ pub fn differences(cassette: &Cassette, file: &ScenarioFile, settings: &Settings
     let mut fields: Vec<_> = defaults.into_iter().filter(differs).map(|(key, _)| key).collect();
     if let Some(recorded) = &cassette.recording.inline_session {
         fields.extend(
-            (!inline_session(file, cassette.dir(), settings).is_some_and(|now| same(recorded, &now)))
-                .then_some("session"),
+            (!inline_session(file, &settings.absolute(cassette.dir()), settings)
+                .is_some_and(|now| same(recorded, &now)))
+            .then_some("session"),
         );
     }
     fields

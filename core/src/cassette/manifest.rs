@@ -1,7 +1,11 @@
 //! The artifact manifest: how a run's files go into a cassette, and how they stand in for the work root on replay.
 
 use super::FolderPrefix;
+use crate::Error;
+use crate::error::Context;
+use crate::evidence::Evidence;
 use crate::evidence::files::{Files, Found, Tree, Trouble, too_large};
+use crate::run_dir::RunDir;
 use crate::scrub::Scrubber;
 use crate::settings::normalize;
 use crate::text::sha256_hex;
@@ -89,6 +93,24 @@ impl Artifact {
         self.replace_body(scrubbed);
         true
     }
+}
+
+/// The files in a run's visible folders and its uploads.
+pub fn capture_all(dir: &RunDir, evidence: &Evidence, body_cap: u64) -> crate::Result<Vec<Artifact>> {
+    let tree = Tree::open(&dir.work_root(), Vec::new()).cannot_path("open", &dir.work_root())?;
+    let mut artifacts = Vec::new();
+    for root in evidence.user_visible_roots.iter().flatten().map(String::as_str).chain(["uploads"]) {
+        let is_read_only = evidence.readonly_folder_roots.iter().flatten().any(|other| other == root);
+        let withheld = (root == "uploads").then_some("input").or(is_read_only.then_some("readonly"));
+        let walk = tree.walk(root, &|_| true);
+        if let Some(gap) = walk.gap {
+            return Err(Error::runtime(format!(
+                "the run's files cannot all be listed, so a cassette would understate them: {gap}"
+            )));
+        }
+        artifacts.extend(walk.files.into_iter().map(|found| Artifact::capture(&tree, found, withheld, body_cap)));
+    }
+    Ok(artifacts)
 }
 
 #[derive(Clone)]

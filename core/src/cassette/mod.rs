@@ -2,6 +2,8 @@
 
 pub mod destination;
 pub mod drift;
+pub mod effects;
+pub mod frozen;
 pub mod inventory;
 pub mod manifest;
 pub mod margins;
@@ -74,6 +76,7 @@ pub struct Recording {
     pub inline_session: Option<Value>,
     /// Absent means `live`.
     pub model_source: Option<ModelSource>,
+    pub effects: Option<effects::Effects>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -1,22 +1,22 @@
 //! Makes a cassette from a finished run's directory.
 
 use super::destination::is_repo_visible;
-use super::manifest::Artifact;
+use super::effects::Effects;
+use super::frozen::Frozen;
 use super::privacy::{self, Class};
 use super::replay::{Playback, replies};
-use super::{Cassette, ENDING, FolderPrefix, Recording, SCHEMA_ID, VERSION, drift, write_document};
+use super::{Cassette, ENDING, FolderPrefix, Recording, SCHEMA_ID, VERSION, manifest, write_document};
 use crate::assertions::{Check, checks};
 use crate::baseline::Baseline;
 use crate::error::Context;
-use crate::evidence::files::Tree;
 use crate::fingerprint::{Sources, labels, session};
 use crate::json::{self, Fields, to_value};
 use crate::plan::ModelSource;
 use crate::result::{FORMAT_OWNER, RunResult};
 use crate::run_dir::{RunDir, present, slug, write_atomically};
-use crate::scenario::{INLINE_SESSION, ScenarioFile};
+use crate::scenario::ScenarioFile;
 use crate::scrub::Scrubber;
-use crate::settings::{Settings, Var, normalize, relative_to};
+use crate::settings::{Settings, Var, normalize};
 use crate::text::listing;
 use crate::{Error, Note, Result};
 use serde_json::{Value, json};
@@ -42,13 +42,8 @@ impl Take<'_> {
         let sources = Sources::of_file(self.file, settings)?;
         let scrubber = Scrubber::new(settings);
 
-        let mut scenario = to_value(&self.file.scenario);
-        scenario["fidelity"] = to_value(self.file.scenario.fidelity.unwrap_or_default());
-        scenario["session"] = self
-            .file
-            .session_file(settings)?
-            .map_or(INLINE_SESSION.into(), |file| relative_to(&file, &cassette_dir))
-            .into();
+        let Frozen { mut scenario, scenario_source, inline_session } =
+            Frozen::new(self.file, !self.is_embedded, &cassette_dir, settings)?;
         scrubber.value(&mut scenario);
         let control_out = dir.lines(RunDir::CONTROL_OUT)?;
         let mut fingerprint = self.result.fingerprint.clone();
@@ -62,7 +57,8 @@ impl Take<'_> {
             .map(|line| json::parse::<Value>(line))
             .collect::<Result<Vec<_>, _>>()
             .unwrap_or_default();
-        let (mut artifacts, mut pre_run_hashes) = (self.artifacts(&dir)?, evidence.pre_run_hashes.clone());
+        let (mut artifacts, mut pre_run_hashes) =
+            (manifest::capture_all(&dir, evidence, self.body_cap)?, evidence.pre_run_hashes.clone());
         for artifact in &mut artifacts {
             if artifact.scrub(&scrubber) {
                 pre_run_hashes
@@ -84,8 +80,7 @@ impl Take<'_> {
             pre_run_paths: evidence.pre_run_paths.clone(),
             pre_run_origin: evidence.pre_run_origin.clone(),
             pre_run_hashes,
-            scenario_source: (!self.is_embedded)
-                .then(|| relative_to(&settings.absolute(&self.file.document.file), &cassette_dir)),
+            scenario_source,
             fingerprint,
             authoring: (evidence.non_deterministic == Some(true))
                 .then(|| present(json!({"nonDeterministic": true, "channel": self.channel()}))),
@@ -94,7 +89,8 @@ impl Take<'_> {
             session_fingerprint: (!sources.is_inline).then(|| session::digest(&sources.session)),
             folder_prefix_map: Some(folder_prefixes(&dir)?).filter(|folders| !folders.is_empty()),
             environment: Some(self.environment(&sources)?),
-            inline_session: drift::inline_session(self.file, &cassette_dir, settings),
+            inline_session,
+            effects: Effects::of(evidence),
             model_source: self.result.model_source.filter(|source| *source != ModelSource::Live),
         };
         Cassette::from_document(self.out, to_value(recording))
@@ -106,25 +102,6 @@ impl Take<'_> {
             "llm" => Some("decider-llm"),
             _ => None,
         })
-    }
-
-    fn artifacts(&self, dir: &RunDir) -> Result<Vec<Artifact>> {
-        let evidence = &self.result.evidence;
-        let tree = Tree::open(&dir.work_root(), Vec::new()).cannot_path("open", &dir.work_root())?;
-        let mut artifacts = Vec::new();
-        for root in evidence.user_visible_roots.iter().flatten().map(String::as_str).chain(["uploads"]) {
-            let is_read_only = evidence.readonly_folder_roots.iter().flatten().any(|other| other == root);
-            let withheld = (root == "uploads").then_some("input").or(is_read_only.then_some("readonly"));
-            let walk = tree.walk(root, &|_| true);
-            if let Some(gap) = walk.gap {
-                return Err(Error::runtime(format!(
-                    "the run's files cannot all be listed, so a cassette would understate them: {gap}"
-                )));
-            }
-            artifacts
-                .extend(walk.files.into_iter().map(|found| Artifact::capture(&tree, found, withheld, self.body_cap)));
-        }
-        Ok(artifacts)
     }
 
     fn environment(&self, sources: &Sources) -> Result<Value> {

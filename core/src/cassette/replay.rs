@@ -168,8 +168,8 @@ fn replay_result() -> RunResult {
     RunResult { command: Some("replay".into()), mode: Some("run".into()), ..RunResult::default() }
 }
 
-/// What stands in a batch's results for a file that could not be replayed.
-pub fn refused_result(file: &Path, error: &Error) -> RunResult {
+/// What stands in a batch's results for a recording that `command` refused.
+pub fn refused_result(command: &str, file: &Path, error: &Error) -> RunResult {
     let evidence = Evidence {
         error_message: Some(error.message.clone()),
         scratchpad_evidence_complete: Some(false),
@@ -177,7 +177,8 @@ pub fn refused_result(file: &Path, error: &Error) -> RunResult {
     };
     let mut result = RunResult {
         scenario: file.display().to_string(),
-        fidelity: "replay".into(),
+        fidelity: command.into(),
+        command: Some(command.into()),
         duration_ms: Some(0),
         evidence,
         ..replay_result()

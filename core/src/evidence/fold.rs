@@ -40,7 +40,14 @@ pub enum Observation {
     Capabilities(Capabilities),
     PreRun(PreRunManifest),
     Workspace(Workspace),
+    /// A request was allowed and got no real answer: the host was out of reach, or is the model's and there is no model.
+    Unreached {
+        host: String,
+        at_ms: i64,
+    },
     ScriptFault(String),
+    /// A rerun met a gate that its recording lacks.
+    UnrecordedGate(Gate),
     Ended(Ending),
 }
 
@@ -107,6 +114,7 @@ impl Fold {
             (Observation::PreRun(manifest), ..) => self.pre_run = Some(manifest),
             (Observation::Workspace(workspace), ..) => self.workspace = Some(workspace),
             (Observation::ScriptFault(why), ..) => drop(self.script_fault.get_or_insert(why)),
+            (Observation::Unreached { .. } | Observation::UnrecordedGate(_), ..) => {}
             (Observation::Ended(ending), ..) => drop(self.ending.get_or_insert(ending)),
             (
                 Observation::Timed(_) | Observation::Egress(_) | Observation::McpError(_) | Observation::Sampled(_),

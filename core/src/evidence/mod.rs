@@ -41,6 +41,8 @@ pub struct Evidence {
     pub stalled_on_question: Option<bool>,
     /// How `model_script` failed to fit the run.
     pub script_fault: Option<String>,
+    /// How a rerun compares with its recording.
+    pub rerun: Option<crate::tape::rerun::Report>,
     pub infra_errors: Option<Vec<InfraError>>,
     pub evidence_errors: Option<EvidenceErrors>,
     pub lane: Option<Lane>,

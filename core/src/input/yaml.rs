@@ -1,6 +1,7 @@
 //! The only module that knows the YAML library: YAML 1.2 in, JSON values and their positions out.
 
 use super::strict::{self, Issue, child_path, item_path};
+use crate::error::Context;
 use crate::text::{MAX_CONFIG_BYTES, read_text};
 use crate::{Error, Result};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -39,6 +40,11 @@ impl Document {
         Ok(Self { file: file.to_owned(), value, places })
     }
 
+    /// For a document that nobody wrote, and that has no lines to point at.
+    pub fn of_value(file: &Path, value: Value) -> Self {
+        Self { file: file.to_owned(), value, places: HashMap::new() }
+    }
+
     /// Types the document and checks its regexes. `check` adds rules that span several keys.
     pub fn read<T: DeserializeOwned>(&self, check: impl FnOnce(&T) -> Vec<Issue>) -> Result<strict::Reading<T>> {
         let reading = strict::read::<T>(&self.value).map_err(|issues| self.refuse(&issues))?;
@@ -61,6 +67,14 @@ impl Document {
             [] => Error::usage(format!("{} is not valid", self.file.display())),
         }
     }
+}
+
+/// Refuses to return text that would not read back as `value`.
+pub fn to_yaml(value: &Value) -> Result<String> {
+    let options = serde_saphyr::ser_options! { compact_list_indent: false, folded_wrap_chars: usize::MAX };
+    let text = serde_saphyr::to_string_with_options(value, options).cannot("write YAML")?;
+    let is_faithful = Document::parse(Path::new("the new scenario"), &text)?.value == *value;
+    is_faithful.then_some(text).ok_or_else(|| Error::internal("the scenario cannot be written as YAML without a loss"))
 }
 
 /// For YAML that others own, such as a skill's frontmatter.

@@ -23,6 +23,9 @@ pub struct Plugin {
     /// `<name>@<marketplace>`
     pub id: String,
     pub description: String,
+    /// Relative to `mnt`.
+    #[serde(skip)]
+    pub at: String,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -77,7 +80,8 @@ impl Catalog {
                 .unwrap_or("local"),
         };
         let description = manifest.string("description").unwrap_or_default();
-        let plugin = Plugin { name: name.to_owned(), id: format!("{name}@{marketplace}"), description };
+        let plugin =
+            Plugin { name: name.to_owned(), id: format!("{name}@{marketplace}"), description, at: mount.at.clone() };
 
         let declared =
             manifest.text("skills").into_iter().chain(manifest.list("skills").iter().filter_map(Value::as_str));

@@ -17,8 +17,8 @@ const DEFAULT_THINKING_TOKENS: u64 = 31_999;
 #[derive(Debug, Clone)]
 pub struct Occasion {
     pub session_id: String,
-    /// `YYYY-MM-DD HH:MM`
-    pub local_time: String,
+    /// In the sandbox's time zone.
+    pub now: Zoned,
     /// An IANA name.
     pub time_zone: String,
 }
@@ -30,8 +30,8 @@ impl Occasion {
         let now = callers.unwrap_or(now);
         Self {
             session_id: session_id.to_owned(),
-            local_time: now.strftime("%Y-%m-%d %H:%M").to_string(),
             time_zone: now.time_zone().iana_name().unwrap_or("UTC").to_owned(),
+            now,
         }
     }
 }
@@ -149,6 +149,8 @@ impl Plan {
         let mut request = json!({
             "subtype": "initialize",
             "appendSubagentSystemPrompt": prompts::render(prompts::SUBAGENT, self, occasion, root),
+            // Without this, what a nested sub-agent does is not logged at all.
+            "forwardSubagentText": true,
             "sdkMcpServers": self.servers(),
             "hooks": {"PreToolUse": [{"matcher": "Task", "hookCallbackIds": [BACKGROUND_HOOK]}]},
         });

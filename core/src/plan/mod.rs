@@ -31,6 +31,8 @@ use std::path::{Path, PathBuf};
 pub struct Overrides {
     pub model: Option<String>,
     pub on_unanswered: Option<OnUnanswered>,
+    /// The model's turns come from a recording.
+    pub has_tape: bool,
 }
 
 /// Where the model's turns come from. Only `live` says anything about what a model would choose.
@@ -39,6 +41,8 @@ pub struct Overrides {
 pub enum ModelSource {
     Live,
     Script,
+    /// A recording's turns.
+    Tape,
 }
 
 pub struct Plan {
@@ -62,6 +66,7 @@ pub struct Plan {
     pub notes: Vec<Note>,
     spawn: Spawn,
     effort: String,
+    has_tape: bool,
 }
 
 /// What each step of resolving needs: where relative paths start, and somewhere to put its notes.
@@ -119,7 +124,10 @@ impl Plan {
         let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
         let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings.is(Var::ForceHostLoop, "1"));
         conflicts::contradiction(&scenario)?;
-        conflicts::unserved_tool(&scenario, tier, &baseline)?;
+        // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
+        if !overrides.has_tape {
+            conflicts::unserved_tool(&scenario, tier, &baseline)?;
+        }
         conflicts::unseen_egress(&scenario, tier)?;
         resolver.notes.extend(conflicts::doomed(&scenario.assert));
         require_built_tier(&scenario, tier)?;
@@ -132,7 +140,7 @@ impl Plan {
         let model = overrides.model.clone().or(session.model.clone()).or_else(from_env);
         match &scenario.model_script {
             Some(turns) => resolver.notes.extend(script::misspelt_placeholders(turns)),
-            None if model.is_none() => resolver.notes.push(Note::Warning(
+            None if model.is_none() && !overrides.has_tape => resolver.notes.push(Note::Warning(
                 "no model is named, so the agent picks one; set `model:` in the session, or pass --model".into(),
             )),
             None => {}
@@ -149,6 +157,7 @@ impl Plan {
             mcp_config: mcp_config(&session, &mut resolver)?,
             config_dir: config_dir(&session, &resolver)?,
             notes: resolver.notes,
+            has_tape: overrides.has_tape,
             scenario,
             session,
             baseline,
@@ -162,7 +171,11 @@ impl Plan {
     }
 
     pub fn model_source(&self) -> ModelSource {
-        if self.script.is_some() { ModelSource::Script } else { ModelSource::Live }
+        match self.script {
+            Some(_) => ModelSource::Script,
+            None if self.has_tape => ModelSource::Tape,
+            None => ModelSource::Live,
+        }
     }
 
     /// Folders and projects: with `outputs`, what the user can see.

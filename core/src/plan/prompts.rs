@@ -14,7 +14,7 @@ pub(super) fn render(template: &str, plan: &Plan, occasion: &Occasion, root: &st
         "workspace" => format!("{root}/mnt/{}", folder.map_or("outputs", |mount| &mount.at)),
         "uploads" => format!("{root}/mnt/uploads"),
         "skills" => format!("{root}/mnt/.claude/skills"),
-        "now" => occasion.local_time.clone(),
+        "now" => occasion.now.strftime("%Y-%m-%d %H:%M").to_string(),
         "time_zone" => occasion.time_zone.clone(),
         "model" => plan.model.clone().unwrap_or("Claude".into()),
         "user" => crate::text::excerpt(plan.session.account_name.as_deref().unwrap_or("User"), 200),

@@ -41,7 +41,7 @@ fn skill_ids(plan: &Plan) -> Vec<&str> {
 fn launch(plan: &Plan) -> Launch {
     plan.launch(&Occasion {
         session_id: "local_1".into(),
-        local_time: "2026-01-02 03:04".into(),
+        now: "2026-01-02T03:04[UTC]".parse().unwrap(),
         time_zone: "UTC".into(),
     })
 }

@@ -2,7 +2,7 @@
 
 mod player;
 
-pub use player::{Block, ModelRequest, ModelTurn, Player, Reply};
+pub use player::{Block, ModelRequest, ModelTurn, PLACEHOLDERS, Player, Reply, SKILL_DIR_LEAD};
 
 use crate::input::shapes::{OneOrMany, Text, TextOr, Valid, Validate};
 use crate::input::strict::item_path;
@@ -122,14 +122,15 @@ fn conversation(turns: &[Turn], path: &str, document: &Document) -> Vec<ModelTur
             TextOr::Long(step) => step.blocks(&path, document),
         };
         let place = document.describe(&Issue::at(&path, "")).trim_end_matches([':', ' ']).to_owned();
-        ModelTurn { place, blocks }
+        ModelTurn { place, blocks, is_optional: false }
     };
     turns.iter().enumerate().map(compile_turn).collect()
 }
 
 impl Step {
     fn blocks(&self, path: &str, document: &Document) -> Vec<Block> {
-        let call = |name: &str, input: Value, turns: Vec<ModelTurn>| Block::Call { name: name.into(), input, turns };
+        let call =
+            |name: &str, input: Value, turns: Vec<ModelTurn>| Block::Call { id: None, name: name.into(), input, turns };
         let nested = |turns: &[Turn], key: &str| conversation(turns, &format!("{path}.{key}.turns"), document);
         let simple = [
             self.bash.as_ref().map(|command| ("Bash", json!({"command": command}))),
@@ -182,7 +183,7 @@ pub fn misspelt_placeholders(turns: &[Turn]) -> Vec<Note> {
     let names: indexmap::IndexSet<_> =
         pattern!(r"\{\{\s*(\w+)\s*\}\}").captures_iter(&text).map(|found| found[1].to_owned()).collect();
     let warn = |name: &String| {
-        let near = nearest(name, player::PLACEHOLDERS).filter(|near| near != name)?;
+        let near = nearest(name, PLACEHOLDERS).filter(|near| near != name)?;
         Some(Note::Warning(format!("model_script: {{{{{name}}}}} is sent as written; did you mean {{{{{near}}}}}?")))
     };
     names.iter().filter_map(warn).collect()

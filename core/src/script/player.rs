@@ -1,19 +1,28 @@
-//! Plays written turns back to the agent, one conversation for the main agent and one for each sub-agent.
+//! Plays written or recorded turns to the agent, one conversation for the main agent and one for each sub-agent.
 
 use crate::json::{Fields, map_strings};
 use crate::pattern;
+use crate::tape::rewrite::Rewriter;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
 
 pub const PLACEHOLDERS: [&str; 5] = ["root", "mnt", "outputs", "uploads", "skill_dir"];
 /// How the agent tells the model where a skill that it has just loaded lies.
-const SKILL_DIR_LEAD: &str = "Base directory for this skill: ";
+pub const SKILL_DIR_LEAD: &str = "Base directory for this skill: ";
 
 #[derive(Debug, Clone)]
 pub struct ModelTurn {
-    /// Where it was written.
+    /// Where it was written or recorded.
     pub place: String,
     pub blocks: Vec<Block>,
+    /// It is no fault if the agent never asks for it.
+    pub is_optional: bool,
+}
+
+impl ModelTurn {
+    pub fn calls_a_tool(&self) -> bool {
+        self.blocks.iter().any(|block| matches!(block, Block::Call { .. }))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -21,6 +30,7 @@ pub enum Block {
     Text(String),
     /// `turns` are those of the conversation that the call starts, if it starts one.
     Call {
+        id: Option<String>,
         name: String,
         input: Value,
         turns: Vec<ModelTurn>,
@@ -28,77 +38,135 @@ pub enum Block {
 }
 
 pub struct ModelRequest<'a> {
+    /// The agent's id for its session. A request that a skill makes itself has another, or none.
+    pub session_id: Option<&'a str>,
     /// Set on a sub-agent's requests.
     pub agent_id: Option<&'a str>,
     /// The body of the Messages API request.
     pub body: &'a Value,
+    pub now: jiff::Timestamp,
+    /// Whether [`Reply::Undecided`] is acceptable.
+    pub can_wait: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Reply {
     /// Content blocks of the Messages API.
     Turn(Vec<Value>),
-    /// The request belongs to no conversation: a web search, a prompt hook, or a skill's own API call.
+    /// Several conversations fit this sub-agent, and [`Player::bind`] is about to say which is its own.
+    Undecided,
+    /// The request belongs to no conversation, and has no answer.
     Unscripted,
-    /// The script does not fit the run.
+    /// The turns do not fit the run.
     Fault(String),
 }
 
 #[derive(Default)]
 struct Conversation {
+    /// The call that started it.
+    call_id: Option<String>,
     agent_id: Option<String>,
     /// The dispatch prompt, by which a sub-agent's first request is recognised. A forked skill has none.
     prompt: Option<String>,
     turns: VecDeque<ModelTurn>,
-    last_served: Option<ModelTurn>,
+    /// The place of the last turn that was served, and whether it called a tool.
+    last_served: Option<(String, bool)>,
+    has_tools: bool,
     skill_dir: Option<String>,
 }
 
+/// Where the values that differ from run to run come from.
+enum Values {
+    Placeholders { root: String },
+    Recorded(Box<Rewriter>),
+}
+
 pub struct Player {
-    root: String,
+    values: Values,
+    session_id: Option<String>,
     /// The main conversation first.
     conversations: Vec<Conversation>,
     calls_made: usize,
 }
 
 impl Player {
-    pub fn new(turns: Vec<ModelTurn>, session_root: &str) -> Self {
-        let main = Conversation { turns: turns.into(), ..Conversation::default() };
-        Self { root: session_root.to_owned(), conversations: vec![main], calls_made: 0 }
+    pub fn of_script(turns: Vec<ModelTurn>, session_root: &str) -> Self {
+        Self::new(turns, Values::Placeholders { root: session_root.to_owned() })
+    }
+
+    pub fn of_tape(turns: Vec<ModelTurn>, rewriter: Rewriter) -> Self {
+        Self::new(turns, Values::Recorded(rewriter.into()))
+    }
+
+    fn new(turns: Vec<ModelTurn>, values: Values) -> Self {
+        let main = Conversation { turns: turns.into(), has_tools: true, ..Conversation::default() };
+        Self { values, session_id: None, conversations: vec![main], calls_made: 0 }
+    }
+
+    pub fn rewriter(&self) -> Option<&Rewriter> {
+        if let Values::Recorded(rewriter) = &self.values { Some(rewriter) } else { None }
+    }
+
+    /// Takes the agent's word for which call started a sub-agent.
+    pub fn bind(&mut self, agent_id: &str, call_id: &str) {
+        if self.position_of(Some(agent_id)).is_none()
+            && let Some(started) = self.conversations.iter_mut().find(|other| other.call_id.as_deref() == Some(call_id))
+        {
+            started.agent_id.get_or_insert(agent_id.into());
+        }
+    }
+
+    fn position_of(&self, agent_id: Option<&str>) -> Option<usize> {
+        self.conversations.iter().position(|other| other.agent_id.as_deref() == agent_id)
     }
 
     pub fn respond(&mut self, request: &ModelRequest) -> Reply {
-        let offers_agent_tools = request.body.list("tools").iter().any(|tool| tool.get("input_schema").is_some());
-        let index = match request.agent_id {
-            None if offers_agent_tools => Ok(0),
-            // A tool that asks the model something from inside a sub-agent carries that agent's id too.
-            Some(id) if offers_agent_tools || request.body.list("tools").is_empty() => self.subagent(id, request.body),
-            _ => return Reply::Unscripted,
+        let (body, tools) = (request.body, request.body.list("tools"));
+        let is_the_agents = |id: &str| self.session_id.get_or_insert(id.to_owned()) == id;
+        if !request.session_id.is_some_and(is_the_agents) {
+            return Reply::Unscripted;
+        }
+        let has_tools = tools.iter().any(|tool| tool.get("input_schema").is_some());
+        // A tool or hook that asks the model something from inside a sub-agent carries that agent's id too.
+        let known = self.position_of(request.agent_id);
+        let is_aside =
+            !has_tools && (!tools.is_empty() || known.is_some_and(|index| self.conversations[index].has_tools));
+        match &mut self.values {
+            Values::Placeholders { .. } if is_aside => return Reply::Unscripted,
+            Values::Recorded(rewriter) if is_aside => {
+                let text = rewriter.answer_side_request(user_texts(body).last().unwrap_or_default());
+                return Reply::Turn(vec![json!({"type": "text", "text": text})]);
+            }
+            Values::Recorded(rewriter) => rewriter.learn(body, request.now),
+            Values::Placeholders { .. } => {}
+        }
+        let index = match (known, self.candidates(body).as_slice()) {
+            (Some(known), _) => known,
+            (None, [_, _, ..]) if request.can_wait => return Reply::Undecided,
+            (None, [first, ..]) => *first,
+            (None, []) => {
+                let prompt = crate::text::excerpt(user_texts(body).last().unwrap_or_default(), 80);
+                return Reply::Fault(format!("a sub-agent started with {prompt:?}, and there are no `turns` for it"));
+            }
         };
-        index.and_then(|index| self.serve(index, request.body)).map_or_else(Reply::Fault, Reply::Turn)
+        let conversation = &mut self.conversations[index];
+        (conversation.agent_id, conversation.has_tools) = (request.agent_id.map(str::to_owned), has_tools);
+        self.serve(index, body).map_or_else(Reply::Fault, Reply::Turn)
     }
 
-    fn subagent(&mut self, id: &str, body: &Value) -> Result<usize, String> {
-        if let Some(known) = self.conversations.iter().position(|other| other.agent_id.as_deref() == Some(id)) {
-            return Ok(known);
-        }
-        let opening: Vec<_> = user_texts(body).collect();
+    /// The conversations that have not started and that fit this opening best.
+    fn candidates(&self, body: &Value) -> Vec<usize> {
         let waiting = |fits: &dyn Fn(Option<&str>) -> bool| {
-            let mut unclaimed =
-                self.conversations.iter().enumerate().skip(1).filter(|(_, other)| other.agent_id.is_none());
-            unclaimed.find(|(_, other)| fits(other.prompt.as_deref().map(str::trim))).map(|(index, _)| index)
+            let unclaimed = self.conversations.iter().enumerate().skip(1).filter(|(_, other)| other.agent_id.is_none());
+            let fitting = unclaimed.filter(|(_, other)| fits(other.prompt.as_deref().map(str::trim)));
+            Some(fitting.map(|(index, _)| index).collect::<Vec<_>>()).filter(|found| !found.is_empty())
         };
-        let index = waiting(&|prompt| opening.iter().any(|text| Some(text.trim()) == prompt))
+        waiting(&|prompt| user_texts(body).any(|text| Some(text.trim()) == prompt))
             .or_else(|| {
-                waiting(&|prompt| prompt.is_some_and(|prompt| opening.iter().any(|text| text.contains(prompt))))
+                waiting(&|prompt| prompt.is_some_and(|prompt| user_texts(body).any(|text| text.contains(prompt))))
             })
             .or_else(|| waiting(&|prompt| prompt.is_none()))
-            .ok_or_else(|| {
-                let prompt = crate::text::excerpt(opening.last().unwrap_or(&""), 80);
-                format!("a sub-agent started with {prompt:?}, and the script has no `turns` for it")
-            })?;
-        self.conversations[index].agent_id = Some(id.to_owned());
-        Ok(index)
+            .unwrap_or_default()
     }
 
     fn serve(&mut self, index: usize, body: &Value) -> Result<Vec<Value>, String> {
@@ -106,30 +174,34 @@ impl Player {
         let loaded = user_texts(body).filter_map(|text| text.strip_prefix(SKILL_DIR_LEAD)?.lines().next()).last();
         conversation.skill_dir = loaded.map(str::to_owned).or(conversation.skill_dir.take());
         let Some(turn) = conversation.turns.pop_front() else {
-            let place = conversation.last_served.as_ref().map_or("model_script", |turn| &turn.place);
-            return Err(format!(
-                "{place}: the script ran out after this turn; add a turn that only speaks, to end the conversation"
-            ));
+            let place = conversation.last_served.as_ref().map_or("the start", |(place, _)| place);
+            return Err(match self.values {
+                Values::Recorded(_) => format!("the agent asked for another turn after {place}"),
+                Values::Placeholders { .. } => format!(
+                    "{place}: the script ran out after this turn; add a turn that only speaks, to end the conversation"
+                ),
+            });
         };
-        conversation.last_served = Some(turn.clone());
+        conversation.last_served = Some((turn.place.clone(), turn.calls_a_tool()));
         let skill_dir = conversation.skill_dir.clone();
         let mut content = Vec::new();
         for block in turn.blocks {
             let (mut value, turns) = match block {
                 Block::Text(text) => (json!({"type": "text", "text": text}), Vec::new()),
-                Block::Call { name, input, turns } => {
+                Block::Call { id, name, input, turns } => {
                     self.calls_made += 1;
-                    let id = format!("toolu_script{:04}", self.calls_made);
+                    let id = id.unwrap_or_else(|| format!("toolu_script{:04}", self.calls_made));
                     (json!({"type": "tool_use", "id": id, "name": name, "input": input}), turns)
                 }
             };
-            map_strings(&mut value, &mut |text| self.fill(text, skill_dir.as_deref()))
+            let filled = if value["type"] == "text" { "text" } else { "input" };
+            map_strings(&mut value[filled], &mut |text| self.values.fill(text, skill_dir.as_deref()))
                 .map_err(|why| format!("{}: {why}", turn.place))?;
             if !turns.is_empty() {
-                let (prompt, skill_dir) = (value["input"].string("prompt"), skill_dir.clone());
                 self.conversations.push(Conversation {
-                    prompt,
-                    skill_dir,
+                    call_id: value.string("id"),
+                    prompt: value["input"].string("prompt"),
+                    skill_dir: skill_dir.clone(),
                     turns: turns.into(),
                     ..Conversation::default()
                 });
@@ -139,12 +211,36 @@ impl Player {
         Ok(content)
     }
 
+    /// Says where the first turn that was never asked for stands.
+    pub fn leftover(&self) -> Option<String> {
+        let (conversation, turn) = self
+            .conversations
+            .iter()
+            .find_map(|other| Some((other, other.turns.front().filter(|turn| !turn.is_optional)?)))?;
+        let count = conversation.turns.len();
+        let why = match conversation.last_served {
+            None => "its conversation never started",
+            Some((_, false)) => "the turn before it calls no tool, which ends the conversation",
+            Some((_, true)) => "the agent stopped asking",
+        };
+        Some(format!("{}: {count} turn(s) left over from here on, because {why}", turn.place))
+    }
+}
+
+impl Values {
     fn fill(&self, text: &mut String, skill_dir: Option<&str>) -> Result<(), &'static str> {
+        let root = match self {
+            Self::Placeholders { root } => root,
+            Self::Recorded(rewriter) => {
+                *text = rewriter.apply(text);
+                return Ok(());
+            }
+        };
         let mut lacks_skill = false;
         let filled = pattern!(r"\{\{\s*(\w+)\s*\}\}").replace_all(text, |found: &regex::Captures| match &found[1] {
-            "root" => self.root.clone(),
-            "mnt" => format!("{}/mnt", self.root),
-            name @ ("outputs" | "uploads") => format!("{}/mnt/{name}", self.root),
+            "root" => root.clone(),
+            "mnt" => format!("{root}/mnt"),
+            name @ ("outputs" | "uploads") => format!("{root}/mnt/{name}"),
             "skill_dir" => {
                 lacks_skill |= skill_dir.is_none();
                 skill_dir.unwrap_or_default().to_owned()
@@ -158,19 +254,6 @@ impl Player {
             );
         }
         Ok(())
-    }
-
-    /// Says where the first turn that was never asked for stands.
-    pub fn leftover(&self) -> Option<String> {
-        let (conversation, turn) = self.conversations.iter().find_map(|other| Some((other, other.turns.front()?)))?;
-        let count = conversation.turns.len();
-        let only_spoke = |turn: &ModelTurn| turn.blocks.iter().all(|block| matches!(block, Block::Text(_)));
-        let why = match &conversation.last_served {
-            None => "its conversation never started",
-            Some(last) if only_spoke(last) => "the turn before it calls no tool, which ends the conversation",
-            Some(_) => "the agent stopped asking",
-        };
-        Some(format!("{}: {count} turn(s) left over from here on, because {why}", turn.place))
     }
 }
 
@@ -188,13 +271,20 @@ mod tests {
 
     fn player(script: &str) -> Player {
         let file = parse(&format!("prompt: x\nmodel_script:\n{script}")).unwrap();
-        Player::new(crate::script::compile(file.scenario.model_script.as_ref().unwrap(), &file.document), "/sessions/s")
+        Player::of_script(
+            crate::script::compile(file.scenario.model_script.as_ref().unwrap(), &file.document),
+            "/sessions/s",
+        )
+    }
+
+    fn request<'a>(agent_id: Option<&'a str>, body: &'a Value) -> ModelRequest<'a> {
+        ModelRequest { session_id: Some("s"), agent_id, body, now: jiff::Timestamp::UNIX_EPOCH, can_wait: true }
     }
 
     fn ask(player: &mut Player, agent_id: Option<&str>, user_text: &str) -> Reply {
         let content = [json!({"type": "text", "text": user_text})];
         let body = json!({"tools": [{"input_schema": {}}], "messages": [{"role": "user", "content": content}]});
-        player.respond(&ModelRequest { agent_id, body: &body })
+        player.respond(&request(agent_id, &body))
     }
 
     fn said(text: &str) -> Reply {
@@ -223,6 +313,16 @@ mod tests {
     }
 
     #[test]
+    fn twins_wait_for_the_agent_to_say_which_is_which() {
+        let mut player = player("- parallel: [agent: {prompt: Go, turns: [one]}, agent: {prompt: Go, turns: [two]}]");
+        ask(&mut player, None, "go");
+        assert_eq!(ask(&mut player, Some("b"), "Go"), Reply::Undecided);
+        player.bind("b", "toolu_script0002");
+        assert_eq!(ask(&mut player, Some("b"), "Go"), said("two"));
+        assert_eq!(ask(&mut player, Some("a"), "Go"), said("one"));
+    }
+
+    #[test]
     fn running_out_and_leftovers_name_the_turn() {
         let mut short = player("- bash: ls");
         ask(&mut short, None, "go");
@@ -239,7 +339,9 @@ mod tests {
     fn a_side_request_takes_no_turn() {
         let mut player = player("- hello");
         let search = json!({"tools": [{"type": "web_search_20250305"}], "messages": []});
-        assert_eq!(player.respond(&ModelRequest { agent_id: None, body: &search }), Reply::Unscripted);
+        assert_eq!(player.respond(&request(None, &search)), Reply::Unscripted);
+        let own = json!({"tools": [{"input_schema": {}}]});
+        assert_eq!(player.respond(&ModelRequest { session_id: Some("t"), ..request(None, &own) }), Reply::Unscripted);
         assert_eq!(ask(&mut player, None, "go"), said("hello"));
     }
 }

@@ -3,6 +3,7 @@ use crate::run::{self, Order, Reporter};
 use cowork_core::plan::Overrides;
 use cowork_core::scenario::OnUnanswered;
 use cowork_core::scrub::Scrubber;
+use cowork_core::tape::rerun;
 use cowork_proto::v1;
 use cowork_proto::v1::run_event::Event;
 use std::sync::Arc;
@@ -26,7 +27,14 @@ impl v1::runs_server::Runs for Api {
             run_id: run::new_id(),
             settings: settings_of(request.caller)?,
             scenario: request.scenario.into(),
-            overrides: Overrides { model: request.model, on_unanswered },
+            overrides: Overrides { model: request.model, on_unanswered, has_tape: false },
+            rerun: request.rerun.map(|options| rerun::Options {
+                is_strict: options.strict,
+                fails_on_drift: options.fail_on_skill_drift,
+                session: options.session.map(Into::into),
+                reasserts: options.reassert || options.assert_from.is_some(),
+                source: options.assert_from.map(Into::into),
+            }),
             label: request.label,
             scenario_text: request.scenario_text,
             is_recording: request.for_recording,

@@ -11,6 +11,7 @@ pub use proxy::Proxy;
 pub use scripted::Scripted;
 
 use crate::run::Observer;
+use cowork_core::agent::MODEL_HOST;
 use cowork_core::settings::Var;
 use cowork_guest::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT};
 use hyper::body::Incoming;
@@ -18,9 +19,6 @@ use hyper::header::{self, HeaderMap};
 use hyper::{Request, StatusCode};
 use serde_json::{Value, json};
 use std::sync::Arc;
-
-/// The one host whose TLS the proxy ends.
-const MODEL_HOST: &str = "api.anthropic.com";
 
 type Response = hyper::Response<reqwest::Body>;
 
@@ -36,6 +34,10 @@ impl Gateway {
             Self::Live(live) => live.forward(request, observer).await,
             Self::Scripted(scripted) => scripted.answer(request, observer).await,
         }
+    }
+
+    pub fn scripted(&self) -> Option<&Scripted> {
+        if let Self::Scripted(scripted) = self { Some(scripted) } else { None }
     }
 
     /// What the agent needs to find the proxy, trust it, and believe that it has a credential.

@@ -91,6 +91,7 @@ impl Proxy {
             }
             Err(error) => {
                 self.observer.note(Note::Warning(format!("{host} is allowed, and was not reached: {error}"))).await;
+                self.observer.observe(Observation::Unreached { host: entry.host, at_ms: crate::epoch_ms() }).await;
                 text(StatusCode::BAD_GATEWAY, format!("{host} could not be reached."))
             }
         })

@@ -1,28 +1,60 @@
-//! The `script` model source: the gateway answers the Messages API itself, and nothing leaves the machine.
+//! The `script` and `tape` model sources: the gateway answers the Messages API itself, and nothing leaves the machine.
 
-use super::{Response, api_error, json_reply, reply};
+use super::{MODEL_HOST, Response, api_error, json_reply, reply};
 use crate::run::Observer;
 use cowork_core::evidence::Observation;
 use cowork_core::script::{ModelRequest, Player, Reply};
 use cowork_core::{Note, json};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use hyper::{Request, StatusCode};
+use hyper::{HeaderMap, Request, StatusCode};
 use serde_json::{Value, json};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+use tokio::sync::Notify;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const BYTES_PER_TOKEN: usize = 4;
+/// How long a sub-agent with a twin waits for the agent to name its call, before it takes the first that fits.
+const BIND_LIMIT: Duration = Duration::from_secs(3);
 
-pub struct Scripted(Mutex<Player>);
+pub struct Scripted {
+    player: Mutex<Player>,
+    bound: Notify,
+}
 
 impl Scripted {
     pub fn new(player: Player) -> Self {
-        Self(Mutex::new(player))
+        Self { player: Mutex::new(player), bound: Notify::new() }
     }
 
-    pub fn leftover(&self) -> Option<String> {
-        crate::lock(&self.0).leftover()
+    pub fn player(&self) -> MutexGuard<'_, Player> {
+        crate::lock(&self.player)
+    }
+
+    pub fn bind(&self, agent_id: &str, call_id: &str) {
+        self.player().bind(agent_id, call_id);
+        self.bound.notify_waiters();
+    }
+
+    async fn play(&self, headers: &HeaderMap, body: &Value) -> Reply {
+        let [session_id, agent_id] =
+            ["x-claude-code-session-id", "x-claude-code-agent-id"].map(|name| headers.get(name)?.to_str().ok());
+        let mut can_wait = true;
+        loop {
+            let bound = self.bound.notified();
+            let reply = self.player().respond(&ModelRequest {
+                session_id,
+                agent_id,
+                body,
+                now: jiff::Timestamp::now(),
+                can_wait,
+            });
+            if reply != Reply::Undecided {
+                return reply;
+            }
+            can_wait = tokio::time::timeout(BIND_LIMIT, bound).await.is_ok();
+        }
     }
 
     pub(super) async fn answer(&self, request: Request<Incoming>, observer: &Observer) -> Response {
@@ -37,23 +69,22 @@ impl Scripted {
             }
             _ => return api_error(StatusCode::NOT_FOUND, "Not found"),
         };
-        let agent_id = parts.headers.get("x-claude-code-agent-id").and_then(|id| id.to_str().ok());
-        let played = crate::lock(&self.0).respond(&ModelRequest { agent_id, body: &body });
-        match played {
+        match self.play(&parts.headers, &body).await {
             Reply::Turn(content) if body["stream"] == true => {
                 reply(StatusCode::OK, "text/event-stream", event_stream(message(content, &body)))
             }
             Reply::Turn(content) => json_reply(StatusCode::OK, &message(content, &body)),
-            Reply::Unscripted => {
+            Reply::Unscripted | Reply::Undecided => {
                 let what = "a web search, a prompt hook or the skill's own API call asked the model something";
                 observer
-                    .note(Note::Warning(format!("{what}; a script has no answer for that, so it got an error")))
+                    .note(Note::Warning(format!("{what}; this run has no answer for that, so it got an error")))
                     .await;
+                observer.observe(Observation::Unreached { host: MODEL_HOST.into(), at_ms: crate::epoch_ms() }).await;
                 api_error(StatusCode::BAD_REQUEST, "No model is behind this run")
             }
             Reply::Fault(why) => {
                 observer.observe(Observation::ScriptFault(why)).await;
-                api_error(StatusCode::BAD_REQUEST, "The model script does not fit this run")
+                api_error(StatusCode::BAD_REQUEST, "The turns that stand in for the model do not fit this run")
             }
         }
     }

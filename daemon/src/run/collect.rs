@@ -46,7 +46,11 @@ pub fn conclude(run: &Run, mut recorder: Recorder, aftermath: Aftermath) -> Resu
     let subject = Subject { evidence: &evidence, files: Some(&mnt), assertions: &wanted };
     let unanswered = stopped.as_ref().filter(|error| error.category == Category::Unanswered);
     let mut result = RunResult {
-        assertions: if stopped.is_some() { Vec::new() } else { subject.evaluate(plan.model_source()) },
+        assertions: match &run.rerun {
+            _ if stopped.is_some() => Vec::new(),
+            Some(rerun) => rerun.evaluate(&subject),
+            None => subject.evaluate(plan.model_source()),
+        },
         partial: stopped.is_some().then_some(true),
         unanswered_gate: unanswered
             .map(|error| UnansweredGate { message: error.message.clone(), hint: error.hint.clone() }),
@@ -54,6 +58,10 @@ pub fn conclude(run: &Run, mut recorder: Recorder, aftermath: Aftermath) -> Resu
         evidence,
         ..identity(run)
     };
+    let rewriter = run.gateway.scripted().and_then(|script| script.player().rewriter().cloned());
+    if let (Some(rerun), Some(rewriter), Some(witness)) = (&run.rerun, rewriter, &recorder.witness) {
+        rerun.report(&mut result, &rewriter, witness, [&session, &mnt], &run.reporter.scrubber);
+    }
     result.conclude(&wanted, Vantage::Live);
     filing::file(run, &status, result).map(|finished| Finished { stopped, ..finished })
 }
@@ -87,7 +95,7 @@ fn identity(run: &Run) -> RunResult {
     RunResult {
         generator: Some(FORMAT_OWNER.into()),
         mode: Some("run".into()),
-        command: Some((if run.order.is_recording { "record" } else { "run" }).into()),
+        command: Some(run.order.command().into()),
         fingerprint: Some(run.fingerprint.clone()),
         skill_commit: skill_commit(run),
         scenario: scenario.name.clone(),

@@ -8,18 +8,20 @@ use crate::mcp::{Served, Servers};
 use crate::sandbox::{Handle, Process};
 use cowork_core::agent::decide::{Decider, FETCH_REFUSED};
 use cowork_core::agent::event::{Event, Request, Unreadable, parse_line};
-use cowork_core::agent::gate::{Answer, Gate, Permission};
+use cowork_core::agent::gate::{Answer, Gate, Permission, Ruling};
 use cowork_core::agent::{self, WEB_FETCH};
 use cowork_core::evidence::records::ResourceSample;
 use cowork_core::evidence::{Ending, Observation};
+use cowork_core::json::Fields;
 use cowork_core::rules::Grant;
+use cowork_core::tape::gates::Deck;
 use cowork_core::{Error, Note, Result};
 use cowork_guest::frame::Exit;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use serde_json::{Value, json};
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, WriteHalf};
 use tokio::sync::mpsc;
@@ -39,6 +41,8 @@ pub struct Driver<'a, 'r> {
     pub observer: &'a Observer,
     pub inbox: &'a mut mpsc::Receiver<Message>,
     pub recorder: &'a mut Recorder<'r>,
+    pub later_prompts: VecDeque<String>,
+    pub recorded_gates: Option<Deck>,
 }
 
 /// The agent's stdin, and the requests that it is still owed a reply to.
@@ -176,7 +180,19 @@ impl<'a> Driver<'a, '_> {
                 Event::Init(_) => self.guest.request_usage(),
                 Event::Result(_) => {
                     self.guest.request_usage();
-                    exchange.stdin = None;
+                    match self.later_prompts.pop_front() {
+                        Some(prompt) => self.say(exchange, &prompt)?,
+                        None => exchange.stdin = None,
+                    }
+                }
+                Event::System { subtype, data } if subtype == "task_started" => {
+                    let ids = data.text("task_id").zip(data.text("tool_use_id"));
+                    self.run
+                        .gateway
+                        .scripted()
+                        .zip(ids)
+                        .into_iter()
+                        .for_each(|(script, (agent, call))| script.bind(agent, call));
                 }
                 _ => {}
             }
@@ -222,7 +238,13 @@ impl<'a> Driver<'a, '_> {
         let mut notes = Vec::new();
         let ruling = blocking(|| decider.decide(&gate, &mut notes));
         notes.into_iter().for_each(|note| self.recorder.note(note));
-        let ruling = ruling.map_err(Halt::Stopped)?;
+        let ruling = match self.recorded_gates.as_mut() {
+            None => ruling.map_err(Halt::Stopped)?,
+            Some(deck) => deck.answer(&gate, ruling.ok()).unwrap_or_else(|| {
+                self.recorder.observe(Observation::UnrecordedGate(gate.clone()));
+                Ruling { answer: gate.refusal("The recording has no answer to this."), by: "none", rationale: None }
+            }),
+        };
         let answer = ruling.answer.clone();
         self.recorder.observe(Observation::Decided { request_id: id.to_owned(), gate, ruling });
         Ok(answer)

@@ -16,6 +16,7 @@ use crate::mcp::{Fetcher, Servers};
 use crate::sandbox::{Backend, Guest, Handle, Spec};
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
+use cowork_core::cassette::frozen::Frozen;
 use cowork_core::error::Context;
 use cowork_core::evidence::capabilities::Probe;
 use cowork_core::evidence::files::Tree;
@@ -28,11 +29,13 @@ use cowork_core::scenario::ScenarioFile;
 use cowork_core::script::Player;
 use cowork_core::session::Mode;
 use cowork_core::settings::{Settings, Var};
+use cowork_core::tape::gates::Deck;
+use cowork_core::tape::rerun::{self, Rerun};
 use cowork_core::text::listing;
 use cowork_core::{Error, Result, assertions, json};
 use cowork_guest::frame::Command;
 use recorder::Recorder;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::DuplexStream;
@@ -50,6 +53,28 @@ pub struct Order {
     /// Stands in for the content of `scenario`.
     pub scenario_text: Option<String>,
     pub is_recording: bool,
+    /// With these, `scenario` is a cassette or a run dir.
+    pub rerun: Option<rerun::Options>,
+}
+
+impl Order {
+    fn load(&self) -> Result<(ScenarioFile, Option<Rerun>)> {
+        let Some(options) = &self.rerun else {
+            return Ok((
+                ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?,
+                None,
+            ));
+        };
+        Rerun::load(&self.scenario, options, &self.settings).map(|(rerun, file)| (file, Some(rerun)))
+    }
+
+    fn command(&self) -> &'static str {
+        match self.rerun {
+            Some(_) => "rerun",
+            None if self.is_recording => "record",
+            None => "run",
+        }
+    }
 }
 
 pub struct Finished {
@@ -76,6 +101,9 @@ struct Run<'a> {
     order: &'a Order,
     reporter: &'a Reporter,
     plan: Plan,
+    /// What the run dir keeps of the scenario.
+    frozen: Frozen,
+    rerun: Option<Rerun>,
     /// Taken before staging, so that it describes what ran.
     fingerprint: Fingerprint,
     launch: Launch,
@@ -119,21 +147,26 @@ impl<'a> Run<'a> {
         {
             return Err(Error::usage(format!("a label is one line of at most {MAX_LABEL_CHARS} characters")));
         }
+        let (file, rerun) = blocking(|| order.load())?;
+        let recorded =
+            |rerun: &Rerun| Overrides { model: rerun.tape.model.clone(), on_unanswered: None, has_tape: true };
         let (mut plan, fingerprint) = blocking(|| {
-            let file = ScenarioFile::load_in(&settings.cwd, &order.scenario, order.scenario_text.as_deref())?;
-            let mut plan = Plan::resolve(&file, &order.overrides, settings)?;
+            let mut plan = Plan::resolve(&file, &rerun.as_ref().map_or(order.overrides.clone(), recorded), settings)?;
             let sources = Sources::of_file(&file, settings)?;
             let fingerprint =
                 Fingerprint::of(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)?;
             Ok::<_, Error>((plan, fingerprint))
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
-        let launch = plan.launch(&Occasion::new(&order.run_id, jiff::Zoned::now(), settings));
+        let occasion = Occasion::new(&order.run_id, jiff::Zoned::now(), settings);
+        let launch = plan.launch(&occasion);
         let upstream = Upstream::new(settings);
-        let gateway = match plan.script.clone() {
-            Some(turns) => Gateway::Scripted(Scripted::new(Player::new(turns, &launch.session_root)).into()),
+        let script = plan.script.clone().map(|turns| Player::of_script(turns, &launch.session_root));
+        let gateway = match script.or(rerun.as_ref().map(|rerun| rerun.player(&plan, &order.run_id, occasion.now))) {
+            Some(player) => Gateway::Scripted(Scripted::new(player).into()),
             None => Gateway::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
+        let has_source = rerun.is_none() && order.scenario_text.is_none();
         let runs_root = settings.runs_root()?;
         let mut notes = Vec::new();
         let backend = Backend::choose(settings, &mut notes).await?;
@@ -144,6 +177,8 @@ impl<'a> Run<'a> {
             sample_interval: Duration::from_millis(settings.positive(Var::ResourceInterval, 1000)?),
             dir: RunDir(runs_root.join(cowork_core::run_dir::slug(&plan.scenario.name)).join(&order.run_id)),
             agent: agent::resolve(&plan.baseline, settings, &|progress| reporter.progress(progress)).await?,
+            frozen: Frozen::new(&file, has_source, Path::new(""), settings)?,
+            rerun,
             daemon,
             order,
             reporter,
@@ -177,7 +212,8 @@ impl<'a> Run<'a> {
             safe_prefixes: self.order.settings.list(Var::SafeStagingPrefix),
         };
         recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
-        if self.order.is_recording || assertions::needs_pre_run_manifest(&self.plan.scenario.assert) {
+        recorder.write(RunDir::SCENARIO, json::to_value(&self.frozen))?;
+        if self.order.command() != "run" || assertions::needs_pre_run_manifest(&self.plan.scenario.assert) {
             let manifest = PreRunManifest::take(&self.work_root()?, &self.plan.visible_roots(), self.hash_cap);
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
@@ -226,8 +262,17 @@ impl<'a> Run<'a> {
         let servers = Servers { plan: &self.plan, session_root: &self.launch.session_root, session, fetcher };
         let env = self.launch.env.clone().into_iter().chain(self.gateway.sandbox_environment()).collect();
         let agent = guest.spawn(Command { cwd: self.launch.cwd.clone(), argv: self.launch.argv.clone(), env }).await;
-        let driver =
-            drive::Driver { run: self, guest, servers: &servers, observer: &observer, inbox: &mut inbox, recorder };
+        let tape = self.rerun.as_ref().map(|rerun| &rerun.tape);
+        let driver = drive::Driver {
+            run: self,
+            guest,
+            servers: &servers,
+            observer: &observer,
+            inbox: &mut inbox,
+            recorder,
+            later_prompts: tape.iter().flat_map(|tape| tape.later_prompts.clone()).collect(),
+            recorded_gates: tape.map(|tape| Deck(tape.gates.clone())),
+        };
         let end = driver.drive(agent, cancel).await;
         drop(stop_on_return);
         while let Ok(message) = inbox.try_recv() {
@@ -238,9 +283,9 @@ impl<'a> Run<'a> {
             Ok(ending) => (ending, None),
             Err(error) => (Some(Ending::Stopped(error.message.clone())), Some(error)),
         };
-        if let (Gateway::Scripted(script), None) = (&self.gateway, &ending) {
-            script.leftover().into_iter().for_each(|why| recorder.observe(Observation::ScriptFault(why)));
-        }
+        let leftover =
+            self.gateway.scripted().filter(|_| ending.is_none()).and_then(|script| script.player().leftover());
+        leftover.into_iter().for_each(|why| recorder.observe(Observation::ScriptFault(why)));
         ending.into_iter().for_each(|ending| recorder.observe(Observation::Ended(ending)));
         Ok((probe, stopped))
     }

@@ -10,6 +10,7 @@ use cowork_core::evidence::timeline::Stamper;
 use cowork_core::evidence::{Fold, Observation};
 use cowork_core::json::to_value;
 use cowork_core::run_dir::{RunDir, write_atomically};
+use cowork_core::tape::witness::Witness;
 use cowork_core::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -43,6 +44,8 @@ enum Stream {
 
 pub struct Recorder<'a> {
     pub fold: Fold,
+    /// Only a rerun has one.
+    pub witness: Option<Witness>,
     pub started: Instant,
     pub stderr_tail: String,
     dir: RunDir,
@@ -75,6 +78,7 @@ impl<'a> Recorder<'a> {
         let mut recorder = Self {
             logs: paths.into_iter().chain([dir.turn(1).join("resources.jsonl")]).map(open).collect::<Result<_>>()?,
             fold: Fold::default(),
+            witness: run.rerun.as_ref().map(|_| Witness::new(&run.plan.session)),
             started: Instant::now(),
             stderr_tail: String::new(),
             reporter: run.reporter,
@@ -140,6 +144,7 @@ impl<'a> Recorder<'a> {
 
     pub fn observe(&mut self, observation: Observation) {
         self.reporter.observed(&observation);
+        self.witness.iter_mut().for_each(|witness| witness.observe(&observation, crate::epoch_ms()));
         match &observation {
             Observation::Agent(event) => {
                 let line = self.logs[Stream::Events as usize].lines.saturating_sub(1);

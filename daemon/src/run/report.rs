@@ -2,16 +2,16 @@
 
 use crate::agent::Progress;
 use cowork_core::agent::event::Event;
-use cowork_core::agent::gate::{Answer, Gate, joined_titles};
+use cowork_core::agent::gate::Answer;
 use cowork_core::evidence::Observation;
 use cowork_core::evidence::records::Passage;
-use cowork_core::json::{Fields, name_of};
+use cowork_core::json::name_of;
 use cowork_core::plan::Plan;
 use cowork_core::result::SandboxFacts;
 use cowork_core::run_dir::RunDir;
 use cowork_core::scrub::Scrubber;
 use cowork_core::text::cut;
-use cowork_core::{Error, Note};
+use cowork_core::{Error, Note, tape};
 use cowork_proto::v1::activity::Kind;
 use cowork_proto::v1::{self, run_event};
 use tokio::sync::mpsc;
@@ -82,25 +82,13 @@ impl Reporter {
             }
             // A question is shown once, with its answer.
             Observation::Agent(Event::Call(call)) if call.name != cowork_core::agent::ASK_USER => {
-                let gist = ["command", "skill", "file_path", "url", "pattern", "description"]
-                    .iter()
-                    .find_map(|key| call.input.string(key));
-                activity(
-                    Kind::ToolCall,
-                    &call.name,
-                    &gist.unwrap_or_else(|| call.input.to_string()),
-                    call.parent.is_some(),
-                );
+                activity(Kind::ToolCall, &call.name, &tape::gist(&call.input), call.parent.is_some());
             }
             Observation::Agent(Event::ToolResult(result)) if result.is_error => {
                 activity(Kind::ToolError, "", &result.text, false)
             }
             Observation::Decided { gate, ruling, .. } => {
-                let subject = match gate {
-                    Gate::Question { questions, .. } => joined_titles(questions),
-                    Gate::Permission(permission) => permission.tool.clone(),
-                    other => other.kind().into(),
-                };
+                let subject = tape::gates::subject(gate);
                 let answer = match &ruling.answer {
                     Answer::Answers(answers) => answers.values().cloned().collect::<Vec<_>>().join(" / "),
                     Answer::Allow { .. } | Answer::Dialog { is_ok: true, .. } => "allowed".into(),

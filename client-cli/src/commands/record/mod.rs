@@ -4,8 +4,9 @@ mod batch;
 mod budget;
 mod preview;
 
+use crate::flags::LiveArgs;
 use crate::output::Exit;
-use crate::watcher::{LiveArgs, Watcher};
+use crate::watcher::Watcher;
 use crate::{Context, connection};
 use batch::{Batch, Member};
 use budget::Estimate;
@@ -141,7 +142,7 @@ impl Recorder<'_> {
     }
 
     async fn one(&self, member: &Member) -> Result<Exit> {
-        let watcher = Watcher::connect(self.context, &self.args.live, false).await?;
+        let watcher = Watcher::connect(self.context, &self.args.live.view, false).await?;
         Ok(match self.record(member, &watcher).await {
             Ok(Recorded { result, artifacts }) => {
                 let extras = json!({"artifacts": artifacts, "cassette": member.out.to_string_lossy()});
@@ -160,7 +161,7 @@ impl Recorder<'_> {
         batch.broken.iter().for_each(|(_, error)| output.complain(error));
         let mut exit = None;
         if !batch.members.is_empty() {
-            let watcher = Watcher::connect(self.context, &self.args.live, false).await?;
+            let watcher = Watcher::connect(self.context, &self.args.live.view, false).await?;
             let attempt = async |member: &Member| {
                 let is_spent = self.args.concurrency == 1
                     && self.args.max_budget_usd.is_some_and(|cap| self.spent_usd.get() >= cap);

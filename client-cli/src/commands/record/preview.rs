@@ -40,10 +40,10 @@ pub fn show(recorder: &Recorder, batch: &Batch, estimate: &Estimate) -> Result<E
                 remark("warn", message)
             }
         });
-        if !args.live.quiet {
+        if !args.live.view.quiet {
             output.notes(&notes);
         }
-        if !args.live.quiet && !output.is_json {
+        if !args.live.view.quiet && !output.is_json {
             output.say(&line(&format!("{} → {}", file.display(), member.out.display())));
         }
     }

@@ -1,0 +1,44 @@
+//! Finds the run that an argument means: a path, an id, or a part of an id or of a scenario's name.
+
+use crate::json::Fields;
+use crate::run_dir::RunDir;
+use crate::settings::Settings;
+use crate::text::listing;
+use crate::{Error, Note, Result, history};
+use std::path::{Path, PathBuf};
+
+pub fn is_run_dir(path: &Path) -> bool {
+    path.join(RunDir::EVENTS).is_file()
+}
+
+/// Among several candidates, the newest is taken, with a warning.
+pub fn run(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result<PathBuf> {
+    let path = settings.absolute(argument.as_ref());
+    if let Some(dir) =
+        path.ancestors().take(1 + usize::from(path.ends_with(RunDir::EVENTS))).find(|dir| is_run_dir(dir))
+    {
+        return Ok(dir.to_owned());
+    }
+    let root = settings.runs_root()?;
+    let children = |dir: &Path| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut known: Vec<_> = children(&root).flat_map(|dir| children(&dir)).map(|dir| (dir, String::new())).collect();
+    known.extend(history::rows(&root).filter_map(|row| Some((row.text("outDir")?.into(), row.string("scenario")?))));
+    let names_it = |dir: &Path| dir.iter().rev().take(2).any(|name| name.to_string_lossy().contains(argument));
+    let is_exact = known.iter().any(|(dir, _)| dir.ends_with(argument) && is_run_dir(dir));
+    known.retain(|(dir, scenario)| {
+        (if is_exact { dir.ends_with(argument) } else { names_it(dir) || scenario.contains(argument) })
+            && is_run_dir(dir)
+    });
+    let mut found: Vec<_> = known.into_iter().map(|(dir, _)| dir).collect();
+    let written = |dir: &Path| dir.join(RunDir::EVENTS).metadata().and_then(|file| file.modified()).ok();
+    found.sort_by_cached_key(|dir| (std::cmp::Reverse(written(dir)), dir.clone()));
+    found.dedup();
+    if found.len() > 1 {
+        let ids = found.iter().map(|dir| dir.file_name().unwrap_or_default().to_string_lossy());
+        notes.push(Note::Warning(format!("{argument} fits several runs, and the newest is taken: {}", listing(ids))));
+    }
+    found.into_iter().next().ok_or_else(|| {
+        Error::usage(format!("{argument} is no file, and no run in {}", root.display()))
+            .hint("Give a path, or the id that ends the run's `[status]` line.")
+    })
+}

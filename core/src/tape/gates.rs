@@ -1,0 +1,53 @@
+//! Gives each gate of a rerun the answer that its counterpart got in the recording.
+
+use crate::agent::gate::{Answer, Gate, Ruling, joined_titles};
+use crate::rules::{Grant, WEB_FETCH_PREFIX};
+
+/// The recorded gates that have not been asked again yet.
+pub struct Deck(pub Vec<(Gate, Answer)>);
+
+pub fn call_id(gate: &Gate) -> Option<&str> {
+    match gate {
+        Gate::Question { call_id, .. } => call_id.as_deref(),
+        Gate::Permission(permission) => permission.call_id.as_deref(),
+        _ => None,
+    }
+}
+
+pub fn subject(gate: &Gate) -> String {
+    match gate {
+        Gate::Question { questions, .. } => joined_titles(questions),
+        Gate::Permission(permission) => permission.tool.clone(),
+        Gate::Dialog { kind, .. } => kind.clone(),
+        Gate::Elicit { server, prompt, .. } => format!("{server}: {prompt}"),
+    }
+}
+
+impl Deck {
+    /// `by_rules` is what the scenario's rules make of the gate. It stands where it agrees with the recording, so that a
+    /// tool that was allowed with no rule is reported again. `None` means that the recording lacks the gate.
+    pub fn answer(&mut self, gate: &Gate, by_rules: Option<Ruling>) -> Option<Ruling> {
+        let is_counterpart = |(recorded, _): &(Gate, Answer)| {
+            let has_same_call = call_id(recorded).zip(call_id(gate)).map(|(then, now)| then == now);
+            recorded.kind() == gate.kind() && has_same_call.unwrap_or_else(|| subject(recorded) == subject(gate))
+        };
+        let Some(index) = self.0.iter().position(is_counterpart) else {
+            // Some recorders settle a fetch's approval inside the tool, where no gate is logged.
+            return by_rules.filter(|_| subject(gate).starts_with(WEB_FETCH_PREFIX));
+        };
+        let answer = match (self.0.remove(index), gate) {
+            // A question's text may have been rewritten, so answers go by position.
+            ((Gate::Question { questions: then, .. }, Answer::Answers(given)), Gate::Question { questions, .. }) => {
+                let pairs = questions.iter().zip(&then);
+                let answers = pairs.map(|(now, then)| Some((now.question.clone(), given.get(&then.question)?.clone())));
+                Answer::Answers(answers.collect::<Option<_>>()?)
+            }
+            ((Gate::Permission(then), Answer::Allow { updated_input, .. }), _) => {
+                Answer::Allow { updated_input: updated_input.filter(|input| *input != then.input), grant: Grant::Once }
+            }
+            ((_, answer), _) => answer,
+        };
+        let agrees = |ruling: &Ruling| gate.reply(&ruling.answer) == gate.reply(&answer) && ruling.by != "first";
+        Some(by_rules.filter(agrees).unwrap_or(Ruling { answer, by: "replay", rationale: Some("recorded") }))
+    }
+}

@@ -1,0 +1,65 @@
+//! A tape is the model's part of a recording: its turns, with the results and answers that it saw.
+
+pub mod changes;
+mod diff;
+pub mod divergence;
+pub mod gates;
+pub mod noise;
+mod reader;
+pub mod rerun;
+pub mod rewrite;
+pub mod scaffold;
+pub mod witness;
+
+use crate::agent::event::ToolResult;
+use crate::agent::gate::{Answer, Gate};
+use crate::json::Fields;
+use crate::script::ModelTurn;
+use crate::text::excerpt;
+use indexmap::IndexMap;
+use serde_json::Value;
+
+const WEB_SEARCH: &str = "WebSearch";
+
+#[derive(Default)]
+pub struct Tape {
+    /// The main conversation. A call that starts another holds that one's turns.
+    pub turns: Vec<ModelTurn>,
+    /// What the user said after the first prompt.
+    pub later_prompts: Vec<String>,
+    /// Every call at any depth, by id, in the order in which they were made.
+    pub steps: IndexMap<String, Step>,
+    pub gates: Vec<(Gate, Answer)>,
+    pub model: Option<String>,
+    session_id: Option<String>,
+    /// Each plugin's name and folder in the recorded sandbox.
+    plugins: Vec<(String, String)>,
+}
+
+pub struct Step {
+    pub tool: String,
+    pub input: Value,
+    pub result: Option<ToolResult>,
+    /// The folder of the skill that this call loaded.
+    pub skill_dir: Option<String>,
+}
+
+/// The part of a call's input that says most about it.
+pub fn gist(input: &Value) -> String {
+    let keys = ["command", "skill", "file_path", "url", "pattern", "query", "description"];
+    let question = || input["questions"][0].string("question");
+    keys.iter().find_map(|key| input.string(key)).or_else(question).unwrap_or_else(|| input.to_string())
+}
+
+/// The session's own root says nothing, and crowds out the rest.
+pub fn without_root(text: &str) -> std::borrow::Cow<'_, str> {
+    crate::pattern!(r"/sessions/[\w-]+/(mnt/\.local-plugins/marketplaces/[^/\s]+/)?").replace_all(text, "…/")
+}
+
+impl Tape {
+    /// Such as `step 2 (Bash: ls)`.
+    pub fn name_step(&self, index: usize) -> String {
+        let step = &self.steps[index];
+        format!("step {} ({}: {})", index + 1, step.tool, excerpt(&without_root(&gist(&step.input)), 80))
+    }
+}
