@@ -11,7 +11,10 @@ mod gateway;
 mod recording;
 mod refusals;
 mod replay;
+mod rerun;
 mod support;
+mod tape;
+mod watch;
 
 use libtest_mimic::{Arguments, Trial};
 use support::{Backend, Project};
@@ -28,9 +31,25 @@ type Tests = &'static [(&'static str, fn(&mut Project))];
 
 fn main() {
     let arguments = Arguments::from_args();
-    let on_both =
-        [examples::TESTS, boundary::TESTS, gateway::TESTS, endings::TESTS, conversation::TESTS, recording::ON_BOTH];
-    let once = [daemon::TESTS, refusals::TESTS, agent::TESTS, recording::TESTS, replay::TESTS];
+    let on_both = [
+        examples::TESTS,
+        boundary::TESTS,
+        gateway::TESTS,
+        endings::TESTS,
+        conversation::TESTS,
+        recording::ON_BOTH,
+        rerun::ON_BOTH,
+    ];
+    let once = [
+        daemon::TESTS,
+        refusals::TESTS,
+        agent::TESTS,
+        recording::TESTS,
+        replay::TESTS,
+        rerun::TESTS,
+        tape::TESTS,
+        watch::TESTS,
+    ];
     let groups = [
         (Some(Backend::Native), [on_both.concat(), refusals::NATIVE.to_vec()].concat()),
         (Some(Backend::Docker), [on_both.concat(), refusals::DOCKER.to_vec()].concat()),

@@ -1,8 +1,10 @@
+mod background;
 mod machine;
 mod outcome;
 mod project;
 pub mod server;
 
+pub use background::Background;
 pub use machine::{Backend, containers_of, docker, processes_naming};
 pub use outcome::Outcome;
 pub use project::Project;

@@ -69,6 +69,19 @@ impl Outcome {
         self.result()["verdict"]["failures"].as_array().unwrap().iter().map(line).collect()
     }
 
+    /// Each divergence of a rerun as `<step> <kind>`, with a `!` if it fails the run.
+    pub fn divergences(&self) -> Vec<String> {
+        let brief = |found: &Value| {
+            format!(
+                "{} {}{}",
+                found["step"],
+                found["kind"].as_str().unwrap(),
+                if found["fails"] == true { "!" } else { "" }
+            )
+        };
+        self.result()["rerun"]["divergences"].as_array().unwrap().iter().map(brief).collect()
+    }
+
     pub fn tool_results(&self) -> Vec<String> {
         self.result()["toolResults"]
             .as_array()
