@@ -57,7 +57,7 @@ assert:
         (1, &json!("subagent_tool_absent")),
         "{failures}"
     );
-    assert_has(&run.stderr, "a script has no answer for that");
+    assert_has(&run.stderr, "this run has no answer for that");
 }
 
 fn an_unanswered_question_stops_the_run(project: &mut Project) {
