@@ -1,7 +1,8 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    daemon, record, rehash, replay, rerun, run, scaffold, setup, verify_cassettes, verify_run, watch,
+    answer, chat, daemon, decide, gates, probe_dispatch, record, rehash, replay, rerun, run, scaffold, setup, skill,
+    status, verify_cassettes, verify_run, watch,
 };
 use crate::output::Format;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -31,6 +32,25 @@ pub struct Cli {
 pub enum Command {
     /// Run scenarios on the real agent, in a sandbox
     Run(run::Args),
+    /// Run one prompt against a skill's folder, with no scenario file
+    Skill(skill::Args),
+    /// Talk to the agent with a skill loaded, and answer its questions here
+    Chat(chat::Args),
+    /// Run a prompt that dispatches one sub-agent, and report on that dispatch
+    ProbeDispatch(probe_dispatch::Args),
+    /// Show or follow a run's progress, or all that are running
+    Status(status::Args),
+    /// Print the gates that wait for an answer, as lines of JSON
+    Gates(gates::Args),
+    /// Answer one of them
+    Answer(answer::Args),
+    /// Stop a run, which is then filed as partial
+    Cancel {
+        /// Its id or folder
+        run: String,
+    },
+    /// Try rules or a decider on a sample question, with no run
+    Decide(decide::Args),
     /// Run scenarios, and save each run as a cassette
     Record(record::Args),
     /// Judge cassettes again, with no agent, sandbox or token

@@ -23,6 +23,16 @@ pub async fn connect(context: &Context) -> Result<Client> {
         .map_err(unreachable)
 }
 
+/// Starts none, and takes one of any build: what it has in hand is all that is asked about.
+pub async fn find(context: &Context) -> Result<Option<Client>> {
+    Client::find(&address(context)?).await.map_err(unreachable)
+}
+
+/// A folder as the daemon knows it, which is how a caller in it reports its directory.
+pub fn project(context: &Context, dir: &std::path::Path) -> String {
+    dir.canonicalize().unwrap_or_else(|_| context.settings.absolute(dir)).to_string_lossy().into()
+}
+
 pub fn unreachable(error: ConnectError) -> Error {
     Error::runtime(error.to_string()).hint(match error {
         ConnectError::Busy { .. } => {

@@ -1,14 +1,17 @@
 //! The groups of flags that the commands which start an agent share.
 
+use crate::deciders::{self, Decider};
+use crate::lines::Lines;
 use crate::{Context, connection};
-use cowork_core::Result;
 use cowork_core::plan::Overrides;
-use cowork_core::scenario::OnUnanswered;
 use cowork_core::settings::Var;
+use cowork_core::{Error, Result};
 use cowork_sdk::v1;
+use cowork_sdk::v1::run_request::OnUnanswered as Policy;
+use std::io::IsTerminal;
 use std::path::Path;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ViewArgs {
     /// [default: $COWORK_SANDBOX, else docker when its engine and image are there, else native]
     #[arg(long, value_parser = ["docker", "native", "auto"])]
@@ -32,37 +35,67 @@ impl ViewArgs {
 }
 
 /// For a run whose model may be real.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct LiveArgs {
     #[command(flatten)]
     pub view: ViewArgs,
     /// Outranks the session's model
     #[arg(long, value_name = "ID")]
     pub model: Option<String>,
-    /// What to do with a question that no rule answers, unless the scenario says [default: fail]
-    #[arg(long, value_name = "POLICY", value_parser = ["fail", "first"])]
+    /// What to do with a gate that no rule answers, unless the scenario says. `wait` parks it for `cowork answer`
+    #[arg(long, value_name = "POLICY", value_parser = ["fail", "first", "wait", "prompt"], conflicts_with_all = ["decider_cmd", "decider_dir", "decider_llm"])]
     pub on_unanswered: Option<String>,
+    #[command(flatten)]
+    pub decider: deciders::Args,
 }
 
 impl LiveArgs {
-    pub fn overrides(&self) -> Overrides {
-        let policy = |name: &str| if name == "first" { OnUnanswered::First } else { OnUnanswered::Fail };
-        Overrides {
-            model: self.model.clone(),
-            on_unanswered: self.on_unanswered.as_deref().map(policy),
-            has_tape: false,
+    fn policy(&self) -> Policy {
+        match self.on_unanswered.as_deref() {
+            _ if self.decider.has_channel() => Policy::Program,
+            _ if self.decider.decider_llm => Policy::Llm,
+            Some("fail") => Policy::Fail,
+            Some("first") => Policy::First,
+            Some("wait") => Policy::Wait,
+            Some(_) => Policy::Person,
+            None => Policy::Unspecified,
         }
     }
 
+    /// For the commands that run scenarios.
+    pub fn refuse_prompt(&self) -> Result<()> {
+        match self.policy() {
+            Policy::Person => Err(Error::usage("--on-unanswered prompt is not for a run that must go unattended")
+                .hint("Use `wait`, and answer with `cowork answer`.")),
+            _ => Ok(()),
+        }
+    }
+
+    /// With `prompt` as the default, where a person is there to be asked.
+    pub fn asking_at_a_terminal(&self, context: &Context, stays: bool) -> Result<Self> {
+        let is_attended = stays && std::io::stdin().is_terminal() && context.settings.get(Var::Ci).is_none();
+        let asks = is_attended && self.policy() == Policy::Unspecified;
+        let live = Self { on_unanswered: self.on_unanswered.clone().or(asks.then(|| "prompt".into())), ..self.clone() };
+        if stays { Ok(live) } else { live.refuse_prompt().map(|()| live) }
+    }
+
+    pub fn open_decider(&self, context: &Context) -> Result<Option<Decider>> {
+        match self.policy() {
+            Policy::Person => Ok(Some(Decider::Terminal(std::io::stdin().is_terminal().then(|| Lines::new().into())))),
+            _ => self.decider.open(context),
+        }
+    }
+
+    /// For resolving a plan here, where the policy changes nothing.
+    pub fn overrides(&self, ablates: bool) -> Overrides {
+        Overrides { model: self.model.clone(), ablates, ..Overrides::default() }
+    }
+
     pub fn request(&self, context: &Context, scenario: &Path) -> Result<v1::RunRequest> {
-        let on_unanswered = match self.overrides().on_unanswered {
-            Some(OnUnanswered::First) => v1::run_request::OnUnanswered::First,
-            Some(_) => v1::run_request::OnUnanswered::Fail,
-            None => v1::run_request::OnUnanswered::Unspecified,
-        };
         Ok(v1::RunRequest {
             model: self.model.clone(),
-            on_unanswered: on_unanswered.into(),
+            on_unanswered: self.policy().into(),
+            model_decider: Some(self.decider.model()),
             ..self.view.request(context, scenario)?
         })
     }

@@ -2,11 +2,14 @@
 
 use crate::output::{Colour, Output};
 use crate::terminal::{block, line};
+use cowork_core::agent::gate::Question;
 use cowork_core::json::Fields;
-use cowork_core::text::{cut, excerpt};
+use cowork_core::rules;
+use cowork_core::text::{cut, excerpt, listing};
+use serde::Deserialize;
 use serde_json::Value;
 
-const TRANSCRIPT_CHARS: usize = 4000;
+const TRANSCRIPT_CHARS: usize = 20_000;
 
 pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     let (verdict, assertions) = (&result["verdict"], result.list("assertions"));
@@ -38,6 +41,9 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     for skipped in result["rerun"].list("skipped").iter().filter(|_| !is_quiet) {
         mark(Colour::Yellow, "-", &format!("skipped, since it needs a judge: {}", summary(skipped)));
     }
+    if result["command"] != "replay" && result["command"] != "rerun" {
+        unscripted(output, result);
+    }
     let word =
         if verdict["pass"] == true { output.paint(Colour::Green, "PASS") } else { output.paint(Colour::Red, "FAIL") };
     output.say(&format!(
@@ -45,6 +51,35 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
         line(result.text("scenario").unwrap_or_default()),
         line(&facts(result).join(", "))
     ));
+}
+
+/// Who answered the gates that no rule did, and the lines that would script those answers.
+fn unscripted(output: &Output, result: &Value) {
+    let decided = result.list("decisions").iter().filter(|decision| decision["by"] != "scripted");
+    let script = |decision: &Value| {
+        let questions = Vec::<Question>::deserialize(&decision["questions"]).unwrap_or_default();
+        let rules =
+            questions.iter().filter_map(|asked| Some(rules::giving(asked, decision["detail"].text(&asked.question)?)));
+        let flag = |rule: &Value| {
+            let pair = format!("{}={}", rule.text("when_question")?.replace('=', r"\x3d"), rule.text("choose")?);
+            (result["command"] == "skill").then(|| format!("--answer '{}'", pair.replace('\'', r"'\''")))
+        };
+        rules.map(|rule| flag(&rule).unwrap_or_else(|| format!("- {rule}"))).collect::<Vec<_>>()
+    };
+    let lines: Vec<_> = decided.flat_map(script).collect();
+    if !lines.is_empty() {
+        let sources = result["gateProvenance"]["bySource"].as_object().into_iter().flatten();
+        let place = if result["command"] == "skill" {
+            "pass these flags, or put the rules in an --answer-policy file"
+        } else {
+            "add these to `answers:`"
+        };
+        output.say(&line(&format!(
+            "  gates by source: {}. To script them, {place}:",
+            listing(sources.map(|(by, count)| format!("{count} {by}")))
+        )));
+        lines.iter().for_each(|script| output.say(&format!("    {}", line(script))));
+    }
 }
 
 fn diff(output: &Output, text: &str) {
@@ -89,6 +124,8 @@ fn facts(result: &Value) -> Vec<String> {
     let facts = [
         Some(format!("{held} of {} checks", assertions.len())),
         Some(skipped).filter(|count| *count > 0).map(|count| format!("{count} skipped")),
+        (result["ablated"] == true).then(|| "ABLATED: the control arm, with no skill".into()),
+        result["turn"].as_u64().filter(|turn| *turn > 1).map(|turn| format!("turn {turn}")),
         (result["command"] == "replay").then(|| "replayed".into()),
         result.text("modelSource").map(|source| format!("model: {source}")),
         result["rerun"]["steps"].as_u64().map(|steps| format!("{steps} step(s)")),

@@ -1,11 +1,17 @@
 //! `cowork`: flags in, rendering and exit codes out. Whatever starts an agent goes through the daemon.
 
+mod ad_hoc;
 mod args;
+mod batch;
+mod budget;
 mod commands;
 mod connection;
+mod deciders;
 mod environment;
 mod flags;
+mod folder_events;
 mod footer;
+mod lines;
 mod output;
 mod progress;
 mod terminal;
@@ -60,6 +66,14 @@ fn dispatch(
     let context = Context { build, local_image, settings, output: output.clone() };
     match cli.command {
         Command::Run(args) => commands::run::run(&context, args),
+        Command::Skill(args) => commands::skill::run(&context, &args),
+        Command::Chat(args) => commands::chat::run(&context, &args),
+        Command::ProbeDispatch(args) => commands::probe_dispatch::run(&context, &args),
+        Command::Status(args) => commands::status::run(&context, &args),
+        Command::Gates(args) => commands::gates::run(&context, &args),
+        Command::Answer(args) => commands::answer::run(&context, &args),
+        Command::Cancel { run } => commands::cancel::run(&context, &run),
+        Command::Decide(args) => commands::decide::run(&context, &args),
         Command::Record(args) => commands::record::run(&context, &args),
         Command::Replay(args) => commands::replay::run(&context, &args),
         Command::Rerun(args) => commands::rerun::run(&context, &args),

@@ -1,6 +1,7 @@
 //! Envelopes on stdout, messages on stderr, and the one mapping from errors to exit codes.
 
 use crate::terminal::{block, line, write_err};
+use cowork_core::json::merged;
 use cowork_core::result::{FORMAT_OWNER, provenance};
 use cowork_core::scrub::Scrubber;
 use cowork_core::settings::{Settings, Var};
@@ -126,6 +127,16 @@ impl Output {
         }
     }
 
+    /// In JSON mode, prints the short frame that some commands have, with the fields of `payload`.
+    pub fn own(&self, ok: bool, payload: Value) {
+        if self.is_json {
+            crate::terminal::write_json(&merged([
+                json!({"tool": FORMAT_OWNER, "command": self.command, "ok": ok}),
+                payload,
+            ]));
+        }
+    }
+
     /// The envelope of stored results, with any `extras`.
     pub fn results(&self, ok: bool, mut results: Vec<Value>, extras: Value) {
         results.iter_mut().for_each(|result| result["provenance"] = provenance(result));
@@ -143,9 +154,7 @@ impl Output {
     }
 
     pub fn failure(&self, error: &Error) -> Exit {
-        let scrub = |text: &String| self.scrubber.text(text).into_owned();
-        let error =
-            Error { category: error.category, message: scrub(&error.message), hint: error.hint.as_ref().map(scrub) };
+        let error = self.scrubber.error(error.clone());
         if self.is_json {
             self.envelope(false, json!({"results": [], "error": error}));
         } else {

@@ -2,10 +2,11 @@
 
 use crate::output::{Colour, Output};
 use crate::terminal::{block, line};
+use cowork_core::agent::channel::gate_of;
 use cowork_core::tape::without_root;
-use cowork_core::text::excerpt;
+use cowork_core::text::{excerpt, listing};
 use cowork_sdk::v1::activity::Kind;
-use cowork_sdk::v1::{Activity, Download};
+use cowork_sdk::v1::{Activity, Download, Gate, gate};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use std::io::IsTerminal;
 
@@ -21,13 +22,27 @@ pub fn activity(output: &Output, activity: &Activity, is_verbose: bool) {
         Kind::ToolError => ("!", Colour::Yellow),
         Kind::Decision => ("?", Colour::Yellow),
         Kind::EgressDenied => ("! network refused:", Colour::Yellow),
-        Kind::Thinking | Kind::Unspecified => return,
+        Kind::Thinking | Kind::ToolResult | Kind::Unspecified => return,
     };
     let text = format!("{} {}", activity.subject, activity.detail);
     let margin = format!("{}{} ", if activity.nested { "    " } else { "  " }, output.paint(colour, mark));
     let limit = if activity.kind() == Kind::ToolError { 3 * BRIEF_CHARS } else { BRIEF_CHARS };
     output
         .say(&block(&margin, &if is_verbose { text.trim().to_owned() } else { excerpt(&without_root(&text), limit) }));
+}
+
+/// A gate that this client does not answer. It is shown in every format, since the run waits on it.
+pub fn parked(output: &Output, gate: &Gate) {
+    let Ok(asked) = gate_of(&serde_json::from_str(&gate.request_json).unwrap_or_default()) else { return };
+    let (options, flag) = match &gate.kind {
+        Some(gate::Kind::Questions(asked)) => {
+            let labels = asked.questions.iter().flat_map(|question| &question.options).map(|option| &option.label);
+            (listing(labels), if asked.questions.len() > 1 { "--answer QUESTION=LABEL …" } else { "--choose LABEL" })
+        }
+        _ => (listing(&gate.options), "--choose LABEL"),
+    };
+    output.say(&line(&format!("[gate {}] {} ({options})", gate.number, excerpt(&asked.subject(), 300))));
+    output.say(&format!("  answer it with: cowork answer {} --gate {} {flag}", gate.run_id, gate.number));
 }
 
 #[derive(Default)]

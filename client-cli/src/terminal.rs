@@ -1,5 +1,7 @@
 //! Writing to a terminal. Text from a run is shown, and never obeyed.
 
+use serde::Serialize;
+use serde_json::Value;
 use std::io::Write;
 
 /// A reader that has gone away, as `head` does, is no error of ours.
@@ -7,12 +9,28 @@ pub fn write_out(text: &str) {
     let _ = writeln!(std::io::stdout().lock(), "{text}");
 }
 
-pub fn write_json(document: &serde_json::Value) {
+/// JSON escapes only the first 32 control characters, and a terminal obeys others too.
+struct Inert;
+
+impl serde_json::ser::Formatter for Inert {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, writer: &mut W, mut text: &str) -> std::io::Result<()> {
+        while let Some((at, control)) = text.char_indices().find(|(_, character)| character.is_control()) {
+            write!(writer, "{}\\u{:04x}", &text[..at], u32::from(control))?;
+            text = &text[at + control.len_utf8()..];
+        }
+        writer.write_all(text.as_bytes())
+    }
+}
+
+/// On one line. Says whether anyone is still reading.
+pub fn write_json(document: &Value) -> bool {
     let mut stdout = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    let _ = serde_json::to_writer(&mut stdout, document)
-        .map_err(Into::into)
-        .and_then(|()| writeln!(stdout))
-        .and_then(|()| stdout.flush());
+    let written = document.serialize(&mut serde_json::Serializer::with_formatter(&mut stdout, Inert));
+    written.is_ok() && writeln!(stdout).and_then(|()| stdout.flush()).is_ok()
+}
+
+pub fn write_pretty_json(document: &Value) {
+    write_out(&format!("{document:#}"));
 }
 
 pub fn write_err(text: &str) {

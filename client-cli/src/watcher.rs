@@ -1,14 +1,15 @@
-//! Follows runs in the daemon, showing their progress and passing Ctrl-C on to them.
+//! Follows runs in the daemon: shows their progress, puts their gates to the local decider, and passes Ctrl-C on.
 
 use crate::connection::{self, error_of, lost, note_of, refused};
+use crate::deciders::{Decider, Queue};
 use crate::flags::ViewArgs;
 use crate::output::Exit;
 use crate::terminal::line;
 use crate::{Context, footer, progress};
 use cowork_core::error::Context as _;
 use cowork_core::{Error, Note, Result};
-use cowork_sdk::v1;
 use cowork_sdk::v1::run_event::Event;
+use cowork_sdk::{Client, v1};
 use serde_json::Value;
 use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
@@ -19,24 +20,52 @@ const HEARTBEAT: Duration = Duration::from_secs(30);
 pub struct Watcher<'a> {
     context: &'a Context,
     view: &'a ViewArgs,
+    decider: Option<&'a Decider>,
     /// How many times the user has asked us to stop.
     interrupts: watch::Receiver<u32>,
     is_compact: bool,
 }
 
+/// One run, as its client sees it.
+pub struct Following<'a> {
+    watcher: &'a Watcher<'a>,
+    pub client: Client,
+    events: tonic::Streaming<v1::RunEvent>,
+    interrupts: watch::Receiver<u32>,
+    gates: Queue<'a>,
+    open_gates: usize,
+    downloading: progress::Downloading,
+    /// Its id and its run dir.
+    pub started: Option<(String, String)>,
+}
+
+fn interrupted() -> Error {
+    Error::runtime("the run was cancelled")
+}
+
+/// Counts Ctrl-C and SIGTERM, which from now on do not end the process.
+pub fn count_interrupts() -> Result<watch::Receiver<u32>> {
+    let (counter, interrupts) = watch::channel(0);
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, counter) = (signal(kind).cannot("listen for signals")?, counter.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                counter.send_modify(|count| *count += 1);
+            }
+        });
+    }
+    Ok(interrupts)
+}
+
 impl<'a> Watcher<'a> {
-    pub async fn connect(context: &'a Context, view: &'a ViewArgs, is_compact: bool) -> Result<Self> {
+    pub async fn connect(
+        context: &'a Context,
+        view: &'a ViewArgs,
+        decider: Option<&'a Decider>,
+        is_compact: bool,
+    ) -> Result<Self> {
         connection::connect(context).await?;
-        let (counter, interrupts) = watch::channel(0);
-        for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-            let (mut signals, counter) = (signal(kind).cannot("listen for signals")?, counter.clone());
-            tokio::spawn(async move {
-                while signals.recv().await.is_some() {
-                    counter.send_modify(|count| *count += 1);
-                }
-            });
-        }
-        Ok(Self { context, view, interrupts, is_compact })
+        Ok(Self { context, view, decider, interrupts: count_interrupts()?, is_compact })
     }
 
     pub fn was_interrupted(&self) -> bool {
@@ -51,51 +80,46 @@ impl<'a> Watcher<'a> {
         if self.was_interrupted() { Exit::INTERRUPTED } else { otherwise }
     }
 
-    /// Returns the stored result.
-    pub async fn watch(&self, request: v1::RunRequest) -> Result<Value> {
-        let (output, mut interrupts) = (&self.context.output, self.interrupts.clone());
-        let interrupted = || Error::runtime("the run was cancelled");
+    pub async fn start(&self, request: v1::RunRequest) -> Result<Following<'_>> {
         if self.was_interrupted() {
             return Err(interrupted());
         }
-        let shows_progress = !output.is_json && !self.view.quiet;
         // Each run connects anew, since an idle daemon exits.
         let client = connection::connect(self.context).await?;
-        let mut events = client.runs().run(request).await.map_err(refused)?.into_inner();
-        let (mut downloading, mut started, began) = (progress::Downloading::default(), None, Instant::now());
+        Ok(Following {
+            events: client.runs().run(request).await.map_err(refused)?.into_inner(),
+            watcher: self,
+            client,
+            interrupts: self.interrupts.clone(),
+            gates: Queue::default(),
+            open_gates: 0,
+            downloading: progress::Downloading::default(),
+            started: None,
+        })
+    }
+
+    /// Returns the stored result.
+    pub async fn watch(&self, request: v1::RunRequest) -> Result<Value> {
+        let (output, began) = (&self.context.output, Instant::now());
+        let (mut run, shows_progress) = (self.start(request).await?, !output.is_json && !self.view.quiet);
         loop {
-            let event = tokio::select! {
-                event = events.message() => event,
-                Ok(()) = interrupts.changed() => {
-                    // Leaving cancels the run too. The first time, stay to hear that it has been filed.
-                    let Some((run_id, _)) = started.clone().filter(|_| *interrupts.borrow() == 1) else { return Err(interrupted()) };
-                    let _ = client.runs().cancel_run(v1::CancelRunRequest { run_id }).await;
-                    continue;
-                }
-                () = tokio::time::sleep(HEARTBEAT), if shows_progress => {
-                    output.say(&format!("  … still running after {} s", began.elapsed().as_secs()));
-                    continue;
-                }
-            };
-            if !matches!(event, Ok(Some(v1::RunEvent { event: Some(Event::Download(_)), .. }))) {
-                downloading.clear();
-            }
-            let event = event.map_err(refused)?.ok_or_else(|| lost("the run's stream ended early"))?;
-            match event.event {
-                Some(Event::Note(note)) if self.is_compact && note.level() == v1::note::Level::Notice => {}
-                Some(Event::Note(note)) => output.note(&note_of(note)),
-                Some(Event::Download(download)) => downloading.show(output, &download),
-                Some(Event::Started(run)) => {
-                    if !self.is_compact {
-                        output.say(&format!("[status] {}", line(&run.run_dir)));
-                    }
-                    started = Some((event.run_id, run.run_dir));
+            match tokio::time::timeout(HEARTBEAT, run.next()).await.ok().transpose()? {
+                None if shows_progress && run.open_gates == 0 => {
+                    output.say(&format!("  … still running after {} s", began.elapsed().as_secs()))
                 }
                 Some(Event::Activity(activity)) if shows_progress => {
                     progress::activity(output, &activity, self.view.verbose)
                 }
-                Some(Event::Finished(finished)) => return self.conclude(finished, started.map(|(_, dir)| dir)),
-                Some(Event::Activity(_)) | None => {}
+                Some(Event::Finished(finished)) => {
+                    let run_dir = run.started.take().map(|(_, dir)| dir);
+                    drop(run);
+                    if let Some((decider, dir)) = self.decider.zip(run_dir.as_ref()) {
+                        let kept = decider.archive(self.context, dir).await;
+                        kept.err().into_iter().for_each(|error| output.note(&Note::Warning(error.message)));
+                    }
+                    return self.conclude(finished, run_dir);
+                }
+                _ => {}
             }
         }
     }
@@ -111,11 +135,71 @@ impl<'a> Watcher<'a> {
         }
         let result: Value = serde_json::from_str(&finished.result_json).cannot("read the daemon's result")?;
         if !output.is_json {
-            if !finished.pass && !self.view.quiet && result["modelSource"] != "tape" {
-                footer::transcript(output, &finished.transcript);
+            // An ad hoc run is made for its reply.
+            let shows_words = result["command"] == "skill" || (!finished.pass && result["modelSource"] != "tape");
+            if shows_words && !self.view.quiet {
+                footer::transcript(
+                    output,
+                    result["finalMessage"].as_str().filter(|_| finished.pass).unwrap_or(&finished.transcript),
+                );
             }
             footer::show(output, &result, self.view.quiet);
         }
         Ok(result)
+    }
+}
+
+impl Following<'_> {
+    /// The next event, once what every command shows of it has been shown. It loses nothing by being dropped.
+    pub async fn next(&mut self) -> Result<Event> {
+        loop {
+            tokio::select! {
+                event = self.events.message() => {
+                    let event = event.map_err(refused).and_then(|event| event.ok_or_else(|| lost("the run's stream ended early")));
+                    if !matches!(event, Ok(v1::RunEvent { event: Some(Event::Download(_)), .. })) {
+                        self.downloading.clear();
+                    }
+                    if let v1::RunEvent { run_id, event: Some(event), .. } = event? {
+                        self.take(run_id, &event);
+                        return Ok(event);
+                    }
+                }
+                answered = self.gates.advance() => answered?,
+                Ok(()) = self.interrupts.changed() => {
+                    // Leaving cancels the run too. The first time, stay to hear that it has been filed.
+                    let (run_id, _) = self.started.clone().filter(|_| *self.interrupts.borrow() == 1).ok_or_else(interrupted)?;
+                    let mut runs = self.client.runs();
+                    tokio::spawn(async move { runs.cancel_run(v1::CancelRunRequest { run_id }).await });
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, run_id: String, event: &Event) {
+        let Watcher { context, decider, is_compact, .. } = *self.watcher;
+        let output = &context.output;
+        match event {
+            Event::Note(note) if is_compact && note.level() == v1::note::Level::Notice => {}
+            Event::Note(note) => output.note(&note_of(note.clone())),
+            Event::Download(download) => self.downloading.show(output, download),
+            Event::Started(run) => {
+                if !is_compact {
+                    output.say(&format!("[status] {}", line(&run.run_dir)));
+                }
+                self.started = Some((run_id, run.run_dir.clone()));
+            }
+            Event::GateOpened(gate) => {
+                self.open_gates += 1;
+                match decider {
+                    Some(decider) => self.gates.add(context, decider, self.client.clone(), gate.clone()),
+                    None => progress::parked(output, gate),
+                }
+            }
+            Event::GateClosed(closed) => {
+                self.open_gates = self.open_gates.saturating_sub(1);
+                self.gates.remove(closed.number);
+            }
+            Event::Activity(_) | Event::TurnEnded(_) | Event::Finished(_) => {}
+        }
     }
 }

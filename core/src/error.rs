@@ -54,6 +54,10 @@ impl Error {
         Self::new(Category::Internal, message)
     }
 
+    pub fn into_usage(self) -> Self {
+        Self { category: Category::Usage, ..self }
+    }
+
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }

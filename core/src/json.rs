@@ -112,6 +112,12 @@ pub fn to_value(value: impl serde::Serialize) -> Value {
     serde_json::to_value(value).expect("our types have string keys and UTF-8 paths")
 }
 
+/// One object with the fields of all these, in order. A later field replaces an earlier one.
+pub fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
+    let fields = |object| if let Value::Object(fields) = object { fields } else { Default::default() };
+    Value::Object(objects.into_iter().flat_map(fields).collect())
+}
+
 /// How a unit enum is spelled in files.
 pub fn name_of(value: impl serde::Serialize) -> String {
     to_value(value).as_str().unwrap_or_default().to_owned()

@@ -184,7 +184,11 @@ impl KeptRun {
 fn unanswered(scenario: &Scenario, gate: &[Question], notes: &mut Vec<Note>) -> Option<String> {
     match scripted_answers(&scenario.answers, gate, notes) {
         Ok(Some(_)) => None,
-        Ok(None) if matches!(scenario.on_unanswered, Some(OnUnanswered::First | OnUnanswered::Llm)) => None,
+        Ok(None)
+            if matches!(scenario.on_unanswered, Some(OnUnanswered::First | OnUnanswered::Llm | OnUnanswered::Wait)) =>
+        {
+            None
+        }
         Ok(None) => Some(format!("no rule answers {:?}", joined_titles(gate))),
         Err(error) => Some(error.message),
     }

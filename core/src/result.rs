@@ -38,6 +38,8 @@ pub struct RunResult {
     pub execution: Option<Value>,
     pub run_label: Option<String>,
     pub turn: Option<u64>,
+    /// It ran without its skills and plugins, as a control.
+    pub ablated: Option<bool>,
     pub duration_ms: Option<u64>,
     pub out_dir: String,
     pub work_dir: Option<String>,

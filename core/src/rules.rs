@@ -74,7 +74,7 @@ pub fn answer_question(rules: &[Rule], question: &Question) -> Result<Option<Str
         let Some(pattern) = rule.when_question.as_ref().filter(|pattern| !pattern.0.is_empty()) else { continue };
         if pattern.is_match(&question.question).map_err(Error::usage)? {
             return match &rule.choose {
-                Some(choices) => choose(choices.items(), question).map(Some),
+                Some(choices) => choose(choices.items(), question, Leniency::Rule).map(Some),
                 None => Ok(rule.answer.clone()),
             };
         }
@@ -82,9 +82,23 @@ pub fn answer_question(rules: &[Rule], question: &Question) -> Result<Option<Str
     Ok(None)
 }
 
-/// A pattern that matches just this text.
-pub fn escape(text: &str) -> std::borrow::Cow<'_, str> {
-    pattern!(r"[.*+?^${}()|\[\]\\]").replace_all(text, r"\$0")
+/// The rules of an `--answer-policy` file: a list, or a mapping with one under `answers`.
+pub fn load_policy(file: &std::path::Path) -> Result<Vec<Rule>> {
+    #[derive(Deserialize)]
+    struct Policy {
+        answers: Vec<Rule>,
+    }
+    let document = crate::input::Document::load(file, "answer policy")?;
+    match document.value {
+        Value::Object(_) => Ok(document.read::<Policy>(|_| Vec::new())?.value.answers),
+        _ => Ok(document.read(|_| Vec::new())?.value),
+    }
+}
+
+/// A pattern, on one line, that matches just this text.
+pub fn escape(text: &str) -> String {
+    let spell = |found: &regex::Captures| format!("\\u{:04x}", found[0].chars().next().map_or(0, u32::from));
+    pattern!(r"\p{Cc}").replace_all(&pattern!(r"[.*+?^${}()|\[\]\\]").replace_all(text, r"\$0"), spell).into_owned()
 }
 
 /// A rule, as it is written, that gives this answer to just this question.
@@ -100,19 +114,31 @@ pub fn giving(question: &Question, answer: &str) -> Value {
     serde_json::json!({"when_question": format!("^{}$", escape(&question.question)), key: value})
 }
 
-fn choose(choices: &[String], question: &Question) -> Result<String> {
-    let text = &question.question;
+/// How loosely a choice may name a label. Each allows what the ones before it do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Leniency {
+    /// The label, its position, or `recommended`.
+    Channel,
+    /// Also `first`.
+    Terminal,
+    /// Also a label's start.
+    Rule,
+}
+
+/// The answer that these choices give, in the words of the labels.
+pub fn choose(choices: &[String], question: &Question, leniency: Leniency) -> Result<String> {
+    let (text, who) = (&question.question, if leniency == Leniency::Rule { "a rule" } else { "the answer" });
     if choices.len() > 1 && question.multi_select != Some(true) {
-        return Err(Error::unanswered(format!("a rule chooses several options, and {text:?} takes one"))
-            .hint("Give `choose` a single label."));
+        return Err(Error::unanswered(format!("{who} chooses several options, and {text:?} takes one"))
+            .hint("Choose a single label."));
     }
     let labels: Vec<&str> = question.labels().collect();
     let mut picked = Vec::new();
     for choice in choices {
-        let label = if labels.is_empty() { Some(choice.as_str()) } else { find_label(choice, &labels) };
+        let label = if labels.is_empty() { Some(choice.as_str()) } else { find_label(choice, &labels, leniency) };
         let label = label.ok_or_else(|| {
             let near = nearest(choice, labels.iter().copied()).map(|near| format!(" Did you mean {near:?}?"));
-            Error::unanswered(format!("a rule chooses {choice:?}, which {text:?} does not offer")).hint(format!(
+            Error::unanswered(format!("{who} chooses {choice:?}, which {text:?} does not offer")).hint(format!(
                 "The options are: {}.{}",
                 listing(&labels),
                 near.unwrap_or_default()
@@ -125,7 +151,7 @@ fn choose(choices: &[String], question: &Question) -> Result<String> {
     Ok(picked.join(", "))
 }
 
-pub fn find_label<'a>(choice: &str, labels: &[&'a str]) -> Option<&'a str> {
+pub fn find_label<'a>(choice: &str, labels: &[&'a str], leniency: Leniency) -> Option<&'a str> {
     let recommended = pattern!(r"(?i)\s*\(recommended\)\s*$");
     let folded = |text: &str| text.trim().to_lowercase();
     let plain = |text: &str| folded(&recommended.replace(text, ""));
@@ -144,8 +170,8 @@ pub fn find_label<'a>(choice: &str, labels: &[&'a str]) -> Option<&'a str> {
         .or_else(by_position)
         .or_else(|| first_that(&|label| plain(label) == plain(&choice)))
         .or_else(|| first_that(&|label| choice == "recommended" && recommended.is_match(label)))
-        .or_else(|| first_that(&|_| choice == "first"))
-        .or_else(by_prefix)
+        .or_else(|| first_that(&|_| choice == "first" && leniency >= Leniency::Terminal))
+        .or_else(|| by_prefix().filter(|_| leniency == Leniency::Rule))
 }
 
 /// What the first rule that names `tool` decides.
@@ -188,7 +214,7 @@ mod tests {
             ("last", None),
             ("", None),
         ] {
-            assert_eq!(find_label(choice, &labels), expected, "{choice}");
+            assert_eq!(find_label(choice, &labels, super::Leniency::Rule), expected, "{choice}");
         }
     }
 }

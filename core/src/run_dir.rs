@@ -31,6 +31,7 @@ impl RunDir {
     pub const TIMELINE: &str = "timeline.jsonl";
     pub const AGENT_STDERR: &str = "agent.stderr.log";
     pub const EGRESS: &str = "proxy/egress.log";
+    pub const STATUS: &str = "status.json";
     pub const SCENARIO: &str = "scenario.json";
     pub const RESULT: &str = "result.json";
     pub const RUN_LOG: &str = "run.jsonl";
@@ -137,7 +138,8 @@ pub fn index_row(result: &Value, ts: &str, git: Value) -> Value {
         row[key] = result[key].clone();
     }
     for (key, value) in [
-        ("pass", result["verdict"]["pass"].clone()),
+        // A chat has no verdict.
+        ("pass", result["verdict"]["pass"].as_bool().unwrap_or(result["result"] == "success").into()),
         ("signals", json!(signals)),
         ("skillHash", to_value(result["fingerprint"].text("skillHash").map(|hash| cut(hash, 12)))),
         ("costUsd", result["cost"]["usd"].clone()),

@@ -112,7 +112,16 @@ pub enum OnUnanswered {
     Fail,
     First,
     Llm,
+    /// The caller answers. A scenario cannot ask for this.
     Prompt,
+    /// The gate is parked in the daemon until someone answers it.
+    Wait,
+}
+
+impl OnUnanswered {
+    pub fn asks_someone(self) -> bool {
+        !matches!(self, Self::Fail | Self::First)
+    }
 }
 
 impl Scenario {
@@ -143,6 +152,10 @@ impl ScenarioFile {
     /// For a caller in another directory. Messages still name the file as it was written.
     pub fn load_in(cwd: &Path, file: &Path, content: Option<&str>) -> Result<Self> {
         let read = || read_text(&cwd.join(file), "scenario", MAX_CONFIG_BYTES);
+        // YAML forbids some characters that JSON allows.
+        if let Some(value) = content.and_then(|text| json::parse(text).ok()) {
+            return Self::read(Document::of_value(file, value));
+        }
         Self::read(Document::parse(file, &content.map_or_else(read, |text| Ok(text.to_owned()))?)?)
     }
 

@@ -57,6 +57,11 @@ impl Scrubber {
         if self.finds(text) { replace(text, &self.spellings).into() } else { text.into() }
     }
 
+    pub fn error(&self, error: crate::Error) -> crate::Error {
+        let scrub = |text: String| self.text(&text).into_owned();
+        crate::Error { message: scrub(error.message), hint: error.hint.map(scrub), ..error }
+    }
+
     /// Scrubs string values, and the keys that could not be field names. The shape stays readable however short a secret is.
     pub fn value(&self, value: &mut Value) {
         const SHORTEST_SCRUBBED_FROM_KEYS: usize = 12;

@@ -49,6 +49,20 @@ variables! {
     MaxArtifactBytes = "COWORK_HARNESS_MAX_ARTIFACT_BYTES",
     RedactPatterns = "COWORK_HARNESS_REDACT_PATTERNS",
     RedactKeys = "COWORK_HARNESS_REDACT_KEYS",
+    Fidelity = "COWORK_HARNESS_FIDELITY",
+    AllowForeignResume = "COWORK_HARNESS_ALLOW_FOREIGN_RESUME",
+    GateTimeout = "COWORK_GATE_TIMEOUT_MS",
+    DialogTimeout = "COWORK_HARNESS_DIALOG_TIMEOUT_MS",
+    DeciderCmdTimeout = "COWORK_HARNESS_DECIDER_CMD_TIMEOUT_MS",
+    DeciderDirTimeout = "COWORK_HARNESS_DECIDER_DIR_TIMEOUT_MS",
+    DeciderModel = "COWORK_HARNESS_DECIDER_MODEL",
+    ClaudeBin = "COWORK_HARNESS_CLAUDE_BIN",
+    LlmTimeout = "COWORK_HARNESS_LLM_TIMEOUT_MS",
+    LlmRetries = "COWORK_HARNESS_LLM_RETRIES",
+    LlmMaxBytes = "COWORK_HARNESS_LLM_MAX_BYTES",
+    StatusStale = "COWORK_HARNESS_STATUS_STALE_MS",
+    StatusFirstSeenTimeout = "COWORK_HARNESS_STATUS_FIRST_SEEN_TIMEOUT_MS",
+    StatusCorruptTimeout = "COWORK_HARNESS_STATUS_CORRUPT_TIMEOUT_MS",
     ScrubKeys = "COWORK_HARNESS_SCRUB_KEYS",
     ScrubValues = "COWORK_HARNESS_SCRUB_VALUES",
 
@@ -59,6 +73,10 @@ variables! {
     CacheHome = "XDG_CACHE_HOME",
     ConfigHome = "XDG_CONFIG_HOME",
     StateHome = "XDG_STATE_HOME",
+    ClaudeConfigDir = "CLAUDE_CONFIG_DIR",
+    User = "USER",
+    Term = "TERM",
+    Ci = "CI",
     NoColor = "NO_COLOR",
     DockerHost = "DOCKER_HOST",
     GitCeiling = "GIT_CEILING_DIRECTORIES",
@@ -123,6 +141,12 @@ impl Settings {
         number.ok_or_else(|| Error::usage(format!("{} must be a positive whole number, not {text:?}", var.name())))
     }
 
+    pub fn duration(&self, var: Var, default_ms: u64) -> Result<std::time::Duration> {
+        // Timers cannot reach much further, and nobody waits that long.
+        const YEAR_MS: u64 = 365 * 86_400_000;
+        self.positive(var, default_ms).map(|ms| std::time::Duration::from_millis(ms.min(YEAR_MS)))
+    }
+
     pub fn credential(&self) -> Option<(Var, &str)> {
         CREDENTIALS.into_iter().find_map(|var| Some((var, self.get(var)?)))
     }
@@ -130,12 +154,10 @@ impl Settings {
     pub fn require_credential(&self) -> Result<(Var, &str)> {
         self.credential().ok_or_else(|| {
             let names = CREDENTIALS.map(Var::name).join(", ");
-            Error::runtime("a scenario with no `model_script:` runs a real model, and there is no credential").hint(
-                format!(
-                    "Set one of {names} in the environment or in .env (`claude setup-token` makes the first). \
-                 Or write the model's turns under `model_script:`, which needs no token."
-                ),
-            )
+            Error::runtime("this needs a real model, and there is no credential").hint(format!(
+                "Set one of {names} in the environment or in .env (`claude setup-token` makes the first). \
+                 Or write the model's turns in a scenario's `model_script:`, which needs no token."
+            ))
         })
     }
 

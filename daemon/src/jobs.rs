@@ -10,8 +10,7 @@ pub struct Jobs(watch::Sender<State>);
 struct State {
     is_closed: bool,
     next_id: u64,
-    /// With the run's id, if the job is a run.
-    active: HashMap<u64, (Option<String>, CancellationToken)>,
+    active: HashMap<u64, CancellationToken>,
     last_used: Instant,
 }
 
@@ -41,34 +40,28 @@ impl Jobs {
     }
 
     /// `None` once the daemon is stopping.
-    pub fn admit(&self, run_id: Option<&str>) -> Option<Job> {
+    pub fn admit(&self) -> Option<Job> {
         self.update(|state| {
             (!state.is_closed).then(|| {
                 state.next_id += 1;
                 let job = Job { state: self.0.clone(), id: state.next_id, cancel: CancellationToken::new() };
-                state.active.insert(job.id, (run_id.map(str::to_owned), job.cancel.clone()));
+                state.active.insert(job.id, job.cancel.clone());
                 job
             })
         })
     }
 
-    /// The number of jobs and the ids of the runs, or `None` once the daemon is stopping. Asking counts as use.
-    pub fn report(&self) -> Option<(usize, Vec<String>)> {
-        self.update(|state| {
-            state.last_used = Instant::now();
-            (!state.is_closed)
-                .then(|| (state.active.len(), state.active.values().filter_map(|(run, _)| run.clone()).collect()))
-        })
+    /// `None` once the daemon is stopping.
+    pub fn count(&self) -> Option<usize> {
+        let state = self.0.borrow();
+        (!state.is_closed).then(|| state.active.len())
     }
 
-    pub fn cancel_run(&self, run_id: &str) -> bool {
-        let state = self.0.borrow();
-        state
-            .active
-            .values()
-            .find(|(run, _)| run.as_deref() == Some(run_id))
-            .map(|(_, cancel)| cancel.cancel())
-            .is_some()
+    pub fn touch(&self) {
+        self.0.send_if_modified(|state| {
+            state.last_used = Instant::now();
+            false
+        });
     }
 
     /// Stops admitting, unless there is work in hand and `force` is off. The error is the number of jobs.
@@ -78,7 +71,7 @@ impl Jobs {
                 return Some(state.active.len());
             }
             state.is_closed = true;
-            state.active.values().for_each(|(_, cancel)| cancel.cancel());
+            state.active.values().for_each(CancellationToken::cancel);
             None
         });
         busy.map_or(Ok(()), Err)

@@ -3,9 +3,11 @@
 mod agent;
 mod api;
 mod egress;
+mod hub;
 mod index;
 mod jobs;
 mod mcp;
+mod model;
 mod run;
 mod sandbox;
 mod server;
@@ -40,6 +42,7 @@ struct Daemon {
     address: Address,
     started: Instant,
     jobs: jobs::Jobs,
+    hub: hub::Hub,
     index: index::Index,
     authority: egress::Authority,
     probes: sandbox::ProbeCache,

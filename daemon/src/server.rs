@@ -1,6 +1,6 @@
 //! The daemon's life: claim the socket, serve, and leave without harming a run.
 
-use crate::{Daemon, api, egress, index, jobs};
+use crate::{Daemon, api, egress, hub, index, jobs};
 use cowork_core::error::Context;
 use cowork_core::{Error, Result};
 use cowork_proto::Address;
@@ -29,6 +29,7 @@ pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool
         version,
         started: Instant::now(),
         jobs: jobs::Jobs::default(),
+        hub: hub::Hub::new(),
         index: index::Index::new(address.state_dir.join("index.db")),
         authority: egress::Authority::new()?,
         probes: Default::default(),
@@ -47,6 +48,8 @@ pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool
             tokio::time::sleep(Duration::from_secs(1)).await;
             if socket_identity(&daemon.address) != own_socket {
                 return "the socket was removed";
+            } else if daemon.hub.has_subscribers() {
+                daemon.jobs.touch();
             } else if exit_when_idle && daemon.jobs.idle_for() > IDLE_LIMIT && daemon.jobs.close(false).is_ok() {
                 return "idle";
             }
@@ -59,7 +62,6 @@ pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool
     };
     tracing::info!(reason, "stopping");
     daemon.jobs.stop_admitting();
-    stop.cancel();
     if socket_identity(&daemon.address) == own_socket {
         let _ = fs::remove_file(&daemon.address.socket);
     }
@@ -70,6 +72,9 @@ pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool
         () = signalled() => drop(daemon.jobs.close(true)),
     }
     daemon.jobs.drained().await;
+    // Only now, since the clients of those runs may have had gates to answer.
+    daemon.hub.close();
+    stop.cancel();
     let _ = tokio::time::timeout(FAREWELL, server).await;
     Ok(())
 }

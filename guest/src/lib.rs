@@ -16,6 +16,8 @@ mod serve;
 mod streams;
 #[cfg(target_os = "linux")]
 mod sys;
+#[cfg(target_os = "linux")]
+mod terminal;
 
 /// Where every back end mounts this program.
 pub const GUEST_PATH: &str = "/.cowork/guest";
@@ -31,6 +33,7 @@ pub const SANDBOX_UID: u32 = 1000;
 pub const EXIT_NO_NAMESPACES: u8 = 77;
 
 /// `serve` speaks frames on stdio. `enter <layout>` first builds a sandbox from namespaces; `probe` only tries to.
+/// Inside one, `terminal <rows> <columns> <argv>` runs a program on a terminal, and `resize <rows> <columns>` resizes that.
 #[cfg(target_os = "linux")]
 pub fn main() -> std::process::ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
@@ -39,6 +42,10 @@ pub fn main() -> std::process::ExitCode {
         Some((mode, layout)) if mode == "enter" || mode == "probe" => {
             layout::Layout::from_args(layout).and_then(|layout| enter::enter(&layout, mode == "enter"))
         }
+        Some((mode, [rows, columns, program, args @ ..])) if mode == "terminal" => {
+            terminal::run(rows, columns, program, args)
+        }
+        Some((mode, [rows, columns])) if mode == "resize" => terminal::resize(rows, columns).map(|()| 0),
         _ => Err(std::io::Error::other("this program is started by coworkd")),
     };
     match outcome {

@@ -36,6 +36,7 @@ mod c {
     use super::{c_char, c_int, c_long, c_ulong, c_void};
     unsafe extern "C" {
         pub safe fn geteuid() -> u32;
+        pub safe fn setsid() -> c_int;
         pub safe fn setresuid(real: u32, effective: u32, saved: u32) -> c_int;
         pub safe fn setresgid(real: u32, effective: u32, saved: u32) -> c_int;
         pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
@@ -210,4 +211,26 @@ pub fn wait_for(pid: c_int) -> Result<c_int> {
 pub fn reap_one() -> Option<(u32, c_int)> {
     const WNOHANG: c_int = 1;
     waitpid(-1, WNOHANG).ok().filter(|(pid, _)| *pid > 0).map(|(pid, status)| (pid as u32, status))
+}
+
+pub fn unlock_terminal(master: &std::fs::File) -> Result<()> {
+    const TIOCSPTLCK: c_ulong = 0x4004_5431;
+    let unlocked: c_int = 0;
+    // SAFETY: the request reads one int.
+    check(unsafe { c::ioctl(master.as_raw_fd(), TIOCSPTLCK, &raw const unlocked) }).map(drop)
+}
+
+pub fn set_terminal_size(terminal: &std::fs::File, rows: u16, columns: u16) -> Result<()> {
+    const TIOCSWINSZ: c_ulong = 0x5414;
+    let size = [rows, columns, 0, 0];
+    // SAFETY: the request reads a `winsize`, which is four shorts.
+    check(unsafe { c::ioctl(terminal.as_raw_fd(), TIOCSWINSZ, &raw const size) }).map(drop)
+}
+
+/// Starts it in a session of its own, whose controlling terminal is its stdin.
+pub fn spawn_on_terminal(mut command: std::process::Command) -> Result<std::process::Child> {
+    use std::os::unix::process::CommandExt;
+    const TIOCSCTTY: c_ulong = 0x540E;
+    // SAFETY: between fork and exec this makes two system calls, and neither takes a pointer.
+    unsafe { command.pre_exec(|| check(c::setsid()).and_then(|_| check(c::ioctl(0, TIOCSCTTY, 0))).map(drop)) }.spawn()
 }

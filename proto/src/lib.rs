@@ -20,22 +20,32 @@ impl std::fmt::Debug for v1::Caller {
 }
 
 impl From<v1::Failure> for Status {
-    fn from(mut failure: v1::Failure) -> Self {
+    fn from(failure: v1::Failure) -> Self {
         use v1::failure::Category;
-        // A status travels in HTTP/2 headers, which clients commonly limit to 8 KiB.
-        failure.message.truncate(failure.message.floor_char_boundary(1000));
-        failure.hint.iter_mut().for_each(|hint| hint.truncate(hint.floor_char_boundary(2000)));
         let code = match failure.category() {
             Category::Usage => Code::InvalidArgument,
             Category::Boundary => Code::PermissionDenied,
             Category::Runtime | Category::Unanswered => Code::FailedPrecondition,
             Category::Internal | Category::Unspecified => Code::Internal,
         };
-        Self::with_details(code, failure.message.clone(), failure.encode_to_vec().into())
+        failure.with_code(code)
+    }
+}
+
+impl v1::RunStatus {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state(), v1::run_status::State::Finished | v1::run_status::State::Refused)
     }
 }
 
 impl v1::Failure {
+    pub fn with_code(mut self, code: Code) -> Status {
+        // A status travels in HTTP/2 headers, which clients commonly limit to 8 KiB.
+        self.message.truncate(self.message.floor_char_boundary(1000));
+        self.hint.iter_mut().for_each(|hint| hint.truncate(hint.floor_char_boundary(2000)));
+        Status::with_details(code, self.message.clone(), self.encode_to_vec().into())
+    }
+
     /// `None` when the status came from the transport and not from the daemon.
     pub fn from_status(status: &Status) -> Option<Self> {
         Self::decode(status.details()).ok().filter(|failure| !failure.message.is_empty())

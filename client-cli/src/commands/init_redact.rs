@@ -14,9 +14,10 @@ pub fn run(context: &Context, force: bool) -> Result<Exit> {
         return Err(Error::usage(format!("{} is there already", path.display())).hint("Pass --force to replace it."));
     }
     write_atomically(&path, &Policy::template())?;
-    match context.output.is_json {
-        true => write_json(&json!({"command": "init-redact", "ok": true, "path": path.to_string_lossy()})),
-        false => write_out(&line(&format!("wrote {}; add patterns for your own names and data", path.display()))),
+    if context.output.is_json {
+        write_json(&json!({"command": "init-redact", "ok": true, "path": path.to_string_lossy()}));
+    } else {
+        write_out(&line(&format!("wrote {}; add patterns for your own names and data", path.display())));
     }
     Ok(Exit::OK)
 }

@@ -3,14 +3,12 @@
 use crate::output::Exit;
 use crate::terminal::line;
 use crate::{Context, footer};
-use cowork_core::assertions::AssertionResult;
 use cowork_core::cassette::mutate::{self, Caps};
 use cowork_core::cassette::replay::{Playback, refused_result};
-use cowork_core::cassette::staleness::{self, Checker, Class, Staleness};
+use cowork_core::cassette::staleness::{self, Checker, Strictness};
 use cowork_core::cassette::{Cassette, reassert};
-use cowork_core::json::{Fields, name_of};
+use cowork_core::json::Fields;
 use cowork_core::result::{Image, RunResult};
-use cowork_core::verdict::FailureKind;
 use cowork_core::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::cell::OnceCell;
@@ -79,9 +77,12 @@ impl Args {
         self.reassert || self.assert_from.is_some()
     }
 
-    fn fails_on(&self, class: Class) -> bool {
-        let fails_on_drift = self.fail_on_skill_drift || self.is_reasserting() || self.session.is_some();
-        self.strict || class == Class::UnverifiableSkill || (fails_on_drift && class.is_skill_drift())
+    fn strictness(&self) -> Strictness {
+        Strictness {
+            is_strict: self.strict,
+            fails_on_drift: self.fail_on_skill_drift || self.is_reasserting() || self.session.is_some(),
+            allows_newer: self.best_effort_future_cassette,
+        }
     }
 
     fn mutation(&self) -> mutate::Options {
@@ -162,15 +163,12 @@ impl Replayer<'_> {
             .is_reasserting()
             .then(|| reassert::scenario(cassette, args.assert_from.as_deref(), settings))
             .transpose()?;
-        let (wanted, denied_hosts) = match &source {
-            Some(file) => (&file.scenario.assert, file.scenario.expect_denied.len()),
-            None => (&cassette.assertions, cassette.strings("expect_denied").len()),
-        };
-        notes.extend(source.as_ref().map_or(&cassette.notes, |file| &file.notes).iter().cloned());
+        let (wanted, denied_hosts, own_notes) = reassert::wanted(cassette, source.as_ref());
+        notes.extend(own_notes);
 
         let mut playback = Playback::new(cassette)?;
         let stale = self.checker.findings(cassette);
-        let added = self.added_failures(cassette, &stale, notes);
+        let added = args.strictness().failures(cassette, &stale, notes);
         let drift = staleness::image_drift(cassette, || {
             self.local_image.get_or_init(|| (self.context.local_image)(settings)).clone()
         });
@@ -197,33 +195,6 @@ impl Replayer<'_> {
             )));
         }
         Ok((result, written.and_then(Result::err)))
-    }
-
-    fn added_failures(&self, cassette: &Cassette, stale: &[Staleness], notes: &mut Vec<Note>) -> Vec<AssertionResult> {
-        let mut added = Vec::new();
-        for finding in stale {
-            notes.push(Note::Warning(format!(
-                "{} is stale ({}): {}",
-                cassette.file.display(),
-                name_of(finding.class),
-                finding.message
-            )));
-            added.extend(
-                self.args
-                    .fails_on(finding.class)
-                    .then(|| AssertionResult::added(FailureKind::Staleness, None, finding.message.clone())),
-            );
-        }
-        match cassette.too_new_message() {
-            Some(why) if self.args.best_effort_future_cassette => notes.push(Note::Warning(why)),
-            Some(why) => added.push(AssertionResult::added(
-                FailureKind::CassetteFormat,
-                None,
-                format!("{why}; --best-effort-future-cassette tries anyway"),
-            )),
-            None => {}
-        }
-        added
     }
 
     fn show_details(&self, stored: &Value) {

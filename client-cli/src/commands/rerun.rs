@@ -41,7 +41,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
 /// A recording that is refused does not stop a batch. It stands in the results as a failure, and is the envelope's error.
 async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Result<Exit> {
     let output = &context.output;
-    let watcher = Watcher::connect(context, &args.view, args.report.is_compact()).await?;
+    let watcher = Watcher::connect(context, &args.view, None, args.report.is_compact()).await?;
     let options = v1::RerunOptions {
         session: args.session.clone(),
         reassert: args.reassert,

@@ -16,10 +16,8 @@ pub struct Decider<'a> {
     pub rules: &'a [Rule],
     pub parity: Parity,
     pub policy: OnUnanswered,
-}
-
-fn ruling(answer: Answer, by: &'static str) -> Ruling {
-    Ruling { answer, by, rationale: None }
+    /// The scenario accepts that a tool is allowed with no rule, so nobody is asked about one.
+    pub accepts_auto_allow: bool,
 }
 
 fn deny(message: &str) -> Answer {
@@ -27,52 +25,59 @@ fn deny(message: &str) -> Answer {
 }
 
 impl Decider<'_> {
-    /// An error ends the run.
-    pub fn decide(&self, gate: &Gate, notes: &mut Vec<Note>) -> Result<Ruling> {
-        let declined = |answer: Answer, what: String| match self.policy {
-            OnUnanswered::First => Ok(ruling(answer, "first")),
-            _ => Err(Error::unanswered(format!("{what}, and no rule can answer that"))
-                .hint("Set `on_unanswered: first` to decline it and go on.")),
+    /// `None` leaves the gate to a person, a program or a model. An error ends the run.
+    pub fn decide(&self, gate: &Gate, notes: &mut Vec<Note>) -> Result<Option<Ruling>> {
+        let declined = |what: String| match self.policy {
+            OnUnanswered::First => Ok(Some(Ruling::new(gate.refusal(""), "first"))),
+            OnUnanswered::Llm => Ok(Some(Ruling::new(gate.refusal(""), "llm"))),
+            OnUnanswered::Prompt | OnUnanswered::Wait => Ok(None),
+            OnUnanswered::Fail => Err(Error::unanswered(format!("{what}, and no rule can answer that"))
+                .hint("Set `on_unanswered: first` to decline it and go on, or `wait` to answer it yourself.")),
         };
         match gate {
             Gate::Question { questions, .. } => self.questions(questions, notes),
             Gate::Permission(permission) => self.permission(permission),
-            Gate::Dialog { kind, .. } => {
-                declined(Answer::Dialog { is_ok: false, choice: None }, format!("the agent opened a {kind} dialog"))
+            Gate::Dialog { kind, .. } => declined(format!("the agent opened a {kind} dialog")),
+            Gate::Elicit { server, prompt, .. } => {
+                declined(format!("the MCP server {server} asked {:?}", excerpt(prompt, 200)))
             }
-            Gate::Elicit { server, prompt, .. } => declined(
-                Answer::Elicit { action: "decline".into(), content: None },
-                format!("the MCP server {server} asked {:?}", excerpt(prompt, 200)),
-            ),
         }
     }
 
-    fn permission(&self, Permission { tool, input, .. }: &Permission) -> Result<Ruling> {
+    fn permission(&self, Permission { tool, input, .. }: &Permission) -> Result<Option<Ruling>> {
         let allow = |grant| Answer::Allow { updated_input: None, grant };
         let by = if self.parity == Parity::Strict { "strict" } else { "cowork" };
-        let (answer, rationale) = match rules::decide_tool(self.rules, tool, input)? {
-            Some((Decide::Allow, grant)) => return Ok(ruling(allow(grant), "scripted")),
-            Some((Decide::Deny, _)) => return Ok(ruling(deny("denied by scenario policy"), "scripted")),
-            None if tool.starts_with(WEB_FETCH_PREFIX) => return Ok(ruling(deny(FETCH_REFUSED), "abstain-fallback")),
-            None if ["Read", "Glob", "Grep"].contains(&tool.as_str()) => (allow(Grant::Once), "default-allow built-in"),
-            None if self.parity == Parity::Strict => (deny("denied (strict, off-registry)"), "deny (strict parity)"),
-            None => (allow(Grant::Once), AUTO_ALLOWED),
-        };
-        Ok(Ruling { answer, by, rationale: Some(rationale) })
+        let by_default = |answer, rationale: &str| Some(Ruling::new(answer, by).because(rationale));
+        Ok(match rules::decide_tool(self.rules, tool, input)? {
+            Some((Decide::Allow, grant)) => Some(Ruling::new(allow(grant), "scripted")),
+            Some((Decide::Deny, _)) => Some(Ruling::new(deny("denied by scenario policy"), "scripted")),
+            None if tool.starts_with(WEB_FETCH_PREFIX) => {
+                (!self.policy.asks_someone()).then(|| Ruling::new(deny(FETCH_REFUSED), "abstain-fallback"))
+            }
+            None if ["Read", "Glob", "Grep"].contains(&tool.as_str()) => {
+                by_default(allow(Grant::Once), "default-allow built-in")
+            }
+            None if self.parity == Parity::Strict => {
+                by_default(deny("denied (strict, off-registry)"), "deny (strict parity)")
+            }
+            None if self.policy == OnUnanswered::Wait && !self.accepts_auto_allow => None,
+            None => by_default(allow(Grant::Once), AUTO_ALLOWED),
+        })
     }
 
-    fn questions(&self, questions: &[Question], notes: &mut Vec<Note>) -> Result<Ruling> {
+    fn questions(&self, questions: &[Question], notes: &mut Vec<Note>) -> Result<Option<Ruling>> {
         if let Some(answers) = scripted_answers(self.rules, questions, notes)? {
-            return Ok(ruling(Answer::Answers(answers), "scripted"));
+            return Ok(Some(Ruling::new(Answer::Answers(answers), "scripted")));
         }
         let firsts = questions.iter().map(|asked| Some((asked.question.clone(), asked.labels().next()?.to_owned())));
         match firsts.collect::<Option<IndexMap<_, _>>>() {
+            _ if self.policy.asks_someone() => Ok(None),
             Some(answers) if self.policy == OnUnanswered::First => {
                 let warn = |(question, label)| {
                     Note::Warning(format!("no rule answers {question:?}, so its first option, {label:?}, was taken"))
                 };
                 notes.extend(answers.iter().map(warn));
-                Ok(ruling(Answer::Answers(answers), "first"))
+                Ok(Some(Ruling::new(Answer::Answers(answers), "first")))
             }
             _ => Err(unanswered(questions)),
         }
@@ -146,7 +151,9 @@ mod tests {
     fn decide(answers: &str, parity: Parity, policy: OnUnanswered, request: Value) -> Result<(Value, &'static str)> {
         let scenario = parse(&format!("prompt: x\n{answers}")).unwrap().scenario;
         let gate = Gate::parse(request).unwrap();
-        let ruling = Decider { rules: &scenario.answers, parity, policy }.decide(&gate, &mut Vec::new())?;
+        let ruling = Decider { rules: &scenario.answers, parity, policy, accepts_auto_allow: false }
+            .decide(&gate, &mut Vec::new())?
+            .unwrap();
         Ok((gate.reply(&ruling.answer), ruling.by))
     }
 

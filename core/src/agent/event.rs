@@ -35,6 +35,8 @@ pub enum Event {
         id: String,
         request: Request,
     },
+    /// The agent no longer wants a reply to the request with this id.
+    Withdrawn(String),
     /// The `result` message, whole.
     Result(Value),
     InfraError {
@@ -124,6 +126,7 @@ pub fn parse_line(line: &str) -> Result<Vec<Event>, Unreadable> {
         Some("system") if subtype == "init" => Event::Init(init(&frame)?),
         Some("system") => Event::System { subtype, data: frame },
         Some("control_request") => request(&mut frame)?,
+        Some("control_cancel_request") => Event::Withdrawn(frame.string("request_id").unwrap_or_default()),
         Some("result") => Event::Result(frame),
         Some("infra_error") => Event::InfraError {
             source: frame.string("source").unwrap_or("hostloop-sidecar".into()),

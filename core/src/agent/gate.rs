@@ -93,12 +93,36 @@ pub enum Answer {
     },
 }
 
+impl std::fmt::Display for Answer {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Answers(answers) => f.write_str(&answers.values().cloned().collect::<Vec<_>>().join(" / ")),
+            Self::Allow { .. } | Self::Dialog { is_ok: true, .. } => f.write_str("allowed"),
+            Self::Deny { .. } | Self::Dialog { .. } => f.write_str("denied"),
+            Self::Elicit { action, .. } => f.write_str(action),
+        }
+    }
+}
+
 /// An answer, and who gave it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ruling {
     pub answer: Answer,
     pub by: &'static str,
-    pub rationale: Option<&'static str>,
+    pub rationale: Option<String>,
+    /// The model that chose, if one did.
+    pub model: Option<String>,
+}
+
+impl Ruling {
+    pub fn new(answer: Answer, by: &'static str) -> Self {
+        Self { answer, by, rationale: None, model: None }
+    }
+
+    #[must_use]
+    pub fn because(self, rationale: impl Into<String>) -> Self {
+        Self { rationale: Some(rationale.into()), ..self }
+    }
 }
 
 impl Gate {
@@ -138,6 +162,25 @@ impl Gate {
             Self::Permission(_) => "permission",
             Self::Dialog { .. } => "dialog",
             Self::Elicit { .. } => "elicit",
+        }
+    }
+
+    /// What it is about, in a line.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Question { questions, .. } => joined_titles(questions),
+            Self::Permission(permission) => permission.tool.clone(),
+            Self::Dialog { kind, .. } => kind.clone(),
+            Self::Elicit { server, prompt, .. } => format!("{server}: {prompt}"),
+        }
+    }
+
+    /// The call that it belongs to, if it names one.
+    pub fn call_id(&self) -> Option<&str> {
+        match self {
+            Self::Question { call_id, .. } => call_id.as_deref(),
+            Self::Permission(permission) => permission.call_id.as_deref(),
+            _ => None,
         }
     }
 

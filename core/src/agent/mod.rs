@@ -1,9 +1,12 @@
 //! The agent's control protocol: the lines that it prints, the gates that it opens, and our replies.
 
 pub mod binary;
+pub mod channel;
+pub mod choice;
 pub mod decide;
 pub mod event;
 pub mod gate;
+pub mod stand_in;
 
 use serde_json::{Value, json};
 

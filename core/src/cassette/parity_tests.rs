@@ -139,14 +139,16 @@ impl Live {
             }
             self.fold.apply(Observation::Agent(event.clone()));
             let Event::Request { id: request_id, request } = event else { continue };
-            let (id, decider) =
-                (request_id.clone(), Decider { rules: &[], parity: Parity::Cowork, policy: OnUnanswered::First });
+            let (id, decider) = (
+                request_id.clone(),
+                Decider { rules: &[], parity: Parity::Cowork, policy: OnUnanswered::First, accepts_auto_allow: false },
+            );
             let (reply, observation) = match request {
                 Request::Hook(hook) => {
                     (hook_reply(&hook), Observation::HookAnswered { request_id, reply: hook_reply(&hook) })
                 }
                 Request::Gate(gate) => {
-                    let ruling = decider.decide(&gate, &mut Vec::new()).unwrap();
+                    let ruling = decider.decide(&gate, &mut Vec::new()).unwrap().unwrap();
                     (gate.reply(&ruling.answer), Observation::Decided { request_id, gate, ruling })
                 }
                 Request::Mcp { .. } => continue,

@@ -3,7 +3,7 @@
 use super::redact::Policy;
 use super::replay::Playback;
 use super::{Cassette, drift, read_document, write_document};
-use crate::assertions::{Replay, checks};
+use crate::assertions::{Assertion, Replay, checks};
 use crate::json::to_value;
 use crate::scenario::ScenarioFile;
 use crate::scrub::Scrubber;
@@ -29,6 +29,14 @@ pub fn scenario(cassette: &Cassette, chosen: Option<&Path>, settings: &Settings)
             cassette.file.display()
         ))
         .hint("Only `assert` and `expect_denied` can change without a new recording. Record it again.")),
+    }
+}
+
+/// The assertions of `source`, or else the cassette's own: with how many hosts they expect to be denied, and their notes.
+pub fn wanted<'a>(cassette: &'a Cassette, source: Option<&'a ScenarioFile>) -> (&'a [Assertion], usize, Vec<Note>) {
+    match source {
+        Some(file) => (&file.scenario.assert, file.scenario.expect_denied.len(), file.notes.clone()),
+        None => (&cassette.assertions, cassette.strings("expect_denied").len(), cassette.notes.clone()),
     }
 }
 

@@ -268,7 +268,7 @@ fn answer(
             Ok(Some(Observation::Decided {
                 request_id,
                 gate: gate.clone(),
-                ruling: Ruling { answer, by: "replay", rationale: Some("recorded") },
+                ruling: Ruling::new(answer, "replay").because("recorded"),
             }))
         }
         (_, None) => {

@@ -1,13 +1,16 @@
 //! Whether what a cassette was recorded against has changed since.
 
 use super::{Cassette, VERSION};
+use crate::assertions::AssertionResult;
 use crate::baseline::Baseline;
 use crate::evidence::Evidence;
 use crate::fingerprint::{self, Fingerprint, Sources, agent_name};
+use crate::json::name_of;
 use crate::result::Image;
 use crate::scenario::Tier;
 use crate::settings::{Settings, Var};
 use crate::text::listing;
+use crate::verdict::FailureKind;
 use crate::{Note, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,6 +53,47 @@ impl Class {
 
     pub fn is_skill_drift(self) -> bool {
         matches!(self, Self::Format | Self::SharedRoot | Self::Skill)
+    }
+}
+
+/// What fails a replay, beyond its assertions.
+#[derive(Debug, Clone, Copy)]
+pub struct Strictness {
+    pub is_strict: bool,
+    pub fails_on_drift: bool,
+    pub allows_newer: bool,
+}
+
+impl Strictness {
+    fn fails_on(self, class: Class) -> bool {
+        self.is_strict || class == Class::UnverifiableSkill || (self.fails_on_drift && class.is_skill_drift())
+    }
+
+    /// The failures that replay adds for these findings, and for a format that is too new.
+    pub fn failures(self, cassette: &Cassette, stale: &[Staleness], notes: &mut Vec<Note>) -> Vec<AssertionResult> {
+        let mut added = Vec::new();
+        for finding in stale {
+            notes.push(Note::Warning(format!(
+                "{} is stale ({}): {}",
+                cassette.file.display(),
+                name_of(finding.class),
+                finding.message
+            )));
+            added.extend(
+                self.fails_on(finding.class)
+                    .then(|| AssertionResult::added(FailureKind::Staleness, None, finding.message.clone())),
+            );
+        }
+        match cassette.too_new_message() {
+            Some(why) if self.allows_newer => notes.push(Note::Warning(why)),
+            Some(why) => added.push(AssertionResult::added(
+                FailureKind::CassetteFormat,
+                None,
+                format!("{why}; --best-effort-future-cassette tries anyway"),
+            )),
+            None => {}
+        }
+        added
     }
 }
 

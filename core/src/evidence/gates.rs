@@ -33,6 +33,7 @@ fn decision(request_id: &str, gate: &Gate, ruling: &Ruling) -> Decision {
         Gate::Elicit { server, .. } => ("elicit", server.as_str(), None),
     };
     let (decision, detail) = match (&ruling.answer, gate) {
+        _ if ruling.by == "none" => ("abstain→deny", None),
         (Answer::Answers(answers), _) => ("answered", Some(json!(answers))),
         (Answer::Allow { .. }, _) => ("allow", None),
         (Answer::Deny { .. }, Gate::Permission(permission)) => match permission.input.to_string().len() {
@@ -50,7 +51,8 @@ fn decision(request_id: &str, gate: &Gate, ruling: &Ruling) -> Decision {
         by: Some(ruling.by.into()),
         request_id: Some(request_id.into()),
         detail,
-        rationale: ruling.rationale.map(Into::into),
+        rationale: ruling.rationale.clone(),
+        model: ruling.model.clone(),
         questions,
     }
 }
@@ -79,13 +81,15 @@ fn answered_questions(trail: &Trail, evidence: &mut Evidence) {
             question: joined_titles(questions),
             answered_by: ruling.by.into(),
             answer: pairs.join("; "),
+            model: ruling.model.clone(),
         });
         unscripted.extend(answers.iter().filter(|_| ruling.by != "scripted").map(|(question, chosen)| {
             UnscriptedAnswer {
                 question: question.clone(),
                 chosen: chosen.clone(),
                 by: ruling.by.into(),
-                rationale: ruling.rationale.map(Into::into),
+                rationale: ruling.rationale.clone(),
+                model: ruling.model.clone(),
             }
         }));
     }

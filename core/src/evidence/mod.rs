@@ -16,6 +16,7 @@ mod trail;
 pub mod workspace;
 
 pub use fold::{Ending, Fold, Observation};
+pub use outcome::is_spent_quota;
 pub use scan::ScanRules;
 
 use crate::agent::gate::Question;

@@ -118,6 +118,10 @@ fn classify(text: &str, status: Option<u64>) -> ErrorKind {
     }
 }
 
+pub fn is_spent_quota(text: &str) -> bool {
+    classify(text, None) == ErrorKind::UsageLimit
+}
+
 /// It ended on a question in prose, and did nothing after the last one that it asked properly.
 fn has_stalled(trail: &Trail) -> bool {
     let did_nothing_since = trail.calls.last().is_none_or(|placed| placed.call.name == ASK_USER);

@@ -200,6 +200,7 @@ records! {
         pub request_id: Option<String>,
         pub detail: Option<Value>,
         pub rationale: Option<String>,
+        pub model: Option<String>,
         pub questions: Option<Vec<Question>>,
     }
 
@@ -222,6 +223,7 @@ records! {
         pub question: String,
         pub answered_by: String,
         pub answer: String,
+        pub model: Option<String>,
     }
 
     pub struct UnscriptedAnswer {
@@ -229,6 +231,7 @@ records! {
         pub chosen: String,
         pub by: String,
         pub rationale: Option<String>,
+        pub model: Option<String>,
     }
 
     pub struct HookEvent {

@@ -73,7 +73,7 @@ impl Trail {
             Event::Request { request: Request::Gate(Gate::Question { questions, .. }), .. } => {
                 self.questions.extend(questions)
             }
-            Event::Request { .. } => {}
+            Event::Request { .. } | Event::Withdrawn(_) => {}
             Event::Result(result) => self.last_result = Some(result),
             Event::InfraError { source, message } => self.infra_errors.push(InfraError { source, message }),
         }

@@ -55,6 +55,9 @@ impl Document {
     /// `file:line:column: message`
     pub fn describe(&self, issue: &Issue) -> String {
         let place = self.places.get(&issue.path).map(|(key, value)| if issue.is_about_key { key } else { value });
+        if self.places.is_empty() {
+            return format!("{}: {issue}", self.file.display());
+        }
         let (line, column) = place.map_or((1, 1), |at| (at.line().max(1), at.column().max(1)));
         format!("{}:{line}:{column}: {issue}", self.file.display())
     }

@@ -13,12 +13,13 @@ pub use catalog::{Catalog, Plugin, Skill};
 pub use launch::{AGENT_PATH, Launch, Occasion};
 pub use mounts::{Mount, MountKind, RESERVED};
 
+use crate::agent::decide::Decider;
 use crate::allowlist::Allowlist;
-use crate::assertions::conflicts;
+use crate::assertions::{conflicts, uses_key};
 use crate::baseline::{Baseline, Spawn};
 use crate::scenario::{OnUnanswered, Scenario, ScenarioFile, Tier};
 use crate::script::{self, ModelTurn};
-use crate::session::{Effort, Mode, Session};
+use crate::session::{Effort, Mode, Plugins, Session};
 use crate::settings::{Settings, Var};
 use crate::text::{MAX_CONFIG_BYTES, listing, read_text};
 use crate::{Error, Note, Result, json};
@@ -30,7 +31,10 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
     pub model: Option<String>,
+    /// `prompt` stands for any decider of the caller's own, and alone outranks the scenario's policy.
     pub on_unanswered: Option<OnUnanswered>,
+    /// Leave out every skill and plugin.
+    pub ablates: bool,
     /// The model's turns come from a recording.
     pub has_tape: bool,
 }
@@ -118,7 +122,11 @@ impl Plan {
     pub fn resolve(file: &ScenarioFile, overrides: &Overrides, settings: &Settings) -> Result<Self> {
         let scenario = file.scenario.clone();
         let baseline = Baseline::load(&scenario.baseline)?;
-        let (session, base) = file.session(settings)?;
+        let (mut session, base) = file.session(settings)?;
+        if overrides.ablates {
+            session.plugins = Plugins { config_dir: session.plugins.config_dir.take(), ..Plugins::default() };
+            session.skills.local.clear();
+        }
         let mut resolver = Resolver { settings, base, notes: file.notes.clone() };
 
         let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
@@ -178,6 +186,15 @@ impl Plan {
         }
     }
 
+    pub fn decider(&self) -> Decider<'_> {
+        Decider {
+            rules: &self.scenario.answers,
+            parity: self.session.permission_parity,
+            policy: self.on_unanswered,
+            accepts_auto_allow: uses_key(&self.scenario.assert, "allow_permissive_auto_allow"),
+        }
+    }
+
     /// Folders and projects: with `outputs`, what the user can see.
     pub fn connected(&self) -> impl Iterator<Item = &Mount> {
         self.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Folder | MountKind::Project))
@@ -201,19 +218,17 @@ pub fn require_built_tier(scenario: &Scenario, tier: Tier) -> Result<()> {
 }
 
 fn policy(scenario: &Scenario, overrides: &Overrides, notes: &mut Vec<Note>) -> Result<OnUnanswered> {
-    if scenario.on_unanswered.zip(overrides.on_unanswered).is_some_and(|(own, flag)| own != flag) {
-        notes.push(Note::Warning(format!("{} sets `on_unanswered`, which outranks --on-unanswered", scenario.name)));
-    }
-    match scenario.on_unanswered.or(overrides.on_unanswered).unwrap_or_default() {
-        OnUnanswered::Prompt => {
-            Err(Error::usage("`on_unanswered: prompt` needs a person, and a scenario must run unattended")
-                .hint("Write `answers:` rules, or use `on_unanswered: first`."))
+    match (scenario.on_unanswered, overrides.on_unanswered) {
+        (Some(OnUnanswered::Prompt), _) => Err(Error::usage(
+            "`on_unanswered: prompt` needs a person at this terminal, and a scenario must run unattended",
+        )
+        .hint("Write `answers:` rules, or use `on_unanswered: wait`.")),
+        (_, Some(OnUnanswered::Prompt)) => Ok(OnUnanswered::Prompt),
+        (Some(own), Some(flag)) if own != flag => {
+            notes.push(Note::Warning(format!("{} sets `on_unanswered`, which outranks the flag", scenario.name)));
+            Ok(own)
         }
-        OnUnanswered::Llm => {
-            Err(Error::usage("`on_unanswered: llm` needs the model decider, which cowork does not have")
-                .hint("Write `answers:` rules, or use `on_unanswered: first`."))
-        }
-        policy => Ok(policy),
+        (own, flag) => Ok(own.or(flag).unwrap_or_default()),
     }
 }
 

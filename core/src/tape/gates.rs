@@ -1,39 +1,22 @@
 //! Gives each gate of a rerun the answer that its counterpart got in the recording.
 
-use crate::agent::gate::{Answer, Gate, Ruling, joined_titles};
-use crate::rules::{Grant, WEB_FETCH_PREFIX};
+use crate::agent::gate::{Answer, Gate, Ruling};
+use crate::rules::Grant;
 
 /// The recorded gates that have not been asked again yet.
 pub struct Deck(pub Vec<(Gate, Answer)>);
-
-pub fn call_id(gate: &Gate) -> Option<&str> {
-    match gate {
-        Gate::Question { call_id, .. } => call_id.as_deref(),
-        Gate::Permission(permission) => permission.call_id.as_deref(),
-        _ => None,
-    }
-}
-
-pub fn subject(gate: &Gate) -> String {
-    match gate {
-        Gate::Question { questions, .. } => joined_titles(questions),
-        Gate::Permission(permission) => permission.tool.clone(),
-        Gate::Dialog { kind, .. } => kind.clone(),
-        Gate::Elicit { server, prompt, .. } => format!("{server}: {prompt}"),
-    }
-}
 
 impl Deck {
     /// `by_rules` is what the scenario's rules make of the gate. It stands where it agrees with the recording, so that a
     /// tool that was allowed with no rule is reported again. `None` means that the recording lacks the gate.
     pub fn answer(&mut self, gate: &Gate, by_rules: Option<Ruling>) -> Option<Ruling> {
         let is_counterpart = |(recorded, _): &(Gate, Answer)| {
-            let has_same_call = call_id(recorded).zip(call_id(gate)).map(|(then, now)| then == now);
-            recorded.kind() == gate.kind() && has_same_call.unwrap_or_else(|| subject(recorded) == subject(gate))
+            let has_same_call = recorded.call_id().zip(gate.call_id()).map(|(then, now)| then == now);
+            recorded.kind() == gate.kind() && has_same_call.unwrap_or_else(|| recorded.subject() == gate.subject())
         };
         let Some(index) = self.0.iter().position(is_counterpart) else {
             // Some recorders settle a fetch's approval inside the tool, where no gate is logged.
-            return by_rules.filter(|_| subject(gate).starts_with(WEB_FETCH_PREFIX));
+            return by_rules.filter(|_| gate.is_fetch_approval());
         };
         let answer = match (self.0.remove(index), gate) {
             // A question's text may have been rewritten, so answers go by position.
@@ -48,6 +31,6 @@ impl Deck {
             ((_, answer), _) => answer,
         };
         let agrees = |ruling: &Ruling| gate.reply(&ruling.answer) == gate.reply(&answer) && ruling.by != "first";
-        Some(by_rules.filter(agrees).unwrap_or(Ruling { answer, by: "replay", rationale: Some("recorded") }))
+        Some(by_rules.filter(agrees).unwrap_or(Ruling::new(answer, "replay").because("recorded")))
     }
 }

@@ -53,9 +53,8 @@ impl Witness {
                 self.misfits.push((None, why.clone()))
             }
             Observation::UnrecordedGate(gate) => {
-                let why =
-                    format!("the recording has no answer to the {} {:?}", gate.kind(), super::gates::subject(gate));
-                self.misfits.push((super::gates::call_id(gate).map(str::to_owned), why));
+                let why = format!("the recording has no answer to the {} {:?}", gate.kind(), gate.subject());
+                self.misfits.push((gate.call_id().map(str::to_owned), why));
             }
             _ => {}
         }

@@ -7,7 +7,9 @@ use tonic::{Request, Response, Status};
 impl v1::daemon_server::Daemon for Api {
     async fn get_status(&self, _: Request<v1::GetStatusRequest>) -> Result<Response<v1::DaemonStatus>, Status> {
         let daemon = &self.0;
-        let (active_jobs, active_runs) = daemon.jobs.report().ok_or_else(stopping)?;
+        let active_jobs = daemon.jobs.count().ok_or_else(stopping)?;
+        let runs = daemon.hub.statuses(&v1::Scope::default()).into_iter();
+        let active_runs = runs.filter(|run| !run.has_ended()).map(|run| run.run_id).collect();
         Ok(Response::new(v1::DaemonStatus {
             version: daemon.version.into(),
             pid: std::process::id(),

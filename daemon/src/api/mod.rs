@@ -1,23 +1,28 @@
 //! The gRPC services: requests become calls, and their progress becomes streams.
 
 mod daemon;
+mod gates;
+mod launch;
+mod layers;
 mod runs;
 mod setup;
+mod streams;
 
 use crate::Daemon;
 use cowork_core::settings::Settings;
 use cowork_core::{Category, Error, Note};
 use cowork_proto::v1;
 use cowork_proto::v1::daemon_server::DaemonServer;
+use cowork_proto::v1::gates_server::GatesServer;
 use cowork_proto::v1::runs_server::RunsServer;
 use cowork_proto::v1::setup_server::SetupServer;
 use std::sync::Arc;
 use tokio::net::UnixStream;
 use tokio_stream::Stream;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
+use tonic::{Code, Status};
 
-/// How many events wait for a slow client before progress is dropped.
+/// How many events of a download or build wait for a slow client before progress is dropped.
 const BACKLOG: usize = 1024;
 
 #[derive(Clone)]
@@ -32,26 +37,22 @@ pub async fn serve(
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<DaemonServer<Api>>().await;
     health.set_serving::<RunsServer<Api>>().await;
+    health.set_serving::<GatesServer<Api>>().await;
     health.set_serving::<SetupServer<Api>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let log_calls = tower::util::MapRequestLayer::new(|request: hyper::Request<tonic::body::Body>| {
-        // Every client begins with GetStatus, which would drown the rest.
-        if !request.uri().path().ends_with("/GetStatus") {
-            tracing::info!(method = request.uri().path(), "call");
-        }
-        request
-    });
     let served = tonic::transport::Server::builder()
-        .layer(log_calls)
+        .layer(layers::log_calls())
+        .layer(layers::count_as_use(Arc::clone(&api.0)))
         .add_service(health_service)
         .add_optional_service(reflection().build_v1().ok())
         .add_optional_service(reflection().build_v1alpha().ok())
         .add_service(DaemonServer::new(api.clone()))
         .add_service(RunsServer::new(api.clone()))
+        .add_service(GatesServer::new(api.clone()))
         .add_service(SetupServer::new(api.clone()))
         .serve_with_incoming_shutdown(incoming, stop.cancelled())
         .await;
@@ -72,7 +73,19 @@ fn stopping() -> Status {
     Status::unavailable("the daemon is stopping")
 }
 
-fn failure(error: Error) -> v1::Failure {
+fn refusal(code: Code, message: impl Into<String>) -> Status {
+    failure(Error::usage(message)).with_code(code)
+}
+
+fn unknown_run(run_id: &str) -> Status {
+    refusal(Code::NotFound, format!("the daemon knows no run {run_id}"))
+}
+
+fn unknown_scope(scope: &Option<v1::Scope>) -> Status {
+    unknown_run(scope.as_ref().map_or("", v1::Scope::run_id))
+}
+
+pub fn failure(error: Error) -> v1::Failure {
     let category = match error.category {
         Category::Usage => v1::failure::Category::Usage,
         Category::Unanswered => v1::failure::Category::Unanswered,

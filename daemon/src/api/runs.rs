@@ -1,85 +1,138 @@
-use super::{Api, BACKLOG, failure, settings_of, stopping};
-use crate::run::{self, Order, Reporter};
-use cowork_core::plan::Overrides;
-use cowork_core::scenario::OnUnanswered;
+//! The `Runs` service.
+
+use super::streams::{self, Events, RunStream};
+use super::{Api, failure, note, refusal, settings_of, unknown_run};
+use crate::blocking;
+use crate::run::Screen;
+use cowork_core::cassette::replay::Playback;
+use cowork_core::cassette::staleness::{Checker, Strictness};
+use cowork_core::cassette::{Cassette, reassert};
+use cowork_core::result::RunResult;
 use cowork_core::scrub::Scrubber;
-use cowork_core::tape::rerun;
+use cowork_core::settings::Settings;
 use cowork_proto::v1;
 use cowork_proto::v1::run_event::Event;
-use std::sync::Arc;
+use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
+use tokio::sync::mpsc::error::TrySendError;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status};
-use tracing::Instrument;
+use tonic::{Code, Request, Response, Status, Streaming};
+
+type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl v1::runs_server::Runs for Api {
-    type RunStream = ReceiverStream<Result<v1::RunEvent, Status>>;
+    type RunStream = Events<v1::RunEvent>;
+    type WatchRunStream = Events<v1::RunEvent>;
+    type WatchStatusStream = Events<v1::RunStatus>;
+    type TerminalStream = Events<v1::TerminalOutput>;
 
-    async fn run(&self, request: Request<v1::RunRequest>) -> Result<Response<Self::RunStream>, Status> {
-        let request = request.into_inner();
-        let on_unanswered = match request.on_unanswered() {
-            v1::run_request::OnUnanswered::Unspecified => None,
-            v1::run_request::OnUnanswered::Fail => Some(OnUnanswered::Fail),
-            v1::run_request::OnUnanswered::First => Some(OnUnanswered::First),
-        };
-        let order = Order {
-            run_id: run::new_id(),
-            settings: settings_of(request.caller)?,
-            scenario: request.scenario.into(),
-            overrides: Overrides { model: request.model, on_unanswered, has_tape: false },
-            rerun: request.rerun.map(|options| rerun::Options {
-                is_strict: options.strict,
-                fails_on_drift: options.fail_on_skill_drift,
-                session: options.session.map(Into::into),
-                reasserts: options.reassert || options.assert_from.is_some(),
-                source: options.assert_from.map(Into::into),
-            }),
-            label: request.label,
-            scenario_text: request.scenario_text,
-            is_recording: request.for_recording,
-        };
-        let job = self.0.jobs.admit(Some(&order.run_id)).ok_or_else(stopping)?;
-        let (events, stream) = mpsc::channel(BACKLOG);
-        let (daemon, span) = (Arc::clone(&self.0), tracing::info_span!("run", id = order.run_id));
-        let work = async move {
-            let reporter = Reporter::new(&order.run_id, events.clone(), Scrubber::new(&order.settings));
-            // A run that nobody is watching must stop spending.
-            let abandoned = async {
-                events.closed().await;
-                job.cancel.cancel();
-                std::future::pending().await
-            };
-            let outcome = tokio::select! {
-                outcome = run::run(&daemon, &order, &reporter, &job.cancel) => outcome,
-                never = abandoned => never,
-            };
-            drop(job);
-            let last = match outcome {
-                Ok(run::Finished { pass, result_json, transcript, stopped }) => {
-                    tracing::info!(pass, stopped = stopped.is_some(), "finished");
-                    let stopped = stopped.map(|error| failure(reporter.scrubbed(error)));
-                    Ok(reporter.event(Event::Finished(v1::RunFinished { pass, result_json, transcript, stopped })))
-                }
-                Err(error) => {
-                    let error = reporter.scrubbed(error);
-                    tracing::warn!(error = error.message, "refused");
-                    Err(failure(error).into())
-                }
-            };
-            let _ = events.send(last).await;
-        };
-        tokio::spawn(work.instrument(span));
-        Ok(Response::new(stream.into()))
+    async fn run(&self, request: Request<v1::RunRequest>) -> Reply<Self::RunStream> {
+        Ok(self.launch(request.into_inner(), None)?.into_response(self.clone()))
     }
 
-    async fn cancel_run(
-        &self,
-        request: Request<v1::CancelRunRequest>,
-    ) -> Result<Response<v1::CancelRunResponse>, Status> {
-        match self.0.jobs.cancel_run(&request.get_ref().run_id) {
+    async fn start_run(&self, request: Request<v1::RunRequest>) -> Reply<v1::RunStatus> {
+        let mut run = self.launch(v1::RunRequest { detached: true, ..request.into_inner() }, None)?;
+        while run.next(self).await.transpose()?.is_some_and(|event| !matches!(event.event, Some(Event::Started(_)))) {}
+        self.0.hub.status(&run.run_id).map(Response::new).ok_or_else(|| unknown_run(&run.run_id))
+    }
+
+    async fn cancel_run(&self, request: Request<v1::CancelRunRequest>) -> Reply<v1::CancelRunResponse> {
+        let run_id = &request.get_ref().run_id;
+        match self.0.hub.cancel(run_id) {
             true => Ok(Response::new(v1::CancelRunResponse {})),
-            false => Err(Status::not_found("no such run is running")),
+            false => Err(refusal(Code::NotFound, format!("{run_id} is not running"))),
         }
     }
+
+    async fn get_run(&self, request: Request<v1::GetRunRequest>) -> Reply<v1::GetRunResponse> {
+        let (hub, run_id) = (&self.0.hub, &request.get_ref().run_id);
+        let status = hub.status(run_id).ok_or_else(|| unknown_run(run_id))?;
+        Ok(Response::new(v1::GetRunResponse {
+            finished: hub.finished(run_id).filter(|_| status.has_ended()),
+            status: Some(status),
+        }))
+    }
+
+    async fn list_runs(&self, request: Request<v1::ListRunsRequest>) -> Reply<v1::ListRunsResponse> {
+        let request = request.into_inner();
+        let mut runs = self.0.hub.statuses(&request.scope.unwrap_or_default());
+        runs.retain(|run| request.include_ended || !run.has_ended());
+        Ok(Response::new(v1::ListRunsResponse { runs }))
+    }
+
+    async fn send_turn(&self, request: Request<v1::SendTurnRequest>) -> Reply<v1::SendTurnResponse> {
+        let (hub, v1::SendTurnRequest { run_id, text, last }) = (&self.0.hub, request.into_inner());
+        hub.status(&run_id).ok_or_else(|| unknown_run(&run_id))?;
+        let closed = || {
+            refusal(
+                Code::FailedPrecondition,
+                format!("{run_id} takes no more turns; only an interactive run does, until its last"),
+            )
+        };
+        let turns = hub.turns(&run_id, false).ok_or_else(closed)?;
+        if !text.trim().is_empty() {
+            turns.try_send(text).map_err(|error| match error {
+                TrySendError::Full(_) => {
+                    refusal(Code::ResourceExhausted, format!("{run_id} has too many messages waiting"))
+                }
+                TrySendError::Closed(_) => closed(),
+            })?;
+        }
+        hub.turns(&run_id, last);
+        Ok(Response::new(v1::SendTurnResponse {}))
+    }
+
+    async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Reply<Self::WatchRunStream> {
+        let v1::WatchRunRequest { run_id, after } = request.into_inner();
+        let reader = self.0.hub.events(&run_id, after).ok_or_else(|| unknown_run(&run_id))?;
+        Ok(RunStream { run_id, reader, skips_gaps: false, _leash: None }.into_response(self.clone()))
+    }
+
+    async fn watch_status(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStatusStream> {
+        let unknown = super::unknown_scope(&request.get_ref().scope);
+        self.0.hub.watch_status(request.into_inner()).map(streams::scoped).ok_or(unknown)
+    }
+
+    async fn replay(&self, request: Request<v1::ReplayRequest>) -> Reply<v1::ReplayResponse> {
+        let mut request = request.into_inner();
+        let settings = settings_of(request.caller.take())?;
+        Ok(Response::new(blocking(|| replay(&request, &settings)).map_err(failure)?))
+    }
+
+    async fn terminal(&self, request: Request<Streaming<v1::TerminalInput>>) -> Reply<Self::TerminalStream> {
+        let mut input = request.into_inner();
+        let first = input.message().await?.unwrap_or_default();
+        let (start, size) = (first.start.zip(first.size))
+            .ok_or_else(|| refusal(Code::InvalidArgument, "the first message needs `start` and `size`"))?;
+        let (output, shown) = mpsc::channel(16);
+        let start = v1::RunRequest { detached: false, purpose: v1::run_request::Purpose::Chat.into(), ..start };
+        let run = self.launch(start, Some(Screen { size, input, output }))?;
+        let named = v1::TerminalOutput { run_id: run.run_id.clone(), ..v1::TerminalOutput::default() };
+        let refused = run.into_response(self.clone()).into_inner().filter_map(async |event| event.err().map(Err));
+        Ok(Response::new(stream::iter([named]).chain(ReceiverStream::new(shown)).map(Ok).chain(refused).boxed()))
+    }
+}
+
+fn replay(request: &v1::ReplayRequest, settings: &Settings) -> cowork_core::Result<v1::ReplayResponse> {
+    let absolute = |path: &String| settings.absolute(path.as_ref());
+    let (cassette, session) = (Cassette::load(&absolute(&request.cassette))?, request.session.as_ref().map(absolute));
+    let source = request
+        .assert_from
+        .as_ref()
+        .map(|file| reassert::scenario(&cassette, Some(&absolute(file)), settings))
+        .transpose()?;
+    let (wanted, denied_hosts, mut notes) = reassert::wanted(&cassette, source.as_ref());
+    let mut checker = Checker::new(settings, session.as_deref());
+    let stale = checker.findings(&cassette);
+    let fails_on_drift = request.fail_on_skill_drift || source.is_some() || session.is_some();
+    let added = Strictness { is_strict: request.strict, fails_on_drift, allows_newer: false }
+        .failures(&cassette, &stale, &mut notes);
+    let result = Playback::new(&cassette)?.judge(wanted, denied_hosts, added, &mut notes);
+    let result = RunResult { staleness: (!stale.is_empty()).then_some(stale), ..result };
+    Ok(v1::ReplayResponse {
+        pass: result.verdict.pass,
+        result_json: result.into_stored(&Scrubber::new(settings)).to_string(),
+        notes: notes.into_iter().chain(checker.notes).map(note).collect(),
+    })
 }

@@ -26,7 +26,7 @@ impl Api {
     where
         F: Future<Output = cowork_core::Result<String>> + Send + 'static,
     {
-        let job = self.0.jobs.admit(None).ok_or_else(stopping)?;
+        let job = self.0.jobs.admit().ok_or_else(stopping)?;
         let (events, stream) = mpsc::channel(BACKLOG);
         let work = work(Emitter(events.clone()));
         tokio::spawn(async move {

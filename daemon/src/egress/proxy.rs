@@ -1,7 +1,9 @@
 //! The egress proxy: it refuses what is not on the allow-list, and logs every decision.
 
 use super::{Gateway, MODEL_HOST, Response, relay, reply};
+use crate::Daemon;
 use crate::run::Observer;
+use crate::sandbox::Handle;
 use crate::upstream::Upstream;
 use cowork_core::allowlist::{Allowlist, Permit, canonical_host};
 use cowork_core::error::Context;
@@ -19,16 +21,16 @@ use std::sync::Arc;
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub struct Proxy {
-    pub allowlist: Allowlist,
-    pub gateway: Gateway,
-    pub acceptor: TlsAcceptor,
-    pub upstream: Arc<Upstream>,
-    pub observer: Observer,
+    allowlist: Allowlist,
+    gateway: Gateway,
+    acceptor: TlsAcceptor,
+    upstream: Arc<Upstream>,
+    observer: Observer,
     /// Ends every connection, so that no request outlives its run.
-    pub stop: CancellationToken,
+    stop: CancellationToken,
 }
 
 fn text(status: StatusCode, message: String) -> Response {
@@ -42,7 +44,24 @@ fn server() -> http1::Builder {
 }
 
 impl Proxy {
-    pub fn serve(self, mut connections: mpsc::Receiver<DuplexStream>) {
+    /// Serves a sandbox's connections until the guard is dropped.
+    pub async fn start(
+        daemon: &Daemon,
+        allowlist: Allowlist,
+        gateway: Gateway,
+        upstream: Arc<Upstream>,
+        observer: Observer,
+        guest: Handle<'_>,
+        connections: mpsc::Receiver<DuplexStream>,
+    ) -> DropGuard {
+        let (acceptor, stop) = (daemon.authority.acceptor.clone(), CancellationToken::new());
+        let guard = stop.clone().drop_guard();
+        Self { allowlist, gateway, acceptor, upstream, observer, stop }.serve(connections);
+        guest.trust(&daemon.authority.certificate_pem).await;
+        guard
+    }
+
+    fn serve(self, mut connections: mpsc::Receiver<DuplexStream>) {
         let proxy = Arc::new(self);
         Arc::clone(&proxy).spawn(async move {
             while let Some(connection) = connections.recv().await {

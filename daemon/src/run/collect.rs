@@ -1,12 +1,13 @@
 //! After the sandbox is gone: look at the files, fold the evidence, and judge it.
 
 use super::recorder::Recorder;
-use super::{Aftermath, Finished, Run, filing};
+use super::{Aftermath, Finished, Purpose, Run, filing};
 use cowork_core::assertions::{self, Subject, conflicts};
 use cowork_core::evidence::capabilities::{Capabilities, MAX_SCRIPT_BYTES};
 use cowork_core::evidence::files::{Files, Tree};
 use cowork_core::evidence::workspace::Workspace;
 use cowork_core::evidence::{Ending, Evidence, Observation};
+use cowork_core::json::name_of;
 use cowork_core::plan::MountKind;
 use cowork_core::plan::tree::git_head;
 use cowork_core::result::{FORMAT_OWNER, RunResult, UnansweredGate};
@@ -40,6 +41,10 @@ pub fn conclude(run: &Run, mut recorder: Recorder, aftermath: Aftermath) -> Resu
     for offered in evidence.context.iter_mut().flat_map(|context| &mut context.available_skills).flatten() {
         offered.when_to_use =
             plan.catalog.skills.iter().find(|skill| skill.id == offered.id).map(|skill| skill.description.clone());
+    }
+    // An ad hoc run with a decider of the caller's own is no test to keep, even if nothing was asked this time.
+    if run.order.purpose == Purpose::Skill && run.order.has_channel {
+        evidence.non_deterministic = Some(true);
     }
     let wanted = assertions::all_of(&plan.scenario);
     conflicts::idle(&wanted, &evidence).into_iter().for_each(|note| run.reporter.note(note));
@@ -94,8 +99,8 @@ fn identity(run: &Run) -> RunResult {
     let scenario = &run.plan.scenario;
     RunResult {
         generator: Some(FORMAT_OWNER.into()),
-        mode: Some("run".into()),
-        command: Some(run.order.command().into()),
+        mode: Some((if run.order.purpose == Purpose::Chat { "chat" } else { "run" }).into()),
+        command: Some(name_of(run.order.purpose)),
         fingerprint: Some(run.fingerprint.clone()),
         skill_commit: skill_commit(run),
         scenario: scenario.name.clone(),
@@ -106,12 +111,13 @@ fn identity(run: &Run) -> RunResult {
         sandbox: Some(run.backend.facts()),
         execution: Some(serde_json::json!({"location": "local"})),
         run_label: run.order.label.clone(),
-        turn: Some(1),
+        turn: Some(run.turn()),
+        ablated: run.order.overrides.ablates.then_some(true),
         out_dir: text(run.dir.0.clone()),
         work_dir: Some(text(run.dir.work_root())),
         outputs_dir: Some(text(run.dir.work_root().join("outputs"))),
         stderr_log_path: Some(text(run.dir.join(RunDir::AGENT_STDERR))),
-        non_deterministic_terminal: Some(false),
+        non_deterministic_terminal: Some(run.plan.on_unanswered.asks_someone()),
         ..RunResult::default()
     }
 }

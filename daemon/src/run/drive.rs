@@ -1,27 +1,24 @@
 //! Drives the agent over its control protocol until it exits or has to be stopped.
 
+use super::gates::Deciding;
 use super::observer::Message;
 use super::recorder::Recorder;
 use super::{Observer, Run, cancelled};
-use crate::blocking;
 use crate::mcp::{Served, Servers};
 use crate::sandbox::{Handle, Process};
-use cowork_core::agent::decide::{Decider, FETCH_REFUSED};
 use cowork_core::agent::event::{Event, Request, Unreadable, parse_line};
-use cowork_core::agent::gate::{Answer, Gate, Permission, Ruling};
-use cowork_core::agent::{self, WEB_FETCH};
+use cowork_core::agent::{self, channel};
 use cowork_core::evidence::records::ResourceSample;
 use cowork_core::evidence::{Ending, Observation};
 use cowork_core::json::Fields;
-use cowork_core::rules::Grant;
 use cowork_core::tape::gates::Deck;
 use cowork_core::{Error, Note, Result};
 use cowork_guest::frame::Exit;
 use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{AbortHandle, BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use serde_json::{Value, json};
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, WriteHalf};
 use tokio::sync::mpsc;
@@ -42,19 +39,26 @@ pub struct Driver<'a, 'r> {
     pub inbox: &'a mut mpsc::Receiver<Message>,
     pub recorder: &'a mut Recorder<'r>,
     pub later_prompts: VecDeque<String>,
+    pub turns: mpsc::Receiver<String>,
+    /// The end of what the main agent has said.
+    pub context: String,
     pub recorded_gates: Option<Deck>,
 }
 
 /// The agent's stdin, and the requests that it is still owed a reply to.
-struct Exchange<'a> {
-    /// `None` once the result has come.
+pub(super) struct Exchange<'a> {
+    /// `None` once the last result has come.
     stdin: Option<mpsc::Sender<String>>,
-    owed: HashSet<String>,
+    /// Since when the agent has been waiting for the user's next message.
+    idle_since: Option<Instant>,
+    /// A gate's entry can withdraw it.
+    pub owed: HashMap<String, Option<AbortHandle>>,
+    pub deciding: FuturesUnordered<Deciding<'a>>,
     serving: FuturesUnordered<BoxFuture<'a, (String, Served)>>,
 }
 
 /// Why the loop ends early.
-enum Halt {
+pub(super) enum Halt {
     /// The run is an error, and its assertions are still evaluated.
     Ended(Ending),
     /// The run gets no verdict of its own.
@@ -80,15 +84,22 @@ impl<'a> Driver<'a, '_> {
         let mut lines =
             FramedRead::new(stdout, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES));
         let mut stderr = tokio::spawn(relay_stderr(agent.stderr, self.observer.clone()));
-        let mut exchange =
-            Exchange { stdin: Some(feed(stdin)), owed: HashSet::new(), serving: FuturesUnordered::new() };
+        let mut exchange = Exchange {
+            stdin: Some(feed(stdin)),
+            idle_since: None,
+            owed: HashMap::new(),
+            deciding: FuturesUnordered::new(),
+            serving: FuturesUnordered::new(),
+        };
         self.send(&exchange, &agent::initialize_frame(&self.run.launch.initialize))?;
-        self.say(&exchange, &self.run.plan.scenario.prompt)?;
+        match self.run.plan.scenario.prompt.as_str() {
+            "" if self.run.order.is_interactive => self.end_turn(&mut exchange)?,
+            prompt => self.say(&exchange, prompt)?,
+        }
 
         let timeout_ms = self.run.plan.scenario.timeout_ms.map(u64::from);
         let mut timeout = std::pin::pin!(sleep(timeout_ms.map_or(Duration::MAX, Duration::from_millis)));
         let [mut status_tick, mut sample_tick] = [self.run.status_interval, self.run.sample_interval].map(|period| {
-            let period = period.min(Duration::from_secs(86_400));
             let mut tick = interval_at(Instant::now() + period, period);
             tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
             tick
@@ -96,6 +107,7 @@ impl<'a> Driver<'a, '_> {
         let (mut usage, mut last_sample, mut last_line) = (self.guest.usage(), (Instant::now(), 0), Instant::now());
         let (mut exit_signal, mut exit, mut is_stdout_open, mut is_stderr_open) = (agent.exit, None, true, true);
         while is_stdout_open || is_stderr_open || exit.is_none() {
+            let gives_up_at = exchange.idle_since.zip(self.run.patience.turn).map(|(since, limit)| since + limit);
             tokio::select! {
                 line = lines.next(), if is_stdout_open => match line {
                     Some(Ok(line)) => {
@@ -106,6 +118,18 @@ impl<'a> Driver<'a, '_> {
                     None => is_stdout_open = false,
                 },
                 Some((id, served)) = exchange.serving.next() => self.deliver(&mut exchange, &id, served)?,
+                Some(decided) = exchange.deciding.next() => if let Some((asked, ruling)) = decided {
+                    self.settle_gate(&mut exchange, asked, ruling.map_err(Halt::Stopped)?)?;
+                },
+                turn = self.turns.recv(), if exchange.idle_since.is_some() => {
+                    last_line = Instant::now();
+                    self.take_turn(&mut exchange, turn)?;
+                }
+                Some(()) = OptionFuture::from(gives_up_at.map(sleep_until)) => {
+                    last_line = Instant::now();
+                    self.recorder.note(Note::Warning("no further message came in time, so the run ends here".into()));
+                    self.take_turn(&mut exchange, None)?;
+                }
                 Some(message) = self.inbox.recv() => self.recorder.receive(message),
                 _ = &mut stderr, if is_stderr_open => is_stderr_open = false,
                 exited = &mut exit_signal, if exit.is_none() => {
@@ -178,13 +202,11 @@ impl<'a> Driver<'a, '_> {
                 }
                 // A short run would otherwise end before its first sample.
                 Event::Init(_) => self.guest.request_usage(),
-                Event::Result(_) => {
-                    self.guest.request_usage();
-                    match self.later_prompts.pop_front() {
-                        Some(prompt) => self.say(exchange, &prompt)?,
-                        None => exchange.stdin = None,
-                    }
+                Event::Result(_) => self.guest.request_usage(),
+                Event::Text { text, parent: None } => {
+                    channel::extend_context(&mut self.context, &self.run.reporter.scrubber.text(text))
                 }
+                Event::Withdrawn(id) => exchange.owed.remove(id).flatten().iter().for_each(AbortHandle::abort),
                 Event::System { subtype, data } if subtype == "task_started" => {
                     let ids = data.text("task_id").zip(data.text("tool_use_id"));
                     self.run
@@ -196,14 +218,41 @@ impl<'a> Driver<'a, '_> {
                 }
                 _ => {}
             }
+            let ends_turn = matches!(event, Event::Result(_));
             self.recorder.observe(Observation::Agent(event));
+            if ends_turn {
+                self.end_turn(exchange)?;
+            }
             request.map(|(id, request)| self.answer(exchange, id, request)).transpose()?;
         }
         Ok(())
     }
 
+    fn end_turn(&mut self, exchange: &mut Exchange) -> Result<(), Halt> {
+        match self.later_prompts.pop_front() {
+            Some(prompt) => return self.say(exchange, &prompt),
+            None if self.run.order.is_interactive && exchange.stdin.is_some() => {
+                exchange.idle_since = Some(Instant::now());
+                self.run.reporter.awaits_turn(true);
+            }
+            None => exchange.stdin = None,
+        }
+        Ok(())
+    }
+
+    /// With no message, the conversation is over.
+    fn take_turn(&mut self, exchange: &mut Exchange, message: Option<String>) -> Result<(), Halt> {
+        exchange.idle_since = None;
+        self.run.reporter.awaits_turn(false);
+        match message {
+            Some(text) => self.say(exchange, &text)?,
+            None => exchange.stdin = None,
+        }
+        Ok(())
+    }
+
     fn answer(&mut self, exchange: &mut Exchange<'a>, id: String, request: Request) -> Result<(), Halt> {
-        if exchange.owed.contains(&id) || exchange.owed.len() >= MAX_UNREAD_REPLIES {
+        if exchange.owed.contains_key(&id) || exchange.owed.len() >= MAX_UNREAD_REPLIES {
             return Err(protocol_error(format_args!("the request {id} is open already, or too many are")));
         }
         let reply = match request {
@@ -212,54 +261,15 @@ impl<'a> Driver<'a, '_> {
                 self.recorder.observe(Observation::HookAnswered { request_id: id.clone(), reply: reply.clone() });
                 reply
             }
-            Request::Gate(gate) => gate.reply(&match &gate {
-                Gate::Permission(asked) if asked.tool == WEB_FETCH && self.servers.fetcher.is_some() => {
-                    self.decide_fetch(&id, asked)?
-                }
-                _ => self.decide(&id, gate.clone())?,
-            }),
+            Request::Gate(gate) => return self.open_gate(exchange, id, gate),
             Request::Mcp { server, message } => {
                 let servers = self.servers;
-                exchange.owed.insert(id.clone());
+                exchange.owed.insert(id.clone(), None);
                 exchange.serving.push(Box::pin(async move { (id, servers.serve(&server, &message).await) }));
                 return Ok(());
             }
         };
         self.send(exchange, &agent::reply_frame(&id, &reply))
-    }
-
-    fn decide(&mut self, id: &str, gate: Gate) -> Result<Answer, Halt> {
-        let plan = &self.run.plan;
-        let decider = Decider {
-            rules: &plan.scenario.answers,
-            parity: plan.session.permission_parity,
-            policy: plan.on_unanswered,
-        };
-        let mut notes = Vec::new();
-        let ruling = blocking(|| decider.decide(&gate, &mut notes));
-        notes.into_iter().for_each(|note| self.recorder.note(note));
-        let ruling = match self.recorded_gates.as_mut() {
-            None => ruling.map_err(Halt::Stopped)?,
-            Some(deck) => deck.answer(&gate, ruling.ok()).unwrap_or_else(|| {
-                self.recorder.observe(Observation::UnrecordedGate(gate.clone()));
-                Ruling { answer: gate.refusal("The recording has no answer to this."), by: "none", rationale: None }
-            }),
-        };
-        let answer = ruling.answer.clone();
-        self.recorder.observe(Observation::Decided { request_id: id.to_owned(), gate, ruling });
-        Ok(answer)
-    }
-
-    /// A URL of known provenance is allowed with no decision. Any other is put to the rules under its host's name.
-    fn decide_fetch(&mut self, id: &str, asked: &Permission) -> Result<Answer, Halt> {
-        let fetcher = self.servers.fetcher.as_ref();
-        if let Some((fetcher, approval)) = fetcher.and_then(|fetcher| Some((fetcher, fetcher.approval_for(asked)?))) {
-            match self.decide(id, Gate::Permission(approval))? {
-                Answer::Allow { grant, .. } => fetcher.approve(asked, grant),
-                _ => return Ok(Answer::Deny { message: FETCH_REFUSED.into() }),
-            }
-        }
-        Ok(Answer::Allow { updated_input: None, grant: Grant::Once })
     }
 
     fn deliver(&mut self, exchange: &mut Exchange, id: &str, served: Served) -> Result<(), Halt> {
@@ -274,7 +284,7 @@ impl<'a> Driver<'a, '_> {
         self.send(exchange, &agent::user_frame(text))
     }
 
-    fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {
+    pub(super) fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {
         let line = frame.to_string();
         match exchange.stdin.as_ref().map(|stdin| stdin.try_send(format!("{line}\n"))) {
             Some(Ok(())) => self.recorder.sent(&line),

@@ -1,49 +1,53 @@
 //! Writes a run's status, and at its end the turn's files and the index row.
 
-use super::{Finished, Run};
+use super::{Finished, Purpose, Reporter, Run};
 use cowork_core::evidence::records::RunOutcome;
-use cowork_core::json::Fields;
+use cowork_core::json::{Fields, merged};
 use cowork_core::plan::tree::git_head;
 use cowork_core::result::RunResult;
 use cowork_core::run_dir::{self, RunDir, present, write_atomically};
-use cowork_core::scrub::Scrubber;
-
 use cowork_core::{Note, Result};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::time::Instant;
 
-/// `status.json`
+/// `status.json`, which subscribers get too.
 #[derive(Clone)]
-pub struct Status {
-    path: PathBuf,
+pub struct Status<'a> {
+    /// A chat writes none.
+    path: Option<PathBuf>,
     started: Instant,
     constant: Value,
-    scrubber: Scrubber,
+    reporter: &'a Reporter,
 }
 
-impl Status {
-    pub fn new(run: &Run) -> Self {
+impl<'a> Status<'a> {
+    pub fn new(run: &Run<'a>) -> Self {
         let constant = json!({
             "schemaVersion": 1, "state": null, "pid": std::process::id(), "scenario": run.plan.scenario.name,
-            "fidelity": run.plan.tier, "sessionId": run.order.run_id, "runLabel": run.order.label, "startedAt": crate::timestamp(),
+            "fidelity": run.plan.tier, "sessionId": run.order.session_id, "runLabel": run.order.label, "startedAt": crate::timestamp(),
         });
-        Self {
-            path: run.dir.join("status.json"),
-            started: Instant::now(),
-            constant,
-            scrubber: run.reporter.scrubber.clone(),
-        }
+        let path = (run.order.purpose != Purpose::Chat).then(|| run.dir.join(RunDir::STATUS));
+        Self { path, started: Instant::now(), constant, reporter: run.reporter }
+    }
+
+    pub fn describe(&self, state: &str, details: Value) -> Value {
+        let times = json!({"updatedAt": crate::timestamp(), "elapsedMs": self.started.elapsed().as_millis() as u64});
+        let mut status = merged([self.constant.clone(), times, details]);
+        self.reporter.scrubber.value(&mut status);
+        status["state"] = state.into();
+        present(status)
+    }
+
+    pub fn store(&self, status: &Value) -> Result<()> {
+        self.path.as_ref().map_or(Ok(()), |path| write_atomically(path, &status.to_string()))
     }
 
     pub fn write(&self, state: &str, details: Value) -> Result<()> {
-        let mut status = self.constant.clone();
-        status["updatedAt"] = crate::timestamp().into();
-        status["elapsedMs"] = json!(self.started.elapsed().as_millis() as u64);
-        details.as_object().into_iter().flatten().for_each(|(key, value)| status[key] = value.clone());
-        self.scrubber.value(&mut status);
-        status["state"] = state.into();
-        write_atomically(&self.path, &present(status).to_string())
+        let status = self.describe(state, details);
+        let stored = self.store(&status);
+        self.reporter.status(status);
+        stored
     }
 
     /// For a run that ends with no result.
@@ -54,13 +58,17 @@ impl Status {
 
 pub fn file(run: &Run, status: &Status, mut result: RunResult) -> Result<Finished> {
     let scrubber = &run.reporter.scrubber;
-    let (pass, has_succeeded) = (result.verdict.pass, result.evidence.result == RunOutcome::Success);
+    let (is_chat, has_succeeded) = (run.order.purpose == Purpose::Chat, result.evidence.result == RunOutcome::Success);
+    let pass = if is_chat { has_succeeded } else { result.verdict.pass };
     let transcript = scrubber.text(&result.evidence.transcript.take().unwrap_or_default()).into_owned();
     let questions: Vec<_> =
         result.evidence.question_titles.iter().flatten().map(|title| scrubber.text(title).into_owned()).collect();
-    let stored = result.into_stored(scrubber);
+    let mut stored = result.into_stored(scrubber);
+    if is_chat {
+        stored = present(merged([stored, json!({"verdict": null, "outcome": null})]));
+    }
 
-    let mut details = json!({"subagentCount": stored.list("subagents").len()});
+    let mut details = json!({"subagentCount": stored.list("subagents").len(), "pass": stored["verdict"]["pass"]});
     let on_error =
         ["errorSource", "resultErrorKind", "resultSubtype", "stderrLogPath"].into_iter().filter(|_| !has_succeeded);
     ["toolCounts", "result", "durationMs"]
@@ -68,12 +76,12 @@ pub fn file(run: &Run, status: &Status, mut result: RunResult) -> Result<Finishe
         .chain(on_error)
         .for_each(|key| details[key] = stored[key].clone());
 
-    let (turn, result_json) = (run.dir.turn(1), format!("{stored:#}"));
+    let (turn, result_json) = (run.dir.turn(run.turn()), format!("{stored:#}"));
     let lines = |items: &[Value]| items.iter().map(|item| format!("{item}\n")).collect::<String>();
-    write_atomically(
-        &turn.join(RunDir::RUN_LOG),
-        &lines(&run_dir::run_log(&stored, &run.order.run_id, &run.launch.cwd, &transcript)),
-    )?;
+    if !is_chat {
+        let log = run_dir::run_log(&stored, &run.order.session_id, &run.launch.cwd, &transcript);
+        write_atomically(&turn.join(RunDir::RUN_LOG), &lines(&log))?;
+    }
     write_atomically(&turn.join(RunDir::RESULT), &result_json)?;
     write_atomically(&turn.join(RunDir::TRACE), &format!("{:#}", run_dir::trace(&stored, &questions)))?;
     write_atomically(&run.dir.join("egress.log"), &lines(stored.list("egress")))?;

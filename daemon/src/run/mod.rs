@@ -1,21 +1,29 @@
 //! One run, from start to end: resolve, plan, stage, lease, drive, collect, judge. One task owns all of it.
 
+mod asking;
 mod collect;
 mod drive;
 mod filing;
+mod gates;
 mod observer;
+mod order;
+mod pinned;
 mod recorder;
 mod report;
+mod screen;
 mod stage;
 
 pub use observer::Observer;
+pub use order::{Order, PINNED_PREFIX, Pin, Purpose, new_id};
 pub use report::Reporter;
+pub use screen::{Screen, on_screen};
 
 use crate::egress::{Gateway, Live, Proxy, Scripted};
 use crate::mcp::{Fetcher, Servers};
 use crate::sandbox::{Backend, Guest, Handle, Spec};
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
+use asking::Patience;
 use cowork_core::cassette::frozen::Frozen;
 use cowork_core::error::Context;
 use cowork_core::evidence::capabilities::Probe;
@@ -25,70 +33,31 @@ use cowork_core::evidence::{Ending, Observation, ScanRules};
 use cowork_core::fingerprint::{Fingerprint, Sources};
 use cowork_core::plan::{Launch, Occasion, Overrides, Plan};
 use cowork_core::run_dir::RunDir;
-use cowork_core::scenario::ScenarioFile;
+use cowork_core::scenario::OnUnanswered;
 use cowork_core::script::Player;
 use cowork_core::session::Mode;
-use cowork_core::settings::{Settings, Var};
+use cowork_core::settings::Var;
 use cowork_core::tape::gates::Deck;
-use cowork_core::tape::rerun::{self, Rerun};
+use cowork_core::tape::rerun::Rerun;
 use cowork_core::text::listing;
 use cowork_core::{Error, Result, assertions, json};
 use cowork_guest::frame::Command;
+use pinned::Pinned;
 use recorder::Recorder;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-const MAX_LABEL_CHARS: usize = 200;
-
-pub struct Order {
-    pub run_id: String,
-    pub settings: Settings,
-    pub scenario: PathBuf,
-    pub overrides: Overrides,
-    pub label: Option<String>,
-    /// Stands in for the content of `scenario`.
-    pub scenario_text: Option<String>,
-    pub is_recording: bool,
-    /// With these, `scenario` is a cassette or a run dir.
-    pub rerun: Option<rerun::Options>,
-}
-
-impl Order {
-    fn load(&self) -> Result<(ScenarioFile, Option<Rerun>)> {
-        let Some(options) = &self.rerun else {
-            return Ok((
-                ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?,
-                None,
-            ));
-        };
-        Rerun::load(&self.scenario, options, &self.settings).map(|(rerun, file)| (file, Some(rerun)))
-    }
-
-    fn command(&self) -> &'static str {
-        match self.rerun {
-            Some(_) => "rerun",
-            None if self.is_recording => "record",
-            None => "run",
-        }
-    }
-}
-
+#[derive(Default)]
 pub struct Finished {
     pub pass: bool,
     pub result_json: String,
     pub transcript: String,
     /// Why the run was stopped before any assertion was evaluated.
     pub stopped: Option<Error>,
-}
-
-pub fn new_id() -> String {
-    let random = uuid::Uuid::new_v4().as_u64_pair().1;
-    let digits = (0..10).filter_map(|place| char::from_digit((random / 36u64.pow(place) % 36) as u32, 36));
-    format!("local_{}", digits.collect::<String>())
 }
 
 fn cancelled() -> Error {
@@ -104,6 +73,8 @@ struct Run<'a> {
     /// What the run dir keeps of the scenario.
     frozen: Frozen,
     rerun: Option<Rerun>,
+    pinned: Option<Pinned>,
+    patience: Patience,
     /// Taken before staging, so that it describes what ran.
     fingerprint: Fingerprint,
     launch: Launch,
@@ -125,13 +96,19 @@ struct Aftermath {
     stopped: Option<Error>,
 }
 
-pub async fn run(daemon: &Daemon, order: &Order, reporter: &Reporter, cancel: &CancellationToken) -> Result<Finished> {
+/// `turns` are the user's messages after the first.
+pub async fn run(
+    daemon: &Daemon,
+    order: &Order,
+    reporter: &Reporter,
+    turns: mpsc::Receiver<String>,
+    cancel: &CancellationToken,
+) -> Result<Finished> {
     let run = cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(cancelled)??;
     let mut recorder = blocking(|| Recorder::create(&run))?;
     let status = recorder.status();
     let finished = async {
-        reporter.started(&run.dir, &run.plan, &run.backend.facts());
-        let aftermath = run.execute(&mut recorder, cancel).await?;
+        let aftermath = run.execute(&mut recorder, turns, cancel).await?;
         blocking(|| collect::conclude(&run, recorder, aftermath))
     };
     finished.await.inspect_err(|_| status.abandon())
@@ -140,16 +117,13 @@ pub async fn run(daemon: &Daemon, order: &Order, reporter: &Reporter, cancel: &C
 impl<'a> Run<'a> {
     async fn prepare(daemon: &'a Daemon, order: &'a Order, reporter: &'a Reporter) -> Result<Self> {
         let settings = &order.settings;
-        if order
-            .label
-            .as_ref()
-            .is_some_and(|label| label.contains(char::is_control) || label.chars().count() > MAX_LABEL_CHARS)
-        {
-            return Err(Error::usage(format!("a label is one line of at most {MAX_LABEL_CHARS} characters")));
-        }
         let (file, rerun) = blocking(|| order.load())?;
-        let recorded =
-            |rerun: &Rerun| Overrides { model: rerun.tape.model.clone(), on_unanswered: None, has_tape: true };
+        let recorded = |rerun: &Rerun| Overrides {
+            model: rerun.tape.model.clone(),
+            on_unanswered: None,
+            has_tape: true,
+            ..order.overrides
+        };
         let (mut plan, fingerprint) = blocking(|| {
             let mut plan = Plan::resolve(&file, &rerun.as_ref().map_or(order.overrides.clone(), recorded), settings)?;
             let sources = Sources::of_file(&file, settings)?;
@@ -158,62 +132,113 @@ impl<'a> Run<'a> {
             Ok::<_, Error>((plan, fingerprint))
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
-        let occasion = Occasion::new(&order.run_id, jiff::Zoned::now(), settings);
-        let launch = plan.launch(&occasion);
+        let occasion = Occasion::new(&order.session_id, jiff::Zoned::now(), settings);
+        let mut launch = plan.launch(&occasion);
         let upstream = Upstream::new(settings);
         let script = plan.script.clone().map(|turns| Player::of_script(turns, &launch.session_root));
-        let gateway = match script.or(rerun.as_ref().map(|rerun| rerun.player(&plan, &order.run_id, occasion.now))) {
+        let gateway = match script.or(rerun.as_ref().map(|rerun| rerun.player(&plan, &order.session_id, occasion.now)))
+        {
             Some(player) => Gateway::Scripted(Scripted::new(player).into()),
             None => Gateway::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
-        let has_source = rerun.is_none() && order.scenario_text.is_none();
+        let patience = Patience::of(order, plan.on_unanswered)?;
+        if plan.on_unanswered == OnUnanswered::Llm {
+            crate::model::check(settings)?;
+        }
+        let hash_cap = settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?;
+        let (status_interval, sample_interval) =
+            (settings.duration(Var::StatusInterval, 5000)?, settings.duration(Var::ResourceInterval, 1000)?);
+        let frozen = Frozen::new(&file, rerun.is_none() && order.scenario_text.is_none(), Path::new(""), settings)?;
         let runs_root = settings.runs_root()?;
         let mut notes = Vec::new();
         let backend = Backend::choose(settings, &mut notes).await?;
         notes.into_iter().for_each(|note| reporter.note(note));
+        let agent = agent::resolve(&plan.baseline, settings, &|progress| reporter.progress(progress)).await?;
+
+        let dir = RunDir(runs_root.join(cowork_core::run_dir::slug(&plan.scenario.name)).join(&order.session_id));
+        if !daemon.hub.claim(&reporter.run_id, &dir.0) {
+            return Err(Error::runtime(format!("the session {} is in use by another run", order.session_id))
+                .hint(format!("Wait for it, or stop it with `cowork cancel {}`.", order.session_id)));
+        }
+        let pinned =
+            blocking(|| order.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
+        launch.argv.splice(1..1, pinned.iter().flat_map(|pinned| pinned.args.clone()));
         Ok(Self {
-            hash_cap: settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?,
-            status_interval: Duration::from_millis(settings.positive(Var::StatusInterval, 5000)?),
-            sample_interval: Duration::from_millis(settings.positive(Var::ResourceInterval, 1000)?),
-            dir: RunDir(runs_root.join(cowork_core::run_dir::slug(&plan.scenario.name)).join(&order.run_id)),
-            agent: agent::resolve(&plan.baseline, settings, &|progress| reporter.progress(progress)).await?,
-            frozen: Frozen::new(&file, has_source, Path::new(""), settings)?,
-            rerun,
             daemon,
             order,
             reporter,
             plan,
+            frozen,
+            rerun,
+            pinned,
+            patience,
             fingerprint,
             launch,
             backend,
+            agent,
             gateway,
             upstream,
             runs_root,
+            dir,
+            hash_cap,
+            status_interval,
+            sample_interval,
         })
     }
 
-    async fn execute(&self, recorder: &mut Recorder<'_>, cancel: &CancellationToken) -> Result<Aftermath> {
+    fn turn(&self) -> u64 {
+        self.pinned.as_ref().map_or(1, |pinned| pinned.turn)
+    }
+
+    async fn execute(
+        &self,
+        recorder: &mut Recorder<'_>,
+        turns: mpsc::Receiver<String>,
+        cancel: &CancellationToken,
+    ) -> Result<Aftermath> {
         let session = blocking(|| self.stage(recorder))?;
-        let spec = Spec {
-            run_id: self.order.run_id.clone(),
-            binds: stage::binds(self),
-            is_locked_down: !self.order.settings.is(Var::Lockdown, "off"),
-        };
-        let (guest, connections) = Guest::attach(self.backend.start(&spec).await?).await?;
-        let outcome = self.inhabit(guest.handle(), connections, &session, recorder, cancel).await;
+        let (guest, connections) = self.lease().await?;
+        let outcome = self.inhabit(guest.handle(), connections, &session, recorder, turns, cancel).await;
         guest.close().await;
         outcome.map(|(probe, stopped)| Aftermath { session, probe, stopped })
     }
 
+    async fn lease(&self) -> Result<(Guest, mpsc::Receiver<DuplexStream>)> {
+        let spec = Spec {
+            run_id: self.order.session_id.clone(),
+            binds: stage::binds(self)?,
+            is_locked_down: !self.order.settings.is(Var::Lockdown, "off"),
+        };
+        Guest::attach(self.backend.start(&spec).await?).await
+    }
+
+    async fn open_network(
+        &self,
+        observer: Observer,
+        guest: Handle<'_>,
+        connections: mpsc::Receiver<DuplexStream>,
+    ) -> DropGuard {
+        let (allowlist, gateway, upstream) =
+            (self.plan.allowlist.clone(), self.gateway.clone(), Arc::clone(&self.upstream));
+        Proxy::start(self.daemon, allowlist, gateway, upstream, observer, guest, connections).await
+    }
+
+    fn environment(&self) -> Vec<(String, String)> {
+        self.launch.env.clone().into_iter().chain(self.gateway.sandbox_environment()).collect()
+    }
+
     fn stage(&self, recorder: &mut Recorder) -> Result<Tree> {
-        stage::stage(self)?;
         let rules = ScanRules {
             guarded_folders: self.plan.roots_with_mode(Mode::Rw),
             safe_prefixes: self.order.settings.list(Var::SafeStagingPrefix),
         };
         recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
-        recorder.write(RunDir::SCENARIO, json::to_value(&self.frozen))?;
-        if self.order.command() != "run" || assertions::needs_pre_run_manifest(&self.plan.scenario.assert) {
+        if !self.order.resumes() {
+            stage::stage(self).and_then(|()| recorder.write(RunDir::SCENARIO, json::to_value(&self.frozen)))?;
+        }
+        let compares_files = matches!(self.order.purpose, Purpose::Record | Purpose::Rerun)
+            || assertions::needs_pre_run_manifest(&self.plan.scenario.assert);
+        if compares_files && !self.order.resumes() {
             let manifest = PreRunManifest::take(&self.work_root()?, &self.plan.visible_roots(), self.hash_cap);
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
@@ -234,6 +259,7 @@ impl<'a> Run<'a> {
         connections: mpsc::Receiver<DuplexStream>,
         session: &Tree,
         recorder: &mut Recorder<'_>,
+        turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
     ) -> Result<(Probe, Option<Error>)> {
         let probe = match self.order.settings.is(Var::SkipCapabilityProbe, "1") {
@@ -245,22 +271,10 @@ impl<'a> Run<'a> {
         self.require_capabilities(&probe)?;
 
         let (observer, mut inbox) = Observer::new();
-        let stop = CancellationToken::new();
-        let stop_on_return = stop.clone().drop_guard();
-        let proxy = Proxy {
-            allowlist: self.plan.allowlist.clone(),
-            gateway: self.gateway.clone(),
-            acceptor: self.daemon.authority.acceptor.clone(),
-            upstream: Arc::clone(&self.upstream),
-            observer: observer.clone(),
-            stop,
-        };
-        proxy.serve(connections);
-        guest.trust(&self.daemon.authority.certificate_pem).await;
-
+        let network = self.open_network(observer.clone(), guest, connections).await;
         let fetcher = Fetcher::new(&self.plan, &self.upstream, &observer);
         let servers = Servers { plan: &self.plan, session_root: &self.launch.session_root, session, fetcher };
-        let env = self.launch.env.clone().into_iter().chain(self.gateway.sandbox_environment()).collect();
+        let env = self.environment();
         let agent = guest.spawn(Command { cwd: self.launch.cwd.clone(), argv: self.launch.argv.clone(), env }).await;
         let tape = self.rerun.as_ref().map(|rerun| &rerun.tape);
         let driver = drive::Driver {
@@ -271,10 +285,12 @@ impl<'a> Run<'a> {
             inbox: &mut inbox,
             recorder,
             later_prompts: tape.iter().flat_map(|tape| tape.later_prompts.clone()).collect(),
+            turns,
+            context: String::new(),
             recorded_gates: tape.map(|tape| Deck(tape.gates.clone())),
         };
         let end = driver.drive(agent, cancel).await;
-        drop(stop_on_return);
+        drop(network);
         while let Ok(message) = inbox.try_recv() {
             recorder.receive(message);
         }

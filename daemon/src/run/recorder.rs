@@ -5,6 +5,7 @@
 use super::filing::Status;
 use super::observer::Message;
 use super::{Reporter, Run};
+use cowork_core::agent::event::Event;
 use cowork_core::error::Context;
 use cowork_core::evidence::timeline::Stamper;
 use cowork_core::evidence::{Fold, Observation};
@@ -18,12 +19,13 @@ use std::fs::{DirBuilder, File};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const MAX_EVENT_BYTES: usize = 256 << 20;
 const MAX_STDERR_BYTES: usize = 16 << 20;
 const MAX_EGRESS_ENTRIES: usize = 100_000;
 const MAX_NOTES: usize = 100;
+const ANNOUNCE_GAP: Duration = Duration::from_millis(20);
 
 struct Log {
     path: PathBuf,
@@ -50,10 +52,12 @@ pub struct Recorder<'a> {
     pub stderr_tail: String,
     dir: RunDir,
     reporter: &'a Reporter,
-    status: Status,
+    status: Status<'a>,
     /// In the order of [`Stream`].
     logs: Vec<Log>,
     stamper: Stamper,
+    /// When subscribers last heard of a call.
+    announced: Option<Instant>,
     notes_given: HashSet<String>,
     /// The first reason why the log cannot go on. A run whose log is incomplete gets no verdict.
     pub failure: Option<Error>,
@@ -64,8 +68,8 @@ impl<'a> Recorder<'a> {
         let dir = run.dir.clone();
         let make = || {
             std::fs::create_dir_all(dir.0.parent().unwrap_or(&dir.0))?;
-            DirBuilder::new().mode(0o700).create(&dir.0)?;
-            std::fs::create_dir(dir.join("proxy")).and_then(|()| std::fs::create_dir_all(dir.turn(1)))
+            DirBuilder::new().mode(0o700).recursive(run.order.resumes()).create(&dir.0)?;
+            std::fs::create_dir_all(dir.join("proxy")).and_then(|()| std::fs::create_dir_all(dir.turn(run.turn())))
         };
         make()
             .cannot_path("create the run dir", &dir.0)
@@ -73,10 +77,15 @@ impl<'a> Recorder<'a> {
         let paths = [RunDir::EVENTS, RunDir::CONTROL_OUT, RunDir::TIMELINE, RunDir::AGENT_STDERR, RunDir::EGRESS]
             .map(|name| dir.join(name));
         let open = |path: PathBuf| {
-            Ok(Log { file: File::create(&path).cannot_path("create", &path)?, path, lines: 0, bytes: 0 })
+            let file = File::options().create(true).append(true).open(&path).cannot_path("create", &path)?;
+            Ok(Log { file, path, lines: 0, bytes: 0 })
         };
         let mut recorder = Self {
-            logs: paths.into_iter().chain([dir.turn(1).join("resources.jsonl")]).map(open).collect::<Result<_>>()?,
+            logs: paths
+                .into_iter()
+                .chain([dir.turn(run.turn()).join("resources.jsonl")])
+                .map(open)
+                .collect::<Result<_>>()?,
             fold: Fold::default(),
             witness: run.rerun.as_ref().map(|_| Witness::new(&run.plan.session)),
             started: Instant::now(),
@@ -84,6 +93,7 @@ impl<'a> Recorder<'a> {
             reporter: run.reporter,
             status: Status::new(run),
             stamper: Stamper::default(),
+            announced: None,
             notes_given: HashSet::new(),
             failure: None,
             dir,
@@ -96,17 +106,29 @@ impl<'a> Recorder<'a> {
         );
         recorder.observe(Observation::Timing);
         recorder.observe(Observation::Answering);
-        recorder.refresh_status();
+        if run.order.resumes() {
+            recorder.agent_line(&json!({"_emu": "turn_start", "turn": run.turn()}).to_string());
+            // The timeline counts each turn's lines from 0.
+            recorder.logs[Stream::Events as usize].lines = 0;
+        }
+        run.pinned.iter().try_for_each(|pinned| pinned.write(&run.dir, &run.reporter.scrubber))?;
+        let first = recorder.status.describe("running", recorder.progress());
+        recorder.status.store(&first)?;
+        run.reporter.started(&run.dir, &run.plan, &run.backend.facts(), &first);
         Ok(recorder)
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> Status<'a> {
         self.status.clone()
     }
 
-    pub fn refresh_status(&mut self) {
+    fn progress(&self) -> Value {
         let (tool_counts, subagents) = self.fold.progress();
-        let written = self.status.write("running", json!({"toolCounts": tool_counts, "subagentCount": subagents}));
+        json!({"toolCounts": tool_counts, "subagentCount": subagents})
+    }
+
+    pub fn refresh_status(&mut self) {
+        let written = self.status.write("running", self.progress());
         self.failure = self.failure.take().or(written.err());
     }
 
@@ -157,7 +179,13 @@ impl<'a> Recorder<'a> {
             Observation::Sampled(sample) => self.append(Stream::Resources, &to_value(sample).to_string()),
             _ => {}
         }
+        let is_call = matches!(observation, Observation::Agent(Event::Call(_)));
         self.fold.apply(observation);
+        // Counting walks every call, so a burst of them is reported once, and the rest on the next tick.
+        if is_call && self.announced.is_none_or(|last| last.elapsed() > ANNOUNCE_GAP) {
+            self.announced = Some(Instant::now());
+            self.reporter.status(self.status.describe("running", self.progress()));
+        }
     }
 
     /// Each is given once, however often its cause recurs.

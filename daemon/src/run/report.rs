@@ -1,45 +1,95 @@
-//! What the client that asked for a run is told while it goes on. Nothing here waits for that client.
+//! What subscribers are told of a run while it goes on. Nothing here waits for them.
 
+use super::Finished;
 use crate::agent::Progress;
+use crate::api::failure;
+use crate::jobs::Job;
+use crate::{Daemon, lock};
 use cowork_core::agent::event::Event;
-use cowork_core::agent::gate::Answer;
 use cowork_core::evidence::Observation;
 use cowork_core::evidence::records::Passage;
-use cowork_core::json::name_of;
+use cowork_core::json::{Fields, is_truthy, name_of};
 use cowork_core::plan::Plan;
 use cowork_core::result::SandboxFacts;
 use cowork_core::run_dir::RunDir;
 use cowork_core::scrub::Scrubber;
+use cowork_core::settings::Settings;
 use cowork_core::text::cut;
-use cowork_core::{Error, Note, tape};
+use cowork_core::{Error, Note, Result, tape};
 use cowork_proto::v1::activity::Kind;
+use cowork_proto::v1::run_status::State;
 use cowork_proto::v1::{self, run_event};
-use tokio::sync::mpsc;
+use serde_json::Value;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 const DETAIL_CHARS: usize = 2000;
+const TEXT_CHARS: usize = 100_000;
 
 pub struct Reporter {
-    run_id: String,
-    events: mpsc::Sender<Result<v1::RunEvent, tonic::Status>>,
+    daemon: Arc<Daemon>,
+    /// What the run goes by in the API.
+    pub run_id: String,
     pub scrubber: Scrubber,
+    /// How deep each call is.
+    depths: Mutex<HashMap<String, u32>>,
+    /// The final `status.json`, which is announced with the run's end.
+    last_status: Mutex<Option<Value>>,
+    has_ended: bool,
+}
+
+fn apply(file: &Value, status: &mut v1::RunStatus) {
+    let counts = file["toolCounts"].as_object().into_iter().flatten();
+    status.tool_counts = counts.map(|(tool, count)| (tool.clone(), count.as_u64().unwrap_or_default())).collect();
+    status.subagents = file["subagentCount"].as_u64().unwrap_or_default();
+    status.status_json = file.to_string();
+}
+
+/// A task that panics must not leave its subscribers waiting.
+impl Drop for Reporter {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.daemon.hub.end(
+                &self.run_id,
+                Err(failure(Error::internal("the run's task failed; see `cowork daemon logs`"))),
+                |_| (),
+            );
+        }
+    }
 }
 
 impl Reporter {
-    pub fn new(run_id: &str, events: mpsc::Sender<Result<v1::RunEvent, tonic::Status>>, scrubber: Scrubber) -> Self {
-        Self { run_id: run_id.to_owned(), events, scrubber }
-    }
-
-    pub fn event(&self, event: run_event::Event) -> v1::RunEvent {
-        v1::RunEvent { run_id: self.run_id.clone(), event: Some(event) }
+    pub fn new(daemon: Arc<Daemon>, run_id: &str, settings: &Settings) -> Self {
+        let scrubber = Scrubber::new(settings);
+        Self {
+            daemon,
+            run_id: run_id.into(),
+            scrubber,
+            depths: Mutex::default(),
+            last_status: Mutex::default(),
+            has_ended: false,
+        }
     }
 
     fn send(&self, event: run_event::Event) {
-        let _ = self.events.try_send(Ok(self.event(event)));
+        self.daemon.hub.emit(&self.run_id, event);
     }
 
-    pub fn scrubbed(&self, error: Error) -> Error {
-        let scrub = |text: String| self.scrubber.text(&text).into_owned();
-        Error { message: scrub(error.message), hint: error.hint.map(scrub), ..error }
+    /// The job is released first, so that whoever hears of the end finds the daemon idle.
+    pub fn end(mut self, outcome: Result<Finished>, job: Job) {
+        let failure = |error| failure(self.scrubber.error(error));
+        let outcome = outcome.map_err(failure).map(|Finished { pass, result_json, transcript, stopped }| {
+            v1::RunFinished { pass, result_json, transcript, stopped: stopped.map(failure) }
+        });
+        match &outcome {
+            Ok(finished) => tracing::info!(pass = finished.pass, stopped = finished.stopped.is_some(), "finished"),
+            Err(refusal) => tracing::warn!(error = refusal.message, "refused"),
+        }
+        self.daemon.hub.end(&self.run_id, outcome, |status| {
+            drop(job);
+            lock(&self.last_status).iter().for_each(|file| apply(file, status));
+        });
+        self.has_ended = true;
     }
 
     pub fn note(&self, note: Note) {
@@ -54,51 +104,78 @@ impl Reporter {
         }
     }
 
-    pub fn started(&self, dir: &RunDir, plan: &Plan, sandbox: &SandboxFacts) {
+    /// `file` is the first `status.json`.
+    pub fn started(&self, dir: &RunDir, plan: &Plan, sandbox: &SandboxFacts, file: &Value) {
+        let (run_dir, scenario) = (dir.0.to_string_lossy().into_owned(), plan.scenario.name.clone());
+        self.daemon.hub.update(&self.run_id, |status| {
+            (status.run_dir, status.scenario) = (run_dir.clone(), scenario.clone());
+            status.set_state(State::Running);
+            apply(file, status);
+        });
         self.send(run_event::Event::Started(v1::RunStarted {
-            run_dir: dir.0.to_string_lossy().into(),
-            scenario: plan.scenario.name.clone(),
+            run_dir,
+            scenario,
             tier: plan.tier.to_string(),
             sandbox: sandbox.backend.clone(),
             model_source: name_of(plan.model_source()),
         }));
     }
 
+    pub fn status(&self, file: Value) {
+        match file["state"] == "running" {
+            true => self.daemon.hub.update(&self.run_id, |status| apply(&file, status)),
+            false => *lock(&self.last_status) = Some(file),
+        }
+    }
+
+    pub fn awaits_turn(&self, is_waiting: bool) {
+        let state = if is_waiting { State::WaitingForTurn } else { State::Running };
+        self.daemon.hub.update(&self.run_id, |status| status.set_state(state));
+    }
+
     pub fn observed(&self, observation: &Observation) {
-        let activity = |kind: Kind, subject: &str, detail: &str, nested| {
-            // Scrubbed before it is cut, or half a secret would get through.
-            let brief = |text| cut(&self.scrubber.text(text), DETAIL_CHARS).to_owned();
+        // Scrubbed before it is cut, or half a secret would get through.
+        let brief = |text: &str, limit| cut(&self.scrubber.text(text), limit).to_owned();
+        let activity = |kind: Kind, subject: &str, detail: &str, depth: u32, call: Option<&String>| {
             self.send(run_event::Event::Activity(v1::Activity {
                 kind: kind.into(),
-                subject: brief(subject),
-                detail: brief(detail),
-                nested,
+                subject: brief(subject, DETAIL_CHARS),
+                detail: brief(detail, if kind == Kind::Text { TEXT_CHARS } else { DETAIL_CHARS }),
+                nested: depth > 0,
+                tool_use_id: brief(call.map_or("", String::as_str), DETAIL_CHARS),
+                depth,
             }));
         };
+        let depth_of = |call: &String| lock(&self.depths).get(call).copied().unwrap_or_default();
+        let inside = |parent: &Option<String>| parent.as_ref().map_or(0, |parent| depth_of(parent) + 1);
         match observation {
-            Observation::Agent(Event::Text { text, parent }) => activity(Kind::Text, "", text, parent.is_some()),
+            Observation::Agent(Event::Text { text, parent }) => activity(Kind::Text, "", text, inside(parent), None),
             Observation::Agent(Event::Thinking { text, parent, .. }) => {
-                activity(Kind::Thinking, "", text, parent.is_some())
+                activity(Kind::Thinking, "", text, inside(parent), None)
             }
-            // A question is shown once, with its answer.
-            Observation::Agent(Event::Call(call)) if call.name != cowork_core::agent::ASK_USER => {
-                activity(Kind::ToolCall, &call.name, &tape::gist(&call.input), call.parent.is_some());
+            Observation::Agent(Event::Call(call)) => {
+                let depth = inside(&call.parent);
+                lock(&self.depths).extend(call.id.clone().map(|id| (id, depth)));
+                // A question is shown once, with its answer.
+                if call.name != cowork_core::agent::ASK_USER {
+                    activity(Kind::ToolCall, &call.name, &tape::gist(&call.input), depth, call.id.as_ref());
+                }
             }
-            Observation::Agent(Event::ToolResult(result)) if result.is_error => {
-                activity(Kind::ToolError, "", &result.text, false)
+            Observation::Agent(Event::ToolResult(result)) => {
+                let (kind, call) =
+                    (if result.is_error { Kind::ToolError } else { Kind::ToolResult }, result.call_id.as_ref());
+                activity(kind, "", &result.text, call.map_or(0, depth_of), call)
+            }
+            Observation::Agent(Event::Result(result)) => {
+                let why = result.text("result").or(result.text("subtype")).unwrap_or_default();
+                let error = is_truthy(&result["is_error"]).then(|| brief(why, DETAIL_CHARS));
+                self.send(run_event::Event::TurnEnded(v1::TurnEnded { error }));
             }
             Observation::Decided { gate, ruling, .. } => {
-                let subject = tape::gates::subject(gate);
-                let answer = match &ruling.answer {
-                    Answer::Answers(answers) => answers.values().cloned().collect::<Vec<_>>().join(" / "),
-                    Answer::Allow { .. } | Answer::Dialog { is_ok: true, .. } => "allowed".into(),
-                    Answer::Deny { .. } | Answer::Dialog { .. } => "denied".into(),
-                    Answer::Elicit { action, .. } => action.clone(),
-                };
-                activity(Kind::Decision, &subject, &format!("{answer} ({})", ruling.by), false);
+                activity(Kind::Decision, &gate.subject(), &format!("{} ({})", ruling.answer, ruling.by), 0, None)
             }
             Observation::Egress(entry) if entry.decision == Passage::Deny => {
-                activity(Kind::EgressDenied, &entry.host, "", false)
+                activity(Kind::EgressDenied, &entry.host, "", 0, None)
             }
             _ => {}
         }

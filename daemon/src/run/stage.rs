@@ -26,7 +26,7 @@ const FIXED: [(&str, bool); 7] = [
 ];
 const SETTINGS_FILES: [&str; 2] = ["settings.json", "cowork_settings.json"];
 
-pub fn binds(run: &Run) -> Vec<Bind> {
+pub fn binds(run: &Run) -> Result<Vec<Bind>> {
     let root = &run.launch.session_root;
     let under_mnt = |(at, is_writable): (&str, bool)| Bind {
         source: run.dir.work_root().join(at),
@@ -44,7 +44,13 @@ pub fn binds(run: &Run) -> Vec<Bind> {
         Bind { source: run.dir.session(), at: root.clone(), is_writable: true },
         Bind { source: run.dir.work_root(), at: format!("{root}/mnt"), is_writable: true },
     ];
-    outer.into_iter().chain(FIXED.into_iter().chain(folders).map(under_mnt)).collect()
+    let inner: Vec<_> = FIXED.into_iter().chain(folders).map(under_mnt).collect();
+    // In a resumed session, a folder that was not connected before is missing, or is whatever the skill put there.
+    if let Some(bind) = inner.iter().find(|bind| !bind.source.symlink_metadata().is_ok_and(|found| found.is_dir())) {
+        return Err(Error::boundary(format!("{} is not a folder of this session", bind.source.display()))
+            .hint("A resumed session takes no new folder. Start a new one."));
+    }
+    Ok(outer.into_iter().chain(inner).collect())
 }
 
 pub fn stage(run: &Run) -> Result<()> {
@@ -60,14 +66,14 @@ pub fn stage(run: &Run) -> Result<()> {
     let folders: serde_json::Map<_, _> =
         plan.connected().map(|mount| (mount.at.clone(), json!(mount.source))).collect();
     let mounts = json!({
-        "v": 1, "sessionId": run.order.run_id, "effectiveFidelity": plan.tier, "outputsHostDir": mnt.join("outputs").to_str(),
+        "v": 1, "sessionId": run.order.session_id, "effectiveFidelity": plan.tier, "outputsHostDir": mnt.join("outputs").to_str(),
         "uploadsHostDir": mnt.join("uploads").to_str(), "folders": folders,
     });
     write_atomically(&run.dir.join("mounts.json"), &present(mounts).to_string())?;
     hand_over(&run.dir.session())
 }
 
-fn make_dir(path: &Path) -> Result<()> {
+pub fn make_dir(path: &Path) -> Result<()> {
     fs::create_dir_all(path).cannot_path("create", path)
 }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::net::UnixStream;
 use tonic::transport::{Channel, Endpoint};
 use v1::daemon_client::DaemonClient;
+use v1::gates_client::GatesClient;
 use v1::runs_client::RunsClient;
 use v1::setup_client::SetupClient;
 
@@ -60,6 +61,10 @@ impl Client {
 
     pub fn runs(&self) -> RunsClient<Channel> {
         RunsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn gates(&self) -> GatesClient<Channel> {
+        GatesClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn setup(&self) -> SetupClient<Channel> {

@@ -1,15 +1,15 @@
 //! `cowork record`
 
 mod batch;
-mod budget;
 mod preview;
 
+use crate::budget::{self, Estimate};
+use crate::deciders::Decider;
 use crate::flags::LiveArgs;
 use crate::output::Exit;
 use crate::watcher::Watcher;
 use crate::{Context, connection};
 use batch::{Batch, Member};
-use budget::Estimate;
 use cowork_core::cassette::destination::{Destination, check_scenario};
 use cowork_core::cassette::manifest::DEFAULT_BODY_CAP;
 use cowork_core::cassette::record::{self, Take};
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     /// Record again over every cassette that is stale
-    #[arg(long, conflicts_with_all = ["dry_run", "on_unanswered", "out"])]
+    #[arg(long, conflicts_with_all = ["dry_run", "on_unanswered", "out", "decider_cmd", "decider_dir", "decider_llm"])]
     rerecord_stale: bool,
     /// Where a cassette's source is gone, use the scenario frozen in it
     #[arg(long, requires = "rerecord_stale")]
@@ -76,18 +76,21 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     for (is_wrong, why) in [
         (is_batch && args.out.is_some(), "--out names one cassette, so it cannot go with a folder"),
         (!is_batch && args.concurrency > 1, "--concurrency above 1 needs a folder"),
+        (is_batch && args.live.decider.decider_dir.is_some(), "--decider-dir serves one scenario, and not a folder"),
         (!is_batch && args.rerecord_stale, "--rerecord-stale needs a folder of cassettes"),
     ] {
         if is_wrong {
             return Err(Error::usage(why));
         }
     }
+    args.live.refuse_prompt().and_then(|()| args.live.decider.refuse_idle_model())?;
     let body_cap = args
         .max_artifact_bytes
         .map_or_else(|| context.settings.positive(Var::MaxArtifactBytes, DEFAULT_BODY_CAP), |cap| Ok(cap.get()))?;
-    let recorder = Recorder { context, args, body_cap, spent_usd: Cell::new(0.0) };
+    let decider = if args.dry_run { None } else { args.live.open_decider(context)? };
+    let recorder = Recorder { context, args, decider, body_cap, spent_usd: Cell::new(0.0) };
     let batch = if args.rerecord_stale { Batch::of_stale(context, args)? } else { Batch::of_scenarios(args)? };
-    let estimate = Estimate::of(&batch, &context.settings)?;
+    let estimate = Estimate::of(batch.members.iter().map(|member| &member.file.scenario), &context.settings)?;
     estimate.check(args.max_budget_usd, &context.output)?;
     if args.dry_run {
         return preview::show(&recorder, &batch, &estimate);
@@ -108,6 +111,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
 struct Recorder<'a> {
     context: &'a Context,
     args: &'a Args,
+    decider: Option<Decider>,
     body_cap: u64,
     spent_usd: Cell<f64>,
 }
@@ -142,7 +146,7 @@ impl Recorder<'_> {
     }
 
     async fn one(&self, member: &Member) -> Result<Exit> {
-        let watcher = Watcher::connect(self.context, &self.args.live.view, false).await?;
+        let watcher = Watcher::connect(self.context, &self.args.live.view, self.decider.as_ref(), false).await?;
         Ok(match self.record(member, &watcher).await {
             Ok(Recorded { result, artifacts }) => {
                 let extras = json!({"artifacts": artifacts, "cassette": member.out.to_string_lossy()});
@@ -161,7 +165,7 @@ impl Recorder<'_> {
         batch.broken.iter().for_each(|(_, error)| output.complain(error));
         let mut exit = None;
         if !batch.members.is_empty() {
-            let watcher = Watcher::connect(self.context, &self.args.live.view, false).await?;
+            let watcher = Watcher::connect(self.context, &self.args.live.view, self.decider.as_ref(), false).await?;
             let attempt = async |member: &Member| {
                 let is_spent = self.args.concurrency == 1
                     && self.args.max_budget_usd.is_some_and(|cap| self.spent_usd.get() >= cap);
@@ -200,7 +204,11 @@ impl Recorder<'_> {
         output.notes(&std::mem::take(&mut notes));
         let request = self.args.live.request(self.context, &member.file.document.file)?;
         let result = watcher
-            .watch(v1::RunRequest { scenario_text: member.embedded.clone(), for_recording: true, ..request })
+            .watch(v1::RunRequest {
+                scenario_text: member.embedded.clone(),
+                purpose: v1::run_request::Purpose::Record.into(),
+                ..request
+            })
             .await?;
         self.spent_usd.update(|spent| spent + result["cost"]["usd"].as_f64().unwrap_or_default());
         let artifacts = self.save(member, &result, &policy, &mut notes);

@@ -42,7 +42,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         return Err(Error::usage(format!("there is no file or folder at {}", missing.display())));
     }
     connection::block_on(async {
-        let watcher = Watcher::connect(context, &args.view, false).await?;
+        let watcher = Watcher::connect(context, &args.view, None, false).await?;
         let settings = &context.settings;
         let session = Session {
             context,

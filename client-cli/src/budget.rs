@@ -1,7 +1,7 @@
 //! What a batch is likely to cost, by the dearest earlier run of each scenario.
 
-use super::Batch;
 use crate::output::Output;
+use cowork_core::scenario::Scenario;
 use cowork_core::settings::Settings;
 use cowork_core::text::listing;
 use cowork_core::{Error, Note, Result, history};
@@ -20,11 +20,9 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub fn of(batch: &Batch, settings: &Settings) -> Result<Self> {
+    pub fn of<'a>(scenarios: impl IntoIterator<Item = &'a Scenario>, settings: &Settings) -> Result<Self> {
         let (costs, mut estimate) = (history::costs(&settings.runs_root()?), Self::default());
-        for scenario in
-            batch.members.iter().map(|member| &member.file.scenario).filter(|scenario| scenario.model_script.is_none())
-        {
+        for scenario in scenarios.into_iter().filter(|scenario| scenario.model_script.is_none()) {
             match costs.get(&scenario.name) {
                 Some(known) => {
                     estimate.usd += known.highest_usd;
@@ -43,7 +41,7 @@ impl Estimate {
                 "earlier runs suggest a cost of ${:.4}, which is above the budget of ${cap}",
                 self.usd
             ))
-            .hint("Raise --max-budget-usd, or record fewer scenarios."));
+            .hint("Raise --max-budget-usd, or run fewer scenarios."));
         } else if !self.unpriced.is_empty() {
             output.note(&Note::Warning(format!(
                 "the budget cannot be checked for what has never run: {}",

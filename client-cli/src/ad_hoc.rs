@@ -1,0 +1,118 @@
+//! A scenario that is made of flags, for the commands that take a skill's folder and a prompt.
+
+use crate::Context;
+use cowork_core::json::merged;
+use cowork_core::rules::{self, Rule};
+use cowork_core::run_dir::present;
+use cowork_core::scenario::ScenarioFile;
+use cowork_core::settings::Var;
+use cowork_core::text::cut;
+use cowork_core::{Error, Result, input, pattern};
+use cowork_sdk::v1;
+use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
+
+pub const TIERS: [&str; 5] = ["protocol", "container", "microvm", "hostloop", "cowork"];
+
+/// What the session holds beside the skill.
+#[derive(clap::Args)]
+pub struct SessionArgs {
+    /// Another plugin's folder; repeatable, as are the next two
+    #[arg(long, value_name = "DIR")]
+    pub plugin: Vec<String>,
+    /// A file for mnt/uploads
+    #[arg(long, value_name = "FILE")]
+    pub upload: Vec<String>,
+    /// A folder to connect; the sandbox gets a writable copy
+    #[arg(long, value_name = "DIR")]
+    pub folder: Vec<String>,
+    /// Consent to a writable folder at `hostloop`
+    #[arg(long)]
+    pub allow_host_writes: bool,
+    /// Consent to a plugin's hooks running on this machine at `protocol`
+    #[arg(long)]
+    pub allow_host_hooks: bool,
+}
+
+impl SessionArgs {
+    pub fn plugins<'a>(&'a self, skill: Option<&'a String>) -> Vec<&'a String> {
+        skill.into_iter().chain(&self.plugin).collect()
+    }
+
+    /// The scenario's keys that these flags set.
+    pub fn scenario(&self, skill: Option<&String>) -> Value {
+        let folders: Vec<_> = self.folder.iter().map(|from| json!({"from": from, "mode": "rw"})).collect();
+        json!({
+            "session": {"uploads": self.upload, "folders": folders, "plugins": {"local_plugins": self.plugins(skill)}},
+            "allow_host_writes": self.allow_host_writes.then_some(true), "allow_host_hooks": self.allow_host_hooks.then_some(true),
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RuleArgs {
+    /// Choose this for any question that matches; repeatable
+    #[arg(long, value_name = "REGEX=CHOICE")]
+    answer: Vec<String>,
+    /// A YAML list of `answers:` rules, which rank after --answer
+    #[arg(long, value_name = "FILE")]
+    answer_policy: Option<PathBuf>,
+}
+
+impl RuleArgs {
+    pub fn are_given(&self) -> bool {
+        !self.answer.is_empty() || self.answer_policy.is_some()
+    }
+
+    pub fn rules(&self) -> Result<Vec<Rule>> {
+        let read = |flag: &String| {
+            let (pattern, choice) =
+                (flag.split_once('=').filter(|(pattern, choice)| !pattern.is_empty() && !choice.is_empty()))
+                    .ok_or_else(|| Error::usage(format!("--answer {flag:?} must be REGEX=CHOICE")))?;
+            let rule =
+                input::Document::of_value(Path::new("--answer"), json!({"when_question": pattern, "choose": choice}));
+            Ok(rule.read(|_| Vec::new())?.value)
+        };
+        let mut rules = self.answer.iter().map(read).collect::<Result<Vec<_>>>()?;
+        rules.extend(self.answer_policy.as_deref().map(rules::load_policy).transpose()?.unwrap_or_default());
+        Ok(rules)
+    }
+}
+
+/// The flag, or else the variable, or else `container`.
+pub fn fidelity<'a>(context: &'a Context, flag: Option<&'a str>, allowed: &[&str]) -> Result<&'a str> {
+    let tier = flag.or(context.settings.get(Var::Fidelity)).unwrap_or("container");
+    let refusal =
+        || Error::usage(format!("{} is {tier:?}; it must be one of {}", Var::Fidelity.name(), allowed.join(", ")));
+    allowed.contains(&tier).then_some(tier).ok_or_else(refusal)
+}
+
+/// Such as `skill-my-pdf`, for the folder `my pdf`.
+pub fn name(context: &Context, command: &str, folder: &str) -> String {
+    let path = context.settings.absolute(Path::new(folder));
+    let dashed = pattern!("[^A-Za-z0-9]+")
+        .replace_all(&path.file_name().unwrap_or_default().to_string_lossy(), "-")
+        .into_owned();
+    format!("{command}-{}", cut(dashed.trim_matches('-'), 40))
+}
+
+pub struct AdHoc {
+    pub file: ScenarioFile,
+    text: String,
+}
+
+impl AdHoc {
+    /// `parts` are mappings of a scenario's keys. Its paths start at the current folder.
+    pub fn new(command: &str, parts: impl IntoIterator<Item = Value>) -> Result<Self> {
+        let text = present(merged(parts)).to_string();
+        Ok(Self { file: ScenarioFile::load_in(Path::new(""), Path::new(command), Some(&text))?, text })
+    }
+
+    pub fn place(&self) -> &Path {
+        &self.file.document.file
+    }
+
+    pub fn request(&self, purpose: v1::run_request::Purpose, rest: v1::RunRequest) -> v1::RunRequest {
+        v1::RunRequest { scenario_text: Some(self.text.clone()), purpose: purpose.into(), ..rest }
+    }
+}

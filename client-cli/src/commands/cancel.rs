@@ -1,0 +1,28 @@
+//! `cowork cancel`
+
+use crate::Context;
+use crate::connection::{self, refused};
+use crate::output::Exit;
+use crate::terminal::line;
+use cowork_core::{Error, Result};
+use cowork_sdk::v1;
+use serde_json::json;
+
+/// Returns once the run has been filed.
+pub fn run(context: &Context, target: &str) -> Result<Exit> {
+    connection::block_on(async {
+        let (client, run) = super::status::running(context, target).await?.ok_or_else(|| {
+            Error::usage(format!("{target} is not running")).hint("`cowork status` lists the runs that are.")
+        })?;
+        let scope = Some(v1::Scope { run_id: Some(run.run_id.clone()), project: None });
+        let mut statuses =
+            client.runs().watch_status(v1::WatchRequest { scope, after: None }).await.map_err(refused)?.into_inner();
+        client.runs().cancel_run(v1::CancelRunRequest { run_id: run.run_id.clone() }).await.map_err(refused)?;
+        while statuses.message().await.map_err(refused)?.is_some() {}
+        if !context.output.is_json {
+            context.output.say(&line(&format!("cancelled {}", run.run_id)));
+        }
+        context.output.envelope(true, json!({"runId": run.run_id, "runDir": run.run_dir}));
+        Ok(Exit::OK)
+    })
+}

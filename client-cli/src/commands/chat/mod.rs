@@ -1,0 +1,165 @@
+//! `cowork chat`
+
+mod raw;
+
+use crate::ad_hoc::{self, AdHoc, SessionArgs};
+use crate::connection::{self, error_of, refused};
+use crate::deciders::Decider;
+use crate::flags::ViewArgs;
+use crate::lines::Lines;
+use crate::output::{Colour, Exit, Output};
+use crate::terminal::{block, line};
+use crate::watcher::{Following, Watcher};
+use crate::{Context, progress};
+use cowork_core::tape::without_root;
+use cowork_core::text::excerpt;
+use cowork_core::{Error, Result};
+use cowork_sdk::v1::run_request::{OnUnanswered, Purpose};
+use cowork_sdk::v1::{self, activity::Kind, run_event::Event};
+use serde_json::json;
+use std::time::Instant;
+use tokio::sync::Mutex;
+
+const TIERS: [&str; 3] = ["protocol", "container", "hostloop"];
+const HELP: &str = "/help          list these commands\n/exit, /quit   end the session, as Ctrl-D does\n\
+                    Any other line goes to the agent, a skill's /command too. Ctrl-C during a turn ends the session.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The skill's or plugin's folder
+    #[arg(value_name = "FOLDER")]
+    skill: String,
+    /// The first message
+    prompt: Option<String>,
+    /// [default: $COWORK_HARNESS_FIDELITY, else container]
+    #[arg(long, value_name = "TIER", value_parser = TIERS)]
+    fidelity: Option<String>,
+    #[arg(long, value_name = "ID")]
+    model: Option<String>,
+    #[command(flatten)]
+    session: SessionArgs,
+    /// The agent's own interface, with an open network and nothing recorded
+    #[arg(long, conflicts_with_all = ["upload", "folder", "plugin", "fidelity", "allow_host_writes", "allow_host_hooks"])]
+    raw: bool,
+    #[command(flatten)]
+    view: ViewArgs,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let mut context = context.clone();
+    context.output.is_json = false;
+    connection::block_on(start(&context, args)).or_else(|error| Ok(context.output.failure(&error)))
+}
+
+async fn start(context: &Context, args: &Args) -> Result<Exit> {
+    let fidelity = if args.raw { "container" } else { ad_hoc::fidelity(context, args.fidelity.as_deref(), &TIERS)? };
+    let mut session = args.session.scenario(Some(&args.skill));
+    session["session"]["egress"] = json!({"unrestricted": args.raw});
+    let rest = json!({"name": "chat", "fidelity": fidelity, "prompt": args.prompt.as_deref().unwrap_or_default()});
+    let scenario = AdHoc::new("chat", [session, rest])?;
+    let request = v1::RunRequest {
+        model: args.model.clone(),
+        interactive: true,
+        on_unanswered: OnUnanswered::Wait.into(),
+        ..scenario.request(Purpose::Chat, args.view.request(context, scenario.place())?)
+    };
+    if args.raw {
+        return raw::run(context, request).await;
+    }
+    let decider = Decider::Terminal(Some(Mutex::new(Lines::new())));
+    let Decider::Terminal(Some(lines)) = &decider else { return Err(Error::internal("a chat has a terminal")) };
+    let watcher = Watcher::connect(context, &args.view, Some(&decider), false).await?;
+    let outcome = converse(&context.output, args, watcher.start(request).await?, lines).await;
+    Ok(watcher.exit(outcome.unwrap_or_else(|error| context.output.failure(&error))))
+}
+
+async fn converse(output: &Output, args: &Args, mut run: Following<'_>, lines: &Mutex<Lines>) -> Result<Exit> {
+    let (mut is_users_turn, mut turn_began) = (false, Instant::now());
+    loop {
+        let event = {
+            let mut typed = std::pin::pin!(async { lines.lock().await.read("> ", true).await });
+            tokio::select! {
+                event = run.next() => Ok(event?),
+                typed = &mut typed, if is_users_turn => Err(typed),
+            }
+        };
+        match event {
+            Err(typed) => {
+                let (text, last) = match typed.as_deref().map(str::trim) {
+                    Some("") => continue,
+                    Some("/help") => {
+                        output.say(HELP);
+                        continue;
+                    }
+                    None | Some("/exit" | "/quit") => (String::new(), true),
+                    Some(text) => (text.to_owned(), false),
+                };
+                let run_id = run.started.clone().unwrap_or_default().0;
+                run.client.runs().send_turn(v1::SendTurnRequest { run_id, text, last }).await.map_err(refused)?;
+                (is_users_turn, turn_began) = (false, Instant::now());
+            }
+            Ok(Event::Started(started)) => {
+                output.say(&format!(
+                    "cowork chat [{}] — run: {}",
+                    started.tier,
+                    run.started.clone().unwrap_or_default().0
+                ));
+                output.say("type your message (/help for commands)");
+                is_users_turn = args.prompt.is_none();
+            }
+            Ok(Event::Activity(activity)) => show(output, &activity, args.view.verbose),
+            Ok(Event::GateOpened(_)) => is_users_turn = false,
+            Ok(Event::TurnEnded(ended)) => {
+                ended
+                    .error
+                    .iter()
+                    .for_each(|why| output.say(&format!("{} {}", output.paint(Colour::Red, "✗"), line(why))));
+                output.say(&output.paint(Colour::Dim, &format!("── +{:.1}s ──", turn_began.elapsed().as_secs_f64())));
+                is_users_turn = true;
+            }
+            Ok(Event::Finished(finished)) => {
+                output.say(&format!("transcript: {}", line(&run.started.unwrap_or_default().1)));
+                return finished
+                    .stopped
+                    .map_or_else(|| Ok(ending(output, &finished.result_json)), |stopped| Err(error_of(stopped)));
+            }
+            Ok(_) => {}
+        }
+    }
+}
+
+/// A chat has no verdict, so it fails only when the agent has died under it.
+fn ending(output: &Output, result_json: &str) -> Exit {
+    let result: serde_json::Value = serde_json::from_str(result_json).unwrap_or_default();
+    let has_died = ["spawn", "protocol", "exit"].iter().any(|source| result["errorSource"] == *source);
+    if has_died {
+        output.complain(&Error::runtime(result["errorMessage"].as_str().unwrap_or_default()));
+    }
+    Exit::passing(!has_died)
+}
+
+fn show(output: &Output, activity: &v1::Activity, is_verbose: bool) {
+    let indent = "  ".repeat(activity.depth.min(16) as usize + 1);
+    let brief = |text: &str| line(&excerpt(&without_root(text), 110));
+    match activity.kind() {
+        _ if activity.nested && !is_verbose => {}
+        Kind::Text => output.say(&block(&indent[2..], &activity.detail)),
+        Kind::ToolCall => {
+            let marker = match activity.subject.as_str() {
+                "Read" | "Glob" | "Grep" => '@',
+                "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => '#',
+                "Bash" | cowork_core::agent::WORKSPACE_BASH => '!',
+                "WebFetch" | "WebSearch" | cowork_core::agent::WEB_FETCH => '?',
+                _ => '·',
+            };
+            let input = if is_verbose { line(&activity.detail) } else { brief(&activity.detail) };
+            output.say(&output.paint(Colour::Dim, &format!("{indent}{marker} {} {input}", line(&activity.subject))));
+        }
+        Kind::ToolResult => output.say(&output.paint(Colour::Dim, &format!("{indent}  → {}", brief(&activity.detail)))),
+        Kind::ToolError => {
+            output.say(&format!("{indent}  {} {}", output.paint(Colour::Red, "✗"), brief(&activity.detail)))
+        }
+        Kind::Thinking | Kind::EgressDenied => progress::activity(output, activity, is_verbose),
+        Kind::Decision | Kind::Unspecified => {}
+    }
+}

@@ -1,0 +1,143 @@
+//! `cowork skill`
+
+use crate::ad_hoc::{self, AdHoc, RuleArgs, SessionArgs};
+use crate::flags::{LiveArgs, ReportArgs};
+use crate::output::Exit;
+use crate::terminal::write_pretty_json;
+use crate::watcher::Watcher;
+use crate::{Context, batch, connection};
+use cowork_core::run_dir::present;
+use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
+use cowork_core::{Error, Result};
+use cowork_sdk::v1;
+use cowork_sdk::v1::run_request::Purpose;
+use serde_json::json;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The skill's or plugin's folder, and then the prompt. The folder may be left to --plugin or --marketplace
+    #[arg(value_name = "FOLDER PROMPT")]
+    words: Vec<String>,
+    /// Read the prompt from this file
+    #[arg(long, value_name = "FILE")]
+    prompt_file: Option<PathBuf>,
+    #[command(flatten)]
+    session: SessionArgs,
+    /// A marketplace's folder; repeatable
+    #[arg(long, value_name = "DIR")]
+    marketplace: Vec<String>,
+    /// A plugin of it to enable; repeatable
+    #[arg(long, value_name = "NAME@MARKETPLACE")]
+    enable: Vec<String>,
+    /// [default: $COWORK_HARNESS_FIDELITY, else container]
+    #[arg(long, value_name = "TIER", value_parser = ad_hoc::TIERS)]
+    fidelity: Option<String>,
+    #[command(flatten)]
+    rules: RuleArgs,
+    #[command(flatten)]
+    live: LiveArgs,
+    /// Name the session, so that it can be resumed. Naming it again starts it afresh
+    #[arg(long, value_name = "ID", conflicts_with = "repeat", value_parser = session_id)]
+    session_id: Option<String>,
+    /// Send the prompt as that session's next turn
+    #[arg(long, requires = "session_id", conflicts_with = "ablate_skill")]
+    resume: bool,
+    /// Leave out every skill and plugin, as a control
+    #[arg(long)]
+    ablate_skill: bool,
+    /// Stop the agent after this long
+    #[arg(long, value_name = "MS")]
+    timeout: Option<NonZeroU64>,
+    /// Do not fail for using a tool that Cowork has and the sandbox lacks
+    #[arg(long)]
+    allow_missing_capability: bool,
+    /// Print what would be run, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the run's id once it has started, and leave it running
+    #[arg(long, conflicts_with_all = ["repeat", "decider_cmd", "decider_dir"])]
+    detach: bool,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    batch: batch::Args,
+    /// No effect: every run dir is kept
+    #[arg(long)]
+    keep: bool,
+}
+
+fn session_id(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    is_plain.then(|| text.into()).ok_or("it may hold only letters, digits, `_` and `-`")
+}
+
+impl Args {
+    fn folder_and_prompt(&self) -> Result<(Option<&String>, String)> {
+        let example = "Write: cowork skill <folder> \"<prompt>\"";
+        let (folder, prompt) = match (self.words.as_slice(), &self.prompt_file) {
+            ([] | [_], Some(file)) => {
+                (self.words.first(), read_text(file, "--prompt-file", MAX_CONFIG_BYTES)?.replace("\r\n", "\n"))
+            }
+            ([prompt], None) => (None, prompt.clone()),
+            ([folder, prompt], None) => (Some(folder), prompt.clone()),
+            ([], None) => return Err(Error::usage("there is no prompt").hint(example)),
+            _ => return Err(Error::usage("there are too many arguments; put the prompt in quotes").hint(example)),
+        };
+        let has_plugin = folder.is_some() || !self.session.plugin.is_empty();
+        match prompt.trim().is_empty() {
+            true => Err(Error::usage("--prompt-file is blank")),
+            _ if !has_plugin && self.marketplace.is_empty() => {
+                Err(Error::usage("name a folder, --plugin or --marketplace").hint(example))
+            }
+            _ if !has_plugin && self.enable.is_empty() => {
+                Err(Error::usage("--marketplace loads nothing without --enable NAME@MARKETPLACE"))
+            }
+            _ => Ok((folder, prompt)),
+        }
+    }
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let context = &args.report.context(context);
+    let (folder, prompt) = args.folder_and_prompt()?;
+    args.live.decider.refuse_idle_model()?;
+    let (fidelity, answers) =
+        (ad_hoc::fidelity(context, args.fidelity.as_deref(), &ad_hoc::TIERS)?, args.rules.rules()?);
+    let live = args.live.asking_at_a_terminal(context, !args.detach)?;
+    if args.dry_run {
+        write_pretty_json(&present(json!({
+            "fidelity": fidelity, "prompt": prompt, "localPlugins": args.session.plugins(folder), "marketplaces": args.marketplace,
+            "enabled": args.enable, "answers": answers, "on_unanswered": live.on_unanswered.as_deref().unwrap_or("fail"),
+            "decider": live.decider.chosen(), "timeout_ms": args.timeout,
+        })));
+        return Ok(Exit::OK);
+    }
+    let named_after = folder.or(args.marketplace.first()).or(args.session.plugin.first());
+    let mut session = args.session.scenario(folder);
+    session["session"]["plugins"]["local_marketplaces"] = json!(args.marketplace);
+    session["session"]["plugins"]["enabled"] = json!(args.enable);
+    let waiver = args.allow_missing_capability.then(|| json!({"allow_missing_capability": true}));
+    let rest = json!({
+        "name": ad_hoc::name(context, "skill", named_after.map_or("", String::as_str)), "fidelity": fidelity, "prompt": prompt,
+        "answers": answers, "timeout_ms": args.timeout, "assert": Vec::from_iter([json!({"result": "success"})].into_iter().chain(waiver)),
+    });
+    let scenario = AdHoc::new("skill", [session, rest])?;
+    args.batch.check(context, &live.decider, [&scenario.file.scenario])?;
+    let request = v1::RunRequest {
+        session_id: args.session_id.clone(),
+        resume: args.resume,
+        ablate_skill: args.ablate_skill,
+        label: args.report.label.clone(),
+        ..scenario.request(Purpose::Skill, live.request(context, scenario.place())?)
+    };
+    let decider = live.open_decider(context)?;
+    connection::block_on(async {
+        let watcher = Watcher::connect(context, &live.view, decider.as_ref(), args.report.is_compact()).await?;
+        match args.detach {
+            true => super::run::detach(context, &watcher, request).await,
+            false => args.batch.run(context, &watcher, vec![(scenario.file.scenario.name.clone(), request)]).await,
+        }
+    })
+}

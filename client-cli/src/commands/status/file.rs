@@ -1,0 +1,85 @@
+//! The status of a run that no daemon has in hand, from its `status.json`.
+
+use super::exit_of;
+use crate::Context;
+use crate::folder_events::FolderEvents;
+use crate::output::Exit;
+use crate::terminal::write_json;
+use cowork_core::json::{self, Fields};
+use cowork_core::run_dir::RunDir;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
+use cowork_core::{Error, Result};
+use jiff::Timestamp;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tokio::time::{Instant, timeout, timeout_at};
+
+/// `dir` itself if it has a status, or else the newest run up to two levels below it.
+pub fn newest_within(dir: &Path) -> PathBuf {
+    let children = |dir: &Path| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let has_status = |dir: &Path| dir.join(RunDir::STATUS).exists();
+    let started = |dir: &PathBuf| read(dir).ok().and_then(|status| status.string("startedAt"));
+    let below = children(dir).flat_map(|child| children(&child).chain([child])).filter(|run| has_status(run));
+    (!has_status(dir)).then(|| below.max_by_key(started)).flatten().unwrap_or(dir.to_owned())
+}
+
+fn read(dir: &Path) -> Result<Value> {
+    let file = dir.join(RunDir::STATUS);
+    let text = read_text(&file, "the status", MAX_CONFIG_BYTES).map_err(|error| Error::runtime(error.message))?;
+    let is_valid = |status: &Value| {
+        matches!(status.text("state"), Some("running" | "done" | "error"))
+            && status.text("updatedAt").is_some_and(|time| !time.is_empty())
+            && status["toolCounts"].is_object()
+            && status["subagentCount"].is_number()
+    };
+    json::parse(&text)
+        .ok()
+        .filter(is_valid)
+        .ok_or_else(|| Error::runtime(format!("{} is not a run's status", file.display())))
+}
+
+/// How long until a running status counts as stale. `None` for one that has ended.
+fn freshness(status: &Value, settings: &Settings) -> Result<Option<Duration>> {
+    let limit = settings.duration(Var::StatusStale, settings.positive(Var::StatusInterval, 5000)?.saturating_mul(3))?;
+    let updated = status.text("updatedAt").and_then(|time| time.parse::<Timestamp>().ok());
+    let age = updated.map_or(limit, |then| Timestamp::now().duration_since(then).try_into().unwrap_or_default());
+    Ok((status["state"] == "running").then(|| limit.saturating_sub(age)))
+}
+
+pub fn show(context: &Context, dir: &Path) -> Result<Exit> {
+    match read(dir) {
+        Ok(status) => Ok(super::show(context, &status, freshness(&status, &context.settings)? == Some(Duration::ZERO))),
+        Err(error) => Ok(context.output.failure(&error).min(Exit::FAILED)),
+    }
+}
+
+pub async fn follow(context: &Context, dir: &Path) -> Result<Exit> {
+    let (settings, events) = (&context.settings, FolderEvents::watch(dir)?);
+    let (mut last, mut troubled_since) = (Value::Null, None);
+    loop {
+        match read(dir) {
+            Ok(status) => {
+                let left = freshness(&status, settings)?;
+                let is_heard =
+                    status["updatedAt"] == last["updatedAt"] && status["state"] == last["state"] || write_json(&status);
+                let Some(left) = left.filter(|left| is_heard && !left.is_zero()) else {
+                    return Ok(exit_of(&status, left == Some(Duration::ZERO)));
+                };
+                (last, troubled_since) = (status, None);
+                let _ = timeout(left, events.changed()).await;
+            }
+            Err(error) => {
+                let limit = match dir.join(RunDir::STATUS).exists() {
+                    true => settings.duration(Var::StatusCorruptTimeout, 30_000)?,
+                    false => settings.duration(Var::StatusFirstSeenTimeout, 60_000)?,
+                };
+                if timeout_at(*troubled_since.get_or_insert_with(Instant::now) + limit, events.changed()).await.is_err()
+                {
+                    return Ok(context.output.failure(&error).min(Exit::FAILED));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Turns a request into a run, on a task of its own.
+
+use super::streams::RunStream;
+use super::{Api, failure, settings_of, stopping};
+use crate::model::StandIn;
+use crate::run::{self, Order, Pin, Purpose, Reporter, Screen};
+use cowork_core::plan::Overrides;
+use cowork_core::scenario::OnUnanswered;
+use cowork_core::tape::rerun;
+use cowork_core::{Error, pattern};
+use cowork_proto::v1;
+use cowork_proto::v1::run_request::{OnUnanswered as Policy, Purpose as Wanted};
+use std::sync::Arc;
+use tokio::sync::mpsc;
+use tonic::Status;
+use tracing::Instrument;
+
+const MAX_LABEL_CHARS: usize = 200;
+const MAX_QUEUED_TURNS: usize = 16;
+
+fn problem(request: &v1::RunRequest) -> Option<String> {
+    let is_bad_label = |label: &String| label.contains(char::is_control) || label.chars().count() > MAX_LABEL_CHARS;
+    let is_bad_id = |id: &String| !pattern!(r"^[A-Za-z0-9_-]{1,100}$").is_match(id);
+    let problems = [
+        (
+            request.label.as_ref().is_some_and(is_bad_label),
+            format!("a label is one line of at most {MAX_LABEL_CHARS} characters"),
+        ),
+        (
+            request.session_id.as_ref().is_some_and(is_bad_id),
+            "a session id is up to 100 letters, digits, `_` and `-`".into(),
+        ),
+        (request.resume && request.session_id.is_none(), "resuming needs a session id".into()),
+        (
+            request.resume && request.ablate_skill,
+            "a resumed session keeps its skills, so they cannot be ablated".into(),
+        ),
+        (
+            request.rerun.is_some() && (request.interactive || request.resume),
+            "a rerun takes its turns from its recording".into(),
+        ),
+        (Policy::try_from(request.on_unanswered).is_err(), "this daemon does not know that `on_unanswered`".into()),
+    ];
+    problems.into_iter().find_map(|(applies, why)| applies.then_some(why))
+}
+
+fn order(request: v1::RunRequest) -> Result<Order, Status> {
+    problem(&request).map_or(Ok(()), |why| Err(failure(Error::usage(why))))?;
+    let on_unanswered = match request.on_unanswered() {
+        Policy::Unspecified => None,
+        Policy::Fail => Some(OnUnanswered::Fail),
+        Policy::First => Some(OnUnanswered::First),
+        Policy::Wait => Some(OnUnanswered::Wait),
+        Policy::Llm => Some(OnUnanswered::Llm),
+        Policy::Person | Policy::Program => Some(OnUnanswered::Prompt),
+    };
+    let purpose = match request.purpose() {
+        _ if request.rerun.is_some() => Purpose::Rerun,
+        Wanted::Unspecified => Purpose::Run,
+        Wanted::Record => Purpose::Record,
+        Wanted::Skill => Purpose::Skill,
+        Wanted::Chat => Purpose::Chat,
+    };
+    let has_channel = request.on_unanswered() == Policy::Program;
+    let pin = request.session_id.map(|id| Pin { id, resumes: request.resume });
+    Ok(Order {
+        session_id: pin.as_ref().map_or_else(run::new_id, |pin| format!("{}{}", run::PINNED_PREFIX, pin.id)),
+        settings: settings_of(request.caller)?,
+        scenario: request.scenario.into(),
+        overrides: Overrides { model: request.model, on_unanswered, ablates: request.ablate_skill, has_tape: false },
+        rerun: request.rerun.map(|options| rerun::Options {
+            is_strict: options.strict,
+            fails_on_drift: options.fail_on_skill_drift,
+            session: options.session.map(Into::into),
+            reasserts: options.reassert || options.assert_from.is_some(),
+            source: options.assert_from.map(Into::into),
+        }),
+        label: request.label,
+        scenario_text: request.scenario_text,
+        is_interactive: request.interactive,
+        is_detached: request.detached,
+        stand_in: StandIn::from(request.model_decider.unwrap_or_default()),
+        has_channel,
+        purpose,
+        pin,
+    })
+}
+
+impl Api {
+    /// With a screen, the agent gets that in the place of the control protocol.
+    pub(super) fn launch(&self, request: v1::RunRequest, screen: Option<Screen>) -> Result<RunStream, Status> {
+        let (order, daemon) = (order(request)?, Arc::clone(&self.0));
+        let job = daemon.jobs.admit().ok_or_else(stopping)?;
+        let (turns, inbox) = mpsc::channel(MAX_QUEUED_TURNS);
+        let status = v1::RunStatus {
+            run_id: order.session_id.clone(),
+            project: order.settings.cwd.to_string_lossy().into(),
+            label: order.label.clone(),
+            started_at_unix_ms: crate::epoch_ms().unsigned_abs(),
+            ..v1::RunStatus::default()
+        };
+        let (run_id, reader) = daemon.hub.admit(status, order.is_interactive.then_some(turns), job.cancel.clone());
+        // A run that nobody is watching must stop spending.
+        let leash = (!order.is_detached).then(|| job.cancel.clone().drop_guard());
+        let (reporter, span) =
+            (Reporter::new(Arc::clone(&daemon), &run_id, &order.settings), tracing::info_span!("run", id = run_id));
+        let work = async move {
+            let outcome = match screen {
+                Some(screen) => run::on_screen(&daemon, &order, &reporter, screen, &job.cancel).await,
+                None => run::run(&daemon, &order, &reporter, inbox, &job.cancel).await,
+            };
+            reporter.end(outcome, job);
+        };
+        tokio::spawn(work.instrument(span));
+        Ok(RunStream { run_id, reader, skips_gaps: true, _leash: leash })
+    }
+}

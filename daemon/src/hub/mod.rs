@@ -1,0 +1,217 @@
+//! What the daemon knows of its runs right now, and the streams on which it tells subscribers.
+//!
+//! One lock covers the state and every append, so a snapshot and a cursor that are taken together agree.
+
+mod feed;
+mod gates;
+mod watch;
+
+pub use feed::{Gap, Reader};
+pub use gates::Refusal;
+pub use watch::{Scoped, Subscription};
+
+use cowork_proto::v1::run_status::State;
+use cowork_proto::v1::{self, gate_event, run_event};
+use feed::{Feed, KEPT_BYTES};
+use indexmap::IndexMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+const KEPT_RUNS: usize = 100;
+const KEPT_ENDED_BYTES: usize = 64 << 20;
+
+pub struct Hub(Mutex<Board>);
+
+struct Board {
+    /// Oldest first.
+    runs: IndexMap<String, Entry>,
+    statuses: Feed<v1::RunStatus>,
+    gates: Feed<v1::GateEvent>,
+}
+
+struct Entry {
+    status: v1::RunStatus,
+    events: Feed<v1::RunEvent>,
+    gates: Vec<gates::Slot>,
+    /// Present while it takes further messages.
+    turns: Option<mpsc::Sender<String>>,
+    /// The run dir that it has claimed.
+    dir: Option<PathBuf>,
+    cancel: CancellationToken,
+    /// The event that told the subscribers to gates of its end.
+    farewell: Option<v1::GateEvent>,
+}
+
+fn covers(scope: &v1::Scope, run_id: &str, project: &str) -> bool {
+    scope.run_id.as_ref().is_none_or(|wanted| wanted == run_id)
+        && scope.project.as_ref().is_none_or(|wanted| Path::new(project).starts_with(wanted))
+}
+
+impl Board {
+    fn within<'a>(&'a self, scope: &'a v1::Scope) -> impl Iterator<Item = &'a Entry> {
+        self.runs.values().filter(|entry| covers(scope, &entry.status.run_id, &entry.status.project))
+    }
+
+    fn emit(&self, run_id: &str, event: run_event::Event) {
+        if let Some(entry) = self.runs.get(run_id) {
+            entry.events.push(|seq| v1::RunEvent { run_id: run_id.into(), seq, event: Some(event) });
+        }
+    }
+
+    fn update(&mut self, run_id: &str, change: impl FnOnce(&mut v1::RunStatus)) {
+        let Some(Entry { status, .. }) = self.runs.get_mut(run_id) else { return };
+        change(status);
+        self.statuses.push(|seq| {
+            status.seq = seq;
+            status.clone()
+        });
+    }
+
+    fn announce(&self, run_id: &str, event: gate_event::Event) -> v1::GateEvent {
+        let project = self.runs.get(run_id).map(|entry| entry.status.project.clone()).unwrap_or_default();
+        let announced =
+            v1::GateEvent { run_id: run_id.into(), seq: self.gates.last() + 1, project, event: Some(event) };
+        self.gates.push(|_| announced.clone());
+        announced
+    }
+
+    /// The run that ended last is always kept, since its client may not have its result yet.
+    fn forget_old_runs(&mut self, newest: &str) {
+        let ended = self.runs.values().filter(|entry| entry.status.has_ended());
+        let (mut count, mut bytes) =
+            ended.fold((0, 0), |(count, bytes), entry| (count + 1, bytes + entry.events.bytes()));
+        self.runs.retain(|id, entry| {
+            let is_forgotten =
+                entry.status.has_ended() && id != newest && (count > KEPT_RUNS || bytes > KEPT_ENDED_BYTES);
+            if is_forgotten {
+                (count, bytes) = (count - 1, bytes - entry.events.bytes());
+            }
+            !is_forgotten
+        });
+    }
+}
+
+impl Hub {
+    pub fn new() -> Self {
+        // Numbering from the clock puts an earlier daemon's cursors out of range.
+        let start = jiff::Timestamp::now().as_microsecond().unsigned_abs();
+        let board = Board {
+            runs: IndexMap::new(),
+            statuses: Feed::new(start, KEPT_BYTES),
+            gates: Feed::new(start, KEPT_BYTES),
+        };
+        Self(Mutex::new(board))
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        crate::lock(&self.0)
+    }
+
+    /// Returns the id that the run goes by, which is `status`'s own unless a run that is under way has that.
+    pub fn admit(
+        &self,
+        mut status: v1::RunStatus,
+        turns: Option<mpsc::Sender<String>>,
+        cancel: CancellationToken,
+    ) -> (String, Reader<v1::RunEvent>) {
+        let mut board = self.board();
+        let (wanted, mut twins) = (status.run_id.clone(), 1);
+        while board.runs.get(&status.run_id).is_some_and(|other| !other.status.has_ended()) {
+            twins += 1;
+            status.run_id = format!("{wanted}~{twins}");
+        }
+        let id = status.run_id.clone();
+        // A pinned session's next turn goes on numbering its events.
+        let events = Feed::new(board.runs.shift_remove(&id).map_or(0, |earlier| earlier.events.last()), KEPT_BYTES);
+        let reader = events.read(None);
+        board
+            .runs
+            .insert(id.clone(), Entry { status, events, gates: Vec::new(), turns, dir: None, cancel, farewell: None });
+        board.update(&id, |status| status.set_state(State::Preparing));
+        (id, reader)
+    }
+
+    /// Says whether no other run that is under way has this run dir.
+    pub fn claim(&self, run_id: &str, dir: &Path) -> bool {
+        let mut board = self.board();
+        let is_free = board.runs.values().all(|other| other.dir.as_deref() != Some(dir));
+        board.runs.get_mut(run_id).filter(|_| is_free).map(|entry| entry.dir = Some(dir.to_owned())).is_some()
+    }
+
+    pub fn emit(&self, run_id: &str, event: run_event::Event) {
+        self.board().emit(run_id, event);
+    }
+
+    pub fn update(&self, run_id: &str, change: impl FnOnce(&mut v1::RunStatus)) {
+        self.board().update(run_id, change);
+    }
+
+    /// Has no effect on a run that has ended.
+    pub fn end(
+        &self,
+        run_id: &str,
+        outcome: Result<v1::RunFinished, v1::Failure>,
+        last: impl FnOnce(&mut v1::RunStatus),
+    ) {
+        let mut board = self.board();
+        let Some(entry) = board.runs.get_mut(run_id).filter(|entry| !entry.status.has_ended()) else { return };
+        (entry.turns, entry.dir) = (None, None);
+        board.update(run_id, |status| {
+            last(status);
+            status.set_state(if outcome.is_ok() { State::Finished } else { State::Refused });
+            (status.pass, status.failure) = match &outcome {
+                Ok(finished) => (Some(finished.pass), finished.stopped.clone()),
+                Err(failure) => (None, Some(failure.clone())),
+            };
+        });
+        board.runs[run_id].farewell = Some(board.announce(run_id, gate_event::Event::RunEnded(Default::default())));
+        outcome.into_iter().for_each(|finished| board.emit(run_id, run_event::Event::Finished(finished)));
+        board.runs[run_id].events.close();
+        board.forget_old_runs(run_id);
+    }
+
+    /// Says whether it was running.
+    pub fn cancel(&self, run_id: &str) -> bool {
+        let board = self.board();
+        board.runs.get(run_id).filter(|entry| !entry.status.has_ended()).map(|entry| entry.cancel.cancel()).is_some()
+    }
+
+    pub fn status(&self, run_id: &str) -> Option<v1::RunStatus> {
+        self.board().runs.get(run_id).map(|entry| entry.status.clone())
+    }
+
+    pub fn finished(&self, run_id: &str) -> Option<v1::RunFinished> {
+        let last = self.board().runs.get(run_id)?.events.newest()?;
+        if let run_event::Event::Finished(finished) = last.event? { Some(finished) } else { None }
+    }
+
+    pub fn statuses(&self, scope: &v1::Scope) -> Vec<v1::RunStatus> {
+        self.board().within(scope).map(|entry| entry.status.clone()).collect()
+    }
+
+    pub fn events(&self, run_id: &str, after: Option<u64>) -> Option<Reader<v1::RunEvent>> {
+        self.board().runs.get(run_id).map(|entry| entry.events.read(after))
+    }
+
+    /// Where a run takes further messages, if it does. With `is_last`, it takes none from any later caller.
+    pub fn turns(&self, run_id: &str, is_last: bool) -> Option<mpsc::Sender<String>> {
+        let mut board = self.board();
+        let turns = &mut board.runs.get_mut(run_id)?.turns;
+        if is_last { turns.take() } else { turns.clone() }
+    }
+
+    /// Whether anyone is waiting to hear of runs to come.
+    pub fn has_subscribers(&self) -> bool {
+        let board = self.board();
+        board.statuses.readers() + board.gates.readers() > 0
+    }
+
+    /// Ends every subscription.
+    pub fn close(&self) {
+        let board = self.board();
+        board.statuses.close();
+        board.gates.close();
+    }
+}

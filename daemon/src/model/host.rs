@@ -1,0 +1,36 @@
+//! The caller's own `claude`, which may have a login of its own.
+
+use super::{Call, Exited};
+use cowork_core::error::Context;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::{Error, Result};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use tokio::io::AsyncWriteExt;
+
+pub fn program(settings: &Settings) -> Option<PathBuf> {
+    let chosen = settings.get(Var::ClaudeBin);
+    let is_program =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let name = chosen.unwrap_or("claude");
+    let dirs = std::env::split_paths(settings.get(Var::Path).unwrap_or_default())
+        .filter(|dir| dir.is_absolute() && !name.contains('/'));
+    dirs.map(|dir| dir.join(name)).find(is_program).or(chosen.map(|path| settings.absolute(path.as_ref())))
+}
+
+pub async fn run(program: &Path, call: &Call<'_>) -> Result<Exited> {
+    // The prompt quotes a skill, so the program gets no project to read.
+    let empty = tempfile::tempdir().cannot("make a temporary folder")?;
+    let mut command = tokio::process::Command::new(program);
+    command.args(call.args).env_clear().envs(call.settings.variables()).current_dir(&empty).kill_on_drop(true);
+    let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = started.map_err(|error| Error::internal(format!("cannot run {}: {error}", program.display())))?;
+    let (Some(mut stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return Err(Error::internal("the model's client has no pipes"));
+    };
+    let write = async move { stdin.write_all(call.prompt.as_bytes()).await.or(Ok(())) };
+    let ((), stdout, stderr) = tokio::try_join!(write, call.read(stdout), call.read(stderr))?;
+    Ok(Exited { is_success: child.wait().await.cannot_path("wait for", program)?.success(), stdout, stderr })
+}

@@ -1,0 +1,52 @@
+//! The model decider: one call for each question of a gate.
+
+use crate::Daemon;
+use cowork_core::agent::choice::Pick;
+use cowork_core::agent::gate::{Gate, Ruling};
+use cowork_core::agent::stand_in;
+use cowork_core::rules::Leniency;
+use cowork_core::scrub::Scrubber;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::text::{excerpt, listing};
+use cowork_core::{Error, Result};
+use cowork_proto::v1;
+
+pub struct StandIn(v1::ModelDecider);
+
+impl From<v1::ModelDecider> for StandIn {
+    fn from(options: v1::ModelDecider) -> Self {
+        Self(options)
+    }
+}
+
+impl StandIn {
+    pub async fn decide(&self, daemon: &Daemon, settings: &Settings, gate: &Gate, context: &str) -> Result<Ruling> {
+        let (intent, scrubber) = (self.0.intent.as_deref(), Scrubber::new(settings));
+        let wanted = self.0.model.as_deref().or(settings.get(Var::DeciderModel)).unwrap_or("sonnet");
+        let (mut picks, mut model, mut rationale) = (Vec::new(), None, intent.unwrap_or("LLM judgment").to_owned());
+        for question in stand_in::questions(gate) {
+            let said =
+                super::ask(daemon, settings, wanted, &scrubber.text(&stand_in::prompt(&question, context, intent)))
+                    .await?;
+            let pick = stand_in::read(&question, &said.text)
+                .filter(|pick| !gate.is_fetch_approval() || matches!(pick, Pick::Labels(_)));
+            picks.push(pick.ok_or_else(|| {
+                Error::unanswered(format!(
+                    "the model's reply to {:?} names no option: {:?}",
+                    question.question,
+                    excerpt(&said.text, 200)
+                ))
+                .hint(format!("The options are: {}. Write an `answers:` rule for it.", listing(question.labels())))
+            })?);
+            model = Some(said.model);
+        }
+        if picks.iter().any(|pick| matches!(pick, Pick::Text(_))) {
+            rationale += " [via Other free-text]";
+        }
+        let answer = match picks.as_slice() {
+            [Pick::Labels(labels)] => gate.choose(labels)?,
+            _ => gate.answer_each(picks, Leniency::Channel)?,
+        };
+        Ok(Ruling { model, ..Ruling::new(answer, "llm").because(rationale) })
+    }
+}

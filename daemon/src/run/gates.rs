@@ -1,0 +1,80 @@
+//! The driver's handling of gates: by the rules at once, or by someone else while the run goes on.
+
+use super::drive::{Driver, Exchange, Halt};
+use cowork_core::Result;
+use cowork_core::agent::decide::FETCH_REFUSED;
+use cowork_core::agent::gate::{Answer, Gate, Ruling};
+use cowork_core::agent::{self, WEB_FETCH};
+use cowork_core::evidence::Observation;
+use cowork_core::rules::Grant;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, abortable};
+
+/// Yields nothing for a gate that the agent has withdrawn.
+pub type Deciding<'a> = BoxFuture<'a, Option<(Asked, Result<Ruling>)>>;
+
+pub struct Asked {
+    id: String,
+    /// As the agent asked it.
+    gate: Gate,
+    /// As it is decided: for a fetch, the approval of its host.
+    subject: Gate,
+}
+
+impl<'a> Driver<'a, '_> {
+    pub(super) fn open_gate(&mut self, exchange: &mut Exchange<'a>, id: String, gate: Gate) -> Result<(), Halt> {
+        let subject = match (&gate, &self.servers.fetcher) {
+            (Gate::Permission(asked), Some(fetcher)) if asked.tool == WEB_FETCH => {
+                fetcher.approval_for(asked).map(Gate::Permission)
+            }
+            _ => Some(gate.clone()),
+        };
+        // A URL of known provenance is allowed with no decision.
+        let Some(subject) = subject else {
+            let allowed = gate.reply(&Answer::Allow { updated_input: None, grant: Grant::Once });
+            return self.send(exchange, &agent::reply_frame(&id, &allowed));
+        };
+        let asked = Asked { id, gate, subject };
+        if let Some(ruling) = self.decide_at_once(&asked.subject).map_err(Halt::Stopped)? {
+            return self.settle_gate(exchange, asked, ruling);
+        }
+        let (run, context, id) = (self.run, self.context.clone(), asked.id.clone());
+        let (answered, handle) = abortable(async move {
+            let ruling = run.ask(&asked.id, &asked.subject, &context).await;
+            (asked, ruling)
+        });
+        exchange.owed.insert(id, Some(handle));
+        exchange.deciding.push(answered.map(Result::ok).boxed());
+        Ok(())
+    }
+
+    fn decide_at_once(&mut self, gate: &Gate) -> Result<Option<Ruling>> {
+        let (mut notes, decider) = (Vec::new(), self.run.plan.decider());
+        let mut decide = || decider.decide(gate, &mut notes);
+        // Only a rule's pattern or predicate can take long.
+        let ruling = if decider.rules.is_empty() { decide() } else { crate::blocking(decide) };
+        notes.into_iter().for_each(|note| self.recorder.note(note));
+        let Some(deck) = &mut self.recorded_gates else { return ruling };
+        Ok(deck.answer(gate, ruling.ok().flatten()).or_else(|| {
+            self.recorder.observe(Observation::UnrecordedGate(gate.clone()));
+            Some(Ruling::new(gate.refusal("The recording has no answer to this."), "none"))
+        }))
+    }
+
+    pub(super) fn settle_gate(&mut self, exchange: &mut Exchange, asked: Asked, ruling: Ruling) -> Result<(), Halt> {
+        let Asked { id, gate, subject } = asked;
+        let answer =
+            match (&gate, self.servers.fetcher.as_ref().filter(|_| subject.is_fetch_approval()), &ruling.answer) {
+                (Gate::Permission(asked), Some(fetcher), Answer::Allow { grant, .. }) => {
+                    fetcher.approve(asked, *grant);
+                    Answer::Allow { updated_input: None, grant: Grant::Once }
+                }
+                (_, Some(_), _) => Answer::Deny { message: FETCH_REFUSED.into() },
+                (.., answer) => answer.clone(),
+            };
+        exchange.owed.remove(&id);
+        self.send(exchange, &agent::reply_frame(&id, &gate.reply(&answer)))?;
+        self.recorder.observe(Observation::Decided { request_id: id, gate: subject, ruling });
+        Ok(())
+    }
+}

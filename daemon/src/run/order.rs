@@ -1,0 +1,71 @@
+//! What a client has asked for.
+
+use crate::model::StandIn;
+use cowork_core::Result;
+use cowork_core::plan::Overrides;
+use cowork_core::scenario::ScenarioFile;
+use cowork_core::settings::Settings;
+use cowork_core::tape::rerun::{self, Rerun};
+use serde::Serialize;
+use std::path::PathBuf;
+
+pub const PINNED_PREFIX: &str = "sess-";
+
+pub struct Order {
+    /// Names the run dir and the sandbox's session root.
+    pub session_id: String,
+    pub settings: Settings,
+    pub scenario: PathBuf,
+    /// Stands in for the content of `scenario`.
+    pub scenario_text: Option<String>,
+    pub overrides: Overrides,
+    pub label: Option<String>,
+    pub purpose: Purpose,
+    /// With these, `scenario` is a cassette or a run dir.
+    pub rerun: Option<rerun::Options>,
+    pub pin: Option<Pin>,
+    pub is_interactive: bool,
+    pub is_detached: bool,
+    /// The caller's decider is a program or a folder, and not a person.
+    pub has_channel: bool,
+    pub stand_in: StandIn,
+}
+
+/// A result's `command`.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purpose {
+    Run,
+    Record,
+    Rerun,
+    Skill,
+    Chat,
+}
+
+/// A session that the user has named, so that it can be continued.
+pub struct Pin {
+    pub id: String,
+    pub resumes: bool,
+}
+
+pub fn new_id() -> String {
+    let random = uuid::Uuid::new_v4().as_u64_pair().1;
+    let digits = (0..10).filter_map(|place| char::from_digit((random / 36u64.pow(place) % 36) as u32, 36));
+    format!("local_{}", digits.collect::<String>())
+}
+
+impl Order {
+    pub(super) fn load(&self) -> Result<(ScenarioFile, Option<Rerun>)> {
+        let Some(options) = &self.rerun else {
+            return Ok((
+                ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?,
+                None,
+            ));
+        };
+        Rerun::load(&self.scenario, options, &self.settings).map(|(rerun, file)| (file, Some(rerun)))
+    }
+
+    pub(super) fn resumes(&self) -> bool {
+        self.pin.as_ref().is_some_and(|pin| pin.resumes)
+    }
+}

@@ -1,0 +1,104 @@
+//! The agent's own terminal interface, in a run's sandbox. There is no control protocol, so nothing is judged.
+
+use super::recorder::Recorder;
+use super::{Finished, Observer, Order, Reporter, Run, cancelled, stage};
+use crate::sandbox::Handle;
+use crate::{Daemon, blocking};
+use cowork_core::plan::AGENT_PATH;
+use cowork_core::run_dir::write_atomically;
+use cowork_core::settings::Var;
+use cowork_core::{Error, Result};
+use cowork_guest::GUEST_PATH;
+use cowork_guest::frame::{CHUNK, Command, Exit};
+use cowork_proto::v1;
+use cowork_proto::v1::terminal_input::Size;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+pub struct Screen {
+    pub size: Size,
+    pub input: tonic::Streaming<v1::TerminalInput>,
+    pub output: mpsc::Sender<v1::TerminalOutput>,
+}
+
+pub async fn on_screen(
+    daemon: &Daemon,
+    order: &Order,
+    reporter: &Reporter,
+    screen: Screen,
+    cancel: &CancellationToken,
+) -> Result<Finished> {
+    let run = cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(cancelled)??;
+    let env = run.environment();
+    blocking(|| {
+        Recorder::create(&run)?;
+        skip_first_run_screens(&run, &env).and_then(|()| stage::stage(&run))
+    })?;
+    let (guest, connections) = run.lease().await?;
+    let _proxy = run.open_network(Observer::new().0, guest.handle(), connections).await;
+    let code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)).await;
+    guest.close().await;
+    Ok(Finished { pass: code.ok_or_else(cancelled)?? == 0, ..Finished::default() })
+}
+
+/// The agent would otherwise ask about its theme and renderer, the folder, and a key that is only our placeholder.
+fn skip_first_run_screens(run: &Run, env: &[(String, String)]) -> Result<()> {
+    let keys = env.iter().filter(|(name, _)| name == Var::ApiKey.name());
+    let approved: Vec<_> = keys.map(|(_, key)| &key[key.len().saturating_sub(20)..]).collect();
+    let config = json!({
+        "hasCompletedOnboarding": true, "fullscreenUpsellSeenCount": 1000, "customApiKeyResponses": {"approved": approved},
+        "projects": {&run.launch.cwd: {"hasTrustDialogAccepted": true}},
+    });
+    let dir = run.dir.work_root().join(".claude");
+    stage::make_dir(&dir).and_then(|()| write_atomically(&dir.join(".claude.json"), &config.to_string()))
+}
+
+async fn relay(run: &Run<'_>, guest: Handle<'_>, mut env: Vec<(String, String)>, screen: Screen) -> Result<u8> {
+    let Screen { size, mut input, output } = screen;
+    let helper = |mode: &str, size: Size| {
+        let [rows, columns] = [size.rows, size.columns].map(|count| count.min(u16::MAX.into()).to_string());
+        Command {
+            cwd: run.launch.cwd.clone(),
+            argv: vec![GUEST_PATH.into(), mode.into(), rows, columns],
+            env: Vec::new(),
+        }
+    };
+    let mut command = helper("terminal", size);
+    let kept = run.launch.argv.windows(2).filter(|pair| ["--model", "--plugin-dir"].contains(&pair[0].as_str()));
+    command.argv.extend([AGENT_PATH.to_owned()].into_iter().chain(kept.flatten().cloned()));
+    let prompt = Some(&run.plan.scenario.prompt).filter(|prompt| !prompt.is_empty());
+    command.argv.extend(prompt.into_iter().flat_map(|prompt| ["--".into(), prompt.clone()]));
+    env.push(("TERM".into(), run.order.settings.get(Var::Term).unwrap_or("xterm").into()));
+    let mut agent = guest.spawn(Command { env, ..command }).await;
+    let (mut shown, mut keys) = tokio::io::split(agent.stdio);
+
+    let typing = async {
+        while let Ok(Some(message)) = input.message().await {
+            if let Some(size) = message.size {
+                guest.spawn(helper("resize", size)).await;
+            }
+            let _ = keys.write_all(&message.keys).await;
+        }
+    };
+    let showing = async {
+        let mut buffer = vec![0; CHUNK];
+        while let Ok(count @ 1..) = shown.read(&mut buffer).await {
+            let _ = output.send(v1::TerminalOutput { screen: buffer[..count].to_vec(), ..Default::default() }).await;
+        }
+    };
+    tokio::select! {
+        () = typing => return Err(cancelled()),
+        () = showing => {}
+    }
+    let mut complaint = String::new();
+    let _ = (&mut agent.stderr).take(2000).read_to_string(&mut complaint).await;
+    match agent.exit.await {
+        Ok(Exit::Code(code)) if complaint.is_empty() => {
+            let _ = output.send(v1::TerminalOutput { exit_code: Some(code.into()), ..Default::default() }).await;
+            Ok(code)
+        }
+        other => Err(Error::runtime(format!("the agent's terminal failed ({other:?}): {}", complaint.trim()))),
+    }
+}
