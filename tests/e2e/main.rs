@@ -2,18 +2,24 @@
 //! Only the model is scripted.
 
 mod agent;
+mod api;
 mod boundary;
 mod conversation;
 mod daemon;
+mod deciders;
 mod endings;
 mod examples;
+mod gates;
 mod gateway;
 mod recording;
 mod refusals;
 mod replay;
 mod rerun;
+mod skill;
+mod status;
 mod support;
 mod tape;
+mod terminal;
 mod watch;
 
 use libtest_mimic::{Arguments, Trial};
@@ -39,6 +45,9 @@ fn main() {
         conversation::TESTS,
         recording::ON_BOTH,
         rerun::ON_BOTH,
+        gates::ON_BOTH,
+        skill::ON_BOTH,
+        deciders::ON_BOTH,
     ];
     let once = [
         daemon::TESTS,
@@ -49,16 +58,21 @@ fn main() {
         rerun::TESTS,
         tape::TESTS,
         watch::TESTS,
+        api::TESTS,
+        deciders::TESTS,
+        gates::TESTS,
+        skill::TESTS,
+        status::TESTS,
     ];
-    let groups = [
-        (Some(Backend::Native), [on_both.concat(), refusals::NATIVE.to_vec()].concat()),
-        (Some(Backend::Docker), [on_both.concat(), refusals::DOCKER.to_vec()].concat()),
-        (None, once.concat()),
-    ];
+    let mut groups = vec![(None, once.concat(), None)];
+    for (backend, own) in [(Backend::Native, refusals::NATIVE), (Backend::Docker, refusals::DOCKER)] {
+        groups.push((Some(backend), [&on_both.concat(), own].concat(), backend.obstacle()));
+        groups.push((Some(backend), terminal::TESTS.to_vec(), backend.obstacle().or(support::Tmux::obstacle())));
+    }
     let mut trials = Vec::new();
-    for (backend, tests) in groups {
+    for (backend, tests, obstacle) in groups {
         // In CI nothing is skipped, so a missing engine fails there.
-        let obstacle = backend.and_then(Backend::obstacle).filter(|_| std::env::var_os("CI").is_none());
+        let obstacle = obstacle.filter(|_| std::env::var_os("CI").is_none());
         if let Some(why) = obstacle.filter(|_| !arguments.list) {
             eprintln!("SKIPPING {} tests, listed as `ignored` below: {why}", tests.len());
         }

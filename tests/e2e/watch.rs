@@ -1,7 +1,7 @@
 //! `watch`
 
 use crate::support::server::{Server, say};
-use crate::support::{Background, Project, assert_has, eventually, processes_naming, signal};
+use crate::support::{Project, assert_has, eventually, processes_naming, signal};
 
 pub const TESTS: crate::Tests = crate::tests![
     a_save_reruns_only_what_it_affects,
@@ -14,7 +14,7 @@ const IDLE: &str = "waiting for changes";
 fn a_save_reruns_only_what_it_affects(project: &mut Project) {
     project.use_any_backend();
     project.copy_examples();
-    let mut watch = Background::new(project.spawn(&["watch", "scenarios/expense-report.yaml", "cassettes", "-q"]));
+    let mut watch = project.background(&["watch", "scenarios/expense-report.yaml", "cassettes", "-q"]);
     assert_has(&watch.stderr.until(IDLE), "2 passing, 0 failing");
 
     project.write("plugins/expenses/skills/report/.SKILL.md.swp", "");
@@ -36,7 +36,7 @@ fn a_save_reruns_only_what_it_affects(project: &mut Project) {
 fn a_run_that_is_out_of_date_is_cancelled(project: &mut Project) {
     project.use_any_backend();
     project.scenario("model_script: [bash: sleep 600, Done.]");
-    let watch = Background::new(project.spawn(&["watch", "."]));
+    let watch = project.background(&["watch", "."]);
     let started = watch.stderr.until("sleep 600");
     let run_id = started.lines().find(|line| line.starts_with("[status]")).unwrap().rsplit('/').next().unwrap();
 
@@ -57,12 +57,12 @@ fn it_spends_only_when_told_to(project: &mut Project) {
     assert_has(&project.cowork(&["watch", "test.yaml"]).exits(2).stderr, "neither a `model_script` nor a cassette");
 
     project.json(&["record", "test.yaml"]).exits(0);
-    let watch = Background::new(project.spawn(&["watch", "test.yaml", "--output-format", "json"]));
+    let watch = project.background(&["watch", "test.yaml", "--output-format", "json"]);
     assert_eq!(watch.stdout.json()["results"][0]["modelSource"], "tape");
     project.scenario("assert: [file_exists: outputs/none]");
     assert_eq!(watch.stdout.json()["ok"], false);
     assert_eq!(model.seen().len(), 1);
 
-    let live = Background::new(project.spawn(&["watch", "test.yaml", "--live", "--output-format", "json"]));
+    let live = project.background(&["watch", "test.yaml", "--live", "--output-format", "json"]);
     assert_eq!(live.stdout.json()["results"][0]["modelSource"], "live");
 }

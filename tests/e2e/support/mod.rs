@@ -3,11 +3,13 @@ mod machine;
 mod outcome;
 mod project;
 pub mod server;
+mod tmux;
 
 pub use background::Background;
 pub use machine::{Backend, containers_of, docker, processes_naming};
 pub use outcome::Outcome;
 pub use project::Project;
+pub use tmux::Tmux;
 
 use std::time::{Duration, Instant};
 

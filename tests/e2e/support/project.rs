@@ -136,6 +136,15 @@ impl Project {
         Outcome::of(self.spawn(args))
     }
 
+    pub fn background(&self, args: &[&str]) -> super::Background {
+        super::Background::new(self.spawn(args))
+    }
+
+    pub fn write_program(&self, name: &str, content: &str) {
+        self.write(name, content);
+        std::fs::set_permissions(self.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
     pub fn json(&self, args: &[&str]) -> Outcome {
         self.cowork(&[args, &["--output-format", "json"]].concat())
     }
