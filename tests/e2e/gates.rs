@@ -123,6 +123,7 @@ assert: [tool_result_contains: added Acme, tool_result_contains: Web fetch was n
         answer(project, &gate, &flags).exits(0);
     }
     assert_eq!(run.exit_code(), Some(0), "{}", run.stderr.until("FAIL"));
+    project.json(&["rerun", project.run_dirs()[0].to_str().unwrap(), "--strict"]).exits(0);
 }
 
 fn a_dialog_is_parked_and_a_withdrawn_gate_closes(project: &mut Project) {

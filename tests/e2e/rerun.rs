@@ -83,9 +83,10 @@ fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     assert_eq!(rerun_with("import csv", fetch, &[]).exits(0).divergences(), ["3 egress"]);
     assert_has(&rerun(project, &["--strict"]).exits(1).failures(), "refused a request to rates.invalid, which is new");
 
-    let stray = rerun_with("import csv", "import csv\nopen('debug.log', 'w')", &["--strict"]).exits(1);
-    assert_eq!(stray.divergences(), ["3 file!"]);
-    assert_has(&stray.failures(), "scratchpad/debug.log is written outside outputs");
+    let stray =
+        rerun_with("import csv", "import csv\nopen('debug.log', 'w'), open('mnt/copy', 'w')", &["--strict"]).exits(1);
+    assert_eq!(stray.divergences(), ["3 file!", "3 file!"]);
+    assert_has(&stray.failures(), "mnt/copy is written outside outputs");
     let into_uploads = rerun_with("import csv", "import csv\nopen('mnt/uploads/log', 'w')", &[]).exits(1);
     assert_eq!(into_uploads.divergences()[0], "3 newly-fails!");
 }

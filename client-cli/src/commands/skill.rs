@@ -109,7 +109,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if args.dry_run {
         write_pretty_json(&present(json!({
             "fidelity": fidelity, "prompt": prompt, "localPlugins": args.session.plugins(folder), "marketplaces": args.marketplace,
-            "enabled": args.enable, "answers": answers, "on_unanswered": live.on_unanswered.as_deref().unwrap_or("fail"),
+            "enabled": args.enable, "answers": answers, "on_unanswered": live.on_unanswered.as_deref().unwrap_or(if live.decider.decider_llm { "llm" } else { "fail" }),
             "decider": live.decider.chosen(), "timeout_ms": args.timeout,
         })));
         return Ok(Exit::OK);

@@ -1,7 +1,10 @@
 //! What a run did outside its visible folders. Only digests are kept, so that they need no redaction.
 
 use crate::evidence::Evidence;
-use crate::evidence::records::{FileClass, Passage};
+use crate::evidence::files::{Found, Tree};
+use crate::evidence::records::Passage;
+use crate::plan::RESERVED;
+use crate::run_dir::RunDir;
 use crate::tape::noise;
 use crate::text::sha256_hex;
 use schemars::JsonSchema;
@@ -14,25 +17,33 @@ pub struct Effects {
     /// The hosts that the proxy let through.
     allowed: BTreeSet<String>,
     refused: BTreeSet<String>,
-    /// The paths of the files that were left in the scratchpad.
-    scratchpad: BTreeSet<String>,
+    /// The paths of the files that were left where the user cannot see them.
+    strays: BTreeSet<String>,
 }
 
 fn digest(name: &str) -> String {
     sha256_hex(&*noise::shape(name))[..12].to_owned()
 }
 
+/// The files in a session that lie in none of its mounts. Hidden ones are programs' caches.
+pub fn strays(session: &Tree, evidence: &Evidence) -> Vec<Found> {
+    let is_mount =
+        |name: &str| RESERVED.contains(&name) || evidence.user_visible_roots.iter().flatten().any(|root| root == name);
+    let is_hidden = |path: &str| path.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+    session.walk("", &|path| !is_hidden(path) && !path.strip_prefix("mnt/").is_some_and(is_mount)).files
+}
+
 impl Effects {
-    pub fn of(evidence: &Evidence) -> Option<Self> {
+    pub fn of(evidence: &Evidence, dir: &RunDir) -> Option<Self> {
         let egress = evidence.egress.as_ref()?;
         let hosts = |passage| {
             egress.iter().filter(|entry| entry.decision == passage).map(|entry| digest(&entry.host)).collect()
         };
-        let left = evidence.workspace_files.as_ref()?.iter().filter(|file| file.class == FileClass::Scratchpad);
+        let left = strays(&Tree::open(&dir.session(), Vec::new()).ok()?, evidence);
         Some(Self {
             allowed: hosts(Passage::Allow),
             refused: hosts(Passage::Deny),
-            scratchpad: left.map(|file| digest(&file.path)).collect(),
+            strays: left.iter().map(|file| digest(&file.path)).collect(),
         })
     }
 
@@ -41,6 +52,6 @@ impl Effects {
     }
 
     pub fn has_file(&self, path: &str) -> bool {
-        self.scratchpad.contains(&digest(path))
+        self.strays.contains(&digest(path))
     }
 }

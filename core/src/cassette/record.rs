@@ -90,7 +90,7 @@ impl Take<'_> {
             folder_prefix_map: Some(folder_prefixes(&dir)?).filter(|folders| !folders.is_empty()),
             environment: Some(self.environment(&sources)?),
             inline_session,
-            effects: Effects::of(evidence),
+            effects: Effects::of(evidence, &dir),
             model_source: self.result.model_source.filter(|source| *source != ModelSource::Live),
         };
         Cassette::from_document(self.out, to_value(recording))

@@ -33,7 +33,17 @@ impl Document {
                 Some(breach) => format!("it is too large once its aliases are expanded ({breach:?})"),
                 None => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
             };
-            Error::usage(format!("{}{place}: invalid YAML: {}", file.display(), crate::text::excerpt(&why, 300)))
+            let refusal =
+                Error::usage(format!("{}{place}: invalid YAML: {}", file.display(), crate::text::excerpt(&why, 300)));
+            match text
+                .lines()
+                .position(|line| line.trim_start_matches(' ').starts_with('\u{a0}') || line.contains(":\u{a0}"))
+            {
+                Some(index) => {
+                    refusal.hint(format!("Line {} has a no-break space where YAML needs a plain one.", index + 1))
+                }
+                None => refusal,
+            }
         })?;
         let mut places = HashMap::new();
         let value = flatten(root.referenced, root, String::new(), &mut places);

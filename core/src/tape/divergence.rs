@@ -5,10 +5,10 @@ use super::noise::shape;
 use super::rewrite::Rewriter;
 use super::witness::Witness;
 use crate::agent::WEB_FETCH;
-use crate::cassette::Recording;
 use crate::cassette::manifest::{Artifact, DEFAULT_BODY_CAP};
+use crate::cassette::{Recording, effects};
 use crate::evidence::Evidence;
-use crate::evidence::files::{Files, Tree};
+use crate::evidence::files::{self, Files, Tree};
 use crate::evidence::records::{FileClass, WorkspaceFile};
 use crate::scrub::Scrubber;
 use cap_std::fs::MetadataExt;
@@ -139,12 +139,9 @@ impl Comparison<'_> {
     }
 
     fn writer(&self, file: &WorkspaceFile) -> Option<usize> {
-        let [session, mnt] = self.trees;
-        let in_scratchpad = file.path.strip_prefix("scratchpad/").filter(|_| file.class == FileClass::Scratchpad);
-        let (tree, path) = in_scratchpad.map_or((mnt, file.path.as_str()), |path| (session, path));
-        let written = tree.dir().symlink_metadata(path).ok()?;
+        let written = self.trees[1].dir().symlink_metadata(&file.path).ok()?;
         let at_ms = written.mtime().saturating_mul(1000).saturating_add(written.mtime_nsec() / 1_000_000);
-        self.witness.step_at(self.tape, at_ms, file_name(path))
+        self.witness.step_at(self.tape, at_ms, file_name(&file.path))
     }
 
     /// What each run wrote in the visible folders. An input that both left alone is no output, even if it has been edited.
@@ -217,18 +214,13 @@ impl Comparison<'_> {
     }
 
     fn strays(&self) -> impl Iterator<Item = Found> {
-        let left = self.evidence.workspace_files.iter().flatten().filter(|file| file.class == FileClass::Scratchpad);
-        let describe = |file: &WorkspaceFile| {
-            let was_recorded = self.recording.effects.as_ref().map(|effects| effects.has_file(&file.path));
-            let novelty = self.novelty(file_name(&file.path), was_recorded)?;
-            Some(found(
-                self.writer(file),
-                Kind::File,
-                format!("{} is written outside outputs, {novelty}", file.path),
-                None,
-            ))
+        let describe = |file: files::Found| {
+            let (name, was_recorded) =
+                (file_name(&file.path), self.recording.effects.as_ref().map(|effects| effects.has_file(&file.path)));
+            let what = format!("{} is written outside outputs, {}", file.path, self.novelty(name, was_recorded)?);
+            Some(found(self.witness.step_at(self.tape, file.mtime_ms as i64, name), Kind::File, what, None))
         };
-        left.filter_map(describe).take(MAX_LISTED)
+        effects::strays(self.trees[0], self.evidence).into_iter().filter_map(describe).take(MAX_LISTED)
     }
 
     fn hosts(&self) -> impl Iterator<Item = Found> {

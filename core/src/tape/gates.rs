@@ -4,21 +4,28 @@ use crate::agent::gate::{Answer, Gate, Ruling};
 use crate::rules::Grant;
 
 /// The recorded gates that have not been asked again yet.
-pub struct Deck(pub Vec<(Gate, Answer)>);
+pub struct Deck {
+    gates: Vec<(Gate, Answer)>,
+    had_decider: bool,
+}
 
 impl Deck {
+    pub fn new(tape: &super::Tape) -> Self {
+        Self { gates: tape.gates.clone(), had_decider: tape.had_decider }
+    }
+
     /// `by_rules` is what the scenario's rules make of the gate. It stands where it agrees with the recording, so that a
-    /// tool that was allowed with no rule is reported again. `None` means that the recording lacks the gate.
+    /// tool that was allowed with no rule is reported again, unless someone may have been asked. `None` means that the recording lacks the gate.
     pub fn answer(&mut self, gate: &Gate, by_rules: Option<Ruling>) -> Option<Ruling> {
         let is_counterpart = |(recorded, _): &(Gate, Answer)| {
             let has_same_call = recorded.call_id().zip(gate.call_id()).map(|(then, now)| then == now);
             recorded.kind() == gate.kind() && has_same_call.unwrap_or_else(|| recorded.subject() == gate.subject())
         };
-        let Some(index) = self.0.iter().position(is_counterpart) else {
+        let Some(index) = self.gates.iter().position(is_counterpart) else {
             // Some recorders settle a fetch's approval inside the tool, where no gate is logged.
             return by_rules.filter(|_| gate.is_fetch_approval());
         };
-        let answer = match (self.0.remove(index), gate) {
+        let answer = match (self.gates.remove(index), gate) {
             // A question's text may have been rewritten, so answers go by position.
             ((Gate::Question { questions: then, .. }, Answer::Answers(given)), Gate::Question { questions, .. }) => {
                 let pairs = questions.iter().zip(&then);
@@ -30,7 +37,9 @@ impl Deck {
             }
             ((_, answer), _) => answer,
         };
-        let agrees = |ruling: &Ruling| gate.reply(&ruling.answer) == gate.reply(&answer) && ruling.by != "first";
+        let agrees = |ruling: &Ruling| {
+            gate.reply(&ruling.answer) == gate.reply(&answer) && (ruling.by == "scripted" || !self.had_decider)
+        };
         Some(by_rules.filter(agrees).unwrap_or(Ruling::new(answer, "replay").because("recorded")))
     }
 }

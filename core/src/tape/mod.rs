@@ -31,6 +31,8 @@ pub struct Tape {
     pub steps: IndexMap<String, Step>,
     pub gates: Vec<(Gate, Answer)>,
     pub model: Option<String>,
+    /// Some answer came from a person, a program or a model.
+    had_decider: bool,
     session_id: Option<String>,
     /// Each plugin's name and folder in the recorded sandbox.
     plugins: Vec<(String, String)>,

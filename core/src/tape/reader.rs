@@ -60,7 +60,12 @@ impl Tape {
         if turns.is_empty() {
             return Err(refuse("it holds no turn of a model's".into()));
         }
-        Ok(Self { turns, later_prompts: prompts(sent).into_iter().skip(1).collect(), ..reader.tape })
+        Ok(Self {
+            turns,
+            had_decider: recording.authoring.is_some(),
+            later_prompts: prompts(sent).into_iter().skip(1).collect(),
+            ..reader.tape
+        })
     }
 
     /// The first call whose input is no longer what the model wrote.

@@ -181,7 +181,7 @@ impl Rerun {
         }
         if !changes.covered.is_empty() {
             notes.push(Note::Notice(format!(
-                "changed since the recording, and covered by this rerun: {}",
+                "changed since the recording, which a passing rerun covers: {}",
                 listing(&changes.covered)
             )));
         }

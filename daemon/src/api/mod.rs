@@ -24,6 +24,8 @@ use tonic::{Code, Status};
 
 /// How many events of a download or build wait for a slow client before progress is dropped.
 const BACKLOG: usize = 1024;
+/// Room for the largest scenario, written as JSON.
+const MAX_REQUEST_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
 struct Api(Arc<Daemon>);
@@ -51,7 +53,7 @@ pub async fn serve(
         .add_optional_service(reflection().build_v1().ok())
         .add_optional_service(reflection().build_v1alpha().ok())
         .add_service(DaemonServer::new(api.clone()))
-        .add_service(RunsServer::new(api.clone()))
+        .add_service(RunsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(GatesServer::new(api.clone()))
         .add_service(SetupServer::new(api.clone()))
         .serve_with_incoming_shutdown(incoming, stop.cancelled())

@@ -287,7 +287,7 @@ impl<'a> Run<'a> {
             later_prompts: tape.iter().flat_map(|tape| tape.later_prompts.clone()).collect(),
             turns,
             context: String::new(),
-            recorded_gates: tape.map(|tape| Deck(tape.gates.clone())),
+            recorded_gates: tape.map(|tape| Deck::new(tape)),
         };
         let end = driver.drive(agent, cancel).await;
         drop(network);

@@ -167,7 +167,8 @@ impl Docker {
 
     pub async fn start(&self, spec: &Spec) -> Result<Pipe> {
         let options = CreateContainerOptions {
-            name: Some(format!("cowork-{}", spec.run_id)),
+            // Two projects may pin the same session id.
+            name: Some(format!("cowork-{}-{:.6}", spec.run_id, uuid::Uuid::new_v4().to_string())),
             ..CreateContainerOptions::default()
         };
         let id =
