@@ -1,8 +1,8 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    answer, chat, daemon, decide, gates, probe_dispatch, record, rehash, replay, rerun, run, scaffold, setup, skill,
-    status, verify_cassettes, verify_run, watch,
+    answer, chat, daemon, decide, gates, migrate, probe_dispatch, prune, record, rehash, replay, rerun, run, scaffold,
+    setup, skill, stats, status, verify_cassettes, verify_run, watch,
 };
 use crate::output::Format;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -79,6 +79,12 @@ pub enum Command {
         #[arg(long, required = true)]
         list: bool,
     },
+    /// Sum up earlier runs: pass rate, cost and time
+    Stats(stats::Args),
+    /// Remove old run dirs. They stay in `stats`
+    Prune(prune::Args),
+    /// Convert run dirs from the layout before turns/
+    MigrateRunDir(migrate::Args),
     /// Start, stop or look at the daemon that runs them
     #[command(subcommand)]
     Daemon(daemon::Command),

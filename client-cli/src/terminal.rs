@@ -33,6 +33,17 @@ pub fn write_pretty_json(document: &Value) {
     write_out(&format!("{document:#}"));
 }
 
+/// The cells have been through [`line`].
+pub fn write_table(rows: &[Vec<String>]) {
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    for row in rows {
+        let cells =
+            row.iter().zip(&widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count()));
+        write_out(cells.collect::<String>().trim_end());
+    }
+}
+
 pub fn write_err(text: &str) {
     let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -7,6 +7,7 @@ use crate::assertions::{self, AssertionResult, Check, Replay, Subject, checks, c
 use crate::evidence::Evidence;
 use crate::evidence::files::{Files, Tree};
 use crate::fingerprint::{Fingerprint, Sources};
+use crate::history::layout;
 use crate::json::{self, Fields};
 use crate::plan::ModelSource;
 use crate::result::RunResult;
@@ -15,7 +16,7 @@ use crate::scenario::{OnUnanswered, Scenario, ScenarioFile};
 use crate::settings::Settings;
 use crate::text::read_text;
 use crate::verdict::{FailureKind, Vantage};
-use crate::{Error, Note, Result, pattern};
+use crate::{Error, Note, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -48,16 +49,9 @@ fn read_json(file: &Path) -> Result<Value, String> {
 
 /// The numbers of a run's turns, of which there is at least one.
 fn turns(dir: &RunDir) -> Result<Vec<u64>> {
-    let names = |folder: &Path| {
-        folder.read_dir().map(|entries| entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()))
-    };
-    let is_old_file = |name: String| {
-        pattern!(r"^(result|run|trace|resources)(\.turn-[0-9]+(\.retry-[0-9]+)?)?\.jsonl?$").is_match(&name)
-    };
-    if names(&dir.0).map_err(|error| unusable(dir, error))?.any(is_old_file) {
-        return Err(unusable(dir, "its files are in the layout from before turns/").hint("Run the scenario again."));
-    }
-    let turns: Vec<_> = names(&dir.join("turns")).into_iter().flatten().filter_map(|name| name.parse().ok()).collect();
+    dir.0.read_dir().map_err(|error| unusable(dir, error))?;
+    layout::require_current(dir)?;
+    let turns = layout::turns(dir);
     if turns.is_empty() {
         return Err(unusable(dir, "it holds no finished run").hint("Give the folder that the `[status]` line named."));
     }

@@ -130,6 +130,22 @@ impl RunResult {
     }
 }
 
+/// Whether a stored result passes. A chat has no verdict, and older releases of `cowork-harness` stored none.
+pub fn has_passed(stored: &Value) -> bool {
+    let judged = || {
+        let mut result = RunResult::deserialize(stored).ok()?;
+        let read = |entry: &AssertionResult| crate::input::strict::read::<Assertion>(&entry.assertion).ok();
+        let assertions: Vec<_> = result.assertions.iter().filter_map(read).map(|reading| reading.value).collect();
+        result.conclude(&assertions, Vantage::Live);
+        Some(result.verdict.pass)
+    };
+    match stored["verdict"]["pass"].as_bool() {
+        Some(pass) => pass,
+        None if stored["mode"] == "chat" => stored["result"] == "success",
+        None => judged().unwrap_or(false),
+    }
+}
+
 /// Which model ran, and whether the skill did: the `provenance` of a stored result in an envelope.
 pub fn provenance(result: &Value) -> Value {
     let is_real = |model: &&str| !(model.starts_with('<') && model.ends_with('>'));

@@ -7,6 +7,9 @@ use crate::{Result, pattern};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
+/// How the id of a session that the user has named begins.
+pub const PINNED_PREFIX: &str = "sess-";
+
 /// A scenario's name as a folder name.
 pub fn slug(name: &str) -> String {
     const MAX_CHARS: usize = 128;
@@ -36,6 +39,8 @@ impl RunDir {
     pub const RESULT: &str = "result.json";
     pub const RUN_LOG: &str = "run.jsonl";
     pub const TRACE: &str = "trace.json";
+    pub const RESOURCES: &str = "resources.jsonl";
+    pub const ORIGIN: &str = ".origin";
 
     pub fn join(&self, name: &str) -> PathBuf {
         self.0.join(name)
@@ -45,6 +50,12 @@ impl RunDir {
     pub fn lines(&self, name: &str) -> Result<Vec<String>> {
         let text = crate::text::read_text(&self.join(name), "the log", 1 << 30)?;
         Ok(text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect())
+    }
+
+    /// Null unless the file holds JSON.
+    pub fn json(&self, name: &str) -> Value {
+        let text = crate::text::read_text(&self.join(name), name, 1 << 30);
+        text.ok().and_then(|text| crate::json::parse(&text).ok()).unwrap_or_default()
     }
 
     pub fn turn(&self, number: u64) -> PathBuf {
@@ -120,6 +131,12 @@ pub fn index_row(result: &Value, ts: &str, git: Value) -> Value {
         Some(result["modelUsage"].as_object()?.values().filter_map(|usage| usage[key].as_f64()).fold(0.0, |a, b| a + b))
     };
     let usage = &result["usage"];
+    let critique_role = match result["turn"].as_u64() {
+        _ if !name(Some(out_dir)).is_some_and(|id| id.starts_with("sess-crit-")) => None,
+        Some(1) => Some("task"),
+        Some(2) => Some("reflection"),
+        _ => None,
+    };
     let signals: Vec<_> = result["verdict"].list("signals").iter().map(|signal| &signal["code"]).collect();
     let mut row = json!({"v": 1, "ts": ts, "slug": name(out_dir.parent()), "runId": name(Some(out_dir))});
     for key in [
@@ -131,6 +148,7 @@ pub fn index_row(result: &Value, ts: &str, git: Value) -> Value {
         "baseline",
         "modelSource",
         "result",
+        "mishap",
         "runLabel",
         "turn",
         "durationMs",
@@ -138,8 +156,7 @@ pub fn index_row(result: &Value, ts: &str, git: Value) -> Value {
         row[key] = result[key].clone();
     }
     for (key, value) in [
-        // A chat has no verdict.
-        ("pass", result["verdict"]["pass"].as_bool().unwrap_or(result["result"] == "success").into()),
+        ("pass", crate::result::has_passed(result).into()),
         ("signals", json!(signals)),
         ("skillHash", to_value(result["fingerprint"].text("skillHash").map(|hash| cut(hash, 12)))),
         ("costUsd", result["cost"]["usd"].clone()),
@@ -155,6 +172,7 @@ pub fn index_row(result: &Value, ts: &str, git: Value) -> Value {
         ("partial", (result["partial"] == true).into()),
         ("nonDeterministic", (result["nonDeterministic"] == true).into()),
         ("git", git),
+        ("critiqueRole", to_value(critique_role)),
     ] {
         row[key] = value;
     }

@@ -3,8 +3,8 @@
 mod agent;
 mod api;
 mod egress;
+mod history;
 mod hub;
-mod index;
 mod jobs;
 mod mcp;
 mod model;
@@ -22,6 +22,7 @@ use cowork_core::settings::{Settings, Var};
 use cowork_proto::Address;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Instant;
 
 /// The daemon behind `cowork`, which starts it when it is needed. It logs to stderr.
@@ -43,7 +44,7 @@ struct Daemon {
     started: Instant,
     jobs: jobs::Jobs,
     hub: hub::Hub,
-    index: index::Index,
+    index: Arc<history::Index>,
     authority: egress::Authority,
     probes: sandbox::ProbeCache,
 }

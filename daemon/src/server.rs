@@ -1,6 +1,6 @@
 //! The daemon's life: claim the socket, serve, and leave without harming a run.
 
-use crate::{Daemon, api, egress, hub, index, jobs};
+use crate::{Daemon, api, egress, history, hub, jobs};
 use cowork_core::error::Context;
 use cowork_core::{Error, Result};
 use cowork_proto::Address;
@@ -30,7 +30,7 @@ pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool
         started: Instant::now(),
         jobs: jobs::Jobs::default(),
         hub: hub::Hub::new(),
-        index: index::Index::new(address.state_dir.join("index.db")),
+        index: history::Index::new(address.state_dir.join("index.db")),
         authority: egress::Authority::new()?,
         probes: Default::default(),
         address,

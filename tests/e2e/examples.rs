@@ -85,7 +85,8 @@ fn a_run_leaves_its_files_and_an_index_row(project: &mut Project) {
     let row: Value = serde_json::from_str(&project.read("kept/index.jsonl")).unwrap();
     let facts = ["scenario", "pass", "runLabel", "modelSource", "outDir"].map(|key| row[key].clone());
     assert_eq!(json!(facts), json!(["release-notes", true, "first", "script", run.run_dir()]));
-    assert_eq!(project.json(&["daemon", "status"]).envelope()["indexedRuns"], 1);
+    let indexed = || project.json(&["daemon", "status"]).envelope()["indexedRuns"] == 1;
+    crate::support::eventually("the index to follow", || indexed().then_some(()));
 }
 
 fn plugins_stage_as_people_publish_them(project: &mut Project) {

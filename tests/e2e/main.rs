@@ -11,6 +11,7 @@ mod endings;
 mod examples;
 mod gates;
 mod gateway;
+mod history;
 mod recording;
 mod refusals;
 mod replay;
@@ -63,6 +64,7 @@ fn main() {
         gates::TESTS,
         skill::TESTS,
         status::TESTS,
+        history::TESTS,
     ];
     let mut groups = vec![(None, once.concat(), None)];
     for (backend, own) in [(Backend::Native, refusals::NATIVE), (Backend::Docker, refusals::DOCKER)] {

@@ -92,7 +92,7 @@ fn the_command_line_keeps_its_conventions(project: &mut Project) {
         (&["run", "test.yaml", "--quiet=yes"], "unexpected value"),
         (&["run", "test.yaml", "--dry"], "unexpected argument"),
         (&["run", "test.yaml", "extra.yaml"], "unexpected argument"),
-        (&["run", "test.yaml", "--on-unanswered", "prompt"], "invalid value"),
+        (&["run", "test.yaml", "--on-unanswered", "prompt"], "must go unattended"),
         (&["run", "gone.yaml"], "cannot read scenario gone.yaml"),
     ] {
         refused(project, project.json(args), "usage", &[why]);
@@ -150,7 +150,7 @@ fn the_container_is_locked_down_and_is_the_default(project: &mut Project) {
     let format = "{{with .HostConfig}}{{.NetworkMode}} {{.LogConfig.Type}} {{.ReadonlyRootfs}} {{.AutoRemove}} {{.PidsLimit}}{{end}}";
     let (dir, settings) = crate::support::eventually("the container", || {
         let dir = project.run_dirs().pop()?;
-        docker(&["inspect", "--format", format, &format!("cowork-{}", dir.file_name()?.to_str()?)])
+        docker(&["inspect", "--format", format, &crate::support::containers_of(dir.file_name()?.to_str()?)])
             .map(|settings| (dir, settings))
     });
     std::fs::write(dir.join("work/session/mnt/outputs/go"), "").unwrap();

@@ -7,7 +7,9 @@ pub mod decide;
 mod dry_run;
 pub mod gates;
 pub mod init_redact;
+pub mod migrate;
 pub mod probe_dispatch;
+pub mod prune;
 pub mod record;
 pub mod rehash;
 pub mod replay;
@@ -16,6 +18,7 @@ pub mod run;
 pub mod scaffold;
 pub mod setup;
 pub mod skill;
+pub mod stats;
 pub mod status;
 pub mod verify_cassettes;
 pub mod verify_run;
@@ -53,4 +56,8 @@ fn recordings(context: &Context, target: &str, session: Option<&Path>) -> Result
     let dir = locate::run(target, &context.settings, &mut notes)?;
     context.output.notes(&notes);
     Ok(vec![dir])
+}
+
+fn runs_root(context: &Context, given: Option<&str>) -> Result<PathBuf> {
+    given.map_or_else(|| context.settings.runs_root(), |dir| context.settings.path(dir, &context.settings.cwd))
 }

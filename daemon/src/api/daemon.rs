@@ -17,7 +17,7 @@ impl v1::daemon_server::Daemon for Api {
             uptime_ms: daemon.started.elapsed().as_millis() as u64,
             active_jobs: active_jobs as u32,
             active_runs,
-            indexed_runs: crate::blocking(|| daemon.index.count()).ok(),
+            indexed_runs: daemon.index.count(),
         }))
     }
 

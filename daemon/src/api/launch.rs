@@ -5,6 +5,7 @@ use super::{Api, failure, settings_of, stopping};
 use crate::model::StandIn;
 use crate::run::{self, Order, Pin, Purpose, Reporter, Screen};
 use cowork_core::plan::Overrides;
+use cowork_core::run_dir::PINNED_PREFIX;
 use cowork_core::scenario::OnUnanswered;
 use cowork_core::tape::rerun;
 use cowork_core::{Error, pattern};
@@ -64,7 +65,7 @@ fn order(request: v1::RunRequest) -> Result<Order, Status> {
     let has_channel = request.on_unanswered() == Policy::Program;
     let pin = request.session_id.map(|id| Pin { id, resumes: request.resume });
     Ok(Order {
-        session_id: pin.as_ref().map_or_else(run::new_id, |pin| format!("{}{}", run::PINNED_PREFIX, pin.id)),
+        session_id: pin.as_ref().map_or_else(run::new_id, |pin| format!("{PINNED_PREFIX}{}", pin.id)),
         settings: settings_of(request.caller)?,
         scenario: request.scenario.into(),
         overrides: Overrides { model: request.model, on_unanswered, ablates: request.ablate_skill, has_tape: false },

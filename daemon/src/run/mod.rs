@@ -14,7 +14,7 @@ mod screen;
 mod stage;
 
 pub use observer::Observer;
-pub use order::{Order, PINNED_PREFIX, Pin, Purpose, new_id};
+pub use order::{Order, Pin, Purpose, new_id};
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
 

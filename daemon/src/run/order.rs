@@ -9,8 +9,6 @@ use cowork_core::tape::rerun::{self, Rerun};
 use serde::Serialize;
 use std::path::PathBuf;
 
-pub const PINNED_PREFIX: &str = "sess-";
-
 pub struct Order {
     /// Names the run dir and the sandbox's session root.
     pub session_id: String,

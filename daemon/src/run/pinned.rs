@@ -2,16 +2,16 @@
 
 use super::Pin;
 use cowork_core::error::Context;
-use cowork_core::json::{self, Fields};
+use cowork_core::history::layout;
+use cowork_core::json::Fields;
 use cowork_core::plan::Plan;
 use cowork_core::run_dir::{RunDir, write_atomically};
 use cowork_core::scenario::ScenarioFile;
 use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{MAX_CONFIG_BYTES, read_text, sha256_hex, stored_order};
+use cowork_core::text::{sha256_hex, stored_order};
 use cowork_core::{Error, Result};
 use serde_json::{Value, json};
 
-const ORIGIN: &str = ".origin";
 const MANIFEST: &str = "session.json";
 
 pub struct Pinned {
@@ -43,14 +43,10 @@ fn sources(file: &ScenarioFile, settings: &Settings) -> Result<Vec<String>> {
     Ok(sources)
 }
 
-fn read(dir: &RunDir, name: &str) -> Value {
-    read_text(&dir.join(name), name, MAX_CONFIG_BYTES).ok().and_then(|text| json::parse(&text).ok()).unwrap_or_default()
-}
-
 impl Pinned {
     /// Starting a session again removes its earlier run dir, so this comes after every other refusal.
     pub fn open(pin: &Pin, dir: &RunDir, file: &ScenarioFile, plan: &Plan, settings: &Settings) -> Result<Self> {
-        let (sources, earlier, id) = (sources(file, settings)?, read(dir, ORIGIN), &pin.id);
+        let (sources, earlier, id) = (sources(file, settings)?, dir.json(RunDir::ORIGIN), &pin.id);
         let key = sha256_hex(sources.join("\n"))[..16].to_owned();
         let is_ours = !sources.is_empty() && earlier["originKey"] == key;
         let foreign = || {
@@ -79,7 +75,8 @@ impl Pinned {
                 manifest: Some(manifest),
             });
         }
-        let manifest = read(dir, MANIFEST);
+        layout::require_current(dir)?;
+        let manifest = dir.json(MANIFEST);
         let Some(agent_session) = manifest.string("agentSessionId").filter(|id| uuid::Uuid::try_parse(id).is_ok())
         else {
             return Err(Error::usage(format!("there is no session {id} to resume in {}", dir.0.display()))
@@ -96,22 +93,13 @@ impl Pinned {
                 plan.tier
             )));
         }
-        let finished = dir
-            .join("turns")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|turn| turn.path().join(RunDir::RUN_LOG).exists());
-        let turn = finished
-            .filter_map(|turn| turn.file_name().to_str()?.parse::<u32>().ok())
-            .max()
-            .map_or(1, |last| u64::from(last) + 1);
+        let finished = layout::turns(dir).into_iter().rfind(|turn| dir.turn(*turn).join(RunDir::RUN_LOG).exists());
+        let turn = finished.map_or(1, |last| last + 1);
         Ok(Self { turn, args: ["--resume".into(), agent_session], origin, manifest: None })
     }
 
     pub fn write(&self, dir: &RunDir, scrubber: &cowork_core::scrub::Scrubber) -> Result<()> {
-        write_atomically(&dir.join(ORIGIN), &self.origin.to_string())?;
+        write_atomically(&dir.join(RunDir::ORIGIN), &self.origin.to_string())?;
         let Some(mut manifest) = self.manifest.clone() else { return Ok(()) };
         scrubber.value(&mut manifest);
         write_atomically(&dir.join(MANIFEST), &format!("{manifest:#}"))

@@ -83,7 +83,7 @@ impl<'a> Recorder<'a> {
         let mut recorder = Self {
             logs: paths
                 .into_iter()
-                .chain([dir.turn(run.turn()).join("resources.jsonl")])
+                .chain([dir.turn(run.turn()).join(RunDir::RESOURCES)])
                 .map(open)
                 .collect::<Result<_>>()?,
             fold: Fold::default(),

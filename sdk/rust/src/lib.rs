@@ -12,6 +12,7 @@ use tokio::net::UnixStream;
 use tonic::transport::{Channel, Endpoint};
 use v1::daemon_client::DaemonClient;
 use v1::gates_client::GatesClient;
+use v1::history_client::HistoryClient;
 use v1::runs_client::RunsClient;
 use v1::setup_client::SetupClient;
 
@@ -65,6 +66,10 @@ impl Client {
 
     pub fn gates(&self) -> GatesClient<Channel> {
         GatesClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn history(&self) -> HistoryClient<Channel> {
+        HistoryClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn setup(&self) -> SetupClient<Channel> {

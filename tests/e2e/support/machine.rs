@@ -30,7 +30,7 @@ pub fn docker(args: &[&str]) -> Option<String> {
 }
 
 pub fn containers_of(run_id: &str) -> String {
-    docker(&["ps", "--all", "--quiet", "--filter", &format!("label=cowork.run={run_id}")]).unwrap()
+    docker(&["ps", "--all", "--quiet", "--filter", &format!("name=cowork-{run_id}-")]).unwrap()
 }
 
 /// The pids whose command line or environment holds `text`.

@@ -31,6 +31,11 @@ pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
+/// The values of some keys, to compare at once.
+pub fn pick(object: &serde_json::Value, keys: &[&str]) -> serde_json::Value {
+    keys.iter().map(|key| object[key].clone()).collect()
+}
+
 pub fn signal(pid: u32, signal: rustix::process::Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }

@@ -168,9 +168,18 @@ impl Project {
         self.run(&format!("{rest}\nmodel_script:\n  - bash: {}\n  - Done.", serde_json::Value::from(script)))
     }
 
+    pub fn runs_root(&self) -> PathBuf {
+        self.home().join(".cowork-harness/runs")
+    }
+
+    /// The summaries that `cowork stats` gives.
+    pub fn stats(&self, args: &[&str]) -> serde_json::Value {
+        self.json(&[&["stats"], args].concat()).exits(0).envelope()["stats"].take()
+    }
+
     /// The dirs of the runs of `test.yaml`.
     pub fn run_dirs(&self) -> Vec<PathBuf> {
-        let runs = std::fs::read_dir(self.home().join(".cowork-harness/runs/test"));
+        let runs = std::fs::read_dir(self.runs_root().join("test"));
         runs.into_iter().flatten().flatten().map(|entry| entry.path()).collect()
     }
 

@@ -3,15 +3,16 @@
 use super::exit_of;
 use crate::Context;
 use crate::folder_events::FolderEvents;
-use crate::output::Exit;
-use crate::terminal::write_json;
+use crate::output::{Exit, VERSION};
+use crate::terminal::{line, write_json};
+use cowork_core::history::layout;
 use cowork_core::json::{self, Fields};
-use cowork_core::run_dir::RunDir;
+use cowork_core::run_dir::{RunDir, present};
 use cowork_core::settings::{Settings, Var};
 use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
 use cowork_core::{Error, Result};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -20,7 +21,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 pub fn newest_within(dir: &Path) -> PathBuf {
     let children = |dir: &Path| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let has_status = |dir: &Path| dir.join(RunDir::STATUS).exists();
-    let started = |dir: &PathBuf| read(dir).ok().and_then(|status| status.string("startedAt"));
+    let started = |dir: &PathBuf| layout::created_at(&RunDir(dir.clone()));
     let below = children(dir).flat_map(|child| children(&child).chain([child])).filter(|run| has_status(run));
     (!has_status(dir)).then(|| below.max_by_key(started)).flatten().unwrap_or(dir.to_owned())
 }
@@ -46,6 +47,26 @@ fn freshness(status: &Value, settings: &Settings) -> Result<Option<Duration>> {
     let updated = status.text("updatedAt").and_then(|time| time.parse::<Timestamp>().ok());
     let age = updated.map_or(limit, |then| Timestamp::now().duration_since(then).try_into().unwrap_or_default());
     Ok((status["state"] == "running").then(|| limit.saturating_sub(age)))
+}
+
+pub fn is_running(dir: &Path, settings: &Settings) -> bool {
+    read(dir)
+        .is_ok_and(|status| freshness(&status, settings).map_or(true, |left| left.is_some_and(|left| !left.is_zero())))
+}
+
+pub fn latest_for(context: &Context, scenario: &str) -> Result<Exit> {
+    let (dir, created) = layout::latest_for(&context.settings.runs_root()?, scenario)?;
+    let last_turn = layout::turns(&dir).last().map(|turn| RunDir(dir.turn(*turn)).json(RunDir::RESULT));
+    let (verdict, created) = (last_turn.unwrap_or_default()["verdict"].take(), format!("{created:.3}"));
+    if !context.output.is_json {
+        let word = verdict["pass"].as_bool().map_or("no verdict", |pass| if pass { "PASS" } else { "FAIL" });
+        context.output.say(&line(&format!("{} ({created}, {word})", dir.0.display())));
+    }
+    let found = json!({
+        "version": VERSION, "scenario": scenario, "outDir": dir.0.to_string_lossy(), "createdAt": created, "verdict": verdict,
+    });
+    context.output.own(true, present(found));
+    Ok(Exit::OK)
 }
 
 pub fn show(context: &Context, dir: &Path) -> Result<Exit> {

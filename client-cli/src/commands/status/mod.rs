@@ -2,10 +2,12 @@
 
 mod file;
 
+pub use file::is_running;
+
 use crate::Context;
 use crate::connection::{self, refused};
-use crate::output::Exit;
-use crate::terminal::{line, write_json, write_out};
+use crate::output::{Exit, VERSION};
+use crate::terminal::{line, write_json, write_table};
 use cowork_core::json::{self, Fields, merged};
 use cowork_core::run_dir::present;
 use cowork_core::{Result, locate};
@@ -26,9 +28,15 @@ pub struct Args {
     /// Only the runs that were started in this folder, or below it
     #[arg(long, value_name = "DIR", conflicts_with = "target")]
     project: Option<PathBuf>,
+    /// Name the newest run dir of this scenario
+    #[arg(long, value_name = "SCENARIO", conflicts_with_all = ["target", "follow", "project"])]
+    latest_for: Option<String>,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    if let Some(scenario) = &args.latest_for {
+        return file::latest_for(context, scenario);
+    }
     connection::block_on(async {
         let Some(target) = &args.target else {
             let scope =
@@ -76,7 +84,7 @@ async fn ended(context: &Context, run_id: &str) -> Result<Option<PathBuf>> {
         .filter(|dir| dir.is_dir()))
 }
 
-async fn under_way(client: &Client, scope: v1::Scope) -> Result<Vec<v1::RunStatus>> {
+pub async fn under_way(client: &Client, scope: v1::Scope) -> Result<Vec<v1::RunStatus>> {
     let request = v1::ListRunsRequest { scope: Some(scope), include_ended: false };
     Ok(client.runs().list_runs(request).await.map_err(refused)?.into_inner().runs)
 }
@@ -150,9 +158,7 @@ fn cells(status: &Value) -> [String; 5] {
 fn show(context: &Context, status: &Value, is_stale: bool) -> Exit {
     let (output, exit) = (&context.output, exit_of(status, is_stale));
     if output.is_json {
-        let head =
-            json!({"tool": cowork_core::result::FORMAT_OWNER, "version": crate::output::VERSION, "command": "status"});
-        write_json(&merged([head, json!({"ok": exit == Exit::OK, "stale": is_stale}), status.clone()]));
+        output.own(exit == Exit::OK, merged([json!({"version": VERSION, "stale": is_stale}), status.clone()]));
     } else {
         let stale = if is_stale { "; STALE: nothing has updated it, so its process has probably died" } else { "" };
         output.say(&format!("{}{stale}", cells(status).join("  ")));
@@ -170,17 +176,10 @@ async fn list(context: &Context, client: Option<Client>, scope: v1::Scope) -> Re
     };
     let header = ["RUN", "SCENARIO", "STATE", "AGE", "TOOLS", "PROJECT"].map(str::to_owned).to_vec();
     let rows: Vec<_> = std::iter::once(header).chain(runs.iter().map(row)).collect();
-    let widths: Vec<_> = (0..rows[0].len())
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
-        .collect();
     match context.output.is_json {
         true => context.output.envelope(true, json!({"runs": runs})),
         false if runs.is_empty() => context.output.say("nothing is running"),
-        false => rows.iter().for_each(|row| {
-            write_out(
-                row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>().trim_end(),
-            )
-        }),
+        false => write_table(&rows),
     }
     Ok(Exit::OK)
 }

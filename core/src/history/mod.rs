@@ -1,10 +1,20 @@
-//! Earlier runs, from `index.jsonl`, and what they cost.
+//! A runs root: the earlier runs in it, its `index.jsonl`, and its upkeep.
 
-use crate::json::{self, Fields};
+pub mod layout;
+pub mod migrate;
+pub mod prune;
+pub mod reindex;
+mod row;
+
+pub use row::{Row, parse_line};
+
+use crate::json::Fields;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
+
+pub const INDEX: &str = "index.jsonl";
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Costs {
@@ -14,10 +24,10 @@ pub struct Costs {
 
 /// The rows of `index.jsonl` that can be read.
 pub fn rows(runs_root: &Path) -> impl Iterator<Item = Value> + use<> {
-    let lines = std::fs::File::open(runs_root.join("index.jsonl"))
+    let lines = std::fs::File::open(runs_root.join(INDEX))
         .into_iter()
         .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    lines.filter_map(|line| json::parse(&String::from_utf8_lossy(&line)).ok())
+    lines.filter_map(|line| parse_line(&line).ok())
 }
 
 /// By scenario name. Scripted runs cost nothing and say nothing of a live one, so they are left out.

@@ -1,0 +1,232 @@
+//! `cowork stats`
+
+use crate::Context;
+use crate::connection::{self, note_of, refused};
+use crate::output::Exit;
+use crate::terminal::{line, write_out, write_table};
+use clap::ValueEnum;
+use cowork_core::run_dir::present;
+use cowork_core::text::listing;
+use cowork_core::{Note, Result};
+use cowork_sdk::v1;
+use cowork_sdk::v1::get_stats_request::GroupBy;
+use cowork_sdk::v1::stats_group::Spread;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the scenario of this name
+    scenario: Option<String>,
+    /// Only runs since this time in UTC, such as 2026-08-31
+    #[arg(long, value_name = "DATE")]
+    since: Option<String>,
+    /// Only runs on this Desktop version
+    #[arg(long, value_name = "VERSION")]
+    baseline: Option<String>,
+    /// Only runs that were started on this git branch
+    #[arg(long)]
+    branch: Option<String>,
+    /// Only runs of the skill with this hash, of at least 6 characters
+    #[arg(long, value_name = "HASH")]
+    skill_hash: Option<String>,
+    /// Only runs with this label
+    #[arg(long, value_name = "TAG")]
+    label: Option<String>,
+    /// Only runs whose turns came from this source
+    #[arg(long, value_name = "SOURCE", value_parser = ["live", "script", "tape"])]
+    model_source: Option<String>,
+    /// Split each scenario's runs further
+    #[arg(long, value_name = "KEY", default_value = "scenario")]
+    group_by: Grouping,
+    /// Only the newest N runs of each group
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    last: Option<u32>,
+    /// Show only this, in text
+    #[arg(long)]
+    metric: Option<Metric>,
+    /// Also list the runs, newest first
+    #[arg(long)]
+    runs: bool,
+    /// First write index.jsonl again from the run dirs
+    #[arg(long)]
+    reindex: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Grouping {
+    Scenario,
+    SkillHash,
+    Label,
+    Fidelity,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Metric {
+    PassRate,
+    Cost,
+    Tokens,
+    Duration,
+    Turns,
+    CacheTokens,
+    ModelCost,
+}
+
+impl Grouping {
+    /// With its key in a summary.
+    fn parts(self) -> (GroupBy, &'static str) {
+        match self {
+            Self::Scenario => (GroupBy::Unspecified, ""),
+            Self::SkillHash => (GroupBy::SkillHash, "skillHash"),
+            Self::Label => (GroupBy::Label, "runLabel"),
+            Self::Fidelity => (GroupBy::Tier, "fidelity"),
+        }
+    }
+}
+
+impl Metric {
+    /// With how its keys end in a summary.
+    fn spread(self, group: &v1::StatsGroup) -> Option<(Spread, &'static str)> {
+        match self {
+            Self::PassRate => None,
+            Self::Cost => group.cost_usd.zip(Some("CostUsd")),
+            Self::Tokens => group.tokens.zip(Some("Tokens")),
+            Self::Duration => group.duration_ms.zip(Some("DurationMs")),
+            Self::Turns => group.turns.zip(Some("Turns")),
+            Self::CacheTokens => group.cache_read_tokens.zip(Some("CacheReadTokens")),
+            Self::ModelCost => group.model_cost_usd.zip(Some("ModelCostUsd")),
+        }
+    }
+
+    fn show(self, value: Option<f64>) -> String {
+        match (self, value) {
+            (_, None) => "-".into(),
+            (Self::Cost | Self::ModelCost, Some(usd)) => format!("${usd:.4}"),
+            (Self::Duration, Some(ms)) => format!("{:.1} s", ms / 1000.0),
+            (_, Some(count)) => count.to_string(),
+        }
+    }
+
+    fn heading(self) -> String {
+        let name = self.to_possible_value().map(|value| value.get_name().replace('-', " ").to_uppercase());
+        name.unwrap_or_default() + if self == Self::PassRate { "" } else { " p50 / p95" }
+    }
+
+    fn cell(self, group: &v1::StatsGroup) -> String {
+        match self.spread(group) {
+            Some((Spread { p50, p95 }, _)) => format!("{} / {}", self.show(Some(p50)), self.show(Some(p95))),
+            None if self == Self::PassRate => format!("{}% ({})", 100 * group.passes / group.runs.max(1), group.passes),
+            None => self.show(None),
+        }
+    }
+}
+
+pub fn run(context: &Context, args: Args) -> Result<Exit> {
+    let (output, (group_by, key_name)) = (&context.output, args.group_by.parts());
+    let request = v1::GetStatsRequest {
+        caller: connection::caller(context)?,
+        scenario: args.scenario,
+        baseline: args.baseline,
+        branch: args.branch,
+        label: args.label,
+        model_source: args.model_source,
+        since: args.since,
+        skill_hash: args.skill_hash,
+        group_by: group_by.into(),
+        last: args.last,
+        list_runs: args.runs,
+    };
+    let stats = connection::block_on(async {
+        let mut history = connection::connect(context).await?.history();
+        if args.reindex {
+            let done = history.reindex(v1::ReindexRequest { caller: request.caller.clone() }).await;
+            let done = done.map_err(refused)?.into_inner();
+            output.note(&Note::Notice(format!("{} row(s) were made again from their run dirs", done.rebuilt)));
+            done.notes.into_iter().for_each(|note| output.note(&note_of(note)));
+        }
+        Ok(history.get_stats(request).await.map_err(refused)?.into_inner())
+    })?;
+    stats.notes.iter().for_each(|note| output.note(&note_of(note.clone())));
+    if output.is_json {
+        let summaries: Vec<_> = stats.groups.iter().map(|group| summary(group, key_name)).collect();
+        let runs = args.runs.then(|| stats.runs.iter().map(past_run).collect::<Vec<_>>());
+        output.own(true, present(json!({"stats": summaries, "hashlessRuns": stats.ungrouped_runs, "runs": runs})));
+    } else if stats.groups.is_empty() && stats.ungrouped_runs == 0 {
+        output.say(&line(&format!("no indexed run in {} fits", context.settings.runs_root()?.display())));
+    } else {
+        show(&stats, args.metric);
+    }
+    Ok(Exit::OK)
+}
+
+/// A whole number has no `.0`, so that a reader may take it for an integer.
+fn number(value: f64) -> Value {
+    if value as i64 as f64 == value { json!(value as i64) } else { json!(value) }
+}
+
+fn summary(group: &v1::StatsGroup, key_name: &str) -> Value {
+    let mishaps = Some(BTreeMap::from_iter(&group.mishaps)).filter(|mishaps| !mishaps.is_empty());
+    let mut summary = json!({
+        "scenario": group.scenario, key_name: group.key, "modelSource": group.model_source, "runs": group.runs,
+        "passRate": number(group.passes as f64 / group.runs.max(1) as f64), "mishaps": mishaps,
+        "distinctSkillHashes": group.distinct_skill_hashes, "distinctTiers": group.tiers.len(), "tiers": group.tiers,
+        "totalUsd": group.total_usd.map(number), "unpricedRuns": group.unpriced_runs, "lastGreenTs": group.last_green,
+        "prunedRuns": group.pruned_runs,
+    });
+    for (spread, ending) in Metric::value_variants().iter().filter_map(|metric| metric.spread(group)) {
+        summary[format!("p50{ending}")] = number(spread.p50);
+        summary[format!("p95{ending}")] = number(spread.p95);
+    }
+    present(summary)
+}
+
+fn past_run(run: &v1::PastRun) -> Value {
+    present(json!({
+        "ts": run.ts, "scenario": run.scenario, "runId": run.run_id, "command": run.command, "pass": run.pass, "result": run.result,
+        "mishap": run.mishap, "skillHash": run.skill_hash, "runLabel": run.label, "fidelity": run.tier, "modelSource": run.model_source,
+        "turn": run.turn, "critiqueRole": run.critique_role, "costUsd": run.cost_usd.map(number),
+        "durationMs": run.duration_ms.map(number), "outDir": run.run_dir, "pruned": run.pruned,
+    }))
+}
+
+fn remarks(group: &v1::StatsGroup) -> String {
+    let counted = |count: u64, least: u64, what: &str| (count >= least).then(|| format!("{count} {what}"));
+    let mishaps =
+        BTreeMap::from_iter(&group.mishaps).into_iter().map(|(kind, count)| format!("{count} cut short by {kind}"));
+    let others = [
+        counted(group.distinct_skill_hashes, 2, "versions of the skill"),
+        (group.tiers.len() > 1).then(|| format!("tiers {}", listing(&group.tiers))),
+        counted(group.unpriced_runs, 1, "unpriced"),
+        counted(group.pruned_runs, 1, "pruned"),
+    ];
+    mishaps.chain(others.into_iter().flatten()).collect::<Vec<_>>().join("; ")
+}
+
+fn show(stats: &v1::GetStatsResponse, only: Option<Metric>) {
+    let metrics = only.map_or(vec![Metric::PassRate, Metric::Cost, Metric::Duration], |metric| vec![metric]);
+    let headings = ["SCENARIO", "MODEL", "RUNS"]
+        .map(str::to_owned)
+        .into_iter()
+        .chain(metrics.iter().map(|metric| metric.heading()));
+    let row = |group: &v1::StatsGroup| {
+        let name = group.key.as_ref().map_or(group.scenario.clone(), |key| format!("{} [{key}]", group.scenario));
+        let cells = [name, group.model_source.clone(), group.runs.to_string()].into_iter();
+        let rest = [Metric::Cost.show(group.total_usd), remarks(group)];
+        cells.chain(metrics.iter().map(|metric| metric.cell(group))).chain(rest).map(|cell| line(&cell)).collect()
+    };
+    let header = headings.chain(["SPENT".into()]).collect();
+    write_table(&Vec::from_iter([header].into_iter().chain(stats.groups.iter().map(row))));
+    if stats.ungrouped_runs > 0 {
+        write_out(&format!("{} run(s) lack what is grouped by, and are left out", stats.ungrouped_runs));
+    }
+    let listed = |run: &v1::PastRun| {
+        let word = run.mishap.as_deref().unwrap_or(if run.pass { "PASS" } else { "FAIL" });
+        let place = if run.pruned { format!("{} (pruned)", run.run_id) } else { run.run_dir.clone() };
+        let (cost, time) = (Metric::Cost.show(run.cost_usd), Metric::Duration.show(run.duration_ms));
+        [&run.ts, word, &run.scenario, run.label(), &cost, &time, &place].map(line).to_vec()
+    };
+    if !stats.runs.is_empty() {
+        write_out("");
+        write_table(&stats.runs.iter().map(listed).collect::<Vec<_>>());
+    }
+}

@@ -1,0 +1,94 @@
+//! What the folders of a runs root hold, and which run is the newest.
+
+use crate::json::Fields;
+use crate::run_dir::{RunDir, slug};
+use crate::{Error, Result, pattern};
+use jiff::Timestamp;
+use std::path::{Path, PathBuf};
+
+pub const MIGRATING: &str = ".migrating";
+
+/// A turn's file that lies at the top of its run dir, as they did before `turns/`.
+#[derive(Debug, Clone)]
+pub struct Marker {
+    pub path: PathBuf,
+    /// Its name in a turn's folder.
+    pub name: String,
+    /// The turn that an archive's name gives.
+    pub turn: Option<u64>,
+}
+
+pub fn name(path: &Path) -> std::borrow::Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+/// Sorted. A link is no folder here.
+pub fn folders(dir: &Path) -> Vec<PathBuf> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    let real = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let mut folders: Vec<_> = real.map(|entry| entry.path()).collect();
+    folders.sort();
+    folders
+}
+
+/// No slug begins with a dot.
+pub fn scenario_folders(runs_root: &Path) -> Vec<PathBuf> {
+    folders(runs_root).into_iter().filter(|dir| !name(dir).starts_with('.')).collect()
+}
+
+pub fn modified(path: &Path) -> Option<Timestamp> {
+    path.symlink_metadata().ok()?.modified().ok()?.try_into().ok()
+}
+
+/// In rising order.
+pub fn turns(dir: &RunDir) -> Vec<u64> {
+    let number = |folder: &PathBuf| name(folder).parse::<u32>().ok().filter(|turn| turn.to_string() == name(folder));
+    let mut turns: Vec<_> = folders(&dir.join("turns")).iter().filter_map(number).map(u64::from).collect();
+    turns.sort_unstable();
+    turns
+}
+
+pub fn markers(dir: &RunDir) -> Vec<Marker> {
+    let marker = |path: PathBuf| {
+        let file = name(&path).into_owned();
+        if [RunDir::RESULT, RunDir::RUN_LOG, RunDir::TRACE, RunDir::RESOURCES].contains(&file.as_str()) {
+            return Some(Marker { path, name: file, turn: None });
+        }
+        let archive = pattern!(r"^(result|run|trace|resources)\.turn-([0-9]{1,9})((?:\.retry-[0-9]+)?\.jsonl?)$");
+        let (_, [stem, turn, ending]) = archive.captures(&file)?.extract();
+        Some(Marker { name: format!("{stem}{ending}"), turn: turn.parse().ok(), path })
+    };
+    let entries = dir.0.read_dir().into_iter().flatten().flatten();
+    let mut markers: Vec<_> = entries.filter_map(|entry| marker(entry.path())).collect();
+    markers.sort_by(|a, b| a.path.cmp(&b.path));
+    markers
+}
+
+pub fn require_current(dir: &RunDir) -> Result<()> {
+    if markers(dir).is_empty() {
+        return Ok(());
+    }
+    Err(Error::runtime(format!("the run {} has files in the legacy layout, from before turns/", dir.0.display()))
+        .hint("Convert it with `cowork migrate-run-dir --write`."))
+}
+
+/// A folder's own time moves with every file that is put in it, so it is not used.
+pub fn created_at(dir: &RunDir) -> Option<Timestamp> {
+    let stated = |file, key| dir.json(file).text(key)?.parse().ok();
+    stated(RunDir::ORIGIN, "createdAt")
+        .or_else(|| modified(&dir.turn(*turns(dir).last()?).join(RunDir::RESULT)))
+        .or_else(|| stated(RunDir::STATUS, "startedAt"))
+}
+
+pub fn latest_for(runs_root: &Path, scenario: &str) -> Result<(RunDir, Timestamp)> {
+    let named = scenario_folders(runs_root);
+    let folder =
+        [&slug(scenario), scenario].into_iter().find_map(|wanted| named.iter().find(|dir| name(dir) == wanted));
+    let runs: Vec<_> = folder.into_iter().flat_map(|dir| folders(dir)).map(RunDir).collect();
+    runs.iter().try_for_each(require_current)?;
+    let dated = runs.into_iter().filter_map(|dir| created_at(&dir).map(|time| (dir, time)));
+    dated.max_by_key(|(_, time)| *time).ok_or_else(|| {
+        Error::usage(format!("{} holds no run of {scenario}", runs_root.display()))
+            .hint("`cowork stats` lists the scenarios that have run.")
+    })
+}

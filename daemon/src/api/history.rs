@@ -1,0 +1,44 @@
+//! The `History` service.
+
+use super::{Api, failure, settings_of};
+use crate::blocking;
+use cowork_core::{Error, Result, pattern};
+use cowork_proto::v1;
+use cowork_proto::v1::get_stats_request::GroupBy;
+use tonic::{Request, Response, Status};
+
+const SHORTEST_HASH: usize = 6;
+
+fn check(query: &v1::GetStatsRequest) -> Result<()> {
+    let date = pattern!(concat!(
+        r"^[0-9]{4}(-(0[1-9]|1[0-2])(-(0[1-9]|[12][0-9]|3[01])",
+        r"(T([01][0-9]|2[0-3])(:[0-5][0-9](:[0-5][0-9](\.[0-9]{1,3})?)?)?Z?)?)?)?$"
+    ));
+    if let Some(since) = query.since.as_ref().filter(|since| !date.is_match(since)) {
+        return Err(Error::usage(format!("{since:?} is no date to start from"))
+            .hint("Write it in UTC, as 2026-08, 2026-08-31 or 2026-08-31T14:00."));
+    } else if query.skill_hash.as_ref().is_some_and(|hash| hash.chars().count() < SHORTEST_HASH) {
+        return Err(Error::usage(format!("a skill hash needs at least {SHORTEST_HASH} characters")));
+    } else if GroupBy::try_from(query.group_by).is_err() {
+        return Err(Error::usage("this daemon does not know that `group_by`"));
+    }
+    Ok(())
+}
+
+#[tonic::async_trait]
+impl v1::history_server::History for Api {
+    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Result<Response<v1::GetStatsResponse>, Status> {
+        let mut query = request.into_inner();
+        let settings = settings_of(query.caller.take())?;
+        check(&query).map_err(failure)?;
+        // As text, `14:00Z` would sort after `14:00:30Z`.
+        query.since = query.since.map(|since| since.trim_end_matches('Z').into());
+        let stats = blocking(|| self.0.index.stats(&settings.runs_root()?, &settings.cwd, &query));
+        Ok(Response::new(stats.map_err(failure)?))
+    }
+
+    async fn reindex(&self, request: Request<v1::ReindexRequest>) -> Result<Response<v1::ReindexResponse>, Status> {
+        let settings = settings_of(request.into_inner().caller)?;
+        Ok(Response::new(blocking(|| self.0.index.reindex(&settings.runs_root()?)).map_err(failure)?))
+    }
+}

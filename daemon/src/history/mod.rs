@@ -1,0 +1,105 @@
+//! The run index. A run appends a line to `index.jsonl` in its runs root, and SQLite follows that file.
+
+mod stats;
+mod store;
+
+use crate::lock;
+use cowork_core::error::Context;
+use cowork_core::history::INDEX;
+use cowork_core::history::reindex::Rebuilt;
+use cowork_core::run_dir::write_atomically;
+use cowork_core::{Note, Result};
+use cowork_proto::v1;
+use serde_json::Value;
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use store::Store;
+
+pub struct Index {
+    store: Mutex<Store>,
+    /// Kept apart, so that a client's greeting never waits for the database.
+    count: Mutex<Option<u64>>,
+    /// Held while an `index.jsonl` is written, so that a rewrite loses no row.
+    writing: Mutex<()>,
+}
+
+impl Index {
+    pub fn new(file: PathBuf) -> Arc<Self> {
+        let index =
+            Arc::new(Self { store: Store::new(file).into(), count: Mutex::default(), writing: Mutex::default() });
+        index.in_background(store::forget_missing_roots);
+        index
+    }
+
+    fn with_database<T>(&self, work: impl Fn(&mut rusqlite::Connection) -> store::Outcome<T>) -> Result<T> {
+        lock(&self.store).with(|database| {
+            let done = work(database)?;
+            *lock(&self.count) = Some(store::count(database)?);
+            Ok(done)
+        })
+    }
+
+    fn in_background(
+        self: &Arc<Self>,
+        work: impl Fn(&mut rusqlite::Connection) -> store::Outcome<()> + Send + 'static,
+    ) {
+        let index = Arc::clone(self);
+        tokio::task::spawn_blocking(move || {
+            index.with_database(work).unwrap_or_else(|error| tracing::warn!(%error, "the index is behind"))
+        });
+    }
+
+    pub fn add(self: &Arc<Self>, runs_root: &Path, row: &Value) -> Result<()> {
+        let (file, root) = (runs_root.join(INDEX), runs_root.to_owned());
+        let _writing = lock(&self.writing);
+        append_line(&file, &row.to_string()).cannot_path("append to", &file)?;
+        self.in_background(move |database| store::follow(database, &root).map(drop));
+        Ok(())
+    }
+
+    pub fn count(&self) -> Option<u64> {
+        *lock(&self.count)
+    }
+
+    pub fn stats(&self, runs_root: &Path, cwd: &Path, query: &v1::GetStatsRequest) -> Result<v1::GetStatsResponse> {
+        self.with_database(|database| {
+            let root = store::follow(database, runs_root)?;
+            let mut response = stats::summarize(database, root.id, cwd, query)?;
+            response.notes.extend(root.first_bad_line.map(|line| {
+                crate::api::note(Note::Warning(format!(
+                    "{}:{line}: {} line(s) are no valid row, and are left out; `cowork stats --reindex` drops them",
+                    runs_root.join(INDEX).display(),
+                    root.bad_lines
+                )))
+            }));
+            Ok(response)
+        })
+    }
+
+    pub fn reindex(&self, runs_root: &Path) -> Result<v1::ReindexResponse> {
+        let (rebuilt, file) = (Rebuilt::scan(runs_root), runs_root.join(INDEX));
+        let skipped = rebuilt.skipped.iter().map(|(what, count)| Note::Warning(format!("passed over: {count} {what}")));
+        let response =
+            v1::ReindexResponse { rebuilt: rebuilt.count() as u64, notes: skipped.map(crate::api::note).collect() };
+        let _writing = lock(&self.writing);
+        let old = match std::fs::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound && rebuilt.count() == 0 => return Ok(response),
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            read => read.cannot_path("read", &file)?,
+        };
+        write_atomically(&file, &rebuilt.merge(&old))?;
+        self.with_database(|database| store::forget(database, runs_root))?;
+        Ok(response)
+    }
+}
+
+/// One write, which starts a new line if an earlier writer died in the middle of one.
+fn append_line(path: &Path, line: &str) -> std::io::Result<()> {
+    let mut file = File::options().create(true).read(true).append(true).open(path)?;
+    let mut last = *b"\n";
+    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+    file.write_all(format!("{}{line}\n", if last == *b"\n" { "" } else { "\n" }).as_bytes())
+}

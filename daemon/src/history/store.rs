@@ -1,0 +1,206 @@
+//! The SQLite copy of each runs root's `index.jsonl`. It holds nothing else, so a damaged one is thrown away.
+
+use cowork_core::error::Context;
+use cowork_core::history::{INDEX, Row, parse_line};
+use cowork_core::text::sha256_hex;
+use cowork_core::{Error, Result};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior, params};
+use rusqlite_migration::{M, Migrations};
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// Released steps never change; a new one is appended.
+const MIGRATIONS: &[M] = &[M::up(include_str!("schema-1.sql"))];
+const MAX_LINE_BYTES: u64 = 1 << 20;
+/// How much of what was read last must be unchanged for the file to count as only appended to.
+const SEAM_BYTES: u64 = 4096;
+
+pub enum Fault {
+    Database(rusqlite::Error),
+    Other(Error),
+}
+
+pub type Outcome<T> = Result<T, Fault>;
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+pub struct Store {
+    file: PathBuf,
+    /// With the identity of the file that it has open.
+    open: Option<(Connection, Option<u64>)>,
+}
+
+impl Store {
+    pub fn new(file: PathBuf) -> Self {
+        Self { file, open: None }
+    }
+
+    fn inode(&self) -> Option<u64> {
+        self.file.metadata().ok().map(|found| found.ino())
+    }
+
+    fn discard(&mut self) {
+        self.open = None;
+        ["db", "db-wal", "db-shm"]
+            .iter()
+            .for_each(|ending| drop(std::fs::remove_file(self.file.with_extension(ending))));
+    }
+
+    fn connect(&self) -> Outcome<Connection> {
+        let mut database = Connection::open(&self.file)?;
+        database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")?;
+        Migrations::from_slice(MIGRATIONS).to_latest(&mut database).map_err(|error| match error {
+            rusqlite_migration::Error::RusqliteError { err, .. } => err,
+            other => rusqlite::Error::ToSqlConversionFailure(other.into()),
+        })?;
+        Ok(database)
+    }
+
+    fn attempt<T>(&mut self, work: &impl Fn(&mut Connection) -> Outcome<T>) -> Outcome<T> {
+        if self.open.as_ref().is_some_and(|(_, inode)| *inode != self.inode()) {
+            self.discard();
+        }
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => (self.connect()?, self.inode()),
+        };
+        work(&mut self.open.insert(open).0)
+    }
+
+    pub fn with<T>(&mut self, work: impl Fn(&mut Connection) -> Outcome<T>) -> Result<T> {
+        let is_passing = |error: &rusqlite::Error| {
+            matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::DiskFull))
+        };
+        let outcome = match self.attempt(&work) {
+            Err(Fault::Database(error)) if !is_passing(&error) => {
+                tracing::warn!(%error, "the index cannot be used, and is built again");
+                self.discard();
+                self.attempt(&work)
+            }
+            outcome => outcome,
+        };
+        outcome.or_else(|fault| match fault {
+            Fault::Database(error) => Err(error).cannot_path("use", &self.file),
+            Fault::Other(error) => Err(error),
+        })
+    }
+}
+
+/// How far a runs root's file has been read.
+#[derive(Default)]
+pub struct Root {
+    pub id: i64,
+    /// The inode, size and time of change of the file that was read.
+    version: String,
+    bytes: i64,
+    seam: String,
+    lines: i64,
+    runs: i64,
+    pub bad_lines: i64,
+    pub first_bad_line: Option<i64>,
+}
+
+pub fn count(database: &Connection) -> Outcome<u64> {
+    Ok(database.query_row("SELECT coalesce(sum(runs), 0) FROM roots", [], |row| row.get::<_, i64>(0))?.unsigned_abs())
+}
+
+pub fn forget(database: &Connection, runs_root: &Path) -> Outcome<()> {
+    database.execute("DELETE FROM roots WHERE path = ?", [runs_root.to_string_lossy()])?;
+    Ok(())
+}
+
+/// CI jobs leave many temporary roots behind.
+pub fn forget_missing_roots(database: &mut Connection) -> Outcome<()> {
+    let paths = database
+        .prepare("SELECT path FROM roots")?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<Vec<String>, _>>()?;
+    paths.iter().map(Path::new).filter(|root| !root.join(INDEX).exists()).try_for_each(|root| forget(database, root))
+}
+
+fn seam(file: &File, end: i64) -> std::io::Result<String> {
+    let start = end.unsigned_abs().saturating_sub(SEAM_BYTES);
+    let mut bytes = vec![0; (end.unsigned_abs() - start) as usize];
+    file.read_exact_at(&mut bytes, start)?;
+    Ok(format!("{}:{}", file.metadata()?.ino(), sha256_hex(bytes)))
+}
+
+fn known_root(database: &Connection, runs_root: &Path) -> Outcome<Root> {
+    database.execute("INSERT OR IGNORE INTO roots (path) VALUES (?)", [runs_root.to_string_lossy()])?;
+    let sql = "SELECT id, version, bytes, seam, lines, runs, bad_lines, first_bad_line FROM roots WHERE path = ?";
+    let (id, version, bytes, seam, lines, runs, bad_lines, first_bad_line) =
+        database.query_row(sql, [runs_root.to_string_lossy()], |row| row.try_into())?;
+    Ok(Root { id, version, bytes, seam, lines, runs, bad_lines, first_bad_line })
+}
+
+/// Takes in what has been appended to the root's file, or all of it if it has changed in another way.
+pub fn follow(database: &mut Connection, runs_root: &Path) -> Outcome<Root> {
+    let path = runs_root.join(INDEX);
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return forget(database, runs_root).map(|()| Root::default());
+        }
+        opened => opened.cannot_path("read", &path)?,
+    };
+    let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let (mut root, found) = (known_root(&transaction, runs_root)?, file.metadata().cannot_path("read", &path)?);
+    let version = format!("{}:{}:{}.{}", found.ino(), found.len(), found.ctime(), found.ctime_nsec());
+    if root.version == version {
+        return Ok(root);
+    }
+    if found.len() <= root.bytes.unsigned_abs() || !seam(&file, root.bytes).is_ok_and(|seam| seam == root.seam) {
+        transaction.execute("DELETE FROM runs WHERE root = ?", [root.id])?;
+        root = Root { id: root.id, ..Root::default() };
+    }
+    (&file).seek(SeekFrom::Start(root.bytes.unsigned_abs())).cannot_path("read", &path)?;
+    let (mut reader, mut line) = (BufReader::new((&file).take(found.len() - root.bytes.unsigned_abs())), Vec::new());
+    while (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).cannot_path("read", &path)? > 0 {
+        let is_ended = line.ends_with(b"\n");
+        match parse_line::<Row>(&line) {
+            Ok(row) => insert(&transaction, &root, &row).map(|()| root.runs += 1)?,
+            // Its writer may still be at it.
+            Err(_) if !is_ended && (line.len() as u64) < MAX_LINE_BYTES => break,
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(_) => {
+                root.bad_lines += 1;
+                root.first_bad_line.get_or_insert(root.lines + 1);
+            }
+        }
+        (root.bytes, root.lines) = (root.bytes + line.len() as i64, root.lines + i64::from(is_ended));
+        line.clear();
+    }
+    let seam = seam(&file, root.bytes).cannot_path("read", &path)?;
+    transaction.execute(
+        "UPDATE roots SET (version, bytes, seam, lines, runs, bad_lines, first_bad_line) = (?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+        params![version, root.bytes, seam, root.lines, root.runs, root.bad_lines, root.first_bad_line, root.id],
+    )?;
+    transaction.commit()?;
+    Ok(root)
+}
+
+fn insert(database: &Connection, root: &Root, row: &Row) -> Outcome<()> {
+    let (tier, source) =
+        (row.effective_fidelity.as_ref().unwrap_or(&row.fidelity), row.model_source.as_deref().unwrap_or("live"));
+    #[rustfmt::skip]
+    let values = params![
+        root.id, root.bytes, row.scenario, source, tier, row.skill_hash, row.run_label, row.critique_role, row.ts, row.pass,
+        row.mishap, row.cost_usd, row.duration_ms, row.tokens, row.turns, row.cache_read_tokens, row.model_cost_usd,
+        row.run_id, row.out_dir, row.baseline, row.git.branch, row.command, row.result, row.turn,
+    ];
+    const SQL: &str =
+        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    database.prepare_cached(SQL)?.execute(values)?;
+    Ok(())
+}
