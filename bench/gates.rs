@@ -77,9 +77,8 @@ fn report(what: &str, mut micros: Vec<u64>) {
 async fn measure() -> Outcome<()> {
     let home = tempfile::tempdir()?;
     let address = Address::new(home.path().join("state"));
-    let client = Launcher { address: address.clone(), program: env!("CARGO_BIN_EXE_cowork").into(), version: None }
-        .connect()
-        .await?;
+    let program = env!("CARGO_BIN_EXE_cowork").into();
+    let client = Launcher { address: address.clone(), program, config: None, version: None }.connect().await?;
     println!("daemon CPU in {IDLE:?} with no subscriber: {:?}", idle_cpu(client.status.pid).await?);
     let (sender, mut seen) = mpsc::unbounded_channel();
     for _ in 0..SUBSCRIBERS {

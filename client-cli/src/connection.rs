@@ -17,10 +17,15 @@ pub fn address(context: &Context) -> Result<Address> {
 /// Starts the daemon if there is none.
 pub async fn connect(context: &Context) -> Result<Client> {
     let program = std::env::current_exe().cannot("find this program")?;
-    Launcher { address: address(context)?, program, version: Some(context.build.into()) }
-        .connect()
-        .await
-        .map_err(unreachable)
+    Launcher {
+        address: address(context)?,
+        program,
+        config: context.settings.daemon_config().ok(),
+        version: Some(context.build.into()),
+    }
+    .connect()
+    .await
+    .map_err(unreachable)
 }
 
 /// Starts none, and takes one of any build: what it has in hand is all that is asked about.

@@ -124,6 +124,7 @@ fn facts(result: &Value) -> Vec<String> {
     let facts = [
         Some(format!("{held} of {} checks", assertions.len())),
         Some(skipped).filter(|count| *count > 0).map(|count| format!("{count} skipped")),
+        result.text("mishap").map(|kind| format!("inconclusive: {}", kind.replace('_', " "))),
         (result["ablated"] == true).then(|| "ABLATED: the control arm, with no skill".into()),
         result["turn"].as_u64().filter(|turn| *turn > 1).map(|turn| format!("turn {turn}")),
         (result["command"] == "replay").then(|| "replayed".into()),

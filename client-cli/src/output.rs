@@ -6,6 +6,7 @@ use cowork_core::result::{FORMAT_OWNER, provenance};
 use cowork_core::scrub::Scrubber;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Category, Error, Note, Result};
+use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -53,6 +54,8 @@ pub struct Output {
     pub scrubber: Scrubber,
     /// Shown as `~` when set.
     pub hidden_home: Option<String>,
+    /// Hidden unless a batch shows it. Lines go above it.
+    pub bar: ProgressBar,
 }
 
 impl Output {
@@ -70,6 +73,7 @@ impl Output {
             has_colour: false,
             scrubber: Scrubber::default(),
             hidden_home: None,
+            bar: ProgressBar::hidden(),
         }
     }
 
@@ -96,10 +100,10 @@ impl Output {
 
     /// A line for people. Whatever came from outside has been through [`line`] or [`block`].
     pub fn say(&self, text: &str) {
-        match &self.hidden_home {
+        self.bar.suspend(|| match &self.hidden_home {
             Some(home) => write_err(&text.replace(home, "~")),
             None => write_err(text),
-        }
+        })
     }
 
     pub fn note(&self, note: &Note) {
@@ -144,13 +148,6 @@ impl Output {
             .into_iter()
             .chain(extras.as_object().cloned().unwrap_or_default());
         self.envelope(ok, Value::Object(fields.collect()));
-    }
-
-    /// The closing line of a batch.
-    pub fn tally(&self, passed: usize, total: usize) {
-        if total > 1 && !self.is_json {
-            self.say(&format!("{passed} passed, {} failed", total - passed));
-        }
     }
 
     pub fn failure(&self, error: &Error) -> Exit {

@@ -35,11 +35,26 @@ pub struct Following<'a> {
     gates: Queue<'a>,
     open_gates: usize,
     downloading: progress::Downloading,
+    /// Empty until its first event.
+    pub run_id: String,
     /// Its id and its run dir.
     pub started: Option<(String, String)>,
 }
 
-fn interrupted() -> Error {
+/// A run that got no verdict of its own.
+pub struct Stopped {
+    pub error: Error,
+    /// Its stored result, or null if it has none.
+    pub partial: Box<Value>,
+}
+
+impl From<Error> for Stopped {
+    fn from(error: Error) -> Self {
+        Self { error, partial: Box::default() }
+    }
+}
+
+pub fn interrupted() -> Error {
     Error::runtime("the run was cancelled")
 }
 
@@ -72,6 +87,10 @@ impl<'a> Watcher<'a> {
         *self.interrupts.borrow() > 0
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.view.quiet
+    }
+
     pub async fn interrupted(&self) {
         let _ = self.interrupts.clone().wait_for(|count| *count > 0).await;
     }
@@ -94,14 +113,20 @@ impl<'a> Watcher<'a> {
             gates: Queue::default(),
             open_gates: 0,
             downloading: progress::Downloading::default(),
+            run_id: String::new(),
             started: None,
         })
     }
 
     /// Returns the stored result.
     pub async fn watch(&self, request: v1::RunRequest) -> Result<Value> {
+        self.attempt(request, true).await.map_err(|stopped| stopped.error)
+    }
+
+    /// The steps of a run that is not alone are not shown, since they would mingle with the others'.
+    pub async fn attempt(&self, request: v1::RunRequest, is_alone: bool) -> Result<Value, Stopped> {
         let (output, began) = (&self.context.output, Instant::now());
-        let (mut run, shows_progress) = (self.start(request).await?, !output.is_json && !self.view.quiet);
+        let (mut run, shows_progress) = (self.start(request).await?, is_alone && !output.is_json && !self.view.quiet);
         loop {
             match tokio::time::timeout(HEARTBEAT, run.next()).await.ok().transpose()? {
                 None if shows_progress && run.open_gates == 0 => {
@@ -124,16 +149,16 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    fn conclude(&self, finished: v1::RunFinished, run_dir: Option<String>) -> Result<Value> {
+    fn conclude(&self, finished: v1::RunFinished, run_dir: Option<String>) -> Result<Value, Stopped> {
         let output = &self.context.output;
+        let result: Value = serde_json::from_str(&finished.result_json).cannot("read the daemon's result")?;
         if let Some(stopped) = finished.stopped {
             run_dir
                 .filter(|_| !self.is_compact)
                 .into_iter()
                 .for_each(|dir| output.note(&Note::Notice(format!("the partial run is in {dir}"))));
-            return Err(error_of(stopped));
+            return Err(Stopped { error: error_of(stopped), partial: result.into() });
         }
-        let result: Value = serde_json::from_str(&finished.result_json).cannot("read the daemon's result")?;
         if !output.is_json {
             // An ad hoc run is made for its reply.
             let shows_words = result["command"] == "skill" || (!finished.pass && result["modelSource"] != "tape");
@@ -160,7 +185,8 @@ impl Following<'_> {
                         self.downloading.clear();
                     }
                     if let v1::RunEvent { run_id, event: Some(event), .. } = event? {
-                        self.take(run_id, &event);
+                        self.take(&run_id, &event);
+                        self.run_id = run_id;
                         return Ok(event);
                     }
                 }
@@ -175,18 +201,23 @@ impl Following<'_> {
         }
     }
 
-    fn take(&mut self, run_id: String, event: &Event) {
+    fn take(&mut self, run_id: &str, event: &Event) {
         let Watcher { context, decider, is_compact, .. } = *self.watcher;
         let output = &context.output;
         match event {
             Event::Note(note) if is_compact && note.level() == v1::note::Level::Notice => {}
             Event::Note(note) => output.note(&note_of(note.clone())),
             Event::Download(download) => self.downloading.show(output, download),
+            Event::Queued(_) if is_compact => {}
+            Event::Queued(run) => output.note(&Note::Notice(format!(
+                "{} is queued as {run_id}, since the daemon is at its limit",
+                run.scenario
+            ))),
             Event::Started(run) => {
                 if !is_compact {
                     output.say(&format!("[status] {}", line(&run.run_dir)));
                 }
-                self.started = Some((run_id, run.run_dir.clone()));
+                self.started = Some((run_id.into(), run.run_dir.clone()));
             }
             Event::GateOpened(gate) => {
                 self.open_gates += 1;

@@ -96,6 +96,12 @@ pub struct UnansweredGate {
 }
 
 impl RunResult {
+    /// The lane and the tier are known before a run starts, and stay.
+    pub fn set_evidence(&mut self, seen: Evidence) {
+        self.evidence =
+            Evidence { lane: self.evidence.lane, effective_fidelity: self.evidence.effective_fidelity.take(), ..seen };
+    }
+
     /// Sets the verdict and the outcome from the evidence and the assertion results.
     pub fn conclude(&mut self, assertions: &[Assertion], vantage: Vantage) {
         self.verdict = verdict::judge(&self.evidence, assertions, &self.assertions, vantage);

@@ -33,6 +33,12 @@ impl Repeats {
         self.passes() as f64 / self.results.len().max(1) as f64
     }
 
+    /// A run that was cut short by a mishap shows no difference in the skill.
+    pub fn has_diverged(&self) -> bool {
+        let has_failed = |result: &Value| result["verdict"]["pass"] != true && result["mishap"].is_null();
+        self.passes() > 0 && self.results.iter().any(has_failed)
+    }
+
     /// `None` unless every run has a cost.
     pub fn cost_usd(&self) -> Option<f64> {
         self.results.iter().map(|result| result["cost"]["usd"].as_f64()).sum()
@@ -50,6 +56,11 @@ impl Repeats {
                 .enumerate()
                 .for_each(|(index, entry)| assertions.entry(index).or_default().push(entry));
         }
+        let mut mishaps = IndexMap::<_, u64>::new();
+        self.results
+            .iter()
+            .filter_map(|result| result.text("mishap"))
+            .for_each(|kind| *mishaps.entry(kind).or_default() += 1);
         let tally = |(index, entries): (&usize, &Vec<&Value>)| {
             let failed: Vec<_> = entries.iter().filter(|entry| entry["pass"] != true).collect();
             present(json!({
@@ -66,7 +77,7 @@ impl Repeats {
         };
         present(json!({
             "scenario": self.scenario, "requested": self.requested, "completed": self.results.len(), "stoppedEarly": self.stopped,
-            "passes": self.passes(), "passRate": self.pass_rate(), "signalHistogram": signals,
+            "passes": self.passes(), "passRate": self.pass_rate(), "signalHistogram": signals, "mishaps": mishaps,
             "perAssertion": assertions.iter().map(tally).collect::<Vec<_>>(),
             "totalCostUsd": self.results.iter().filter_map(|result| result["cost"]["usd"].as_f64()).reduce(|a, b| a + b),
             "totalTokens": self.results.iter().filter_map(tokens).reduce(u64::saturating_add),

@@ -138,10 +138,13 @@ impl Scenario {
 }
 
 /// A scenario that has loaded, with the file that it came from.
+#[derive(Clone)]
 pub struct ScenarioFile {
     pub scenario: Scenario,
     pub document: Document,
     pub notes: Vec<Note>,
+    /// An absolute folder that stands in for the session's one local plugin.
+    pub plugin_dir: Option<String>,
 }
 
 impl ScenarioFile {
@@ -172,7 +175,7 @@ impl ScenarioFile {
             let file = document.file.display();
             notes.push(Note::Warning(format!("{file}: no `fidelity:` is given, so it runs at `container`")));
         }
-        Ok(Self { scenario, document, notes })
+        Ok(Self { scenario, document, notes, plugin_dir: None })
     }
 
     pub fn dir(&self) -> &Path {
@@ -189,11 +192,25 @@ impl ScenarioFile {
 
     /// The session, and the folder that its relative paths start from.
     pub fn session(&self, settings: &Settings) -> Result<(Session, PathBuf)> {
-        Ok(match (&self.scenario.session, self.session_file(settings)?) {
+        let (mut session, base) = match (&self.scenario.session, self.session_file(settings)?) {
             (_, Some(file)) => (Session::load(&file)?, file.parent().unwrap_or(&file).to_owned()),
             (TextOr::Long(session), _) => ((**session).clone(), self.dir().to_owned()),
             _ => (Session::default(), self.dir().to_owned()),
-        })
+        };
+        let Some(other) = &self.plugin_dir else { return Ok((session, base)) };
+        let refuse = |why: String| {
+            Error::usage(format!("{other} cannot stand in for the plugin of {}: {why}", self.scenario.name))
+        };
+        match session.plugins.local_plugins.as_mut_slice() {
+            [own] if settings.path(own, &base)?.file_name() == Path::new(other).file_name() => {
+                *own = other.clone().try_into().map_err(Error::usage)?
+            }
+            [own] => {
+                return Err(refuse(format!("its folder's name is not that of {own}, and a mount is named after it")));
+            }
+            all => return Err(refuse(format!("`local_plugins` must have one entry, and has {}", all.len()))),
+        }
+        Ok((session, base))
     }
 }
 

@@ -66,6 +66,23 @@ variables! {
     ScrubKeys = "COWORK_HARNESS_SCRUB_KEYS",
     ScrubValues = "COWORK_HARNESS_SCRUB_VALUES",
 
+    OtelDisabled = "OTEL_SDK_DISABLED",
+    OtelService = "OTEL_SERVICE_NAME",
+    OtelResource = "OTEL_RESOURCE_ATTRIBUTES",
+    OtelEndpoint = "OTEL_EXPORTER_OTLP_ENDPOINT",
+    OtelProtocol = "OTEL_EXPORTER_OTLP_PROTOCOL",
+    OtelHeaders = "OTEL_EXPORTER_OTLP_HEADERS",
+    OtelTimeout = "OTEL_EXPORTER_OTLP_TIMEOUT",
+    OtelTracesExporter = "OTEL_TRACES_EXPORTER",
+    OtelTracesEndpoint = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    OtelTracesProtocol = "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL",
+    OtelTracesHeaders = "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+    OtelMetricsExporter = "OTEL_METRICS_EXPORTER",
+    OtelMetricsEndpoint = "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT",
+    OtelMetricsProtocol = "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL",
+    OtelMetricsHeaders = "OTEL_EXPORTER_OTLP_METRICS_HEADERS",
+    TraceParent = "TRACEPARENT",
+
     Home = "HOME",
     Path = "PATH",
     TempDir = "TMPDIR",
@@ -201,6 +218,14 @@ impl Settings {
 
     pub fn state_dir(&self) -> Result<PathBuf> {
         self.xdg_dir(Var::StateHome, ".local/state")
+    }
+
+    pub fn config_dir(&self) -> Result<PathBuf> {
+        self.xdg_dir(Var::ConfigHome, ".config")
+    }
+
+    pub fn daemon_config(&self) -> Result<PathBuf> {
+        self.config_dir().map(|dir| dir.join("daemon.yaml"))
     }
 
     fn xdg_dir(&self, var: Var, under_home: &str) -> Result<PathBuf> {

@@ -2,15 +2,21 @@
 
 mod agent;
 mod api;
+mod config;
 mod egress;
 mod history;
 mod hub;
 mod jobs;
+mod journal;
+mod log;
 mod mcp;
 mod model;
+mod recovery;
 mod run;
 mod sandbox;
+mod schedule;
 mod server;
+mod telemetry;
 mod upstream;
 
 pub use sandbox::local_image;
@@ -23,7 +29,7 @@ use cowork_proto::Address;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::SystemTime;
 
 /// The daemon behind `cowork`, which starts it when it is needed. It logs to stderr.
 #[derive(Parser)]
@@ -32,6 +38,12 @@ struct Options {
     /// Where the socket and the index are [default: $XDG_STATE_HOME/cowork, or ~/.local/state/cowork]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// The sizes of the queue and the pool [default: $XDG_CONFIG_HOME/cowork/daemon.yaml, or under ~/.config]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Log to coworkd.log in the state folder, and rotate it
+    #[arg(long)]
+    log_to_file: bool,
     /// Exit after half an hour with nothing to do
     #[arg(long)]
     exit_when_idle: bool,
@@ -41,12 +53,17 @@ struct Options {
 struct Daemon {
     version: &'static str,
     address: Address,
-    started: Instant,
+    started_at: SystemTime,
     jobs: jobs::Jobs,
     hub: hub::Hub,
     index: Arc<history::Index>,
     authority: egress::Authority,
     probes: sandbox::ProbeCache,
+    journal: Arc<journal::Journal>,
+    scheduler: schedule::Scheduler,
+    pool: Arc<sandbox::Pool>,
+    /// Work that no run waits for, and that the daemon finishes before it exits.
+    chores: tokio_util::task::TaskTracker,
 }
 
 pub fn main(version: &'static str) -> ExitCode {
@@ -55,7 +72,7 @@ pub fn main(version: &'static str) -> ExitCode {
     let _ = rustix::thread::set_name(c"coworkd");
     // The umask of whoever happened to start the daemon must not shape every project's files.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    log::start();
     match start(options, version) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -66,17 +83,25 @@ pub fn main(version: &'static str) -> ExitCode {
 }
 
 fn start(options: Options, version: &'static str) -> Result<()> {
-    let state_dir = match options.state_dir {
-        Some(dir) => std::path::absolute(&dir).cannot_path("find", &dir)?,
-        None => {
-            let own =
-                [Var::Home, Var::StateHome].map(|var| Some((var.name().to_owned(), std::env::var(var.name()).ok()?)));
-            Settings::new("/".into(), own.into_iter().flatten()).state_dir()?
-        }
+    let own = [Var::Home, Var::StateHome, Var::ConfigHome]
+        .map(|var| Some((var.name().to_owned(), std::env::var(var.name()).ok()?)));
+    let own = Settings::new("/".into(), own.into_iter().flatten());
+    let state_dir =
+        options.state_dir.map_or_else(|| own.state_dir(), |dir| std::path::absolute(&dir).cannot_path("find", &dir))?;
+    let service = server::Service {
+        address: Address::new(state_dir),
+        // This changes the environment, so it comes before any thread.
+        inherited: listenfd::ListenFd::from_env()
+            .take_unix_listener(0)
+            .cannot("take over the service manager's socket")?,
+        config: options.config.or(own.daemon_config().ok()),
+        logs_to_file: options.log_to_file,
+        exits_when_idle: options.exit_when_idle,
+        version,
     };
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build().cannot("start")?;
-    let served = runtime.block_on(server::serve(Address::new(state_dir), version, options.exit_when_idle));
+    let served = runtime.block_on(server::serve(service));
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     served

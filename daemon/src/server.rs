@@ -1,13 +1,16 @@
 //! The daemon's life: claim the socket, serve, and leave without harming a run.
 
-use crate::{Daemon, api, egress, history, hub, jobs};
+use crate::config::Config;
+use crate::journal::Journal;
+use crate::{Daemon, api, blocking, egress, history, hub, jobs, log, recovery, sandbox, schedule};
 use cowork_core::error::Context;
 use cowork_core::{Error, Result};
 use cowork_proto::Address;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_stream::StreamExt;
@@ -18,23 +21,54 @@ const IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// How long clients get to read their last events.
 const FAREWELL: Duration = Duration::from_secs(2);
 
-pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool) -> Result<()> {
-    let (lock, listener) = claim(&address).await?;
-    let own_socket = socket_identity(&address);
-    let mut terminate = signal(SignalKind::terminate()).cannot("listen for signals")?;
-    let mut interrupt = signal(SignalKind::interrupt()).cannot("listen for signals")?;
-    let mut signalled = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+pub struct Service {
+    pub address: Address,
+    /// The socket, when a service manager owns it.
+    pub inherited: Option<std::os::unix::net::UnixListener>,
+    pub config: Option<PathBuf>,
+    pub logs_to_file: bool,
+    pub exits_when_idle: bool,
+    pub version: &'static str,
+}
 
+/// Also settles what dead daemons have left.
+fn assemble(address: Address, version: &'static str, config: &Config) -> Result<Arc<Daemon>> {
+    let (journal, abandoned) = Journal::open(&address.state_dir)?;
+    let journal = Arc::new(journal);
     let daemon = Arc::new(Daemon {
         version,
-        started: Instant::now(),
+        started_at: SystemTime::now(),
         jobs: jobs::Jobs::default(),
         hub: hub::Hub::new(),
         index: history::Index::new(address.state_dir.join("index.db")),
         authority: egress::Authority::new()?,
         probes: Default::default(),
+        scheduler: schedule::Scheduler::new(config.limits()),
+        pool: sandbox::Pool::new(config, Arc::clone(&journal)),
+        chores: Default::default(),
+        journal,
         address,
     });
+    for journal in abandoned {
+        recovery::file_runs(&journal, &daemon.index);
+        daemon.chores.spawn(async move { recovery::clear_sandboxes(&journal).await });
+    }
+    Ok(daemon)
+}
+
+pub async fn serve(service: Service) -> Result<()> {
+    let Service { address, inherited, config, logs_to_file, exits_when_idle, version } = service;
+    let (log_file, is_managed) = (logs_to_file.then(|| address.log()), inherited.is_some());
+    address.prepare().cannot_path("use", &address.state_dir)?;
+    log_file.iter().try_for_each(|file| log::keep_in(file).cannot_path("write", file))?;
+    let config = config.map_or(Ok(Config::default()), |file| Config::load(&file))?;
+    let (lock, listener) = claim(&address, inherited).await?;
+    let own_socket = socket_identity(&address);
+    let mut terminate = signal(SignalKind::terminate()).cannot("listen for signals")?;
+    let mut interrupt = signal(SignalKind::interrupt()).cannot("listen for signals")?;
+    let mut signalled = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+
+    let daemon = blocking(|| assemble(address, version, &config))?;
     let stop = CancellationToken::new();
     let own_uid = rustix::process::geteuid().as_raw();
     let incoming = UnixListenerStream::new(listener).filter(move |stream| {
@@ -46,13 +80,15 @@ pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool
     let unwanted = async {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
+            daemon.pool.sweep();
             if socket_identity(&daemon.address) != own_socket {
                 return "the socket was removed";
             } else if daemon.hub.has_subscribers() {
                 daemon.jobs.touch();
-            } else if exit_when_idle && daemon.jobs.idle_for() > IDLE_LIMIT && daemon.jobs.close(false).is_ok() {
+            } else if exits_when_idle && daemon.jobs.idle_for() > IDLE_LIMIT && daemon.jobs.close(false).is_ok() {
                 return "idle";
             }
+            log_file.iter().for_each(|file| drop(log::keep_in(file)));
         }
     };
     let (reason, hands_over) = tokio::select! {
@@ -62,11 +98,11 @@ pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool
     };
     tracing::info!(reason, "stopping");
     daemon.jobs.stop_admitting();
-    if socket_identity(&daemon.address) == own_socket {
+    if !is_managed && socket_identity(&daemon.address) == own_socket {
         let _ = fs::remove_file(&daemon.address.socket);
     }
     // Runs in hand may be paid for, so they finish, and meanwhile a new daemon can take over.
-    let _lock = (!hands_over).then_some(lock);
+    let _lock = (is_managed || !hands_over).then_some(lock);
     tokio::select! {
         () = daemon.jobs.drained() => {}
         () = signalled() => drop(daemon.jobs.close(true)),
@@ -75,13 +111,16 @@ pub async fn serve(address: Address, version: &'static str, exit_when_idle: bool
     // Only now, since the clients of those runs may have had gates to answer.
     daemon.hub.close();
     stop.cancel();
-    let _ = tokio::time::timeout(FAREWELL, server).await;
+    daemon.chores.close();
+    let _ = tokio::join!(tokio::time::timeout(FAREWELL, server), daemon.pool.close(), daemon.chores.wait());
+    blocking(|| recovery::file_runs(&daemon.journal, &daemon.index));
+    recovery::clear_sandboxes(&daemon.journal).await;
     Ok(())
 }
 
 /// Whoever holds the lock owns the socket's path, so a file found there is a dead daemon's.
-async fn claim(address: &Address) -> Result<(File, UnixListener)> {
-    let lock = address.prepare().and_then(|()| address.serving_lock()).cannot_path("use", &address.state_dir)?;
+async fn claim(address: &Address, inherited: Option<std::os::unix::net::UnixListener>) -> Result<(File, UnixListener)> {
+    let lock = address.serving_lock().cannot_path("use", &address.state_dir)?;
     let mut tries = 0..20;
     // Clients take the lock for an instant, to see whether it is free.
     while lock.try_lock().is_err() {
@@ -89,6 +128,10 @@ async fn claim(address: &Address) -> Result<(File, UnixListener)> {
             .next()
             .ok_or_else(|| Error::runtime(format!("another coworkd already serves {}", address.socket.display())))?;
         tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    if let Some(socket) = inherited {
+        let listener = socket.set_nonblocking(true).and_then(|()| UnixListener::from_std(socket));
+        return Ok((lock, listener.cannot("listen on the service manager's socket")?));
     }
     let _ = fs::remove_file(&address.socket);
     let listener = UnixListener::bind(&address.socket).cannot_path("listen on", &address.socket)?;

@@ -5,7 +5,6 @@ use cowork_sdk::{Address, Client};
 use rustix::process::Signal;
 use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Child;
 use tokio_stream::StreamExt;
 
 pub const TESTS: crate::Tests = crate::tests![
@@ -17,6 +16,7 @@ pub const TESTS: crate::Tests = crate::tests![
     sigterm_lets_a_run_finish,
     it_serves_health_and_reflection,
     a_failure_to_start_names_its_cause,
+    its_log_rotates,
 ];
 
 fn start(project: &Project) -> u64 {
@@ -25,23 +25,6 @@ fn start(project: &Project) -> u64 {
 
 fn daemons(project: &Project) -> Vec<u32> {
     processes_naming(&format!("--state-dir\0{}", project.state_dir().display()))
-}
-
-/// Starts a run that waits until the returned function is called.
-fn held_run(project: &mut Project) -> (Child, impl FnOnce() + use<>) {
-    project.use_any_backend();
-    let client = project.start(
-        "model_script: [bash: 'touch mnt/outputs/held; until [ -e mnt/outputs/go ]; do sleep 0.05; done', Done.]",
-    );
-    let outputs = || {
-        project
-            .run_dirs()
-            .first()
-            .map(|dir| dir.join("work/session/mnt/outputs"))
-            .filter(|dir| dir.join("held").exists())
-    };
-    let outputs = eventually("the run to begin", outputs);
-    (client, move || std::fs::write(outputs.join("go"), "").unwrap())
 }
 
 fn twenty_racing_clients_get_one_daemon(project: &mut Project) {
@@ -91,7 +74,8 @@ fn another_version_is_replaced_only_when_idle(project: &mut Project) {
     std::fs::set_permissions(&other.program, PermissionsExt::from_mode(0o755)).unwrap();
     other.set("HOME", project.home().to_str().unwrap());
 
-    let (client, release) = held_run(project);
+    project.use_any_backend();
+    let (client, release) = project.held_run();
     let busy = project.daemon_pid();
     assert_has(&other.json(&["daemon", "start"]).exits(2).error().1, "is another version, and has 1 job(s) in hand");
     assert_has(&project.json(&["daemon", "stop"]).exits(2).error().1, "--force");
@@ -111,7 +95,8 @@ fn it_exits_when_its_socket_is_removed(project: &mut Project) {
 }
 
 fn sigterm_lets_a_run_finish(project: &mut Project) {
-    let (client, release) = held_run(project);
+    project.use_any_backend();
+    let (client, release) = project.held_run();
     let draining = project.daemon_pid();
     signal(draining, Signal::TERM);
     eventually("it to stop listening", || (project.cowork(&["daemon", "status"]).code == Some(1)).then_some(()));
@@ -152,4 +137,17 @@ fn it_serves_health_and_reflection(project: &mut Project) {
 fn a_failure_to_start_names_its_cause(project: &mut Project) {
     std::fs::create_dir_all(project.state_dir().join("coworkd.sock")).unwrap();
     assert_has(&project.json(&["daemon", "start"]).exits(2).error().1, "cannot listen on");
+}
+
+fn its_log_rotates(project: &mut Project) {
+    start(project);
+    let log = |suffix: &str| project.state_dir().join(format!("coworkd.log{suffix}"));
+    let size = |suffix| log(suffix).metadata().map(|found| found.len()).ok();
+    for round in 1..=3 {
+        std::fs::File::options().append(true).open(log("")).unwrap().set_len((9 << 20) + round).unwrap();
+        eventually("the log to be moved aside", || size("").filter(|bytes| *bytes < 1 << 20));
+    }
+    assert_eq!([".1", ".2", ".3"].map(size), [Some((9 << 20) + 3), Some((9 << 20) + 2), None]);
+    project.cowork(&["daemon", "stop"]).exits(0);
+    assert_has(&project.cowork(&["daemon", "logs"]).stdout, "stopping");
 }

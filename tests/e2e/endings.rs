@@ -1,6 +1,8 @@
 //! However a run is cut short, it leaves a readable record and nothing running.
 
-use crate::support::{Backend, Outcome, Project, assert_has, containers_of, eventually, processes_naming, signal};
+use crate::support::{
+    Backend, Outcome, Project, assert_has, containers_of, eventually, pick, processes_naming, signal,
+};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -11,7 +13,7 @@ pub const TESTS: crate::Tests = crate::tests![
     a_client_that_dies_cancels_its_run,
     a_time_out_fails_the_run,
     an_agent_crash_fails_the_run,
-    a_dead_daemon_takes_its_sandboxes_with_it,
+    a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_files_the_run,
 ];
 
 /// Starts a run that has detached a process and is stuck in its second call.
@@ -64,8 +66,8 @@ fn a_client_that_dies_cancels_its_run(project: &mut Project) {
 
 fn a_time_out_fails_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "timeout_ms: 8000");
-    assert_eq!(Outcome::of(client).exits(1).signals(), ["result_error"]);
-    assert_eq!(filed(project, &dir)["errorSource"], "timeout");
+    assert_eq!(Outcome::of(client).exits(1).passes(), [false], "a check for absence needs the whole run");
+    assert_eq!(pick(&filed(project, &dir), &["errorSource", "mishap"]), json!(["timeout", "timeout"]));
 }
 
 fn an_agent_crash_fails_the_run(project: &mut Project) {
@@ -76,9 +78,17 @@ fn an_agent_crash_fails_the_run(project: &mut Project) {
     assert_has(result["errorMessage"].as_str().unwrap(), "on signal 9");
 }
 
-fn a_dead_daemon_takes_its_sandboxes_with_it(project: &mut Project) {
+fn a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_files_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(project.daemon_pid(), Signal::KILL);
     assert_has(&Outcome::of(client).exits(2).error().1, "lost the daemon");
     eventually("the sandbox to go", || leftovers(project, &dir).is_empty().then_some(()));
+
+    let counts = pick(&project.stats(&[])[0], &["runs", "passRate", "mishaps"]);
+    assert_eq!(counts, json!([1, 0, {"infrastructure": 1}]));
+    let result = filed(project, &dir);
+    assert_eq!(pick(&result, &["partial", "toolCounts", "prompt"]), json!([true, {"Bash": 2}, "Go."]));
+    assert_has(&result["artifacts"].to_string(), "outputs/stuck");
+    project.cowork(&["daemon", "stop"]).exits(0);
+    assert_eq!((project.sandboxes(), &project.stats(&[])[0]["runs"]), (Vec::new(), &json!(1)));
 }

@@ -3,23 +3,30 @@
 
 mod agent;
 mod api;
+mod batch;
 mod boundary;
 mod conversation;
 mod daemon;
 mod deciders;
 mod endings;
 mod examples;
+mod faults;
 mod gates;
 mod gateway;
 mod history;
+mod outages;
+mod pool;
+mod queue;
 mod recording;
 mod refusals;
 mod replay;
 mod rerun;
+mod service;
 mod skill;
 mod status;
 mod support;
 mod tape;
+mod telemetry;
 mod terminal;
 mod watch;
 
@@ -49,6 +56,8 @@ fn main() {
         gates::ON_BOTH,
         skill::ON_BOTH,
         deciders::ON_BOTH,
+        pool::ON_BOTH,
+        faults::ON_BOTH,
     ];
     let once = [
         daemon::TESTS,
@@ -65,9 +74,18 @@ fn main() {
         skill::TESTS,
         status::TESTS,
         history::TESTS,
+        batch::TESTS,
+        pool::TESTS,
+        queue::TESTS,
+        telemetry::TESTS,
     ];
-    let mut groups = vec![(None, once.concat(), None)];
-    for (backend, own) in [(Backend::Native, refusals::NATIVE), (Backend::Docker, refusals::DOCKER)] {
+    let mut groups = vec![
+        (None, once.concat(), None),
+        (None, service::TESTS.to_vec(), service::obstacle()),
+        (None, outages::AS_ROOT.to_vec(), outages::obstacle()),
+    ];
+    let on_docker = [refusals::DOCKER, pool::DOCKER, outages::DOCKER].concat();
+    for (backend, own) in [(Backend::Native, refusals::NATIVE), (Backend::Docker, &on_docker)] {
         groups.push((Some(backend), [&on_both.concat(), own].concat(), backend.obstacle()));
         groups.push((Some(backend), terminal::TESTS.to_vec(), backend.obstacle().or(support::Tmux::obstacle())));
     }

@@ -125,7 +125,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     for (remark, count) in &replayer.remarks {
         output.note(&Note::Notice(format!("{remark} ({count} of {} cassette(s))", files.len())));
     }
-    output.tally(passed, files.len());
+    if files.len() > 1 && !output.is_json {
+        output.say(&format!("{passed} passed, {} failed", files.len() - passed));
+    }
     output.results(replayer.exit == Exit::OK, results, json!({}));
     Ok(replayer.exit)
 }

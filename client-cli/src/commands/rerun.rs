@@ -3,7 +3,7 @@
 use crate::flags::{ReportArgs, StrictnessArgs, ViewArgs};
 use crate::output::Exit;
 use crate::watcher::Watcher;
-use crate::{Context, connection};
+use crate::{Context, batch, connection};
 use cowork_core::Result;
 use cowork_core::cassette::replay::refused_result;
 use cowork_sdk::v1;
@@ -30,12 +30,14 @@ pub struct Args {
     view: ViewArgs,
     #[command(flatten)]
     report: ReportArgs,
+    #[command(flatten)]
+    spread: batch::spread::Args,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let context = args.report.context(context);
     let recordings = super::recordings(&context, &args.target, args.session.as_deref().map(Path::new))?;
-    connection::block_on(run_all(&context, args, &recordings))
+    connection::block_on(run_all(&context, args, &args.spread.own_share(recordings)?))
 }
 
 /// A recording that is refused does not stop a batch. It stands in the results as a failure, and is the envelope's error.
@@ -48,23 +50,31 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
         assert_from: args.assert_from.clone(),
         ..args.strictness.options()
     };
-    let (mut results, mut refusal) = (Vec::new(), None);
-    for recording in recordings {
+    let (board, jobs) = (batch::Board::new(output, recordings.len(), args.view.quiet), args.spread.jobs.unwrap_or(1));
+    let rerun = async |recording: &PathBuf| {
         let (rerun, label) = (Some(options.clone()), args.report.label.clone());
-        match watcher.watch(v1::RunRequest { rerun, label, ..args.view.request(context, recording)? }).await {
-            Ok(result) => results.push(result),
-            Err(error) if recordings.len() == 1 || watcher.was_interrupted() => {
-                return Ok(watcher.exit(output.failure(&error)));
-            }
-            Err(error) => {
-                output.complain(&error);
-                results.push(refused_result("rerun", recording, &error).into_stored(&output.scrubber));
-                refusal.get_or_insert(error);
-            }
+        let outcome =
+            watcher.attempt(v1::RunRequest { rerun, label, ..args.view.request(context, recording)? }, jobs == 1).await;
+        if let Some(stopped) = outcome.as_ref().err().filter(|_| recordings.len() > 1 && !watcher.was_interrupted()) {
+            output.complain(&stopped.error);
         }
+        board.count(outcome.as_ref().unwrap_or_else(|stopped| &stopped.partial));
+        outcome.map_err(|stopped| stopped.error)
+    };
+    let outcomes =
+        batch::in_order(recordings.iter().take_while(|_| !watcher.was_interrupted()).map(rerun), jobs.into()).await;
+    let (tally, mut refusal) = (board.close(), outcomes.iter().find_map(|outcome| outcome.as_ref().err()).cloned());
+    if outcomes.len() < recordings.len() {
+        refusal.get_or_insert_with(crate::watcher::interrupted);
     }
-    let (passed, total) = (results.iter().filter(|result| result["verdict"]["pass"] == true).count(), results.len());
-    output.tally(passed, total);
-    output.results(passed == total, results, json!({"error": refusal}));
-    Ok(refusal.as_ref().map_or(Exit::passing(passed == total), Exit::of))
+    if let Some(error) = refusal.as_ref().filter(|_| recordings.len() == 1 || watcher.was_interrupted()) {
+        return Ok(watcher.exit(output.failure(error)));
+    }
+    let stored = |(outcome, recording): (Result<_>, &PathBuf)| {
+        outcome.unwrap_or_else(|error| refused_result("rerun", recording, &error).into_stored(&output.scrubber))
+    };
+    let results: Vec<_> = outcomes.into_iter().zip(recordings).map(stored).collect();
+    let pass = results.iter().all(|result| result["verdict"]["pass"] == true);
+    output.results(pass, results, json!({"tally": tally, "error": refusal}));
+    Ok(refusal.as_ref().map_or(Exit::passing(pass), Exit::of))
 }

@@ -1,16 +1,16 @@
 //! `cowork run`
 
 use super::dry_run;
+use crate::batch::{Member, Work};
 use crate::flags::{LiveArgs, ReportArgs};
 use crate::output::Exit;
-use crate::terminal::write_out;
 use crate::watcher::Watcher;
 use crate::{Context, batch, connection};
+use cowork_core::matrix::Axes;
 use cowork_core::plan::{ModelSource, Plan};
 use cowork_core::scenario::{self, ScenarioFile};
 use cowork_core::{Error, Note, Result};
 use cowork_sdk::v1;
-use serde_json::json;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     live: LiveArgs,
-    /// Print the run's id once it has started, and leave it running
+    /// Print each run's id once it has started or is queued, and leave it to the daemon
     #[arg(long, conflicts_with_all = ["dry_run", "repeat", "decider_cmd", "decider_dir"])]
     detach: bool,
     /// Leave out every skill and plugin, as a control
@@ -34,6 +34,10 @@ pub struct Args {
     report: ReportArgs,
     #[command(flatten)]
     batch: batch::Args,
+    #[command(flatten)]
+    spread: batch::spread::Args,
+    #[command(flatten)]
+    matrix: batch::matrix::Args,
     /// No effect: every run dir is kept
     #[arg(long)]
     keep: bool,
@@ -45,44 +49,84 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
     if args.live.decider.decider_llm {
         return Err(Error::usage("`run` takes no --decider-llm").hint("Write `on_unanswered: llm` in the scenario."));
     }
+    let jobs = usize::from(args.spread.jobs.or(args.matrix.concurrency).unwrap_or(1));
+    if jobs > 1 && args.live.decider.has_channel() {
+        return Err(
+            Error::usage("--decider-cmd and --decider-dir serve one run at a time").hint("Use `--on-unanswered wait`.")
+        );
+    }
     let decider = if args.dry_run { None } else { args.live.open_decider(&context)? };
-    let files = load(&context, &args.target)?;
-    if args.detach && files.len() > 1 {
-        return Err(Error::usage(format!(
-            "--detach starts one scenario, and {} holds {}",
-            args.target.display(),
-            files.len()
-        )));
-    }
-    let resolve = |file| Plan::resolve(file, &args.live.overrides(args.ablate_skill), &context.settings);
-    if args.dry_run {
-        return dry_run::show(&context, &files.iter().map(resolve).collect::<Result<Vec<_>>>()?);
-    }
-    // The daemon resolves each one again. This is so that a fault in the last is met before the first spends anything.
-    for file in files.iter().filter(|_| files.len() > 1) {
-        if resolve(file)?.model_source() == ModelSource::Live {
-            context.settings.require_credential()?;
+    let files = args.spread.own_share(load(&context, &args.target)?)?;
+    let grid = args.matrix.load(&context.settings, &context.output)?;
+    let cases: Vec<_> = match (&grid, files.as_slice()) {
+        (None, _) => files.iter().map(|file| (file, Axes::default())).collect(),
+        (Some(grid), [file]) => grid.cells.iter().map(|axes| (file, axes.clone())).collect(),
+        _ => {
+            return Err(Error::usage(format!(
+                "--matrix takes one scenario, and {} holds {}",
+                args.target.display(),
+                files.len()
+            )));
         }
+    };
+    if args.dry_run {
+        let plans = cases.iter().map(|(file, axes)| args.resolve(&context, file, axes).flatten());
+        return dry_run::show(&context, &plans.collect::<Result<Vec<_>>>()?);
     }
+    let members = cases.iter().map(|(file, axes)| args.member(&context, file, axes, grid.is_some(), cases.len() == 1));
+    let members = members.collect::<Result<Vec<_>>>()?;
     if args.keep {
         context.output.note(&Note::Notice("--keep has no effect: every run dir is kept".into()));
     }
     args.batch.check(&context, &args.live.decider, files.iter().map(|file| &file.scenario))?;
-    let request = |file: &ScenarioFile| {
-        let request = args.live.request(&context, &file.document.file)?;
-        Ok((
-            file.scenario.name.clone(),
-            v1::RunRequest { label: args.report.label.clone(), ablate_skill: args.ablate_skill, ..request },
-        ))
-    };
-    let mut requests = files.iter().map(request).collect::<Result<Vec<_>>>()?;
     connection::block_on(async {
         let watcher = Watcher::connect(&context, &args.live.view, decider.as_ref(), args.report.is_compact()).await?;
-        match requests.pop_if(|_| args.detach) {
-            Some((_, request)) => detach(&context, &watcher, request).await,
-            None => args.batch.run(&context, &watcher, requests).await,
+        match args.detach {
+            true => args.batch.detach(&context, &watcher, members).await,
+            false => args.batch.run(&context, &watcher, Work { members, jobs, grid }).await,
         }
     })
+}
+
+impl Args {
+    /// The outer error is one of the matrix, and the inner one of this scenario or cell alone.
+    fn resolve(&self, context: &Context, file: &ScenarioFile, axes: &Axes) -> Result<Result<Plan>> {
+        let (mut file, mut overrides) = (file.clone(), self.live.overrides(self.ablate_skill));
+        axes.variant.apply(&mut file, &context.settings)?;
+        file.session(&context.settings)?;
+        overrides.model = axes.model.clone().or(overrides.model);
+        Ok(Plan::resolve(&file, &overrides, &context.settings))
+    }
+
+    /// The daemon resolves each one again. This is so that a fault in the last is met before the first spends anything.
+    fn member(
+        &self,
+        context: &Context,
+        file: &ScenarioFile,
+        axes: &Axes,
+        is_cell: bool,
+        is_alone: bool,
+    ) -> Result<Member> {
+        let scenario = file.scenario.name.clone();
+        match (is_cell || !is_alone).then(|| self.resolve(context, file, axes)).transpose()? {
+            Some(Ok(plan)) if plan.model_source() == ModelSource::Live => _ = context.settings.require_credential()?,
+            Some(Err(error)) if is_cell => {
+                context.output.note(&Note::Warning(format!("a cell cannot run, and will fail: {error}")));
+                return Ok(Member { scenario, request: Err(error) });
+            }
+            resolved => drop(resolved.transpose()?),
+        }
+        let request = self.live.request(context, &file.document.file)?;
+        let request = v1::RunRequest {
+            label: self.report.label.clone(),
+            ablate_skill: self.ablate_skill,
+            model: axes.model.clone().or(request.model),
+            baseline: axes.variant.baseline.clone(),
+            plugin_dir: axes.variant.skill_dir.clone(),
+            ..request
+        };
+        Ok(Member { scenario, request: Ok(request) })
+    }
 }
 
 fn load(context: &Context, target: &Path) -> Result<Vec<ScenarioFile>> {
@@ -94,18 +138,4 @@ fn load(context: &Context, target: &Path) -> Result<Vec<ScenarioFile>> {
         return Err(Error::usage(format!("{} holds no scenario", target.display())).hint("A scenario has a `prompt:`."));
     }
     found.scenarios.into_iter().map(|(_, loaded)| loaded).collect()
-}
-
-/// Stays only for whatever could refuse the run.
-pub async fn detach(context: &Context, watcher: &Watcher<'_>, request: v1::RunRequest) -> Result<Exit> {
-    let mut run = watcher.start(v1::RunRequest { detached: true, ..request }).await?;
-    while run.started.is_none() {
-        run.next().await?;
-    }
-    let (run_id, run_dir) = run.started.unwrap_or_default();
-    if !context.output.is_json {
-        write_out(&run_id);
-    }
-    context.output.envelope(true, json!({"detached": true, "runId": run_id, "runDir": run_dir}));
-    Ok(Exit::OK)
 }

@@ -135,9 +135,10 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let decider = live.open_decider(context)?;
     connection::block_on(async {
         let watcher = Watcher::connect(context, &live.view, decider.as_ref(), args.report.is_compact()).await?;
+        let members = vec![batch::Member { scenario: scenario.file.scenario.name.clone(), request: Ok(request) }];
         match args.detach {
-            true => super::run::detach(context, &watcher, request).await,
-            false => args.batch.run(context, &watcher, vec![(scenario.file.scenario.name.clone(), request)]).await,
+            true => args.batch.detach(context, &watcher, members).await,
+            false => args.batch.run(context, &watcher, batch::Work { members, jobs: 1, grid: None }).await,
         }
     })
 }

@@ -116,6 +116,12 @@ impl Assertion {
                     key.tiers.join(" and ")
                 ))),
             };
+            let finding = match subject.evidence.mishap.filter(|_| key.needs_whole_run && finding.is_ok()) {
+                Some(mishap) => {
+                    Err(Miss::Unavailable(format!("the run was cut short ({})", crate::json::name_of(mishap))))
+                }
+                None => finding,
+            };
             result.message = Some(match finding {
                 Ok(evidence) => {
                     seen.push(format!("{}: {evidence}", key.name));

@@ -40,13 +40,15 @@ pub struct Key {
     pub description: &'static str,
     pub replay: Replay,
     pub basis: Basis,
+    /// Written `+ whole`. It can hold of a run's beginning and not of all of it, as every negative check can.
+    pub needs_whole_run: bool,
     /// The tiers at which it can pass. Empty means all.
     pub tiers: &'static [&'static str],
     pub schema: fn(&mut SchemaGenerator) -> Schema,
 }
 
 macro_rules! registry {
-    ($(#[doc = $doc:literal] $name:ident($argument:ty): $replay:ident, $basis:ident $(, at $($tier:ident)|+)? => $check:expr;)*) => {
+    ($(#[doc = $doc:literal] $name:ident($argument:ty): $replay:ident, $basis:ident $(+ $whole:ident)? $(, at $($tier:ident)|+)? => $check:expr;)*) => {
         /// One key with its argument. The variants are spelled as scenarios spell them.
         #[allow(non_camel_case_types)]
         #[derive(Debug, Clone)]
@@ -62,6 +64,7 @@ macro_rules! registry {
             description: $doc.trim_ascii(),
             replay: Replay::$replay,
             basis: Basis::$basis,
+            needs_whole_run: !stringify!($($whole)?).is_empty(),
             tiers: &[$($(stringify!($tier)),+)?],
             schema: SchemaGenerator::subschema_for::<$argument>,
         },)*];
@@ -101,49 +104,49 @@ registry! {
     /// The main agent's text has this substring.
     transcript_contains(Text): Always, Model => |text, run| tools::transcript(Want::Some, text, run);
     /// The main agent's text lacks this substring.
-    transcript_not_contains(Text): Always, Model => |text, run| tools::transcript(Want::None, text, run);
+    transcript_not_contains(Text): Always, Model + whole => |text, run| tools::transcript(Want::None, text, run);
     /// The main agent's text matches this regex.
     transcript_matches(Regex): Always, Model => |regex, run| tools::transcript(Want::Some, regex, run);
     /// The main agent's text does not match this regex.
-    transcript_not_matches(Regex): Always, Model => |regex, run| tools::transcript(Want::None, regex, run);
+    transcript_not_matches(Regex): Always, Model + whole => |regex, run| tools::transcript(Want::None, regex, run);
     /// Some tool result, at any depth, has this substring.
     tool_result_contains(Text): Always, Run => |text, run| tools::results(Want::Some, text, run);
     /// No tool result has this substring.
-    tool_result_not_contains(Text): Always, Run => |text, run| tools::results(Want::None, text, run);
+    tool_result_not_contains(Text): Always, Run + whole => |text, run| tools::results(Want::None, text, run);
     /// Some tool result, at any depth, matches this regex.
     tool_result_matches(Valid<Regex>): Always, Run => |regex, run| tools::results(Want::Some, &**regex, run);
     /// No tool result matches this regex.
-    tool_result_not_matches(Valid<Regex>): Always, Run => |regex, run| tools::results(Want::None, &**regex, run);
+    tool_result_not_matches(Valid<Regex>): Always, Run + whole => |regex, run| tools::results(Want::None, &**regex, run);
     /// The main agent called a tool that matches this glob, whatever came of it.
     tool_called(ToolGlob): Always, Model => |glob, run| tools::called(Want::Some, glob, run);
     /// The main agent called no tool that matches this glob.
-    tool_not_called(ToolGlob): Always, Model => |glob, run| tools::called(Want::None, glob, run);
+    tool_not_called(ToolGlob): Always, Model + whole => |glob, run| tools::called(Want::None, glob, run);
     /// A tool that matches this regex was called, and no such call failed.
-    tool_no_error(Regex): Always, Run => |regex, run| tools::no_error(regex, true, run);
+    tool_no_error(Regex): Always, Run + whole => |regex, run| tools::no_error(regex, true, run);
     /// No call of a tool that matches this regex failed. Passes if there was none.
-    tool_no_error_if_called(Regex): Always, Run => |regex, run| tools::no_error(regex, false, run);
+    tool_no_error_if_called(Regex): Always, Run + whole => |regex, run| tools::no_error(regex, false, run);
     /// At most this many of the main agent's calls failed.
-    max_tool_errors(u64): Always, Run => |limit, run| at_most(run.evidence.tool_error_count(), *limit, "tool errors");
+    max_tool_errors(u64): Always, Run + whole => |limit, run| at_most(run.evidence.tool_error_count(), *limit, "tool errors");
     /// The main agent made at most this many calls.
-    tool_calls_max(u64): Always, Model => |limit, run| at_most(run.evidence.tool_calls(), *limit, "tool calls");
+    tool_calls_max(u64): Always, Model + whole => |limit, run| at_most(run.evidence.tool_calls(), *limit, "tool calls");
     /// At most this many calls repeated an earlier one's tool and input.
-    max_redundant_tool_calls(u64): Always, Model => |limit, run| at_most(run.evidence.redundant_calls(), *limit, "repeated calls");
+    max_redundant_tool_calls(u64): Always, Model + whole => |limit, run| at_most(run.evidence.redundant_calls(), *limit, "repeated calls");
     /// The agent started with a tool that matches this regex.
     tool_available(Regex): Always, Run => tools::tool_available;
     /// The agent started with an MCP server whose name matches this regex.
     connector_available(Regex): Always, Run => tools::connector_available;
     /// The run cost at most this many US dollars.
-    max_cost_usd(Valid<f64>): Always, Model => |limit, run| at_most(run.evidence.cost_usd(), **limit, "cost in USD");
+    max_cost_usd(Valid<f64>): Always, Model + whole => |limit, run| at_most(run.evidence.cost_usd(), **limit, "cost in USD");
     /// Input and output tokens, cached ones aside, come to at most this.
-    max_tokens(NonZeroU64): Always, Model => |limit, run| at_most(run.evidence.tokens(), limit.get(), "tokens");
+    max_tokens(NonZeroU64): Always, Model + whole => |limit, run| at_most(run.evidence.tokens(), limit.get(), "tokens");
     /// The agent counted at most this many turns.
-    max_turns(u64): Always, Model => |limit, run| at_most(run.evidence.turns(), *limit, "turns");
+    max_turns(u64): Always, Model + whole => |limit, run| at_most(run.evidence.turns(), *limit, "turns");
     /// The agent compacted its context.
     compaction_occurred(True): Always, Model => tools::compaction;
     /// No request to one of Cowork's own MCP servers failed inside the server.
-    no_mcp_error(True): Never, Run => live::no_mcp_error;
+    no_mcp_error(True): Never, Run + whole => live::no_mcp_error;
     /// The sandbox's sampled memory never passed this many bytes.
-    max_peak_rss_bytes(NonZeroU64): Never, Run => live::peak_memory;
+    max_peak_rss_bytes(NonZeroU64): Never, Run + whole => live::peak_memory;
     /// A request to this host or a subdomain was refused. Fails if none was tried.
     egress_denied(String): Never, Run => |host, run| live::egress(Passage::Deny, host, run);
     /// A request to this host or a subdomain went through.
@@ -152,7 +155,7 @@ registry! {
     /// The main agent called `Skill` with an id that matches this regex.
     skill_triggered(Regex): Always, Model => |regex, run| tools::skill_triggered(Want::Some, regex, run);
     /// The main agent called `Skill` with no id that matches this regex.
-    no_skill_triggered(Regex): Always, Model => |regex, run| tools::skill_triggered(Want::None, regex, run);
+    no_skill_triggered(Regex): Always, Model + whole => |regex, run| tools::skill_triggered(Want::None, regex, run);
     /// The agent offered a skill whose id matches this regex.
     skill_available(Regex): Always, Run => tools::skill_available;
     /// A tool that matches `tool` was called after a skill that matches `skill` was loaded, and before the next.
@@ -160,25 +163,25 @@ registry! {
     /// A plugin file under `references/` or `scripts/` that matches this regex was read, searched or run.
     reference_read(Valid<Regex>): Always, Model => |regex, run| tools::references(Want::Some, regex, run);
     /// No such file that matches this regex was seen to be read, searched or run.
-    no_observed_reference_access(Valid<Regex>): Always, Model => |regex, run| tools::references(Want::None, regex, run);
+    no_observed_reference_access(Valid<Regex>): Always, Model + whole => |regex, run| tools::references(Want::None, regex, run);
     /// A sub-agent whose type or description matches this regex was dispatched.
     subagent_dispatched(Regex): Always, Model => subagents::dispatched;
     /// At most this many sub-agents were dispatched, at any depth.
-    dispatch_count_max(u64): Always, Model => |limit, run| at_most(count(&run.evidence.subagents), *limit, "dispatches");
+    dispatch_count_max(u64): Always, Model + whole => |limit, run| at_most(count(&run.evidence.subagents), *limit, "dispatches");
     /// A sub-agent called a tool that matches this glob.
     subagent_tool_used(ToolGlob): Always, Model => |glob, run| subagents::used(Want::Some, glob, run);
     /// No sub-agent called a tool that matches this glob.
-    subagent_tool_absent(ToolGlob): Always, Model => |glob, run| subagents::used(Want::None, glob, run);
+    subagent_tool_absent(ToolGlob): Always, Model + whole => |glob, run| subagents::used(Want::None, glob, run);
     /// No sub-agent was given this tool and left it unused.
-    subagent_declared_but_unused(String): Always, Model => |tool, run| subagents::declared_but_unused(tool, run);
+    subagent_declared_but_unused(String): Always, Model + whole => |tool, run| subagents::declared_but_unused(tool, run);
     /// The output of a sub-agent (one that matches `match`, if given) has the substring `contains`.
     subagent_output_contains(subagents::Output): Always, Model => subagents::output_contains;
     /// A sub-agent wrote the file at `path`, or one that ends in `path_suffix`, with no error.
     subagent_file_write(Valid<subagents::FileWrite>): Always, Run => |write, run| subagents::file_write(write, run);
     /// Every sub-agent (that matches `type`, if given) wrote a file and tried no `/sessions` path.
-    subagent_dispatch_healthy(subagents::Health): Always, Run, at hostloop => subagents::healthy;
+    subagent_dispatch_healthy(subagents::Health): Always, Run + whole, at hostloop => subagents::healthy;
     /// There is at least one task, and all are completed.
-    all_tasks_completed(True): Always, Model => tools::all_tasks_completed;
+    all_tasks_completed(True): Always, Model + whole => tools::all_tasks_completed;
     /// At least this many tasks were created.
     task_count_min(NonZeroU64): Always, Model => |limit, run| at_least(Some(tools::tasks(run)?.len() as u64), limit.get(), "tasks");
     /// The first task whose subject or id matches `match` ended with `status`.
@@ -187,60 +190,60 @@ registry! {
     /// A question that matches this regex was asked.
     question_asked(Regex): Gates, Model => gates::asked;
     /// At most this many questions were asked, counting each one of a gate.
-    questions_count_max(u64): Gates, Model => |limit, run| at_most(count(&run.evidence.question_titles), *limit, "questions");
+    questions_count_max(u64): Gates, Model + whole => |limit, run| at_most(count(&run.evidence.question_titles), *limit, "questions");
     /// A question offered exactly (`equals`) or at least (`contains`) these labels, in this order unless `order: any`.
     question_options(Valid<gates::Options>): Gates, Model => |options, run| gates::options(options, run);
     /// A question's text, or one of its labels or descriptions, matches `matches`.
     question_context(gates::Context): Gates, Model => gates::context;
     /// `true`: every answer reached the model. `false`: at least one failed to.
-    gate_answers_delivered(bool): Gates, Run => gates::delivered;
+    gate_answers_delivered(bool): Gates, Run + whole => gates::delivered;
     /// The answers to at least this many gates reached the model.
     gate_answer_count_min(u64): Gates, Run => |limit, run| at_least(run.evidence.delivered_gates(), *limit, "delivered answers");
     /// One of Cowork's own hooks blocked a tool that matches this regex.
     hook_blocked(Regex): Gates, Run => gates::hook_blocked;
     /// None of Cowork's own hooks blocked anything.
-    no_hook_blocked(True): Gates, Run => gates::no_hook_blocked;
+    no_hook_blocked(True): Gates, Run + whole => gates::no_hook_blocked;
     /// No file tool was given a `/sessions` path.
-    no_vm_path_file_op(True): Always, Model, at hostloop => gates::no_vm_path_file_op;
+    no_vm_path_file_op(True): Always, Model + whole, at hostloop => gates::no_vm_path_file_op;
     /// A file tool was denied a `/sessions` path.
     vm_path_denied(True): Gates, Run, at hostloop => gates::vm_path_denied;
     /// One denial of a path fits every field that is given.
     path_denied(gates::Denial): Gates, Run, at hostloop => gates::path_denied;
     /// No file tool was denied a path.
-    no_path_denied(True): Gates, Run, at hostloop => gates::no_path_denied;
+    no_path_denied(True): Gates, Run + whole, at hostloop => gates::no_path_denied;
 
     /// This path, relative to `mnt`, exists.
     file_exists(Text): Manifest, Run => |path, run| files::exists(path, run);
     /// This path, relative to `mnt`, does not exist.
-    file_absent(Text): Never, Run => files::absent;
+    file_absent(Text): Never, Run + whole => files::absent;
     /// This path exists, in `outputs` or a connected folder.
     user_visible_artifact(String): Manifest, Run => |path, run| files::user_visible(path, run);
     /// The text of the file `artifact` meets `contains`, `not_contains`, `matches` and `not_matches`.
-    artifact_text(files::TextMatchers): Manifest, Run => files::text;
+    artifact_text(files::TextMatchers): Manifest, Run + whole => files::text;
     /// The value at `path` in the JSON file `artifact` meets `equals`, `in`, `gt`, `exists`, `absent` and `is_null`.
-    artifact_json(artifact_json::Query): Manifest, Run => artifact_json::check;
+    artifact_json(artifact_json::Query): Manifest, Run + whole => artifact_json::check;
     /// Every new file in `outputs` and the connected folders matches one of these globs.
-    no_unexpected_files(Vec<Glob>): Manifest, Run => |globs, run| files::no_unexpected(globs, run);
+    no_unexpected_files(Vec<Glob>): Manifest, Run + whole => |globs, run| files::no_unexpected(globs, run);
     /// The inputs that match these globs are unchanged. Fails if none matches.
-    input_unmodified(OneOrMany<Glob>): Manifest, Run => |globs, run| files::unmodified(globs.items(), run);
+    input_unmodified(OneOrMany<Glob>): Manifest, Run + whole => |globs, run| files::unmodified(globs.items(), run);
     /// The main agent gave at least one `computer://` link, and each leads to a file.
-    computer_links_resolve(True): Manifest, Run => |_, run| links::resolve(true, run);
+    computer_links_resolve(True): Manifest, Run + whole => |_, run| links::resolve(true, run);
     /// Each `computer://` link, if there are any, leads to a file.
-    computer_links_resolve_if_present(True): Manifest, Run => |_, run| links::resolve(false, run);
+    computer_links_resolve_if_present(True): Manifest, Run + whole => |_, run| links::resolve(false, run);
     /// `present_files` was called with a path.
     present_files_called(True): Always, Model, at container | hostloop => files::presented;
     /// Every scratchpad file that was presented reached `outputs`.
-    no_scratchpad_leak(True): Always, Run, at container => files::no_scratchpad_leak;
+    no_scratchpad_leak(True): Always, Run + whole, at container => files::no_scratchpad_leak;
     /// Nothing was deleted in `outputs`.
-    no_delete_in_outputs(True): Never, Run => live::no_delete_in_outputs;
+    no_delete_in_outputs(True): Never, Run + whole => live::no_delete_in_outputs;
     /// Nothing was deleted in `outputs` or an `rw` folder, those in `allow_delete_in` aside.
-    no_delete_in_mounts(True): Never, Run => live::no_delete_in_mounts;
+    no_delete_in_mounts(True): Never, Run + whole => live::no_delete_in_mounts;
     /// No host path appears in any text, thinking or tool result.
-    transcript_no_host_path(True): Never, Run => live::no_host_path;
+    transcript_no_host_path(True): Never, Run + whole => live::no_host_path;
     /// Whether a shell command named the plugins' mount.
-    self_heal_ran(bool): Never, Model => live::self_heal;
+    self_heal_ran(bool): Never, Model + whole => live::self_heal;
     /// No page or script that the run wrote sends data where it would be lost. Fails as unavailable: there is no analyser.
-    no_lost_write_back(True): Never, Run => |_, _| Err(Miss::Unavailable("cowork has no write-back analyser".into()));
+    no_lost_write_back(True): Never, Run + whole => |_, _| Err(Miss::Unavailable("cowork has no write-back analyser".into()));
     /// A judge finds the claims of `rubric` true. Fails as unavailable: there is no judge.
     semantic_matches(live::Rubric): Never, Run => |_, _| Err(Miss::Unavailable("cowork has no judge".into()));
 

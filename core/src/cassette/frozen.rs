@@ -29,12 +29,17 @@ impl Frozen {
     pub fn new(file: &ScenarioFile, has_source: bool, base: &Path, settings: &Settings) -> Result<Self> {
         let mut scenario = to_value(&file.scenario);
         scenario["fidelity"] = to_value(file.scenario.fidelity.unwrap_or_default());
-        scenario["session"] =
-            file.session_file(settings)?.map_or(INLINE_SESSION.into(), |file| relative_to(&file, base)).into();
+        // No file describes the session of a matrix's cell.
+        let varied = file.plugin_dir.as_ref().map(|_| file.session(settings)).transpose()?;
+        let session_file = file.session_file(settings)?.filter(|_| varied.is_none());
+        scenario["session"] = session_file.map_or(INLINE_SESSION.into(), |file| relative_to(&file, base)).into();
         Ok(Self {
             scenario,
             scenario_source: has_source.then(|| relative_to(&settings.absolute(&file.document.file), base)),
-            inline_session: drift::inline_session(file, base, settings),
+            inline_session: match varied {
+                Some((session, from)) => drift::rebased(session, &settings.absolute(&from), base),
+                None => drift::inline_session(file, base, settings),
+            },
         })
     }
 

@@ -245,9 +245,9 @@ fn fold(cassette: &Cassette, faults: &mut Vec<String>) -> Evidence {
 }
 
 /// The recording stops at a question that was never answered.
-struct CutShort;
+pub(crate) struct CutShort;
 
-fn answer(
+pub(crate) fn answer(
     id: &str,
     request: &Request,
     reply: Option<&Value>,

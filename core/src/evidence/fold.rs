@@ -128,6 +128,10 @@ impl Fold {
         (tools::counts(&self.trail), self.trail.calls.iter().filter(|placed| placed.call.is_dispatch()).count())
     }
 
+    pub fn has_ended_early(&self) -> bool {
+        self.ending.is_some()
+    }
+
     /// The relative paths of the scripts that commands ran, whose text the capability check also reads.
     pub fn scripts_run(&self) -> Vec<String> {
         super::capabilities::scripts_run(&self.trail)
@@ -156,6 +160,7 @@ impl Fold {
                 .zip(self.workspace.as_ref())
                 .map(|(before, after)| before.vanished_outputs(after));
             evidence.scan = scan::derive(&trail, &live.rules, vanished.unwrap_or_default());
+            evidence.mishap = outcome::mishap(trail.last_result.as_ref(), &evidence);
             evidence.resources = resources(&live.samples, live.sample_interval_ms);
             evidence.egress = Some(live.egress);
             evidence.mcp_errors = Some(live.mcp_errors);

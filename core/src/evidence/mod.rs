@@ -38,6 +38,8 @@ pub struct Evidence {
     pub error_source: Option<ErrorSource>,
     /// What went wrong, when the result is `error`.
     pub error_message: Option<String>,
+    /// What cut the run short, when that says nothing of the skill.
+    pub mishap: Option<Mishap>,
     pub final_message: Option<String>,
     pub stalled_on_question: Option<bool>,
     /// How `model_script` failed to fit the run.

@@ -99,6 +99,21 @@ fn settle(result: Option<&Value>, ending: Option<Ending>, evidence: &mut Evidenc
     (evidence.error_source, evidence.result_error_kind, evidence.error_message) = (source, Some(kind), Some(message));
 }
 
+pub fn mishap(last_result: Option<&Value>, evidence: &Evidence) -> Option<Mishap> {
+    let status = last_result.and_then(|result| result["api_error_status"].as_u64());
+    let is_unreachable = evidence
+        .error_message
+        .as_ref()
+        .is_some_and(|why| pattern!("API Error: (Unable to connect|Connection|Request timed out)").is_match(why));
+    match (evidence.error_source?, evidence.result_error_kind?, status) {
+        (ErrorSource::Timeout, ..) => Some(Mishap::Timeout),
+        (_, ErrorKind::UsageLimit, _) | (_, _, Some(429)) => Some(Mishap::RateLimit),
+        // A request that the model refuses, such as one that is too long, is the run's own doing.
+        (ErrorSource::Result, ErrorKind::Agent, None | Some(400 | 413)) if !is_unreachable => None,
+        _ => Some(Mishap::Infrastructure),
+    }
+}
+
 fn is_transport(text: &str) -> bool {
     pattern!("(?i)connection closed|ECONNRESET|socket hang up|fetch failed").is_match(text)
 }

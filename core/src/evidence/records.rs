@@ -336,3 +336,13 @@ impl StoredResult {
         }
     }
 }
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mishap {
+    Timeout,
+    RateLimit,
+    /// The model's endpoint, the sandbox, the agent's process or the daemon failed.
+    Infrastructure,
+    Budget,
+}

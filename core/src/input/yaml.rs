@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 const MAX_DEPTH: usize = 32;
 
+#[derive(Clone)]
 pub struct Document {
     pub file: PathBuf,
     pub value: Value,

@@ -14,10 +14,12 @@ impl v1::daemon_server::Daemon for Api {
             version: daemon.version.into(),
             pid: std::process::id(),
             socket: daemon.address.socket.to_string_lossy().into(),
-            uptime_ms: daemon.started.elapsed().as_millis() as u64,
+            uptime_ms: daemon.started_at.elapsed().unwrap_or_default().as_millis() as u64,
             active_jobs: active_jobs as u32,
             active_runs,
             indexed_runs: daemon.index.count(),
+            queue: Some(daemon.scheduler.status()),
+            pool: Some(daemon.pool.status()),
         }))
     }
 

@@ -4,6 +4,7 @@ use super::streams::RunStream;
 use super::{Api, failure, settings_of, stopping};
 use crate::model::StandIn;
 use crate::run::{self, Order, Pin, Purpose, Reporter, Screen};
+use cowork_core::matrix::Variant;
 use cowork_core::plan::Overrides;
 use cowork_core::run_dir::PINNED_PREFIX;
 use cowork_core::scenario::OnUnanswered;
@@ -40,6 +41,7 @@ fn problem(request: &v1::RunRequest) -> Option<String> {
             request.rerun.is_some() && (request.interactive || request.resume),
             "a rerun takes its turns from its recording".into(),
         ),
+        (request.max_budget_usd.is_some_and(|usd| usd.is_nan() || usd <= 0.0), "a budget is above 0".into()),
         (Policy::try_from(request.on_unanswered).is_err(), "this daemon does not know that `on_unanswered`".into()),
     ];
     problems.into_iter().find_map(|(applies, why)| applies.then_some(why))
@@ -81,6 +83,8 @@ fn order(request: v1::RunRequest) -> Result<Order, Status> {
         is_interactive: request.interactive,
         is_detached: request.detached,
         stand_in: StandIn::from(request.model_decider.unwrap_or_default()),
+        budget_usd: request.max_budget_usd,
+        variant: Variant { baseline: request.baseline, skill_dir: request.plugin_dir },
         has_channel,
         purpose,
         pin,

@@ -33,7 +33,12 @@ impl v1::runs_server::Runs for Api {
 
     async fn start_run(&self, request: Request<v1::RunRequest>) -> Reply<v1::RunStatus> {
         let mut run = self.launch(v1::RunRequest { detached: true, ..request.into_inner() }, None)?;
-        while run.next(self).await.transpose()?.is_some_and(|event| !matches!(event.event, Some(Event::Started(_)))) {}
+        while run
+            .next(self)
+            .await
+            .transpose()?
+            .is_some_and(|event| !matches!(event.event, Some(Event::Started(_) | Event::Queued(_))))
+        {}
         self.0.hub.status(&run.run_id).map(Response::new).ok_or_else(|| unknown_run(&run.run_id))
     }
 

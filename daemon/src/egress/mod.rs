@@ -2,11 +2,13 @@
 
 mod authority;
 mod live;
+mod meter;
 mod proxy;
 mod scripted;
 
 pub use authority::Authority;
 pub use live::Live;
+pub use meter::{Meter, ModelCall};
 pub use proxy::Proxy;
 pub use scripted::Scripted;
 
@@ -23,21 +25,35 @@ use std::sync::Arc;
 type Response = hyper::Response<reqwest::Body>;
 
 #[derive(Clone)]
-pub enum Gateway {
-    Live(Arc<Live>),
-    Scripted(Arc<Scripted>),
+pub struct Gateway {
+    source: Arc<Source>,
+    pub meter: Arc<Meter>,
+}
+
+pub enum Source {
+    Live(Box<Live>),
+    Scripted(Box<Scripted>),
 }
 
 impl Gateway {
+    pub fn new(source: Source, budget_usd: Option<f64>) -> Self {
+        Self { source: source.into(), meter: Meter::new(budget_usd) }
+    }
+
     async fn answer(&self, request: Request<Incoming>, observer: &Observer) -> Response {
-        match self {
-            Self::Live(live) => live.forward(request, observer).await,
-            Self::Scripted(scripted) => scripted.answer(request, observer).await,
+        let (began, is_model_call) = (std::time::SystemTime::now(), request.uri().path() == "/v1/messages");
+        if is_model_call && !self.meter.permits_call() {
+            return api_error(StatusCode::BAD_REQUEST, "This run's budget is spent");
         }
+        let response = match &*self.source {
+            Source::Live(live) => live.forward(request, observer).await,
+            Source::Scripted(scripted) => scripted.answer(request, observer).await,
+        };
+        if is_model_call { self.meter.tap(began, response) } else { response }
     }
 
     pub fn scripted(&self) -> Option<&Scripted> {
-        if let Self::Scripted(scripted) = self { Some(scripted) } else { None }
+        if let Source::Scripted(scripted) = &*self.source { Some(scripted) } else { None }
     }
 
     /// What the agent needs to find the proxy, trust it, and believe that it has a credential.
@@ -53,9 +69,9 @@ impl Gateway {
             ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"]
                 .map(|name| (name.into(), CA_BUNDLE_PATH.into())),
         );
-        env.push(match self {
-            Self::Live(live) => (live.kind.name().into(), live.placeholder.clone()),
-            Self::Scripted(_) => (Var::ApiKey.name().into(), placeholder(Var::ApiKey)),
+        env.push(match &*self.source {
+            Source::Live(live) => (live.kind.name().into(), live.placeholder.clone()),
+            Source::Scripted(_) => (Var::ApiKey.name().into(), placeholder(Var::ApiKey)),
         });
         env
     }

@@ -13,6 +13,7 @@ struct Log<T> {
     items: VecDeque<T>,
     bytes: usize,
     limit: usize,
+    max_items: usize,
     is_closed: bool,
 }
 
@@ -39,7 +40,20 @@ impl<T> Log<T> {
 impl<T: prost::Message + Clone> Feed<T> {
     /// Its first item gets the number `after + 1`.
     pub fn new(after: u64, limit: usize) -> Self {
-        Self(watch::Sender::new(Log { first: after + 1, items: VecDeque::new(), bytes: 0, limit, is_closed: false }))
+        Self(watch::Sender::new(Log {
+            first: after + 1,
+            items: VecDeque::new(),
+            bytes: 0,
+            limit,
+            max_items: usize::MAX,
+            is_closed: false,
+        }))
+    }
+
+    /// For a feed that lives as long as the daemon, and whose items are mostly small.
+    pub fn at_most(self, max_items: usize) -> Self {
+        self.0.send_modify(|log| log.max_items = max_items);
+        self
     }
 
     /// `make` is given the item's number. The newest item is kept whatever its size.
@@ -47,7 +61,7 @@ impl<T: prost::Message + Clone> Feed<T> {
         self.0.send_modify(|log| {
             let item = make(log.last() + 1);
             log.bytes += weight(&item);
-            while log.bytes > log.limit
+            while (log.bytes > log.limit || log.items.len() >= log.max_items)
                 && let Some(oldest) = log.items.pop_front()
             {
                 (log.first, log.bytes) = (log.first + 1, log.bytes - weight(&oldest));

@@ -20,7 +20,8 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 const KEPT_RUNS: usize = 100;
-const KEPT_ENDED_BYTES: usize = 64 << 20;
+const KEPT_ENDED_BYTES: usize = 8 << 20;
+const KEPT_NEWS: usize = 4096;
 
 pub struct Hub(Mutex<Board>);
 
@@ -99,8 +100,8 @@ impl Hub {
         let start = jiff::Timestamp::now().as_microsecond().unsigned_abs();
         let board = Board {
             runs: IndexMap::new(),
-            statuses: Feed::new(start, KEPT_BYTES),
-            gates: Feed::new(start, KEPT_BYTES),
+            statuses: Feed::new(start, KEPT_BYTES).at_most(KEPT_NEWS),
+            gates: Feed::new(start, KEPT_BYTES).at_most(KEPT_NEWS),
         };
         Self(Mutex::new(board))
     }

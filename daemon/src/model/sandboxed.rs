@@ -1,7 +1,7 @@
 //! Our agent with no tools, in a sandbox that can reach only the model gateway.
 
 use super::{Call, Exited};
-use crate::egress::{Gateway, Live, Proxy};
+use crate::egress::{Gateway, Live, Proxy, Source};
 use crate::run::Observer;
 use crate::sandbox::{Backend, Bind, Guest, Spec};
 use crate::upstream::Upstream;
@@ -19,12 +19,12 @@ const ENVIRONMENT: [(&str, &str); 2] = [("HOME", "/tmp"), ("CLAUDE_CODE_DISABLE_
 
 pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
     let (settings, upstream) = (call.settings, Upstream::new(call.settings));
-    let gateway = Gateway::Live(blocking(|| Live::new(settings, &upstream))?.into());
+    let gateway = Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None);
     let backend = Backend::choose(settings, &mut Vec::new()).await?;
     let source = agent::resolve(&Baseline::load("latest")?, settings, &drop).await?;
     let binds = vec![Bind { source, at: AGENT_PATH.into(), is_writable: false }];
     let spec = Spec { run_id: crate::run::new_id(), binds, is_locked_down: true };
-    let (guest, connections) = Guest::attach(backend.start(&spec).await?).await?;
+    let (guest, connections) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;
 
     let env = ENVIRONMENT
         .map(|(name, value)| (name.into(), value.into()))

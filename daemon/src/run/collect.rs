@@ -1,23 +1,25 @@
 //! After the sandbox is gone: look at the files, fold the evidence, and judge it.
 
 use super::recorder::Recorder;
-use super::{Aftermath, Finished, Purpose, Run, filing};
+use super::{Aftermath, Purpose, Run};
 use cowork_core::assertions::{self, Subject, conflicts};
 use cowork_core::evidence::capabilities::{Capabilities, MAX_SCRIPT_BYTES};
 use cowork_core::evidence::files::{Files, Tree};
+use cowork_core::evidence::records::{Cost, Mishap};
 use cowork_core::evidence::workspace::Workspace;
-use cowork_core::evidence::{Ending, Evidence, Observation};
-use cowork_core::json::name_of;
-use cowork_core::plan::MountKind;
-use cowork_core::plan::tree::git_head;
-use cowork_core::result::{FORMAT_OWNER, RunResult, UnansweredGate};
-use cowork_core::run_dir::RunDir;
+use cowork_core::evidence::{Ending, Observation};
+use cowork_core::result::{RunResult, UnansweredGate};
 use cowork_core::session::Mode;
 use cowork_core::verdict::Vantage;
-use cowork_core::{Category, Result};
-use std::path::PathBuf;
+use cowork_core::{Category, Error, Result};
 
-pub fn conclude(run: &Run, mut recorder: Recorder, aftermath: Aftermath) -> Result<Finished> {
+/// Fills in `result`, which so far says only what was run. Also returns why the run was stopped, if it was.
+pub fn conclude(
+    run: &Run,
+    mut recorder: Recorder,
+    aftermath: Aftermath,
+    mut result: RunResult,
+) -> Result<(RunResult, Option<Error>)> {
     let (plan, mnt) = (&run.plan, run.work_root()?);
     let Aftermath { session, probe, stopped } = aftermath;
     let scripts = scripts_run(&recorder, [&session, &mnt]);
@@ -32,12 +34,16 @@ pub fn conclude(run: &Run, mut recorder: Recorder, aftermath: Aftermath) -> Resu
     let stopped = stopped.or(recorder.failure.take());
     stopped.iter().for_each(|error| recorder.observe(Observation::Ended(Ending::Stopped(error.message.clone()))));
 
-    let (status, duration) = (recorder.status(), recorder.started.elapsed());
-    let mut evidence = Evidence {
-        lane: Some(plan.scenario.lane),
-        effective_fidelity: Some(plan.tier.to_string()),
-        ..recorder.fold.finish()
-    };
+    let duration = recorder.started.elapsed();
+    result.set_evidence(recorder.fold.finish());
+    let (mut evidence, meter) = (std::mem::take(&mut result.evidence), &run.gateway.meter);
+    if meter.overdrawn.initialized() {
+        evidence.mishap = Some(Mishap::Budget);
+    }
+    // The agent says what it has spent only at the end of a turn.
+    if (stopped.is_some() || evidence.mishap.is_some()) && meter.spent_usd() > evidence.cost_usd().unwrap_or_default() {
+        evidence.cost = Some(Cost { usd: Some(meter.spent_usd()) });
+    }
     for offered in evidence.context.iter_mut().flat_map(|context| &mut context.available_skills).flatten() {
         offered.when_to_use =
             plan.catalog.skills.iter().find(|skill| skill.id == offered.id).map(|skill| skill.description.clone());
@@ -61,14 +67,14 @@ pub fn conclude(run: &Run, mut recorder: Recorder, aftermath: Aftermath) -> Resu
             .map(|error| UnansweredGate { message: error.message.clone(), hint: error.hint.clone() }),
         duration_ms: Some(duration.as_millis() as u64),
         evidence,
-        ..identity(run)
+        ..result
     };
     let rewriter = run.gateway.scripted().and_then(|script| script.player().rewriter().cloned());
     if let (Some(rerun), Some(rewriter), Some(witness)) = (&run.rerun, rewriter, &recorder.witness) {
         rerun.report(&mut result, &rewriter, witness, [&session, &mnt], &run.reporter.scrubber);
     }
     result.conclude(&wanted, Vantage::Live);
-    filing::file(run, &status, result).map(|finished| Finished { stopped, ..finished })
+    Ok((result, stopped))
 }
 
 /// A relative path starts at the session root or, after a `cd`, most often in `outputs`.
@@ -83,41 +89,4 @@ fn scripts_run(recorder: &Recorder, [session, mnt]: [&Tree; 2]) -> Vec<String> {
         .filter_map(read)
         .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
         .collect()
-}
-
-/// `None` unless every skill source is at one commit.
-fn skill_commit(run: &Run) -> Option<String> {
-    let sources = run.plan.mounts.iter().filter(|mount| mount.kind.is_plugin() || mount.kind == MountKind::Skill);
-    let mut commits = sources.map(|mount| git_head(&mount.source, &run.order.settings).map(|head| head.commit));
-    let first = commits.next()??;
-    commits.all(|other| other.as_ref() == Some(&first)).then_some(first)
-}
-
-/// What was run, and where.
-fn identity(run: &Run) -> RunResult {
-    let text = |path: PathBuf| path.to_string_lossy().into_owned();
-    let scenario = &run.plan.scenario;
-    RunResult {
-        generator: Some(FORMAT_OWNER.into()),
-        mode: Some((if run.order.purpose == Purpose::Chat { "chat" } else { "run" }).into()),
-        command: Some(name_of(run.order.purpose)),
-        fingerprint: Some(run.fingerprint.clone()),
-        skill_commit: skill_commit(run),
-        scenario: scenario.name.clone(),
-        prompt: Some(scenario.prompt.clone()),
-        fidelity: scenario.fidelity.unwrap_or_default().to_string(),
-        baseline: run.plan.baseline.app_version.clone(),
-        model_source: Some(run.plan.model_source()),
-        sandbox: Some(run.backend.facts()),
-        execution: Some(serde_json::json!({"location": "local"})),
-        run_label: run.order.label.clone(),
-        turn: Some(run.turn()),
-        ablated: run.order.overrides.ablates.then_some(true),
-        out_dir: text(run.dir.0.clone()),
-        work_dir: Some(text(run.dir.work_root())),
-        outputs_dir: Some(text(run.dir.work_root().join("outputs"))),
-        stderr_log_path: Some(text(run.dir.join(RunDir::AGENT_STDERR))),
-        non_deterministic_terminal: Some(run.plan.on_unanswered.asks_someone()),
-        ..RunResult::default()
-    }
 }

@@ -108,6 +108,7 @@ impl<'a> Driver<'a, '_> {
         let (mut exit_signal, mut exit, mut is_stdout_open, mut is_stderr_open) = (agent.exit, None, true, true);
         while is_stdout_open || is_stderr_open || exit.is_none() {
             let gives_up_at = exchange.idle_since.zip(self.run.patience.turn).map(|(since, limit)| since + limit);
+            self.run.slot.rest(exchange.idle_since.is_some() || !exchange.deciding.is_empty());
             tokio::select! {
                 line = lines.next(), if is_stdout_open => match line {
                     Some(Ok(line)) => {
@@ -150,6 +151,7 @@ impl<'a> Driver<'a, '_> {
                     return Ok(());
                 }
                 () = &mut timeout => return Err(Halt::Ended(Ending::TimedOut { after_ms: timeout_ms.unwrap_or_default() })),
+                error = self.run.gateway.meter.overdrawn.wait() => return Err(Halt::Stopped(error.clone())),
                 () = cancel.cancelled() => return Err(Halt::Stopped(cancelled())),
             }
             self.recorder.failure.take().map_or(Ok(()), |error| Err(Halt::Stopped(error)))?;

@@ -1,98 +1,190 @@
-//! Writes a run's status, and at its end the turn's files and the index row.
+//! Writes a turn's files and its index row: at the run's end, or on the next start if the daemon died first.
 
-use super::{Finished, Purpose, Reporter, Run};
-use cowork_core::evidence::records::RunOutcome;
-use cowork_core::json::{Fields, merged};
+use super::{Finished, Purpose, Run};
+use crate::history::Index;
+use cowork_core::evidence::files::Tree;
+use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, Workspace};
+use cowork_core::json::{Fields, merged, name_of, to_value};
+use cowork_core::plan::MountKind;
 use cowork_core::plan::tree::git_head;
-use cowork_core::result::RunResult;
+use cowork_core::result::{FORMAT_OWNER, RunResult, has_passed};
 use cowork_core::run_dir::{self, RunDir, present, write_atomically};
-use cowork_core::{Note, Result};
+use cowork_core::scrub::Scrubber;
+use cowork_core::session::Mode;
+use cowork_core::verdict::Vantage;
+use cowork_core::{Result, history, salvage};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::PathBuf;
-use std::time::Instant;
+use std::sync::Arc;
 
-/// `status.json`, which subscribers get too.
-#[derive(Clone)]
-pub struct Status<'a> {
-    /// A chat writes none.
-    path: Option<PathBuf>,
-    started: Instant,
-    constant: Value,
-    reporter: &'a Reporter,
+/// What filing needs beyond the run dir. It lies in the journal while the run goes on, and holds no secret.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Filing {
+    runs_root: PathBuf,
+    dir: PathBuf,
+    turn: u64,
+    started_at_ms: i64,
+    sandbox_cwd: String,
+    git: Value,
+    visible_roots: Vec<String>,
+    read_only_roots: Vec<String>,
+    identity: Value,
 }
 
-impl<'a> Status<'a> {
-    pub fn new(run: &Run<'a>) -> Self {
-        let constant = json!({
-            "schemaVersion": 1, "state": null, "pid": std::process::id(), "scenario": run.plan.scenario.name,
-            "fidelity": run.plan.tier, "sessionId": run.order.session_id, "runLabel": run.order.label, "startedAt": crate::timestamp(),
-        });
-        let path = (run.order.purpose != Purpose::Chat).then(|| run.dir.join(RunDir::STATUS));
-        Self { path, started: Instant::now(), constant, reporter: run.reporter }
-    }
-
-    pub fn describe(&self, state: &str, details: Value) -> Value {
-        let times = json!({"updatedAt": crate::timestamp(), "elapsedMs": self.started.elapsed().as_millis() as u64});
-        let mut status = merged([self.constant.clone(), times, details]);
-        self.reporter.scrubber.value(&mut status);
-        status["state"] = state.into();
-        present(status)
-    }
-
-    pub fn store(&self, status: &Value) -> Result<()> {
-        self.path.as_ref().map_or(Ok(()), |path| write_atomically(path, &status.to_string()))
-    }
-
-    pub fn write(&self, state: &str, details: Value) -> Result<()> {
-        let status = self.describe(state, details);
-        let stored = self.store(&status);
-        self.reporter.status(status);
-        stored
-    }
-
-    /// For a run that ends with no result.
-    pub fn abandon(&self) {
-        let _ = self.write("error", json!({"toolCounts": {}, "subagentCount": 0}));
-    }
+/// What was run, and where.
+pub(super) fn identity(run: &Run) -> RunResult {
+    let text = |path: PathBuf| path.to_string_lossy().into_owned();
+    let scenario = &run.plan.scenario;
+    let mut result = RunResult {
+        generator: Some(FORMAT_OWNER.into()),
+        mode: Some((if run.order.purpose == Purpose::Chat { "chat" } else { "run" }).into()),
+        command: Some(name_of(run.order.purpose)),
+        fingerprint: Some(run.fingerprint.clone()),
+        skill_commit: skill_commit(run),
+        scenario: scenario.name.clone(),
+        prompt: Some(scenario.prompt.clone()),
+        fidelity: scenario.fidelity.unwrap_or_default().to_string(),
+        baseline: run.plan.baseline.app_version.clone(),
+        model_source: Some(run.plan.model_source()),
+        sandbox: Some(run.backend.facts()),
+        execution: Some(json!({"location": "local"})),
+        run_label: run.order.label.clone(),
+        turn: Some(run.turn()),
+        ablated: run.order.overrides.ablates.then_some(true),
+        out_dir: text(run.dir.0.clone()),
+        work_dir: Some(text(run.dir.work_root())),
+        outputs_dir: Some(text(run.dir.work_root().join("outputs"))),
+        stderr_log_path: Some(text(run.dir.join(RunDir::AGENT_STDERR))),
+        non_deterministic_terminal: Some(run.plan.on_unanswered.asks_someone()),
+        ..RunResult::default()
+    };
+    result.evidence.lane = Some(scenario.lane);
+    result.evidence.effective_fidelity = Some(run.plan.tier.to_string());
+    result
 }
 
-pub fn file(run: &Run, status: &Status, mut result: RunResult) -> Result<Finished> {
-    let scrubber = &run.reporter.scrubber;
-    let (is_chat, has_succeeded) = (run.order.purpose == Purpose::Chat, result.evidence.result == RunOutcome::Success);
-    let pass = if is_chat { has_succeeded } else { result.verdict.pass };
-    let transcript = scrubber.text(&result.evidence.transcript.take().unwrap_or_default()).into_owned();
-    let questions: Vec<_> =
-        result.evidence.question_titles.iter().flatten().map(|title| scrubber.text(title).into_owned()).collect();
-    let mut stored = result.into_stored(scrubber);
-    if is_chat {
-        stored = present(merged([stored, json!({"verdict": null, "outcome": null})]));
-    }
+/// `None` unless every skill source is at one commit.
+fn skill_commit(run: &Run) -> Option<String> {
+    let sources = run.plan.mounts.iter().filter(|mount| mount.kind.is_plugin() || mount.kind == MountKind::Skill);
+    let mut commits = sources.map(|mount| git_head(&mount.source, &run.order.settings).map(|head| head.commit));
+    let first = commits.next()??;
+    commits.all(|other| other.as_ref() == Some(&first)).then_some(first)
+}
 
+/// The last state of `status.json`, and the fields that go with it.
+pub(super) fn final_status(stored: &Value) -> (&'static str, Value) {
+    let has_succeeded = stored["result"] == "success";
     let mut details = json!({"subagentCount": stored.list("subagents").len(), "pass": stored["verdict"]["pass"]});
-    let on_error =
-        ["errorSource", "resultErrorKind", "resultSubtype", "stderrLogPath"].into_iter().filter(|_| !has_succeeded);
-    ["toolCounts", "result", "durationMs"]
-        .into_iter()
-        .chain(on_error)
-        .for_each(|key| details[key] = stored[key].clone());
+    let on_error = ["errorSource", "resultErrorKind", "resultSubtype", "stderrLogPath", "mishap"];
+    let keys =
+        ["toolCounts", "result", "durationMs"].into_iter().chain(on_error.into_iter().filter(|_| !has_succeeded));
+    keys.for_each(|key| details[key] = stored[key].clone());
+    (if has_succeeded { "done" } else { "error" }, details)
+}
 
-    let (turn, result_json) = (run.dir.turn(run.turn()), format!("{stored:#}"));
-    let lines = |items: &[Value]| items.iter().map(|item| format!("{item}\n")).collect::<String>();
-    if !is_chat {
-        let log = run_dir::run_log(&stored, &run.order.session_id, &run.launch.cwd, &transcript);
-        write_atomically(&turn.join(RunDir::RUN_LOG), &lines(&log))?;
+impl Filing {
+    pub(super) fn new(run: &Run, identity: &RunResult) -> Self {
+        let settings = &run.order.settings;
+        let (branch, sha) = git_head(&settings.cwd, settings).map(|head| (head.branch, head.commit)).unzip();
+        let mut identity = to_value(identity);
+        run.reporter.scrubber.value(&mut identity);
+        Self {
+            runs_root: run.runs_root.clone(),
+            dir: run.dir.0.clone(),
+            turn: run.turn(),
+            started_at_ms: crate::epoch_ms(),
+            sandbox_cwd: run.launch.cwd.clone(),
+            git: json!({"branch": branch, "sha": sha}),
+            visible_roots: run.plan.visible_roots(),
+            read_only_roots: run.plan.roots_with_mode(Mode::R),
+            identity,
+        }
     }
-    write_atomically(&turn.join(RunDir::RESULT), &result_json)?;
-    write_atomically(&turn.join(RunDir::TRACE), &format!("{:#}", run_dir::trace(&stored, &questions)))?;
-    write_atomically(&run.dir.join("egress.log"), &lines(stored.list("egress")))?;
-    // Last, so that whoever sees a final state finds the result there.
-    status.write(if has_succeeded { "done" } else { "error" }, details)?;
 
-    let (branch, sha) =
-        git_head(&run.order.settings.cwd, &run.order.settings).map(|head| (head.branch, head.commit)).unzip();
-    let row = run_dir::index_row(&stored, &crate::timestamp(), json!({"branch": branch, "sha": sha}));
-    if let Err(error) = run.daemon.index.add(&run.runs_root, &row) {
-        run.reporter.note(Note::Warning(format!("the run is stored, but not indexed: {error}")));
+    /// Returns the stored result too.
+    pub(super) fn write_turn(&self, mut result: RunResult, scrubber: &Scrubber) -> Result<(Finished, Value)> {
+        let (dir, is_chat) = (RunDir(self.dir.clone()), result.mode.as_deref() == Some("chat"));
+        let transcript = scrubber.text(&result.evidence.transcript.take().unwrap_or_default()).into_owned();
+        let questions: Vec<_> =
+            result.evidence.question_titles.iter().flatten().map(|title| scrubber.text(title).into_owned()).collect();
+        let pass = if is_chat {
+            result.evidence.result == cowork_core::evidence::records::RunOutcome::Success
+        } else {
+            result.verdict.pass
+        };
+        let mut stored = result.into_stored(scrubber);
+        let (turn, lines) =
+            (dir.turn(self.turn), |items: &[Value]| items.iter().map(|item| format!("{item}\n")).collect::<String>());
+        if is_chat {
+            stored = present(merged([stored, json!({"verdict": null, "outcome": null})]));
+        } else {
+            let log = run_dir::run_log(&stored, &history::layout::name(&self.dir), &self.sandbox_cwd, &transcript);
+            write_atomically(&turn.join(RunDir::RUN_LOG), &lines(&log))?;
+        }
+        write_atomically(&turn.join(RunDir::TRACE), &format!("{:#}", run_dir::trace(&stored, &questions)))?;
+        write_atomically(&dir.join("egress.log"), &lines(stored.list("egress")))?;
+        // Last, so that a turn with a result is whole.
+        let result_json = format!("{stored:#}");
+        write_atomically(&turn.join(RunDir::RESULT), &result_json)?;
+        Ok((Finished { pass, result_json, transcript, stopped: None }, stored))
     }
-    Ok(Finished { pass, result_json, transcript, stopped: None })
+
+    pub(super) fn index(&self, index: &Arc<Index>, stored: &Value, ended: Timestamp) -> Result<()> {
+        index.add(&self.runs_root, &run_dir::index_row(stored, &format!("{ended:.3}"), self.git.clone()))
+    }
+
+    /// Does whatever is left to do. A result that was written stands, and any other run is filed as partial.
+    pub fn salvage(&self, index: &Arc<Index>) -> Result<()> {
+        let dir = RunDir(self.dir.clone());
+        let turn = RunDir(dir.turn(self.turn));
+        if !turn.0.is_dir() {
+            return Ok(());
+        }
+        let started = Timestamp::from_millisecond(self.started_at_ms).unwrap_or_default();
+        let written = [turn.join(RunDir::RESULT), dir.join(RunDir::EVENTS), dir.join(RunDir::STATUS)];
+        let ended = written.iter().filter_map(|file| history::layout::modified(file)).fold(started, Timestamp::max);
+        let stored = match turn.json(RunDir::RESULT) {
+            Value::Null => self.write_turn(self.partial_result(&dir, ended), &Scrubber::default())?.1,
+            stored => stored,
+        };
+        let is_this_turn = |row: Value| {
+            let is_recent = row.text("ts").and_then(|ts| ts.parse().ok()) >= Some(started);
+            is_recent && row["outDir"] == stored["outDir"] && row["turn"] == self.turn
+        };
+        if !history::rows(&self.runs_root).any(is_this_turn) {
+            self.index(index, &stored, ended)?;
+        }
+        tracing::info!(dir = %self.dir.display(), pass = has_passed(&stored), "filed an interrupted run");
+        if stored["mode"] == "chat" {
+            return Ok(());
+        }
+        let (state, details) = final_status(&stored);
+        let own = json!({"schemaVersion": 1, "state": state, "updatedAt": crate::timestamp()});
+        write_atomically(
+            &dir.join(RunDir::STATUS),
+            &present(merged([dir.json(RunDir::STATUS), own, details])).to_string(),
+        )
+    }
+
+    fn partial_result(&self, dir: &RunDir, ended: Timestamp) -> RunResult {
+        let trees = Tree::open(&dir.session(), Vec::new()).ok().zip(Tree::open(&dir.work_root(), Vec::new()).ok());
+        let workspace = trees.map(|(session, mnt)| {
+            Workspace::survey(
+                &session,
+                &mnt,
+                self.visible_roots.clone(),
+                self.read_only_roots.clone(),
+                DEFAULT_HASH_CAP,
+            )
+        });
+        let mut result = RunResult::deserialize(&self.identity).unwrap_or_default();
+        result.set_evidence(salvage::evidence(dir, self.turn, self.started_at_ms, workspace));
+        result.partial = Some(true);
+        result.duration_ms = Some(ended.as_millisecond().abs_diff(self.started_at_ms));
+        result.conclude(&[], Vantage::Live);
+        result
+    }
 }

@@ -1,10 +1,11 @@
-//! One run, from start to end: resolve, plan, stage, lease, drive, collect, judge. One task owns all of it.
+//! One run, from start to end: resolve, plan, lease, stage, drive, collect, judge. One task owns all of it.
 
 mod asking;
 mod collect;
 mod drive;
 mod filing;
 mod gates;
+mod lease;
 mod observer;
 mod order;
 mod pinned;
@@ -12,15 +13,19 @@ mod recorder;
 mod report;
 mod screen;
 mod stage;
+mod status;
 
+pub use filing::Filing;
 pub use observer::Observer;
 pub use order::{Order, Pin, Purpose, new_id};
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
 
-use crate::egress::{Gateway, Live, Proxy, Scripted};
+use crate::egress::{Gateway, Live, Proxy, Scripted, Source};
+use crate::journal::Entry;
 use crate::mcp::{Fetcher, Servers};
-use crate::sandbox::{Backend, Guest, Handle, Spec};
+use crate::sandbox::{Backend, Handle};
+use crate::schedule::Slot;
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
 use asking::Patience;
@@ -31,7 +36,7 @@ use cowork_core::evidence::files::Tree;
 use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, PreRunManifest};
 use cowork_core::evidence::{Ending, Observation, ScanRules};
 use cowork_core::fingerprint::{Fingerprint, Sources};
-use cowork_core::plan::{Launch, Occasion, Overrides, Plan};
+use cowork_core::plan::{Launch, Occasion, Plan};
 use cowork_core::run_dir::RunDir;
 use cowork_core::scenario::OnUnanswered;
 use cowork_core::script::Player;
@@ -40,7 +45,7 @@ use cowork_core::settings::Var;
 use cowork_core::tape::gates::Deck;
 use cowork_core::tape::rerun::Rerun;
 use cowork_core::text::listing;
-use cowork_core::{Error, Result, assertions, json};
+use cowork_core::{Error, Note, Result, assertions, json};
 use cowork_guest::frame::Command;
 use pinned::Pinned;
 use recorder::Recorder;
@@ -69,6 +74,7 @@ struct Run<'a> {
     daemon: &'a Daemon,
     order: &'a Order,
     reporter: &'a Reporter,
+    slot: Slot<'a>,
     plan: Plan,
     /// What the run dir keeps of the scenario.
     frozen: Frozen,
@@ -78,7 +84,7 @@ struct Run<'a> {
     /// Taken before staging, so that it describes what ran.
     fingerprint: Fingerprint,
     launch: Launch,
-    backend: Backend,
+    backend: Arc<Backend>,
     agent: PathBuf,
     gateway: Gateway,
     upstream: Arc<Upstream>,
@@ -105,42 +111,72 @@ pub async fn run(
     cancel: &CancellationToken,
 ) -> Result<Finished> {
     let run = cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(cancelled)??;
-    let mut recorder = blocking(|| Recorder::create(&run))?;
+    let identity = blocking(|| filing::identity(&run));
+    let filing = blocking(|| Filing::new(&run, &identity));
+    let entry = daemon.journal.write(&Entry::Run(filing.clone().into()))?;
+    let mut recorder = blocking(|| Recorder::create(&run)).inspect_err(|_| entry.strike())?;
     let status = recorder.status();
-    let finished = async {
-        let aftermath = run.execute(&mut recorder, turns, cancel).await?;
-        blocking(|| collect::conclude(&run, recorder, aftermath))
-    };
-    finished.await.inspect_err(|_| status.abandon())
+    let aftermath = run.execute(&mut recorder, turns, cancel).await.inspect_err(|_| {
+        status.abandon();
+        entry.strike();
+    })?;
+    reporter.trace.enter("judge");
+    // If this fails, as on a full disk, the entry stays, and the run is filed later from its logs.
+    let filed = blocking(|| {
+        let (result, stopped) = collect::conclude(&run, recorder, aftermath, identity)?;
+        let (finished, stored) = filing.write_turn(result, &reporter.scrubber)?;
+        let (state, details) = filing::final_status(&stored);
+        reporter
+            .trace
+            .describe(serde_json::json!({"cowork.mishap": stored["mishap"], "cowork.cost_usd": stored["cost"]["usd"]}));
+        // The status comes last, so that whoever sees a final state finds the rest there.
+        match filing.index(&daemon.index, &stored, jiff::Timestamp::now()).and(status.write(state, details)) {
+            Ok(()) => entry.strike(),
+            Err(error) => {
+                reporter.note(Note::Warning(format!("the result is stored, and the rest is filed later: {error}")))
+            }
+        }
+        Ok(Finished { stopped, ..finished })
+    });
+    filed.inspect_err(|_| status.abandon())
+}
+
+/// A run that has to wait is refused now if it is unsound, and is resolved again when its turn comes.
+async fn await_turn<'a>(daemon: &'a Daemon, order: &Order, reporter: &Reporter) -> Result<Slot<'a>> {
+    let slot = daemon.scheduler.enter(&order.settings.cwd.to_string_lossy())?;
+    if !slot.is_granted() {
+        reporter.trace.enter("queue");
+        blocking(|| {
+            let (_, _, plan) = order.resolve()?;
+            if plan.model_source() == cowork_core::plan::ModelSource::Live {
+                order.settings.require_credential()?;
+            }
+            order.run_dir(&plan).map(|dir| reporter.queued(&dir, &plan))
+        })?;
+        slot.granted().await;
+    }
+    Ok(slot)
 }
 
 impl<'a> Run<'a> {
     async fn prepare(daemon: &'a Daemon, order: &'a Order, reporter: &'a Reporter) -> Result<Self> {
-        let settings = &order.settings;
-        let (file, rerun) = blocking(|| order.load())?;
-        let recorded = |rerun: &Rerun| Overrides {
-            model: rerun.tape.model.clone(),
-            on_unanswered: None,
-            has_tape: true,
-            ..order.overrides
-        };
-        let (mut plan, fingerprint) = blocking(|| {
-            let mut plan = Plan::resolve(&file, &rerun.as_ref().map_or(order.overrides.clone(), recorded), settings)?;
+        let (settings, slot) = (&order.settings, await_turn(daemon, order, reporter).await?);
+        reporter.trace.enter("prepare");
+        let (file, rerun, mut plan) = blocking(|| order.resolve())?;
+        let fingerprint = blocking(|| {
             let sources = Sources::of_file(&file, settings)?;
-            let fingerprint =
-                Fingerprint::of(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)?;
-            Ok::<_, Error>((plan, fingerprint))
+            Fingerprint::of(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
         let occasion = Occasion::new(&order.session_id, jiff::Zoned::now(), settings);
         let mut launch = plan.launch(&occasion);
         let upstream = Upstream::new(settings);
         let script = plan.script.clone().map(|turns| Player::of_script(turns, &launch.session_root));
-        let gateway = match script.or(rerun.as_ref().map(|rerun| rerun.player(&plan, &order.session_id, occasion.now)))
-        {
-            Some(player) => Gateway::Scripted(Scripted::new(player).into()),
-            None => Gateway::Live(blocking(|| Live::new(settings, &upstream))?.into()),
+        let source = match script.or(rerun.as_ref().map(|rerun| rerun.player(&plan, &order.session_id, occasion.now))) {
+            Some(player) => Source::Scripted(Scripted::new(player).into()),
+            None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
+        let gateway = Gateway::new(source, order.budget_usd);
         let patience = Patience::of(order, plan.on_unanswered)?;
         if plan.on_unanswered == OnUnanswered::Llm {
             crate::model::check(settings)?;
@@ -148,14 +184,19 @@ impl<'a> Run<'a> {
         let hash_cap = settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?;
         let (status_interval, sample_interval) =
             (settings.duration(Var::StatusInterval, 5000)?, settings.duration(Var::ResourceInterval, 1000)?);
-        let frozen = Frozen::new(&file, rerun.is_none() && order.scenario_text.is_none(), Path::new(""), settings)?;
+        let frozen = Frozen::new(
+            &file,
+            rerun.is_none() && order.scenario_text.is_none() && file.plugin_dir.is_none(),
+            Path::new(""),
+            settings,
+        )?;
         let runs_root = settings.runs_root()?;
         let mut notes = Vec::new();
-        let backend = Backend::choose(settings, &mut notes).await?;
+        let backend = Arc::new(Backend::choose(settings, &mut notes).await?);
         notes.into_iter().for_each(|note| reporter.note(note));
         let agent = agent::resolve(&plan.baseline, settings, &|progress| reporter.progress(progress)).await?;
 
-        let dir = RunDir(runs_root.join(cowork_core::run_dir::slug(&plan.scenario.name)).join(&order.session_id));
+        let dir = order.run_dir(&plan)?;
         if !daemon.hub.claim(&reporter.run_id, &dir.0) {
             return Err(Error::runtime(format!("the session {} is in use by another run", order.session_id))
                 .hint(format!("Wait for it, or stop it with `cowork cancel {}`.", order.session_id)));
@@ -167,6 +208,7 @@ impl<'a> Run<'a> {
             daemon,
             order,
             reporter,
+            slot,
             plan,
             frozen,
             rerun,
@@ -196,20 +238,18 @@ impl<'a> Run<'a> {
         turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
     ) -> Result<Aftermath> {
-        let session = blocking(|| self.stage(recorder))?;
-        let (guest, connections) = self.lease().await?;
-        let outcome = self.inhabit(guest.handle(), connections, &session, recorder, turns, cancel).await;
-        guest.close().await;
-        outcome.map(|(probe, stopped)| Aftermath { session, probe, stopped })
-    }
-
-    async fn lease(&self) -> Result<(Guest, mpsc::Receiver<DuplexStream>)> {
-        let spec = Spec {
-            run_id: self.order.session_id.clone(),
-            binds: stage::binds(self)?,
-            is_locked_down: !self.order.settings.is(Var::Lockdown, "off"),
+        let ((guest, connections), _refill) = self.lease().await?;
+        let outcome = async {
+            self.reporter.trace.enter("stage");
+            let session = blocking(|| self.stage(recorder))?;
+            self.reporter.trace.enter("drive");
+            let (probe, stopped) = self.inhabit(guest.handle(), connections, &session, recorder, turns, cancel).await?;
+            Ok(Aftermath { session, probe, stopped })
         };
-        Guest::attach(self.backend.start(&spec).await?).await
+        let outcome = outcome.await;
+        self.release(guest, recorder.fold.has_ended_early() || outcome.is_err()).await;
+        self.reporter.trace.add_model_calls(|| self.gateway.meter.calls());
+        outcome
     }
 
     async fn open_network(
@@ -290,6 +330,8 @@ impl<'a> Run<'a> {
             recorded_gates: tape.map(|tape| Deck::new(tape)),
         };
         let end = driver.drive(agent, cancel).await;
+        // The agent may have exited on the refusal before the driver heard of it.
+        let end = self.gateway.meter.overdrawn.get().cloned().map_or(end, Err);
         drop(network);
         while let Ok(message) = inbox.try_recv() {
             recorder.receive(message);

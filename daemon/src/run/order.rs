@@ -2,7 +2,9 @@
 
 use crate::model::StandIn;
 use cowork_core::Result;
-use cowork_core::plan::Overrides;
+use cowork_core::matrix::Variant;
+use cowork_core::plan::{Overrides, Plan};
+use cowork_core::run_dir::{RunDir, slug};
 use cowork_core::scenario::ScenarioFile;
 use cowork_core::settings::Settings;
 use cowork_core::tape::rerun::{self, Rerun};
@@ -27,6 +29,8 @@ pub struct Order {
     /// The caller's decider is a program or a folder, and not a person.
     pub has_channel: bool,
     pub stand_in: StandIn,
+    pub budget_usd: Option<f64>,
+    pub variant: Variant,
 }
 
 /// A result's `command`.
@@ -53,14 +57,27 @@ pub fn new_id() -> String {
 }
 
 impl Order {
-    pub(super) fn load(&self) -> Result<(ScenarioFile, Option<Rerun>)> {
-        let Some(options) = &self.rerun else {
-            return Ok((
-                ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?,
-                None,
-            ));
+    /// Makes every refusal that needs no sandbox.
+    pub(super) fn resolve(&self) -> Result<(ScenarioFile, Option<Rerun>, Plan)> {
+        let (file, rerun, overrides) = match &self.rerun {
+            Some(options) => {
+                let (rerun, file) = Rerun::load(&self.scenario, options, &self.settings)?;
+                let model = rerun.tape.model.clone();
+                (file, Some(rerun), Overrides { model, on_unanswered: None, has_tape: true, ..self.overrides })
+            }
+            None => {
+                let mut file =
+                    ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?;
+                self.variant.apply(&mut file, &self.settings)?;
+                (file, None, self.overrides.clone())
+            }
         };
-        Rerun::load(&self.scenario, options, &self.settings).map(|(rerun, file)| (file, Some(rerun)))
+        let plan = Plan::resolve(&file, &overrides, &self.settings)?;
+        Ok((file, rerun, plan))
+    }
+
+    pub(super) fn run_dir(&self, plan: &Plan) -> Result<RunDir> {
+        Ok(RunDir(self.settings.runs_root()?.join(slug(&plan.scenario.name)).join(&self.session_id)))
     }
 
     pub(super) fn resumes(&self) -> bool {

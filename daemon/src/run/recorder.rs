@@ -2,8 +2,8 @@
 //!
 //! The fold gets it unscrubbed and in memory only, or `transcript_not_contains: <a secret>` could never fail.
 
-use super::filing::Status;
 use super::observer::Message;
+use super::status::Status;
 use super::{Reporter, Run};
 use cowork_core::agent::event::Event;
 use cowork_core::error::Context;

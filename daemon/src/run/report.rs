@@ -4,6 +4,7 @@ use super::Finished;
 use crate::agent::Progress;
 use crate::api::failure;
 use crate::jobs::Job;
+use crate::telemetry::Trace;
 use crate::{Daemon, lock};
 use cowork_core::agent::event::Event;
 use cowork_core::evidence::Observation;
@@ -19,7 +20,7 @@ use cowork_core::{Error, Note, Result, tape};
 use cowork_proto::v1::activity::Kind;
 use cowork_proto::v1::run_status::State;
 use cowork_proto::v1::{self, run_event};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -31,6 +32,7 @@ pub struct Reporter {
     /// What the run goes by in the API.
     pub run_id: String,
     pub scrubber: Scrubber,
+    pub trace: Trace,
     /// How deep each call is.
     depths: Mutex<HashMap<String, u32>>,
     /// The final `status.json`, which is announced with the run's end.
@@ -60,15 +62,21 @@ impl Drop for Reporter {
 
 impl Reporter {
     pub fn new(daemon: Arc<Daemon>, run_id: &str, settings: &Settings) -> Self {
-        let scrubber = Scrubber::new(settings);
-        Self {
+        let mut reporter = Self {
             daemon,
             run_id: run_id.into(),
-            scrubber,
+            scrubber: Scrubber::new(settings),
+            trace: Trace::default(),
             depths: Mutex::default(),
             last_status: Mutex::default(),
             has_ended: false,
+        };
+        match Trace::new(settings) {
+            Ok(trace) => reporter.trace = trace,
+            Err(error) => reporter.note(Note::Warning(format!("no telemetry is sent: {error}"))),
         }
+        reporter.trace.describe(json!({"cowork.run_id": run_id}));
+        reporter
     }
 
     fn send(&self, event: run_event::Event) {
@@ -85,6 +93,9 @@ impl Reporter {
             Ok(finished) => tracing::info!(pass = finished.pass, stopped = finished.stopped.is_some(), "finished"),
             Err(refusal) => tracing::warn!(error = refusal.message, "refused"),
         }
+        let pass = outcome.as_ref().is_ok_and(|finished| finished.pass);
+        self.trace.describe(json!({"cowork.pass": pass}));
+        self.trace.finish(&self.daemon, !pass);
         self.daemon.hub.end(&self.run_id, outcome, |status| {
             drop(job);
             lock(&self.last_status).iter().for_each(|file| apply(file, status));
@@ -104,14 +115,29 @@ impl Reporter {
         }
     }
 
-    /// `file` is the first `status.json`.
-    pub fn started(&self, dir: &RunDir, plan: &Plan, sandbox: &SandboxFacts, file: &Value) {
+    fn place(&self, dir: &RunDir, plan: &Plan, change: impl FnOnce(&mut v1::RunStatus)) -> (String, String) {
         let (run_dir, scenario) = (dir.0.to_string_lossy().into_owned(), plan.scenario.name.clone());
         self.daemon.hub.update(&self.run_id, |status| {
             (status.run_dir, status.scenario) = (run_dir.clone(), scenario.clone());
+            change(status);
+        });
+        (run_dir, scenario)
+    }
+
+    pub fn queued(&self, dir: &RunDir, plan: &Plan) {
+        let (run_dir, scenario) = self.place(dir, plan, |status| status.set_state(State::Queued));
+        self.send(run_event::Event::Queued(v1::RunQueued { run_dir, scenario }));
+    }
+
+    /// `file` is the first `status.json`.
+    pub fn started(&self, dir: &RunDir, plan: &Plan, sandbox: &SandboxFacts, file: &Value) {
+        let (run_dir, scenario) = self.place(dir, plan, |status| {
             status.set_state(State::Running);
             apply(file, status);
         });
+        self.trace.describe(json!({
+            "cowork.scenario": scenario, "cowork.tier": plan.tier, "cowork.sandbox": sandbox.backend, "cowork.model_source": plan.model_source(),
+        }));
         self.send(run_event::Event::Started(v1::RunStarted {
             run_dir,
             scenario,
@@ -134,6 +160,7 @@ impl Reporter {
     }
 
     pub fn observed(&self, observation: &Observation) {
+        self.trace.observe(observation);
         // Scrubbed before it is cut, or half a secret would get through.
         let brief = |text: &str, limit| cut(&self.scrubber.text(text), limit).to_owned();
         let activity = |kind: Kind, subject: &str, detail: &str, depth: u32, call: Option<&String>| {

@@ -32,11 +32,10 @@ pub async fn on_screen(
 ) -> Result<Finished> {
     let run = cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(cancelled)??;
     let env = run.environment();
-    blocking(|| {
-        Recorder::create(&run)?;
-        skip_first_run_screens(&run, &env).and_then(|()| stage::stage(&run))
-    })?;
-    let (guest, connections) = run.lease().await?;
+    blocking(|| Recorder::create(&run))?;
+    let ((guest, connections), _) = run.lease().await?;
+    blocking(|| skip_first_run_screens(&run, &env).and_then(|()| stage::stage(&run)))?;
+    run.slot.rest(true);
     let _proxy = run.open_network(Observer::new().0, guest.handle(), connections).await;
     let code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)).await;
     guest.close().await;
@@ -51,8 +50,7 @@ fn skip_first_run_screens(run: &Run, env: &[(String, String)]) -> Result<()> {
         "hasCompletedOnboarding": true, "fullscreenUpsellSeenCount": 1000, "customApiKeyResponses": {"approved": approved},
         "projects": {&run.launch.cwd: {"hasTrustDialogAccepted": true}},
     });
-    let dir = run.dir.work_root().join(".claude");
-    stage::make_dir(&dir).and_then(|()| write_atomically(&dir.join(".claude.json"), &config.to_string()))
+    write_atomically(&run.dir.work_root().join(".claude/.claude.json"), &config.to_string())
 }
 
 async fn relay(run: &Run<'_>, guest: Handle<'_>, mut env: Vec<(String, String)>, screen: Screen) -> Result<u8> {

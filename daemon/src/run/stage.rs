@@ -1,10 +1,11 @@
 //! Builds the session tree that the sandbox will see, and says how it is mounted.
 
 use super::Run;
+use crate::sandbox::session::{self, FIXED};
 use crate::sandbox::{Bind, owner};
 use cowork_core::error::Context;
 use cowork_core::plan::tree::{self, Entry, Kind};
-use cowork_core::plan::{AGENT_PATH, Mount, MountKind, Plan};
+use cowork_core::plan::{Mount, MountKind, Plan};
 use cowork_core::run_dir::{present, write_atomically};
 use cowork_core::session::Mode;
 use cowork_core::{Error, Result};
@@ -13,49 +14,31 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use std::path::Path;
 
-/// The folders under `mnt` that always exist, parents first, with whether they can be written.
-/// Each is a mount point, so that a skill can neither move one aside nor put a link in its place.
-const FIXED: [(&str, bool); 7] = [
-    ("outputs", true),
-    ("uploads", false),
-    (".projects", false),
-    (".local-plugins", false),
-    (".remote-plugins", false),
-    (".claude", true),
-    (".claude/skills", false),
-];
 const SETTINGS_FILES: [&str; 2] = ["settings.json", "cowork_settings.json"];
 
+/// The mount points under `mnt`, with whether they can be written.
+pub fn mount_points(plan: &Plan) -> Vec<(&str, bool)> {
+    let folders = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Folder);
+    FIXED.into_iter().chain(folders.map(|mount| (mount.at.as_str(), mount.mode != Mode::R))).collect()
+}
+
+/// Also makes a new session's mount points.
 pub fn binds(run: &Run) -> Result<Vec<Bind>> {
-    let root = &run.launch.session_root;
-    let under_mnt = |(at, is_writable): (&str, bool)| Bind {
-        source: run.dir.work_root().join(at),
-        at: format!("{root}/mnt/{at}"),
-        is_writable,
-    };
-    let folders = run
-        .plan
-        .mounts
-        .iter()
-        .filter(|mount| mount.kind == MountKind::Folder)
-        .map(|mount| (mount.at.as_str(), mount.mode != Mode::R));
-    let outer = [
-        Bind { source: run.agent.clone(), at: AGENT_PATH.into(), is_writable: false },
-        Bind { source: run.dir.session(), at: root.clone(), is_writable: true },
-        Bind { source: run.dir.work_root(), at: format!("{root}/mnt"), is_writable: true },
-    ];
-    let inner: Vec<_> = FIXED.into_iter().chain(folders).map(under_mnt).collect();
-    // In a resumed session, a folder that was not connected before is missing, or is whatever the skill put there.
-    if let Some(bind) = inner.iter().find(|bind| !bind.source.symlink_metadata().is_ok_and(|found| found.is_dir())) {
-        return Err(Error::boundary(format!("{} is not a folder of this session", bind.source.display()))
-            .hint("A resumed session takes no new folder. Start a new one."));
+    let points = mount_points(&run.plan);
+    for folder in points.iter().map(|(at, _)| run.dir.work_root().join(at)) {
+        if !run.order.resumes() {
+            make_dir(&folder)?;
+        } else if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            // It was not connected before, so it is missing, or is whatever the skill put there.
+            return Err(Error::boundary(format!("{} is not a folder of this session", folder.display()))
+                .hint("A resumed session takes no new folder. Start a new one."));
+        }
     }
-    Ok(outer.into_iter().chain(inner).collect())
+    Ok(session::binds(&run.agent, &run.dir.session(), &run.launch.session_root, &points))
 }
 
 pub fn stage(run: &Run) -> Result<()> {
     let (plan, mnt) = (&run.plan, run.dir.work_root());
-    FIXED.iter().try_for_each(|(name, _)| make_dir(&mnt.join(name)))?;
     match &plan.config_dir {
         Some(own) => adopt_config(plan, own, &mnt.join(".claude"))?,
         None => write_config(plan, &run.dir.join("claude-config"))?,
@@ -73,7 +56,7 @@ pub fn stage(run: &Run) -> Result<()> {
     hand_over(&run.dir.session())
 }
 
-pub fn make_dir(path: &Path) -> Result<()> {
+fn make_dir(path: &Path) -> Result<()> {
     fs::create_dir_all(path).cannot_path("create", path)
 }
 

@@ -1,13 +1,15 @@
 //! The back end with Cowork's toolchain: one container with no network, whose only process at first is the guest.
 
 use super::{Bind, MAX_PROCESSES, Pipe, Spec, TMP_SIZE, accounts, cached_file, owner};
+use crate::journal::{Entry, Journal};
 use bollard::container::LogOutput;
 use bollard::errors::Error::DockerResponseServerError;
 use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, ImageInspect, Mount, MountType,
 };
 use bollard::query_parameters::{
-    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, WaitContainerOptions,
+    AttachContainerOptions, CreateContainerOptions, ListContainersOptions, RemoveContainerOptions,
+    RenameContainerOptions, WaitContainerOptions,
 };
 use cowork_core::error::{Context, causes};
 use cowork_core::result::Image;
@@ -20,11 +22,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub const DEFAULT_IMAGE: &str = "cowork-agent-base:2";
+const DAEMON_LABEL: &str = "cowork.daemon";
 const REQUEST_TIMEOUT_S: u64 = 120;
 const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
 pub struct Docker {
     engine: bollard::Docker,
+    pub socket: PathBuf,
+    pub is_in_a_vm: bool,
     pub image: Image,
     /// The guest, and the account files that name the sandbox's user.
     fixtures: Vec<Bind>,
@@ -72,8 +77,11 @@ pub fn local_image(settings: &Settings) -> Option<Image> {
 }
 
 pub async fn engine(settings: &Settings) -> Result<bollard::Docker> {
-    let socket = socket(settings)?;
-    let connect = async { client(&socket)?.negotiate_version().await };
+    connect(&socket(settings)?).await
+}
+
+async fn connect(socket: &Path) -> Result<bollard::Docker> {
+    let connect = async { client(socket)?.negotiate_version().await };
     let why = match tokio::time::timeout(Duration::from_secs(10), connect).await {
         Ok(Ok(engine)) => return Ok(engine),
         Ok(Err(_)) if !socket.exists() => String::new(),
@@ -104,7 +112,9 @@ impl Docker {
         if let Some(other) = found.architecture.as_ref().filter(|architecture| *architecture != ARCHITECTURE) {
             return Err(unusable(&format!("is for {other}, and this machine is {ARCHITECTURE}")));
         }
-        let options = info.ok().and_then(|info| info.security_options).unwrap_or_default();
+        let info = info.unwrap_or_default();
+        let is_in_a_vm = info.kernel_version.as_deref() != rustix::system::uname().release().to_str().ok();
+        let options = info.security_options.unwrap_or_default();
         if options.iter().any(|option| option.contains("name=rootless") || option.contains("name=userns")) {
             return Err(Error::runtime(
                 "this Docker engine remaps user ids, so the sandbox could not write its own session",
@@ -119,10 +129,10 @@ impl Docker {
                 format!("/etc/{name}"),
             ));
         }
-        Ok(Self { engine, image: identify(image, found), fixtures })
+        Ok(Self { engine, socket: socket(settings)?, is_in_a_vm, image: identify(image, found), fixtures })
     }
 
-    fn container(&self, spec: &Spec) -> ContainerCreateBody {
+    fn container(&self, spec: &Spec, daemon_id: String) -> ContainerCreateBody {
         let mount = |bind: &Bind| Mount {
             typ: Some(MountType::BIND),
             source: Some(bind.source.to_string_lossy().into()),
@@ -139,7 +149,7 @@ impl Docker {
             user: Some(format!("{uid}:{gid}")),
             hostname: Some("cowork".into()),
             working_dir: Some("/".into()),
-            labels: Some([("cowork.run".into(), spec.run_id.clone())].into()),
+            labels: Some([(DAEMON_LABEL.into(), daemon_id)].into()),
             healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..HealthConfig::default() }),
             attach_stdin: Some(true),
             attach_stdout: Some(true),
@@ -165,14 +175,17 @@ impl Docker {
         }
     }
 
-    pub async fn start(&self, spec: &Spec) -> Result<Pipe> {
-        let options = CreateContainerOptions {
-            // Two projects may pin the same session id.
-            name: Some(format!("cowork-{}-{:.6}", spec.run_id, uuid::Uuid::new_v4().to_string())),
-            ..CreateContainerOptions::default()
-        };
-        let id =
-            self.engine.create_container(Some(options), self.container(spec)).await.cannot("create the container")?.id;
+    pub fn rename(&self, container: String, run_id: &str) -> impl Future<Output = ()> + use<> {
+        let (engine, options) = (self.engine.clone(), RenameContainerOptions { name: container_name(run_id) });
+        async move { drop(engine.rename_container(&container, options).await) }
+    }
+
+    pub async fn start(&self, spec: &Spec, journal: &Journal) -> Result<Pipe> {
+        journal.write(&Entry::Engine(self.socket.clone()))?;
+        let options =
+            CreateContainerOptions { name: Some(container_name(&spec.run_id)), ..CreateContainerOptions::default() };
+        let body = self.container(spec, journal.id());
+        let id = self.engine.create_container(Some(options), body).await.cannot("create the container")?.id;
         let started = async {
             let options = AttachContainerOptions {
                 stdin: true,
@@ -203,14 +216,33 @@ impl Docker {
             }
             other => other.into_bytes(),
         });
-        let engine = self.engine.clone();
+        let (engine, container) = (self.engine.clone(), Some(id.clone()));
         let teardown = async move {
             remove(&engine, &id).await;
             crate::lock(&stderr).clone()
         };
         let from_guest = Box::new(tokio_util::io::StreamReader::new(stdout));
-        Ok(Pipe { from_guest, to_guest: Box::new(attached.input), teardown: Box::pin(teardown) })
+        Ok(Pipe { container, from_guest, to_guest: Box::new(attached.input), teardown: Box::pin(teardown) })
     }
+}
+
+/// Two projects may pin the same session id.
+fn container_name(run_id: &str) -> String {
+    format!("cowork-{run_id}-{:.6}", uuid::Uuid::new_v4().to_string())
+}
+
+/// A container that was made and never started does not remove itself.
+pub async fn remove_containers(socket: &Path, daemon_id: &str) -> Result<()> {
+    if !socket.exists() {
+        return Ok(());
+    }
+    let filters = Some([("label".into(), vec![format!("{DAEMON_LABEL}={daemon_id}")])].into());
+    let engine = connect(socket).await?;
+    let left = engine.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await;
+    for id in left.cannot("list containers")?.into_iter().filter_map(|container| container.id) {
+        remove(&engine, &id).await;
+    }
+    Ok(())
 }
 
 async fn remove(engine: &bollard::Docker, id: &str) {

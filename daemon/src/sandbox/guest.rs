@@ -1,7 +1,7 @@
 //! A running sandbox, whatever its back end: processes go in, and connections to the proxy come out.
 
-use super::Pipe;
 use super::mux::{MAX_STREAMS, Mux, read_frame};
+use super::{Lease, Pipe};
 use cowork_core::{Error, Result};
 use cowork_guest::frame::{Command, Exit, Frame};
 use futures_util::future::BoxFuture;
@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::io::{AsyncWriteExt, BufReader, DuplexStream};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
+const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 const START_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Guest {
@@ -19,7 +20,10 @@ pub struct Guest {
     next_stream: AtomicU32,
     /// They own the pipe, so dropping them ends the sandbox.
     tasks: JoinSet<()>,
-    teardown: BoxFuture<'static, String>,
+    teardown: Mutex<BoxFuture<'static, String>>,
+    pub(super) container: Option<String>,
+    /// What a warm one has on the host. It goes after the sandbox.
+    pub(super) folder: Option<tempfile::TempDir>,
 }
 
 pub struct Process {
@@ -31,8 +35,8 @@ pub struct Process {
 }
 
 impl Guest {
-    pub async fn attach(pipe: Pipe) -> Result<(Self, mpsc::Receiver<DuplexStream>)> {
-        let Pipe { from_guest, mut to_guest, teardown } = pipe;
+    pub async fn attach(pipe: Pipe) -> Result<Lease> {
+        let Pipe { container, from_guest, mut to_guest, teardown } = pipe;
         let mut from_guest = BufReader::new(from_guest);
         if !matches!(tokio::time::timeout(START_LIMIT, read_frame(&mut from_guest)).await, Ok(Ok(Frame::Ready))) {
             drop((from_guest, to_guest));
@@ -54,7 +58,10 @@ impl Guest {
             let error = receiver.receive(from_guest, connections).await;
             tracing::warn!(%error, "a sandbox's pipe closed");
         });
-        Ok((Self { mux, next_stream: AtomicU32::new(0), tasks, teardown }, accepted))
+        Ok((
+            Self { mux, next_stream: AtomicU32::new(0), tasks, teardown: teardown.into(), container, folder: None },
+            accepted,
+        ))
     }
 
     pub fn handle(&self) -> Handle<'_> {
@@ -65,7 +72,7 @@ impl Guest {
     pub async fn close(mut self) {
         self.tasks.shutdown().await;
         self.mux.close();
-        let said = self.teardown.await;
+        let said = self.teardown.into_inner().await;
         if !said.is_empty() {
             tracing::warn!(said, "the guest wrote to stderr");
         }
@@ -93,6 +100,13 @@ impl Handle<'_> {
         };
         let _ = self.mux.frames.send(Frame::Spawn { stream, command }).await;
         process
+    }
+
+    /// Whether it can start a process in that folder. It has then also done all that it was told before.
+    pub async fn answers_in(self, cwd: &str) -> bool {
+        let argv = vec![cowork_guest::GUEST_PATH.into(), "true".into()];
+        let asked = async { self.spawn(Command { cwd: cwd.into(), argv, env: Vec::new() }).await.exit.await };
+        tokio::time::timeout(ANSWER_LIMIT, asked).await == Ok(Ok(Exit::Code(0)))
     }
 
     pub fn kill_all(self) {

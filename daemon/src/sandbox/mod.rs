@@ -5,12 +5,18 @@ mod guest;
 pub mod image;
 mod mux;
 mod native;
+mod pool;
 mod probe;
+pub mod session;
+mod warm;
 
-pub use docker::local_image;
+pub use docker::{local_image, remove_containers};
 pub use guest::{Guest, Handle, Process};
+pub use pool::Pool;
 pub use probe::ProbeCache;
+pub use warm::Recipe;
 
+use crate::journal::Journal;
 use cowork_core::error::Context;
 use cowork_core::result::SandboxFacts;
 use cowork_core::settings::{Settings, Var};
@@ -41,7 +47,11 @@ pub struct Spec {
     pub is_locked_down: bool,
 }
 
+/// A sandbox, and the connections that it makes to its proxy.
+pub type Lease = (Guest, tokio::sync::mpsc::Receiver<tokio::io::DuplexStream>);
+
 pub struct Pipe {
+    container: Option<String>,
     from_guest: Box<dyn AsyncRead + Send + Unpin>,
     to_guest: Box<dyn AsyncWrite + Send + Unpin>,
     /// Resolves once nothing of the sandbox is left, with whatever the guest wrote to stderr.
@@ -77,10 +87,35 @@ impl Backend {
         }
     }
 
-    pub async fn start(&self, spec: &Spec) -> Result<Pipe> {
+    pub async fn start(&self, spec: &Spec, journal: &Journal) -> Result<Pipe> {
         match self {
             Self::Native(native) => native.start(spec),
-            Self::Docker(docker) => docker.start(spec).await,
+            Self::Docker(docker) => docker.start(spec, journal).await,
+        }
+    }
+
+    /// Whether the host shares the sandbox's kernel, without which a mount does not follow a rename.
+    pub fn can_be_warmed(&self) -> bool {
+        cfg!(target_os = "linux") && !matches!(self, Self::Docker(docker) if docker.is_in_a_vm)
+    }
+
+    fn kind(&self) -> String {
+        match self {
+            Self::Native(_) => "native".into(),
+            Self::Docker(docker) => format!("{} {}", docker.socket.display(), docker.image.name),
+        }
+    }
+
+    /// Those whose entries a sandbox takes over one by one when it starts.
+    fn host_folders(&self) -> &'static [&'static str] {
+        if let Self::Native(_) = self { &native::LISTED_FOLDERS } else { &[] }
+    }
+
+    /// So that `docker ps` says whose a warm container has become.
+    fn rename(&self, guest: &Guest, run_id: &str) -> BoxFuture<'static, ()> {
+        match (self, &guest.container) {
+            (Self::Docker(docker), Some(container)) => Box::pin(docker.rename(container.clone(), run_id)),
+            _ => Box::pin(async {}),
         }
     }
 

@@ -34,6 +34,7 @@ const ENVIRONMENT: [(&str, &str); 4] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 const LOCAL_BIN: &str = "/usr/local/bin";
+pub const LISTED_FOLDERS: [&str; 2] = ["/etc", LOCAL_BIN];
 const HOST_BIN: &str = "/.cowork/host-bin";
 
 pub struct Native {
@@ -98,7 +99,12 @@ impl Native {
                 .map(|output| String::from_utf8_lossy(&output.stderr).into_owned())
                 .unwrap_or_default()
         };
-        Ok(Pipe { from_guest: Box::new(from_guest), to_guest: Box::new(to_guest), teardown: Box::pin(teardown) })
+        Ok(Pipe {
+            container: None,
+            from_guest: Box::new(from_guest),
+            to_guest: Box::new(to_guest),
+            teardown: Box::pin(teardown),
+        })
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Launcher {
     pub address: Address,
     /// `coworkd`, or a program that acts as it when started under that name.
     pub program: PathBuf,
+    /// The `daemon.yaml` that a new daemon reads, if it exists.
+    pub config: Option<PathBuf>,
     /// If set, an idle daemon of any other version is replaced, and a busy one is an error.
     pub version: Option<String>,
 }
@@ -45,8 +47,10 @@ impl Launcher {
             }
             // While the lock is held, some daemon is on its way in or out.
             let is_free = || self.address.serving_lock().is_ok_and(|lock| lock.try_lock().is_ok());
+            // A service manager keeps listening between one daemon and the next.
+            let is_managed = || std::os::unix::net::UnixStream::connect(&self.address.socket).is_ok();
             match started.as_mut().map(Child::try_wait) {
-                None if is_free() => {
+                None if is_free() && !is_managed() => {
                     started = Some(self.spawn().map_err(|error| self.not_started(&error.to_string()))?)
                 }
                 Some(Ok(Some(_))) if is_free() => {
@@ -64,7 +68,12 @@ impl Launcher {
     fn spawn(&self) -> io::Result<Child> {
         let log = File::options().create(true).append(true).mode(0o600).open(self.address.log())?;
         let mut command = Command::new(&self.program);
-        command.arg0("coworkd").arg("--state-dir").arg(&self.address.state_dir).arg("--exit-when-idle");
+        command
+            .arg0("coworkd")
+            .arg("--state-dir")
+            .arg(&self.address.state_dir)
+            .args(["--exit-when-idle", "--log-to-file"]);
+        command.args(self.config.iter().flat_map(|file| ["--config".as_ref(), file.as_os_str()]));
         command.env_clear().current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
         // SAFETY: both calls are async-signal-safe and allocate nothing.
         unsafe {

@@ -1,6 +1,6 @@
 //! A user's project: its own folder, home and daemon, and an environment with nothing of the developer's in it.
 
-use super::machine::{AGENT, DOCKER_HOST, IMAGE};
+use super::machine::{AGENT, DOCKER_HOST, IMAGE, docker, processes_naming};
 use super::server::Server;
 use super::{Backend, Outcome};
 use std::collections::BTreeMap;
@@ -183,8 +183,50 @@ impl Project {
         runs.into_iter().flatten().flatten().map(|entry| entry.path()).collect()
     }
 
+    pub fn daemon_status(&self) -> serde_json::Value {
+        self.json(&["daemon", "status"]).exits(0).envelope()
+    }
+
     pub fn daemon_pid(&self) -> u32 {
-        self.json(&["daemon", "status"]).exits(0).envelope()["pid"].as_u64().unwrap() as u32
+        self.daemon_status()["pid"].as_u64().unwrap() as u32
+    }
+
+    pub fn configure_daemon(&self, yaml: &str) {
+        let folder = self.home().join(".config/cowork");
+        std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(folder.join("daemon.yaml"), yaml)).unwrap();
+    }
+
+    /// Another project of the same user, and so of the same daemon.
+    pub fn neighbour(&self) -> Self {
+        let mut other = Self::new(None);
+        (other.backend, other.env) = (self.backend, self.env.clone());
+        other
+    }
+
+    /// Its daemon's containers or, under the native back end, guest processes. Warm ones count.
+    pub fn sandboxes(&self) -> Vec<String> {
+        let home = self.home().to_str().unwrap();
+        if self.backend != Some(Backend::Docker) {
+            return processes_naming(&format!("{home}/.cache/cowork/sandbox/")).iter().map(u32::to_string).collect();
+        }
+        let all = docker(&["ps", "--all", "--no-trunc", "--format", "{{.ID}} {{.Mounts}}"]).unwrap();
+        all.lines().filter(|line| line.contains(home)).map(|line| line[..64].to_owned()).collect()
+    }
+
+    pub fn kill_sandboxes(&self) {
+        let program = if self.backend == Some(Backend::Docker) { ["docker", "kill"] } else { ["kill", "-9"] };
+        Command::new(program[0]).arg(program[1]).args(self.sandboxes()).output().unwrap();
+    }
+
+    /// Starts a run that waits until the returned function is called.
+    pub fn held_run(&self) -> (Child, impl FnOnce() + use<>) {
+        let wait = "touch mnt/outputs/held; until [ -e mnt/outputs/go ]; do sleep 0.05; done";
+        let client = self.start(&format!("assert: [tool_not_called: Write]\nmodel_script: [bash: '{wait}', Done.]"));
+        let outputs = super::eventually("the run to begin", || {
+            let mut all = self.run_dirs().into_iter().map(|dir| dir.join("work/session/mnt/outputs"));
+            all.find(|dir| std::fs::remove_file(dir.join("held")).is_ok())
+        });
+        (client, move || std::fs::write(outputs.join("go"), "").unwrap())
     }
 }
 

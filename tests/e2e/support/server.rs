@@ -11,6 +11,7 @@ pub struct Seen {
     pub url: String,
     pub headers: Vec<(String, String)>,
     pub body: String,
+    pub bytes: Vec<u8>,
 }
 
 impl Seen {
@@ -44,8 +45,10 @@ impl Server {
                         .iter()
                         .map(|header| (header.field.to_string().to_lowercase(), header.value.to_string()))
                         .collect();
-                    let body = std::io::read_to_string(request.as_reader()).unwrap_or_default();
-                    let this = Seen { method: request.method().to_string(), url: request.url().into(), headers, body };
+                    let mut bytes = Vec::new();
+                    let _ = request.as_reader().read_to_end(&mut bytes);
+                    let (method, body) = (request.method().to_string(), String::from_utf8_lossy(&bytes).into());
+                    let this = Seen { method, url: request.url().into(), headers, body, bytes };
                     seen.lock().unwrap().push(this.clone());
                     answer(&this, &mut request.into_writer());
                 });

@@ -206,6 +206,7 @@ impl Recorder<'_> {
         let result = watcher
             .watch(v1::RunRequest {
                 scenario_text: member.embedded.clone(),
+                max_budget_usd: self.args.max_budget_usd.map(|cap| (cap - self.spent_usd.get()).max(f64::MIN_POSITIVE)),
                 purpose: v1::run_request::Purpose::Record.into(),
                 ..request
             })

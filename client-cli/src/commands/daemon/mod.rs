@@ -1,7 +1,9 @@
 //! `cowork daemon`
 
+mod service;
+
 use crate::Context;
-use crate::connection::{address, block_on, connect, refused, unreachable};
+use crate::connection::{address, block_on, connect, find, refused, unreachable};
 use crate::output::Exit;
 use crate::terminal::{line, write_out};
 use cowork_core::error::Context as _;
@@ -22,21 +24,30 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Say whether it is running. Exits 1 if not
+    /// Show its queue and its pool of warm sandboxes. Exits 1 if it is not running
     Status,
     /// Print the end of its log
     Logs {
         #[arg(long, value_name = "N", default_value_t = 200)]
         lines: usize,
     },
+    /// Have systemd or launchd start it for you
+    Install {
+        /// Only write the service's files
+        #[arg(long)]
+        no_start: bool,
+    },
+    /// Undo that
+    Uninstall,
 }
 
 pub fn run(context: &Context, command: Command) -> Result<Exit> {
-    let find = async || Client::find(&address(context)?).await.map_err(unreachable);
     match command {
         Command::Start => status(context, Some(block_on(connect(context))?)),
-        Command::Status => status(context, block_on(find())?),
-        Command::Stop { force } => block_on(async { stop(context, find().await?, force).await }),
+        Command::Status => status(context, block_on(find(context))?),
+        Command::Stop { force } => stop(context, force),
+        Command::Install { no_start } => service::install(context, !no_start),
+        Command::Uninstall => service::uninstall(context),
         Command::Logs { lines } => logs(context, lines),
     }
 }
@@ -53,30 +64,57 @@ fn status(context: &Context, client: Option<Client>) -> Result<Exit> {
     if status.version != context.build {
         output.note(&Note::Notice(format!("this client is {}, so its next run replaces the daemon", context.build)));
     }
-    let v1::DaemonStatus { version, pid, socket, uptime_ms, active_jobs, active_runs, indexed_runs } = status;
+    let v1::DaemonStatus { version, pid, socket, uptime_ms, active_jobs, active_runs, indexed_runs, queue, pool } =
+        status;
+    let (queue, pool) = (queue.unwrap_or_default(), pool.unwrap_or_default());
     if !output.is_json {
         write_out(&line(&format!(
             "coworkd {version} is running: pid {pid}, up {} s, {active_jobs} job(s) in hand",
             uptime_ms / 1000
         )));
         write_out(&line(&format!("  socket {socket}")));
-        active_runs.iter().for_each(|run| write_out(&line(&format!("  run    {run}"))));
+        write_out(&format!("  queue  {} running, {} queued, limit {}", queue.running, queue.queued, queue.limit));
+        for v1::queue_status::Project { project, running, queued } in &queue.projects {
+            write_out(&line(&format!("         {project}: {running} running, {queued} queued")));
+        }
+        write_out(&format!("  pool   {} hit(s), {} miss(es)", pool.hits, pool.misses));
+        for kind in &pool.kinds {
+            let name = [&kind.backend, kind.image()].join(" ");
+            write_out(&line(&format!(
+                "         {}: {} ready, {} starting",
+                name.trim_end(),
+                kind.ready,
+                kind.starting
+            )));
+        }
     }
+    let projects =
+        queue.projects.iter().map(|one| json!({"project": one.project, "running": one.running, "queued": one.queued}));
+    let kinds = pool.kinds.iter().map(
+        |kind| json!({"backend": kind.backend, "image": kind.image, "ready": kind.ready, "starting": kind.starting}),
+    );
+    let ready: u32 = pool.kinds.iter().map(|kind| kind.ready).sum();
     let payload = json!({
         "running": true, "pid": pid, "daemonVersion": version, "socket": socket, "log": address(context)?.log().to_str(),
         "uptimeMs": uptime_ms, "activeJobs": active_jobs, "activeRuns": active_runs, "indexedRuns": indexed_runs,
+        "queue": {"limit": queue.limit, "running": queue.running, "queued": queue.queued, "projects": projects.collect::<Vec<_>>()},
+        "pool": {"ready": ready, "hits": pool.hits, "misses": pool.misses, "kinds": kinds.collect::<Vec<_>>()},
     });
     output.envelope(true, payload);
     Ok(Exit::OK)
 }
 
-async fn stop(context: &Context, client: Option<Client>, force: bool) -> Result<Exit> {
-    let pid = client.as_ref().map(|client| client.status.pid);
-    if let Some(client) = client {
-        client.daemon().shutdown(v1::ShutdownRequest { force }).await.map_err(refused)?;
-        drop(client);
-        cowork_sdk::stopped(&address(context)?).await.map_err(unreachable)?;
-    }
+/// Returns the pid that it had, if it was running.
+async fn shut_down(context: &Context, force: bool) -> Result<Option<u32>> {
+    let Some(client) = find(context).await? else { return Ok(None) };
+    client.daemon().shutdown(v1::ShutdownRequest { force }).await.map_err(refused)?;
+    let pid = client.status.pid;
+    drop(client);
+    cowork_sdk::stopped(&address(context)?).await.map_err(unreachable).map(|()| Some(pid))
+}
+
+fn stop(context: &Context, force: bool) -> Result<Exit> {
+    let pid = block_on(shut_down(context, force))?;
     if !context.output.is_json {
         write_out(&pid.map_or("coworkd is not running".into(), |pid| format!("coworkd (pid {pid}) has stopped")));
     }

@@ -1,0 +1,248 @@
+//! Runs scenarios or a matrix's cells, each once or `--repeat` times, and reports on them all.
+
+mod board;
+pub mod matrix;
+pub mod spread;
+
+pub use board::Board;
+
+use crate::budget::{self, Estimate};
+use crate::output::{Colour, Exit};
+use crate::terminal::{line, write_out};
+use crate::watcher::{Stopped, Watcher};
+use crate::{Context, deciders};
+use cowork_core::json::{merged, name_of};
+use cowork_core::rollup::{Repeats, Stop};
+use cowork_core::scenario::Scenario;
+use cowork_core::{Category, Error, Note, Result};
+use cowork_sdk::v1;
+use cowork_sdk::v1::run_event::Event;
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+use std::cell::{Cell, RefCell};
+use tokio::sync::Semaphore;
+
+#[derive(clap::Args)]
+#[group(id = "repeating")]
+pub struct Args {
+    /// Run it this many times, and report the pass rate
+    #[arg(long, value_name = "2..100", value_parser = clap::value_parser!(u32).range(2..=100))]
+    pub repeat: Option<u32>,
+    /// The share of those runs that must pass [default: 1]
+    #[arg(long, value_name = "0..1", requires = "repeat", value_parser = share)]
+    min_pass_rate: Option<f64>,
+    /// Stop, and fail, once one has passed and one has failed
+    #[arg(long, requires = "repeat")]
+    stop_on_diverge: bool,
+    /// Stop a run that has spent this much, and refuse one that has before. With --repeat, it is for all of them
+    #[arg(long, value_name = "USD", value_parser = budget::amount)]
+    max_budget_usd: Option<f64>,
+    /// Stopping for the budget is no failure
+    #[arg(long, requires = "repeat")]
+    allow_budget_stop: bool,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("it must be a number from 0 to 1")
+}
+
+pub struct Work {
+    pub members: Vec<Member>,
+    pub jobs: usize,
+    /// With one, the members are its cells.
+    pub grid: Option<matrix::Grid>,
+}
+
+pub struct Member {
+    pub scenario: String,
+    /// A cell that cannot be resolved fails alone.
+    pub request: Result<v1::RunRequest>,
+}
+
+pub struct Done {
+    repeats: Repeats,
+    error: Option<Error>,
+    pass: bool,
+}
+
+/// Has up to `jobs` under way, and a slow one holds up none of the others.
+pub async fn in_order<T>(work: impl Iterator<Item = impl Future<Output = T>>, jobs: usize) -> Vec<T> {
+    let numbered = work.enumerate().map(async |(index, work)| (index, work.await));
+    let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(jobs).collect().await;
+    done.sort_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+impl Args {
+    /// The refusals that come before anything is spent.
+    pub fn check<'a>(
+        &self,
+        context: &Context,
+        decider: &deciders::Args,
+        scenarios: impl IntoIterator<Item = &'a Scenario>,
+    ) -> Result<()> {
+        if self.repeat.is_some() && decider.has_channel() {
+            return Err(Error::usage("--repeat cannot go with --decider-cmd or --decider-dir")
+                .hint("Write the answers as rules."));
+        }
+        let Some(cap) = self.max_budget_usd.filter(|_| self.repeat.is_none()) else { return Ok(()) };
+        scenarios
+            .into_iter()
+            .try_for_each(|scenario| Estimate::of([scenario], &context.settings)?.check(Some(cap), &context.output))
+    }
+
+    pub async fn run(&self, context: &Context, watcher: &Watcher<'_>, work: Work) -> Result<Exit> {
+        let (output, Work { members, jobs, grid }) = (&context.output, work);
+        let session = Session {
+            args: self,
+            context,
+            watcher,
+            jobs,
+            permits: Semaphore::new(jobs),
+            board: Board::new(output, members.len() * self.repeat.unwrap_or(1) as usize, watcher.is_quiet()),
+            ends_at_an_error: self.repeat.is_none() && grid.is_none(),
+            has_ended: Cell::new(false),
+        };
+        let mut done = in_order(members.into_iter().map(|member| session.run(member)), jobs).await;
+        let (has_ended, tally) = (session.is_over(), session.board.close());
+        if has_ended {
+            let error = done.iter_mut().find_map(|member| member.error.take());
+            return Ok(watcher.exit(output.failure(&error.unwrap_or_else(crate::watcher::interrupted))));
+        }
+        let (pass, extras) = match grid {
+            Some(grid) => grid.report(output, &done, self.repeat.is_some()),
+            None => {
+                let rollups = self
+                    .repeat
+                    .map(|_| json!({"rollups": Vec::from_iter(done.iter().map(|member| member.repeats.rollup()))}));
+                (done.iter().all(|member| member.pass), rollups.unwrap_or_default())
+            }
+        };
+        let results = done.into_iter().flat_map(|member| member.repeats.results).collect();
+        output.results(pass, results, merged([extras, json!({"tally": tally})]));
+        Ok(Exit::passing(pass))
+    }
+
+    /// Stays only for whatever could refuse the runs.
+    pub async fn detach(&self, context: &Context, watcher: &Watcher<'_>, members: Vec<Member>) -> Result<Exit> {
+        let mut runs = Vec::new();
+        for member in members {
+            let request = v1::RunRequest { detached: true, max_budget_usd: self.max_budget_usd, ..member.request? };
+            let mut run = watcher.start(request).await?;
+            let run_dir = loop {
+                if let Event::Started(v1::RunStarted { run_dir, .. }) | Event::Queued(v1::RunQueued { run_dir, .. }) =
+                    run.next().await?
+                {
+                    break run_dir;
+                }
+            };
+            if !context.output.is_json {
+                write_out(&run.run_id);
+            }
+            runs.push(json!({"runId": run.run_id, "runDir": run_dir}));
+        }
+        let only = runs.first().filter(|_| runs.len() == 1).cloned().unwrap_or_default();
+        context.output.envelope(true, merged([json!({"detached": true}), only, json!({"runs": runs})]));
+        Ok(Exit::OK)
+    }
+
+    /// Says whether the runs pass as a whole.
+    fn conclude(&self, context: &Context, repeats: &Repeats) -> bool {
+        let output = &context.output;
+        let is_whole = repeats.stopped.is_none_or(|stop| stop == Stop::Budget && self.allow_budget_stop);
+        let pass = is_whole && !repeats.results.is_empty() && repeats.pass_rate() >= self.min_pass_rate.unwrap_or(1.0);
+        if !output.is_json && self.repeat.is_some() {
+            let word = if pass { output.paint(Colour::Green, "PASS") } else { output.paint(Colour::Red, "FAIL") };
+            let arm = if repeats.results.iter().any(|result| result["ablated"] == true) {
+                " [ABLATED: the control arm]"
+            } else {
+                ""
+            };
+            let stop = repeats.stopped.map(|stop| format!("; stopped early ({})", name_of(stop))).unwrap_or_default();
+            output.say(&format!(
+                "{word}{arm} {}: {} of {} runs passed{stop}",
+                line(&repeats.scenario),
+                repeats.passes(),
+                repeats.results.len()
+            ));
+        }
+        pass
+    }
+}
+
+struct Session<'a> {
+    args: &'a Args,
+    context: &'a Context,
+    watcher: &'a Watcher<'a>,
+    jobs: usize,
+    permits: Semaphore,
+    board: Board<'a>,
+    ends_at_an_error: bool,
+    has_ended: Cell<bool>,
+}
+
+impl Session<'_> {
+    /// No further run starts then. Those under way are paid for, and finish.
+    fn is_over(&self) -> bool {
+        self.has_ended.get() || self.watcher.was_interrupted()
+    }
+
+    async fn run(&self, Member { scenario, request }: Member) -> Done {
+        let (args, requested) = (self.args, self.args.repeat.unwrap_or(1));
+        let repeats = Repeats { scenario, requested, results: Vec::new(), stopped: None };
+        let done = RefCell::new(Done { repeats, error: None, pass: false });
+        let attempt = async |_| {
+            let _permit = self.permits.acquire().await;
+            if self.is_over() || done.borrow().repeats.stopped.is_some() {
+                return;
+            }
+            let max_budget_usd =
+                args.max_budget_usd.zip(done.borrow().repeats.cost_usd()).map(|(cap, spent)| cap - spent);
+            let outcome = match request.clone() {
+                Ok(request) => self.watcher.attempt(v1::RunRequest { max_budget_usd, ..request }, self.jobs == 1).await,
+                Err(error) => Err(error.into()),
+            };
+            self.take(&mut done.borrow_mut(), outcome);
+        };
+        // These two decide after each run whether there is to be another.
+        let is_serial = args.stop_on_diverge || args.max_budget_usd.is_some();
+        in_order((0..requested).map(attempt), if is_serial { 1 } else { self.jobs }).await;
+        let mut done = done.into_inner();
+        done.pass = !self.is_over() && args.conclude(self.context, &done.repeats);
+        done
+    }
+
+    fn take(&self, done: &mut Done, outcome: Result<serde_json::Value, Stopped>) {
+        let (args, output, repeats) = (self.args, &self.context.output, &mut done.repeats);
+        let result = match outcome {
+            Ok(result) => result,
+            Err(Stopped { error, partial }) => {
+                let is_first = self.ends_at_an_error && !self.has_ended.replace(true);
+                // The error that ends the batch is given at its end.
+                if !is_first && !self.watcher.was_interrupted() {
+                    output.complain(&output.scrubber.error(error.clone()));
+                }
+                self.board.count(&partial);
+                repeats.stopped = Some(match error.category {
+                    Category::Unanswered => Stop::Unanswered,
+                    _ if partial["mishap"] == "budget" && args.repeat.is_some() => Stop::Budget,
+                    _ => Stop::Error,
+                });
+                done.error = (is_first || !self.ends_at_an_error).then_some(error);
+                return;
+            }
+        };
+        self.board.count(&result);
+        let had_budget = args.repeat.and(args.max_budget_usd).zip(repeats.cost_usd()).is_some();
+        repeats.results.push(result);
+        if had_budget && repeats.cost_usd().is_none() {
+            output.note(&Note::Warning("a run reported no cost, so the budget is no longer applied".into()));
+        }
+        let is_spent = args.max_budget_usd.zip(repeats.cost_usd()).is_some_and(|(cap, spent)| spent >= cap);
+        if args.stop_on_diverge && repeats.has_diverged() {
+            repeats.stopped = Some(Stop::Diverged);
+        } else if is_spent && repeats.results.len() < repeats.requested as usize {
+            repeats.stopped = Some(Stop::Budget);
+        }
+    }
+}

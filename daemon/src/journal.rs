@@ -1,0 +1,97 @@
+//! What a daemon would leave unfinished if it were killed now, kept on disk for the next one.
+//!
+//! Each daemon has a folder, and holds a lock in it for life. A folder whose lock is free is a dead daemon's.
+
+use crate::run::Filing;
+use cowork_core::Result;
+use cowork_core::error::Context;
+use cowork_core::history::layout::{folders, name};
+use cowork_core::run_dir::write_atomically;
+use cowork_core::text::sha256_hex;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+const LOCK: &str = "lock";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Entry {
+    Run(Box<Filing>),
+    /// The socket of a Docker engine on which containers were made.
+    Engine(PathBuf),
+    /// A folder of warm sandboxes, outside the journal's own.
+    Folder(PathBuf),
+}
+
+pub struct Journal {
+    pub dir: PathBuf,
+    _lock: File,
+}
+
+/// An entry stays until it is struck, whatever becomes of this.
+pub struct Written(PathBuf);
+
+impl Written {
+    pub fn strike(&self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Journal {
+    fn claim(dir: PathBuf) -> std::io::Result<Self> {
+        fs::create_dir_all(&dir)?;
+        let lock = File::options().create(true).append(true).open(dir.join(LOCK))?;
+        lock.try_lock()?;
+        Ok(Self { dir, _lock: lock })
+    }
+
+    /// A new journal, and those of dead daemons. The caller has the serving lock, so no other daemon is doing this.
+    pub fn open(state_dir: &Path) -> Result<(Self, Vec<Self>)> {
+        let all = state_dir.join("in-hand");
+        let abandoned = folders(&all).into_iter().filter_map(|dir| Self::claim(dir).ok()).collect();
+        let own = Self::claim(all.join(uuid::Uuid::new_v4().simple().to_string())).cannot_path("write in", &all)?;
+        Ok((own, abandoned))
+    }
+
+    /// It marks the daemon's containers.
+    pub fn id(&self) -> String {
+        name(&self.dir).into()
+    }
+
+    /// The same entry is kept once.
+    pub fn write(&self, entry: &Entry) -> Result<Written> {
+        let text = serde_json::to_string(entry).cannot_path("write in", &self.dir)?;
+        let file = self.dir.join(format!("{}.json", &sha256_hex(&text)[..32]));
+        // Another run may be writing the same entry.
+        static WRITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _writing = crate::lock(&WRITING);
+        if !file.exists() {
+            fs::create_dir_all(&self.dir).cannot_path("create", &self.dir)?;
+            write_atomically(&file, &text)?;
+        }
+        Ok(Written(file))
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        cowork_core::scenario::files_in(&self.dir, &[".json"]).unwrap_or_default()
+    }
+
+    pub fn entries(&self) -> Vec<(Entry, Written)> {
+        let read = |file: PathBuf| {
+            let entry = serde_json::from_slice(&fs::read(&file).ok()?);
+            Some((
+                entry.inspect_err(|error| tracing::warn!(%error, ?file, "cannot read an entry")).ok()?,
+                Written(file),
+            ))
+        };
+        self.files().into_iter().filter_map(read).collect()
+    }
+
+    /// Removes the folder, unless something in it is still to be done.
+    pub fn close(&self) {
+        if self.files().is_empty() {
+            let _ = fs::remove_dir_all(&self.dir);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A run's `status.json`, which subscribers get too.
+
+use super::{Purpose, Reporter, Run};
+use cowork_core::Result;
+use cowork_core::json::merged;
+use cowork_core::run_dir::{RunDir, present, write_atomically};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+use std::time::Instant;
+
+#[derive(Clone)]
+pub struct Status<'a> {
+    /// A chat writes none.
+    path: Option<PathBuf>,
+    started: Instant,
+    constant: Value,
+    reporter: &'a Reporter,
+}
+
+impl<'a> Status<'a> {
+    pub fn new(run: &Run<'a>) -> Self {
+        let constant = json!({
+            "schemaVersion": 1, "state": null, "pid": std::process::id(), "scenario": run.plan.scenario.name,
+            "fidelity": run.plan.tier, "sessionId": run.order.session_id, "runLabel": run.order.label, "startedAt": crate::timestamp(),
+        });
+        let path = (run.order.purpose != Purpose::Chat).then(|| run.dir.join(RunDir::STATUS));
+        Self { path, started: Instant::now(), constant, reporter: run.reporter }
+    }
+
+    pub fn describe(&self, state: &str, details: Value) -> Value {
+        let times = json!({"updatedAt": crate::timestamp(), "elapsedMs": self.started.elapsed().as_millis() as u64});
+        let mut status = merged([self.constant.clone(), times, details]);
+        self.reporter.scrubber.value(&mut status);
+        status["state"] = state.into();
+        present(status)
+    }
+
+    pub fn store(&self, status: &Value) -> Result<()> {
+        self.path.as_ref().map_or(Ok(()), |path| write_atomically(path, &status.to_string()))
+    }
+
+    pub fn write(&self, state: &str, details: Value) -> Result<()> {
+        let status = self.describe(state, details);
+        let stored = self.store(&status);
+        self.reporter.status(status);
+        stored
+    }
+
+    /// For a run that ends with no result.
+    pub fn abandon(&self) {
+        let _ = self.write("error", json!({"toolCounts": {}, "subagentCount": 0}));
+    }
+}

@@ -1,0 +1,71 @@
+//! A sandbox that is started before its run is known.
+//!
+//! Mounts cannot be added to a started container, but a mount follows its folders when they are renamed. So the empty
+//! session is later moved into the run dir, and its mount point under `/sessions` is given the run's id.
+
+use super::session::{self, FIXED};
+use super::{Backend, Bind, Guest, Lease, Spec};
+use crate::journal::Journal;
+use cowork_core::Result;
+use cowork_core::error::Context;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const NAMELESS: &str = "warm";
+
+/// All that goes into one.
+pub struct Recipe {
+    pub backend: Arc<Backend>,
+    pub agent: PathBuf,
+    pub is_locked_down: bool,
+    /// Where its session waits, on the file system of the runs root.
+    pub shelf: PathBuf,
+}
+
+impl Recipe {
+    /// Two recipes of one kind serve the same runs.
+    pub fn kind(&self) -> (String, PathBuf, bool, PathBuf) {
+        (self.backend.kind(), self.agent.clone(), self.is_locked_down, self.shelf.clone())
+    }
+
+    /// Changes when a sandbox of this kind would no longer be the same as a new one.
+    pub fn revision(&self) -> String {
+        let stamp = |path: &Path| path.metadata().map(|found| (found.ino(), found.ctime(), found.ctime_nsec())).ok();
+        let stamps: Vec<_> =
+            self.backend.host_folders().iter().map(Path::new).chain([&*self.agent]).map(stamp).collect();
+        format!("{:?} {stamps:?}", self.backend.facts().image.map(|image| image.config_id))
+    }
+
+    pub async fn start(&self, journal: &Journal) -> Result<Lease> {
+        let make = || {
+            fs::create_dir_all(&self.shelf)?;
+            let folder = tempfile::tempdir_in(&self.shelf)?;
+            fs::create_dir_all(folder.path().join("names").join(NAMELESS))?;
+            FIXED.iter().try_for_each(|(name, _)| fs::create_dir_all(folder.path().join("session/mnt").join(name)))?;
+            Ok::<_, std::io::Error>(folder)
+        };
+        let folder = make().cannot_path("write in", &self.shelf)?;
+        let mut binds = vec![Bind { source: folder.path().join("names"), at: "/sessions".into(), is_writable: false }];
+        binds.extend(session::binds(
+            &self.agent,
+            &folder.path().join("session"),
+            &format!("/sessions/{NAMELESS}"),
+            &FIXED,
+        ));
+        let spec = Spec { run_id: NAMELESS.into(), binds, is_locked_down: self.is_locked_down };
+        let (mut guest, connections) = Guest::attach(self.backend.start(&spec, journal).await?).await?;
+        guest.folder = Some(folder);
+        Ok((guest, connections))
+    }
+}
+
+/// Makes it the run's. Says whether it is alive, and sees its session under the new name.
+pub async fn adopt(guest: &Guest, run_id: &str, session: &Path) -> bool {
+    let Some(folder) = guest.folder.as_ref().map(tempfile::TempDir::path) else { return false };
+    let moved = fs::create_dir_all(session.parent().unwrap_or(session))
+        .and_then(|()| fs::rename(folder.join("session"), session))
+        .and_then(|()| fs::rename(folder.join("names").join(NAMELESS), folder.join("names").join(run_id)));
+    moved.is_ok() && guest.handle().answers_in(&format!("/sessions/{run_id}/mnt/outputs")).await
+}
