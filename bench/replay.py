@@ -3,26 +3,16 @@
 import argparse
 import json
 import multiprocessing
-import os
 import shlex
 import shutil
-import statistics
 import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+from measuring import RELEASE_BUILD, REPOSITORY, compare
+
 SEED = "cassettes/release-notes.cassette.json"
 WORKLOADS = {"one cassette": SEED, "200 cassettes": "many", "a 20 MB cassette": "large/large.cassette.json"}
-
-
-@dataclass
-class Sample:
-    seconds: float
-    peak_mib: float
 
 
 def extra_call(serial: int) -> list[str]:
@@ -49,31 +39,9 @@ def make_project(project: Path) -> None:
     (project / WORKLOADS["a 20 MB cassette"]).write_text(json.dumps(cassette, indent=2), encoding="utf-8")
 
 
-def measure(command: list[str], project: Path) -> Sample:
-    environment = {"HOME": str(project.parent), "PATH": os.environ["PATH"]}
-    began = time.perf_counter()
-    child = subprocess.Popen(
-        command, cwd=project, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.perf_counter() - began
-    if status != 0:
-        sys.exit(f"{shlex.join(command)} did not pass, so its time would mean nothing")
-    return Sample(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-
-
-def compare(tools: list[list[str]], target: str, project: Path, repeats: int) -> list[Sample]:
-    """The tools take turns, after one round to warm the caches. Each gets its medians."""
-    rounds = [[measure([*tool, "replay", target], project) for tool in tools] for _ in range(repeats + 1)][1:]
-    return [
-        Sample(statistics.median(s.seconds for s in samples), statistics.median(s.peak_mib for s in samples))
-        for samples in zip(*rounds, strict=True)
-    ]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cowork", type=Path, default=REPOSITORY / "target/release/cowork")
+    parser.add_argument("--cowork", type=Path, default=RELEASE_BUILD)
     parser.add_argument("--other", metavar="COMMAND", help="such as: cowork-harness")
     parser.add_argument("--repeats", type=int, default=11)
     args = parser.parse_args()
@@ -85,7 +53,7 @@ def main() -> None:
         maker.start()
         maker.join()
         for name, target in WORKLOADS.items():
-            ours, *others = compare(tools, target, project, args.repeats)
+            ours, *others = compare([[*tool, "replay", target] for tool in tools], project, args.repeats)
             print(f"{name}: {ours.seconds * 1000:.1f} ms, {ours.peak_mib:.0f} MiB")
             for other in others:
                 print(

@@ -60,6 +60,7 @@ struct Daemon {
     authority: egress::Authority,
     probes: sandbox::ProbeCache,
     journal: Arc<journal::Journal>,
+    unfiled: recovery::Unfiled,
     scheduler: schedule::Scheduler,
     pool: Arc<sandbox::Pool>,
     /// Work that no run waits for, and that the daemon finishes before it exits.

@@ -1,9 +1,25 @@
 //! Settles what a journal holds: a dead daemon's at the start, and this one's at its end.
 
 use crate::history::Index;
-use crate::journal::{Entry, Journal};
+use crate::journal::{Entry, Journal, Written};
+use crate::lock;
+use crate::run::Filing;
 use crate::sandbox::remove_containers;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+/// Runs that have ended and could not be filed, as on a full disk.
+#[derive(Default)]
+pub struct Unfiled(Mutex<Vec<(Filing, Written)>>);
+
+impl Unfiled {
+    pub fn add(&self, filing: Filing, written: Written) {
+        lock(&self.0).push((filing, written));
+    }
+
+    pub fn retry(&self, index: &Arc<Index>) {
+        lock(&self.0).retain(|(filing, written)| filing.salvage(index).map(|()| written.strike()).is_err());
+    }
+}
 
 /// This comes before the first request, so that `stats` and `status` have those runs.
 pub fn file_runs(journal: &Journal, index: &Arc<Index>) {

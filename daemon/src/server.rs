@@ -46,6 +46,7 @@ fn assemble(address: Address, version: &'static str, config: &Config) -> Result<
         scheduler: schedule::Scheduler::new(config.limits()),
         pool: sandbox::Pool::new(config, Arc::clone(&journal)),
         chores: Default::default(),
+        unfiled: Default::default(),
         journal,
         address,
     });
@@ -81,6 +82,7 @@ pub async fn serve(service: Service) -> Result<()> {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             daemon.pool.sweep();
+            blocking(|| daemon.unfiled.retry(&daemon.index));
             if socket_identity(&daemon.address) != own_socket {
                 return "the socket was removed";
             } else if daemon.hub.has_subscribers() {

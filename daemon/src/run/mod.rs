@@ -122,7 +122,8 @@ pub async fn run(
     })?;
     reporter.trace.enter("judge");
     // If this fails, as on a full disk, the entry stays, and the run is filed later from its logs.
-    let filed = blocking(|| {
+    let mut is_filed = false;
+    let finished = blocking(|| {
         let (result, stopped) = collect::conclude(&run, recorder, aftermath, identity)?;
         let (finished, stored) = filing.write_turn(result, &reporter.scrubber)?;
         let (state, details) = filing::final_status(&stored);
@@ -131,14 +132,20 @@ pub async fn run(
             .describe(serde_json::json!({"cowork.mishap": stored["mishap"], "cowork.cost_usd": stored["cost"]["usd"]}));
         // The status comes last, so that whoever sees a final state finds the rest there.
         match filing.index(&daemon.index, &stored, jiff::Timestamp::now()).and(status.write(state, details)) {
-            Ok(()) => entry.strike(),
+            Ok(()) => is_filed = true,
             Err(error) => {
                 reporter.note(Note::Warning(format!("the result is stored, and the rest is filed later: {error}")))
             }
         }
         Ok(Finished { stopped, ..finished })
     });
-    filed.inspect_err(|_| status.abandon())
+    let finished = finished.inspect_err(|_| status.abandon());
+    if is_filed {
+        entry.strike();
+    } else {
+        daemon.unfiled.add(filing, entry);
+    }
+    finished
 }
 
 /// A run that has to wait is refused now if it is unsound, and is resolved again when its turn comes.

@@ -1,0 +1,129 @@
+"""Measure what `coworkd` adds to the bare agent, in one run and in a batch, and the memory that it holds."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import loopback_model
+from bare_agent import BareAgent
+from measuring import RELEASE_BUILD, measure, resident_mb, scratch_environment
+
+PROJECTS = 4
+SCENARIO = {
+    "fidelity": "container",
+    "prompt": "Write two files.",
+    "assert": [{"transcript_contains": loopback_model.LAST_WORDS}, {"tool_result_contains": "second.txt"}],
+}
+
+
+@dataclass
+class Bench:
+    cowork: str
+    environment: dict[str, str]
+    projects: list[Path]
+
+    def ask(self, *args: str) -> Any:
+        command = [self.cowork, *args, "--output-format", "json"]
+        return json.loads(subprocess.check_output(command, cwd=self.projects[0], env=self.environment))
+
+    def run(self, project: Path, *args: str) -> float:
+        return measure([self.cowork, "run", "test.yaml", *args], project, self.environment).seconds
+
+    def batch(self, runs: int) -> float:
+        """Every project asks for all its runs at once, and the daemon's limit decides how many go."""
+        each, began = str(runs // PROJECTS), time.perf_counter()
+        with ThreadPoolExecutor(PROJECTS) as clients:
+            list(clients.map(lambda project: self.run(project, "--repeat", each, "--jobs", each), self.projects))
+        return time.perf_counter() - began
+
+    def settle(self) -> None:
+        """Waits out the refill and the teardown, so that they slow neither side."""
+        time.sleep(0.7)
+        while any(kind["starting"] for kind in self.ask("daemon", "status")["pool"]["kinds"]):
+            time.sleep(0.1)
+
+
+@contextmanager
+def prepared(args: argparse.Namespace) -> Iterator[tuple[Bench, BareAgent]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        home, model = Path(scratch), loopback_model.start()
+        environment = {
+            **scratch_environment(home),
+            **{name: os.environ[name] for name in ("DOCKER_HOST", "COWORK_AGENT_IMAGE") if name in os.environ},
+            **model,
+            "COWORK_SANDBOX": args.sandbox,
+            "COWORK_AGENT_BINARY": str(args.agent.resolve()),
+            "COWORK_HARNESS_MODEL": loopback_model.MODEL,
+        }
+        bench = Bench(str(args.cowork.resolve()), environment, [home / f"project-{n}" for n in range(PROJECTS)])
+        for project in bench.projects:
+            project.mkdir()
+            (project / "test.yaml").write_text(json.dumps(SCENARIO), encoding="utf-8")
+        plan = bench.ask("run", "test.yaml", "--dry-run")["plans"][0]
+        bench.ask("daemon", "start")
+        try:
+            yield bench, BareAgent(args.agent.resolve(), plan, model, home)
+        finally:
+            bench.ask("daemon", "stop", "--force")
+
+
+def warm(bench: Bench, bare: BareAgent) -> None:
+    rounds = []
+    for _ in range(1 + 21):
+        ours = bench.run(bench.projects[0])
+        bench.settle()
+        rounds.append((ours, bare.run()))
+    ours, theirs = (statistics.median(side) for side in zip(*rounds[1:], strict=True))
+    print(f"a warm run: {ours * 1000:.0f} ms; the bare agent: {theirs * 1000:.0f} ms; {ours / theirs:.2f}x")
+    print(f"the first run, cold: {rounds[0][0] * 1000:.0f} ms; hits: {bench.ask('daemon', 'status')['pool']['hits']}")
+
+
+def throughput(bench: Bench, bare: BareAgent) -> None:
+    runs, limit = 200, bench.ask("daemon", "status")["queue"]["limit"]
+
+    def half_of_the_bare_agents() -> float:
+        began = time.perf_counter()
+        with ThreadPoolExecutor(limit) as agents:
+            list(agents.map(lambda _: bare.run(), range(runs // 2)))
+        return time.perf_counter() - began
+
+    # One half on either side, so that a machine that speeds up or slows down favours neither.
+    theirs, ours = half_of_the_bare_agents(), bench.batch(runs)
+    bench.settle()
+    theirs += half_of_the_bare_agents()
+    print(f"{runs} runs, {limit} at once: {ours:.1f} s; the bare agents: {theirs:.1f} s; {theirs / ours:.0%} of theirs")
+
+
+def memory(bench: Bench, _: BareAgent) -> None:
+    pid = bench.ask("daemon", "status")["pid"]
+    print(f"idle: {resident_mb(pid):.1f} MB")
+    for done in range(200, 1001, 200):
+        bench.batch(200)
+        time.sleep(3)
+        print(f"after {done} runs: {resident_mb(pid):.1f} MB", flush=True)
+
+
+def main() -> None:
+    workloads = {workload.__name__: workload for workload in (warm, throughput, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=workloads)
+    parser.add_argument("--agent", type=Path, required=True, help="the path that `cowork agent fetch` prints")
+    parser.add_argument("--sandbox", choices=["native", "docker"], default="native")
+    parser.add_argument("--cowork", type=Path, default=RELEASE_BUILD)
+    args = parser.parse_args()
+    with prepared(args) as (bench, bare):
+        workloads[args.workload](bench, bare)
+
+
+if __name__ == "__main__":
+    main()
