@@ -37,7 +37,7 @@ fn jobs_run_together_and_report_in_order(project: &mut Project) {
     let batch =
         project.json(&["run", "suite", "--jobs", "4", "--repeat", "2", "--label", "nightly"]).exits(1).envelope();
     assert_eq!(column(&batch["results"], "scenario"), json!(["a", "a", "b", "b"]));
-    assert_eq!(column(&batch["rollups"], "passRate"), json!([1, 0]));
+    assert_eq!(column(&batch["rollups"], "passRate"), json!([1.0, 0.0]));
     assert_eq!(batch["tally"], json!({"passed": 2, "failed": 2, "inconclusive": 0, "causes": {}}));
     assert_eq!(column(&project.stats(&["--label", "nightly"]), "runs"), json!([2, 2]));
 }

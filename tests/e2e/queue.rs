@@ -43,7 +43,7 @@ fn a_queued_run_is_checked_at_once_and_can_be_cancelled(project: &mut Project) {
     project.scenario("model_script: [Done.]");
     let detach = || project.cowork(&["run", "test.yaml", "--detach"]).exits(0).stdout.trim().to_owned();
     let (unwanted, wanted) = (detach(), detach());
-    assert_has(&project.cowork(&["status", &wanted]).exits(0).stdout, "queued");
+    assert_has(&project.cowork(&["status", &wanted]).exits(0).stderr, "queued");
     assert_eq!(project.cowork(&["status"]).exits(0).stdout.matches("queued").count(), 2);
     project.cowork(&["cancel", &unwanted]).exits(0);
     let follower = project.spawn(&["status", &wanted, "--follow"]);

@@ -127,13 +127,14 @@ fn a_live_recording_holds_no_key_and_prices_the_next(project: &mut Project) {
     let key = project.go_live(&model);
     project.write("key", &key);
     project.scenario("session: {uploads: [key]}");
-    let recorded = project.json(&["record", "test.yaml", "--max-budget-usd", "0.00001"]).exits(0);
+    // Each of the two answers costs $0.00045.
+    let recorded = project.json(&["record", "test.yaml", "--max-budget-usd", "0.0006"]).exits(0);
     assert_has(&recorded.stderr, "the budget cannot be checked");
     let cassette = project.read_json(TEST_CASSETTE);
     assert!(cassette["artifacts"][0]["body"].as_str().unwrap().starts_with("[REDACTED"), "{}", cassette["artifacts"]);
     assert_eq!(cassette["environment"]["model"], json!({"id": "claude-sonnet-4-6", "source": "user_setting"}));
 
-    assert_has(&project.json(&["record", "test.yaml", "--max-budget-usd", "0.00001"]).exits(2).error().1, "budget");
+    assert_has(&project.json(&["record", "test.yaml", "--max-budget-usd", "0.0006"]).exits(2).error().1, "budget");
     assert_eq!(model.seen().len(), 2);
     project.go_offline();
     project.json(&["replay", TEST_CASSETTE, "--strict"]).exits(0);

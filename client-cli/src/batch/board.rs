@@ -67,13 +67,16 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// Gives the closing line, and returns the envelope's `tally`.
+    /// Gives the closing line, and returns what the envelope gains.
     pub fn close(self) -> Value {
         self.output.bar.finish_and_clear();
         let score = self.score.into_inner();
-        if self.total > 1 && !self.output.is_json {
+        if self.total == 1 {
+            return Value::Null;
+        } else if !self.output.is_json {
             self.output.say(&score.describe());
         }
-        json!({"passed": score.passed, "failed": score.failed, "inconclusive": score.inconclusive(), "causes": score.inconclusive})
+        let (passed, failed, inconclusive) = (score.passed, score.failed, score.inconclusive());
+        json!({"tally": {"passed": passed, "failed": failed, "inconclusive": inconclusive, "causes": score.inconclusive}})
     }
 }

@@ -119,7 +119,7 @@ impl Args {
             }
         };
         let results = done.into_iter().flat_map(|member| member.repeats.results).collect();
-        output.results(pass, results, merged([extras, json!({"tally": tally})]));
+        output.results(pass, results, merged([extras, tally]));
         Ok(Exit::passing(pass))
     }
 

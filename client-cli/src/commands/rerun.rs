@@ -75,6 +75,6 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
     };
     let results: Vec<_> = outcomes.into_iter().zip(recordings).map(stored).collect();
     let pass = results.iter().all(|result| result["verdict"]["pass"] == true);
-    output.results(pass, results, json!({"tally": tally, "error": refusal}));
+    output.results(pass, results, cowork_core::json::merged([tally, json!({"error": refusal})]));
     Ok(refusal.as_ref().map_or(Exit::passing(pass), Exit::of))
 }
