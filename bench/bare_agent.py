@@ -1,4 +1,4 @@
-"""The agent with a run's command line and variables, and no sandbox, proxy, MCP server or record."""
+"""The agent with a run's command line and variables, and no sandbox, gateway or record."""
 
 import json
 import subprocess
@@ -11,6 +11,24 @@ from typing import Any
 from loopback_model import COMMANDS, LAST_WORDS
 
 
+Servers = dict[tuple[str, str], Any]
+"""What Cowork's MCP servers answered in a run, by server and method."""
+
+
+def recorded_servers(run_dir: Path) -> Servers:
+    def frames(name: str, kind: str) -> list[Any]:
+        lines = (run_dir / name).read_text(encoding="utf-8").splitlines()
+        return [frame for frame in map(json.loads, lines) if frame.get("type") == kind]
+
+    asked = {frame["request_id"]: frame["request"] for frame in frames("events.jsonl", "control_request")}
+    servers = {}
+    for frame in frames("control-out.jsonl", "control_response"):
+        request, reply = asked[frame["response"]["request_id"]], frame["response"]["response"]
+        if "mcp_response" in reply:
+            servers[request["server_name"], request["message"]["method"]] = reply["mcp_response"]
+    return servers
+
+
 @dataclass
 class BareAgent:
     program: Path
@@ -18,6 +36,7 @@ class BareAgent:
     """As `cowork run --dry-run` prints it."""
     model_variables: dict[str, str]
     scratch: Path
+    servers: Servers
 
     def run(self) -> float:
         """Returns the seconds from its start to its exit."""
@@ -25,14 +44,14 @@ class BareAgent:
         launch = json.loads(json.dumps(launch).replace(launch["sessionRoot"], str(session)))
         (session / "mnt/.claude").mkdir(parents=True)
         (session / "mnt/.claude/settings.json").write_text(json.dumps(self.plan["settings"]), encoding="utf-8")
-        # Nothing stands between this agent and the network, so it is told to call only its model.
-        quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        # Its side requests must not leave this machine, so they go to the model's server, which refuses them.
+        fence = {"HTTPS_PROXY": self.model_variables["ANTHROPIC_BASE_URL"], "NO_PROXY": "127.0.0.1"}
         system = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "CLAUDE_CODE_TMPDIR": str(session)}
         began = time.perf_counter()
         with subprocess.Popen(
             [self.program, *launch["argv"][1:]],
             cwd=launch["cwd"],
-            env={**system, **launch["env"], **quiet, **self.model_variables},
+            env={**system, **launch["env"], **fence, **self.model_variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -47,13 +66,23 @@ class BareAgent:
     def converse(self, agent: "subprocess.Popen[str]") -> dict[str, Any]:
         assert agent.stdin and agent.stdout
         result, prompt = {}, {"type": "user", "message": {"role": "user", "content": self.plan["prompt"]}}
+        if self.servers:
+            opening = {"type": "control_request", "request_id": "1", "request": self.plan["launch"]["initialize"]}
+            print(json.dumps(opening), file=agent.stdin)
         print(json.dumps(prompt), file=agent.stdin, flush=True)
         for frame in map(json.loads, agent.stdout):
             if frame["type"] == "control_request":
-                consent = {"behavior": "allow", "updatedInput": frame["request"]["input"]}
-                response = {"subtype": "success", "request_id": frame["request_id"], "response": consent}
+                body = self.reply_to(frame["request"])
+                response = {"subtype": "success", "request_id": frame["request_id"], "response": body}
                 print(json.dumps({"type": "control_response", "response": response}), file=agent.stdin, flush=True)
             elif frame["type"] == "result":
                 result = frame
                 agent.stdin.close()
         return result
+
+    def reply_to(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["subtype"] == "can_use_tool":
+            return {"behavior": "allow", "updatedInput": request["input"]}
+        message = request["message"]
+        recorded = self.servers.get((request["server_name"], message["method"]))
+        return {"mcp_response": {**recorded, "id": message["id"]}} if recorded else {}

@@ -10,12 +10,12 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import loopback_model
-from bare_agent import BareAgent
+from bare_agent import BareAgent, recorded_servers
 from measuring import RELEASE_BUILD, measure, resident_mb, scratch_environment
 
 PROJECTS = 4
@@ -34,7 +34,10 @@ class Bench:
 
     def ask(self, *args: str) -> Any:
         command = [self.cowork, *args, "--output-format", "json"]
-        return json.loads(subprocess.check_output(command, cwd=self.projects[0], env=self.environment))
+        done = subprocess.run(command, cwd=self.projects[0], env=self.environment, capture_output=True)
+        if done.returncode != 0:
+            raise SystemExit(done.stdout.decode())
+        return json.loads(done.stdout)
 
     def run(self, project: Path, *args: str) -> float:
         return measure([self.cowork, "run", "test.yaml", *args], project, self.environment).seconds
@@ -72,36 +75,48 @@ def prepared(args: argparse.Namespace) -> Iterator[tuple[Bench, BareAgent]]:
         plan = bench.ask("run", "test.yaml", "--dry-run")["plans"][0]
         bench.ask("daemon", "start")
         try:
-            yield bench, BareAgent(args.agent.resolve(), plan, model, home)
+            yield bench, BareAgent(args.agent.resolve(), plan, model, home, servers={})
         finally:
             bench.ask("daemon", "stop", "--force")
 
 
+def baselines(bench: Bench, bare: BareAgent) -> dict[str, BareAgent]:
+    """The run that this makes also warms the pool."""
+    servers = recorded_servers(Path(bench.ask("run", "test.yaml")["results"][0]["outDir"]))
+    bench.settle()
+    return {"the agent alone": bare, "the agent with Cowork's tools": replace(bare, servers=servers)}
+
+
 def warm(bench: Bench, bare: BareAgent) -> None:
-    rounds = []
-    for _ in range(1 + 21):
+    agents, rounds = baselines(bench, bare), []
+    for _ in range(31):
         ours = bench.run(bench.projects[0])
         bench.settle()
-        rounds.append((ours, bare.run()))
-    ours, theirs = (statistics.median(side) for side in zip(*rounds[1:], strict=True))
-    print(f"a warm run: {ours * 1000:.0f} ms; the bare agent: {theirs * 1000:.0f} ms; {ours / theirs:.2f}x")
-    print(f"the first run, cold: {rounds[0][0] * 1000:.0f} ms; hits: {bench.ask('daemon', 'status')['pool']['hits']}")
+        rounds.append([ours, *(agent.run() for agent in agents.values())])
+    ours, *others = (statistics.median(side) for side in zip(*rounds, strict=True))
+    hits = bench.ask("daemon", "status")["pool"]["hits"]
+    print(f"a warm run: {ours * 1000:.0f} ms, with {hits} hits")
+    for name, theirs in zip(agents, others, strict=True):
+        print(f"  {name}: {theirs * 1000:.0f} ms; {ours / theirs:.2f}x")
 
 
 def throughput(bench: Bench, bare: BareAgent) -> None:
+    agents = baselines(bench, bare)
     runs, limit = 200, bench.ask("daemon", "status")["queue"]["limit"]
 
-    def half_of_the_bare_agents() -> float:
+    def half_as_many(agent: BareAgent) -> float:
         began = time.perf_counter()
-        with ThreadPoolExecutor(limit) as agents:
-            list(agents.map(lambda _: bare.run(), range(runs // 2)))
+        with ThreadPoolExecutor(limit) as threads:
+            list(threads.map(lambda _: agent.run(), range(runs // 2)))
         return time.perf_counter() - began
 
     # One half on either side, so that a machine that speeds up or slows down favours neither.
-    theirs, ours = half_of_the_bare_agents(), bench.batch(runs)
+    before, ours = {name: half_as_many(agent) for name, agent in agents.items()}, bench.batch(runs)
     bench.settle()
-    theirs += half_of_the_bare_agents()
-    print(f"{runs} runs, {limit} at once: {ours:.1f} s; the bare agents: {theirs:.1f} s; {theirs / ours:.0%} of theirs")
+    print(f"{runs} runs, {limit} at once: {ours:.1f} s")
+    for name, agent in reversed(agents.items()):
+        theirs = before[name] + half_as_many(agent)
+        print(f"  {name}: {theirs:.1f} s; our throughput is {theirs / ours:.0%} of that")
 
 
 def memory(bench: Bench, _: BareAgent) -> None:

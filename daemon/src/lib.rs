@@ -11,6 +11,7 @@ mod journal;
 mod log;
 mod mcp;
 mod model;
+mod recent;
 mod recovery;
 mod run;
 mod sandbox;

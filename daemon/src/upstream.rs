@@ -1,5 +1,6 @@
 //! The way out of this machine for one caller: its proxy, and the certificates that it trusts.
 
+use crate::recent::Recent;
 use cowork_core::allowlist::Permit;
 use cowork_core::error::Context;
 use cowork_core::settings::{Settings, Var};
@@ -84,11 +85,19 @@ impl Upstream {
     }
 }
 
+fn system_roots() -> rustls::RootCertStore {
+    static ROOTS: Recent<(), rustls::RootCertStore> = Recent::new();
+    ROOTS.get(&()).unwrap_or_else(|| {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        ROOTS.keep((), roots)
+    })
+}
+
 fn tls_config(settings: &Settings) -> Result<rustls::ClientConfig> {
     let path = |var| settings.get(var).map(|path| settings.cwd.join(path));
     let load = |file: Option<&Path>, dir: Option<&Path>| rustls_native_certs::load_certs_from_paths(file, dir).certs;
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let mut roots = system_roots();
     roots.add_parsable_certificates(load(path(Var::CertFile).as_deref(), path(Var::CertDir).as_deref()));
     roots.add_parsable_certificates(load(path(Var::NodeCerts).as_deref(), None));
     let builder = rustls::ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions();

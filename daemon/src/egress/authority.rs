@@ -20,7 +20,10 @@ impl Authority {
     pub fn new() -> Result<Self> {
         let (certificate_pem, leaf, key) = issue().cannot("make the gateway's certificate")?;
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-        let builder = rustls::ServerConfig::builder_with_provider(crate::upstream::cryptography());
+        // The agent makes eight handshakes in a short run, and offers this group first, which saves each a round trip.
+        let mut cryptography = Arc::unwrap_or_clone(crate::upstream::cryptography());
+        cryptography.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+        let builder = rustls::ServerConfig::builder_with_provider(cryptography.into());
         let config = builder
             .with_safe_default_protocol_versions()
             .cannot("set up TLS")?
@@ -35,13 +38,13 @@ fn issue() -> Result<(String, rcgen::Certificate, KeyPair), rcgen::Error> {
     authority.distinguished_name.push(DnType::CommonName, "cowork model gateway");
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)?;
 
     let mut leaf = CertificateParams::new([MODEL_HOST.to_owned()])?;
     leaf.distinguished_name.push(DnType::CommonName, MODEL_HOST);
     leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     // Python 3.13 refuses a certificate without it.
     leaf.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
     Ok((authority.pem(), leaf.signed_by(&key, &authority)?, key))
 }

@@ -2,6 +2,7 @@
 
 use super::{Bind, MAX_PROCESSES, Pipe, Spec, TMP_SIZE, accounts, cached_file, owner};
 use crate::journal::{Entry, Journal};
+use crate::recent::Recent;
 use bollard::container::LogOutput;
 use bollard::errors::Error::DockerResponseServerError;
 use bollard::models::{
@@ -92,9 +93,32 @@ async fn connect(socket: &Path) -> Result<bollard::Docker> {
         .hint("Start Docker, or set DOCKER_HOST to its socket. On Linux, `--sandbox native` needs no engine."))
 }
 
+#[derive(Clone)]
+struct Engine {
+    client: bollard::Docker,
+    is_in_a_vm: bool,
+    remaps_users: bool,
+}
+
+impl Engine {
+    async fn at(socket: &PathBuf) -> Result<Self> {
+        static KNOWN: Recent<PathBuf, Engine> = Recent::new();
+        if let Some(engine) = KNOWN.get(socket) {
+            return Ok(engine);
+        }
+        let client = connect(socket).await?;
+        let info = client.info().await.cannot("ask the Docker engine about itself")?;
+        let is_in_a_vm = info.kernel_version.as_deref() != rustix::system::uname().release().to_str().ok();
+        let mut options = info.security_options.iter().flatten();
+        let remaps_users = options.any(|option| option.contains("name=rootless") || option.contains("name=userns"));
+        Ok(KNOWN.keep(socket.clone(), Self { client, is_in_a_vm, remaps_users }))
+    }
+}
+
 impl Docker {
     pub async fn connect(settings: &Settings, guest: &Path) -> Result<Self> {
-        let engine = engine(settings).await?;
+        let socket = socket(settings)?;
+        let Engine { client: engine, is_in_a_vm, remaps_users } = Engine::at(&socket).await?;
         let image = image_name(settings)?;
         let build = if image == DEFAULT_IMAGE {
             "cowork image build".into()
@@ -104,18 +128,16 @@ impl Docker {
         let unusable = |why: &str| {
             Error::runtime(format!("the Docker image {image} {why}")).hint(format!("Build it with `{build}`."))
         };
-        let (found, info) = tokio::join!(engine.inspect_image(image), engine.info());
-        let found = match found {
+        let found = match engine.inspect_image(image).await {
             Err(DockerResponseServerError { status_code: 404, .. }) => return Err(unusable("is missing")),
-            found => found.cannot(format_args!("inspect the Docker image {image}"))?,
+            Ok(found) => found,
+            // An engine that has gone since it last answered is named as such.
+            Err(error) => connect(&socket).await.and(Err(error).cannot(format!("inspect the Docker image {image}")))?,
         };
         if let Some(other) = found.architecture.as_ref().filter(|architecture| *architecture != ARCHITECTURE) {
             return Err(unusable(&format!("is for {other}, and this machine is {ARCHITECTURE}")));
         }
-        let info = info.unwrap_or_default();
-        let is_in_a_vm = info.kernel_version.as_deref() != rustix::system::uname().release().to_str().ok();
-        let options = info.security_options.unwrap_or_default();
-        if options.iter().any(|option| option.contains("name=rootless") || option.contains("name=userns")) {
+        if remaps_users {
             return Err(Error::runtime(
                 "this Docker engine remaps user ids, so the sandbox could not write its own session",
             )
@@ -129,7 +151,7 @@ impl Docker {
                 format!("/etc/{name}"),
             ));
         }
-        Ok(Self { engine, socket: socket(settings)?, is_in_a_vm, image: identify(image, found), fixtures })
+        Ok(Self { engine, socket, is_in_a_vm, image: identify(image, found), fixtures })
     }
 
     fn container(&self, spec: &Spec, daemon_id: String) -> ContainerCreateBody {

@@ -1,6 +1,7 @@
 //! The back end that needs nothing installed: Linux namespaces, with the host's system folders read-only.
 
 use super::{MAX_PROCESSES, Pipe, Spec, TMP_SIZE, accounts, owner};
+use crate::recent::Recent;
 use cowork_core::error::Context;
 use cowork_core::{Error, Result};
 use cowork_guest::layout::{Layout, Step};
@@ -37,6 +38,7 @@ const LOCAL_BIN: &str = "/usr/local/bin";
 pub const LISTED_FOLDERS: [&str; 2] = ["/etc", LOCAL_BIN];
 const HOST_BIN: &str = "/.cowork/host-bin";
 
+#[derive(Clone)]
 pub struct Native {
     guest: PathBuf,
 }
@@ -47,12 +49,16 @@ impl Native {
         if !cfg!(target_os = "linux") {
             return Err(Error::runtime("the native sandbox needs Linux").hint("Use `--sandbox docker`."));
         }
+        static WORKS: Recent<PathBuf, Native> = Recent::new();
         let native = Self { guest: guest.to_owned() };
+        if let Some(native) = WORKS.get(&native.guest) {
+            return Ok(native);
+        }
         let layout = Layout { owner: owner(), max_processes: 0, steps: vec![kernel("/proc", "proc", "")] };
         let output = native.spawn("probe", &layout)?.wait_with_output().await.cannot_path("run", guest)?;
         let why = String::from_utf8_lossy(&output.stderr);
         match output.status.code() {
-            Some(0) => Ok(native),
+            Some(0) => Ok(WORKS.keep(guest.to_owned(), native)),
             code => Err(Error::runtime(format!("the native sandbox cannot start: {}", why.trim())).hint(format!(
                 "{} Or use Docker: run `cowork image build`, then pass `--sandbox docker`.",
                 remedy(code == Some(EXIT_NO_NAMESPACES.into()), |name| std::fs::read_to_string(
