@@ -13,6 +13,8 @@ pub const CHUNK: usize = 32 << 10;
 pub const WINDOW: usize = 256 << 10;
 /// The guest numbers its connections from here; the daemon numbers processes below.
 pub const FIRST_CONNECTION: u32 = 1 << 31;
+/// Further deletes are refused too, and not reported.
+pub const MAX_REFUSALS_PER_MOUNT: usize = 100;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Command {
@@ -35,6 +37,17 @@ pub enum Frame {
     Ready,
     /// Down: add this PEM certificate to the sandbox's trust files.
     Trust(Vec<u8>),
+    /// Down: refuse deletes under these mount points, to every process that is started from now on.
+    Guard(Vec<String>),
+    /// Up: that is in force.
+    Guarding,
+    /// Up: it is not, or not for every process, for this reason.
+    Unguarded(String),
+    /// Up: a delete was refused. `mount` is a position in the `Guard` frame.
+    Refused {
+        mount: u32,
+        attempt: String,
+    },
     /// Down: start a process with stdin and stdout on `stream`, and stderr on `stream + 1`.
     Spawn {
         stream: u32,
@@ -115,6 +128,10 @@ impl Frame {
             Self::Credit { stream, bytes } => (12, *stream, &bytes.to_be_bytes()),
             Self::Eof { stream } => (13, *stream, &[]),
             Self::Stop { stream } => (14, *stream, &[]),
+            Self::Guard(mounts) => (15, 0, &mounts.join("\0").into_bytes()),
+            Self::Guarding => (16, 0, &[]),
+            Self::Unguarded(why) => (17, 0, why.as_bytes()),
+            Self::Refused { mount, attempt } => (18, *mount, attempt.as_bytes()),
         };
         [&[kind][..], &stream.to_be_bytes(), &(payload.len() as u32).to_be_bytes(), payload].concat()
     }
@@ -142,6 +159,10 @@ impl Frame {
             12 => Self::Credit { stream, bytes: u32::from_be_bytes(exactly(&payload)?) },
             13 => Self::Eof { stream },
             14 => Self::Stop { stream },
+            15 => Self::Guard(String::from_utf8_lossy(&payload).split_terminator('\0').map(Into::into).collect()),
+            16 => Self::Guarding,
+            17 => Self::Unguarded(String::from_utf8_lossy(&payload).into_owned()),
+            18 => Self::Refused { mount: stream, attempt: String::from_utf8_lossy(&payload).into_owned() },
             _ => return Err(malformed("unknown kind")),
         })
     }
@@ -208,6 +229,10 @@ mod tests {
             Frame::Credit { stream: 1, bytes: 70_000 },
             Frame::Eof { stream: 1 },
             Frame::Stop { stream: 1 },
+            Frame::Guard(vec!["/mnt/outputs".into(), "/mnt/my é".into()]),
+            Frame::Guarding,
+            Frame::Unguarded("too old".into()),
+            Frame::Refused { mount: 1, attempt: "a, by `rm a`".into() },
         ] {
             assert_eq!(decode(&frame.encode()).unwrap(), frame);
         }

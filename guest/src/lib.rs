@@ -7,9 +7,13 @@ pub mod frame;
 pub mod layout;
 
 #[cfg(target_os = "linux")]
+mod deletes;
+#[cfg(target_os = "linux")]
 mod enter;
 #[cfg(target_os = "linux")]
 mod processes;
+#[cfg(target_os = "linux")]
+mod seccomp;
 #[cfg(target_os = "linux")]
 mod serve;
 #[cfg(target_os = "linux")]

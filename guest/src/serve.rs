@@ -3,7 +3,7 @@
 use crate::frame::{FIRST_CONNECTION, Frame, HEADER_LEN, Header};
 use crate::processes::{self, Processes};
 use crate::streams::{Streams, background};
-use crate::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT, sys};
+use crate::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT, deletes, sys};
 use std::fs;
 use std::io::{Read, Result};
 use std::net::{Ipv4Addr, Shutdown, TcpListener};
@@ -33,6 +33,10 @@ pub fn serve() -> Result<()> {
         pipe.read_exact(&mut payload)?;
         match Frame::decode(&header, payload)? {
             Frame::Trust(pem) => trust(&pem)?,
+            Frame::Guard(mounts) => streams.send(&match deletes::guard(mounts, &streams) {
+                Ok(()) => Frame::Guarding,
+                Err(error) => Frame::Unguarded(format!("the kernel refuses the filter: {error}")),
+            }),
             Frame::Spawn { stream, command } => processes.spawn(stream, command),
             Frame::KillAll => sys::kill_all(),
             Frame::Sample => streams.send(&processes::usage()),

@@ -1,4 +1,4 @@
-//! The system calls that `std` lacks. All of the guest's `unsafe` is here.
+//! The system calls that `std` lacks. All of the guest's `unsafe` is here and in `seccomp`.
 
 use std::ffi::{CString, OsStr, c_char, c_int, c_long, c_ulong, c_void};
 use std::io::{Error, Result};
@@ -32,7 +32,7 @@ mod number {
     pub const KEYCTL: std::ffi::c_long = 219;
 }
 
-mod c {
+pub mod c {
     use super::{c_char, c_int, c_long, c_ulong, c_void};
     unsafe extern "C" {
         pub safe fn geteuid() -> u32;
@@ -61,7 +61,7 @@ mod c {
     }
 }
 
-fn check(result: impl Into<c_long>) -> Result<c_int> {
+pub fn check(result: impl Into<c_long>) -> Result<c_int> {
     match result.into() {
         -1 => Err(Error::last_os_error()),
         value => Ok(value as c_int),

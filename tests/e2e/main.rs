@@ -8,6 +8,7 @@ mod boundary;
 mod conversation;
 mod daemon;
 mod deciders;
+mod deletes;
 mod endings;
 mod examples;
 mod faults;
@@ -48,6 +49,7 @@ fn main() {
     let on_both = [
         examples::TESTS,
         boundary::TESTS,
+        deletes::ON_BOTH,
         gateway::TESTS,
         endings::TESTS,
         conversation::TESTS,
@@ -84,7 +86,7 @@ fn main() {
         (None, service::TESTS.to_vec(), service::obstacle()),
         (None, outages::AS_ROOT.to_vec(), outages::obstacle()),
     ];
-    let on_docker = [refusals::DOCKER, pool::DOCKER, outages::DOCKER].concat();
+    let on_docker = [refusals::DOCKER, pool::DOCKER, outages::DOCKER, deletes::DOCKER].concat();
     for (backend, own) in [(Backend::Native, refusals::NATIVE), (Backend::Docker, &on_docker)] {
         groups.push((Some(backend), [&on_both.concat(), own].concat(), backend.obstacle()));
         groups.push((Some(backend), terminal::TESTS.to_vec(), backend.obstacle().or(support::Tmux::obstacle())));

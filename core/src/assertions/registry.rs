@@ -234,9 +234,9 @@ registry! {
     present_files_called(True): Always, Model, at container | hostloop => files::presented;
     /// Every scratchpad file that was presented reached `outputs`.
     no_scratchpad_leak(True): Always, Run + whole, at container => files::no_scratchpad_leak;
-    /// Nothing was deleted in `outputs`.
+    /// Nothing tried to delete in `outputs`.
     no_delete_in_outputs(True): Never, Run + whole => live::no_delete_in_outputs;
-    /// Nothing was deleted in `outputs` or an `rw` folder, those in `allow_delete_in` aside.
+    /// Nothing tried to delete in `outputs` or an `rw` folder, those in `allow_delete_in` aside.
     no_delete_in_mounts(True): Never, Run + whole => live::no_delete_in_mounts;
     /// No host path appears in any text, thinking or tool result.
     transcript_no_host_path(True): Never, Run + whole => live::no_host_path;
@@ -257,7 +257,7 @@ registry! {
     allow_stall(True): Always, Modifier => modifier;
     /// Waives the warning for files left in the scratchpad.
     allow_undelivered_deliverables(True): Always, Modifier => modifier;
-    /// Waives the failure for a delete in `outputs`.
+    /// Waives the failure for a delete in `outputs`, which is still refused.
     allow_outputs_delete(True): Always, Modifier => modifier;
     /// Waives the warning for a delete in these folders.
     allow_delete_in(Valid<Vec<Text>>): Always, Modifier => modifier;

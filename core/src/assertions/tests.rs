@@ -21,7 +21,7 @@ impl Run {
         run.write("mnt/notes/old.txt", "b");
         run.fold.apply(Observation::Answering);
         run.fold.apply(Observation::Live {
-            rules: ScanRules { guarded_folders: vec!["notes".into()], ..ScanRules::default() },
+            rules: ScanRules { guarded_roots: vec!["outputs".into(), "notes".into()], ..ScanRules::default() },
             sample_interval_ms: 1,
         });
         let before = PreRunManifest::take(&run.tree("mnt"), &Self::roots(), DEFAULT_HASH_CAP);

@@ -5,7 +5,7 @@ use super::records::*;
 use super::timeline::{self, TimelineEntry};
 use super::trail::Trail;
 use super::workspace::{PreRunManifest, Workspace};
-use super::{Evidence, ScanRules, gates, outcome, references, scan, subagents, tools};
+use super::{DeleteWatch, Evidence, ScanRules, gates, outcome, references, scan, subagents, tools};
 use crate::agent::event::Event;
 use crate::agent::gate::{Gate, Ruling};
 use serde_json::Value;
@@ -37,6 +37,7 @@ pub enum Observation {
     Egress(EgressEntry),
     McpError(McpError),
     Sampled(ResourceSample),
+    Deletes(DeleteWatch),
     Capabilities(Capabilities),
     PreRun(PreRunManifest),
     Workspace(Workspace),
@@ -74,6 +75,7 @@ pub struct Fold {
     is_answering: bool,
     timeline: Option<Vec<TimelineEntry>>,
     live: Option<Live>,
+    deletes: Option<DeleteWatch>,
     capabilities: Option<Capabilities>,
     pre_run: Option<PreRunManifest>,
     workspace: Option<Workspace>,
@@ -110,6 +112,7 @@ impl Fold {
             (Observation::Egress(entry), Some(live), _) => live.egress.push(entry),
             (Observation::McpError(error), Some(live), _) => live.mcp_errors.push(error),
             (Observation::Sampled(sample), Some(live), _) => live.samples.push(sample),
+            (Observation::Deletes(watch), ..) => self.deletes = Some(watch),
             (Observation::Capabilities(found), ..) => self.capabilities = Some(found),
             (Observation::PreRun(manifest), ..) => self.pre_run = Some(manifest),
             (Observation::Workspace(workspace), ..) => self.workspace = Some(workspace),
@@ -159,7 +162,10 @@ impl Fold {
                 .as_ref()
                 .zip(self.workspace.as_ref())
                 .map(|(before, after)| before.vanished_outputs(after));
-            evidence.scan = scan::derive(&trail, &live.rules, vanished.unwrap_or_default());
+            evidence.scan = scan::derive(&trail, &live.rules, self.deletes.as_ref(), vanished.unwrap_or_default());
+            if let Some(warning) = self.deletes.as_ref().and_then(DeleteWatch::warning) {
+                evidence.fidelity_warnings.get_or_insert_default().push(warning);
+            }
             evidence.mishap = outcome::mishap(trail.last_result.as_ref(), &evidence);
             evidence.resources = resources(&live.samples, live.sample_interval_ms);
             evidence.egress = Some(live.egress);

@@ -17,7 +17,7 @@ pub mod workspace;
 
 pub use fold::{Ending, Fold, Observation};
 pub use outcome::is_spent_quota;
-pub use scan::ScanRules;
+pub use scan::{DeleteWatch, ScanRules};
 
 use crate::agent::gate::Question;
 use crate::scenario::Lane;

@@ -291,6 +291,8 @@ records! {
     pub struct Scan {
         pub outputs_deletes: Vec<String>,
         pub mount_deletes: Vec<MountDelete>,
+        /// The sandbox refused every delete, and the lists hold what it saw. Otherwise they are guessed from commands.
+        pub deletes_enforced: Option<bool>,
         pub host_path_leaked: bool,
         /// The first host path that was found.
         pub host_path: Option<String>,

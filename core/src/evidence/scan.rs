@@ -9,29 +9,58 @@ use crate::text::cut;
 
 #[derive(Debug, Clone, Default)]
 pub struct ScanRules {
-    /// The `rw` folders, where a delete is forbidden as it is in `outputs`.
-    pub guarded_folders: Vec<String>,
+    /// `outputs` and the `rw` folders.
+    pub guarded_roots: Vec<String>,
     /// More places where deleting is known to be harmless.
     pub safe_prefixes: Vec<String>,
 }
 
+/// What the sandbox saw of deletes.
+#[derive(Debug, Clone, Default)]
+pub struct DeleteWatch {
+    /// A position among the guarded roots, and a path in that root with the program that tried.
+    pub refused: Vec<(usize, String)>,
+    /// Why it could not see them all.
+    pub gap: Option<String>,
+}
+
+impl DeleteWatch {
+    pub fn warning(&self) -> Option<String> {
+        let consequence = "deletes were not refused as in Cowork, and are guessed from the text of shell commands";
+        self.gap.as_ref().map(|why| format!("{consequence}: {why}"))
+    }
+}
+
+fn guessed_deletes(trail: &Trail, rules: &ScanRules, vanished_outputs: Vec<String>) -> Vec<MountDelete> {
+    let in_mounts = |command| {
+        let mounts = rules.guarded_roots.iter().map(String::as_str);
+        mounts.filter_map(move |mount| Some((mount, deletes::find(command, mount, &rules.safe_prefixes)?)))
+    };
+    let removed =
+        vanished_outputs.into_iter().map(|path| ("outputs", format!("[fs-diff] output file removed post-run: {path}")));
+    let found = trail.all_calls().filter_map(|call| call.shell_command()).flat_map(in_mounts).chain(removed);
+    found.map(|(mount, command)| MountDelete { mount: mount.into(), command }).collect()
+}
+
 /// `None` when some of the log could not be read, since then finding nothing proves nothing.
-pub fn derive(trail: &Trail, rules: &ScanRules, vanished_outputs: Vec<String>) -> Option<Scan> {
+pub fn derive(
+    trail: &Trail,
+    rules: &ScanRules,
+    watch: Option<&DeleteWatch>,
+    vanished_outputs: Vec<String>,
+) -> Option<Scan> {
     if trail.unreadable_lines > 0 {
         return None;
     }
     let commands = || trail.all_calls().filter_map(|call| call.shell_command());
-    let mounts: Vec<_> = std::iter::once("outputs").chain(rules.guarded_folders.iter().map(String::as_str)).collect();
-    let in_mounts = |command| {
-        mounts.iter().filter_map(move |mount| Some((*mount, deletes::find(command, mount, &rules.safe_prefixes)?)))
-    };
-    let removed =
-        vanished_outputs.into_iter().map(|path| ("outputs", format!("[fs-diff] output file removed post-run: {path}")));
-    let mount_deletes: Vec<_> = commands()
-        .flat_map(in_mounts)
-        .chain(removed)
-        .map(|(mount, command)| MountDelete { mount: mount.into(), command })
-        .collect();
+    let refused = watch.iter().flat_map(|watch| &watch.refused).filter_map(|(position, attempt)| {
+        let mount = rules.guarded_roots.get(*position)?;
+        Some(MountDelete { mount: mount.clone(), command: format!("{mount}/{attempt}") })
+    });
+    let (mut mount_deletes, is_enforced) = (Vec::from_iter(refused), watch.is_some_and(|watch| watch.gap.is_none()));
+    if !is_enforced {
+        mount_deletes.extend(guessed_deletes(trail, rules, vanished_outputs));
+    }
 
     let said = trail
         .utterances
@@ -50,6 +79,7 @@ pub fn derive(trail: &Trail, rules: &ScanRules, vanished_outputs: Vec<String>) -
             .map(|delete| delete.command.clone())
             .collect(),
         mount_deletes,
+        deletes_enforced: Some(is_enforced),
         host_path_leaked: host_path.is_some(),
         host_path,
         self_heal_ran: commands()

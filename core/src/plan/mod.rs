@@ -204,6 +204,11 @@ impl Plan {
         std::iter::once("outputs".to_owned()).chain(self.connected().map(|mount| mount.at.clone())).collect()
     }
 
+    /// Those in which Cowork refuses deletes.
+    pub fn guarded_roots(&self) -> Vec<String> {
+        [vec!["outputs".into()], self.roots_with_mode(Mode::Rw)].concat()
+    }
+
     pub fn roots_with_mode(&self, mode: Mode) -> Vec<String> {
         self.connected().filter(|mount| mount.mode == mode).map(|mount| mount.at.clone()).collect()
     }

@@ -40,7 +40,6 @@ use cowork_core::plan::{Launch, Occasion, Plan};
 use cowork_core::run_dir::RunDir;
 use cowork_core::scenario::OnUnanswered;
 use cowork_core::script::Player;
-use cowork_core::session::Mode;
 use cowork_core::settings::Var;
 use cowork_core::tape::gates::Deck;
 use cowork_core::tape::rerun::Rerun;
@@ -270,13 +269,18 @@ impl<'a> Run<'a> {
         Proxy::start(self.daemon, allowlist, gateway, upstream, observer, guest, connections).await
     }
 
+    async fn forbid_deletes(&self, guest: Handle<'_>) {
+        let mount_point = |at: &String| format!("{}/mnt/{at}", self.launch.session_root);
+        guest.guard(self.plan.guarded_roots().iter().map(mount_point).collect()).await;
+    }
+
     fn environment(&self) -> Vec<(String, String)> {
         self.launch.env.clone().into_iter().chain(self.gateway.sandbox_environment()).collect()
     }
 
     fn stage(&self, recorder: &mut Recorder) -> Result<Tree> {
         let rules = ScanRules {
-            guarded_folders: self.plan.roots_with_mode(Mode::Rw),
+            guarded_roots: self.plan.guarded_roots(),
             safe_prefixes: self.order.settings.list(Var::SafeStagingPrefix),
         };
         recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
@@ -322,6 +326,7 @@ impl<'a> Run<'a> {
         let fetcher = Fetcher::new(&self.plan, &self.upstream, &observer);
         let servers = Servers { plan: &self.plan, session_root: &self.launch.session_root, session, fetcher };
         let env = self.environment();
+        self.forbid_deletes(guest).await;
         let agent = guest.spawn(Command { cwd: self.launch.cwd.clone(), argv: self.launch.argv.clone(), env }).await;
         let tape = self.rerun.as_ref().map(|rerun| &rerun.tape);
         let driver = drive::Driver {
@@ -342,6 +347,10 @@ impl<'a> Run<'a> {
         drop(network);
         while let Ok(message) = inbox.try_recv() {
             recorder.receive(message);
+        }
+        if let Some(watch) = guest.deletes() {
+            watch.warning().into_iter().for_each(|warning| recorder.note(Note::Warning(warning)));
+            recorder.observe(Observation::Deletes(watch));
         }
 
         let (ending, stopped) = match end {

@@ -37,6 +37,7 @@ pub async fn on_screen(
     blocking(|| skip_first_run_screens(&run, &env).and_then(|()| stage::stage(&run)))?;
     run.slot.rest(true);
     let _proxy = run.open_network(Observer::new().0, guest.handle(), connections).await;
+    run.forbid_deletes(guest.handle()).await;
     let code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)).await;
     guest.close().await;
     Ok(Finished { pass: code.ok_or_else(cancelled)?? == 0, ..Finished::default() })

@@ -2,6 +2,7 @@
 
 use super::mux::{MAX_STREAMS, Mux, read_frame};
 use super::{Lease, Pipe};
+use cowork_core::evidence::DeleteWatch;
 use cowork_core::{Error, Result};
 use cowork_guest::frame::{Command, Exit, Frame};
 use futures_util::future::BoxFuture;
@@ -89,6 +90,16 @@ pub struct Handle<'a> {
 impl Handle<'_> {
     pub async fn trust(self, certificate_pem: &str) {
         let _ = self.mux.frames.send(Frame::Trust(certificate_pem.into())).await;
+    }
+
+    /// From now on, no new process can delete under these mount points.
+    pub async fn guard(self, mounts: Vec<String>) {
+        let _ = self.mux.frames.send(Frame::Guard(mounts)).await;
+    }
+
+    /// `None` if the guest never answered.
+    pub fn deletes(self) -> Option<DeleteWatch> {
+        crate::lock(&self.mux.deletes).clone()
     }
 
     pub async fn spawn(self, command: Command) -> Process {

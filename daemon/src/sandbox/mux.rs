@@ -1,6 +1,8 @@
 //! The daemon's end of the pipe. All that comes up it is untrusted: a guest that breaks a window or a limit is cut off.
 
 use crate::lock;
+use cowork_core::evidence::DeleteWatch;
+use cowork_core::text::cut;
 use cowork_guest::frame::{CHUNK, Exit, FIRST_CONNECTION, Frame, HEADER_LEN, Header, WINDOW};
 use std::collections::HashMap;
 use std::io::{Error, Result};
@@ -11,11 +13,14 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 /// Past this many open connections, new ones are closed at once.
 pub const MAX_STREAMS: usize = 512;
+const MAX_REFUSALS: usize = 20_000;
 
 pub struct Mux {
     pub frames: mpsc::Sender<Frame>,
     /// Resident bytes and CPU milliseconds, as last reported.
     pub usage: watch::Sender<(u64, u64)>,
+    /// `None` until the guest has said whether it refuses deletes.
+    pub deletes: Mutex<Option<DeleteWatch>>,
     /// `None` once the pipe has closed.
     streams: Mutex<Option<Streams>>,
 }
@@ -39,7 +44,7 @@ pub async fn read_frame(pipe: &mut (impl AsyncRead + Unpin)) -> Result<Frame> {
 
 impl Mux {
     pub fn new(frames: mpsc::Sender<Frame>) -> Arc<Self> {
-        Arc::new(Self { frames, usage: watch::Sender::default(), streams: Mutex::new(Some(Streams::default())) })
+        Arc::new(Self { frames, usage: watch::Sender::default(), deletes: Mutex::default(), streams: Mutex::new(Some(Streams::default())) })
     }
 
     /// Reads frames until the pipe fails, and says how. Every stream then ends.
@@ -87,6 +92,14 @@ impl Mux {
             Frame::Stop { stream } => streams.windows.get(&stream).into_iter().for_each(|window| window.close()),
             Frame::Exited { stream, exit } => drop(streams.exits.remove(&stream).map(|waiter| waiter.send(exit))),
             Frame::Usage { rss_bytes, cpu_ms } => drop(self.usage.send_replace((rss_bytes, cpu_ms))),
+            Frame::Guarding => _ = lock(&self.deletes).get_or_insert_default(),
+            Frame::Unguarded(why) => lock(&self.deletes).get_or_insert_default().gap = Some(cut(&why, 300).into()),
+            Frame::Refused { mount, attempt } => match lock(&self.deletes).as_mut() {
+                Some(watch) if watch.refused.len() < MAX_REFUSALS => {
+                    watch.refused.push((mount as usize, cut(&attempt, 300).into()))
+                }
+                _ => return broke("reported more deletes than it may"),
+            },
             Frame::Connect { stream } if stream < FIRST_CONNECTION || streams.windows.contains_key(&stream) => {
                 return broke("reused a stream");
             }
@@ -176,6 +189,8 @@ mod tests {
             cut_off([Frame::Connect { stream }, Frame::Credit { stream, bytes: u32::MAX }]).await.contains("never got")
         );
         assert!(cut_off([Frame::Connect { stream: 0 }]).await.contains("reused a stream"));
+        let refusals = std::iter::repeat_n(Frame::Refused { mount: 0, attempt: "a".into() }, MAX_REFUSALS + 1);
+        assert!(cut_off([Frame::Guarding].into_iter().chain(refusals)).await.contains("more deletes"));
         assert!(cut_off([Frame::KillAll]).await.contains("only the daemon"));
     }
 }
