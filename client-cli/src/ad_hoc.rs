@@ -23,7 +23,7 @@ pub struct SessionArgs {
     /// A file for mnt/uploads
     #[arg(long, value_name = "FILE")]
     pub upload: Vec<String>,
-    /// A folder to connect; the sandbox gets a writable copy
+    /// A folder to connect; the run gets a writable copy or, at `hostloop`, the folder itself
     #[arg(long, value_name = "DIR")]
     pub folder: Vec<String>,
     /// Consent to a writable folder at `hostloop`

@@ -1,8 +1,8 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    answer, chat, daemon, decide, gates, migrate, probe_dispatch, prune, record, rehash, replay, rerun, run, scaffold,
-    setup, skill, stats, status, verify_cassettes, verify_run, watch,
+    answer, chat, checkup, daemon, decide, gates, migrate, probe_dispatch, prune, record, rehash, replay, rerun, run,
+    scaffold, setup, skill, stats, status, verify_cassettes, verify_run, watch,
 };
 use crate::output::Format;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -85,6 +85,12 @@ pub enum Command {
     Prune(prune::Args),
     /// Convert run dirs from the layout before turns/
     MigrateRunDir(migrate::Args),
+    /// Say whether this machine can run a tier, and how to mend what it lacks
+    Doctor(checkup::DoctorArgs),
+    /// Probe a real sandbox's file and network boundary, with no outside host
+    BoundaryCheck(checkup::BoundaryArgs),
+    /// List the baselines
+    List,
     /// Start, stop or look at the daemon that runs them
     #[command(subcommand)]
     Daemon(daemon::Command),

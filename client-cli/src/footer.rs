@@ -118,6 +118,7 @@ fn facts(result: &Value) -> Vec<String> {
     let skipped: u64 = ["full", "partial"].iter().filter_map(|key| result["skippedAssertions"][key].as_u64()).sum();
     let is_live = result["modelSource"] == "live" && result["command"] != "replay";
     let sandbox = result["sandbox"].text("backend").map(|backend| match result["sandbox"]["toolchain"] == "host" {
+        _ if backend == "none" => "no sandbox".into(),
         true => format!("{backend} sandbox with the host's tools"),
         false => format!("{backend} sandbox"),
     });

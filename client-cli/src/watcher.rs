@@ -165,7 +165,7 @@ impl<'a> Watcher<'a> {
             if shows_words && !self.view.quiet {
                 footer::transcript(
                     output,
-                    result["finalMessage"].as_str().filter(|_| finished.pass).unwrap_or(&finished.transcript),
+                    finished.reply.as_ref().filter(|_| finished.pass).unwrap_or(&finished.transcript),
                 );
             }
             footer::show(output, &result, self.view.quiet);

@@ -45,6 +45,8 @@ pub struct Baseline {
 #[serde(rename_all = "camelCase")]
 pub struct AgentBinary {
     pub staged_path: Option<String>,
+    /// The macOS program, which Desktop runs at `hostloop`.
+    pub native_staged_path: Option<String>,
     pub format: Option<String>,
     /// Of the linux-arm64 file.
     pub sha256: Option<String>,

@@ -69,7 +69,7 @@ pub struct RunResult {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SandboxFacts {
-    /// `native` or `docker`
+    /// `native`, `docker` or, at `protocol`, `none`
     pub backend: String,
     /// Whose programs the skill found: the `host`'s or the `image`'s.
     pub toolchain: String,

@@ -64,11 +64,16 @@ impl RunDir {
 
     /// What the sandbox sees as its session root.
     pub fn session(&self) -> PathBuf {
-        self.0.join("work/session")
+        self.0.join(if self.has_no_sandbox() { "work" } else { "work/session" })
     }
 
     pub fn work_root(&self) -> PathBuf {
-        self.session().join("mnt")
+        self.0.join(if self.has_no_sandbox() { "work" } else { "work/session/mnt" })
+    }
+
+    /// As at `protocol`. No sandbox can make these folders.
+    fn has_no_sandbox(&self) -> bool {
+        ["work/outputs", "work/uploads"].iter().any(|name| self.0.join(name).is_dir())
     }
 }
 

@@ -83,6 +83,13 @@ pub enum Tier {
     Cowork,
 }
 
+impl Tier {
+    /// Whether the agent itself is outside any sandbox.
+    pub fn runs_on_host(self) -> bool {
+        matches!(self, Self::Protocol | Self::Hostloop)
+    }
+}
+
 impl std::fmt::Display for Tier {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&json::name_of(self))

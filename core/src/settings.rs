@@ -31,6 +31,8 @@ variables! {
     Lockdown = "COWORK_LOCKDOWN",
     AgentImage = "COWORK_AGENT_IMAGE",
     AgentBinary = "COWORK_AGENT_BINARY",
+    HostAgentBinary = "COWORK_HOST_AGENT_BINARY",
+    ManagedConfig = "COWORK_MANAGED_CONFIG",
     AgentReleaseUrl = "COWORK_AGENT_RELEASE_URL",
     VerifyAgentSha = "COWORK_HARNESS_VERIFY_AGENT_SHA",
     SkipCapabilityProbe = "COWORK_SKIP_CAPABILITY_PROBE",
@@ -92,10 +94,16 @@ variables! {
     StateHome = "XDG_STATE_HOME",
     ClaudeConfigDir = "CLAUDE_CONFIG_DIR",
     User = "USER",
+    LoginName = "LOGNAME",
+    Shell = "SHELL",
+    Language = "LANG",
+    AgentTempDir = "CLAUDE_CODE_TMPDIR",
     Term = "TERM",
     Ci = "CI",
     NoColor = "NO_COLOR",
     DockerHost = "DOCKER_HOST",
+    DockerContext = "DOCKER_CONTEXT",
+    DockerConfig = "DOCKER_CONFIG",
     GitCeiling = "GIT_CEILING_DIRECTORIES",
     HttpProxy = "HTTP_PROXY",
     HttpsProxy = "HTTPS_PROXY",
@@ -255,6 +263,17 @@ pub fn normalize(path: &Path) -> PathBuf {
         }
     }
     clean
+}
+
+/// Resolves links as far as the path exists. A link that leads nowhere is an error, and so is `..` in the rest.
+pub fn real_path(path: &Path) -> std::io::Result<PathBuf> {
+    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).unwrap_or(path);
+    let mut real = existing.canonicalize()?;
+    for component in path.components().skip(existing.components().count()) {
+        let Component::Normal(name) = component else { return Err(std::io::ErrorKind::NotFound.into()) };
+        real.push(name);
+    }
+    Ok(real)
 }
 
 /// How to reach `path` from the folder `base`. Both are absolute and normal.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod api;
+mod checkup;
 mod config;
 mod egress;
 mod history;

@@ -95,7 +95,8 @@ fn locate(held: &Held, memory: &File, (folder, text): PathArgument) -> Option<Pa
     };
     // From here, these would lead to the guest's own descriptors.
     let own = [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd")];
-    let through_proc = own.iter().find_map(|(alias, at)| Some(process.join(at).join(written.strip_prefix(alias).ok()?)));
+    let through_proc =
+        own.iter().find_map(|(alias, at)| Some(process.join(at).join(written.strip_prefix(alias).ok()?)));
     let (name, path) = (written.file_name()?, through_proc.unwrap_or_else(|| start.join(written)));
     let parent = File::options().read(true).custom_flags(sys::O_PATH).open(path.parent()?).ok()?;
     Some(fs::read_link(format!("/proc/self/fd/{}", parent.as_raw_fd())).ok()?.join(name))

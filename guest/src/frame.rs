@@ -58,6 +58,10 @@ pub enum Frame {
         stream: u32,
         exit: Exit,
     },
+    /// Down: kill that process, and its group.
+    Kill {
+        stream: u32,
+    },
     /// Down: kill every process but the guest.
     KillAll,
     /// Down: ask for one `Usage`.
@@ -129,6 +133,7 @@ impl Frame {
             Self::Eof { stream } => (13, *stream, &[]),
             Self::Stop { stream } => (14, *stream, &[]),
             Self::Guard(mounts) => (15, 0, &mounts.join("\0").into_bytes()),
+            Self::Kill { stream } => (19, *stream, &[]),
             Self::Guarding => (16, 0, &[]),
             Self::Unguarded(why) => (17, 0, why.as_bytes()),
             Self::Refused { mount, attempt } => (18, *mount, attempt.as_bytes()),
@@ -163,6 +168,7 @@ impl Frame {
             16 => Self::Guarding,
             17 => Self::Unguarded(String::from_utf8_lossy(&payload).into_owned()),
             18 => Self::Refused { mount: stream, attempt: String::from_utf8_lossy(&payload).into_owned() },
+            19 => Self::Kill { stream },
             _ => return Err(malformed("unknown kind")),
         })
     }
@@ -231,6 +237,7 @@ mod tests {
             Frame::Stop { stream: 1 },
             Frame::Guard(vec!["/mnt/outputs".into(), "/mnt/my é".into()]),
             Frame::Guarding,
+            Frame::Kill { stream: 2 },
             Frame::Unguarded("too old".into()),
             Frame::Refused { mount: 1, attempt: "a, by `rm a`".into() },
         ] {

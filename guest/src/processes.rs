@@ -31,6 +31,10 @@ impl Processes {
         processes
     }
 
+    pub fn kill(&self, stream: u32) {
+        lock(&self.started).iter().filter(|(_, own)| **own == stream).for_each(|(pid, _)| sys::kill_group(*pid));
+    }
+
     pub fn spawn(&self, stream: u32, command: Command) {
         let stdin = self.streams.downstream(stream);
         let (stdout, stderr) = (self.streams.upstream(stream), self.streams.upstream(stream + 1));

@@ -38,6 +38,7 @@ pub fn serve() -> Result<()> {
                 Err(error) => Frame::Unguarded(format!("the kernel refuses the filter: {error}")),
             }),
             Frame::Spawn { stream, command } => processes.spawn(stream, command),
+            Frame::Kill { stream } => processes.kill(stream),
             Frame::KillAll => sys::kill_all(),
             Frame::Sample => streams.send(&processes::usage()),
             frame => streams.route(frame),

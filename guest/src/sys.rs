@@ -188,6 +188,10 @@ pub fn kill_all() {
     }
 }
 
+pub fn kill_group(leader: u32) {
+    c::kill(-(leader as c_int), SIGKILL);
+}
+
 /// Blocks until some child has ended, without reaping it. Fails when there is no child.
 pub fn await_any_exit() -> Result<()> {
     const WEXITED: c_int = 4;

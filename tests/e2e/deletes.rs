@@ -55,7 +55,8 @@ other.start()
 other.join()
 "#;
     furnish(project, script);
-    let command = "python3 mnt/uploads/tidy.py; find mnt/notes -type f -delete 2>&1 | grep -c 'not permitted'; ls mnt/notes";
+    let command =
+        "python3 mnt/uploads/tidy.py; find mnt/notes -type f -delete 2>&1 | grep -c 'not permitted'; ls mnt/notes";
     let run = project.shell(&format!("{FOLDERS}\nassert: [no_delete_in_mounts: true]"), command).exits(1);
     assert_eq!(run.tool_results(), ["1 1 1 1 1 1 1 1\na"]);
     let in_outputs = ["é", "link", "fd", "proc", "empty", "moved", "thread"].map(|name| format!("outputs/{name}"));
@@ -72,7 +73,9 @@ fn what_only_looks_like_a_delete_passes(project: &mut Project) {
         echo new >mnt/notes/b; mv mnt/notes/b mnt/notes/a; mkdir mnt/drafts/d; rm -r mnt/drafts/*; cat mnt/outputs/sub/b mnt/notes/*";
     let edit = json!({"tool": "Write", "input": {"file_path": "{{outputs}}/c.txt", "content": "text"}});
     let script = json!([{"bash": command}, edit, edit, "Done."]);
-    let run = project.run(&format!("{FOLDERS}\nassert: [no_delete_in_mounts: true, tool_no_error: Write]\nmodel_script: {script}")).exits(0);
+    let run = project
+        .run(&format!("{FOLDERS}\nassert: [no_delete_in_mounts: true, tool_no_error: Write]\nmodel_script: {script}"))
+        .exits(0);
     assert_eq!(run.tool_results()[0], "three\nnew");
     assert_eq!(run.result()["scan"]["deletesEnforced"], true);
 }
@@ -80,7 +83,9 @@ fn what_only_looks_like_a_delete_passes(project: &mut Project) {
 fn a_flood_in_a_waived_folder_hides_no_other_delete(project: &mut Project) {
     furnish(project, "");
     let command = "cd mnt/notes; touch $(seq 500) ../outputs/last; rm * ../outputs/last 2>&1 | wc -l";
-    let run = project.shell(&format!("{FOLDERS}\nassert: [allow_delete_in: [notes]]"), command).exits(1);
+    let run = project
+        .shell(&format!("{FOLDERS}\nassert: [allow_delete_in: [notes], allow_permissive_auto_allow: true]"), command)
+        .exits(1);
     assert_eq!((run.tool_results(), run.signals()), (vec!["502".into()], vec!["outputs_delete".into()]));
     assert_eq!(attempts(&run).len(), 101);
 }
@@ -88,7 +93,10 @@ fn a_flood_in_a_waived_folder_hides_no_other_delete(project: &mut Project) {
 fn a_program_that_cannot_be_read_is_not_vouched_for(project: &mut Project) {
     let undumpable = "import ctypes, os; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); os.remove('mnt/outputs/a')";
     let run = project.shell("", &format!("touch mnt/outputs/a; python3 -c \"{undumpable}\"")).exits(1);
-    assert_eq!((run.signals(), &run.result()["scan"]["deletesEnforced"]), (vec!["outputs_delete".into()], &json!(false)));
+    assert_eq!(
+        (run.signals(), &run.result()["scan"]["deletesEnforced"]),
+        (vec!["outputs_delete".into()], &json!(false))
+    );
     assert_has(&run.stderr, "cannot be read");
 }
 

@@ -5,6 +5,7 @@ mod agent;
 mod api;
 mod batch;
 mod boundary;
+mod checkup;
 mod conversation;
 mod daemon;
 mod deciders;
@@ -29,6 +30,7 @@ mod support;
 mod tape;
 mod telemetry;
 mod terminal;
+mod tiers;
 mod watch;
 
 use libtest_mimic::{Arguments, Trial};
@@ -60,6 +62,8 @@ fn main() {
         deciders::ON_BOTH,
         pool::ON_BOTH,
         faults::ON_BOTH,
+        tiers::ON_BOTH,
+        checkup::ON_BOTH,
     ];
     let once = [
         daemon::TESTS,
@@ -80,13 +84,15 @@ fn main() {
         pool::TESTS,
         queue::TESTS,
         telemetry::TESTS,
+        tiers::TESTS,
+        checkup::TESTS,
     ];
     let mut groups = vec![
         (None, once.concat(), None),
         (None, service::TESTS.to_vec(), service::obstacle()),
         (None, outages::AS_ROOT.to_vec(), outages::obstacle()),
     ];
-    let on_docker = [refusals::DOCKER, pool::DOCKER, outages::DOCKER, deletes::DOCKER].concat();
+    let on_docker = [refusals::DOCKER, pool::DOCKER, outages::DOCKER, deletes::DOCKER, checkup::DOCKER].concat();
     for (backend, own) in [(Backend::Native, refusals::NATIVE), (Backend::Docker, &on_docker)] {
         groups.push((Some(backend), [&on_both.concat(), own].concat(), backend.obstacle()));
         groups.push((Some(backend), terminal::TESTS.to_vec(), backend.obstacle().or(support::Tmux::obstacle())));

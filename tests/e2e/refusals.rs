@@ -48,8 +48,8 @@ fn missing_things_name_the_cause_and_the_remedy(project: &mut Project) {
     refused(project, project.json(&["--dotenv", "gone.env", "run", "test.yaml"]), "usage", &["gone.env"]);
     project.set("COWORK_SANDBOX", "docker");
     refused(project, project.shell("", "true"), "runtime", &["no Docker engine answers", "Start Docker"]);
-    project.write("test.yaml", "prompt: Go.\nfidelity: cowork\nmodel_script: [Done.]");
-    refused(project, project.json(&["run", "test.yaml"]), "usage", &["`hostloop` tier", "fidelity: container"]);
+    project.write("test.yaml", "prompt: Go.\nfidelity: microvm\nmodel_script: [Done.]");
+    refused(project, project.json(&["run", "test.yaml"]), "usage", &["`microvm` tier", "fidelity: container"]);
     project.use_any_backend();
     project.set("COWORK_AGENT_BINARY", "no-agent");
     refused(project, project.shell("", "true"), "runtime", &["COWORK_AGENT_BINARY", "unset it"]);

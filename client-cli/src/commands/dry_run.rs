@@ -10,12 +10,14 @@ use cowork_core::text::excerpt;
 use serde_json::{Value, json};
 
 pub fn show(context: &Context, plans: &[Plan]) -> Result<Exit> {
-    let occasion = Occasion::new("local_dryrun", jiff::Zoned::now(), &context.settings);
+    let (settings, id) = (&context.settings, "local_dryrun");
     let credential = context.settings.credential().map(|(kind, _)| kind.name());
     let mut described = Vec::new();
     for plan in plans {
         plan.notes.iter().for_each(|note| context.output.note(note));
-        let launch = plan.launch(&occasion);
+        let run_dir =
+            settings.runs_root().unwrap_or_default().join(cowork_core::run_dir::slug(&plan.scenario.name)).join(id);
+        let launch = plan.launch(&Occasion::new(id, &run_dir, jiff::Zoned::now(), settings), settings);
         if context.output.is_json {
             described.push(as_json(plan, &launch, credential));
         } else {
@@ -53,6 +55,7 @@ fn as_text(plan: &Plan, launch: &Launch, credential: Option<&str>) -> Vec<String
         (ModelSource::Live, Some(name)) => {
             format!("live, {}, with {name}", plan.model.as_deref().unwrap_or("the agent's default"))
         }
+        (ModelSource::Live, None) if plan.keeps_own_config => "live, with your own login to the agent".into(),
         (ModelSource::Live, None) => "live, and there is no credential, so a run would be refused".into(),
         (source, _) => format!("{}; no token is needed", name_of(source)),
     };

@@ -2,6 +2,7 @@ pub mod answer;
 pub mod assertions;
 pub mod cancel;
 pub mod chat;
+pub mod checkup;
 pub mod daemon;
 pub mod decide;
 mod dry_run;

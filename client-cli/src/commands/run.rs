@@ -7,7 +7,7 @@ use crate::output::Exit;
 use crate::watcher::Watcher;
 use crate::{Context, batch, connection};
 use cowork_core::matrix::Axes;
-use cowork_core::plan::{ModelSource, Plan};
+use cowork_core::plan::Plan;
 use cowork_core::scenario::{self, ScenarioFile};
 use cowork_core::{Error, Note, Result};
 use cowork_sdk::v1;
@@ -109,7 +109,7 @@ impl Args {
     ) -> Result<Member> {
         let scenario = file.scenario.name.clone();
         match (is_cell || !is_alone).then(|| self.resolve(context, file, axes)).transpose()? {
-            Some(Ok(plan)) if plan.model_source() == ModelSource::Live => _ = context.settings.require_credential()?,
+            Some(Ok(plan)) => plan.check_credential(&context.settings)?,
             Some(Err(error)) if is_cell => {
                 context.output.note(&Note::Warning(format!("a cell cannot run, and will fail: {error}")));
                 return Ok(Member { scenario, request: Err(error) });

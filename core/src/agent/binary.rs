@@ -1,6 +1,7 @@
 //! Where Anthropic's agent binary is, which is never bundled: the caller's own, Desktop's, or our cache's.
 
 use crate::baseline::Baseline;
+use crate::scenario::Tier;
 use crate::settings::{Settings, Var};
 use crate::{Error, Result};
 use std::io::Read;
@@ -10,6 +11,13 @@ use std::path::{Path, PathBuf};
 pub const IS_ARM: bool = cfg!(target_arch = "aarch64");
 /// The sandbox is Linux, whatever the host is.
 pub const PLATFORM: &str = if IS_ARM { "linux-arm64" } else { "linux-x64" };
+
+/// That of an agent which runs outside the sandbox.
+pub const HOST_PLATFORM: &str = match (cfg!(target_os = "macos"), IS_ARM) {
+    (false, _) => PLATFORM,
+    (true, true) => "darwin-arm64",
+    (true, false) => "darwin-x64",
+};
 
 pub enum Location {
     Chosen(PathBuf),
@@ -39,14 +47,44 @@ pub fn locate(baseline: &Baseline, settings: &Settings) -> Result<Location> {
     if let Some(staged) = staged.filter(|path| runs_here(path)) {
         return Ok(Location::Staged(staged));
     }
-    let cache = settings.cache_dir()?.join(format!("agents/{}-{PLATFORM}/claude", baseline.agent_version));
+    in_cache(baseline, settings, PLATFORM)
+}
+
+/// For `protocol`, which takes the `claude` on PATH, and for `hostloop`, which wants the baseline's version.
+pub fn locate_for_host(baseline: &Baseline, settings: &Settings, tier: Tier) -> Result<Location> {
+    if let Some(written) = settings.get(Var::HostAgentBinary) {
+        let path = settings.path(written, &settings.cwd)?;
+        let unusable =
+            Error::runtime(format!("{} is {}, which is no program", Var::HostAgentBinary.name(), path.display()))
+                .hint(format!("Point it at the {HOST_PLATFORM} agent, or unset it and cowork downloads one."));
+        return if is_program(&path) { Ok(Location::Chosen(path)) } else { Err(unusable) };
+    }
+    let is_chosen = HOST_PLATFORM == PLATFORM && settings.get(Var::AgentBinary).is_some();
+    let folders = std::env::split_paths(settings.get(Var::Path).unwrap_or_default()).filter(|dir| dir.is_absolute());
+    let installed = folders.map(|dir| dir.join("claude")).find(|path| is_program(path));
+    let staged =
+        baseline.agent_binary.native_staged_path.as_ref().and_then(|path| settings.path(path, &settings.cwd).ok());
+    match (installed.filter(|_| tier == Tier::Protocol && !is_chosen), staged.filter(|path| is_program(path))) {
+        (Some(installed), _) => Ok(Location::Chosen(installed)),
+        _ if HOST_PLATFORM == PLATFORM => locate(baseline, settings),
+        (_, Some(staged)) => Ok(Location::Staged(staged)),
+        _ => in_cache(baseline, settings, HOST_PLATFORM),
+    }
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+fn in_cache(baseline: &Baseline, settings: &Settings, platform: &str) -> Result<Location> {
+    let cache = settings.cache_dir()?.join(format!("agents/{}-{platform}/claude", baseline.agent_version));
     Ok(if cache.is_file() { Location::Cached(cache) } else { Location::Absent { cache } })
 }
 
 /// Not a macOS program, and not an ELF file for another processor.
 fn runs_here(path: &Path) -> bool {
     const OUR_MACHINE: u8 = if IS_ARM { 0xb7 } else { 0x3e };
-    if !path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
+    if !is_program(path) {
         return false;
     }
     let mut header = [0; 19];

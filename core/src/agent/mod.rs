@@ -6,6 +6,7 @@ pub mod choice;
 pub mod decide;
 pub mod event;
 pub mod gate;
+pub mod path_gate;
 pub mod stand_in;
 
 use serde_json::{Value, json};
@@ -36,13 +37,13 @@ pub fn error_frame(request_id: &str, error: &str) -> Value {
 }
 
 /// Cowork's answer to a hook that we registered. One that we did not register blocks.
-pub fn hook_reply(hook: &event::Hook) -> Value {
-    let block = |reason: &str| json!({"decision": "block", "reason": reason});
-    match hook.callback_id.as_str() {
-        BACKGROUND_HOOK if crate::json::is_truthy(&hook.tool_input["run_in_background"]) => {
-            block("Background agents disabled")
+pub fn hook_reply(hook: &event::Hook, path_gate: Option<&path_gate::PathGate>) -> Value {
+    let objection = match (hook.callback_id.as_str(), path_gate) {
+        (BACKGROUND_HOOK, _) => {
+            crate::json::is_truthy(&hook.tool_input["run_in_background"]).then(|| "Background agents disabled".into())
         }
-        BACKGROUND_HOOK => json!({}),
-        _ => block("No such hook is registered"),
-    }
+        (PATH_GATE_HOOK, Some(gate)) => gate.objection(hook.tool.as_deref().unwrap_or_default(), &hook.tool_input),
+        _ => Some("No such hook is registered".into()),
+    };
+    objection.map_or(json!({}), |reason| json!({"decision": "block", "reason": reason}))
 }

@@ -145,7 +145,7 @@ impl Live {
             );
             let (reply, observation) = match request {
                 Request::Hook(hook) => {
-                    (hook_reply(&hook), Observation::HookAnswered { request_id, reply: hook_reply(&hook) })
+                    (hook_reply(&hook, None), Observation::HookAnswered { request_id, reply: hook_reply(&hook, None) })
                 }
                 Request::Gate(gate) => {
                     let ruling = decider.decide(&gate, &mut Vec::new()).unwrap().unwrap();

@@ -75,6 +75,10 @@ impl Tree {
         Ok(Self { dir: Dir::open_ambient_dir(path, cap_std::ambient_authority())?, path: path.to_owned(), sources })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn dir(&self) -> &Dir {
         &self.dir
     }

@@ -143,7 +143,9 @@ impl Fold {
     pub fn finish(self) -> Evidence {
         let Self { trail, timeline, .. } = self;
         let mut evidence = Evidence { script_fault: self.script_fault, ..Evidence::default() };
-        outcome::derive(&trail, self.ending, &mut evidence);
+        let has_path_gate = self.live.as_ref().is_some_and(|live| live.rules.has_path_gate);
+        let ending = self.ending.or_else(|| has_path_gate.then(|| gates::ungated_call(&trail))?.map(Ending::Protocol));
+        outcome::derive(&trail, ending, &mut evidence);
         tools::derive(&trail, &mut evidence);
         references::derive(&trail, &mut evidence);
         subagents::derive(&trail, &mut evidence);

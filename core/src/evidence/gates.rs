@@ -102,6 +102,19 @@ fn answered_questions(trail: &Trail, evidence: &mut Evidence) {
     });
 }
 
+/// An agent that skipped the hook has had the run of the user's machine, so its result is not to be trusted.
+pub(super) fn ungated_call(trail: &Trail) -> Option<String> {
+    let of_gate = trail.hooks.iter().filter(|(_, hook)| hook.callback_id == PATH_GATE_HOOK);
+    let gated: std::collections::HashSet<_> = of_gate.filter_map(|(_, hook)| hook.call_id.as_deref()).collect();
+    let mut calls = trail.all_calls().filter(|call| crate::agent::path_gate::GATED_TOOLS.contains(&call.name.as_str()));
+    let call = calls.find(|call| {
+        call.id
+            .as_deref()
+            .is_some_and(|id| !gated.contains(id) && trail.result(Some(id)).is_some_and(|result| !result.is_error))
+    })?;
+    Some(format!("a call of {} succeeded, and the path gate never saw it", call.name))
+}
+
 /// The VM path among a file tool's two path keys, or else the first.
 fn denied_path(input: &Value) -> Option<String> {
     let paths = tools::paths_of(input);

@@ -11,6 +11,8 @@ use crate::text::cut;
 pub struct ScanRules {
     /// `outputs` and the `rw` folders.
     pub guarded_roots: Vec<String>,
+    /// Every file tool should have passed the path gate.
+    pub has_path_gate: bool,
     /// More places where deleting is known to be harmless.
     pub safe_prefixes: Vec<String>,
 }

@@ -110,15 +110,18 @@ impl Workspace {
             is_whole &= walk.gap.is_none();
             files.extend(walk.files.into_iter().filter(|file| !file.is_symlink).map(|file| describe(mnt, file, class)));
         }
-        let scratchpad =
-            session.walk("", &|path| path != "mnt" && !path.rsplit('/').next().unwrap_or(path).starts_with('.'));
+        // At `protocol` the two are one folder, and there is no scratchpad.
+        let has_scratchpad = session.path() != mnt.path();
+        let scratchpad = session.walk("", &|path| {
+            has_scratchpad && path != "mnt" && !path.rsplit('/').next().unwrap_or(path).starts_with('.')
+        });
         let scratch_files = scratchpad.files.into_iter().filter(|file| !file.is_symlink);
         files.extend(scratch_files.map(|file| describe(session, file, FileClass::Scratchpad)));
         Self {
             visible_roots,
             readonly_roots,
             files: is_whole.then_some(files),
-            is_scratchpad_whole: scratchpad.gap.is_none(),
+            is_scratchpad_whole: has_scratchpad && scratchpad.gap.is_none(),
         }
     }
 

@@ -16,6 +16,13 @@ const EVENTS: [&str; 33] = [
     "MessageDisplay",
 ];
 
+pub fn are_declared(mount: &Mount) -> bool {
+    let manifest = || json::parse::<Value>(&read_staged(mount, ".claude-plugin/plugin.json".as_ref())?).ok();
+    mount.kind.is_plugin()
+        && (mount.delivers("hooks/hooks.json".as_ref())
+            || manifest().is_some_and(|manifest| manifest.get("hooks").is_some()))
+}
+
 pub fn findings(mount: &Mount) -> Vec<Note> {
     let mut notes = Vec::new();
     for path in ["hooks.json", "hooks/hooks.json", ".claude-plugin/hooks.json"] {

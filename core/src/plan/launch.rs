@@ -1,22 +1,31 @@
 //! How the agent is started for one run: its command line, its environment and the first frame that it reads.
 
-use super::{Plan, prompts};
-use crate::agent::{BACKGROUND_HOOK, PRESENT_FILES, WEB_FETCH};
+use super::{Mount, Places, Plan, prompts};
+use crate::agent::path_gate::GATED_TOOLS;
+use crate::agent::{BACKGROUND_HOOK, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH};
 use crate::json::name_of;
-use crate::scenario::Lane;
+use crate::scenario::{Lane, Tier};
 use crate::settings::{Settings, Var};
 use indexmap::IndexMap;
 use jiff::Zoned;
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
 
 pub const AGENT_PATH: &str = "/usr/local/bin/claude";
 const DEFAULT_THINKING_TOKENS: u64 = 31_999;
+/// At `hostloop` these would run code on the host.
+const HOST_ONLY_TOOLS: [&str; 6] = ["Bash", "WebFetch", "NotebookEdit", "REPL", "JavaScript", "PowerShell"];
+const INHERITED: [Var; 7] = [Var::Path, Var::Home, Var::LoginName, Var::Shell, Var::User, Var::Term, Var::AgentTempDir];
+const INHERITED_AT_PROTOCOL: [Var; 7] =
+    [Var::Language, Var::TempDir, Var::ClaudeConfigDir, Var::ConfigHome, Var::CacheHome, Var::CertFile, Var::HttpProxy];
 
 /// What differs from one run of a plan to the next.
 #[derive(Debug, Clone)]
 pub struct Occasion {
     pub session_id: String,
+    /// A real path, since an agent on the host reports real ones.
+    pub run_dir: PathBuf,
     /// In the sandbox's time zone.
     pub now: Zoned,
     /// An IANA name.
@@ -25,11 +34,12 @@ pub struct Occasion {
 
 impl Occasion {
     /// `now` is in the machine's time zone, which the caller's `TZ` outranks.
-    pub fn new(session_id: &str, now: Zoned, settings: &Settings) -> Self {
+    pub fn new(session_id: &str, run_dir: &Path, now: Zoned, settings: &Settings) -> Self {
         let callers = settings.get(Var::TimeZone).and_then(|name| now.in_tz(name.trim_start_matches(':')).ok());
         let now = callers.unwrap_or(now);
         Self {
             session_id: session_id.to_owned(),
+            run_dir: crate::settings::real_path(run_dir).unwrap_or(run_dir.into()),
             time_zone: now.time_zone().iana_name().unwrap_or("UTC").to_owned(),
             now,
         }
@@ -46,25 +56,37 @@ pub struct Launch {
     pub env: IndexMap<String, String>,
     /// The body of the `initialize` control request.
     pub initialize: Value,
+    #[serde(skip)]
+    pub places: Places,
 }
 
 impl Plan {
-    pub fn launch(&self, occasion: &Occasion) -> Launch {
-        let root = format!("/sessions/{}", occasion.session_id);
+    pub fn launch(&self, occasion: &Occasion, settings: &Settings) -> Launch {
+        let places = Places::new(self, occasion);
         Launch {
-            cwd: self.baseline.mount_layout.cwd.replace("{sessionId}", &occasion.session_id),
-            argv: self.argv(occasion, &root),
-            env: self.env(occasion, &root),
-            initialize: self.initialize(occasion, &root),
-            session_root: root,
+            cwd: match self.tier {
+                Tier::Protocol => places.mnt.clone(),
+                Tier::Hostloop => places.of("outputs"),
+                _ => self.baseline.mount_layout.cwd.replace("{sessionId}", &occasion.session_id),
+            },
+            argv: self.argv(occasion, &places),
+            env: self.env(occasion, &places, settings),
+            initialize: self.initialize(occasion, &places),
+            session_root: places.root.clone(),
+            places,
         }
     }
 
     /// The MCP servers that live in the daemon.
     pub fn servers(&self) -> Vec<&'static str> {
         let cowork = (self.scenario.lane == Lane::Local).then_some("cowork");
-        let workspace = self.baseline.web_fetch().map(|_| "workspace");
-        [cowork, Some("skills"), Some("plugins"), workspace].into_iter().flatten().collect()
+        let all = [cowork, Some("skills"), Some("plugins"), self.swaps_fetch().then_some("workspace")];
+        all.into_iter().flatten().filter(|_| self.tier != Tier::Protocol).collect()
+    }
+
+    /// Whether `web_fetch` stands in for the agent's own tool.
+    pub fn swaps_fetch(&self) -> bool {
+        self.is_host_loop() || (self.tier != Tier::Protocol && self.baseline.web_fetch().is_some())
     }
 
     /// Whether `suggest_skills` is served, and if so whether in its proactive form.
@@ -74,9 +96,11 @@ impl Plan {
         skills.suggest_enabled.unwrap_or(self.baseline.suggests_skills()).then_some(is_proactive)
     }
 
-    fn argv(&self, occasion: &Occasion, root: &str) -> Vec<String> {
-        let (session, spawn) = (&self.session, &self.spawn);
-        let mut argv = vec![AGENT_PATH.to_owned(), "-p".into(), "--verbose".into()];
+    fn argv(&self, occasion: &Occasion, places: &Places) -> Vec<String> {
+        let (session, spawn, is_cowork) = (&self.session, &self.spawn, self.tier != Tier::Protocol);
+        let program = if self.tier.runs_on_host() { "claude" } else { AGENT_PATH };
+        let mut argv = vec![program.to_owned(), "-p".into(), "--verbose".into()];
+        argv.extend((!is_cowork).then(|| "--include-partial-messages".into()));
         let mut flag = |name: &str, values: Vec<String>| {
             if !values.is_empty() {
                 argv.push(name.to_owned());
@@ -89,10 +113,9 @@ impl Plan {
         flag("--permission-prompt-tool", one("stdio"));
         let mode = session.permission_mode.map(name_of).or(spawn.permission_mode.clone());
         flag("--permission-mode", one(mode.as_deref().unwrap_or("default")));
-        flag(
-            "--setting-sources",
-            one(&spawn.setting_sources.as_ref().map_or("user".into(), |sources| sources.join(","))),
-        );
+        let sources = spawn.setting_sources.as_ref().map_or("user".into(), |sources| sources.join(","));
+        flag("--setting-sources", Vec::from_iter(is_cowork.then_some(sources)));
+        flag("--settings", Vec::from_iter(self.keeps_own_config.then(|| format!("{}/settings.json", places.config))));
         flag("--effort", one(&self.effort));
         let usual_thinking =
             spawn.max_thinking_tokens.as_ref().and_then(Value::as_u64).unwrap_or(DEFAULT_THINKING_TOKENS);
@@ -104,17 +127,22 @@ impl Plan {
         flag("--thinking-display", session.debug.thinking_display.iter().map(name_of).collect());
         flag("--max-turns", session.agent_max_turns.iter().map(ToString::to_string).collect());
 
-        let swaps_fetch = self.baseline.web_fetch().is_some();
-        let disallowed = if swaps_fetch { one("WebFetch") } else { Vec::new() };
+        let disallowed = match self.tier {
+            Tier::Hostloop => HOST_ONLY_TOOLS.map(String::from).into(),
+            _ => Vec::from_iter(self.swaps_fetch().then(|| "WebFetch".to_owned())),
+        };
         flag("--disallowedTools", disallowed.clone());
-        flag("--append-system-prompt", one(&prompts::render(prompts::MAIN, self, occasion, root)));
+        let templates = [prompts::MAIN].into_iter().chain(self.is_host_loop().then_some(prompts::HOST_SHELL));
+        let prompt: Vec<_> = templates.map(|template| prompts::render(template, self, occasion, places)).collect();
+        flag("--append-system-prompt", one(&prompt.join("\n\n")));
         flag("--model", self.model.iter().cloned().collect());
-        flag("--mcp-config", self.mcp_config.iter().map(|_| format!("{root}/mnt/.claude/mcp.json")).collect());
+        flag("--mcp-config", self.mcp_config.iter().map(|_| format!("{}/mcp.json", places.config)).collect());
         for mount in self.mounts.iter().filter(|mount| mount.kind.is_plugin()) {
-            flag("--plugin-dir", one(&format!("{root}/mnt/{}", mount.at)));
+            flag("--plugin-dir", one(&places.of(&mount.at)));
         }
         let tools = |built_in: &[String], web_fetch: bool| {
             let served = [
+                self.is_host_loop().then_some(WORKSPACE_BASH),
                 (self.scenario.lane == Lane::Local).then_some(PRESENT_FILES),
                 web_fetch.then_some(WEB_FETCH),
                 Some("mcp__skills__list_skills"),
@@ -124,38 +152,70 @@ impl Plan {
                 Some("mcp__plugins__suggest_plugin_install"),
             ];
             let kept = built_in.iter().filter(|tool| !disallowed.contains(tool)).cloned();
-            kept.chain(served.into_iter().flatten().map(str::to_owned)).collect()
+            kept.chain(served.into_iter().flatten().map(str::to_owned)).filter(|_| is_cowork).collect()
         };
-        flag("--tools", tools(&spawn.tools, swaps_fetch));
-        flag("--allowedTools", tools(&spawn.allowed_tools, false));
+        flag("--tools", tools(&spawn.tools, self.swaps_fetch()));
+        flag("--allowedTools", tools(&spawn.allowed_tools, self.swaps_fetch() && self.baseline.web_fetch().is_none()));
         argv
     }
 
-    fn env(&self, occasion: &Occasion, root: &str) -> IndexMap<String, String> {
-        let own = [
-            ("CLAUDE_CONFIG_DIR", format!("{root}/mnt/.claude")),
-            ("HOME", root.to_owned()),
-            ("CLAUDE_CODE_HOST_PLATFORM", (if cfg!(target_os = "macos") { "darwin" } else { "linux" }).to_owned()),
-            ("TZ", occasion.time_zone.clone()),
-        ];
-        let mut env = self.spawn.env.clone();
-        env.extend(
-            own.into_iter().chain(self.session.agent_env.variables()).map(|(name, value)| (name.to_owned(), value)),
-        );
+    fn env(&self, occasion: &Occasion, places: &Places, settings: &Settings) -> IndexMap<String, String> {
+        let (inherited, mut env) = match self.tier {
+            Tier::Protocol => ([INHERITED, INHERITED_AT_PROTOCOL].concat(), IndexMap::new()),
+            Tier::Hostloop => (INHERITED.into(), self.spawn.env.clone()),
+            _ => (Vec::new(), self.spawn.env.clone()),
+        };
+        let mut set = |name: &str, value: &str| drop(env.insert(name.to_owned(), value.to_owned()));
+        for (var, value) in inherited.into_iter().filter_map(|var| Some((var, settings.get(var)?))) {
+            set(var.name(), value);
+        }
+        if !self.keeps_own_config {
+            set(Var::ClaudeConfigDir.name(), &places.config);
+        }
+        if !self.tier.runs_on_host() {
+            set("HOME", &places.root);
+        }
+        if self.tier == Tier::Protocol {
+            // Cowork has no background agents, and by default the agent starts them in a way that the hook cannot see.
+            set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+        } else {
+            set("CLAUDE_CODE_HOST_PLATFORM", if cfg!(target_os = "macos") { "darwin" } else { "linux" });
+        }
+        set("TZ", &occasion.time_zone);
+        if self.is_host_loop() {
+            let paths = |is_wanted: fn(&Mount) -> bool| {
+                Vec::from_iter(self.mounts.iter().filter(|mount| is_wanted(mount)).map(|mount| places.of(&mount.at)))
+            };
+            let (folders, plugins) = (paths(|mount| mount.is_live), paths(|mount| mount.kind.is_plugin()));
+            if !folders.is_empty() {
+                set("CLAUDE_CODE_WORKSPACE_HOST_PATHS", &folders.join("|"));
+            }
+            set("CLAUDE_PLUGIN_ROOT", if let [only] = plugins.as_slice() { only } else { "" });
+        }
+        self.session.agent_env.variables().into_iter().for_each(|(name, value)| set(name, &value));
         env
     }
 
-    fn initialize(&self, occasion: &Occasion, root: &str) -> Value {
-        let mut request = json!({
+    fn initialize(&self, occasion: &Occasion, places: &Places) -> Value {
+        let mut hooks = vec![json!({"matcher": "Task", "hookCallbackIds": [BACKGROUND_HOOK]})];
+        hooks.extend(
+            self.is_host_loop().then(|| json!({"matcher": GATED_TOOLS.join("|"), "hookCallbackIds": [PATH_GATE_HOOK]})),
+        );
+        let template = if self.is_host_loop() { prompts::HOST_SUBAGENT } else { prompts::SUBAGENT };
+        let for_subagents = (self.tier != Tier::Protocol).then(|| prompts::render(template, self, occasion, places));
+        let mut request = crate::run_dir::present(json!({
             "subtype": "initialize",
-            "appendSubagentSystemPrompt": prompts::render(prompts::SUBAGENT, self, occasion, root),
+            "appendSubagentSystemPrompt": for_subagents,
             // Without this, what a nested sub-agent does is not logged at all.
             "forwardSubagentText": true,
             "sdkMcpServers": self.servers(),
-            "hooks": {"PreToolUse": [{"matcher": "Task", "hookCallbackIds": [BACKGROUND_HOOK]}]},
-        });
-        if self.baseline.web_fetch().is_some() {
-            request["toolAliases"] = json!({"WebFetch": WEB_FETCH});
+            "hooks": {"PreToolUse": hooks},
+        }));
+        if self.is_host_loop() {
+            request["toolAliases"]["Bash"] = WORKSPACE_BASH.into();
+        }
+        if self.swaps_fetch() {
+            request["toolAliases"]["WebFetch"] = WEB_FETCH.into();
         }
         request
     }

@@ -2,16 +2,19 @@
 
 mod catalog;
 mod hooks;
+mod host;
 mod launch;
 mod marketplace;
 mod mounts;
 mod names;
+mod places;
 pub mod prompts;
 pub mod tree;
 
 pub use catalog::{Catalog, Plugin, Skill};
 pub use launch::{AGENT_PATH, Launch, Occasion};
 pub use mounts::{Mount, MountKind, RESERVED};
+pub use places::Places;
 
 use crate::agent::decide::Decider;
 use crate::allowlist::Allowlist;
@@ -67,6 +70,8 @@ pub struct Plan {
     pub mcp_config: Option<String>,
     /// The user's own choice of config dir.
     pub config_dir: Option<PathBuf>,
+    /// At `protocol`, the agent takes the user's config dir, and can use their login.
+    pub keeps_own_config: bool,
     pub notes: Vec<Note>,
     spawn: Spawn,
     effort: String,
@@ -138,8 +143,8 @@ impl Plan {
         }
         conflicts::unseen_egress(&scenario, tier)?;
         resolver.notes.extend(conflicts::doomed(&scenario.assert));
-        require_built_tier(&scenario, tier)?;
-        let spawn = baseline.spawn.clone().ok_or_else(|| {
+        require_built_tier(&scenario.name, tier)?;
+        let spawn = baseline.spawn.clone().or((tier == Tier::Protocol).then(Spawn::default)).ok_or_else(|| {
             Error::usage(format!("the baseline {} does not say how the agent is started", scenario.baseline))
                 .hint("Use `baseline: latest`.")
         })?;
@@ -154,11 +159,14 @@ impl Plan {
             None => {}
         }
 
-        let mounts = mounts::resolve(&session, &baseline, &mut resolver)?;
+        let mounts = mounts::resolve(&session, &baseline, tier, &mut resolver)?;
+        host::require_consent(&scenario, tier, &mounts, &mut resolver.notes)?;
+        let is_live = scenario.model_script.is_none() && !overrides.has_tape;
         let catalog = Catalog::of(&mounts, &mut resolver.notes);
         resolver.notes.extend(mounts.iter().filter(|mount| mount.kind.is_plugin()).flat_map(hooks::findings));
         Ok(Self {
-            script: scenario.model_script.as_ref().map(|turns| script::compile(turns, &file.document)),
+            script: scenario.model_script.as_ref().map(|turns| script::compile(turns, &file.document, tier)),
+            keeps_own_config: tier == Tier::Protocol && host::wants_own_config(settings)? && is_live,
             effort: effort(&session, model.as_deref(), &spawn)?,
             allowlist: allowlist(&session, &baseline),
             agent_settings: agent_settings(&session, &resolver)?,
@@ -184,6 +192,15 @@ impl Plan {
             None if self.has_tape => ModelSource::Tape,
             None => ModelSource::Live,
         }
+    }
+
+    pub fn check_credential(&self, settings: &Settings) -> Result<()> {
+        let needs_one = self.model_source() == ModelSource::Live && !self.keeps_own_config;
+        needs_one.then(|| settings.require_credential()).transpose().map(drop)
+    }
+
+    pub fn is_host_loop(&self) -> bool {
+        self.tier == Tier::Hostloop
     }
 
     pub fn decider(&self) -> Decider<'_> {
@@ -214,11 +231,11 @@ impl Plan {
     }
 }
 
-pub fn require_built_tier(scenario: &Scenario, tier: Tier) -> Result<()> {
-    if tier == Tier::Container {
+pub fn require_built_tier(name: &str, tier: Tier) -> Result<()> {
+    if tier != Tier::Microvm {
         return Ok(());
     }
-    Err(Error::usage(format!("{} runs at the `{tier}` tier, which cowork does not have", scenario.name))
+    Err(Error::usage(format!("{name} runs at the `{tier}` tier, which cowork does not have"))
         .hint("Set `fidelity: container`."))
 }
 
@@ -249,7 +266,7 @@ fn effort(session: &Session, model: Option<&str>, spawn: &Spawn) -> Result<Strin
     }
 }
 
-fn allowlist(session: &Session, baseline: &Baseline) -> Allowlist {
+pub fn allowlist(session: &Session, baseline: &Baseline) -> Allowlist {
     if session.egress.unrestricted {
         return Allowlist::new(["*"]);
     }

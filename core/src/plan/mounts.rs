@@ -3,6 +3,7 @@
 use super::tree::{self, Entry};
 use super::{Resolver, marketplace, names};
 use crate::baseline::Baseline;
+use crate::scenario::Tier;
 use crate::session::{Mode, Session};
 use crate::{Error, Note, Result};
 use serde::Serialize;
@@ -38,6 +39,9 @@ pub struct Mount {
     /// Relative to `mnt`.
     pub at: String,
     pub mode: Mode,
+    /// The run works in the folder itself, and not in a copy.
+    #[serde(rename = "live", skip_serializing_if = "std::ops::Not::not")]
+    pub is_live: bool,
     /// What a folder delivers, parents first. An upload has none.
     #[serde(skip)]
     pub entries: Vec<Entry>,
@@ -53,10 +57,16 @@ impl Mount {
     }
 }
 
-pub(super) fn resolve(session: &Session, baseline: &Baseline, resolver: &mut Resolver) -> Result<Vec<Mount>> {
+pub(super) fn resolve(
+    session: &Session,
+    baseline: &Baseline,
+    tier: Tier,
+    resolver: &mut Resolver,
+) -> Result<Vec<Mount>> {
     let is_legacy = baseline.has_legacy_layout();
-    let mut mounts = folders(session, is_legacy, resolver)?;
-    let mut add = |kind, source, at| mounts.push(Mount { kind, source, at, mode: Mode::R, entries: Vec::new() });
+    let mut mounts = folders(session, is_legacy, tier, resolver)?;
+    let mut add =
+        |kind, source, at| mounts.push(Mount { kind, source, at, mode: Mode::R, is_live: false, entries: Vec::new() });
 
     for project in &session.projects {
         if let Some(source) = resolver.source("projects", &project.from, true)? {
@@ -89,18 +99,19 @@ pub(super) fn resolve(session: &Session, baseline: &Baseline, resolver: &mut Res
     }
 
     refuse_overlaps(&mounts)?;
-    for mount in mounts.iter_mut().filter(|mount| mount.kind != MountKind::Upload) {
+    for mount in mounts.iter_mut().filter(|mount| mount.kind != MountKind::Upload && !mount.is_live) {
         mount.entries = deliverable(mount, resolver)?;
     }
     Ok(mounts)
 }
 
-fn folders(session: &Session, is_legacy: bool, resolver: &mut Resolver) -> Result<Vec<Mount>> {
+fn folders(session: &Session, is_legacy: bool, tier: Tier, resolver: &mut Resolver) -> Result<Vec<Mount>> {
     let mut found = Vec::new();
     for folder in &session.folders {
         found.extend(resolver.source("folders", &folder.from, true)?.map(|source| (source, folder.mode)));
     }
-    let grown = names::grow_together(&found.iter().map(|(source, _)| source.as_path()).collect::<Vec<_>>());
+    let grow = if tier.runs_on_host() { names::grow_in_order } else { names::grow_together };
+    let grown = grow(&found.iter().map(|(source, _)| source.as_path()).collect::<Vec<_>>());
     let mount = |((source, mode), name): ((PathBuf, Mode), String)| {
         let at = if is_legacy { format!(".projects/{}", names::basename(&source)?) } else { names::segment(&name)? };
         if RESERVED.contains(&at.as_str()) {
@@ -110,7 +121,7 @@ fn folders(session: &Session, is_legacy: bool, resolver: &mut Resolver) -> Resul
             ))
             .hint("Rename the folder."));
         }
-        Ok(Mount { kind: MountKind::Folder, source, at, mode, entries: Vec::new() })
+        Ok(Mount { kind: MountKind::Folder, source, at, mode, is_live: tier == Tier::Hostloop, entries: Vec::new() })
     };
     found.into_iter().zip(grown).map(mount).collect()
 }

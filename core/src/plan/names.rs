@@ -48,6 +48,18 @@ pub fn grow_together(paths: &[&Path]) -> Vec<String> {
     names_at(&depths)
 }
 
+/// Names folders by basename. One whose name is taken or reserved gains parent segments until it is neither.
+pub fn grow_in_order(paths: &[&Path]) -> Vec<String> {
+    let mut names = Vec::<String>::new();
+    for path in paths {
+        let parts: Vec<_> = path.iter().skip(1).map(|part| part.to_string_lossy()).collect();
+        let mut candidates = (0..parts.len()).rev().map(|first| parts[first..].join("--"));
+        let free = candidates.find(|name| !names.contains(name) && !super::RESERVED.contains(&name.as_str()));
+        names.push(free.unwrap_or_else(|| parts.join("--")));
+    }
+    names
+}
+
 /// `plugin_` and the 24 lowest base-62 digits of the SHA-256 of the path as written.
 pub fn remote_plugin(written: &str) -> String {
     const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
@@ -71,6 +83,10 @@ mod tests {
     fn clashing_folders_grow_together() {
         let paths = ["/a/x", "/p/b/x", "/q/b/x", "/a/y"].map(Path::new);
         assert_eq!(grow_together(&paths), ["a--x", "p--b--x", "q--b--x", "y"]);
+        assert_eq!(
+            grow_in_order(&[&paths[..], &[Path::new("/a/outputs")]].concat()),
+            ["x", "b--x", "q--b--x", "y", "a--outputs"]
+        );
     }
 
     #[test]

@@ -39,11 +39,13 @@ fn skill_ids(plan: &Plan) -> Vec<&str> {
 }
 
 fn launch(plan: &Plan) -> Launch {
-    plan.launch(&Occasion {
+    let occasion = Occasion {
         session_id: "local_1".into(),
+        run_dir: "/runs/local_1".into(),
         now: "2026-01-02T03:04[UTC]".parse().unwrap(),
         time_zone: "UTC".into(),
-    })
+    };
+    plan.launch(&occasion, &Settings::default())
 }
 
 const SKILL: &str = "\u{feff}---\r\nname: named\r\ndescription: Does it\r\n---\r\nBody";

@@ -7,6 +7,7 @@ pub use player::{Block, ModelRequest, ModelTurn, PLACEHOLDERS, Player, Reply, SK
 use crate::input::shapes::{OneOrMany, Text, TextOr, Valid, Validate};
 use crate::input::strict::item_path;
 use crate::input::{Document, Issue};
+use crate::scenario::Tier;
 use crate::text::{excerpt, nearest};
 use crate::{Note, pattern};
 use schemars::JsonSchema;
@@ -110,8 +111,23 @@ impl Validate for Box<Step> {
 }
 
 /// Spells the turns out as the model would send them. Each keeps its position in the file, for messages.
-pub fn compile(turns: &[Turn], document: &Document) -> Vec<ModelTurn> {
-    conversation(turns, "model_script", document)
+pub fn compile(turns: &[Turn], document: &Document, tier: Tier) -> Vec<ModelTurn> {
+    let mut turns = conversation(turns, "model_script", document);
+    if tier == Tier::Hostloop {
+        use_workspace_shell(&mut turns);
+    }
+    turns
+}
+
+fn use_workspace_shell(turns: &mut [ModelTurn]) {
+    for block in turns.iter_mut().flat_map(|turn| &mut turn.blocks) {
+        if let Block::Call { name, turns, .. } = block {
+            if name == "Bash" {
+                *name = crate::agent::WORKSPACE_BASH.into();
+            }
+            use_workspace_shell(turns);
+        }
+    }
 }
 
 fn conversation(turns: &[Turn], path: &str, document: &Document) -> Vec<ModelTurn> {

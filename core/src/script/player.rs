@@ -2,6 +2,7 @@
 
 use crate::json::{Fields, map_strings};
 use crate::pattern;
+use crate::plan::Places;
 use crate::tape::rewrite::Rewriter;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
@@ -77,7 +78,7 @@ struct Conversation {
 
 /// Where the values that differ from run to run come from.
 enum Values {
-    Placeholders { root: String },
+    Placeholders(Places),
     Recorded(Box<Rewriter>),
 }
 
@@ -90,8 +91,8 @@ pub struct Player {
 }
 
 impl Player {
-    pub fn of_script(turns: Vec<ModelTurn>, session_root: &str) -> Self {
-        Self::new(turns, Values::Placeholders { root: session_root.to_owned() })
+    pub fn of_script(turns: Vec<ModelTurn>, places: Places) -> Self {
+        Self::new(turns, Values::Placeholders(places))
     }
 
     pub fn of_tape(turns: Vec<ModelTurn>, rewriter: Rewriter) -> Self {
@@ -132,13 +133,13 @@ impl Player {
         let is_aside =
             !has_tools && (!tools.is_empty() || known.is_some_and(|index| self.conversations[index].has_tools));
         match &mut self.values {
-            Values::Placeholders { .. } if is_aside => return Reply::Unscripted,
+            Values::Placeholders(_) if is_aside => return Reply::Unscripted,
             Values::Recorded(rewriter) if is_aside => {
                 let text = rewriter.answer_side_request(user_texts(body).last().unwrap_or_default());
                 return Reply::Turn(vec![json!({"type": "text", "text": text})]);
             }
             Values::Recorded(rewriter) => rewriter.learn(body, request.now),
-            Values::Placeholders { .. } => {}
+            Values::Placeholders(_) => {}
         }
         let index = match (known, self.candidates(body).as_slice()) {
             (Some(known), _) => known,
@@ -177,7 +178,7 @@ impl Player {
             let place = conversation.last_served.as_ref().map_or("the start", |(place, _)| place);
             return Err(match self.values {
                 Values::Recorded(_) => format!("the agent asked for another turn after {place}"),
-                Values::Placeholders { .. } => format!(
+                Values::Placeholders(_) => format!(
                     "{place}: the script ran out after this turn; add a turn that only speaks, to end the conversation"
                 ),
             });
@@ -195,7 +196,8 @@ impl Player {
                 }
             };
             let filled = if value["type"] == "text" { "text" } else { "input" };
-            map_strings(&mut value[filled], &mut |text| self.values.fill(text, skill_dir.as_deref()))
+            let is_shell = value["name"] == crate::agent::WORKSPACE_BASH;
+            map_strings(&mut value[filled], &mut |text| self.values.fill(text, skill_dir.as_deref(), is_shell))
                 .map_err(|why| format!("{}: {why}", turn.place))?;
             if !turns.is_empty() {
                 self.conversations.push(Conversation {
@@ -228,24 +230,33 @@ impl Player {
 }
 
 impl Values {
-    fn fill(&self, text: &mut String, skill_dir: Option<&str>) -> Result<(), &'static str> {
-        let root = match self {
-            Self::Placeholders { root } => root,
+    /// At `hostloop` a placeholder stands for the path that this tool can use.
+    fn fill(&self, text: &mut String, skill_dir: Option<&str>, is_shell: bool) -> Result<(), &'static str> {
+        let places = match self {
+            Self::Placeholders(places) => places,
             Self::Recorded(rewriter) => {
                 *text = rewriter.apply(text);
                 return Ok(());
             }
         };
-        let mut lacks_skill = false;
-        let filled = pattern!(r"\{\{\s*(\w+)\s*\}\}").replace_all(text, |found: &regex::Captures| match &found[1] {
-            "root" => root.clone(),
-            "mnt" => format!("{root}/mnt"),
-            name @ ("outputs" | "uploads") => format!("{root}/mnt/{name}"),
-            "skill_dir" => {
-                lacks_skill |= skill_dir.is_none();
-                skill_dir.unwrap_or_default().to_owned()
-            }
-            _ => found[0].to_owned(),
+        let (mut lacks_skill, mnt) = (false, if is_shell { &places.shell_mnt } else { &places.mnt });
+        let placeholder = pattern!(r"\{\{\s*(\w+)\s*\}\}(/[^\n{]*)?");
+        let filled = placeholder.replace_all(text, |found: &regex::Captures| {
+            let rest = found.get(2).map_or("", |rest| rest.as_str());
+            let value = match &found[1] {
+                // A connected folder can lie elsewhere.
+                "mnt" if !is_shell && !rest.is_empty() => return places.of(&rest[1..]),
+                "root" => places.root.clone(),
+                "mnt" => mnt.clone(),
+                name @ ("outputs" | "uploads") => format!("{mnt}/{name}"),
+                "skill_dir" => {
+                    lacks_skill |= skill_dir.is_none();
+                    let dir = skill_dir.unwrap_or_default();
+                    if is_shell { places.for_shell(dir) } else { dir.to_owned() }
+                }
+                _ => return found[0].to_owned(),
+            };
+            value + rest
         });
         *text = filled.into_owned();
         if lacks_skill {
@@ -272,8 +283,8 @@ mod tests {
     fn player(script: &str) -> Player {
         let file = parse(&format!("prompt: x\nmodel_script:\n{script}")).unwrap();
         Player::of_script(
-            crate::script::compile(file.scenario.model_script.as_ref().unwrap(), &file.document),
-            "/sessions/s",
+            crate::script::compile(file.scenario.model_script.as_ref().unwrap(), &file.document, Default::default()),
+            Places::in_sandbox("/sessions/s"),
         )
     }
 

@@ -34,6 +34,8 @@ pub struct Tape {
     /// Some answer came from a person, a program or a model.
     had_decider: bool,
     session_id: Option<String>,
+    /// For an agent on the host, the folder that held `outputs`. It may be redacted.
+    host_mnt: Option<String>,
     /// Each plugin's name and folder in the recorded sandbox.
     plugins: Vec<(String, String)>,
 }

@@ -70,7 +70,9 @@ impl Tape {
 
     /// The first call whose input is no longer what the model wrote.
     pub fn redacted_step(&self) -> Option<String> {
-        self.steps.values().position(|step| is_redacted(&step.input.to_string())).map(|index| self.name_step(index))
+        // The recorded run's own folder is replaced anyway.
+        let input = |step: &Step| step.input.to_string().replace(self.host_mnt.as_deref().unwrap_or_default(), "");
+        self.steps.values().position(|step| is_redacted(&input(step))).map(|index| self.name_step(index))
     }
 }
 
@@ -151,6 +153,8 @@ impl Reader {
     fn note_start(&mut self, init: &Value, cwd: Option<&str>) {
         let session = cwd.and_then(|cwd| cwd.strip_prefix("/sessions/")?.split('/').next());
         self.tape.session_id = session.filter(|id| !id.is_empty()).map(str::to_owned);
+        let on_host = cwd.filter(|_| session.is_none());
+        self.tape.host_mnt = on_host.map(|cwd| cwd.strip_suffix("/outputs").unwrap_or(cwd).to_owned());
         self.tape.model = init.string("model");
         self.tape.plugins =
             init.list("plugins").iter().filter_map(|plugin| plugin.string("name").zip(plugin.string("path"))).collect();

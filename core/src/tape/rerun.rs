@@ -16,7 +16,7 @@ use crate::evidence::files::Tree;
 use crate::fingerprint::Sources;
 use crate::input::Document;
 use crate::json::{Fields, to_value};
-use crate::plan::{ModelSource, Plan};
+use crate::plan::{ModelSource, Places, Plan};
 use crate::result::RunResult;
 use crate::scenario::{INLINE_SESSION, ScenarioFile};
 use crate::script::Player;
@@ -191,18 +191,15 @@ impl Rerun {
     }
 
     /// `started` is in the sandbox's time zone.
-    pub fn player(&self, plan: &Plan, session_id: &str, started: jiff::Zoned) -> Player {
-        let header = self.cassette.recording.timeline_header.as_ref();
-        let clocks = Clocks::new(header.and_then(|header| header.text("startedAtWall")?.parse().ok()), started);
-        let folders = plan
-            .catalog
-            .plugins
-            .iter()
-            .map(|plugin| (plugin.name.as_str(), format!("/sessions/{session_id}/mnt/{}", plugin.at)));
-        Player::of_tape(
-            self.tape.turns.clone(),
-            Rewriter::new(Arc::clone(&self.tape), session_id, &folders.collect::<Vec<_>>(), clocks),
-        )
+    pub fn player(&self, plan: &Plan, places: &Places, session_id: &str, started: jiff::Zoned) -> Player {
+        let recording = &self.cassette.recording;
+        let recorded_at =
+            recording.timeline_header.as_ref().and_then(|header| header.text("startedAtWall")?.parse().ok());
+        let plugins =
+            Vec::from_iter(plan.catalog.plugins.iter().map(|plugin| (plugin.name.as_str(), places.of(&plugin.at))));
+        let rewriter = Rewriter::new(Arc::clone(&self.tape), session_id, &plugins, Clocks::new(recorded_at, started));
+        let folders = recording.folder_prefix_map.as_deref().unwrap_or_default();
+        Player::of_tape(self.tape.turns.clone(), rewriter.on_host(places, session_id, folders))
     }
 
     /// A tape spends nothing and so never compacts. The keys about that would pass or fail for no reason, so they get the

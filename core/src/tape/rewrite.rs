@@ -3,8 +3,10 @@
 use super::noise::{self, Clocks};
 use super::{Tape, WEB_SEARCH};
 use crate::agent::event::result_text;
+use crate::cassette::FolderPrefix;
 use crate::json::Fields;
 use crate::pattern;
+use crate::plan::Places;
 use aho_corasick::{AhoCorasick, MatchKind};
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -43,6 +45,22 @@ impl Rewriter {
         });
         let values = moved.chain(renamed).collect();
         Self { tape, clocks, values, finder: OnceLock::new(), learned_from: HashSet::new(), side_requests: 0 }
+    }
+
+    /// Adds the paths of an agent that runs on the host. `folders` are the recorded ones.
+    pub fn on_host(mut self, places: &Places, session_id: &str, folders: &[FolderPrefix]) -> Self {
+        let Some(then) = self.tape.host_mnt.clone() else { return self };
+        let run_dir = then.strip_suffix("/work/session/mnt").or(then.strip_suffix("/work"));
+        let commands = self.tape.steps.values().filter_map(|step| step.input.text("command"));
+        let mut named = commands.filter_map(|command| pattern!(r"/sessions/([\w-]+)").captures(command)?.get(1));
+        let id = run_dir.and_then(|dir| dir.rsplit('/').next()).or_else(|| Some(named.next()?.as_str()));
+        let mut values = vec![(then.clone(), places.mnt.clone())];
+        values.extend(run_dir.map(|dir| (format!("{dir}/claude-config"), places.config.clone())));
+        values.extend(id.map(|id| (format!("/sessions/{id}"), format!("/sessions/{session_id}"))));
+        let live = folders.iter().filter(|folder| places.elsewhere.iter().any(|(at, _)| *at == folder.mount));
+        values.extend(live.map(|folder| (folder.from.clone(), places.of(&folder.mount))));
+        self.values.extend(values);
+        self
     }
 
     pub fn apply(&self, text: &str) -> String {

@@ -4,9 +4,10 @@ mod npm;
 mod release_site;
 
 use crate::blocking;
-use cowork_core::agent::binary::{IS_ARM, Location, PLATFORM, locate};
+use cowork_core::agent::binary::{HOST_PLATFORM, Location, PLATFORM, locate, locate_for_host};
 use cowork_core::baseline::Baseline;
 use cowork_core::error::Context;
+use cowork_core::scenario::Tier;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Note, Result};
 use cowork_proto::v1::Download;
@@ -29,6 +30,7 @@ type Report<'a> = &'a (dyn Fn(Progress) + Sync);
 /// One download: the sources write the agent to `scratch/claude`, having checked it against their own digest.
 struct Fetch<'a> {
     version: &'a str,
+    platform: &'static str,
     scratch: &'a Path,
     settings: &'a Settings,
     report: Report<'a>,
@@ -48,9 +50,17 @@ impl Fetch<'_> {
     }
 }
 
-pub async fn resolve(baseline: &Baseline, settings: &Settings, report: Report<'_>) -> Result<PathBuf> {
+pub async fn resolve(baseline: &Baseline, tier: Tier, settings: &Settings, report: Report<'_>) -> Result<PathBuf> {
+    let (platform, location) = match tier.runs_on_host() {
+        true => (HOST_PLATFORM, locate_for_host(baseline, settings, tier)?),
+        false => (PLATFORM, locate(baseline, settings)?),
+    };
     // A baseline pins only the linux-arm64 file.
-    let pin = baseline.agent_binary.sha256.as_deref().filter(|_| IS_ARM && !settings.is(Var::VerifyAgentSha, "0"));
+    let pin = baseline
+        .agent_binary
+        .sha256
+        .as_deref()
+        .filter(|_| platform == "linux-arm64" && tier != Tier::Protocol && !settings.is(Var::VerifyAgentSha, "0"));
     let verify = |path: &Path, is_binding: bool| match pin
         .map(|pin| expect_digest::<Sha256>(path, pin, |digest| hex::encode(digest)))
     {
@@ -61,7 +71,7 @@ pub async fn resolve(baseline: &Baseline, settings: &Settings, report: Report<'_
         }
         _ => Ok(()),
     };
-    let cached = match locate(baseline, settings)? {
+    let cached = match location {
         Location::Chosen(path) => return verify(&path, false).map(|()| path),
         Location::Staged(path) => {
             return verify(&path, baseline.agent_binary.sha_provenance.as_deref() == Some("measured-local"))
@@ -77,9 +87,9 @@ pub async fn resolve(baseline: &Baseline, settings: &Settings, report: Report<'_
         let _ = fs::remove_dir_all(dir.join("partial"));
         let scratch =
             tempfile::Builder::new().prefix("partial").rand_bytes(0).tempdir_in(&dir).cannot_path("write in", &dir)?;
-        let fetch = Fetch { version, scratch: scratch.path(), settings, report };
+        let fetch = Fetch { version, platform, scratch: scratch.path(), settings, report };
         report(Progress::Note(Note::Notice(format!(
-            "[agent] downloading Anthropic's agent {version} for {PLATFORM}, once"
+            "[agent] downloading Anthropic's agent {version} for {platform}, once"
         ))));
         if settings.get(Var::AgentReleaseUrl).is_some() || !npm::download(&fetch).await? {
             release_site::download(&fetch).await?;

@@ -1,6 +1,6 @@
 //! Downloads the agent's package through the caller's `npm`, which knows their mirror and their proxy.
 
-use super::{Fetch, MAX_AGENT_BYTES, PLATFORM, expect_digest};
+use super::{Fetch, MAX_AGENT_BYTES, expect_digest};
 use base64::Engine;
 use cowork_core::error::Context;
 use cowork_core::text::excerpt;
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 /// `false` when the caller has no `npm`.
 pub async fn download(fetch: &Fetch<'_>) -> Result<bool> {
-    let package = format!("@anthropic-ai/claude-code-{PLATFORM}@{}", fetch.version);
+    let package = format!("@anthropic-ai/claude-code-{}@{}", fetch.platform, fetch.version);
     let Some(integrity) = npm(fetch, &["view", &package, "dist.integrity"]).await? else { return Ok(false) };
     let Some(expected) = integrity.strip_prefix("sha512-") else {
         return Err(failed(&format!("it lists no digest for {package}")));

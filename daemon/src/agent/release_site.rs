@@ -1,6 +1,6 @@
 //! Downloads the agent from Anthropic's release site, or a mirror of it.
 
-use super::{Fetch, MAX_AGENT_BYTES, PLATFORM, expect_digest};
+use super::{Fetch, MAX_AGENT_BYTES, expect_digest};
 use crate::upstream::Upstream;
 use cowork_core::error::Context;
 use cowork_core::json::Fields;
@@ -32,10 +32,11 @@ async fn fetch_and_check(fetch: &Fetch<'_>) -> Result<()> {
 
     let manifest = get("manifest.json").await?.text().await.cannot("download the agent's manifest")?;
     let manifest: serde_json::Value = serde_json::from_str(&manifest).cannot("read the agent's manifest")?;
-    let unlisted = || Error::runtime(format!("the manifest of agent {} has no checksum for {PLATFORM}", fetch.version));
-    let checksum = manifest["platforms"][PLATFORM].text("checksum").ok_or_else(unlisted)?;
+    let unlisted =
+        || Error::runtime(format!("the manifest of agent {} has no checksum for {}", fetch.version, fetch.platform));
+    let checksum = manifest["platforms"][fetch.platform].text("checksum").ok_or_else(unlisted)?;
 
-    let (mut response, target) = (get(&format!("{PLATFORM}/claude")).await?, fetch.target());
+    let (mut response, target) = (get(&format!("{}/claude", fetch.platform)).await?, fetch.target());
     let mut file = tokio::fs::File::create(&target).await.cannot_path("write", &target)?;
     let (total, mut received, mut last_report) = (response.content_length(), 0, Instant::now());
     while let Some(chunk) = response.chunk().await.cannot("download the agent")? {

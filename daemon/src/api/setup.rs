@@ -1,8 +1,12 @@
 use super::{Api, BACKLOG, failure, note, settings_of, stopping};
 use crate::agent::{self, Progress};
+use crate::checkup::{boundary, doctor};
 use crate::sandbox::image;
 use cowork_core::Error;
 use cowork_core::baseline::Baseline;
+use cowork_core::plan;
+use cowork_core::scenario::Tier;
+use cowork_core::session::Session;
 use cowork_proto::v1;
 use cowork_proto::v1::setup_event::Event;
 use tokio::sync::mpsc;
@@ -57,8 +61,32 @@ impl v1::setup_server::Setup for Api {
                 Progress::Note(said) => emitter.emit(Event::Note(note(said))),
                 Progress::Download(download) => emitter.emit(Event::Download(download)),
             };
-            Ok(agent::resolve(&baseline, &settings, &report).await?.to_string_lossy().into_owned())
+            Ok(agent::resolve(&baseline, Tier::Container, &settings, &report).await?.to_string_lossy().into_owned())
         })
+    }
+
+    async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Result<Response<v1::DiagnoseResponse>, Status> {
+        let v1::DiagnoseRequest { caller, tier } = request.into_inner();
+        let (settings, _job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
+        let known = if tier.is_empty() { Ok(Tier::default()) } else { serde_json::from_value(tier.clone().into()) };
+        let tier = known.map_err(|_| failure(Error::usage(format!("there is no tier named {tier:?}"))))?;
+        Ok(Response::new(v1::DiagnoseResponse {
+            checks: doctor::examine(&self.0, tier, &settings).await.map_err(failure)?,
+        }))
+    }
+
+    async fn check_boundary(
+        &self,
+        request: Request<v1::CheckBoundaryRequest>,
+    ) -> Result<Response<v1::CheckBoundaryResponse>, Status> {
+        let v1::CheckBoundaryRequest { caller, baseline, session } = request.into_inner();
+        let (settings, _job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
+        let probed = async {
+            let baseline = Baseline::load(if baseline.is_empty() { "latest" } else { &baseline })?;
+            let session = session.map(|file| Session::load(&settings.path(&file, &settings.cwd)?)).transpose()?;
+            boundary::check(&self.0, plan::allowlist(&session.unwrap_or_default(), &baseline), &settings).await
+        };
+        Ok(Response::new(probed.await.map_err(failure)?))
     }
 
     async fn build_image(&self, request: Request<v1::BuildImageRequest>) -> Result<Response<Events>, Status> {

@@ -15,7 +15,8 @@ use url::Url;
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
 pub struct Live {
-    pub(super) kind: Var,
+    /// With none, requests go out as the agent has signed them.
+    pub(super) kind: Option<Var>,
     pub(super) placeholder: String,
     secret: String,
     /// The caller's `ANTHROPIC_BASE_URL`.
@@ -26,7 +27,7 @@ pub struct Live {
 
 impl Live {
     pub fn new(settings: &Settings, upstream: &Upstream) -> Result<Self> {
-        let (kind, secret) = settings.require_credential()?;
+        let (kind, secret) = settings.credential().unwrap_or((Var::OauthToken, ""));
         if !secret.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
             return Err(Error::usage(format!(
                 "{} holds a line break or another character that no credential has",
@@ -39,7 +40,7 @@ impl Live {
             url.ok_or_else(|| Error::usage(format!("{} must start with https:// or http://", Var::BaseUrl.name())))
         };
         Ok(Self {
-            kind,
+            kind: (!secret.is_empty()).then_some(kind),
             placeholder: placeholder(kind),
             secret: secret.to_owned(),
             own_base: settings.get(Var::BaseUrl).map(parse_base).transpose()?,

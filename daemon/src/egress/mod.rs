@@ -22,6 +22,8 @@ use hyper::{Request, StatusCode};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
+const LOOPBACK_IS_DIRECT: (&str, &str) = ("NO_PROXY", "localhost,127.0.0.1,::1");
+
 type Response = hyper::Response<reqwest::Body>;
 
 #[derive(Clone)]
@@ -56,25 +58,40 @@ impl Gateway {
         if let Source::Scripted(scripted) = &*self.source { Some(scripted) } else { None }
     }
 
-    /// What the agent needs to find the proxy, trust it, and believe that it has a credential.
+    /// What a program in the sandbox needs to find the proxy and trust it.
     pub fn sandbox_environment(&self) -> Vec<(String, String)> {
         let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
-        let routes = [("HTTP_PROXY", proxy.as_str()), ("HTTPS_PROXY", &proxy), ("NO_PROXY", "localhost,127.0.0.1,::1")];
-        let mut env: Vec<_> = routes
-            .iter()
-            .flat_map(|(name, value)| [(name.to_string(), value.to_string()), (name.to_lowercase(), value.to_string())])
-            .collect();
+        let mut env = in_both_cases(&[("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), LOOPBACK_IS_DIRECT]);
         env.push(("NODE_EXTRA_CA_CERTS".into(), CA_PATH.into()));
         env.extend(
             ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"]
                 .map(|name| (name.into(), CA_BUNDLE_PATH.into())),
         );
-        env.push(match &*self.source {
-            Source::Live(live) => (live.kind.name().into(), live.placeholder.clone()),
-            Source::Scripted(_) => (Var::ApiKey.name().into(), placeholder(Var::ApiKey)),
-        });
         env
     }
+
+    pub fn host_environment(&self, proxy: &str, certificates: &std::path::Path) -> Vec<(String, String)> {
+        let trust = ("NODE_EXTRA_CA_CERTS".into(), certificates.to_string_lossy().into());
+        in_both_cases(&[("HTTPS_PROXY", proxy), LOOPBACK_IS_DIRECT])
+            .into_iter()
+            .chain([trust])
+            .chain(self.credential())
+            .collect()
+    }
+
+    /// What makes the agent believe that it has one. `None` when it is to use the user's own login.
+    pub fn credential(&self) -> Option<(String, String)> {
+        match &*self.source {
+            Source::Live(live) => live.kind.map(|kind| (kind.name().into(), live.placeholder.clone())),
+            Source::Scripted(_) => Some((Var::ApiKey.name().into(), placeholder(Var::ApiKey))),
+        }
+    }
+}
+
+fn in_both_cases(variables: &[(&str, &str)]) -> Vec<(String, String)> {
+    let both =
+        |(name, value): &(&str, &str)| [name.to_string(), name.to_lowercase()].map(|name| (name, value.to_string()));
+    variables.iter().flat_map(both).collect()
 }
 
 /// Random, and shaped like a credential of that kind, since the agent behaves differently for each.

@@ -3,8 +3,8 @@
 use super::{Gateway, MODEL_HOST, Response, relay, reply};
 use crate::Daemon;
 use crate::run::Observer;
-use crate::sandbox::Handle;
 use crate::upstream::Upstream;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use cowork_core::allowlist::{Allowlist, Permit, canonical_host};
 use cowork_core::error::Context;
 use cowork_core::evidence::Observation;
@@ -17,10 +17,14 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use std::convert::Infallible;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
-use tokio::io::DuplexStream;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
+use tokio_stream::wrappers::{ReceiverStream, TcpListenerStream};
+use tokio_stream::{Stream, StreamExt};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub struct Proxy {
@@ -31,6 +35,8 @@ pub struct Proxy {
     observer: Observer,
     /// Ends every connection, so that no request outlives its run.
     stop: CancellationToken,
+    /// The header that an agent on the host must send. Its traffic is not the sandbox's, and stays out of the log.
+    host_agents_key: Option<String>,
 }
 
 fn text(status: StatusCode, message: String) -> Response {
@@ -44,32 +50,46 @@ fn server() -> http1::Builder {
 }
 
 impl Proxy {
-    /// Serves a sandbox's connections until the guard is dropped.
-    pub async fn start(
+    pub fn new(
         daemon: &Daemon,
         allowlist: Allowlist,
         gateway: Gateway,
         upstream: Arc<Upstream>,
         observer: Observer,
-        guest: Handle<'_>,
-        connections: mpsc::Receiver<DuplexStream>,
-    ) -> DropGuard {
+    ) -> Self {
         let (acceptor, stop) = (daemon.authority.acceptor.clone(), CancellationToken::new());
-        let guard = stop.clone().drop_guard();
-        Self { allowlist, gateway, acceptor, upstream, observer, stop }.serve(connections);
-        guest.trust(&daemon.authority.certificate_pem).await;
-        guard
+        Self { allowlist, gateway, acceptor, upstream, observer, stop, host_agents_key: None }
     }
 
-    fn serve(self, mut connections: mpsc::Receiver<DuplexStream>) {
-        let proxy = Arc::new(self);
+    /// It serves until the guard is dropped.
+    pub fn serve_sandbox(self, connections: mpsc::Receiver<DuplexStream>) -> DropGuard {
+        self.serve(ReceiverStream::new(connections))
+    }
+
+    /// For an agent on the host. Any local user can reach the port, so the address that is returned holds a password.
+    pub async fn serve_loopback(mut self) -> Result<(String, DropGuard)> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.cannot("listen on loopback")?;
+        let (at, login) =
+            (listener.local_addr().cannot("listen on loopback")?, format!("run:{}", uuid::Uuid::new_v4().simple()));
+        self.host_agents_key = Some(format!("Basic {}", BASE64_STANDARD.encode(&login)));
+        let connections = TcpListenerStream::new(listener)
+            .filter_map(|stream| stream.ok().filter(|stream| stream.set_nodelay(true).is_ok()));
+        Ok((format!("http://{login}@{at}"), self.serve(connections)))
+    }
+
+    fn serve(
+        self,
+        mut connections: impl Stream<Item: AsyncRead + AsyncWrite + Send + Unpin + 'static> + Send + Unpin + 'static,
+    ) -> DropGuard {
+        let (guard, proxy) = (self.stop.clone().drop_guard(), Arc::new(self));
         Arc::clone(&proxy).spawn(async move {
-            while let Some(connection) = connections.recv().await {
+            while let Some(connection) = connections.next().await {
                 let handler = Arc::clone(&proxy);
                 let service = service_fn(move |request| Arc::clone(&handler).handle(request));
                 proxy.spawn(server().serve_connection(TokioIo::new(connection), service).with_upgrades());
             }
         });
+        guard
     }
 
     fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
@@ -77,6 +97,14 @@ impl Proxy {
     }
 
     async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let given = request.headers().get(hyper::header::PROXY_AUTHORIZATION);
+        if self.host_agents_key.as_ref().is_some_and(|key| given.is_none_or(|given| given != key)) {
+            let mut refusal = text(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "This proxy serves one run.".into());
+            refusal
+                .headers_mut()
+                .insert(hyper::header::PROXY_AUTHENTICATE, hyper::header::HeaderValue::from_static("Basic"));
+            return Ok(refusal);
+        }
         let is_tunnel = request.method() == Method::CONNECT;
         // The host that is judged is the one that the HTTP client would dial, after the same parsing.
         let written = if is_tunnel { format!("https://{}", request.uri()) } else { request.uri().to_string() };
@@ -117,7 +145,9 @@ impl Proxy {
     }
 
     async fn log(&self, entry: EgressEntry) {
-        self.observer.observe(Observation::Egress(EgressEntry { ts: Some(crate::epoch_ms()), ..entry })).await;
+        if self.host_agents_key.is_none() {
+            self.observer.observe(Observation::Egress(EgressEntry { ts: Some(crate::epoch_ms()), ..entry })).await;
+        }
     }
 
     async fn forward(&self, permit: &Permit, url: url::Url, request: Request<Incoming>) -> Result<Response> {

@@ -4,10 +4,13 @@ mod address;
 mod discovery;
 mod present;
 mod provenance;
+mod shell;
 mod web_fetch;
 
+pub use shell::Shell;
 pub use web_fetch::Fetcher;
 
+use cowork_core::agent::path_gate::PathGate;
 use cowork_core::evidence::files::Tree;
 use cowork_core::evidence::records::McpError;
 use cowork_core::json::Fields;
@@ -22,6 +25,9 @@ pub struct Servers<'a> {
     pub session_root: &'a str,
     pub session: &'a Tree,
     pub fetcher: Option<Fetcher>,
+    /// These two are `hostloop`'s.
+    pub shell: Option<Shell<'a>>,
+    pub path_gate: Option<PathGate>,
 }
 
 #[derive(Default)]
@@ -107,10 +113,10 @@ impl Servers<'_> {
 
     fn tools(&self, server: &str) -> Vec<Value> {
         match server {
-            "cowork" => vec![present::declaration()],
+            "cowork" => vec![present::declaration(self.path_gate.is_some())],
             "skills" => discovery::skill_tools(self.plan.skill_suggestions()),
             "plugins" => discovery::plugin_tools(),
-            _ => vec![web_fetch::declaration()],
+            _ => self.shell.iter().map(|_| shell::declaration()).chain([web_fetch::declaration()]).collect(),
         }
     }
 
@@ -119,9 +125,10 @@ impl Servers<'_> {
         let declared = declared.ok_or_else(|| format!("{server} has no tool named {name}"))?;
         let none = json!({});
         check(&declared["inputSchema"], if arguments.is_null() { &none } else { arguments }, "arguments")?;
-        match (server, &self.fetcher) {
-            ("cowork", _) => crate::blocking(|| present::files(self, arguments)),
-            ("workspace", Some(fetcher)) => Ok(fetcher.fetch(arguments.text("url").unwrap_or_default()).await),
+        match (name, &self.fetcher, &self.shell) {
+            ("present_files", ..) => crate::blocking(|| present::files(self, arguments)),
+            ("bash", _, Some(shell)) => Ok(shell.run(arguments, self.session).await),
+            ("web_fetch", Some(fetcher), _) => Ok(fetcher.fetch(arguments.text("url").unwrap_or_default()).await),
             _ => Ok(Output::text(discovery::call(&self.plan.catalog, name, arguments).to_string())),
         }
     }
@@ -146,7 +153,7 @@ fn check(schema: &Value, value: &Value, place: &str) -> Result<(), String> {
         ("string", Value::String(_)) if schema.get("enum").is_some() && !schema.list("enum").contains(value) => {
             Err(format!("{place} must be one of {}", schema["enum"]))
         }
-        ("string", Value::String(_)) | ("boolean", Value::Bool(_)) => Ok(()),
+        ("string", Value::String(_)) | ("boolean", Value::Bool(_)) | ("number", Value::Number(_)) => Ok(()),
         _ => Err(format!("{place} must be of type {kind}")),
     }
 }

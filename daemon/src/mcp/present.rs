@@ -17,18 +17,29 @@ const RUNNABLE: [&str; 17] = [
 ];
 const MAX_COPY_BYTES: u64 = 2 << 30;
 
-pub fn declaration() -> Value {
+pub fn declaration(is_on_host: bool) -> Value {
     let file = json!({"type": "object", "properties": {"file_path": {"type": "string"}}, "required": ["file_path"]});
-    tool(
-        "present_files",
-        "Shows files to the user so that they can open them. Give absolute paths. A file in your scratchpad is copied to \
-         the outputs folder, and you get the copy's path back; make any further edits to the copy.",
-        json!({"files": {"type": "array", "items": file}}),
-        &["files"],
-    )
+    let rule = match is_on_host {
+        true => "Each must be a file in outputs or in a connected folder, by its path on the user's computer.",
+        false => {
+            "A file in your scratchpad is copied to the outputs folder, and you get the copy's path back; make any \
+             further edits to the copy."
+        }
+    };
+    let description = format!("Shows files to the user so that they can open them. Give absolute paths. {rule}");
+    tool("present_files", &description, json!({"files": {"type": "array", "items": file}}), &["files"])
 }
 
 pub fn files(servers: &Servers, arguments: &Value) -> Called {
+    if let Some(gate) = &servers.path_gate {
+        let texts: Vec<_> = arguments.list("files").iter().filter_map(|file| file.string("file_path")).collect();
+        return match texts.iter().find(|path| !gate.can_present(path.as_ref())) {
+            Some(path) => {
+                Err(format!("{path} cannot be shown: give the host path of a file in outputs or in a connected folder"))
+            }
+            None => Ok(Output { texts, ..Output::default() }),
+        };
+    }
     let is_visible = |rest: &Path| {
         let connected = servers.plan.connected().map(|mount| mount.at.as_str());
         ALWAYS_VISIBLE.into_iter().chain(connected).any(|root| rest.starts_with(root))

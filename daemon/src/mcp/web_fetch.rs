@@ -6,7 +6,7 @@ use crate::lock;
 use crate::run::Observer;
 use crate::upstream::Upstream;
 use cowork_core::agent::gate::Permission;
-use cowork_core::allowlist::canonical_host;
+use cowork_core::allowlist::{Allowlist, canonical_host};
 use cowork_core::baseline::FetchConfig;
 use cowork_core::evidence::Observation;
 use cowork_core::evidence::records::{EgressEntry, Passage};
@@ -35,6 +35,8 @@ pub fn declaration() -> Value {
 
 pub struct Fetcher {
     config: FetchConfig,
+    /// With an older baseline, this decides in the place of provenance.
+    allowlist: Option<Allowlist>,
     /// In this mode the agent asks nobody, so nothing could ever be approved.
     skips_permissions: bool,
     upstream: Arc<Upstream>,
@@ -57,8 +59,9 @@ fn host_of(url: &Url) -> String {
 impl Fetcher {
     pub fn new(plan: &Plan, upstream: &Arc<Upstream>, observer: &Observer) -> Option<Self> {
         let approved_hosts = plan.session.web_fetch.approved_domains.iter().map(|host| canonical_host(host)).collect();
-        Some(Self {
-            config: plan.baseline.web_fetch()?,
+        plan.swaps_fetch().then(|| Self {
+            config: plan.baseline.web_fetch().unwrap_or(FetchConfig { dedup: None }),
+            allowlist: plan.baseline.web_fetch().is_none().then(|| plan.allowlist.clone()),
             skips_permissions: plan.session.permission_mode == Some(PermissionMode::BypassPermissions),
             upstream: Arc::clone(upstream),
             observer: observer.clone(),
@@ -73,7 +76,7 @@ impl Fetcher {
 
     fn is_allowed(&self, url: &Url) -> bool {
         let memory = lock(&self.memory);
-        memory.provenance.knows(url) || memory.approved_hosts.contains(&host_of(url))
+        self.allowlist.is_some() || memory.provenance.knows(url) || memory.approved_hosts.contains(&host_of(url))
     }
 
     /// The approval that this call needs from the user, if it needs one. What is no URL is refused when it is fetched.
@@ -128,6 +131,8 @@ impl Fetcher {
             url.host().filter(|_| matches!(url.scheme(), "http" | "https")).ok_or("only http and https are fetched")?;
         if address::is_local_host(&host) {
             return Err(IS_LOCAL);
+        } else if self.allowlist.as_ref().is_some_and(|hosts| hosts.permit(&host_of(url)).is_none()) {
+            return Err("its host is not on this session's allow-list");
         }
         let mut client = self.upstream.builder().map_err(|_| "the proxy settings are not valid")?.timeout(TIMEOUT);
         // Behind the caller's proxy it is the proxy that resolves names.

@@ -11,6 +11,7 @@ use cowork_core::agent::MODEL_HOST;
 use cowork_core::allowlist::Allowlist;
 use cowork_core::baseline::Baseline;
 use cowork_core::plan::AGENT_PATH;
+use cowork_core::scenario::Tier;
 use cowork_guest::frame::{Command, Exit};
 use tokio::io::AsyncWriteExt;
 
@@ -19,9 +20,10 @@ const ENVIRONMENT: [(&str, &str); 2] = [("HOME", "/tmp"), ("CLAUDE_CODE_DISABLE_
 
 pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
     let (settings, upstream) = (call.settings, Upstream::new(call.settings));
+    settings.require_credential()?;
     let gateway = Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None);
     let backend = Backend::choose(settings, &mut Vec::new()).await?;
-    let source = agent::resolve(&Baseline::load("latest")?, settings, &drop).await?;
+    let source = agent::resolve(&Baseline::load("latest")?, Tier::Container, settings, &drop).await?;
     let binds = vec![Bind { source, at: AGENT_PATH.into(), is_writable: false }];
     let spec = Spec { run_id: crate::run::new_id(), binds, is_locked_down: true };
     let (guest, connections) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;
@@ -30,11 +32,12 @@ pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
         .map(|(name, value)| (name.into(), value.into()))
         .into_iter()
         .chain(gateway.sandbox_environment())
+        .chain(gateway.credential())
         .collect();
     let observer = Observer::new().0;
     let _proxy =
-        Proxy::start(daemon, Allowlist::new([MODEL_HOST]), gateway, upstream, observer, guest.handle(), connections)
-            .await;
+        Proxy::new(daemon, Allowlist::new([MODEL_HOST]), gateway, upstream, observer).serve_sandbox(connections);
+    guest.handle().trust(&daemon.authority.certificate_pem).await;
     let argv = [AGENT_PATH].iter().chain(&call.args).chain(&PLAIN).map(|word| word.to_string()).collect();
     let process = guest.handle().spawn(Command { cwd: "/tmp".into(), argv, env }).await;
     let (stdout, mut stdin) = tokio::io::split(process.stdio);

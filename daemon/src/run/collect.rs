@@ -9,6 +9,7 @@ use cowork_core::evidence::records::{Cost, Mishap};
 use cowork_core::evidence::workspace::Workspace;
 use cowork_core::evidence::{Ending, Observation};
 use cowork_core::result::{RunResult, UnansweredGate};
+use cowork_core::scenario::Tier;
 use cowork_core::session::Mode;
 use cowork_core::verdict::Vantage;
 use cowork_core::{Category, Error, Result};
@@ -20,8 +21,9 @@ pub fn conclude(
     aftermath: Aftermath,
     mut result: RunResult,
 ) -> Result<(RunResult, Option<Error>)> {
-    let (plan, mnt) = (&run.plan, run.work_root()?);
+    let (plan, mnt) = (&run.plan, run.open_work_root()?);
     let Aftermath { session, probe, stopped } = aftermath;
+    let stopped = stopped.or(run.snapshot_live_folders().err());
     let scripts = scripts_run(&recorder, [&session, &mnt]);
     recorder.observe(Observation::Capabilities(Capabilities {
         probe,
@@ -37,6 +39,11 @@ pub fn conclude(
     let duration = recorder.started.elapsed();
     result.set_evidence(recorder.fold.finish());
     let (mut evidence, meter) = (std::mem::take(&mut result.evidence), &run.gateway.meter);
+    evidence.resources.iter_mut().for_each(|resources| resources.tier = plan.tier.to_string());
+    if plan.tier == Tier::Protocol {
+        evidence.egress = None;
+        evidence.l0_host_config_contamination = run.reads_own_config().then_some(true);
+    }
     if meter.overdrawn.initialized() {
         evidence.mishap = Some(Mishap::Budget);
     }

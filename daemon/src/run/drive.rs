@@ -5,7 +5,7 @@ use super::observer::Message;
 use super::recorder::Recorder;
 use super::{Observer, Run, cancelled};
 use crate::mcp::{Served, Servers};
-use crate::sandbox::{Handle, Process};
+use crate::sandbox::{Process, Seat};
 use cowork_core::agent::event::{Event, Request, Unreadable, parse_line};
 use cowork_core::agent::{self, channel};
 use cowork_core::evidence::records::ResourceSample;
@@ -33,7 +33,7 @@ const LINGER_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Driver<'a, 'r> {
     pub run: &'a Run<'a>,
-    pub guest: Handle<'a>,
+    pub seat: Seat<'a>,
     pub servers: &'a Servers<'a>,
     pub observer: &'a Observer,
     pub inbox: &'a mut mpsc::Receiver<Message>,
@@ -104,7 +104,7 @@ impl<'a> Driver<'a, '_> {
             tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
             tick
         });
-        let (mut usage, mut last_sample, mut last_line) = (self.guest.usage(), (Instant::now(), 0), Instant::now());
+        let (mut usage, mut last_sample, mut last_line) = (self.seat.usage(), (Instant::now(), 0), Instant::now());
         let (mut exit_signal, mut exit, mut is_stdout_open, mut is_stderr_open) = (agent.exit, None, true, true);
         while is_stdout_open || is_stderr_open || exit.is_none() {
             let gives_up_at = exchange.idle_since.zip(self.run.patience.turn).map(|(since, limit)| since + limit);
@@ -135,7 +135,7 @@ impl<'a> Driver<'a, '_> {
                 _ = &mut stderr, if is_stderr_open => is_stderr_open = false,
                 exited = &mut exit_signal, if exit.is_none() => {
                     // What the agent left running could hold its output open for ever.
-                    self.guest.kill_all();
+                    self.seat.kill_all();
                     exit = Some(exited.ok());
                 }
                 Ok(()) = usage.changed() => {
@@ -144,7 +144,7 @@ impl<'a> Driver<'a, '_> {
                     let cpu_pct = (cpu_ms.saturating_sub(cpu_ms_then) as f64 * 100.0 / then.elapsed().as_millis().max(100) as f64).round();
                     self.recorder.observe(Observation::Sampled(ResourceSample { ts: crate::epoch_ms(), rss_bytes, cpu_pct }));
                 }
-                _ = sample_tick.tick() => self.guest.request_usage(),
+                _ = sample_tick.tick() => self.seat.request_usage(),
                 _ = status_tick.tick() => self.recorder.refresh_status(),
                 () = sleep_until(last_line + LINGER_LIMIT), if exchange.stdin.is_none() => {
                     self.recorder.note(Note::Warning("the agent gave its result and did not exit, so it was stopped".into()));
@@ -203,8 +203,8 @@ impl<'a> Driver<'a, '_> {
                     self.servers.fetcher.iter().for_each(|fetcher| fetcher.learn(&result.text))
                 }
                 // A short run would otherwise end before its first sample.
-                Event::Init(_) => self.guest.request_usage(),
-                Event::Result(_) => self.guest.request_usage(),
+                Event::Init(_) => self.seat.request_usage(),
+                Event::Result(_) => self.seat.request_usage(),
                 Event::Text { text, parent: None } => {
                     channel::extend_context(&mut self.context, &self.run.reporter.scrubber.text(text))
                 }
@@ -259,7 +259,7 @@ impl<'a> Driver<'a, '_> {
         }
         let reply = match request {
             Request::Hook(hook) => {
-                let reply = agent::hook_reply(&hook);
+                let reply = agent::hook_reply(&hook, self.servers.path_gate.as_ref());
                 self.recorder.observe(Observation::HookAnswered { request_id: id.clone(), reply: reply.clone() });
                 reply
             }

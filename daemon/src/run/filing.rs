@@ -49,14 +49,14 @@ pub(super) fn identity(run: &Run) -> RunResult {
         fidelity: scenario.fidelity.unwrap_or_default().to_string(),
         baseline: run.plan.baseline.app_version.clone(),
         model_source: Some(run.plan.model_source()),
-        sandbox: Some(run.backend.facts()),
+        sandbox: Some(run.facts()),
         execution: Some(json!({"location": "local"})),
         run_label: run.order.label.clone(),
         turn: Some(run.turn()),
         ablated: run.order.overrides.ablates.then_some(true),
         out_dir: text(run.dir.0.clone()),
-        work_dir: Some(text(run.dir.work_root())),
-        outputs_dir: Some(text(run.dir.work_root().join("outputs"))),
+        work_dir: Some(text(run.work_root.clone())),
+        outputs_dir: Some(text(run.work_root.join("outputs"))),
         stderr_log_path: Some(text(run.dir.join(RunDir::AGENT_STDERR))),
         non_deterministic_terminal: Some(run.plan.on_unanswered.asks_someone()),
         ..RunResult::default()
@@ -129,7 +129,7 @@ impl Filing {
         // Last, so that a turn with a result is whole.
         let result_json = format!("{stored:#}");
         write_atomically(&turn.join(RunDir::RESULT), &result_json)?;
-        Ok((Finished { pass, result_json, transcript, stopped: None }, stored))
+        Ok((Finished { pass, result_json, transcript, reply: stored.string("finalMessage"), stopped: None }, stored))
     }
 
     pub(super) fn index(&self, index: &Arc<Index>, stored: &Value, ended: Timestamp) -> Result<()> {

@@ -49,6 +49,11 @@ impl<'a> Driver<'a, '_> {
     }
 
     fn decide_at_once(&mut self, gate: &Gate) -> Result<Option<Ruling>> {
+        if let (Gate::Permission(asked), true) = (gate, self.run.plan.is_host_loop())
+            && let Some(message) = agent::path_gate::refusal(asked)
+        {
+            return Ok(Some(Ruling::new(Answer::Deny { message }, "cowork").because("the host loop's path gate")));
+        }
         let (mut notes, decider) = (Vec::new(), self.run.plan.decider());
         let mut decide = || decider.decide(gate, &mut notes);
         // Only a rule's pattern or predicate can take long.

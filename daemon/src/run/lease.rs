@@ -2,7 +2,7 @@
 
 use super::{Run, stage};
 use crate::sandbox::session::FIXED;
-use crate::sandbox::{Guest, Lease, Recipe, Spec};
+use crate::sandbox::{Backend, Guest, Lease, Recipe, Spec};
 use cowork_core::Result;
 use cowork_core::settings::Var;
 use std::sync::Arc;
@@ -23,26 +23,29 @@ impl Run<'_> {
     }
 
     /// `None` for a run that needs mounts of its own.
-    fn recipe(&self) -> Option<Arc<Recipe>> {
-        let fits = self.backend.can_be_warmed() && !self.order.resumes() && stage::mount_points(&self.plan) == FIXED;
+    fn recipe(&self, backend: &Arc<Backend>) -> Option<Arc<Recipe>> {
+        let fits = backend.can_be_warmed() && !self.order.resumes() && stage::mount_points(&self.plan) == FIXED;
         Some(Arc::new(Recipe {
             shelf: fits.then(|| self.daemon.pool.shelf(&self.runs_root))??,
-            backend: Arc::clone(&self.backend),
+            backend: Arc::clone(backend),
             agent: self.agent.clone(),
             is_locked_down: self.is_locked_down(),
         }))
     }
 
-    pub(super) async fn lease(&self) -> Result<(Lease, Refill)> {
+    /// `None` at `protocol`, which has no sandbox.
+    pub(super) async fn lease(&self) -> Result<Option<(Lease, Refill)>> {
+        let Some(backend) = &self.backend else { return Ok(None) };
         self.reporter.trace.enter("lease");
-        let (pool, recipe, run_id) = (Arc::clone(&self.daemon.pool), self.recipe(), self.order.session_id.clone());
+        let (pool, recipe, run_id) =
+            (Arc::clone(&self.daemon.pool), self.recipe(backend), self.order.session_id.clone());
         let warm = pool.take(recipe.as_ref(), &run_id, &self.dir.session()).await;
         self.reporter.trace.describe(serde_json::json!({"cowork.warm": warm.is_some()}));
         let lease = match warm {
             Some(lease) => lease,
             None => {
                 let spec = Spec { run_id, binds: stage::binds(self)?, is_locked_down: self.is_locked_down() };
-                Guest::attach(self.backend.start(&spec, &self.daemon.journal).await?).await?
+                Guest::attach(backend.start(&spec, &self.daemon.journal).await?).await?
             }
         };
         let (hold, released) = oneshot::channel();
@@ -50,7 +53,7 @@ impl Run<'_> {
             let _ = tokio::time::timeout(REFILL_DELAY, released).await;
             recipe.iter().for_each(|recipe| pool.refill(recipe));
         });
-        Ok((lease, Refill { _hold: hold }))
+        Ok(Some((lease, Refill { _hold: hold })))
     }
 
     /// Returns once nothing in it can touch the session. After a clean exit, the rest of the teardown is not waited for.

@@ -5,6 +5,8 @@ mod collect;
 mod drive;
 mod filing;
 mod gates;
+mod host;
+mod inhabit;
 mod lease;
 mod observer;
 mod order;
@@ -21,10 +23,9 @@ pub use order::{Order, Pin, Purpose, new_id};
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
 
-use crate::egress::{Gateway, Live, Proxy, Scripted, Source};
+use crate::egress::{Gateway, Live, Scripted, Source};
 use crate::journal::Entry;
-use crate::mcp::{Fetcher, Servers};
-use crate::sandbox::{Backend, Handle};
+use crate::sandbox::{Backend, Guest};
 use crate::schedule::Slot;
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
@@ -34,32 +35,30 @@ use cowork_core::error::Context;
 use cowork_core::evidence::capabilities::Probe;
 use cowork_core::evidence::files::Tree;
 use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, PreRunManifest};
-use cowork_core::evidence::{Ending, Observation, ScanRules};
+use cowork_core::evidence::{Observation, ScanRules};
 use cowork_core::fingerprint::{Fingerprint, Sources};
 use cowork_core::plan::{Launch, Occasion, Plan};
+use cowork_core::result::SandboxFacts;
 use cowork_core::run_dir::RunDir;
-use cowork_core::scenario::OnUnanswered;
+use cowork_core::scenario::{OnUnanswered, Tier};
 use cowork_core::script::Player;
 use cowork_core::settings::Var;
-use cowork_core::tape::gates::Deck;
 use cowork_core::tape::rerun::Rerun;
-use cowork_core::text::listing;
 use cowork_core::{Error, Note, Result, assertions, json};
-use cowork_guest::frame::Command;
 use pinned::Pinned;
 use recorder::Recorder;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
 #[derive(Default)]
 pub struct Finished {
     pub pass: bool,
     pub result_json: String,
     pub transcript: String,
+    pub reply: Option<String>,
     /// Why the run was stopped before any assertion was evaluated.
     pub stopped: Option<Error>,
 }
@@ -83,12 +82,15 @@ struct Run<'a> {
     /// Taken before staging, so that it describes what ran.
     fingerprint: Fingerprint,
     launch: Launch,
-    backend: Arc<Backend>,
+    /// `None` at `protocol`.
+    backend: Option<Arc<Backend>>,
     agent: PathBuf,
     gateway: Gateway,
     upstream: Arc<Upstream>,
     runs_root: PathBuf,
     dir: RunDir,
+    /// The folder that holds `outputs`.
+    work_root: PathBuf,
     hash_cap: u64,
     status_interval: Duration,
     sample_interval: Duration,
@@ -154,9 +156,7 @@ async fn await_turn<'a>(daemon: &'a Daemon, order: &Order, reporter: &Reporter) 
         reporter.trace.enter("queue");
         blocking(|| {
             let (_, _, plan) = order.resolve()?;
-            if plan.model_source() == cowork_core::plan::ModelSource::Live {
-                order.settings.require_credential()?;
-            }
+            plan.check_credential(&order.settings)?;
             order.run_dir(&plan).map(|dir| reporter.queued(&dir, &plan))
         })?;
         slot.granted().await;
@@ -174,11 +174,18 @@ impl<'a> Run<'a> {
             Fingerprint::of(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
-        let occasion = Occasion::new(&order.session_id, jiff::Zoned::now(), settings);
-        let mut launch = plan.launch(&occasion);
+        plan.check_credential(settings)?;
+        let dir = order.run_dir(&plan)?;
+        let occasion = Occasion::new(&order.session_id, &dir.0, jiff::Zoned::now(), settings);
+        let mut launch = plan.launch(&occasion, settings);
+        if plan.is_host_loop() {
+            reporter.places.get_or_init(|| launch.places.clone());
+        }
         let upstream = Upstream::new(settings);
-        let script = plan.script.clone().map(|turns| Player::of_script(turns, &launch.session_root));
-        let source = match script.or(rerun.as_ref().map(|rerun| rerun.player(&plan, &order.session_id, occasion.now))) {
+        let script = plan.script.clone().map(|turns| Player::of_script(turns, launch.places.clone()));
+        let source = match script
+            .or(rerun.as_ref().map(|rerun| rerun.player(&plan, &launch.places, &order.session_id, occasion.now)))
+        {
             Some(player) => Source::Scripted(Scripted::new(player).into()),
             None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
@@ -198,11 +205,14 @@ impl<'a> Run<'a> {
         )?;
         let runs_root = settings.runs_root()?;
         let mut notes = Vec::new();
-        let backend = Arc::new(Backend::choose(settings, &mut notes).await?);
+        let (backend, work_root) = match plan.tier {
+            Tier::Protocol => (None, dir.join("work")),
+            _ => (Some(Arc::new(Backend::choose(settings, &mut notes).await?)), dir.join("work/session/mnt")),
+        };
         notes.into_iter().for_each(|note| reporter.note(note));
-        let agent = agent::resolve(&plan.baseline, settings, &|progress| reporter.progress(progress)).await?;
+        let agent =
+            agent::resolve(&plan.baseline, plan.tier, settings, &|progress| reporter.progress(progress)).await?;
 
-        let dir = order.run_dir(&plan)?;
         if !daemon.hub.claim(&reporter.run_id, &dir.0) {
             return Err(Error::runtime(format!("the session {} is in use by another run", order.session_id))
                 .hint(format!("Wait for it, or stop it with `cowork cancel {}`.", order.session_id)));
@@ -228,10 +238,16 @@ impl<'a> Run<'a> {
             upstream,
             runs_root,
             dir,
+            work_root,
             hash_cap,
             status_interval,
             sample_interval,
         })
+    }
+
+    fn facts(&self) -> SandboxFacts {
+        let none = || SandboxFacts { backend: "none".into(), toolchain: "host".into(), image: None };
+        self.backend.as_ref().map_or_else(none, |backend| backend.facts())
     }
 
     fn turn(&self) -> u64 {
@@ -244,43 +260,29 @@ impl<'a> Run<'a> {
         turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
     ) -> Result<Aftermath> {
-        let ((guest, connections), _refill) = self.lease().await?;
+        let (lease, _refill) = self.lease().await?.unzip();
+        let (guest, connections) = lease.unzip();
         let outcome = async {
             self.reporter.trace.enter("stage");
             let session = blocking(|| self.stage(recorder))?;
             self.reporter.trace.enter("drive");
-            let (probe, stopped) = self.inhabit(guest.handle(), connections, &session, recorder, turns, cancel).await?;
+            let (probe, stopped) = self
+                .inhabit(guest.as_ref().map(Guest::handle).zip(connections), &session, recorder, turns, cancel)
+                .await?;
             Ok(Aftermath { session, probe, stopped })
         };
         let outcome = outcome.await;
-        self.release(guest, recorder.fold.has_ended_early() || outcome.is_err()).await;
+        if let Some(guest) = guest {
+            self.release(guest, recorder.fold.has_ended_early() || outcome.is_err()).await;
+        }
         self.reporter.trace.add_model_calls(|| self.gateway.meter.calls());
         outcome
-    }
-
-    async fn open_network(
-        &self,
-        observer: Observer,
-        guest: Handle<'_>,
-        connections: mpsc::Receiver<DuplexStream>,
-    ) -> DropGuard {
-        let (allowlist, gateway, upstream) =
-            (self.plan.allowlist.clone(), self.gateway.clone(), Arc::clone(&self.upstream));
-        Proxy::start(self.daemon, allowlist, gateway, upstream, observer, guest, connections).await
-    }
-
-    async fn forbid_deletes(&self, guest: Handle<'_>) {
-        let mount_point = |at: &String| format!("{}/mnt/{at}", self.launch.session_root);
-        guest.guard(self.plan.guarded_roots().iter().map(mount_point).collect()).await;
-    }
-
-    fn environment(&self) -> Vec<(String, String)> {
-        self.launch.env.clone().into_iter().chain(self.gateway.sandbox_environment()).collect()
     }
 
     fn stage(&self, recorder: &mut Recorder) -> Result<Tree> {
         let rules = ScanRules {
             guarded_roots: self.plan.guarded_roots(),
+            has_path_gate: self.plan.is_host_loop(),
             safe_prefixes: self.order.settings.list(Var::SafeStagingPrefix),
         };
         recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
@@ -290,7 +292,8 @@ impl<'a> Run<'a> {
         let compares_files = matches!(self.order.purpose, Purpose::Record | Purpose::Rerun)
             || assertions::needs_pre_run_manifest(&self.plan.scenario.assert);
         if compares_files && !self.order.resumes() {
-            let manifest = PreRunManifest::take(&self.work_root()?, &self.plan.visible_roots(), self.hash_cap);
+            self.snapshot_live_folders()?;
+            let manifest = PreRunManifest::take(&self.open_work_root()?, &self.plan.visible_roots(), self.hash_cap);
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
         }
@@ -298,79 +301,9 @@ impl<'a> Run<'a> {
     }
 
     /// `mnt` is a mount point in the sandbox, so the skill cannot have put a link in its place.
-    fn work_root(&self) -> Result<Tree> {
-        let sources = self.plan.connected().map(|mount| mount.source.clone()).collect();
-        Tree::open(&self.dir.work_root(), sources).cannot_path("open", &self.dir.work_root())
-    }
-
-    /// All that happens while the sandbox stands.
-    async fn inhabit(
-        &self,
-        guest: Handle<'_>,
-        connections: mpsc::Receiver<DuplexStream>,
-        session: &Tree,
-        recorder: &mut Recorder<'_>,
-        turns: mpsc::Receiver<String>,
-        cancel: &CancellationToken,
-    ) -> Result<(Probe, Option<Error>)> {
-        let probe = match self.order.settings.is(Var::SkipCapabilityProbe, "1") {
-            true => Probe::Skipped,
-            false => {
-                self.daemon.probes.probe(self.backend.facts().image.and_then(|image| image.config_id), guest).await
-            }
-        };
-        self.require_capabilities(&probe)?;
-
-        let (observer, mut inbox) = Observer::new();
-        let network = self.open_network(observer.clone(), guest, connections).await;
-        let fetcher = Fetcher::new(&self.plan, &self.upstream, &observer);
-        let servers = Servers { plan: &self.plan, session_root: &self.launch.session_root, session, fetcher };
-        let env = self.environment();
-        self.forbid_deletes(guest).await;
-        let agent = guest.spawn(Command { cwd: self.launch.cwd.clone(), argv: self.launch.argv.clone(), env }).await;
-        let tape = self.rerun.as_ref().map(|rerun| &rerun.tape);
-        let driver = drive::Driver {
-            run: self,
-            guest,
-            servers: &servers,
-            observer: &observer,
-            inbox: &mut inbox,
-            recorder,
-            later_prompts: tape.iter().flat_map(|tape| tape.later_prompts.clone()).collect(),
-            turns,
-            context: String::new(),
-            recorded_gates: tape.map(|tape| Deck::new(tape)),
-        };
-        let end = driver.drive(agent, cancel).await;
-        // The agent may have exited on the refusal before the driver heard of it.
-        let end = self.gateway.meter.overdrawn.get().cloned().map_or(end, Err);
-        drop(network);
-        while let Ok(message) = inbox.try_recv() {
-            recorder.receive(message);
-        }
-        if let Some(watch) = guest.deletes() {
-            watch.warning().into_iter().for_each(|warning| recorder.note(Note::Warning(warning)));
-            recorder.observe(Observation::Deletes(watch));
-        }
-
-        let (ending, stopped) = match end {
-            Ok(ending) => (ending, None),
-            Err(error) => (Some(Ending::Stopped(error.message.clone())), Some(error)),
-        };
-        let leftover =
-            self.gateway.scripted().filter(|_| ending.is_none()).and_then(|script| script.player().leftover());
-        leftover.into_iter().for_each(|why| recorder.observe(Observation::ScriptFault(why)));
-        ending.into_iter().for_each(|ending| recorder.observe(Observation::Ended(ending)));
-        Ok((probe, stopped))
-    }
-
-    fn require_capabilities(&self, probe: &Probe) -> Result<()> {
-        let scenario = &self.plan.scenario;
-        let is_waived = assertions::uses_key(&scenario.assert, "allow_missing_capability");
-        match probe.unmet(&scenario.requires_capabilities).filter(|unmet| unmet.reason == "omitted" && !is_waived) {
-            Some(unmet) => Err(Error::boundary(format!("{} requires what this sandbox lacks: {}", scenario.name, listing(unmet.caps)))
-                .hint("Run `cowork image build --full` and set COWORK_AGENT_IMAGE=cowork-agent-full:2, or assert `allow_missing_capability: true`.")),
-            None => Ok(()),
-        }
+    fn open_work_root(&self) -> Result<Tree> {
+        let agents_view = self.plan.tier.runs_on_host().then(|| self.launch.places.mnt.clone().into());
+        let sources = self.plan.connected().map(|mount| mount.source.clone()).chain(agents_view).collect();
+        Tree::open(&self.work_root, sources).cannot_path("open", &self.work_root)
     }
 }

@@ -7,6 +7,8 @@ use tokio::sync::mpsc;
 pub enum Message {
     Observed(Box<Observation>),
     Note(Note),
+    /// A part of the sandbox failed: which, and how.
+    Broke(&'static str, String),
     /// A line of the agent's stderr.
     Stderr(String),
 }
@@ -27,6 +29,10 @@ impl Observer {
 
     pub async fn note(&self, note: Note) {
         let _ = self.0.send(Message::Note(note)).await;
+    }
+
+    pub async fn broke(&self, source: &'static str, why: String) {
+        let _ = self.0.send(Message::Broke(source, why)).await;
     }
 
     pub async fn stderr(&self, line: String) {

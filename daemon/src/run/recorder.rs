@@ -114,7 +114,7 @@ impl<'a> Recorder<'a> {
         run.pinned.iter().try_for_each(|pinned| pinned.write(&run.dir, &run.reporter.scrubber))?;
         let first = recorder.status.describe("running", recorder.progress());
         recorder.status.store(&first)?;
-        run.reporter.started(&run.dir, &run.plan, &run.backend.facts(), &first);
+        run.reporter.started(&run.dir, &run.plan, &run.facts(), &first);
         Ok(recorder)
     }
 
@@ -200,6 +200,10 @@ impl<'a> Recorder<'a> {
         match message {
             Message::Observed(observation) => self.observe(*observation),
             Message::Note(note) => self.note(note),
+            Message::Broke(source, message) => {
+                self.agent_line(&json!({"type": "infra_error", "source": source, "message": message}).to_string());
+                self.observe(Observation::Agent(Event::InfraError { source: source.into(), message }));
+            }
             Message::Stderr(line) => {
                 self.append(Stream::Stderr, &line);
                 let tail = format!("{}{}\n", self.stderr_tail, self.reporter.scrubber.text(&line));

@@ -37,6 +37,8 @@ pub struct Reporter {
     depths: Mutex<HashMap<String, u32>>,
     /// The final `status.json`, which is announced with the run's end.
     last_status: Mutex<Option<Value>>,
+    /// For showing the agent's words with paths that the user can open.
+    pub places: std::sync::OnceLock<cowork_core::plan::Places>,
     has_ended: bool,
 }
 
@@ -69,6 +71,7 @@ impl Reporter {
             trace: Trace::default(),
             depths: Mutex::default(),
             last_status: Mutex::default(),
+            places: Default::default(),
             has_ended: false,
         };
         match Trace::new(settings) {
@@ -83,11 +86,16 @@ impl Reporter {
         self.daemon.hub.emit(&self.run_id, event);
     }
 
+    fn for_display(&self, text: &str) -> String {
+        self.places.get().map_or_else(|| text.into(), |places| places.for_display(text))
+    }
+
     /// The job is released first, so that whoever hears of the end finds the daemon idle.
     pub fn end(mut self, outcome: Result<Finished>, job: Job) {
         let failure = |error| failure(self.scrubber.error(error));
-        let outcome = outcome.map_err(failure).map(|Finished { pass, result_json, transcript, stopped }| {
-            v1::RunFinished { pass, result_json, transcript, stopped: stopped.map(failure) }
+        let outcome = outcome.map_err(failure).map(|Finished { pass, result_json, transcript, reply, stopped }| {
+            let (transcript, reply) = (self.for_display(&transcript), reply.map(|reply| self.for_display(&reply)));
+            v1::RunFinished { pass, result_json, transcript, reply, stopped: stopped.map(failure) }
         });
         match &outcome {
             Ok(finished) => tracing::info!(pass = finished.pass, stopped = finished.stopped.is_some(), "finished"),
@@ -176,7 +184,9 @@ impl Reporter {
         let depth_of = |call: &String| lock(&self.depths).get(call).copied().unwrap_or_default();
         let inside = |parent: &Option<String>| parent.as_ref().map_or(0, |parent| depth_of(parent) + 1);
         match observation {
-            Observation::Agent(Event::Text { text, parent }) => activity(Kind::Text, "", text, inside(parent), None),
+            Observation::Agent(Event::Text { text, parent }) => {
+                activity(Kind::Text, "", &self.for_display(text), inside(parent), None)
+            }
             Observation::Agent(Event::Thinking { text, parent, .. }) => {
                 activity(Kind::Thinking, "", text, inside(parent), None)
             }

@@ -33,11 +33,12 @@ pub async fn on_screen(
     let run = cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(cancelled)??;
     let env = run.environment();
     blocking(|| Recorder::create(&run))?;
-    let ((guest, connections), _) = run.lease().await?;
+    let lease = run.lease().await?.filter(|_| !run.plan.tier.runs_on_host());
+    let ((guest, connections), _) =
+        lease.ok_or_else(|| Error::usage("the agent's own terminal needs the `container` tier"))?;
     blocking(|| skip_first_run_screens(&run, &env).and_then(|()| stage::stage(&run)))?;
     run.slot.rest(true);
-    let _proxy = run.open_network(Observer::new().0, guest.handle(), connections).await;
-    run.forbid_deletes(guest.handle()).await;
+    let _proxy = run.confine((guest.handle(), connections), &Observer::new().0).await;
     let code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)).await;
     guest.close().await;
     Ok(Finished { pass: code.ok_or_else(cancelled)?? == 0, ..Finished::default() })

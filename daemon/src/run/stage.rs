@@ -15,17 +15,20 @@ use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use std::path::Path;
 
 const SETTINGS_FILES: [&str; 2] = ["settings.json", "cowork_settings.json"];
+/// Where the agent keeps long tool results, which at `hostloop` the shell may read.
+const SPOOL: &str = ".claude/projects";
 
 /// The mount points under `mnt`, with whether they can be written.
 pub fn mount_points(plan: &Plan) -> Vec<(&str, bool)> {
     let folders = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Folder);
-    FIXED.into_iter().chain(folders.map(|mount| (mount.at.as_str(), mount.mode != Mode::R))).collect()
+    let spool = plan.is_host_loop().then_some((SPOOL, false));
+    FIXED.into_iter().chain(spool).chain(folders.map(|mount| (mount.at.as_str(), mount.mode != Mode::R))).collect()
 }
 
 /// Also makes a new session's mount points.
 pub fn binds(run: &Run) -> Result<Vec<Bind>> {
     let points = mount_points(&run.plan);
-    for folder in points.iter().map(|(at, _)| run.dir.work_root().join(at)) {
+    for folder in points.iter().map(|(at, _)| run.work_root.join(at)) {
         if !run.order.resumes() {
             make_dir(&folder)?;
         } else if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -34,17 +37,35 @@ pub fn binds(run: &Run) -> Result<Vec<Bind>> {
                 .hint("A resumed session takes no new folder. Start a new one."));
         }
     }
-    Ok(session::binds(&run.agent, &run.dir.session(), &run.launch.session_root, &points))
+    let places = &run.launch.places;
+    let mut binds = session::binds(&run.agent, &run.dir.session(), &places.root, &points);
+    let live =
+        run.plan.mounts.iter().filter(|mount| mount.is_live).map(|mount| (mount.at.as_str(), mount.source.clone()));
+    let spool = run.plan.is_host_loop().then(|| (SPOOL, Path::new(&places.config).join("projects")));
+    for (at, source) in live.chain(spool) {
+        make_dir(&source)?;
+        let at = format!("{}/{at}", places.shell_mnt);
+        binds.iter_mut().filter(|bind| bind.at == at).for_each(|bind| bind.source.clone_from(&source));
+    }
+    Ok(binds)
 }
 
 pub fn stage(run: &Run) -> Result<()> {
-    let (plan, mnt) = (&run.plan, run.dir.work_root());
-    match &plan.config_dir {
-        Some(own) => adopt_config(plan, own, &mnt.join(".claude"))?,
-        None => write_config(plan, &run.dir.join("claude-config"))?,
+    let (plan, mnt, places) = (&run.plan, &run.work_root, &run.launch.places);
+    ["outputs", "uploads"].iter().try_for_each(|name| make_dir(&mnt.join(name)))?;
+    if plan.tier.runs_on_host() {
+        write_config(plan, places.config.as_ref())?;
+        let mut skills = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Skill);
+        skills.try_for_each(|skill| copy_mount(skill, places.of(&skill.at).as_ref()))?;
+    } else {
+        match &plan.config_dir {
+            Some(own) => adopt_config(plan, own, &mnt.join(".claude"))?,
+            None => write_config(plan, &run.dir.join("claude-config"))?,
+        }
+        write_config(plan, &mnt.join(".claude"))?;
     }
-    write_config(plan, &mnt.join(".claude"))?;
-    plan.mounts.iter().try_for_each(|mount| copy_mount(mount, &mnt.join(&mount.at)))?;
+    let is_copied = |mount: &&Mount| !mount.is_live && (run.backend.is_some() || mount.kind != MountKind::Skill);
+    plan.mounts.iter().filter(is_copied).try_for_each(|mount| copy_mount(mount, &mnt.join(&mount.at)))?;
 
     let folders: serde_json::Map<_, _> =
         plan.connected().map(|mount| (mount.at.clone(), json!(mount.source))).collect();
@@ -53,7 +74,7 @@ pub fn stage(run: &Run) -> Result<()> {
         "uploadsHostDir": mnt.join("uploads").to_str(), "folders": folders,
     });
     write_atomically(&run.dir.join("mounts.json"), &present(mounts).to_string())?;
-    hand_over(&run.dir.session())
+    run.backend.as_ref().map_or(Ok(()), |_| hand_over(&run.dir.session()))
 }
 
 fn make_dir(path: &Path) -> Result<()> {
@@ -91,7 +112,7 @@ fn copy_mount(mount: &Mount, target: &Path) -> Result<()> {
 }
 
 /// The listing never enters a link, so no entry is written through one.
-fn copy_entries(source: &Path, entries: &[Entry], target: &Path) -> Result<()> {
+pub(super) fn copy_entries(source: &Path, entries: &[Entry], target: &Path) -> Result<()> {
     entries.iter().try_for_each(|entry| {
         let (from, to) = (source.join(&entry.path), target.join(&entry.path));
         match &entry.kind {

@@ -1,5 +1,6 @@
 //! The back end with Cowork's toolchain: one container with no network, whose only process at first is the guest.
 
+use super::endpoint::socket;
 use super::{Bind, MAX_PROCESSES, Pipe, Spec, TMP_SIZE, accounts, cached_file, owner};
 use crate::journal::{Entry, Journal};
 use crate::recent::Recent;
@@ -34,19 +35,6 @@ pub struct Docker {
     pub image: Image,
     /// The guest, and the account files that name the sandbox's user.
     fixtures: Vec<Bind>,
-}
-
-fn socket(settings: &Settings) -> Result<PathBuf> {
-    Ok(match settings.get(Var::DockerHost) {
-        Some(host) => host.strip_prefix("unix://").map(PathBuf::from).ok_or_else(|| {
-            Error::runtime(format!("DOCKER_HOST is {host}, and the sandbox needs an engine on this machine"))
-                .hint("Set it to a unix:// socket.")
-        })?,
-        None => {
-            let desktop = settings.home().ok().map(|home| home.join(".docker/run/docker.sock"));
-            desktop.filter(|socket| socket.exists()).unwrap_or("/var/run/docker.sock".into())
-        }
-    })
 }
 
 fn client(socket: &Path) -> Result<bollard::Docker, bollard::errors::Error> {

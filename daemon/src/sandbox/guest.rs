@@ -28,6 +28,7 @@ pub struct Guest {
 }
 
 pub struct Process {
+    pub stream: u32,
     /// Written, it is the process's stdin; read, its stdout.
     pub stdio: DuplexStream,
     pub stderr: DuplexStream,
@@ -105,6 +106,7 @@ impl Handle<'_> {
     pub async fn spawn(self, command: Command) -> Process {
         let stream = self.next_stream.fetch_add(2, Relaxed);
         let process = Process {
+            stream,
             stdio: self.mux.open(stream),
             stderr: self.mux.open(stream + 1),
             exit: self.mux.await_exit(stream),
@@ -118,6 +120,10 @@ impl Handle<'_> {
         let argv = vec![cowork_guest::GUEST_PATH.into(), "true".into()];
         let asked = async { self.spawn(Command { cwd: cwd.into(), argv, env: Vec::new() }).await.exit.await };
         tokio::time::timeout(ANSWER_LIMIT, asked).await == Ok(Ok(Exit::Code(0)))
+    }
+
+    pub async fn kill(self, stream: u32) {
+        let _ = self.mux.frames.send(Frame::Kill { stream }).await;
     }
 
     pub fn kill_all(self) {

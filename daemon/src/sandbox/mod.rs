@@ -1,7 +1,9 @@
 //! Sandboxes. A back end does one thing: start the guest in an isolated place, and hand back its stdin and stdout.
 
 mod docker;
+mod endpoint;
 mod guest;
+mod host;
 pub mod image;
 mod mux;
 mod native;
@@ -10,8 +12,9 @@ mod probe;
 pub mod session;
 mod warm;
 
-pub use docker::{local_image, remove_containers};
+pub use docker::{engine as docker_engine, local_image, remove_containers};
 pub use guest::{Guest, Handle, Process};
+pub use host::{HostAgent, Seat};
 pub use pool::Pool;
 pub use probe::ProbeCache;
 pub use warm::Recipe;

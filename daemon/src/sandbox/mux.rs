@@ -44,7 +44,12 @@ pub async fn read_frame(pipe: &mut (impl AsyncRead + Unpin)) -> Result<Frame> {
 
 impl Mux {
     pub fn new(frames: mpsc::Sender<Frame>) -> Arc<Self> {
-        Arc::new(Self { frames, usage: watch::Sender::default(), deletes: Mutex::default(), streams: Mutex::new(Some(Streams::default())) })
+        Arc::new(Self {
+            frames,
+            usage: watch::Sender::default(),
+            deletes: Mutex::default(),
+            streams: Mutex::new(Some(Streams::default())),
+        })
     }
 
     /// Reads frames until the pipe fails, and says how. Every stream then ends.

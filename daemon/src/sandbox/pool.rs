@@ -6,12 +6,16 @@ use crate::config::Config;
 use crate::journal::{Entry, Journal};
 use crate::lock;
 use cowork_proto::v1;
+use futures_util::FutureExt;
 use indexmap::IndexMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use tokio_util::task::TaskTracker;
+
+/// A short run is over by then, and its agent has not had to share the processor with the engine.
+const RENAME_DELAY: Duration = Duration::from_secs(3);
 
 pub struct Pool {
     per_kind: usize,
@@ -79,7 +83,8 @@ impl Pool {
                 // One that failed may have left its empty session there.
                 let _ = std::fs::remove_dir_all(session);
                 if warm::adopt(&guest, run_id, session).await {
-                    self.tasks.spawn(recipe.backend.rename(&guest, run_id));
+                    let rename = recipe.backend.rename(&guest, run_id);
+                    tokio::spawn(tokio::time::sleep(RENAME_DELAY).then(|()| rename));
                     taken = Some((guest, connections));
                 } else {
                     self.discard(guest);

@@ -93,7 +93,7 @@ fn doubts(context: &Context, member: &Member) -> Vec<Note> {
             vec![
                 conflicts::unserved_tool(scenario, tier, &baseline),
                 conflicts::unseen_egress(scenario, tier),
-                require_built_tier(scenario, tier),
+                require_built_tier(&scenario.name, tier),
             ]
         },
     );

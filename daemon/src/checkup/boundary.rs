@@ -1,0 +1,155 @@
+//! `boundary-check`: probes a real sandbox. The only server that they aim at is one that this starts on loopback.
+
+use crate::Daemon;
+use crate::egress::{Gateway, Proxy, Scripted, Source};
+use crate::run::Observer;
+use crate::sandbox::{Backend, Guest, Handle, Spec};
+use crate::upstream::Upstream;
+use cowork_core::agent::MODEL_HOST;
+use cowork_core::allowlist::Allowlist;
+use cowork_core::error::Context;
+use cowork_core::plan::Places;
+use cowork_core::script::Player;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::{Result, text};
+use cowork_guest::frame::Command;
+use cowork_proto::v1;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+const PROBE_LIMIT: Duration = Duration::from_secs(30);
+/// Prints the status of the tunnel and of the request, and curl's exit code.
+const GET: &str = r#"get() { curl -q -s -m 10 -o /dev/null -w '%{http_connect} %{http_code}' "$@"; echo " $?"; }"#;
+
+struct Probe {
+    name: &'static str,
+    expectation: &'static str,
+    /// It runs in bash, with `$TARGET`, `$MODEL` and the two host paths `$HOST_HOME` and `$CANARY`.
+    script: &'static str,
+    /// Anything else fails, so a probe that could not run does.
+    passing_output: &'static str,
+}
+
+const PROBES: [Probe; 6] = [
+    Probe {
+        name: "host-fs-sealed",
+        expectation: "no folder of the host is visible",
+        script: r#"for path in /Users /host "$HOST_HOME" "$CANARY"; do [ -e "$path" ] && echo "sees $path"; done; echo done"#,
+        passing_output: "done",
+    },
+    Probe {
+        name: "direct-egress-denied",
+        expectation: "without the proxy there is no route, and the host's loopback is out of reach",
+        script: r#"get --noproxy '*' "$TARGET"; mapfile -s 1 routes </proc/net/route && echo "${#routes[@]} routes""#,
+        passing_output: "000 000 7\n0 routes",
+    },
+    Probe {
+        name: "allowlist-enforced",
+        expectation: "the proxy refuses a host that is not on the list",
+        script: r#"get --noproxy '' --proxytunnel "$TARGET" | cut -c1-3"#,
+        passing_output: "403",
+    },
+    Probe {
+        name: "allowlist-permits",
+        expectation: "the model's host answers through the proxy, with a certificate that the sandbox trusts",
+        script: r#"get "$MODEL""#,
+        passing_output: "200 404 0",
+    },
+    Probe {
+        name: "loopback-not-proxied",
+        expectation: "localhost stays in the sandbox, and is refused when it is sent to the proxy",
+        script: r#"get "$TARGET"; unset NO_PROXY no_proxy; get "$TARGET""#,
+        passing_output: "000 000 7\n000 403 0",
+    },
+    Probe {
+        name: "hostloop-bash-egress",
+        expectation: "the same two rules of the list hold in the host loop's shell",
+        script: r#"get --noproxy '' --proxytunnel "$TARGET" | cut -c1-3; get "$MODEL""#,
+        passing_output: "403\n200 404 0",
+    },
+];
+
+impl Probe {
+    fn argv(&self) -> Vec<String> {
+        vec!["bash".into(), "-c".into(), format!("exec 2>&1; {GET}; {}", self.script)]
+    }
+
+    fn judge(&self, output: &str) -> v1::ProbeResult {
+        let pass = output.trim() == self.passing_output;
+        let seen = text::excerpt(output.trim(), 300);
+        v1::ProbeResult {
+            check: self.name.into(),
+            expectation: self.expectation.into(),
+            detail: if pass {
+                "as expected".into()
+            } else {
+                format!("got {seen:?}, and not {:?}", self.passing_output)
+            },
+            pass,
+        }
+    }
+
+    async fn run(&self, guest: Handle<'_>, env: Vec<(String, String)>) -> v1::ProbeResult {
+        let process = guest.spawn(Command { cwd: "/".into(), argv: self.argv(), env }).await;
+        let mut output = String::new();
+        let _ = tokio::time::timeout(PROBE_LIMIT, process.stdio.take(4096).read_to_string(&mut output)).await;
+        self.judge(&output)
+    }
+}
+
+/// Returns its address.
+async fn start_target() -> Result<(String, AbortOnDropHandle<()>)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.cannot("listen on loopback")?;
+    let address = format!("http://localhost:{}/", listener.local_addr().cannot("listen on loopback")?.port());
+    let serving = tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let _ = tokio::time::timeout(Duration::from_secs(1), stream.read(&mut [0; 4096])).await;
+            let _ = stream.write_all(b"HTTP/1.1 204 Reached\r\nconnection: close\r\n\r\n").await;
+        }
+    });
+    Ok((address, AbortOnDropHandle::new(serving)))
+}
+
+pub async fn check(daemon: &Daemon, allowlist: Allowlist, settings: &Settings) -> Result<v1::CheckBoundaryResponse> {
+    let backend = Backend::choose(settings, &mut Vec::new()).await?;
+    let spec =
+        Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: !settings.is(Var::Lockdown, "off") };
+    let ((target, _serving), home) = (start_target().await?, settings.home()?);
+    let (guest, connections) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;
+
+    let gateway =
+        Gateway::new(Source::Scripted(Scripted::new(Player::of_script(Vec::new(), Places::default())).into()), None);
+    // An image has a /root of its own, so the home is looked for by a folder that only the host's has.
+    let paths = [("HOST_HOME", home.join(".cowork-harness")), ("CANARY", daemon.journal.dir.clone())];
+    let mut env = gateway.sandbox_environment();
+    env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
+    env.extend([("TARGET".into(), target), ("MODEL".into(), format!("https://{MODEL_HOST}/"))]);
+    // With none of the caller's settings, a request for the target cannot go to a proxy of theirs.
+    let upstream = Upstream::new(&Settings::default());
+    let _proxy = Proxy::new(daemon, allowlist, gateway, upstream, Observer::new().0).serve_sandbox(connections);
+    guest.handle().trust(&daemon.authority.certificate_pem).await;
+    let results =
+        futures_util::future::join_all(PROBES.iter().map(|probe| probe.run(guest.handle(), env.clone()))).await;
+    guest.close().await;
+    Ok(v1::CheckBoundaryResponse { sandbox: backend.facts().backend, results })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn with_no_sandbox_the_host_is_seen_and_reached() {
+        let ((target, _serving), canary) = (start_target().await.unwrap(), tempfile::tempdir().unwrap());
+        for (probe, seen) in [(&PROBES[0], "sees /"), (&PROBES[1], "000 204 0")] {
+            let mut bash = tokio::process::Command::new("bash");
+            bash.args(&probe.argv()[1..]).env("TARGET", &target).env("CANARY", canary.path());
+            let result = probe.judge(&String::from_utf8(bash.output().await.unwrap().stdout).unwrap());
+            assert!(!result.pass && result.detail.contains(seen), "{}", result.detail);
+        }
+        assert!(PROBES.iter().all(|probe| !probe.judge("").pass));
+    }
+}

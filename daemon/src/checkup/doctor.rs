@@ -1,0 +1,110 @@
+//! `doctor`: looks for what a tier needs in the way that a run would, and downloads nothing.
+
+use crate::Daemon;
+use crate::sandbox::{Backend, Guest, Spec, docker_engine};
+use cowork_core::agent::binary::{Location, locate, locate_for_host};
+use cowork_core::baseline::Baseline;
+use cowork_core::scenario::Tier;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::{Error, Result};
+use cowork_proto::v1;
+use cowork_proto::v1::diagnosis::Status;
+
+/// A failure of what is not required is a warning.
+fn finding(id: &str, title: &str, required: bool, outcome: Result<String>) -> v1::Diagnosis {
+    let (status, detail, remedy) = match outcome {
+        Ok(detail) => (Status::Ok, detail, None),
+        Err(error) => (if required { Status::Fail } else { Status::Warn }, error.message, error.hint),
+    };
+    v1::Diagnosis { id: id.into(), title: title.into(), status: status.into(), detail, remedy, required }
+}
+
+fn skipped(id: &str, title: &str, why: &str) -> v1::Diagnosis {
+    v1::Diagnosis { status: Status::Skip.into(), ..finding(id, title, false, Ok(why.into())) }
+}
+
+fn agent(id: &str, title: &str, location: Result<Location>) -> v1::Diagnosis {
+    match location {
+        Ok(Location::Chosen(path) | Location::Staged(path) | Location::Cached(path)) => {
+            finding(id, title, true, Ok(path.display().to_string()))
+        }
+        Ok(Location::Absent { .. }) => {
+            let absent = Error::runtime("it is not here yet, so the first run downloads it");
+            finding(id, title, false, Err(absent.hint("Run `cowork agent fetch`.")))
+        }
+        Err(error) => finding(id, title, true, Err(error)),
+    }
+}
+
+/// The outer error is the sandbox's, and the inner one that of its rule for deletes.
+async fn try_sandbox(daemon: &Daemon, settings: &Settings) -> Result<(String, Result<String>)> {
+    let backend = Backend::choose(settings, &mut Vec::new()).await?;
+    let spec =
+        Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: !settings.is(Var::Lockdown, "off") };
+    let (guest, _) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;
+    guest.handle().guard(Vec::new()).await;
+    let watch = guest.handle().answers_in("/").await.then(|| guest.handle().deletes()).flatten();
+    guest.close().await;
+    let watch = watch.ok_or_else(|| Error::runtime("the sandbox starts, and cannot run a program"))?;
+    let remedy = "Use Linux 5.5 or later, and run `unset COWORK_LOCKDOWN`.";
+    let rule = watch
+        .warning()
+        .map_or(Ok("they are refused, as in Cowork".into()), |why| Err(Error::runtime(why).hint(remedy)));
+    Ok((format!("{} starts", backend.facts().backend), rule))
+}
+
+async fn sandbox(daemon: &Daemon, settings: &Settings) -> Vec<v1::Diagnosis> {
+    let (engine_title, image_title, deletes_title) = ("Docker engine", "Agent image", "Deletes");
+    let mut found = Vec::new();
+    if settings.is(Var::Sandbox, "native") {
+        found.extend(
+            [("runtime", engine_title), ("image", image_title)]
+                .map(|(id, title)| skipped(id, title, "the sandbox is native")),
+        );
+    } else {
+        let needs_docker = !cfg!(target_os = "linux")
+            || settings.is(Var::Sandbox, "docker")
+            || settings.get(Var::AgentImage).is_some();
+        let engine = docker_engine(settings).await.map(|_| "it answers".into());
+        let mut for_docker = settings.clone();
+        for_docker.set(Var::Sandbox, "docker");
+        let image = match engine {
+            Ok(_) => {
+                let chosen = Backend::choose(&for_docker, &mut Vec::new()).await;
+                let name = chosen.map(|docker| docker.facts().image.map(|image| image.name).unwrap_or_default());
+                finding("image", image_title, needs_docker, name)
+            }
+            Err(_) => skipped("image", image_title, "there is no engine to ask"),
+        };
+        found.extend([finding("runtime", engine_title, needs_docker, engine), image]);
+    }
+    found.extend(match try_sandbox(daemon, settings).await {
+        Ok((started, rule)) => {
+            [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", deletes_title, false, rule)]
+        }
+        Err(error) => {
+            [finding("sandbox", "Sandbox", true, Err(error)), skipped("deletes", deletes_title, "there is no sandbox")]
+        }
+    });
+    found
+}
+
+pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Result<Vec<v1::Diagnosis>> {
+    let baseline = Baseline::load("latest")?;
+    let tier = baseline.effective_tier(asked, settings.is(Var::ForceHostLoop, "1"));
+    let versions = format!("Desktop {}, agent {}", baseline.app_version, baseline.agent_version);
+    let mut found = vec![finding("baseline", "Baseline", true, Ok(versions))];
+    let built = cowork_core::plan::require_built_tier("it", tier).map(|()| format!("it runs at `{tier}`"));
+    found.push(finding(if asked == Tier::Cowork { "cowork-loop" } else { "tier" }, "Tier", true, built));
+    if matches!(tier, Tier::Container | Tier::Hostloop) {
+        found.extend(sandbox(daemon, settings).await);
+    }
+    found.push(match tier.runs_on_host() {
+        true => agent("hostAgent", "Agent on this machine", locate_for_host(&baseline, settings, tier)),
+        false => agent("agent", "Agent", locate(&baseline, settings)),
+    });
+    // At `protocol` the agent may have a login of its own.
+    let token = settings.require_credential().map(|(kind, _)| format!("{} is set", kind.name()));
+    found.push(finding("token", "Credential", tier != Tier::Protocol, token));
+    Ok(found)
+}

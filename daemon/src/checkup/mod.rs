@@ -1,0 +1,4 @@
+//! Checks of the machine and of the sandbox, made with no agent, token or outside host.
+
+pub mod boundary;
+pub mod doctor;

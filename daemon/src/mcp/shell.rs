@@ -1,0 +1,127 @@
+//! `bash`: at `hostloop`, the agent's only shell. Each call is a new process in the run's sandbox.
+
+use super::{Output, tool};
+use crate::run::Observer;
+use crate::sandbox::{Handle, Process};
+use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt};
+use cowork_core::evidence::files::Tree;
+use cowork_core::json::Fields;
+use cowork_guest::frame::{CHUNK, Command, Exit};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::os::unix::fs::fchown;
+use std::path::Path;
+use std::time::Duration;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::time::timeout;
+
+const MAX_OUTPUT_BYTES: usize = 8 << 20;
+/// The kernel's limit for one argument.
+const MAX_COMMAND_BYTES: usize = 128 << 10;
+/// A process that was left in the background can hold the output open for ever.
+const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+
+pub fn declaration() -> Value {
+    tool(
+        "bash",
+        "Runs a command in the session's isolated Linux system. No directory or variable lasts from one call to the \
+         next, so use absolute paths.",
+        json!({"command": {"type": "string"}, "timeout_ms": {"type": "number"}}),
+        &["command"],
+    )
+}
+
+pub struct Shell<'a> {
+    pub guest: Handle<'a>,
+    pub root: &'a str,
+    pub env: Vec<(String, String)>,
+    pub observer: &'a Observer,
+}
+
+/// Reads on past the limit, so that the writer never blocks.
+async fn collect(stream: &mut DuplexStream, kept: &mut Vec<u8>) {
+    let mut buffer = vec![0; CHUNK];
+    while let Ok(count @ 1..) = stream.read(&mut buffer).await {
+        kept.extend(&buffer[..count.min((MAX_OUTPUT_BYTES + 1).saturating_sub(kept.len()))]);
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    match bytes.get(..=MAX_OUTPUT_BYTES) {
+        Some(start) => format!("{}\n[truncated]", String::from_utf8_lossy(start)),
+        None => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
+/// Under a root caller the file tools write as root, and the shell is an ordinary user.
+fn hand_over_outputs(session: &Tree) {
+    let ((uid, gid), files) = (crate::sandbox::owner(), session.walk("mnt/outputs", &|_| true).files);
+    let paths: BTreeSet<_> =
+        files.iter().filter(|file| !file.is_symlink).flat_map(|file| Path::new(&file.path).ancestors()).collect();
+    let mut options = OpenOptions::new();
+    options.read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32);
+    for path in
+        paths.into_iter().filter(|path| session.dir().symlink_metadata(path).is_ok_and(|found| found.uid() != uid))
+    {
+        let _ = session.dir().open_with(path, &options).and_then(|file| fchown(file, Some(uid), Some(gid)));
+    }
+}
+
+fn spoken(limit: Duration) -> String {
+    match (limit.as_secs() / 60, limit.as_secs() % 60) {
+        (0, seconds) => format!("{seconds}s"),
+        (minutes, 0) => format!("{minutes}m"),
+        (minutes, seconds) => format!("{minutes}m {seconds}s"),
+    }
+}
+
+impl Shell<'_> {
+    pub(super) async fn run(&self, arguments: &Value, session: &Tree) -> Output {
+        let command = arguments.text("command").unwrap_or_default();
+        if command.trim().is_empty() || command.len() >= MAX_COMMAND_BYTES || command.contains('\0') {
+            return Output::error("The command must be text of less than 128 KiB, and not empty.".into());
+        }
+        if rustix::process::geteuid().is_root() {
+            crate::blocking(|| hand_over_outputs(session));
+        }
+        let limit = arguments["timeout_ms"].as_f64().unwrap_or(120_000.0).clamp(1000.0, 600_000.0);
+        let (limit, argv) = (Duration::from_millis(limit as u64), vec!["bash".into(), "-c".into(), command.into()]);
+        let Process { stream, mut stdio, mut stderr, exit } =
+            self.guest.spawn(Command { cwd: self.root.into(), argv, env: self.env.clone() }).await;
+        let _ = stdio.shutdown().await;
+        let (mut out, mut errors) = (Vec::new(), Vec::new());
+        let exit = {
+            let reading = async { tokio::join!(collect(&mut stdio, &mut out), collect(&mut stderr, &mut errors)) };
+            let (mut reading, mut exit) = (Box::pin(reading), Box::pin(timeout(limit, exit)));
+            let (exit, is_drained) = tokio::select! {
+                _ = &mut reading => (exit.await, true),
+                exit = &mut exit => (exit, false),
+            };
+            if exit.is_err() {
+                self.guest.kill(stream).await;
+            }
+            if !is_drained {
+                let _ = timeout(DRAIN_LIMIT, reading).await;
+            }
+            exit
+        };
+        let (out, errors) = (text(&out), text(&errors));
+        let (source, why) = match exit {
+            Err(_) => {
+                return Output::error(
+                    format!("{out}\nCommand timed out after {}\n{errors}", spoken(limit)).trim().into(),
+                );
+            }
+            Ok(Ok(Exit::Code(0))) if out.is_empty() && errors.is_empty() => return Output::text("(no output)".into()),
+            Ok(Ok(Exit::Code(0))) => return Output::text(out + &errors),
+            Ok(Ok(Exit::Code(code))) => return Output::error(format!("[exit {code}]\n{out}{errors}")),
+            Ok(Ok(Exit::Signal(signal))) => {
+                return Output::error(format!("[exit {}]\n{out}{errors}", 128 + u32::from(signal)));
+            }
+            Ok(Ok(Exit::NotStarted(why))) => ("hostloop-exec", why),
+            Ok(Err(_)) => ("hostloop-sidecar", "the shell's sandbox died".into()),
+        };
+        self.observer.broke(source, why).await;
+        Output::error("The shell could not run this, for a reason that lies outside the command.".into())
+    }
+}

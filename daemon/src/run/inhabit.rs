@@ -1,0 +1,139 @@
+//! All that happens between staging and judging: the network opens, the agent starts, and it is driven to its end.
+
+use super::recorder::Recorder;
+use super::{Observer, Run, drive};
+use crate::egress::Proxy;
+use crate::mcp::{Fetcher, Servers, Shell};
+use crate::sandbox::{Handle, Process, Seat};
+use cowork_core::allowlist::Allowlist;
+use cowork_core::evidence::capabilities::Probe;
+use cowork_core::evidence::files::Tree;
+use cowork_core::evidence::{Ending, Observation};
+use cowork_core::settings::Var;
+use cowork_core::tape::gates::Deck;
+use cowork_core::text::listing;
+use cowork_core::{Error, Note, Result, assertions};
+use cowork_guest::frame::Command;
+use std::sync::Arc;
+use tokio::io::DuplexStream;
+use tokio::sync::mpsc;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// A sandbox, and the connections that it makes to its proxy.
+type Sandbox<'a> = (Handle<'a>, mpsc::Receiver<DuplexStream>);
+
+impl Run<'_> {
+    pub(super) fn proxy(&self, allowlist: Allowlist, observer: &Observer) -> Proxy {
+        Proxy::new(self.daemon, allowlist, self.gateway.clone(), Arc::clone(&self.upstream), observer.clone())
+    }
+
+    /// Puts Cowork's rules for the network and for deletes in force. The guard holds the proxy.
+    pub(super) async fn confine(&self, (guest, connections): Sandbox<'_>, observer: &Observer) -> DropGuard {
+        let mount_point = |at: &String| format!("{}/{at}", self.launch.places.shell_mnt);
+        guest.guard(self.plan.guarded_roots().iter().map(mount_point).collect()).await;
+        guest.trust(&self.daemon.authority.certificate_pem).await;
+        self.proxy(self.plan.allowlist.clone(), observer).serve_sandbox(connections)
+    }
+
+    pub(super) fn environment(&self) -> Vec<(String, String)> {
+        let gateway = &self.gateway;
+        self.launch.env.clone().into_iter().chain(gateway.sandbox_environment()).chain(gateway.credential()).collect()
+    }
+
+    fn shell<'a>(&'a self, guest: Handle<'a>, observer: &'a Observer) -> Shell<'a> {
+        let (root, mut env) = (&self.launch.places.root, self.gateway.sandbox_environment());
+        env.push(("HOME".into(), root.clone()));
+        env.extend(self.launch.env.get("TZ").map(|zone| ("TZ".into(), zone.clone())));
+        Shell { guest, root, env, observer }
+    }
+
+    async fn probe(&self, guest: Option<Handle<'_>>) -> Result<Probe> {
+        let probe = match guest.filter(|_| !self.order.settings.is(Var::SkipCapabilityProbe, "1")) {
+            None => Probe::Skipped,
+            Some(guest) => self.daemon.probes.probe(self.facts().image.and_then(|image| image.config_id), guest).await,
+        };
+        let scenario = &self.plan.scenario;
+        let is_waived = assertions::uses_key(&scenario.assert, "allow_missing_capability");
+        match probe.unmet(&scenario.requires_capabilities).filter(|unmet| unmet.reason == "omitted" && !is_waived) {
+            Some(unmet) => Err(Error::boundary(format!("{} requires what this sandbox lacks: {}", scenario.name, listing(unmet.caps)))
+                .hint("Run `cowork image build --full` and set COWORK_AGENT_IMAGE=cowork-agent-full:2, or assert `allow_missing_capability: true`.")),
+            None => Ok(probe),
+        }
+    }
+
+    async fn start_in(&self, guest: Handle<'_>) -> Process {
+        guest
+            .spawn(Command { cwd: self.launch.cwd.clone(), argv: self.launch.argv.clone(), env: self.environment() })
+            .await
+    }
+
+    /// Also returns why the run was stopped, if it was.
+    pub(super) async fn inhabit(
+        &self,
+        sandbox: Option<Sandbox<'_>>,
+        session: &Tree,
+        recorder: &mut Recorder<'_>,
+        turns: mpsc::Receiver<String>,
+        cancel: &CancellationToken,
+    ) -> Result<(Probe, Option<Error>)> {
+        let guest = sandbox.as_ref().map(|(guest, _)| *guest);
+        let probe = self.probe(guest).await?;
+        let ((observer, mut inbox), mut proxies, mut on_host) = (Observer::new(), Vec::new(), None);
+        if let Some(sandbox) = sandbox {
+            proxies.push(self.confine(sandbox, &observer).await);
+        }
+        let (seat, agent) = match guest.filter(|_| !self.plan.tier.runs_on_host()) {
+            Some(guest) => (Seat::Sandbox(guest), self.start_in(guest).await),
+            None => {
+                let (host, agent, proxy) = self.start_on_host(&observer).await?;
+                proxies.push(proxy);
+                (Seat::Host(on_host.insert(host)), agent)
+            }
+        };
+        let servers = Servers {
+            plan: &self.plan,
+            session_root: &self.launch.session_root,
+            session,
+            fetcher: Fetcher::new(&self.plan, &self.upstream, &observer),
+            shell: guest.filter(|_| self.plan.is_host_loop()).map(|guest| self.shell(guest, &observer)),
+            path_gate: self.path_gate(),
+        };
+        let tape = self.rerun.as_ref().map(|rerun| &rerun.tape);
+        let driver = drive::Driver {
+            run: self,
+            seat,
+            servers: &servers,
+            observer: &observer,
+            inbox: &mut inbox,
+            recorder,
+            later_prompts: tape.iter().flat_map(|tape| tape.later_prompts.clone()).collect(),
+            turns,
+            context: String::new(),
+            recorded_gates: tape.map(|tape| Deck::new(tape)),
+        };
+        let end = driver.drive(agent, cancel).await;
+        // The agent may have exited on the refusal before the driver heard of it.
+        let end = self.gateway.meter.overdrawn.get().cloned().map_or(end, Err);
+        drop(proxies);
+        if let Some(host) = on_host {
+            host.stop().await;
+        }
+        while let Ok(message) = inbox.try_recv() {
+            recorder.receive(message);
+        }
+        if let Some(watch) = guest.and_then(Handle::deletes) {
+            watch.warning().into_iter().for_each(|warning| recorder.note(Note::Warning(warning)));
+            recorder.observe(Observation::Deletes(watch));
+        }
+
+        let (ending, stopped) = match end {
+            Ok(ending) => (ending, None),
+            Err(error) => (Some(Ending::Stopped(error.message.clone())), Some(error)),
+        };
+        let leftover =
+            self.gateway.scripted().filter(|_| ending.is_none()).and_then(|script| script.player().leftover());
+        leftover.into_iter().for_each(|why| recorder.observe(Observation::ScriptFault(why)));
+        ending.into_iter().for_each(|ending| recorder.observe(Observation::Ended(ending)));
+        Ok((probe, stopped))
+    }
+}

@@ -1,0 +1,37 @@
+//! Finds the engine's socket as the `docker` command does: `DOCKER_HOST`, then the context, then the usual places.
+
+use cowork_core::json::Fields;
+use cowork_core::run_dir::RunDir;
+use cowork_core::settings::{Settings, Var};
+use cowork_core::text::sha256_hex;
+use cowork_core::{Error, Result};
+use std::path::PathBuf;
+
+/// Docker Desktop and Colima each make a context of their own the current one.
+fn context_endpoint(settings: &Settings) -> Result<Option<String>> {
+    let Ok(folder) = settings.path(settings.get(Var::DockerConfig).unwrap_or("~/.docker"), &settings.cwd) else {
+        return Ok(None);
+    };
+    let read = |file: &str| RunDir(folder.clone()).json(file);
+    let name =
+        settings.get(Var::DockerContext).map(str::to_owned).or_else(|| read("config.json").string("currentContext"));
+    let Some(name) = name.filter(|name| !["", "default"].contains(&name.as_str())) else { return Ok(None) };
+    let host = read(&format!("contexts/meta/{}/meta.json", sha256_hex(&name)))["Endpoints"]["docker"].string("Host");
+    host.map(Some).ok_or_else(|| {
+        Error::runtime(format!("the Docker context {name} is not in {}", folder.display()))
+            .hint("Run `docker context use default`, or set DOCKER_HOST.")
+    })
+}
+
+pub fn socket(settings: &Settings) -> Result<PathBuf> {
+    let named =
+        settings.get(Var::DockerHost).map_or_else(|| context_endpoint(settings), |host| Ok(Some(host.into())))?;
+    let Some(host) = named else {
+        let desktop = settings.home().ok().map(|home| home.join(".docker/run/docker.sock"));
+        return Ok(desktop.filter(|socket| socket.exists()).unwrap_or("/var/run/docker.sock".into()));
+    };
+    host.strip_prefix("unix://").map(PathBuf::from).ok_or_else(|| {
+        Error::runtime(format!("the Docker engine is at {host}, and the sandbox needs one on this machine"))
+            .hint("Set DOCKER_HOST to a unix:// socket.")
+    })
+}
