@@ -124,7 +124,7 @@ def memory(bench: Bench, _: BareAgent) -> None:
     print(f"idle: {resident_mb(pid):.1f} MB")
     for done in range(200, 1001, 200):
         bench.batch(200)
-        time.sleep(3)
+        time.sleep(5)
         print(f"after {done} runs: {resident_mb(pid):.1f} MB", flush=True)
 
 

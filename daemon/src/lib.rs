@@ -11,6 +11,7 @@ mod jobs;
 mod journal;
 mod log;
 mod mcp;
+mod memory;
 mod model;
 mod recent;
 mod recovery;
@@ -75,6 +76,7 @@ pub fn main(version: &'static str) -> ExitCode {
     let _ = rustix::thread::set_name(c"coworkd");
     // The umask of whoever happened to start the daemon must not shape every project's files.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    memory::configure();
     log::start();
     match start(options, version) {
         Ok(()) => ExitCode::SUCCESS,
@@ -102,8 +104,12 @@ fn start(options: Options, version: &'static str) -> Result<()> {
         exits_when_idle: options.exit_when_idle,
         version,
     };
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build().cannot("start")?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(8 << 20)
+        .thread_keep_alive(std::time::Duration::from_secs(1))
+        .build()
+        .cannot("start")?;
     let served = runtime.block_on(server::serve(service));
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();

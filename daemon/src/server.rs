@@ -2,7 +2,7 @@
 
 use crate::config::Config;
 use crate::journal::Journal;
-use crate::{Daemon, api, blocking, egress, history, hub, jobs, log, recovery, sandbox, schedule};
+use crate::{Daemon, api, blocking, egress, history, hub, jobs, log, memory, recovery, sandbox, schedule};
 use cowork_core::error::Context;
 use cowork_core::{Error, Result};
 use cowork_proto::Address;
@@ -18,6 +18,8 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::sync::CancellationToken;
 
 const IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
+/// How long after the last job its sandbox and threads may still be freeing memory.
+const SETTLING: Duration = Duration::from_secs(10);
 /// How long clients get to read their last events.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -83,6 +85,9 @@ pub async fn serve(service: Service) -> Result<()> {
             tokio::time::sleep(Duration::from_secs(1)).await;
             daemon.pool.sweep();
             blocking(|| daemon.unfiled.retry(&daemon.index));
+            if daemon.jobs.count() == Some(0) && daemon.jobs.idle_for() < SETTLING {
+                memory::release();
+            }
             if socket_identity(&daemon.address) != own_socket {
                 return "the socket was removed";
             } else if daemon.hub.has_subscribers() {

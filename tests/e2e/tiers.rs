@@ -1,7 +1,7 @@
 //! The tiers at which the agent runs on this machine: `protocol`, and `hostloop` with its shell in a sandbox.
 
 use crate::support::server::{Server, respond, say};
-use crate::support::{Outcome, Project, assert_has, eventually, pick, processes_naming, signal};
+use crate::support::{Outcome, Project, assert_has, eventually, processes_naming, signal};
 use serde_json::{Value, json};
 use std::io::{Read, Write};
 
@@ -197,7 +197,10 @@ fn protocol_isolates_the_config_dir_or_fails(project: &mut Project) {
     let sees_own = |run: &Outcome| run.result()["context"]["availableSkills"].to_string().contains("private");
     let managed = project.json(&["run", "test.yaml"]).exits(0);
     assert!(!sees_own(&managed) && model.seen()[0].header("x-api-key") == Some(&key));
-    assert_eq!(pick(&managed.result(), &["egress", "scratchpadEvidenceComplete"]), json!([null, false]));
+    assert_eq!(
+        (&managed.result()["sandbox"]["backend"], &managed.result()["scratchpadEvidenceComplete"]),
+        (&json!("none"), &json!(false))
+    );
 
     project.env.remove("ANTHROPIC_API_KEY");
     project.set("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-test-only");

@@ -38,6 +38,7 @@ impl Index {
         lock(&self.store).with(|database| {
             let done = work(database)?;
             *lock(&self.count) = Some(store::count(database)?);
+            database.release_memory()?;
             Ok(done)
         })
     }

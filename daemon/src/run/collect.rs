@@ -41,7 +41,6 @@ pub fn conclude(
     let (mut evidence, meter) = (std::mem::take(&mut result.evidence), &run.gateway.meter);
     evidence.resources.iter_mut().for_each(|resources| resources.tier = plan.tier.to_string());
     if plan.tier == Tier::Protocol {
-        evidence.egress = None;
         evidence.l0_host_config_contamination = run.reads_own_config().then_some(true);
     }
     if meter.overdrawn.initialized() {

@@ -99,6 +99,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if batch
         .members
         .iter()
+        // At `protocol` the agent may have a login of its own.
+        .filter(|member| member.file.scenario.fidelity != Some(cowork_core::scenario::Tier::Protocol))
         .any(|member| member.file.scenario.model_script.is_none() && check_scenario(&member.file).is_ok())
     {
         context.settings.require_credential()?;
