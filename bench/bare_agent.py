@@ -10,7 +10,6 @@ from typing import Any
 
 from loopback_model import COMMANDS, LAST_WORDS
 
-
 Servers = dict[tuple[str, str], Any]
 """What Cowork's MCP servers answered in a run, by server and method."""
 

@@ -1,4 +1,4 @@
-"""Measure what `coworkd` adds to the bare agent, in one run and in a batch, and the memory that it holds."""
+"""Measure what `coworkd` adds to the bare agent, in one run, a batch and a delete, and the memory that it holds."""
 
 import argparse
 import json
@@ -24,6 +24,16 @@ SCENARIO = {
     "prompt": "Write two files.",
     "assert": [{"transcript_contains": loopback_model.LAST_WORDS}, {"tool_result_contains": "second.txt"}],
 }
+DELETING = """
+import os, time
+names = [f"file-{serial}" for serial in range(10_000)]
+for name in names:
+    open(name, "w").close()
+began = time.perf_counter()
+for name in names:
+    os.remove(name)
+print((time.perf_counter() - began) / len(names) * 1e6)
+"""
 
 
 @dataclass
@@ -34,7 +44,7 @@ class Bench:
 
     def ask(self, *args: str) -> Any:
         command = [self.cowork, *args, "--output-format", "json"]
-        done = subprocess.run(command, cwd=self.projects[0], env=self.environment, capture_output=True)
+        done = subprocess.run(command, cwd=self.projects[0], env=self.environment, capture_output=True, check=False)
         if done.returncode != 0:
             raise SystemExit(done.stdout.decode())
         return json.loads(done.stdout)
@@ -128,8 +138,26 @@ def memory(bench: Bench, _: BareAgent) -> None:
         print(f"after {done} runs: {resident_mb(pid):.1f} MB", flush=True)
 
 
+def deletes(bench: Bench, _: BareAgent) -> None:
+    """The same program deletes in its scratchpad under the guest's rule, and at `protocol`, where there is none."""
+    project, microseconds = bench.projects[0], dict[str, list[float]](container=[], protocol=[])
+    (project / "delete.py").write_text(DELETING, encoding="utf-8")
+    for tier in [*microseconds] * 5:
+        scenario = {
+            "fidelity": tier,
+            "prompt": "Go.",
+            "session": {"uploads": ["delete.py"]},
+            "answers": [{"when_tool": "Bash", "decide": "allow"}],
+            "model_script": [{"bash": "/usr/bin/python3 {{uploads}}/delete.py"}, "Done."],
+        }
+        (project / "test.yaml").write_text(json.dumps(scenario), encoding="utf-8")
+        microseconds[tier].append(float(bench.ask("run", "test.yaml")["results"][0]["toolResults"][0]["text"]))
+    guarded, free = map(statistics.median, microseconds.values())
+    print(f"an allowed delete: {guarded:.0f} us; with no rule: {free:.0f} us; {guarded - free:.0f} us more")
+
+
 def main() -> None:
-    workloads = {workload.__name__: workload for workload in (warm, throughput, memory)}
+    workloads = {workload.__name__: workload for workload in (warm, throughput, memory, deletes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("--agent", type=Path, required=True, help="the path that `cowork agent fetch` prints")

@@ -13,6 +13,7 @@ pub const TESTS: crate::Tests = crate::tests![
     two_projects_share_a_daemon_and_nothing_else,
     an_ordinary_user_owns_what_a_run_leaves,
     planted_links_reach_nothing_on_the_host,
+    a_runaway_skill_harms_only_its_own_run,
 ];
 
 fn the_sandbox_is_sealed(project: &mut Project) {
@@ -154,6 +155,18 @@ fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
     assert!(
         walkdir::WalkDir::new(run.run_dir()).into_iter().all(|entry| entry.unwrap().metadata().unwrap().uid() == uid)
     );
+
+    let wall = Server::start(|_, out| respond(out, 403, "", ""));
+    project.set("HTTPS_PROXY", &wall.url());
+    let script = "[write: {path: '{{outputs}}/a', content: a}, bash: 'echo b >>mnt/outputs/a; cat mnt/outputs/a; rm mnt/outputs/a', Done.]";
+    project.write(
+        "test.yaml",
+        format!("{{fidelity: hostloop, prompt: Go., assert: [allow_outputs_delete: true], model_script: {script}}}"),
+    );
+    let run = project.json(&["run", "test.yaml"]).exits(0);
+    assert_has(&run.tool_results()[1], "ab\nrm: cannot remove");
+    project.cowork(&["prune", "--keep-last", "1"]).exits(0);
+    assert_eq!(project.run_dirs(), [run.run_dir()]);
 }
 
 fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
@@ -173,4 +186,23 @@ fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
     assert_eq!(run.signals(), ["assertion"; 3]);
     assert_has(&run.stdout, "a link leads out of the work root");
     assert!(!run.stdout.contains(r#"\"pin\""#));
+}
+
+fn a_runaway_skill_harms_only_its_own_run(project: &mut Project) {
+    let wall = Server::start(|_, out| respond(out, 403, "", ""));
+    project.set("HTTPS_PROXY", &wall.url());
+    let script = json!([
+        {"bash": "head -c 200000000 /dev/zero | tr '\\0' a"},
+        {"bash": "for fd in /proc/1/fd/{0,1}; do echo garbage 2>/dev/null >$fd && echo wrote; done; echo tried"},
+        {"bash": "exec python3 -c \"import os\ntry:\n  for count in range(2000): os.posix_spawn('/bin/sleep', ['sleep', '600'], {}, file_actions=[(os.POSIX_SPAWN_CLOSE, 1), (os.POSIX_SPAWN_CLOSE, 2)])\nexcept OSError: print('stopped', count < 1024)\""},
+        "Done.",
+    ]);
+    project.write("test.yaml", format!("fidelity: hostloop\nprompt: Go.\nmodel_script: {script}"));
+    let run = project.json(&["run", "test.yaml"]).exits(0);
+    assert_eq!(Vec::from_iter(run.tool_results()[1..].iter().map(|said| said.trim())), ["tried", "stopped True"]);
+    let status = std::fs::read_to_string(format!("/proc/{}/status", project.daemon_pid())).unwrap();
+    let peak_kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
+    assert!(peak_kib.unwrap() < 150 << 10, "{peak_kib:?} KiB, for 200 MB of output");
+    project.shell("", "true").exits(0);
 }

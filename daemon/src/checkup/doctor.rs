@@ -10,6 +10,9 @@ use cowork_core::{Error, Result};
 use cowork_proto::v1;
 use cowork_proto::v1::diagnosis::Status;
 
+const ENGINE: &str = "Docker engine";
+const IMAGE: &str = "Agent image";
+
 /// A failure of what is not required is a warning.
 fn finding(id: &str, title: &str, required: bool, outcome: Result<String>) -> v1::Diagnosis {
     let (status, detail, remedy) = match outcome {
@@ -53,14 +56,14 @@ async fn try_sandbox(daemon: &Daemon, settings: &Settings) -> Result<(String, Re
     Ok((format!("{} starts", backend.facts().backend), rule))
 }
 
+fn without_docker(why: &str) -> [v1::Diagnosis; 2] {
+    [skipped("runtime", ENGINE, why), skipped("image", IMAGE, why)]
+}
+
 async fn sandbox(daemon: &Daemon, settings: &Settings) -> Vec<v1::Diagnosis> {
-    let (engine_title, image_title, deletes_title) = ("Docker engine", "Agent image", "Deletes");
     let mut found = Vec::new();
     if settings.is(Var::Sandbox, "native") {
-        found.extend(
-            [("runtime", engine_title), ("image", image_title)]
-                .map(|(id, title)| skipped(id, title, "the sandbox is native")),
-        );
+        found.extend(without_docker("the sandbox is native"));
     } else {
         let needs_docker = !cfg!(target_os = "linux")
             || settings.is(Var::Sandbox, "docker")
@@ -72,18 +75,18 @@ async fn sandbox(daemon: &Daemon, settings: &Settings) -> Vec<v1::Diagnosis> {
             Ok(_) => {
                 let chosen = Backend::choose(&for_docker, &mut Vec::new()).await;
                 let name = chosen.map(|docker| docker.facts().image.map(|image| image.name).unwrap_or_default());
-                finding("image", image_title, needs_docker, name)
+                finding("image", IMAGE, needs_docker, name)
             }
-            Err(_) => skipped("image", image_title, "there is no engine to ask"),
+            Err(_) => skipped("image", IMAGE, "there is no engine to ask"),
         };
-        found.extend([finding("runtime", engine_title, needs_docker, engine), image]);
+        found.extend([finding("runtime", ENGINE, needs_docker, engine), image]);
     }
     found.extend(match try_sandbox(daemon, settings).await {
         Ok((started, rule)) => {
-            [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", deletes_title, false, rule)]
+            [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", "Deletes", false, rule)]
         }
         Err(error) => {
-            [finding("sandbox", "Sandbox", true, Err(error)), skipped("deletes", deletes_title, "there is no sandbox")]
+            [finding("sandbox", "Sandbox", true, Err(error)), skipped("deletes", "Deletes", "there is no sandbox")]
         }
     });
     found
@@ -94,10 +97,13 @@ pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Resul
     let tier = baseline.effective_tier(asked, settings.is(Var::ForceHostLoop, "1"));
     let versions = format!("Desktop {}, agent {}", baseline.app_version, baseline.agent_version);
     let mut found = vec![finding("baseline", "Baseline", true, Ok(versions))];
+    found.push(finding("os", "System", false, Ok(format!("{} {}", std::env::consts::OS, std::env::consts::ARCH))));
     let built = cowork_core::plan::require_built_tier("it", tier).map(|()| format!("it runs at `{tier}`"));
     found.push(finding(if asked == Tier::Cowork { "cowork-loop" } else { "tier" }, "Tier", true, built));
     if matches!(tier, Tier::Container | Tier::Hostloop) {
         found.extend(sandbox(daemon, settings).await);
+    } else {
+        found.extend(without_docker("this tier has no use for it"));
     }
     found.push(match tier.runs_on_host() {
         true => agent("hostAgent", "Agent on this machine", locate_for_host(&baseline, settings, tier)),

@@ -20,8 +20,8 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 const KEPT_RUNS: usize = 100;
-const KEPT_ENDED_BYTES: usize = 4 << 20;
-const KEPT_NEWS: usize = 2048;
+const KEPT_ENDED_BYTES: usize = 2 << 20;
+const KEPT_NEWS: usize = 1024;
 
 pub struct Hub(Mutex<Board>);
 
