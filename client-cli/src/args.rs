@@ -1,8 +1,8 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    answer, chat, checkup, daemon, decide, gates, migrate, probe_dispatch, prune, record, rehash, replay, rerun, run,
-    scaffold, setup, skill, stats, status, verify_cassettes, verify_run, watch,
+    answer, chat, checkup, daemon, decide, diff, gates, migrate, probe_dispatch, prune, record, rehash, replay, rerun,
+    run, scaffold, setup, skill, stats, status, sync, trace, verify_cassettes, verify_run, vm, watch,
 };
 use crate::output::Format;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -59,6 +59,15 @@ pub enum Command {
     Rerun(rerun::Args),
     /// Run or rerun what each saved file affects
     Watch(watch::Args),
+    /// Show what a run or a cassette did, step by step
+    Trace(trace::Args),
+    /// Show what it left, with a glimpse of each JSON file
+    Inspect {
+        /// A run's id or folder, or a cassette
+        run: String,
+    },
+    /// Compare two runs or cassettes, or two baselines
+    Diff(diff::Args),
     /// Turn a recording into a scenario that you can edit
     Scaffold(scaffold::Args),
     /// Check that cassettes hold nothing private, and are not stale
@@ -91,6 +100,10 @@ pub enum Command {
     BoundaryCheck(checkup::BoundaryArgs),
     /// List the baselines
     List,
+    /// Make a baseline from the Claude Desktop that is installed
+    Sync(sync::Args),
+    /// Manage the Lima machine of the microvm tier
+    Vm(vm::Args),
     /// Start, stop or look at the daemon that runs them
     #[command(subcommand)]
     Daemon(daemon::Command),

@@ -14,7 +14,7 @@ use std::path::Path;
 #[derive(Clone, clap::Args)]
 pub struct ViewArgs {
     /// [default: $COWORK_SANDBOX, else docker when its engine and image are there, else native]
-    #[arg(long, value_parser = ["docker", "native", "auto"])]
+    #[arg(long, value_parser = ["docker", "native", "lima", "auto"])]
     sandbox: Option<String>,
     /// Show only the verdict
     #[arg(long, short)]

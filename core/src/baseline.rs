@@ -2,12 +2,14 @@
 
 use crate::json::{self, Fields, is_truthy};
 use crate::scenario::Tier;
+use crate::settings::Settings;
 use crate::text::{MAX_CONFIG_BYTES, listing, read_text};
 use crate::{Error, Result};
 use indexmap::IndexMap;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 macro_rules! shipped {
     ($($version:literal),* $(,)?) => {
@@ -110,35 +112,83 @@ impl Spawn {
     }
 }
 
-pub fn shipped_names() -> impl Iterator<Item = &'static str> {
-    SHIPPED.iter().map(|(name, _)| *name)
-}
-
-fn version_key(version: &str) -> Vec<u64> {
+pub fn version_key(version: &str) -> Vec<u64> {
     version.split('.').map(|segment| segment.parse().unwrap_or(0)).collect()
 }
 
+pub fn is_version(text: &str) -> bool {
+    crate::pattern!(r"^[0-9][0-9A-Za-z.+-]*$").is_match(text)
+}
+
+/// A baseline that can be loaded.
+pub struct Named {
+    pub name: String,
+    /// `None` for one that is built in.
+    pub file: Option<PathBuf>,
+    built_in: &'static str,
+}
+
+impl Named {
+    fn of_file(path: PathBuf) -> Self {
+        Self { name: path.file_stem().unwrap_or_default().to_string_lossy().into(), file: Some(path), built_in: "" }
+    }
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = self
+            .file
+            .as_ref()
+            .map_or(Ok(self.built_in.into()), |path| read_text(path, "baseline", MAX_CONFIG_BYTES))?;
+        json::parse(&text).map_err(|error| self.invalid(&json::explain(&error)))
+    }
+
+    fn invalid(&self, why: &str) -> Error {
+        let shown = self.file.as_ref().map_or(self.name.clone(), |path| path.display().to_string());
+        Error::usage(format!("the baseline {shown} is not valid: {why}"))
+    }
+
+    pub fn document(&self) -> Result<Value> {
+        self.parse()
+    }
+}
+
+/// The built-in ones and the user's own, which outrank them, with the newest Desktop last.
+pub fn all(settings: &Settings) -> Result<Vec<Named>> {
+    let folder = settings.baselines_dir().ok().filter(|folder| folder.is_dir());
+    let own = folder.map(|folder| crate::scenario::files_in(&folder, &[".json"])).transpose()?;
+    let built_in = SHIPPED.iter().map(|(name, built_in)| Named { name: (*name).into(), file: None, built_in });
+    let mut all: Vec<_> = own.into_iter().flatten().map(Named::of_file).chain(built_in).collect();
+    all.sort_by_key(|named| (named.name.strip_prefix("desktop-").map(version_key), named.name.clone()));
+    all.dedup_by(|later, earlier| later.name == earlier.name);
+    Ok(all)
+}
+
+pub fn find(name: &str, settings: &Settings) -> Result<Named> {
+    if Path::new(name).is_absolute() {
+        return Ok(Named::of_file(name.into()));
+    }
+    let (all, bare) = (all(settings)?, name.strip_suffix(".json").unwrap_or(name));
+    let known = listing(all.iter().rev().map(|named| &named.name));
+    all.into_iter().rfind(|named| name == "latest" || named.name == bare).ok_or_else(|| {
+        Error::usage(format!("there is no baseline named {name:?}"))
+            .hint(format!("Use latest, one of {known}, or the absolute path of a baseline file."))
+    })
+}
+
+/// All of its file, and not only what a run reads.
+pub fn document(name: &str, settings: &Settings) -> Result<Value> {
+    find(name, settings)?.document()
+}
+
 impl Baseline {
-    pub fn load(name: &str) -> Result<Self> {
-        let bare = name.strip_suffix(".json").unwrap_or(name);
-        let shipped = if name == "latest" { SHIPPED.last() } else { SHIPPED.iter().find(|(known, _)| *known == bare) };
-        let text = match shipped {
-            Some((_, text)) => (*text).to_owned(),
-            None if Path::new(name).is_absolute() => read_text(Path::new(name), "baseline", MAX_CONFIG_BYTES)?,
-            None => {
-                let known = listing(shipped_names());
-                return Err(Error::usage(format!("there is no baseline named {name:?}"))
-                    .hint(format!("Use latest, one of {known}, or the absolute path of a baseline file.")));
-            }
-        };
-        let refuse = |why: String| Error::usage(format!("the baseline {name} is not valid: {why}"));
-        let baseline: Self = json::parse(&text).map_err(|error| refuse(json::explain(&error)))?;
+    pub fn load(name: &str, settings: &Settings) -> Result<Self> {
+        let found = find(name, settings)?;
+        let baseline: Self = found.parse()?;
         // These two end up in a download's address and in a mount point.
-        if !crate::pattern!(r"^[0-9][0-9A-Za-z.+-]*$").is_match(&baseline.agent_version) {
-            return Err(refuse(format!("agentVersion {:?} is not a version", baseline.agent_version)));
+        if !is_version(&baseline.agent_version) {
+            return Err(found.invalid(&format!("agentVersion {:?} is not a version", baseline.agent_version)));
         }
         if !crate::pattern!(r"^/sessions/\{sessionId\}(/mnt)?$").is_match(&baseline.mount_layout.session_root) {
-            return Err(refuse("mountLayout.sessionRoot is not /sessions/{sessionId}".into()));
+            return Err(found.invalid("mountLayout.sessionRoot is not /sessions/{sessionId}"));
         }
         Ok(baseline)
     }
@@ -202,18 +252,20 @@ mod tests {
     fn every_baseline_file_is_shipped_in_version_order() {
         let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../baselines");
         let files = crate::scenario::expand_target(&dir, &[".json"]).unwrap();
-        let mut versions: Vec<_> =
-            files.iter().map(|file| Baseline::load(file.to_str().unwrap()).unwrap().app_version).collect();
+        let mut versions: Vec<_> = files
+            .iter()
+            .map(|file| Baseline::load(file.to_str().unwrap(), &Settings::default()).unwrap().app_version)
+            .collect();
         versions.sort_by_key(|version| version_key(version));
         let names: Vec<_> = versions.iter().map(|version| format!("desktop-{version}")).collect();
-        assert_eq!(names, shipped_names().collect::<Vec<_>>());
+        assert_eq!(names, SHIPPED.iter().map(|(name, _)| *name).collect::<Vec<_>>());
     }
 
     #[test]
     fn latest_resolves_cowork_to_the_host_loop() {
-        let latest = Baseline::load("latest").unwrap();
+        let latest = Baseline::load("latest", &Settings::default()).unwrap();
         assert_eq!((latest.app_version.as_str(), latest.agent_version.as_str()), ("1.46388.4", "2.1.260"));
         assert_eq!(latest.effective_tier(Tier::Cowork, false), Tier::Hostloop);
-        assert!(Baseline::load("../desktop-1.46388.4").is_err());
+        assert!(Baseline::load("../desktop-1.46388.4", &Settings::default()).is_err());
     }
 }

@@ -69,9 +69,9 @@ pub struct RunResult {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SandboxFacts {
-    /// `native`, `docker` or, at `protocol`, `none`
+    /// `native`, `docker`, `lima` or, at `protocol`, `none`
     pub backend: String,
-    /// Whose programs the skill found: the `host`'s or the `image`'s.
+    /// Whose programs the skill found: the `host`'s, the `image`'s or the `vm`'s.
     pub toolchain: String,
     pub image: Option<Image>,
 }

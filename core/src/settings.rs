@@ -29,6 +29,8 @@ variables! {
 
     Sandbox = "COWORK_SANDBOX",
     Lockdown = "COWORK_LOCKDOWN",
+    Limactl = "COWORK_LIMACTL",
+    LimaInstance = "COWORK_LIMA_INSTANCE",
     AgentImage = "COWORK_AGENT_IMAGE",
     AgentBinary = "COWORK_AGENT_BINARY",
     HostAgentBinary = "COWORK_HOST_AGENT_BINARY",
@@ -92,6 +94,8 @@ variables! {
     CacheHome = "XDG_CACHE_HOME",
     ConfigHome = "XDG_CONFIG_HOME",
     StateHome = "XDG_STATE_HOME",
+    RuntimeDir = "XDG_RUNTIME_DIR",
+    LimaHome = "LIMA_HOME",
     ClaudeConfigDir = "CLAUDE_CONFIG_DIR",
     User = "USER",
     LoginName = "LOGNAME",
@@ -186,10 +190,10 @@ impl Settings {
         })
     }
 
-    /// The environment for `git` and `npm`. It holds no credential of the model's.
+    /// The environment for `git`, `npm` and `limactl`. It holds no credential of the model's.
     pub fn for_tools(&self) -> impl Iterator<Item = (&String, &String)> {
-        use Var::{CertDir, CertFile, ConfigHome, GitCeiling, Home, NodeCerts, Path};
-        let wanted = [Home, Path, ConfigHome, GitCeiling, CertFile, CertDir, NodeCerts];
+        use Var::{CertDir, CertFile, ConfigHome, GitCeiling, Home, LimaHome, NodeCerts, Path};
+        let wanted = [Home, Path, ConfigHome, GitCeiling, CertFile, CertDir, NodeCerts, LimaHome];
         self.variables.iter().filter(move |(name, _)| is_for_npm(name) || wanted.iter().any(|var| var.name() == *name))
     }
 
@@ -230,6 +234,11 @@ impl Settings {
 
     pub fn config_dir(&self) -> Result<PathBuf> {
         self.xdg_dir(Var::ConfigHome, ".config")
+    }
+
+    /// Where `sync` writes.
+    pub fn baselines_dir(&self) -> Result<PathBuf> {
+        self.config_dir().map(|dir| dir.join("baselines"))
     }
 
     pub fn daemon_config(&self) -> Result<PathBuf> {

@@ -19,6 +19,7 @@ mod run;
 mod sandbox;
 mod schedule;
 mod server;
+mod sync;
 mod telemetry;
 mod upstream;
 

@@ -1,7 +1,7 @@
 //! Builds the native sandbox out of Linux namespaces, and becomes its PID 1.
 
 use crate::layout::{Layout, Step};
-use crate::{EXIT_NO_NAMESPACES, GUEST_PATH, SANDBOX_UID, sys};
+use crate::{EXIT_NO_NAMESPACES, GUEST_PATH, SANDBOX_UID, sys, system};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, OpenOptions};
 use std::io::{Error, ErrorKind, Read, Result, Write};
@@ -22,7 +22,7 @@ fn doing(what: impl std::fmt::Display) -> impl FnOnce(Error) -> Error {
 /// Returns the exit code. With `serve` false it stops once the sandbox stands.
 pub fn enter(layout: &Layout, serve: bool) -> Result<u8> {
     sys::close_inherited()?;
-    let child = match isolate(layout.owner) {
+    let child = match isolate(system::owner(sys::own_ids())) {
         Ok(child) => child,
         Err(error) => {
             eprintln!("{error}");
@@ -32,11 +32,11 @@ pub fn enter(layout: &Layout, serve: bool) -> Result<u8> {
     if let Some(pid) = child {
         return Ok(ExitStatus::from_raw(sys::wait_for(pid)?).code().map_or(1, |code| code as u8));
     }
-    build_root(&layout.steps)?;
+    build_root(&[if serve { system::steps() } else { Vec::new() }, layout.steps.clone()].concat())?;
     sys::raise_loopback().map_err(doing("raise the loopback interface"))?;
     sys::set_hostname("cowork")?;
     let _ = sys::join_empty_keyring();
-    if layout.max_processes > 0 {
+    if layout.max_processes > 0 && system::counts_processes_per_namespace() {
         // This fails only when the user's own limit is lower already.
         let _ = sys::limit_processes(layout.max_processes);
     }
@@ -46,12 +46,34 @@ pub fn enter(layout: &Layout, serve: bool) -> Result<u8> {
         return Ok(0);
     }
     // The exec drops the capabilities that the new user namespace granted.
-    Err(doing("start the guest")(Command::new(GUEST_PATH).arg("serve").exec()))
+    Err(exec_serve())
+}
+
+/// In a rootless engine's container, root is the caller. This gives that user the name and the rights of `ubuntu`.
+pub fn demote() -> Result<u8> {
+    sys::unshare_users().map_err(doing("create a user namespace"))?;
+    map_ids("self", (0, 0))?;
+    Err(exec_serve())
+}
+
+fn exec_serve() -> Error {
+    doing("start the guest")(Command::new(GUEST_PATH).arg("serve").exec())
+}
+
+fn map_ids(process: &str, (uid, gid): (u32, u32)) -> Result<()> {
+    let maps = [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("{SANDBOX_UID} {uid} 1")),
+        ("gid_map", format!("{SANDBOX_UID} {gid} 1")),
+    ];
+    maps.into_iter().try_for_each(|(name, content)| {
+        fs::write(format!("/proc/{process}/{name}"), content).map_err(doing(format_args!("write {name}")))
+    })
 }
 
 /// Forks. The parent gets the child's pid; the child gets `None` once its ids are mapped.
-fn isolate((uid, gid): (u32, u32)) -> Result<Option<i32>> {
-    if sys::is_root() {
+fn isolate(owner: (u32, u32)) -> Result<Option<i32>> {
+    if sys::own_ids().0 == 0 {
         // Refused to a root that is itself mapped from an ordinary user, and then has no group to lose.
         let _ = sys::drop_supplementary_groups();
     }
@@ -66,14 +88,7 @@ fn isolate((uid, gid): (u32, u32)) -> Result<Option<i32>> {
             .map_err(doing("mount inside a user namespace"))?;
         return Ok(None);
     };
-    let maps = [
-        ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("{SANDBOX_UID} {uid} 1")),
-        ("gid_map", format!("{SANDBOX_UID} {gid} 1")),
-    ];
-    for (name, content) in maps {
-        fs::write(format!("/proc/{pid}/{name}"), content).map_err(doing(format_args!("write {name}")))?;
-    }
+    map_ids(&pid.to_string(), owner)?;
     announce.write_all(&[1])?;
     Ok(Some(pid))
 }

@@ -37,17 +37,15 @@ pub enum Step {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Layout {
-    /// The host uid and gid that `ubuntu` stands for.
-    pub owner: (u32, u32),
     /// 0 means no limit.
     pub max_processes: u32,
+    /// They come after the system's own.
     pub steps: Vec<Step>,
 }
 
 impl Layout {
     pub fn to_args(&self) -> Vec<OsString> {
-        let mut args: Vec<OsString> =
-            [self.owner.0, self.owner.1, self.max_processes].map(|number| number.to_string().into()).into();
+        let mut args = vec![OsString::from(self.max_processes.to_string())];
         for step in &self.steps {
             let none = OsString::new();
             args.extend::<[OsString; 4]>(match step.clone() {
@@ -64,8 +62,7 @@ impl Layout {
 
     pub fn from_args(args: &[OsString]) -> Result<Self> {
         let bad = || Error::other("unreadable sandbox layout");
-        let number = |arg: &OsString| arg.to_str().and_then(|text| text.parse().ok()).ok_or_else(bad);
-        let [uid, gid, max_processes, rest @ ..] = args else { return Err(bad()) };
+        let [max_processes, rest @ ..] = args else { return Err(bad()) };
         let steps = rest.chunks(4).map(|words| {
             let [name, at, first, second] = words else { return Err(bad()) };
             let at = at.into();
@@ -80,8 +77,7 @@ impl Layout {
             })
         });
         Ok(Self {
-            owner: (number(uid)?, number(gid)?),
-            max_processes: number(max_processes)?,
+            max_processes: max_processes.to_str().and_then(|text| text.parse().ok()).ok_or_else(bad)?,
             steps: steps.collect::<Result<_>>()?,
         })
     }

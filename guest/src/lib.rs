@@ -5,6 +5,7 @@
 
 pub mod frame;
 pub mod layout;
+pub mod system;
 
 #[cfg(target_os = "linux")]
 mod deletes;
@@ -37,13 +38,14 @@ pub const SANDBOX_UID: u32 = 1000;
 pub const EXIT_NO_NAMESPACES: u8 = 77;
 
 /// `serve` speaks frames on stdio. `enter <layout>` first builds a sandbox from namespaces; `probe` only tries to.
-/// Inside one, `terminal <rows> <columns> <argv>` runs a program on a terminal, and `resize <rows> <columns>` resizes that.
+/// `demote` first gives up being root. Inside a sandbox, `terminal <rows> <columns> <argv>` runs a program on a terminal, and `resize <rows> <columns>` resizes that.
 /// `true` only exits, as an image need not have a program for that.
 #[cfg(target_os = "linux")]
 pub fn main() -> std::process::ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
     let outcome = match args.split_first() {
         Some((mode, [])) if mode == "serve" => serve::serve().map(|()| 0),
+        Some((mode, [])) if mode == "demote" => enter::demote(),
         Some((mode, [])) if mode == "true" => Ok(0),
         Some((mode, layout)) if mode == "enter" || mode == "probe" => {
             layout::Layout::from_args(layout).and_then(|layout| enter::enter(&layout, mode == "enter"))

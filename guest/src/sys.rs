@@ -36,6 +36,8 @@ pub mod c {
     use super::{c_char, c_int, c_long, c_ulong, c_void};
     unsafe extern "C" {
         pub safe fn geteuid() -> u32;
+        pub safe fn getegid() -> u32;
+        pub safe fn unshare(flags: c_int) -> c_int;
         pub safe fn setsid() -> c_int;
         pub safe fn setresuid(real: u32, effective: u32, saved: u32) -> c_int;
         pub safe fn setresgid(real: u32, effective: u32, saved: u32) -> c_int;
@@ -78,8 +80,13 @@ fn prctl(option: c_int, value: c_ulong) -> Result<()> {
     check(unsafe { c::prctl(option, value, unused, unused, unused) }).map(drop)
 }
 
-pub fn is_root() -> bool {
-    c::geteuid() == 0
+pub fn own_ids() -> (u32, u32) {
+    (c::geteuid(), c::getegid())
+}
+
+pub fn unshare_users() -> Result<()> {
+    const CLONE_NEWUSER: c_int = 0x1000_0000;
+    check(c::unshare(CLONE_NEWUSER)).map(drop)
 }
 
 /// Forks into new user, mount, pid, network, IPC, UTS and cgroup namespaces. The child gets `None`.

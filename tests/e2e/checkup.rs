@@ -63,7 +63,6 @@ fn a_ready_machine_passes_at_each_tier(project: &mut Project) {
         assert!(!found.stdout.contains(r#""warn""#) && !found.stdout.contains("test-only"), "{}", found.stdout);
     }
     assert_eq!(check(&project.json(&["doctor"]), "deletes")["status"], "ok");
-    project.json(&["doctor", "--tier", "microvm"]).exits(1);
 }
 
 fn doctor_names_each_remedy(project: &mut Project) {

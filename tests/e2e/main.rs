@@ -16,6 +16,7 @@ mod faults;
 mod gates;
 mod gateway;
 mod history;
+mod microvm;
 mod outages;
 mod pool;
 mod queue;
@@ -27,6 +28,7 @@ mod service;
 mod skill;
 mod status;
 mod support;
+mod sync;
 mod tape;
 mod telemetry;
 mod terminal;
@@ -86,6 +88,7 @@ fn main() {
         telemetry::TESTS,
         tiers::TESTS,
         checkup::TESTS,
+        sync::TESTS,
     ];
     let mut groups = vec![
         (None, once.concat(), None),
@@ -93,8 +96,10 @@ fn main() {
         (None, outages::AS_ROOT.to_vec(), outages::obstacle()),
     ];
     let on_docker = [refusals::DOCKER, pool::DOCKER, outages::DOCKER, deletes::DOCKER, checkup::DOCKER].concat();
-    for (backend, own) in [(Backend::Native, refusals::NATIVE), (Backend::Docker, &on_docker)] {
-        groups.push((Some(backend), [&on_both.concat(), own].concat(), backend.obstacle()));
+    for (backend, own) in
+        [(Backend::Native, [refusals::NATIVE, microvm::NATIVE].concat()), (Backend::Docker, on_docker)]
+    {
+        groups.push((Some(backend), [on_both.concat(), own].concat(), backend.obstacle()));
         groups.push((Some(backend), terminal::TESTS.to_vec(), backend.obstacle().or(support::Tmux::obstacle())));
     }
     let mut trials = Vec::new();

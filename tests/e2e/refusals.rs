@@ -49,7 +49,8 @@ fn missing_things_name_the_cause_and_the_remedy(project: &mut Project) {
     project.set("COWORK_SANDBOX", "docker");
     refused(project, project.shell("", "true"), "runtime", &["no Docker engine answers", "Start Docker"]);
     project.write("test.yaml", "prompt: Go.\nfidelity: microvm\nmodel_script: [Done.]");
-    refused(project, project.json(&["run", "test.yaml"]), "usage", &["`microvm` tier", "fidelity: container"]);
+    project.set("COWORK_LIMACTL", "/nowhere/limactl");
+    refused(project, project.json(&["run", "test.yaml"]), "runtime", &["Install Lima", "fidelity: container"]);
     project.use_any_backend();
     project.set("COWORK_AGENT_BINARY", "no-agent");
     refused(project, project.shell("", "true"), "runtime", &["COWORK_AGENT_BINARY", "unset it"]);

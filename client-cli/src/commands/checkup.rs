@@ -80,13 +80,13 @@ pub fn boundary(context: &Context, BoundaryArgs { baseline, session }: BoundaryA
     Ok(Exit::passing(pass))
 }
 
-pub fn list(context: &Context) -> Exit {
-    let files = baseline::shipped_names().map(|name| (format!("{name}.json"), name));
+pub fn list(context: &Context) -> Result<Exit> {
+    let files = baseline::all(&context.settings)?.into_iter().map(|named| (format!("{}.json", named.name), named.name));
     match context.output.is_json {
         true => {
             write_out(&format!("{:#}", Value::from_iter(files.map(|(file, name)| json!({"file": file, "name": name})))))
         }
-        false => files.for_each(|(file, _)| write_out(&file)),
+        false => files.for_each(|(file, _)| write_out(&line(&file))),
     }
-    Exit::OK
+    Ok(Exit::OK)
 }

@@ -59,9 +59,10 @@ pub fn contradiction(scenario: &Scenario) -> Result<()> {
 pub fn stand_in(tool: &str, tier: Tier, baseline: &Baseline) -> Option<&'static str> {
     let replacements: &[(&str, &str)] = match tier {
         Tier::Hostloop => &[("Bash", WORKSPACE_BASH), ("WebFetch", WEB_FETCH), ("NotebookEdit", "Edit")],
-        Tier::Container if baseline.web_fetch().is_some() => &[(WORKSPACE_BASH, "Bash"), ("WebFetch", WEB_FETCH)],
-        Tier::Container => &[(WORKSPACE_BASH, "Bash")],
-        Tier::Microvm => &[(WORKSPACE_BASH, "Bash"), (WEB_FETCH, "WebFetch")],
+        Tier::Container | Tier::Microvm if baseline.web_fetch().is_some() => {
+            &[(WORKSPACE_BASH, "Bash"), ("WebFetch", WEB_FETCH)]
+        }
+        Tier::Container | Tier::Microvm => &[(WORKSPACE_BASH, "Bash")],
         Tier::Protocol | Tier::Cowork => &[],
     };
     replacements.iter().find(|(name, _)| *name == tool).map(|(_, instead)| *instead)

@@ -57,7 +57,7 @@ impl Destination<'_> {
             return Err(Error::usage(format!("{shown} is a folder")).hint("Give --out the path of a file."));
         }
         let fidelity = scenario.fidelity.unwrap_or_default();
-        let tier = Baseline::load(&scenario.baseline)
+        let tier = Baseline::load(&scenario.baseline, settings)
             .map_or(fidelity, |baseline| baseline.effective_tier(fidelity, settings.is(Var::ForceHostLoop, "1")));
         if matches!(tier, Tier::Protocol | Tier::Hostloop) {
             let risk = format!(

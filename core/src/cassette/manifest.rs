@@ -60,6 +60,11 @@ impl Artifact {
         captured.map_or_else(|_| truncated("unreadable"), |artifact| Self { bytes: found.bytes, ..artifact })
     }
 
+    /// An upload, or a file of a read-only folder.
+    pub fn is_input(&self) -> bool {
+        matches!(self.truncation_reason.as_deref(), Some("input" | "readonly")) || self.path.starts_with("uploads/")
+    }
+
     pub fn is_base64(&self) -> bool {
         self.encoding.as_deref() == Some("base64")
     }

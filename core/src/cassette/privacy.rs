@@ -36,6 +36,13 @@ pub struct Finding {
     pub sample: String,
 }
 
+/// The path is the first group, which ends the match.
+pub fn host_path() -> &'static regex::Regex {
+    pattern!(
+        r#"(?:^|[\s"'(=:`\[<>{,;|*]|://(?:localhost)?)(/(?i-u:Users|home|root|private/var|var/folders|Volumes)/[^\s"')`]+)"#
+    )
+}
+
 fn detectors() -> [(Class, &'static regex::Regex); 5] {
     [
         (Class::Email, pattern!(EMAIL)),
@@ -48,12 +55,7 @@ fn detectors() -> [(Class, &'static regex::Regex); 5] {
                 r"|ru|cn|tw|hu|cz|ro|il|za|ar|cl|pe|tr)\b"
             )),
         ),
-        (
-            Class::Path,
-            pattern!(
-                r#"(?:^|[\s"'(=:`\[<>{,;|*]|://(?:localhost)?)(/(?i-u:Users|home|root|private/var|var/folders|Volumes)/[^\s"')`]+)"#
-            ),
-        ),
+        (Class::Path, host_path()),
         (
             Class::MachineInventory,
             pattern!(concat!(

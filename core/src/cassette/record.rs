@@ -111,7 +111,7 @@ impl Take<'_> {
         Ok(present(json!({
             "location": "local",
             "tier": self.result.evidence.effective_fidelity,
-            "agentBinaryFormat": Baseline::load(&self.file.scenario.baseline)?.agent_binary.format,
+            "agentBinaryFormat": Baseline::load(&self.file.scenario.baseline, self.settings)?.agent_binary.format,
             "harnessVersion": env!("CARGO_PKG_VERSION"),
             "agentImage": sandbox.and_then(|sandbox| sandbox.image.as_ref()),
             "model": named.or(ran).map(|id| json!({"id": id, "source": if named.is_some() { "user_setting" } else { "unresolved" }})),

@@ -119,7 +119,7 @@ fn stale(class: Class, message: impl Into<String>) -> Staleness {
 
 impl<'a> Checker<'a> {
     pub fn new(settings: &'a Settings, session: Option<&'a Path>) -> Self {
-        Self { settings, session, latest: Baseline::load("latest"), seen: HashMap::new(), notes: Vec::new() }
+        Self { settings, session, latest: Baseline::load("latest", settings), seen: HashMap::new(), notes: Vec::new() }
     }
 
     pub fn has_other_session(&self) -> bool {
@@ -141,7 +141,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn findings(&mut self, cassette: &Cassette) -> Vec<Staleness> {
-        let mut findings = Vec::from_iter(tier(cassette));
+        let mut findings = Vec::from_iter(tier(cassette, self.settings));
         let Some(recorded) = &cassette.recording.fingerprint else { return findings };
         findings.extend(self.platform(recorded));
         if recorded.skill_hash.is_none() && recorded.skill_sources.is_none() {
@@ -248,14 +248,14 @@ fn changed_files<'a>(recorded: &'a Fingerprint, now: &'a Fingerprint) -> Vec<&'a
     paths.into_iter().filter(|path| then.get(path) != now.get(path)).collect()
 }
 
-fn tier(cassette: &Cassette) -> Option<Staleness> {
+fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {
     if cassette.frozen("fidelity", "") != "cowork" {
         return None;
     }
     let Some(recorded) = &cassette.recording.effective_fidelity else {
         return Some(stale(Class::UnverifiableTier, "it does not say which tier `cowork` stood for"));
     };
-    match Baseline::load(cassette.frozen("baseline", "latest"))
+    match Baseline::load(cassette.frozen("baseline", "latest"), settings)
         .map(|baseline| baseline.effective_tier(Tier::Cowork, false))
     {
         Err(error) => Some(stale(Class::UnverifiableTier, error.message)),

@@ -126,7 +126,7 @@ impl Resolver<'_> {
 impl Plan {
     pub fn resolve(file: &ScenarioFile, overrides: &Overrides, settings: &Settings) -> Result<Self> {
         let scenario = file.scenario.clone();
-        let baseline = Baseline::load(&scenario.baseline)?;
+        let baseline = Baseline::load(&scenario.baseline, settings)?;
         let (mut session, base) = file.session(settings)?;
         if overrides.ablates {
             session.plugins = Plugins { config_dir: session.plugins.config_dir.take(), ..Plugins::default() };
@@ -143,7 +143,6 @@ impl Plan {
         }
         conflicts::unseen_egress(&scenario, tier)?;
         resolver.notes.extend(conflicts::doomed(&scenario.assert));
-        require_built_tier(&scenario.name, tier)?;
         let spawn = baseline.spawn.clone().or((tier == Tier::Protocol).then(Spawn::default)).ok_or_else(|| {
             Error::usage(format!("the baseline {} does not say how the agent is started", scenario.baseline))
                 .hint("Use `baseline: latest`.")
@@ -229,14 +228,6 @@ impl Plan {
     pub fn roots_with_mode(&self, mode: Mode) -> Vec<String> {
         self.connected().filter(|mount| mount.mode == mode).map(|mount| mount.at.clone()).collect()
     }
-}
-
-pub fn require_built_tier(name: &str, tier: Tier) -> Result<()> {
-    if tier != Tier::Microvm {
-        return Ok(());
-    }
-    Err(Error::usage(format!("{name} runs at the `{tier}` tier, which cowork does not have"))
-        .hint("Set `fidelity: container`."))
 }
 
 fn policy(scenario: &Scenario, overrides: &Overrides, notes: &mut Vec<Note>) -> Result<OnUnanswered> {

@@ -1,6 +1,7 @@
 //! Where a run's files are. At `hostloop` the shell and the file tools see the same file under two paths.
 
 use super::{MountKind, Occasion, Plan};
+use crate::run_dir::RunDir;
 use crate::scenario::Tier;
 use std::path::Path;
 
@@ -43,6 +44,17 @@ impl Places {
             }
             _ => sandboxed,
         }
+    }
+
+    /// Those of a kept run, if it ran at `hostloop`.
+    pub fn of_host_loop(dir: &RunDir) -> Option<Self> {
+        let mounts = Some(dir.json("mounts.json")).filter(|mounts| mounts["effectiveFidelity"] == "hostloop")?;
+        let folders = mounts["folders"].as_object().into_iter().flatten();
+        Some(Self {
+            mnt: dir.work_root().to_string_lossy().into(),
+            elsewhere: folders.filter_map(|(at, source)| Some((at.clone(), source.as_str()?.into()))).collect(),
+            ..Self::in_sandbox(&format!("/sessions/{}", mounts["sessionId"].as_str()?))
+        })
     }
 
     /// The agent's path for one that is relative to `mnt`.

@@ -31,7 +31,10 @@ pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut
     }
     notes.extend(doubts(cassette, &tape).map(Note::Warning));
     let Value::Object(mut fields) = cassette.thawed(base, settings)? else { unreachable!("it is built as a mapping") };
-    fields.get_mut("assert").into_iter().for_each(|assert| notes.extend(rename_unserved_tools(cassette, assert)));
+    fields
+        .get_mut("assert")
+        .into_iter()
+        .for_each(|assert| notes.extend(rename_unserved_tools(cassette, assert, settings)));
     let checks = ["expect_denied", "assert"].map(|key| (key.to_owned(), fields.shift_remove(key).unwrap_or_default()));
     fields.insert("answers".into(), answers(&tape, cassette.recording.scenario.list("answers")).into());
     fields.insert("model_script".into(), Writer { tape: &tape }.conversation(&tape.turns, None).into());
@@ -45,10 +48,11 @@ pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut
 }
 
 /// An older recording may forbid a tool that Cowork has since replaced, and `run` refuses such a check.
-fn rename_unserved_tools(cassette: &Cassette, assert: &mut Value) -> Vec<Note> {
-    let (Ok(baseline), Ok(tier)) =
-        (Baseline::load(cassette.frozen("baseline", "latest")), serde_json::from_value(cassette.tier().into()))
-    else {
+fn rename_unserved_tools(cassette: &Cassette, assert: &mut Value, settings: &Settings) -> Vec<Note> {
+    let (Ok(baseline), Ok(tier)) = (
+        Baseline::load(cassette.frozen("baseline", "latest"), settings),
+        serde_json::from_value(cassette.tier().into()),
+    ) else {
         return Vec::new();
     };
     let checks = assert.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut).flatten();

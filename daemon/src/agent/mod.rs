@@ -3,6 +3,8 @@
 mod npm;
 mod release_site;
 
+pub use release_site::published_checksum;
+
 use crate::blocking;
 use cowork_core::agent::binary::{HOST_PLATFORM, Location, PLATFORM, locate, locate_for_host};
 use cowork_core::baseline::Baseline;
@@ -116,14 +118,22 @@ async fn lock(dir: &Path, report: Report<'_>) -> Result<File> {
     }
 }
 
+fn digest_of<D: Digest + std::io::Write>(path: &Path) -> Result<Vec<u8>> {
+    let mut digest = D::new();
+    blocking(|| std::io::copy(&mut File::open(path)?, &mut digest)).cannot_path("read", path)?;
+    Ok(digest.finalize().to_vec())
+}
+
+pub fn sha256_of(path: &Path) -> Result<String> {
+    digest_of::<Sha256>(path).map(hex::encode)
+}
+
 fn expect_digest<D: Digest + std::io::Write>(
     path: &Path,
     expected: &str,
     spell: impl Fn(&[u8]) -> String,
 ) -> Result<()> {
-    let mut digest = D::new();
-    blocking(|| std::io::copy(&mut File::open(path)?, &mut digest)).cannot_path("read", path)?;
-    match spell(&digest.finalize()) {
+    match spell(&digest_of::<D>(path)?) {
         actual if actual == expected => Ok(()),
         actual => Err(Error::boundary(format!("{} has the digest {actual}, and should have {expected}", path.display()))
             .hint("It is damaged, or it is not Anthropic's agent. Try again, or set COWORK_AGENT_BINARY to a copy that you trust.")),

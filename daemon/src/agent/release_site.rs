@@ -4,7 +4,7 @@ use super::{Fetch, MAX_AGENT_BYTES, expect_digest};
 use crate::upstream::Upstream;
 use cowork_core::error::Context;
 use cowork_core::json::Fields;
-use cowork_core::settings::Var;
+use cowork_core::settings::{Settings, Var};
 use cowork_core::{Category, Error, Result};
 use std::time::{Duration, Instant};
 use tokio::io::AsyncWriteExt;
@@ -21,22 +21,32 @@ pub async fn download(fetch: &Fetch<'_>) -> Result<()> {
     })
 }
 
-async fn fetch_and_check(fetch: &Fetch<'_>) -> Result<()> {
-    let site = fetch.settings.get(Var::AgentReleaseUrl).unwrap_or(DEFAULT_URL).trim_end_matches('/');
-    let builder = Upstream::new(fetch.settings).builder()?.redirect(reqwest::redirect::Policy::default());
+/// `site` is where a release of Desktop says that its agent is. The caller's mirror outranks it.
+async fn get(site: Option<&str>, path: &str, settings: &Settings) -> Result<reqwest::Response> {
+    let site = settings.get(Var::AgentReleaseUrl).or(site).unwrap_or(DEFAULT_URL).trim_end_matches('/');
+    let builder = Upstream::new(settings).builder()?.redirect(reqwest::redirect::Policy::default());
     let client = builder.read_timeout(STALL_LIMIT).build().cannot("set up HTTP")?;
-    let get = async |path: &str| {
-        let response = client.get(format!("{site}/{}/{path}", fetch.version)).send().await;
-        response.and_then(reqwest::Response::error_for_status).cannot("download the agent")
-    };
+    let response = client.get(format!("{site}/{path}")).send().await;
+    response.and_then(reqwest::Response::error_for_status).cannot("download the agent")
+}
 
-    let manifest = get("manifest.json").await?.text().await.cannot("download the agent's manifest")?;
+pub async fn published_checksum(
+    site: Option<&str>,
+    version: &str,
+    platform: &str,
+    settings: &Settings,
+) -> Result<String> {
+    let manifest = get(site, &format!("{version}/manifest.json"), settings).await?;
+    let manifest = manifest.text().await.cannot("download the agent's manifest")?;
     let manifest: serde_json::Value = serde_json::from_str(&manifest).cannot("read the agent's manifest")?;
-    let unlisted =
-        || Error::runtime(format!("the manifest of agent {} has no checksum for {}", fetch.version, fetch.platform));
-    let checksum = manifest["platforms"][fetch.platform].text("checksum").ok_or_else(unlisted)?;
+    let unlisted = || Error::runtime(format!("the manifest of agent {version} has no checksum for {platform}"));
+    manifest["platforms"][platform].string("checksum").ok_or_else(unlisted)
+}
 
-    let (mut response, target) = (get(&format!("{}/claude", fetch.platform)).await?, fetch.target());
+async fn fetch_and_check(fetch: &Fetch<'_>) -> Result<()> {
+    let checksum = published_checksum(None, fetch.version, fetch.platform, fetch.settings).await?;
+    let program = format!("{}/{}/claude", fetch.version, fetch.platform);
+    let (mut response, target) = (get(None, &program, fetch.settings).await?, fetch.target());
     let mut file = tokio::fs::File::create(&target).await.cannot_path("write", &target)?;
     let (total, mut received, mut last_report) = (response.content_length(), 0, Instant::now());
     while let Some(chunk) = response.chunk().await.cannot("download the agent")? {
@@ -52,5 +62,5 @@ async fn fetch_and_check(fetch: &Fetch<'_>) -> Result<()> {
     }
     file.flush().await.and(file.sync_all().await).cannot_path("write", &target)?;
     fetch.progress(received, total);
-    expect_digest::<sha2::Sha256>(&target, checksum, |digest| hex::encode(digest))
+    expect_digest::<sha2::Sha256>(&target, &checksum, |digest| hex::encode(digest))
 }

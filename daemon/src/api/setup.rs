@@ -1,13 +1,16 @@
 use super::{Api, BACKLOG, failure, note, settings_of, stopping};
 use crate::agent::{self, Progress};
 use crate::checkup::{boundary, doctor};
-use crate::sandbox::image;
+use crate::sandbox::{Backend, image, lima};
+use crate::sync::Draft;
 use cowork_core::Error;
 use cowork_core::baseline::Baseline;
 use cowork_core::plan;
 use cowork_core::scenario::Tier;
 use cowork_core::session::Session;
+use cowork_core::settings::Settings;
 use cowork_proto::v1;
+use cowork_proto::v1::manage_vm_request::Action;
 use cowork_proto::v1::setup_event::Event;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -22,6 +25,10 @@ impl Emitter {
     fn emit(&self, event: Event) {
         let _ = self.0.try_send(Ok(v1::SetupEvent { event: Some(event) }));
     }
+}
+
+fn load(baseline: &str, settings: &Settings) -> cowork_core::Result<Baseline> {
+    Baseline::load(if baseline.is_empty() { "latest" } else { baseline }, settings)
 }
 
 impl Api {
@@ -56,7 +63,7 @@ impl v1::setup_server::Setup for Api {
         let v1::FetchAgentRequest { caller, baseline } = request.into_inner();
         let settings = settings_of(caller)?;
         self.stream(|emitter| async move {
-            let baseline = Baseline::load(if baseline.is_empty() { "latest" } else { &baseline })?;
+            let baseline = load(&baseline, &settings)?;
             let report = |progress| match progress {
                 Progress::Note(said) => emitter.emit(Event::Note(note(said))),
                 Progress::Download(download) => emitter.emit(Event::Download(download)),
@@ -82,11 +89,46 @@ impl v1::setup_server::Setup for Api {
         let v1::CheckBoundaryRequest { caller, baseline, session } = request.into_inner();
         let (settings, _job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
         let probed = async {
-            let baseline = Baseline::load(if baseline.is_empty() { "latest" } else { &baseline })?;
+            let baseline = load(&baseline, &settings)?;
             let session = session.map(|file| Session::load(&settings.path(&file, &settings.cwd)?)).transpose()?;
-            boundary::check(&self.0, plan::allowlist(&session.unwrap_or_default(), &baseline), &settings).await
+            let backend = Backend::choose(Tier::Container, &baseline, &settings, &drop).await?;
+            boundary::check(&self.0, backend, plan::allowlist(&session.unwrap_or_default(), &baseline), &settings).await
         };
         Ok(Response::new(probed.await.map_err(failure)?))
+    }
+
+    async fn manage_vm(&self, request: Request<v1::ManageVmRequest>) -> Result<Response<v1::ManageVmResponse>, Status> {
+        let mut request = request.into_inner();
+        let (settings, _job) = (settings_of(request.caller.take())?, self.0.jobs.admit().ok_or_else(stopping)?);
+        let managed = async {
+            let (vm, mut pruned) = (lima::Vm::of(&load(&request.baseline, &settings)?, &settings)?, Vec::new());
+            match request.action() {
+                Action::Unspecified => {}
+                Action::Init => vm.boot(&drop).await?,
+                Action::Delete => vm.delete().await?,
+                Action::Prune => pruned = vm.prune().await?,
+            }
+            let status = vm.status().await?;
+            Ok(v1::ManageVmResponse { instance: vm.name, status, pruned, architecture: lima::GUEST_ARCH.into() })
+        };
+        Ok(Response::new(managed.await.map_err(failure)?))
+    }
+
+    async fn derive_baseline(
+        &self,
+        request: Request<v1::DeriveBaselineRequest>,
+    ) -> Result<Response<v1::DeriveBaselineResponse>, Status> {
+        let v1::DeriveBaselineRequest { caller, app, support } = request.into_inner();
+        let (settings, _job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
+        let derived = async {
+            let app = settings.path(app.as_deref().unwrap_or("/Applications/Claude.app"), &settings.cwd)?;
+            let support =
+                settings.path(support.as_deref().unwrap_or("~/Library/Application Support/Claude"), &settings.cwd)?;
+            Draft::derive(&app, &support, &settings).await
+        };
+        let Draft { baseline, deltas, notes } = derived.await.map_err(failure)?;
+        let notes = notes.into_iter().map(note).collect();
+        Ok(Response::new(v1::DeriveBaselineResponse { baseline_json: baseline.to_string(), deltas, notes }))
     }
 
     async fn build_image(&self, request: Request<v1::BuildImageRequest>) -> Result<Response<Events>, Status> {

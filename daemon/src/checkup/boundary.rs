@@ -113,8 +113,12 @@ async fn start_target() -> Result<(String, AbortOnDropHandle<()>)> {
     Ok((address, AbortOnDropHandle::new(serving)))
 }
 
-pub async fn check(daemon: &Daemon, allowlist: Allowlist, settings: &Settings) -> Result<v1::CheckBoundaryResponse> {
-    let backend = Backend::choose(settings, &mut Vec::new()).await?;
+pub async fn check(
+    daemon: &Daemon,
+    backend: Backend,
+    allowlist: Allowlist,
+    settings: &Settings,
+) -> Result<v1::CheckBoundaryResponse> {
     let spec =
         Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: !settings.is(Var::Lockdown, "off") };
     let ((target, _serving), home) = (start_target().await?, settings.home()?);

@@ -1,7 +1,7 @@
 //! `doctor`: looks for what a tier needs in the way that a run would, and downloads nothing.
 
 use crate::Daemon;
-use crate::sandbox::{Backend, Guest, Spec, docker_engine};
+use crate::sandbox::{Backend, Guest, Spec, docker_engine, lima};
 use cowork_core::agent::binary::{Location, locate, locate_for_host};
 use cowork_core::baseline::Baseline;
 use cowork_core::scenario::Tier;
@@ -11,6 +11,7 @@ use cowork_proto::v1;
 use cowork_proto::v1::diagnosis::Status;
 
 const ENGINE: &str = "Docker engine";
+const MACHINE: &str = "Virtual machine";
 const IMAGE: &str = "Agent image";
 
 /// A failure of what is not required is a warning.
@@ -40,8 +41,12 @@ fn agent(id: &str, title: &str, location: Result<Location>) -> v1::Diagnosis {
 }
 
 /// The outer error is the sandbox's, and the inner one that of its rule for deletes.
-async fn try_sandbox(daemon: &Daemon, settings: &Settings) -> Result<(String, Result<String>)> {
-    let backend = Backend::choose(settings, &mut Vec::new()).await?;
+async fn try_sandbox(
+    daemon: &Daemon,
+    backend: Result<Backend>,
+    settings: &Settings,
+) -> Result<(String, Result<String>)> {
+    let backend = backend?;
     let spec =
         Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: !settings.is(Var::Lockdown, "off") };
     let (guest, _) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;
@@ -60,9 +65,46 @@ fn without_docker(why: &str) -> [v1::Diagnosis; 2] {
     [skipped("runtime", ENGINE, why), skipped("image", IMAGE, why)]
 }
 
-async fn sandbox(daemon: &Daemon, settings: &Settings) -> Vec<v1::Diagnosis> {
+/// Also says whether the machine runs. It is not started here, since that takes minutes.
+async fn virtual_machine(baseline: &Baseline, settings: &Settings) -> (Vec<v1::Diagnosis>, bool) {
+    let asked = async {
+        let vm = lima::Vm::of(baseline, settings)?;
+        Ok((vm.lima_version().await?, vm.status().await?, vm.name))
+    };
+    let (version, status, name) = match asked.await {
+        Ok(found) => found,
+        Err(error) => {
+            return (
+                vec![
+                    finding("lima", "Lima", true, Err(error)),
+                    skipped("vm-instance", MACHINE, "there is no Lima to ask"),
+                ],
+                false,
+            );
+        }
+    };
+    let state = match status.as_str() {
+        lima::RUNNING | "Stopped" => Ok(format!("{name} is {status}")),
+        lima::ABSENT => {
+            Err(Error::runtime("the first run makes it, which takes minutes").hint("Run `cowork vm init`."))
+        }
+        _ => Err(Error::runtime(format!("{name} is {status}")).hint("Run `cowork vm delete`, then `cowork vm init`.")),
+    };
+    (
+        vec![finding("lima", "Lima", true, Ok(version)), finding("vm-instance", MACHINE, false, state)],
+        status == lima::RUNNING,
+    )
+}
+
+async fn sandbox(daemon: &Daemon, tier: Tier, baseline: &Baseline, settings: &Settings) -> Vec<v1::Diagnosis> {
     let mut found = Vec::new();
-    if settings.is(Var::Sandbox, "native") {
+    if lima::serves(tier, settings) {
+        let (checks, is_running) = virtual_machine(baseline, settings).await;
+        found.extend(checks);
+        if !is_running {
+            return [found, vec![skipped("sandbox", "Sandbox", "the machine is not running")]].concat();
+        }
+    } else if settings.is(Var::Sandbox, "native") {
         found.extend(without_docker("the sandbox is native"));
     } else {
         let needs_docker = !cfg!(target_os = "linux")
@@ -73,7 +115,7 @@ async fn sandbox(daemon: &Daemon, settings: &Settings) -> Vec<v1::Diagnosis> {
         for_docker.set(Var::Sandbox, "docker");
         let image = match engine {
             Ok(_) => {
-                let chosen = Backend::choose(&for_docker, &mut Vec::new()).await;
+                let chosen = Backend::choose(tier, baseline, &for_docker, &drop).await;
                 let name = chosen.map(|docker| docker.facts().image.map(|image| image.name).unwrap_or_default());
                 finding("image", IMAGE, needs_docker, name)
             }
@@ -81,7 +123,7 @@ async fn sandbox(daemon: &Daemon, settings: &Settings) -> Vec<v1::Diagnosis> {
         };
         found.extend([finding("runtime", ENGINE, needs_docker, engine), image]);
     }
-    found.extend(match try_sandbox(daemon, settings).await {
+    found.extend(match try_sandbox(daemon, Backend::choose(tier, baseline, settings, &drop).await, settings).await {
         Ok((started, rule)) => {
             [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", "Deletes", false, rule)]
         }
@@ -93,15 +135,19 @@ async fn sandbox(daemon: &Daemon, settings: &Settings) -> Vec<v1::Diagnosis> {
 }
 
 pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Result<Vec<v1::Diagnosis>> {
-    let baseline = Baseline::load("latest")?;
+    let baseline = Baseline::load("latest", settings)?;
     let tier = baseline.effective_tier(asked, settings.is(Var::ForceHostLoop, "1"));
     let versions = format!("Desktop {}, agent {}", baseline.app_version, baseline.agent_version);
     let mut found = vec![finding("baseline", "Baseline", true, Ok(versions))];
     found.push(finding("os", "System", false, Ok(format!("{} {}", std::env::consts::OS, std::env::consts::ARCH))));
-    let built = cowork_core::plan::require_built_tier("it", tier).map(|()| format!("it runs at `{tier}`"));
-    found.push(finding(if asked == Tier::Cowork { "cowork-loop" } else { "tier" }, "Tier", true, built));
-    if matches!(tier, Tier::Container | Tier::Hostloop) {
-        found.extend(sandbox(daemon, settings).await);
+    found.push(finding(
+        if asked == Tier::Cowork { "cowork-loop" } else { "tier" },
+        "Tier",
+        true,
+        Ok(format!("it runs at `{tier}`")),
+    ));
+    if tier != Tier::Protocol {
+        found.extend(sandbox(daemon, tier, &baseline, settings).await);
     } else {
         found.extend(without_docker("this tier has no use for it"));
     }

@@ -22,8 +22,9 @@ pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
     let (settings, upstream) = (call.settings, Upstream::new(call.settings));
     settings.require_credential()?;
     let gateway = Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None);
-    let backend = Backend::choose(settings, &mut Vec::new()).await?;
-    let source = agent::resolve(&Baseline::load("latest")?, Tier::Container, settings, &drop).await?;
+    let baseline = Baseline::load("latest", settings)?;
+    let backend = Backend::choose(Tier::Container, &baseline, settings, &drop).await?;
+    let source = agent::resolve(&baseline, Tier::Container, settings, &drop).await?;
     let binds = vec![Bind { source, at: AGENT_PATH.into(), is_writable: false }];
     let spec = Spec { run_id: crate::run::new_id(), binds, is_locked_down: true };
     let (guest, connections) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;

@@ -48,10 +48,11 @@ impl Run<'_> {
     }
 
     async fn probe(&self, guest: Option<Handle<'_>>) -> Result<Probe> {
-        let probe = match guest.filter(|_| !self.order.settings.is(Var::SkipCapabilityProbe, "1")) {
-            None => Probe::Skipped,
-            Some(guest) => self.daemon.probes.probe(self.facts().image.and_then(|image| image.config_id), guest).await,
-        };
+        let probe =
+            match guest.zip(self.backend.as_ref()).filter(|_| !self.order.settings.is(Var::SkipCapabilityProbe, "1")) {
+                None => Probe::Skipped,
+                Some((guest, backend)) => self.daemon.probes.probe(backend, guest).await,
+            };
         let scenario = &self.plan.scenario;
         let is_waived = assertions::uses_key(&scenario.assert, "allow_missing_capability");
         match probe.unmet(&scenario.requires_capabilities).filter(|unmet| unmet.reason == "omitted" && !is_waived) {

@@ -204,12 +204,13 @@ impl<'a> Run<'a> {
             settings,
         )?;
         let runs_root = settings.runs_root()?;
-        let mut notes = Vec::new();
         let (backend, work_root) = match plan.tier {
             Tier::Protocol => (None, dir.join("work")),
-            _ => (Some(Arc::new(Backend::choose(settings, &mut notes).await?)), dir.join("work/session/mnt")),
+            tier => {
+                let backend = Backend::choose(tier, &plan.baseline, settings, &|note| reporter.note(note)).await?;
+                (Some(Arc::new(backend)), dir.join("work/session/mnt"))
+            }
         };
-        notes.into_iter().for_each(|note| reporter.note(note));
         let agent =
             agent::resolve(&plan.baseline, plan.tier, settings, &|progress| reporter.progress(progress)).await?;
 

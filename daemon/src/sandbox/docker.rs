@@ -1,7 +1,7 @@
 //! The back end with Cowork's toolchain: one container with no network, whose only process at first is the guest.
 
 use super::endpoint::socket;
-use super::{Bind, MAX_PROCESSES, Pipe, Spec, TMP_SIZE, accounts, cached_file, owner};
+use super::{Bind, MAX_PROCESSES, Pipe, Spec, cached_file, owner};
 use crate::journal::{Entry, Journal};
 use crate::recent::Recent;
 use bollard::container::LogOutput;
@@ -17,7 +17,8 @@ use cowork_core::error::{Context, causes};
 use cowork_core::result::Image;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Result};
-use cowork_guest::GUEST_PATH;
+use cowork_guest::system::{TMP_SIZE, accounts};
+use cowork_guest::{GUEST_PATH, SANDBOX_UID};
 use futures_util::{StreamExt, TryStreamExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -32,6 +33,7 @@ pub struct Docker {
     engine: bollard::Docker,
     pub socket: PathBuf,
     pub is_in_a_vm: bool,
+    users: Users,
     pub image: Image,
     /// The guest, and the account files that name the sandbox's user.
     fixtures: Vec<Bind>,
@@ -81,11 +83,23 @@ async fn connect(socket: &Path) -> Result<bollard::Docker> {
         .hint("Start Docker, or set DOCKER_HOST to its socket. On Linux, `--sandbox native` needs no engine."))
 }
 
+/// What a container's user ids are on the host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Users {
+    Same,
+    /// Rootless Podman can keep the caller's id.
+    Kept,
+    /// In rootless Docker only root is the caller.
+    RootIsCaller,
+    /// `userns-remap`, which one container may opt out of.
+    Remapped,
+}
+
 #[derive(Clone)]
 struct Engine {
     client: bollard::Docker,
     is_in_a_vm: bool,
-    remaps_users: bool,
+    users: Users,
 }
 
 impl Engine {
@@ -97,16 +111,22 @@ impl Engine {
         let client = connect(socket).await?;
         let info = client.info().await.cannot("ask the Docker engine about itself")?;
         let is_in_a_vm = info.kernel_version.as_deref() != rustix::system::uname().release().to_str().ok();
-        let mut options = info.security_options.iter().flatten();
-        let remaps_users = options.any(|option| option.contains("name=rootless") || option.contains("name=userns"));
-        Ok(KNOWN.keep(socket.clone(), Self { client, is_in_a_vm, remaps_users }))
+        let has = |option: &str| info.security_options.iter().flatten().any(|found| found.contains(option));
+        let parts = client.version().await.cannot("ask the Docker engine about itself")?.components;
+        let users = match (has("name=rootless"), parts.iter().flatten().any(|part| part.name.contains("Podman"))) {
+            (true, true) => Users::Kept,
+            (true, false) => Users::RootIsCaller,
+            _ if has("name=userns") => Users::Remapped,
+            _ => Users::Same,
+        };
+        Ok(KNOWN.keep(socket.clone(), Self { client, is_in_a_vm, users }))
     }
 }
 
 impl Docker {
     pub async fn connect(settings: &Settings, guest: &Path) -> Result<Self> {
         let socket = socket(settings)?;
-        let Engine { client: engine, is_in_a_vm, remaps_users } = Engine::at(&socket).await?;
+        let Engine { client: engine, is_in_a_vm, users } = Engine::at(&socket).await?;
         let image = image_name(settings)?;
         let build = if image == DEFAULT_IMAGE {
             "cowork image build".into()
@@ -125,21 +145,16 @@ impl Docker {
         if let Some(other) = found.architecture.as_ref().filter(|architecture| *architecture != ARCHITECTURE) {
             return Err(unusable(&format!("is for {other}, and this machine is {ARCHITECTURE}")));
         }
-        if remaps_users {
-            return Err(Error::runtime(
-                "this Docker engine remaps user ids, so the sandbox could not write its own session",
-            )
-            .hint("Use `--sandbox native`, or an engine that is neither rootless nor run with userns-remap."));
-        }
         let read_only = |source, at| Bind { source, at, is_writable: false };
         let mut fixtures = vec![read_only(guest.to_owned(), GUEST_PATH.into())];
-        for (name, content) in accounts(owner()) {
+        for (name, content) in accounts(if users == Users::RootIsCaller { (SANDBOX_UID, SANDBOX_UID) } else { owner() })
+        {
             fixtures.push(read_only(
                 cached_file(guest.parent().unwrap_or(guest), name, content.as_bytes())?,
                 format!("/etc/{name}"),
             ));
         }
-        Ok(Self { engine, socket, is_in_a_vm, image: identify(image, found), fixtures })
+        Ok(Self { engine, socket, is_in_a_vm, users, image: identify(image, found), fixtures })
     }
 
     fn container(&self, spec: &Spec, daemon_id: String) -> ContainerCreateBody {
@@ -151,11 +166,20 @@ impl Docker {
             ..Mount::default()
         };
         let hardened = |value: &str| spec.is_locked_down.then(|| vec![value.to_owned()]);
-        let (uid, gid) = owner();
+        // The guest needs these two to make a user namespace, and loses them in it before it serves.
+        let (mode, (uid, gid), capabilities) = match self.users {
+            Users::RootIsCaller => ("demote", (0, 0), Some(vec!["SYS_ADMIN".into(), "SETFCAP".into()])),
+            _ => ("serve", owner(), None),
+        };
+        let userns_mode = match self.users {
+            Users::Kept => Some("keep-id".into()),
+            Users::Remapped => Some("host".into()),
+            Users::Same | Users::RootIsCaller => None,
+        };
         ContainerCreateBody {
             image: self.image.config_id.clone(),
             entrypoint: Some(vec![GUEST_PATH.into()]),
-            cmd: Some(vec!["serve".into()]),
+            cmd: Some(vec![mode.into()]),
             user: Some(format!("{uid}:{gid}")),
             hostname: Some("cowork".into()),
             working_dir: Some("/".into()),
@@ -176,6 +200,8 @@ impl Docker {
                 mounts: Some(self.fixtures.iter().chain(&spec.binds).map(mount).collect()),
                 tmpfs: Some([("/tmp".into(), format!("rw,exec,nosuid,{TMP_SIZE},mode=1777"))].into()),
                 readonly_rootfs: Some(spec.is_locked_down),
+                userns_mode,
+                cap_add: capabilities,
                 cap_drop: hardened("ALL"),
                 security_opt: hardened("no-new-privileges"),
                 pids_limit: spec.is_locked_down.then_some(MAX_PROCESSES.into()),

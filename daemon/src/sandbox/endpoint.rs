@@ -5,7 +5,9 @@ use cowork_core::run_dir::RunDir;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::text::sha256_hex;
 use cowork_core::{Error, Result};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+const SYSTEM_SOCKET: &str = "/var/run/docker.sock";
 
 /// Docker Desktop and Colima each make a context of their own the current one.
 fn context_endpoint(settings: &Settings) -> Result<Option<String>> {
@@ -27,8 +29,14 @@ pub fn socket(settings: &Settings) -> Result<PathBuf> {
     let named =
         settings.get(Var::DockerHost).map_or_else(|| context_endpoint(settings), |host| Ok(Some(host.into())))?;
     let Some(host) = named else {
-        let desktop = settings.home().ok().map(|home| home.join(".docker/run/docker.sock"));
-        return Ok(desktop.filter(|socket| socket.exists()).unwrap_or("/var/run/docker.sock".into()));
+        let under = |var, rest: &str| settings.get(var).map(|folder| Path::new(folder).join(rest));
+        let usual = [
+            under(Var::Home, ".docker/run/docker.sock"),
+            under(Var::RuntimeDir, "docker.sock"),
+            Some(SYSTEM_SOCKET.into()),
+            under(Var::RuntimeDir, "podman/podman.sock"),
+        ];
+        return Ok(usual.into_iter().flatten().find(|socket| socket.exists()).unwrap_or(SYSTEM_SOCKET.into()));
     };
     host.strip_prefix("unix://").map(PathBuf::from).ok_or_else(|| {
         Error::runtime(format!("the Docker engine is at {host}, and the sandbox needs one on this machine"))

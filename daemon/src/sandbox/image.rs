@@ -10,7 +10,7 @@ use cowork_proto::v1::build_image_request::Variant;
 use futures_util::StreamExt;
 
 const FULL_IMAGE: &str = "cowork-agent-full:2";
-const FILES: [(&str, &str); 3] = [
+pub const FILES: [(&str, &str); 3] = [
     ("Dockerfile", include_str!("../../../images/Dockerfile")),
     ("install.sh", include_str!("../../../images/install.sh")),
     ("packages.txt", include_str!("../../../images/packages.txt")),

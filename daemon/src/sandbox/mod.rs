@@ -5,6 +5,7 @@ mod endpoint;
 mod guest;
 mod host;
 pub mod image;
+pub mod lima;
 mod mux;
 mod native;
 mod pool;
@@ -20,20 +21,21 @@ pub use probe::ProbeCache;
 pub use warm::Recipe;
 
 use crate::journal::Journal;
+use cowork_core::baseline::Baseline;
 use cowork_core::error::Context;
 use cowork_core::result::SandboxFacts;
+use cowork_core::scenario::Tier;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Note, Result};
-use cowork_guest::SANDBOX_UID;
 use futures_util::future::BoxFuture;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 const GUEST_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
 const MAX_PROCESSES: u32 = 1024;
-const TMP_SIZE: &str = "size=1g";
 
 /// A host path, and where the sandbox sees it.
 #[derive(Debug, Clone)]
@@ -61,15 +63,45 @@ pub struct Pipe {
     teardown: BoxFuture<'static, String>,
 }
 
+impl Pipe {
+    /// The guest ends when its stdin closes, and `child` only after every process of the sandbox.
+    fn of_child(mut child: tokio::process::Child) -> Result<Self> {
+        let pipes = child.stdout.take().zip(child.stdin.take());
+        let (from_guest, to_guest) = pipes.ok_or_else(|| Error::internal("the guest has no pipes"))?;
+        let teardown = async {
+            match tokio::time::timeout(Duration::from_secs(10), child.wait_with_output()).await {
+                Ok(Ok(output)) => String::from_utf8_lossy(&output.stderr).into_owned(),
+                _ => String::new(),
+            }
+        };
+        Ok(Self {
+            container: None,
+            from_guest: Box::new(from_guest),
+            to_guest: Box::new(to_guest),
+            teardown: Box::pin(teardown),
+        })
+    }
+}
+
 pub enum Backend {
     Native(native::Native),
     Docker(docker::Docker),
+    Lima(lima::Vm),
 }
 
 impl Backend {
     /// Picks a back end and checks that it can start. There is no falling back to no sandbox.
-    pub async fn choose(settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
+    pub async fn choose(
+        tier: Tier,
+        baseline: &Baseline,
+        settings: &Settings,
+        tell: &(dyn Fn(Note) + Sync),
+    ) -> Result<Self> {
         let guest = guest_program(settings)?;
+        if lima::serves(tier, settings) {
+            let vm = lima::Vm::of(baseline, settings)?;
+            return vm.boot(tell).await.map(|()| Self::Lima(vm));
+        }
         let docker = async || docker::Docker::connect(settings, &guest).await.map(Self::Docker);
         let native = async || native::Native::check(&guest).await.map(Self::Native);
         match settings.get(Var::Sandbox) {
@@ -77,16 +109,17 @@ impl Backend {
             Some("native") => native().await,
             None | Some("auto") => match docker().await {
                 Err(why) if cfg!(target_os = "linux") && settings.get(Var::AgentImage).is_none() => {
-                    notes.push(Note::Notice(format!(
+                    tell(Note::Notice(format!(
                         "[sandbox] native, with this machine's programs and not Cowork's, because {why}"
                     )));
                     native().await
                 }
                 chosen => chosen,
             },
-            Some(other) => {
-                Err(Error::usage(format!("{} is {other:?}; it must be docker, native or auto", Var::Sandbox.name())))
-            }
+            Some(other) => Err(Error::usage(format!(
+                "{} is {other:?}; it must be docker, native, lima or auto",
+                Var::Sandbox.name()
+            ))),
         }
     }
 
@@ -94,24 +127,30 @@ impl Backend {
         match self {
             Self::Native(native) => native.start(spec),
             Self::Docker(docker) => docker.start(spec, journal).await,
+            Self::Lima(vm) => vm.start(spec),
         }
     }
 
     /// Whether the host shares the sandbox's kernel, without which a mount does not follow a rename.
     pub fn can_be_warmed(&self) -> bool {
-        cfg!(target_os = "linux") && !matches!(self, Self::Docker(docker) if docker.is_in_a_vm)
-    }
-
-    fn kind(&self) -> String {
         match self {
-            Self::Native(_) => "native".into(),
-            Self::Docker(docker) => format!("{} {}", docker.socket.display(), docker.image.name),
+            Self::Native(_) => true,
+            Self::Docker(docker) => cfg!(target_os = "linux") && !docker.is_in_a_vm,
+            Self::Lima(_) => false,
         }
     }
 
-    /// Those whose entries a sandbox takes over one by one when it starts.
+    /// Two back ends of one kind give a sandbox the same programs.
+    pub fn kind(&self) -> String {
+        match self {
+            Self::Native(_) => "native".into(),
+            Self::Docker(docker) => format!("{} {}", docker.socket.display(), docker.image.name),
+            Self::Lima(vm) => vm.name.clone(),
+        }
+    }
+
     fn host_folders(&self) -> &'static [&'static str] {
-        if let Self::Native(_) = self { &native::LISTED_FOLDERS } else { &[] }
+        if let Self::Native(_) = self { &cowork_guest::system::LISTED_FOLDERS } else { &[] }
     }
 
     /// So that `docker ps` says whose a warm container has become.
@@ -126,26 +165,15 @@ impl Backend {
         let (backend, toolchain, image) = match self {
             Self::Native(_) => ("native", "host", None),
             Self::Docker(docker) => ("docker", "image", Some(docker.image.clone())),
+            Self::Lima(_) => ("lima", "vm", None),
         };
         SandboxFacts { backend: backend.into(), toolchain: toolchain.into(), image }
     }
 }
 
-/// The host uid and gid that the sandbox runs as: the caller's own, unless that is root.
+/// The host uid and gid that the sandbox runs as.
 pub fn owner() -> (u32, u32) {
-    match rustix::process::geteuid().as_raw() {
-        0 => (SANDBOX_UID, SANDBOX_UID),
-        uid => (uid, rustix::process::getegid().as_raw()),
-    }
-}
-
-/// `/etc/passwd` and `/etc/group` for a sandbox in which `ubuntu` has these ids.
-fn accounts((uid, gid): (u32, u32)) -> [(&'static str, String); 2] {
-    let nobody = "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin";
-    [
-        ("passwd", format!("root:x:0:0::/:/bin/bash\nubuntu:x:{uid}:{gid}::/tmp:/bin/bash\n{nobody}\n")),
-        ("group", format!("root:x:0:\nubuntu:x:{gid}:\nnogroup:x:65534:\n")),
-    ]
+    cowork_guest::system::owner((rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()))
 }
 
 fn guest_program(settings: &Settings) -> Result<PathBuf> {

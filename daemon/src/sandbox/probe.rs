@@ -1,6 +1,6 @@
 //! Asks a sandbox which of Cowork's tool families it lacks, and remembers the answer for its toolchain.
 
-use super::Handle;
+use super::{Backend, Handle};
 use crate::lock;
 use cowork_core::evidence::capabilities::{Probe, probe_script};
 use cowork_guest::frame::Command;
@@ -13,13 +13,15 @@ use tokio::io::AsyncReadExt;
 const HOST_ANSWER_LIFE: Duration = Duration::from_secs(60);
 const PROBE_LIMIT: Duration = Duration::from_secs(60);
 
-/// By image id; `None` is the host.
+/// By the image's id, or else the kind of back end.
 #[derive(Default)]
-pub struct ProbeCache(Mutex<HashMap<Option<String>, (Instant, Probe)>>);
+pub struct ProbeCache(Mutex<HashMap<String, (Instant, Probe)>>);
 
 impl ProbeCache {
-    pub async fn probe(&self, image_id: Option<String>, guest: Handle<'_>) -> Probe {
-        let known = lock(&self.0).get(&image_id).cloned();
+    pub async fn probe(&self, backend: &Backend, guest: Handle<'_>) -> Probe {
+        let image_id = backend.facts().image.and_then(|image| image.config_id);
+        let key = image_id.clone().unwrap_or_else(|| backend.kind());
+        let known = lock(&self.0).get(&key).cloned();
         if let Some((_, probe)) = known.filter(|(asked, _)| image_id.is_some() || asked.elapsed() < HOST_ANSWER_LIFE) {
             return probe;
         }
@@ -29,7 +31,7 @@ impl ProbeCache {
         let _ = tokio::time::timeout(PROBE_LIMIT, process.stdio.take(4096).read_to_string(&mut output)).await;
         let probe = Probe::from_output(&output);
         if probe != Probe::Inconclusive {
-            lock(&self.0).insert(image_id, (Instant::now(), probe.clone()));
+            lock(&self.0).insert(key, (Instant::now(), probe.clone()));
         }
         probe
     }

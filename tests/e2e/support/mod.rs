@@ -1,4 +1,5 @@
 mod background;
+pub mod desktop;
 mod machine;
 mod outcome;
 mod project;

@@ -8,7 +8,6 @@ use cowork_core::agent::binary::{Location, locate};
 use cowork_core::assertions::conflicts;
 use cowork_core::baseline::Baseline;
 use cowork_core::cassette::destination::check_scenario;
-use cowork_core::plan::require_built_tier;
 use cowork_core::settings::Var;
 use cowork_core::{Error, Note, Result};
 use serde_json::{Value, json};
@@ -85,16 +84,12 @@ pub fn show(recorder: &Recorder, batch: &Batch, estimate: &Estimate) -> Result<E
 /// What a real run would refuse, but older suites hold, so that here it only warns.
 fn doubts(context: &Context, member: &Member) -> Vec<Note> {
     let scenario = &member.file.scenario;
-    let problems = Baseline::load(&scenario.baseline).map_or_else(
+    let problems = Baseline::load(&scenario.baseline, &context.settings).map_or_else(
         |error| vec![Err(error)],
         |baseline| {
             let tier = baseline
                 .effective_tier(scenario.fidelity.unwrap_or_default(), context.settings.is(Var::ForceHostLoop, "1"));
-            vec![
-                conflicts::unserved_tool(scenario, tier, &baseline),
-                conflicts::unseen_egress(scenario, tier),
-                require_built_tier(&scenario.name, tier),
-            ]
+            vec![conflicts::unserved_tool(scenario, tier, &baseline), conflicts::unseen_egress(scenario, tier)]
         },
     );
     let warnings = problems.into_iter().filter_map(Result::err).map(|error| Note::Warning(error.message));
@@ -102,10 +97,11 @@ fn doubts(context: &Context, member: &Member) -> Vec<Note> {
 }
 
 fn agent(context: &Context) -> Value {
-    let found = Baseline::load("latest").and_then(|baseline| match locate(&baseline, &context.settings)? {
-        Location::Chosen(path) | Location::Staged(path) | Location::Cached(path) => Ok(path),
-        Location::Absent { .. } => Err(Error::runtime("it is not here yet; the first run downloads it")),
-    });
+    let found =
+        Baseline::load("latest", &context.settings).and_then(|baseline| match locate(&baseline, &context.settings)? {
+            Location::Chosen(path) | Location::Staged(path) | Location::Cached(path) => Ok(path),
+            Location::Absent { .. } => Err(Error::runtime("it is not here yet; the first run downloads it")),
+        });
     found.map_or_else(
         |error| json!({"ok": false, "error": error.message}),
         |path| json!({"ok": true, "path": path.to_string_lossy()}),

@@ -1,0 +1,47 @@
+//! `diff`: what differs between two baselines, or two recordings.
+
+pub mod baselines;
+mod masks;
+pub mod runs;
+
+use crate::json::{self, Fields};
+use crate::review::Recorded;
+use crate::settings::Settings;
+use crate::text::read_text;
+use crate::{Error, Note, Result, baseline, history, locate};
+use serde_json::Value;
+
+const MAX_BYTES: u64 = 1 << 30;
+const FRAME_TYPES: [&str; 6] = ["system", "assistant", "user", "result", "control_request", "control_response"];
+
+pub enum Side {
+    Baseline(Value),
+    Recording(Box<Recorded>),
+}
+
+impl Side {
+    pub fn open(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
+        let path = settings.absolute(argument.as_ref());
+        if path.is_file() {
+            let document = json::parse::<Value>(&read_text(&path, "the file", MAX_BYTES)?).unwrap_or_default();
+            let is_cassette = document["events"].is_array() && document.get("scenario").is_some();
+            if document.is_object()
+                && !is_cassette
+                && !document.text("type").is_some_and(|kind| FRAME_TYPES.contains(&kind))
+            {
+                return Ok(Self::Baseline(document));
+            }
+        } else if let Err(no_run) = locate::run(argument, settings, &mut Vec::new()) {
+            let unknown = |_| Error { message: format!("{}, and no baseline", no_run.message), ..no_run };
+            return baseline::find(argument, settings).map_err(unknown)?.document().map(Self::Baseline);
+        }
+        let recorded = Recorded::open(argument, settings, notes)?;
+        recorded.dir().map(history::layout::require_current).transpose().map_err(Error::into_usage)?;
+        if recorded.events.is_empty() {
+            return Err(Error::usage(format!(
+                "{argument} holds no message of an agent's, so there is nothing to compare"
+            )));
+        }
+        Ok(Self::Recording(recorded.into()))
+    }
+}
