@@ -3,7 +3,7 @@
 use crate::support::server::{Server, bash, respond, say, turn};
 use crate::support::{Backend, Outcome, Project, assert_has, eventually};
 use serde_json::json;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -128,21 +128,9 @@ fn two_projects_share_a_daemon_and_nothing_else(first: &mut Project) {
 fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
     let mut uid = rustix::process::geteuid().as_raw();
     if uid == 0 {
-        // The build's own folder may be closed to others, so the user gets copies of the programs.
-        for (source, name) in
-            [(project.program.clone(), "cowork"), (project.env["COWORK_AGENT_BINARY"].clone().into(), "claude")]
-        {
-            std::fs::hard_link(&source, project.path(name))
-                .or_else(|_| std::fs::copy(&source, project.path(name)).map(drop))
-                .unwrap();
-        }
-        project.program = project.path("cowork");
-        project.set("COWORK_AGENT_BINARY", project.path("claude").to_str().unwrap());
         let engine = std::fs::metadata(project.env["DOCKER_HOST"].trim_start_matches("unix://"));
         uid = 54_321;
-        project.user = Some((uid, if project.backend == Some(Backend::Docker) { engine.unwrap().gid() } else { uid }));
-        std::fs::set_permissions(project.root.path(), PermissionsExt::from_mode(0o755)).unwrap();
-        std::os::unix::fs::chown(project.home(), Some(uid), None).unwrap();
+        project.become_user(uid, if project.backend == Some(Backend::Docker) { engine.unwrap().gid() } else { uid });
     }
     project.write("in.txt", "");
     let run = project

@@ -11,6 +11,7 @@ mod daemon;
 mod deciders;
 mod deletes;
 mod endings;
+mod engines;
 mod examples;
 mod faults;
 mod gates;
@@ -94,6 +95,8 @@ fn main() {
         (None, once.concat(), None),
         (None, service::TESTS.to_vec(), service::obstacle()),
         (None, outages::AS_ROOT.to_vec(), outages::obstacle()),
+        (None, engines::ROOTLESS_DOCKER.to_vec(), engines::obstacle(engines::SOCKETS[0])),
+        (None, engines::PODMAN.to_vec(), engines::obstacle(engines::SOCKETS[1])),
     ];
     let on_docker = [refusals::DOCKER, pool::DOCKER, outages::DOCKER, deletes::DOCKER, checkup::DOCKER].concat();
     for (backend, own) in

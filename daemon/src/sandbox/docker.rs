@@ -20,6 +20,7 @@ use cowork_core::{Error, Result};
 use cowork_guest::system::{TMP_SIZE, accounts};
 use cowork_guest::{GUEST_PATH, SANDBOX_UID};
 use futures_util::{StreamExt, TryStreamExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -113,11 +114,14 @@ impl Engine {
         let is_in_a_vm = info.kernel_version.as_deref() != rustix::system::uname().release().to_str().ok();
         let has = |option: &str| info.security_options.iter().flatten().any(|found| found.contains(option));
         let parts = client.version().await.cannot("ask the Docker engine about itself")?.components;
-        let users = match (has("name=rootless"), parts.iter().flatten().any(|part| part.name.contains("Podman"))) {
-            (true, true) => Users::Kept,
-            (true, false) => Users::RootIsCaller,
-            _ if has("name=userns") => Users::Remapped,
-            _ => Users::Same,
+        let is_podman = parts.iter().flatten().any(|part| part.name.contains("Podman"));
+        // Podman 4.3 does not list `rootless` among its options.
+        let is_a_users = !is_in_a_vm && socket.metadata().is_ok_and(|file| file.uid() != 0);
+        let users = match has("name=rootless") {
+            is_rootless if is_podman && (is_rootless || is_a_users) => Users::Kept,
+            true => Users::RootIsCaller,
+            false if has("name=userns") => Users::Remapped,
+            false => Users::Same,
         };
         Ok(KNOWN.keep(socket.clone(), Self { client, is_in_a_vm, users }))
     }

@@ -61,11 +61,15 @@ pub static DOCKER_HOST: LazyLock<String> = LazyLock::new(|| {
     docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]).expect("no Docker client")
 });
 
-/// Built by the product, on a base that has Python and curl.
+/// It has Python and curl.
+pub fn base_image() -> String {
+    std::env::var("COWORK_TEST_BASE_IMAGE").unwrap_or("python:3.12-bookworm".into())
+}
+
+/// Built by the product.
 pub static IMAGE: LazyLock<&str> = LazyLock::new(|| {
-    let base = std::env::var("COWORK_TEST_BASE_IMAGE").unwrap_or("python:3.12-bookworm".into());
     let mut project = Project::new(None);
     project.set("DOCKER_HOST", &DOCKER_HOST);
-    project.cowork(&["image", "build", "--bare", "--base-image", &base, "--tag", "cowork-test"]).exits(0);
+    project.cowork(&["image", "build", "--bare", "--base-image", &base_image(), "--tag", "cowork-test"]).exits(0);
     "cowork-test"
 });

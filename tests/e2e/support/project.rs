@@ -53,6 +53,21 @@ impl Project {
         self.use_backend(if cfg!(target_os = "linux") { Backend::Native } else { Backend::Docker });
     }
 
+    /// The build's own folder may be closed to others, so that user gets copies of the programs.
+    pub fn become_user(&mut self, uid: u32, gid: u32) {
+        for (source, name) in
+            [(self.program.clone(), "cowork"), (self.env["COWORK_AGENT_BINARY"].clone().into(), "claude")]
+        {
+            std::fs::hard_link(&source, self.path(name))
+                .or_else(|_| std::fs::copy(&source, self.path(name)).map(drop))
+                .unwrap();
+        }
+        (self.program, self.user) = (self.path("cowork"), Some((uid, gid)));
+        self.set("COWORK_AGENT_BINARY", self.path("claude").to_str().unwrap());
+        std::fs::set_permissions(self.root.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        std::os::unix::fs::chown(self.home(), Some(uid), None).unwrap();
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.env.insert(name.into(), value.into());
     }
