@@ -3,8 +3,17 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-const DAEMON_SOURCES: [&str; 8] =
-    ["Cargo.lock", "baselines", "core/src", "daemon/src", "guest/src", "images", "proto/cowork", "proto/src"];
+const DAEMON_SOURCES: [&str; 9] = [
+    "Cargo.lock",
+    "analyze/src",
+    "baselines",
+    "core/src",
+    "daemon/src",
+    "guest/src",
+    "images",
+    "proto/cowork",
+    "proto/src",
+];
 
 fn digest(path: &Path, hasher: &mut DefaultHasher) -> std::io::Result<()> {
     if !path.is_dir() {

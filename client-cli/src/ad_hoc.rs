@@ -6,7 +6,7 @@ use cowork_core::rules::{self, Rule};
 use cowork_core::run_dir::present;
 use cowork_core::scenario::ScenarioFile;
 use cowork_core::settings::Var;
-use cowork_core::text::cut;
+use cowork_core::text::{MAX_CONFIG_BYTES, cut, read_text};
 use cowork_core::{Error, Result, input, pattern};
 use cowork_sdk::v1;
 use serde_json::{Value, json};
@@ -47,6 +47,35 @@ impl SessionArgs {
             "allow_host_writes": self.allow_host_writes.then_some(true), "allow_host_hooks": self.allow_host_hooks.then_some(true),
         })
     }
+}
+
+#[derive(clap::Args)]
+pub struct MarketArgs {
+    /// A marketplace's folder; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub marketplace: Vec<String>,
+    /// A plugin of it to enable; repeatable
+    #[arg(long, value_name = "NAME@MARKETPLACE")]
+    pub enable: Vec<String>,
+}
+
+impl MarketArgs {
+    pub fn added_to(&self, mut scenario: Value) -> Value {
+        scenario["session"]["plugins"]["local_marketplaces"] = json!(self.marketplace);
+        scenario["session"]["plugins"]["enabled"] = json!(self.enable);
+        scenario
+    }
+}
+
+pub fn read_prompt(file: &Path) -> Result<String> {
+    let prompt = read_text(file, "--prompt-file", MAX_CONFIG_BYTES)?.replace("\r\n", "\n");
+    if prompt.trim().is_empty() { Err(Error::usage("--prompt-file is blank")) } else { Ok(prompt) }
+}
+
+/// The `assert` of a run that is made for its reply.
+pub fn must_succeed(allows_missing_capability: bool) -> Value {
+    let waiver = allows_missing_capability.then(|| json!({"allow_missing_capability": true}));
+    [json!({"result": "success"})].into_iter().chain(waiver).collect()
 }
 
 #[derive(clap::Args)]

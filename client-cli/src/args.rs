@@ -1,8 +1,9 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    answer, chat, checkup, daemon, decide, diff, gates, migrate, probe_dispatch, prune, record, rehash, replay, rerun,
-    run, scaffold, setup, skill, stats, status, sync, trace, verify_cassettes, verify_run, vm, watch,
+    analyze, answer, chat, checkup, critique, daemon, decide, diff, gates, lint, migrate, probe_dispatch, prune,
+    record, rehash, replay, rerun, run, scaffold, setup, skill, stats, status, sync, trace, verify_cassettes,
+    verify_run, vm, watch,
 };
 use crate::output::Format;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -68,8 +69,18 @@ pub enum Command {
     },
     /// Compare two runs or cassettes, or two baselines
     Diff(diff::Args),
-    /// Turn a recording into a scenario that you can edit
+    /// Write a scenario from a recording, or from flags
     Scaffold(scaffold::Args),
+    /// Find what is wrong in scenarios, and checks that cannot fail
+    Lint(lint::ScenarioArgs),
+    /// Find what breaks in Cowork in a skill, a plugin or a marketplace
+    LintSkill(lint::Args),
+    /// Find /sessions paths that a skill hands to file tools, and pages that lose what is entered
+    AnalyzeSkill(analyze::Args),
+    /// List the sub-agent types that a plugin defines
+    ResolveAgentTypes(lint::TypesArgs),
+    /// Run a skill once, and have a model say where its guidance fell short
+    Critique(critique::Args),
     /// Check that cassettes hold nothing private, and are not stale
     VerifyCassettes(verify_cassettes::Args),
     /// Judge a kept run by a scenario as it is now
@@ -166,7 +177,12 @@ pub fn parse(words: &[OsString]) -> Result<Parsed> {
         _ if rest.iter().any(|word| ["-h", "--help"].contains(word)) => return Ok(help(grammar, rest)),
         _ => {}
     }
-    if let Some(global) = rest.iter().map(|word| flag_name(word)).find(|name| GLOBALS.contains(name)) {
+    let (names, is_critique) =
+        (Vec::from_iter(rest.iter().map(|word| flag_name(word))), rest.first() == Some(&"critique"));
+    if is_critique {
+        critique::screen(&names)?;
+    }
+    if let Some(global) = names.iter().find(|name| GLOBALS.contains(name) && !(is_critique && **name == "--dotenv")) {
         return Err(Error::usage(format!("{global} goes before the command"))
             .hint(format!("Write: cowork {global} <path> {} …", rest[0])));
     }

@@ -12,7 +12,13 @@ pub fn settings(dotenv: Option<&str>, run_dir: Option<&str>) -> Result<Settings>
     let cwd = std::env::current_dir().cannot("find the current directory")?;
     let utf8 = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let mut variables: BTreeMap<_, _> = utf8.collect();
-    let read = |file: &Path| read_text(file, "the variables file", MAX_CONFIG_BYTES);
+    let is_debugged = variables.get(Var::Debug.name()).is_some_and(|value| value == "1");
+    let read = |file: &Path| {
+        if is_debugged {
+            crate::terminal::write_err(&crate::terminal::line(&format!("[env] reading {}", file.display())));
+        }
+        read_text(file, "the variables file", MAX_CONFIG_BYTES)
+    };
     let mut texts = Vec::new();
     if let Some(file) = dotenv {
         texts.push(read(&Settings::new(cwd.clone(), variables.clone()).path(file, &cwd)?)?);

@@ -41,6 +41,11 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     for skipped in result["rerun"].list("skipped").iter().filter(|_| !is_quiet) {
         mark(Colour::Yellow, "-", &format!("skipped, since it needs a judge: {}", summary(skipped)));
     }
+    let refused = result.list("egress").iter().filter(|entry| entry["decision"] == "deny" && !is_quiet);
+    let hosts = std::collections::BTreeSet::from_iter(refused.filter_map(|entry| entry.text("host")));
+    if !hosts.is_empty() {
+        mark(Colour::Dim, "-", &format!("hosts that were refused: {}", Vec::from_iter(hosts).join(", ")));
+    }
     if result["command"] != "replay" && result["command"] != "rerun" {
         unscripted(output, result);
     }

@@ -61,7 +61,8 @@ fn dispatch(
             return Ok(Exit::OK);
         }
     };
-    let settings = environment::settings(cli.dotenv.as_deref(), cli.run_dir.as_deref())?;
+    let own_dotenv = if let Command::Critique(args) = &cli.command { args.dotenv.as_deref() } else { None };
+    let settings = environment::settings(own_dotenv.or(cli.dotenv.as_deref()), cli.run_dir.as_deref())?;
     output.configure(cli.output_format, &settings)?;
     let context = Context { build, local_image, settings, output: output.clone() };
     match cli.command {
@@ -81,7 +82,12 @@ fn dispatch(
         Command::Trace(args) => commands::trace::trace(&context, &args),
         Command::Inspect { run } => commands::trace::inspect(&context, &run),
         Command::Diff(args) => commands::diff::run(&context, &args),
-        Command::Scaffold(args) => commands::scaffold::run(&context, &args),
+        Command::Scaffold(args) => commands::scaffold::run(&context, args),
+        Command::Lint(args) => commands::lint::scenarios(&context, &args),
+        Command::LintSkill(args) => Ok(commands::lint::skills(&context, &args)),
+        Command::AnalyzeSkill(args) => commands::analyze::run(&context, &args),
+        Command::ResolveAgentTypes(args) => Ok(commands::lint::agent_types(&context, &args)),
+        Command::Critique(args) => commands::critique::run(&context, &args),
         Command::VerifyCassettes(args) => commands::verify_cassettes::run(&context, &args),
         Command::VerifyRun(args) => commands::verify_run::run(&context, &args),
         Command::Rehash(args) => commands::rehash::run(&context, &args),

@@ -152,7 +152,8 @@ impl Output {
 
     pub fn failure(&self, error: &Error) -> Exit {
         let error = self.scrubber.error(error.clone());
-        if self.is_json {
+        // Its stdout is a bare report or nothing.
+        if self.is_json && self.command != "critique" {
             self.envelope(false, json!({"results": [], "error": error}));
         } else {
             self.complain(&error);

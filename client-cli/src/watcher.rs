@@ -7,15 +7,16 @@ use crate::output::Exit;
 use crate::terminal::line;
 use crate::{Context, footer, progress};
 use cowork_core::error::Context as _;
+use cowork_core::settings::Var;
 use cowork_core::{Error, Note, Result};
 use cowork_sdk::v1::run_event::Event;
 use cowork_sdk::{Client, v1};
 use serde_json::Value;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-const HEARTBEAT: Duration = Duration::from_secs(30);
+const HEARTBEAT_MS: u64 = 30_000;
 
 pub struct Watcher<'a> {
     context: &'a Context,
@@ -126,10 +127,13 @@ impl<'a> Watcher<'a> {
     /// The steps of a run that is not alone are not shown, since they would mingle with the others'.
     pub async fn attempt(&self, request: v1::RunRequest, is_alone: bool) -> Result<Value, Stopped> {
         let (output, began) = (&self.context.output, Instant::now());
+        let settings = &self.context.settings;
+        let (heartbeat, beats) =
+            (settings.duration(Var::Heartbeat, HEARTBEAT_MS)?, settings.get(Var::NoHeartbeat).is_none());
         let (mut run, shows_progress) = (self.start(request).await?, is_alone && !output.is_json && !self.view.quiet);
         loop {
-            match tokio::time::timeout(HEARTBEAT, run.next()).await.ok().transpose()? {
-                None if shows_progress && run.open_gates == 0 => {
+            match tokio::time::timeout(heartbeat, run.next()).await.ok().transpose()? {
+                None if beats && shows_progress && run.open_gates == 0 => {
                     output.say(&format!("  … still running after {} s", began.elapsed().as_secs()))
                 }
                 Some(Event::Activity(activity)) if shows_progress => {

@@ -5,6 +5,7 @@ use crate::agent::event::{Event, Request, parse_line};
 use crate::agent::gate::{Gate, Question, joined_titles};
 use crate::assertions::{self, AssertionResult, Check, Replay, Subject, checks, conflicts};
 use crate::evidence::Evidence;
+use crate::evidence::authored::{Analyser, Roots};
 use crate::evidence::files::{Files, Tree};
 use crate::fingerprint::{Fingerprint, Sources};
 use crate::history::layout;
@@ -100,6 +101,7 @@ impl KeptRun {
     pub fn verify(
         self,
         file: &ScenarioFile,
+        analyser: &Analyser,
         settings: &Settings,
         notes: &mut Vec<Note>,
     ) -> Result<(RunResult, Option<AnswerCoverage>)> {
@@ -133,6 +135,12 @@ impl KeptRun {
         };
         let mut result = self.result;
         result.evidence.lane.get_or_insert(scenario.lane);
+        if let Some(work) = tree.as_ref().filter(|_| assertions::uses_key(&wanted, "no_lost_write_back"))
+            && let Ok(scratchpad) = Tree::open(&work.path().join(".."), Vec::new())
+        {
+            result.evidence.lost_writes =
+                Some(analyser.lost_writes(&result.evidence, Roots { work, scratchpad: &scratchpad }));
+        }
         notes.extend(conflicts::idle(&wanted, &result.evidence));
         let subject = Subject {
             evidence: &result.evidence,

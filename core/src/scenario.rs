@@ -132,7 +132,7 @@ impl OnUnanswered {
 }
 
 impl Scenario {
-    fn issues(&self) -> Vec<Issue> {
+    pub fn issues(&self) -> Vec<Issue> {
         let mut issues = conflicts::at_load(&self.assert, self.lane);
         if self.execution == Execution::CloudDescribe {
             issues.push(Issue::at("execution", "`cloud-describe` is reserved; use `local`"));
@@ -263,7 +263,7 @@ pub fn find(target: &Path) -> Result<Found> {
 }
 
 /// Any key of a scenario's own, or anything close to `prompt`, makes it one, so that a typo is reported and not skipped.
-fn looks_like_scenario(value: &serde_json::Value) -> bool {
+pub fn looks_like_scenario(value: &serde_json::Value) -> bool {
     let is_scenario_key = |key: &String| {
         crate::text::nearest(key, ["prompt", "assert", "assertions", "fidelity", "model_script"]).is_some()
             || ["session", "expect_denied", "on_unanswered", "lane", "timeout_ms", "baseline"].contains(&key.as_str())

@@ -6,7 +6,9 @@ mod api;
 mod batch;
 mod boundary;
 mod checkup;
+mod commands;
 mod conversation;
+mod critique;
 mod daemon;
 mod deciders;
 mod deletes;
@@ -17,6 +19,8 @@ mod faults;
 mod gates;
 mod gateway;
 mod history;
+mod judge;
+mod linters;
 mod microvm;
 mod outages;
 mod pool;
@@ -25,6 +29,7 @@ mod recording;
 mod refusals;
 mod replay;
 mod rerun;
+mod review;
 mod service;
 mod skill;
 mod status;
@@ -90,11 +95,17 @@ fn main() {
         tiers::TESTS,
         checkup::TESTS,
         sync::TESTS,
+        commands::TESTS,
+        review::TESTS,
+        linters::TESTS,
+        judge::TESTS,
+        critique::TESTS,
     ];
     let mut groups = vec![
         (None, once.concat(), None),
         (None, service::TESTS.to_vec(), service::obstacle()),
         (None, outages::AS_ROOT.to_vec(), outages::obstacle()),
+        (None, linters::IN_A_BROWSER.to_vec(), linters::obstacle()),
         (None, engines::ROOTLESS_DOCKER.to_vec(), engines::obstacle(engines::SOCKETS[0])),
         (None, engines::PODMAN.to_vec(), engines::obstacle(engines::SOCKETS[1])),
     ];

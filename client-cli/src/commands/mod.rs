@@ -1,14 +1,17 @@
+pub mod analyze;
 pub mod answer;
 pub mod assertions;
 pub mod cancel;
 pub mod chat;
 pub mod checkup;
+pub mod critique;
 pub mod daemon;
 pub mod decide;
 pub mod diff;
 mod dry_run;
 pub mod gates;
 pub mod init_redact;
+pub mod lint;
 pub mod migrate;
 pub mod probe_dispatch;
 pub mod prune;

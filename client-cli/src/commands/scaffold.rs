@@ -1,40 +1,117 @@
 //! `cowork scaffold`
 
 use crate::Context;
+use crate::ad_hoc::TIERS;
 use crate::output::Exit;
 use crate::terminal::{line, write_out};
+use cowork_analyze::starter::{self, Starter};
 use cowork_core::cassette::Cassette;
 use cowork_core::error::Context as _;
 use cowork_core::review::{self, Recorded};
 use cowork_core::run_dir::write_atomically;
-use cowork_core::tape::scaffold;
-use cowork_core::{Error, Result};
+use cowork_core::{Error, Note, Result, tape};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A cassette, or a kept run's id or folder
-    #[arg(value_name = "CASSETTE|RUN")]
-    target: String,
+    /// A cassette, or a kept run's id or folder. Without one, the scenario is made from the flags below
+    #[arg(value_name = "CASSETTE|RUN", conflicts_with = "FromScratch")]
+    target: Option<String>,
     /// Write the model's turns as a `model_script`, so that the scenario needs no token
-    #[arg(long)]
+    #[arg(long, requires = "target")]
     script: bool,
     /// Write it here, with its paths starting from here [default: stdout, and the current folder]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    from_scratch: FromScratch,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+#[derive(clap::Args)]
+#[command(next_help_heading = "From scratch")]
+struct FromScratch {
+    /// [default: my-scenario]
+    #[arg(long)]
+    name: Option<String>,
+    #[arg(long, value_name = "FILE")]
+    session: Option<String>,
+    /// [default: container]
+    #[arg(long, value_parser = TIERS)]
+    tier: Option<String>,
+    #[arg(long)]
+    prompt: Option<String>,
+    /// Named in a comment
+    #[arg(long, value_name = "DIR")]
+    skill: Option<String>,
+    /// Answer this question, and expect it; repeatable, as are the next eight
+    #[arg(long, value_name = "REGEX=CHOICE")]
+    gate: Vec<String>,
+    /// Approve fetches from this host
+    #[arg(long, value_name = "HOST")]
+    web_fetch: Vec<String>,
+    /// Expect the agent to say this
+    #[arg(long, value_name = "REGEX")]
+    content: Vec<String>,
+    /// Expect a call of this tool
+    #[arg(long, value_name = "GLOB")]
+    tool: Vec<String>,
+    /// Expect this sub-agent
+    #[arg(long, value_name = "REGEX")]
+    subagent: Vec<String>,
+    /// Expect this file
+    #[arg(long, value_name = "PATH")]
+    file: Vec<String>,
+    /// Expect the user to get this file
+    #[arg(long, value_name = "PATH")]
+    artifact: Vec<String>,
+    /// Expect this host to be reached
+    #[arg(long, value_name = "HOST")]
+    egress_allowed: Vec<String>,
+    /// Expect this host to be refused
+    #[arg(long, value_name = "HOST")]
+    egress_denied: Vec<String>,
+    /// Expect no delete in outputs
+    #[arg(long)]
+    no_delete: bool,
+    /// Write it even if it does not pass `lint`
+    #[arg(long)]
+    no_validate: bool,
+}
+
+impl FromScratch {
+    fn yaml(self, notes: &mut Vec<Note>) -> Result<String> {
+        let expected = [
+            ("transcript_matches", self.content),
+            ("tool_called", self.tool),
+            ("subagent_dispatched", self.subagent),
+            ("file_exists", self.file),
+            ("user_visible_artifact", self.artifact),
+            ("egress_allowed", self.egress_allowed),
+            ("egress_denied", self.egress_denied),
+        ];
+        let checks = expected
+            .into_iter()
+            .flat_map(|(key, arguments)| arguments.into_iter().map(move |argument| (key, argument)))
+            .collect();
+        let Self { name, session, tier, prompt, skill, gate: gates, web_fetch, no_delete: forbids_deletes, .. } = self;
+        let yaml =
+            Starter { name, session, tier, prompt, skill, gates, web_fetch, checks, forbids_deletes }.yaml(notes)?;
+        if self.no_validate { Ok(yaml) } else { starter::validate(&yaml).map(|()| yaml) }
+    }
+}
+
+pub fn run(context: &Context, args: Args) -> Result<Exit> {
     let (settings, mut notes) = (&context.settings, Vec::new());
     let base = args.out.as_ref().map_or(settings.cwd.clone(), |out| settings.absolute(out).with_file_name(""));
-    let yaml = if args.script {
-        let recordings = super::recordings(context, &args.target, None)?;
-        let [recording] = recordings.as_slice() else {
-            return Err(Error::usage(format!("{} holds several cassettes; name one", args.target)));
-        };
-        scaffold::script(&Cassette::open(recording)?, &base, settings, &mut notes)?
-    } else {
-        review::scaffold::scenario(&Recorded::open(&args.target, settings, &mut notes)?)?
+    let yaml = match &args.target {
+        None => args.from_scratch.yaml(&mut notes)?,
+        Some(target) if args.script => {
+            let [recording] = &super::recordings(context, target, None)?[..] else {
+                return Err(Error::usage(format!("{target} holds several cassettes; name one")));
+            };
+            tape::scaffold::script(&Cassette::open(recording)?, &base, settings, &mut notes)?
+        }
+        Some(target) => review::scaffold::scenario(&Recorded::open(target, settings, &mut notes)?)?,
     };
     context.output.notes(&notes);
     match &args.out {

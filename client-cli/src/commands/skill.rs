@@ -7,7 +7,6 @@ use crate::terminal::write_pretty_json;
 use crate::watcher::Watcher;
 use crate::{Context, batch, connection};
 use cowork_core::run_dir::present;
-use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
 use cowork_core::{Error, Result};
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::Purpose;
@@ -25,12 +24,8 @@ pub struct Args {
     prompt_file: Option<PathBuf>,
     #[command(flatten)]
     session: SessionArgs,
-    /// A marketplace's folder; repeatable
-    #[arg(long, value_name = "DIR")]
-    marketplace: Vec<String>,
-    /// A plugin of it to enable; repeatable
-    #[arg(long, value_name = "NAME@MARKETPLACE")]
-    enable: Vec<String>,
+    #[command(flatten)]
+    market: ad_hoc::MarketArgs,
     /// [default: $COWORK_HARNESS_FIDELITY, else container]
     #[arg(long, value_name = "TIER", value_parser = ad_hoc::TIERS)]
     fidelity: Option<String>,
@@ -77,21 +72,18 @@ impl Args {
     fn folder_and_prompt(&self) -> Result<(Option<&String>, String)> {
         let example = "Write: cowork skill <folder> \"<prompt>\"";
         let (folder, prompt) = match (self.words.as_slice(), &self.prompt_file) {
-            ([] | [_], Some(file)) => {
-                (self.words.first(), read_text(file, "--prompt-file", MAX_CONFIG_BYTES)?.replace("\r\n", "\n"))
-            }
+            ([] | [_], Some(file)) => (self.words.first(), ad_hoc::read_prompt(file)?),
             ([prompt], None) => (None, prompt.clone()),
             ([folder, prompt], None) => (Some(folder), prompt.clone()),
             ([], None) => return Err(Error::usage("there is no prompt").hint(example)),
             _ => return Err(Error::usage("there are too many arguments; put the prompt in quotes").hint(example)),
         };
         let has_plugin = folder.is_some() || !self.session.plugin.is_empty();
-        match prompt.trim().is_empty() {
-            true => Err(Error::usage("--prompt-file is blank")),
-            _ if !has_plugin && self.marketplace.is_empty() => {
+        match has_plugin {
+            false if self.market.marketplace.is_empty() => {
                 Err(Error::usage("name a folder, --plugin or --marketplace").hint(example))
             }
-            _ if !has_plugin && self.enable.is_empty() => {
+            false if self.market.enable.is_empty() => {
                 Err(Error::usage("--marketplace loads nothing without --enable NAME@MARKETPLACE"))
             }
             _ => Ok((folder, prompt)),
@@ -108,20 +100,17 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let live = args.live.asking_at_a_terminal(context, !args.detach)?;
     if args.dry_run {
         write_pretty_json(&present(json!({
-            "fidelity": fidelity, "prompt": prompt, "localPlugins": args.session.plugins(folder), "marketplaces": args.marketplace,
-            "enabled": args.enable, "answers": answers, "on_unanswered": live.on_unanswered.as_deref().unwrap_or(if live.decider.decider_llm { "llm" } else { "fail" }),
+            "fidelity": fidelity, "prompt": prompt, "localPlugins": args.session.plugins(folder), "marketplaces": args.market.marketplace,
+            "enabled": args.market.enable, "answers": answers, "on_unanswered": live.on_unanswered.as_deref().unwrap_or(if live.decider.decider_llm { "llm" } else { "fail" }),
             "decider": live.decider.chosen(), "timeout_ms": args.timeout,
         })));
         return Ok(Exit::OK);
     }
-    let named_after = folder.or(args.marketplace.first()).or(args.session.plugin.first());
-    let mut session = args.session.scenario(folder);
-    session["session"]["plugins"]["local_marketplaces"] = json!(args.marketplace);
-    session["session"]["plugins"]["enabled"] = json!(args.enable);
-    let waiver = args.allow_missing_capability.then(|| json!({"allow_missing_capability": true}));
+    let named_after = folder.or(args.market.marketplace.first()).or(args.session.plugin.first());
+    let session = args.market.added_to(args.session.scenario(folder));
     let rest = json!({
         "name": ad_hoc::name(context, "skill", named_after.map_or("", String::as_str)), "fidelity": fidelity, "prompt": prompt,
-        "answers": answers, "timeout_ms": args.timeout, "assert": Vec::from_iter([json!({"result": "success"})].into_iter().chain(waiver)),
+        "answers": answers, "timeout_ms": args.timeout, "assert": ad_hoc::must_succeed(args.allow_missing_capability),
     });
     let scenario = AdHoc::new("skill", [session, rest])?;
     args.batch.check(context, &live.decider, [&scenario.file.scenario])?;

@@ -21,7 +21,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let output = &context.output;
     let (kept, file) = (KeptRun::open(&args.run_dir)?, ScenarioFile::load(&args.scenario)?);
     let mut notes = file.notes.clone();
-    let (result, coverage) = kept.verify(&file, &context.settings, &mut notes)?;
+    let (result, coverage) = kept.verify(&file, &cowork_analyze::writeback::ANALYSER, &context.settings, &mut notes)?;
     output.notes(&notes);
     let pass = result.verdict.pass;
     let stored = result.into_stored(&output.scrubber);

@@ -30,9 +30,8 @@ pub fn at_load(assertions: &[Assertion], lane: Lane) -> Vec<Issue> {
         .collect()
 }
 
-/// Refuses a pair of keys that no run can satisfy.
-pub fn contradiction(scenario: &Scenario) -> Result<()> {
-    let assertions = &scenario.assert;
+/// A pair of keys that no run can satisfy.
+pub fn opposed(assertions: &[Assertion]) -> Option<(&'static str, &'static str)> {
     let forbids_questions = checks(assertions).any(|check| matches!(check, Check::questions_count_max(0)));
     let opposite = |check: &Check| match check {
         Check::question_asked(_)
@@ -46,7 +45,11 @@ pub fn contradiction(scenario: &Scenario) -> Result<()> {
         }
         _ => None,
     };
-    match checks(assertions).find_map(|check| Some((check.key().name, opposite(check)?))) {
+    checks(assertions).find_map(|check| Some((check.key().name, opposite(check)?)))
+}
+
+pub fn contradiction(scenario: &Scenario) -> Result<()> {
+    match opposed(&scenario.assert) {
         Some((key, opposite)) => {
             Err(Error::usage(format!("{}: `{key}` and `{opposite}` cannot both hold", scenario.name))
                 .hint("Keep one of the two."))
@@ -94,12 +97,6 @@ pub fn unseen_egress(scenario: &Scenario, tier: Tier) -> Result<()> {
         .hint("Set `fidelity: container`."));
     }
     Ok(())
-}
-
-/// Warns, before a run is paid for, of keys that will fail whatever it does.
-pub fn doomed(assertions: &[Assertion]) -> impl Iterator<Item = Note> {
-    let keys = ["semantic_matches", "no_lost_write_back"].into_iter().filter(|key| uses_key(assertions, key));
-    keys.map(|key| Note::Warning(format!("cowork cannot evaluate `{key}`, so it will fail as unavailable")))
 }
 
 /// Warns of negative checks that this run gave no chance to fail.

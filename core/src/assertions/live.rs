@@ -3,10 +3,9 @@
 use super::{Finding, Miss, Subject, at_most, delete_waivers, holds, need, none_of};
 use crate::allowlist::{canonical_host, is_subdomain};
 use crate::evidence::records::{Passage, Scan};
-use crate::input::shapes::{Text, True, Valid};
+use crate::input::shapes::True;
+use crate::judging::rubric::{Grade, Rubric, Showing};
 use crate::text::listing;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use std::num::NonZeroU64;
 
 pub(super) fn egress(passage: Passage, host: &str, run: &Subject) -> Finding {
@@ -67,27 +66,28 @@ pub(super) fn self_heal(wanted: &bool, run: &Subject) -> Finding {
     holds(did == *wanted, format!("{} shell command named the plugins' mount", if did { "a" } else { "no" }))
 }
 
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rubric {
-    rubric: Valid<Vec<Text>>,
-    min_pass: Option<MinPass>,
-    judge_model: Option<String>,
-    include_subagent_text: Option<bool>,
-    evidence_files: Option<Valid<Vec<Text>>>,
+pub(super) fn no_lost_write_back(_: &True, run: &Subject) -> Finding {
+    let lost = need(run.evidence.lost_writes.clone(), "the pages that it wrote")?;
+    none_of(lost.map_err(Miss::Unavailable)?, "writes that Cowork would lose")
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected `all` or a whole number, 1 or more")]
-enum MinPass {
-    All(All),
-    Count(NonZeroU64),
+pub(super) fn grade<'a>(rubric: &Rubric, run: &Subject<'a>) -> Option<&'a Grade> {
+    run.evidence.grades.iter().find(|(graded, _)| graded == rubric).map(|(_, grade)| grade)
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[schemars(inline)]
-enum All {
-    All,
+pub(super) fn judged(rubric: &Rubric, run: &Subject) -> Finding {
+    let grade = need(grade(rubric, run), "a judge's grade")?;
+    let Some(claims) = &grade.semantic_claims else {
+        return Err(Miss::Unavailable(match &grade.error {
+            Some(error) => format!("the judge could not be asked: {error}"),
+            None if grade.judge_invalid.is_some() => "the judge replied twice with no valid grade".into(),
+            None => grade.semantic_evidence.as_ref().map(Showing::explain).unwrap_or_default(),
+        }));
+    };
+    let failed: Vec<_> = claims.iter().filter(|claim| !claim.pass).map(|claim| &claim.claim).collect();
+    let (held, needed) = (claims.len() - failed.len(), rubric.needed());
+    holds(
+        held >= needed,
+        format!("{held} of {} claims hold, where {needed} must; judged false: {}", claims.len(), listing(failed)),
+    )
 }

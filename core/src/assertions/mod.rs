@@ -15,6 +15,7 @@ pub use registry::{Basis, Check, KEYS, Key, Replay};
 use crate::evidence::Evidence;
 use crate::evidence::files::Files;
 use crate::input::shapes::Regex;
+use crate::judging::rubric::Grade;
 use crate::plan::ModelSource;
 use crate::scenario::Scenario;
 use crate::text::listing;
@@ -58,6 +59,8 @@ pub struct AssertionResult {
     pub source: Option<FailureKind>,
     /// Set when the entry only checks what this model source dictated.
     pub restates: Option<ModelSource>,
+    #[serde(flatten)]
+    pub grade: Grade,
     #[serde(skip)]
     pub failed_key: Option<&'static str>,
 }
@@ -109,6 +112,9 @@ impl Assertion {
         for check in &self.0 {
             let key = check.key();
             let tier = subject.evidence.tier();
+            if let Check::semantic_matches(rubric) = check {
+                result.grade = live::grade(rubric, subject).cloned().unwrap_or_default();
+            }
             let finding = match key.tiers.is_empty() || key.tiers.contains(&tier) {
                 true => check.run(subject).and_then(|seen| check.broken_pattern().map_or(Ok(seen), Err)),
                 false => Err(Miss::Unavailable(format!(

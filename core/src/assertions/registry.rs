@@ -7,6 +7,7 @@ use super::{
 use crate::evidence::count;
 use crate::evidence::records::{Passage, RunOutcome};
 use crate::input::shapes::{Glob, OneOrMany, Regex, Text, ToolGlob, True, Valid};
+use crate::judging::rubric::Rubric;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -242,10 +243,10 @@ registry! {
     transcript_no_host_path(True): Never, Run + whole => live::no_host_path;
     /// Whether a shell command named the plugins' mount.
     self_heal_ran(bool): Never, Model + whole => live::self_heal;
-    /// No page or script that the run wrote sends data where it would be lost. Fails as unavailable: there is no analyser.
-    no_lost_write_back(True): Never, Run + whole => |_, _| Err(Miss::Unavailable("cowork has no write-back analyser".into()));
-    /// A judge finds the claims of `rubric` true. Fails as unavailable: there is no judge.
-    semantic_matches(live::Rubric): Never, Run => |_, _| Err(Miss::Unavailable("cowork has no judge".into()));
+    /// No page or script that the run wrote sends data where it would be lost.
+    no_lost_write_back(True): Never, Run + whole => live::no_lost_write_back;
+    /// A judge finds the claims of `rubric` true. It needs a credential.
+    semantic_matches(Rubric): Never, Run + whole => live::judged;
 
     /// Waives the failure for a tool that was allowed with no rule.
     allow_permissive_auto_allow(True): Always, Modifier => modifier;

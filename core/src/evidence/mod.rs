@@ -1,5 +1,6 @@
 //! What a run did. Observations fold into [`Evidence`], which is also the body of `result.json`.
 
+pub mod authored;
 pub mod capabilities;
 mod deletes;
 pub mod files;
@@ -20,6 +21,7 @@ pub use outcome::is_spent_quota;
 pub use scan::{DeleteWatch, ScanRules};
 
 use crate::agent::gate::Question;
+use crate::judging::rubric::{Grade, Rubric};
 use crate::scenario::Lane;
 use indexmap::IndexMap;
 use records::*;
@@ -118,6 +120,13 @@ pub struct Evidence {
     /// The same sub-questions, with their options.
     #[serde(skip)]
     pub questions: Option<Vec<Question>>,
+
+    // These are gathered only for a scenario that asks, and reach `result.json` through its assertions.
+    /// An error says why it cannot be told.
+    #[serde(skip)]
+    pub lost_writes: Option<Result<Vec<String>, String>>,
+    #[serde(skip)]
+    pub grades: Vec<(Rubric, Grade)>,
 }
 
 impl Evidence {

@@ -134,7 +134,7 @@ fn classify(text: &str, status: Option<u64>) -> ErrorKind {
 }
 
 pub fn is_spent_quota(text: &str) -> bool {
-    classify(text, None) == ErrorKind::UsageLimit
+    classify(text, None) == ErrorKind::UsageLimit || pattern!("(?i)credit balance is too low").is_match(text)
 }
 
 /// It ended on a question in prose, and did nothing after the last one that it asked properly.

@@ -6,4 +6,4 @@ pub mod strict;
 mod yaml;
 
 pub use strict::{Issue, Reading};
-pub use yaml::{Document, parse_untyped, to_yaml};
+pub use yaml::{Document, frontmatter, to_yaml};

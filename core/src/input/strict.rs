@@ -104,7 +104,7 @@ pub fn item_path(path: &str, index: usize) -> String {
 /// A typed value, and the path and source of each regex in it.
 pub struct Reading<T> {
     pub value: T,
-    patterns: Vec<(String, String)>,
+    pub patterns: Vec<(String, String)>,
 }
 
 impl<T> Reading<T> {
@@ -126,15 +126,20 @@ impl<T> Reading<T> {
     }
 }
 
-/// Types `value`. After a problem it leaves that part out and reads again, so that one pass reports them all.
 pub fn read<T: DeserializeOwned>(value: &Value) -> Result<Reading<T>, Vec<Issue>> {
+    let (reading, issues) = read_past_issues(value, MAX_ISSUES);
+    reading.filter(|_| issues.is_empty()).ok_or(issues)
+}
+
+/// Types `value`. After a problem it leaves that part out and reads again, so that one pass reports them all.
+pub fn read_past_issues<T: DeserializeOwned>(value: &Value, max_issues: usize) -> (Option<Reading<T>>, Vec<Issue>) {
     let mut pass = Pass::default();
     let mut issues: Vec<Issue> = Vec::new();
     loop {
+        pass.patterns.take();
         let root = Strict { value, path: String::new(), pass: &pass };
         let issue = match T::deserialize(root) {
-            Ok(value) if issues.is_empty() => return Ok(Reading { value, patterns: pass.patterns.take() }),
-            Ok(_) => return Err(issues),
+            Ok(value) => return (Some(Reading { value, patterns: pass.patterns.take() }), issues),
             Err(issue) => issue,
         };
         let is_consequence = issues.iter().any(|earlier| {
@@ -146,8 +151,8 @@ pub fn read<T: DeserializeOwned>(value: &Value) -> Result<Reading<T>, Vec<Issue>
         if !is_consequence {
             issues.push(issue);
         }
-        if is_last || issues.len() == MAX_ISSUES {
-            return Err(issues);
+        if is_last || issues.len() == max_issues {
+            return (None, issues);
         }
     }
 }

@@ -63,13 +63,18 @@ impl Document {
         if issues.is_empty() { Ok(reading) } else { Err(self.refuse(&issues)) }
     }
 
+    /// The line and column of a key, or of its value.
+    pub fn position(&self, path: &str, of_key: bool) -> Option<(u64, u64)> {
+        let at = self.places.get(path).map(|(key, value)| if of_key { key } else { value })?;
+        Some((at.line().max(1), at.column().max(1)))
+    }
+
     /// `file:line:column: message`
     pub fn describe(&self, issue: &Issue) -> String {
-        let place = self.places.get(&issue.path).map(|(key, value)| if issue.is_about_key { key } else { value });
         if self.places.is_empty() {
             return format!("{}: {issue}", self.file.display());
         }
-        let (line, column) = place.map_or((1, 1), |at| (at.line().max(1), at.column().max(1)));
+        let (line, column) = self.position(&issue.path, issue.is_about_key).unwrap_or((1, 1));
         format!("{}:{line}:{column}: {issue}", self.file.display())
     }
 
@@ -91,9 +96,10 @@ pub fn to_yaml(value: &Value) -> Result<String> {
     is_faithful.then_some(text).ok_or_else(|| Error::internal("the scenario cannot be written as YAML without a loss"))
 }
 
-/// For YAML that others own, such as a skill's frontmatter.
-pub fn parse_untyped(text: &str) -> Option<Value> {
-    Document::parse(Path::new(""), text).ok().map(|document| document.value)
+/// That of a skill or an agent, if it has any. An error's lines count from the top of the file.
+pub fn frontmatter(markdown: &str) -> Option<Result<Value>> {
+    let block = crate::pattern!(r"(?s)\A(\s*---[ \t]*\r?\n.*?)\r?\n---").captures(markdown)?;
+    Some(Document::parse(Path::new(""), &block[1]).map(|document| document.value))
 }
 
 fn options() -> serde_saphyr::Options {

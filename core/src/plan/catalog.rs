@@ -1,12 +1,12 @@
 //! The plugins and skills that the agent will find in the mounts.
 
-use super::tree::Kind;
+use super::tree::{self, Kind};
 use super::{Mount, MountKind};
-use crate::input::parse_untyped;
 use crate::json::{self, Fields};
+use crate::session::Mode;
 use crate::settings::normalize;
 use crate::text::{MAX_CONFIG_BYTES, read_text};
-use crate::{Note, pattern};
+use crate::{Note, input};
 use serde::Serialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -83,14 +83,7 @@ impl Catalog {
         let plugin =
             Plugin { name: name.to_owned(), id: format!("{name}@{marketplace}"), description, at: mount.at.clone() };
 
-        let declared =
-            manifest.text("skills").into_iter().chain(manifest.list("skills").iter().filter_map(Value::as_str));
-        let mut places: Vec<PathBuf> =
-            ["skills"].into_iter().chain(declared).map(|dir| normalize(Path::new(dir))).collect();
-        if places.len() == 1 && !mount.delivers(&places[0]) {
-            places.push(PathBuf::new());
-        }
-        for (dir, fields) in places.iter().flat_map(|place| skills_at(mount, place, manifest.get("skills").is_some())) {
+        for (dir, fields) in skills_of(mount, &manifest) {
             let own_name = || fields.text("name").unwrap_or(mount.name()).into();
             let skill = Skill::new(
                 &dir.file_name().map_or_else(own_name, |name| name.to_string_lossy()),
@@ -121,6 +114,27 @@ impl Skill {
     }
 }
 
+fn skills_of(mount: &Mount, manifest: &Value) -> Vec<(PathBuf, Value)> {
+    let declared = manifest.text("skills").into_iter().chain(manifest.list("skills").iter().filter_map(Value::as_str));
+    let mut places: Vec<PathBuf> =
+        ["skills"].into_iter().chain(declared).map(|dir| normalize(Path::new(dir))).collect();
+    if places.len() == 1 && !mount.delivers(&places[0]) {
+        places.push(PathBuf::new());
+    }
+    places.iter().flat_map(|place| skills_at(mount, place, manifest.get("skills").is_some())).collect()
+}
+
+/// The folders of the skills that the agent finds in a plugin, relative to it.
+pub fn offered_skills(plugin: &Path) -> Vec<PathBuf> {
+    let source = plugin.join(".").canonicalize().unwrap_or_default();
+    let entries =
+        tree::list(&source, |path, _| !path.ends_with(".git") && !path.ends_with("node_modules")).unwrap_or_default();
+    let mount =
+        Mount { kind: MountKind::LocalPlugin, source, at: String::new(), mode: Mode::R, is_live: false, entries };
+    let manifest = read_staged(&mount, ".claude-plugin/plugin.json".as_ref()).and_then(|text| json::parse(&text).ok());
+    skills_of(&mount, &manifest.unwrap_or_default()).into_iter().map(|(dir, _)| dir).collect()
+}
+
 /// A place is one skill if it has a `SKILL.md`, and otherwise a folder of skills. The root is one only if declared.
 fn skills_at(mount: &Mount, place: &Path, is_declared: bool) -> Vec<(PathBuf, Value)> {
     if let Some(fields) = frontmatter(mount, place) {
@@ -137,8 +151,7 @@ fn skills_at(mount: &Mount, place: &Path, is_declared: bool) -> Vec<(PathBuf, Va
 /// `None` without a `SKILL.md`; null if its frontmatter is absent or unreadable.
 fn frontmatter(mount: &Mount, dir: &Path) -> Option<Value> {
     let text = read_staged(mount, &dir.join("SKILL.md"))?;
-    let block = pattern!(r"(?s)\A\s*---[ \t]*\r?\n(.*?)\r?\n---").captures(&text);
-    Some(block.and_then(|found| parse_untyped(&found[1])).unwrap_or_default())
+    Some(input::frontmatter(&text).and_then(Result::ok).unwrap_or_default())
 }
 
 /// A file as the sandbox will see it: through links that stay inside the mount, and only if it is delivered.

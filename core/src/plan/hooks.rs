@@ -2,12 +2,14 @@
 
 use super::Mount;
 use super::catalog::read_staged;
+use crate::evidence::Evidence;
 use crate::text::{listing, nearest};
 use crate::{Note, json};
 use serde_json::Value;
+use std::collections::{BTreeSet, HashSet};
 
 #[rustfmt::skip]
-const EVENTS: [&str; 33] = [
+pub const EVENTS: [&str; 33] = [
     "PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "Notification", "UserPromptSubmit",
     "UserPromptExpansion", "SessionStart", "SessionEnd", "Stop", "StopFailure", "SubagentStart", "SubagentStop",
     "PreCompact", "PostCompact", "PreModelSwitch", "PostModelSwitch", "PermissionRequest", "PermissionDenied", "Setup",
@@ -23,6 +25,29 @@ pub fn are_declared(mount: &Mount) -> bool {
             || manifest().is_some_and(|manifest| manifest.get("hooks").is_some()))
 }
 
+/// The events that a hooks file names.
+pub fn events(file: &Value) -> impl Iterator<Item = &str> {
+    file.get("hooks").unwrap_or(file).as_object().into_iter().flat_map(|events| events.keys().map(String::as_str))
+}
+
+/// Names each event for which a plugin has a hook, when the agent ran none.
+pub fn unfired(mounts: &[Mount], evidence: &Evidence) -> Vec<Note> {
+    let started = evidence.context_events.iter().flatten().filter(|event| event.subtype == "hook_started");
+    let fired: HashSet<_> = started.filter_map(|event| event.data.as_ref()?["hook_event"].as_str()).collect();
+    let of_plugin = |mount: &Mount| {
+        let read = |path: &str| json::parse::<Value>(&read_staged(mount, path.as_ref())?).ok();
+        let inline = read(".claude-plugin/plugin.json").map(|manifest| manifest["hooks"].clone()).unwrap_or_default();
+        let named = inline.as_str().and_then(read);
+        let files: Vec<_> = [read("hooks/hooks.json"), named, Some(inline)].into_iter().flatten().collect();
+        let idle: BTreeSet<_> =
+            files.iter().flat_map(events).filter(|event| EVENTS.contains(event) && !fired.contains(event)).collect();
+        (!idle.is_empty()).then(|| {
+            Note::Notice(format!("[hooks] {} has a hook that never fired, for {}", mount.name(), listing(idle)))
+        })
+    };
+    mounts.iter().filter(|mount| are_declared(mount)).filter_map(of_plugin).collect()
+}
+
 pub fn findings(mount: &Mount) -> Vec<Note> {
     let mut notes = Vec::new();
     for path in ["hooks.json", "hooks/hooks.json", ".claude-plugin/hooks.json"] {
@@ -35,8 +60,7 @@ pub fn findings(mount: &Mount) -> Vec<Note> {
                 "[hooks-json-misplaced] {place}: the agent looks for hooks in hooks/hooks.json"
             )));
         }
-        let names = file.get("hooks").unwrap_or(&file).as_object().into_iter().flat_map(|events| events.keys());
-        let (known, unknown): (Vec<_>, Vec<_>) = names.partition(|name| EVENTS.contains(&name.as_str()));
+        let (known, unknown): (Vec<_>, Vec<_>) = events(&file).partition(|name| EVENTS.contains(name));
         for name in unknown {
             let near = nearest(name, EVENTS).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
             notes.push(Note::Warning(format!(

@@ -101,6 +101,8 @@ impl Plan {
         let program = if self.tier.runs_on_host() { "claude" } else { AGENT_PATH };
         let mut argv = vec![program.to_owned(), "-p".into(), "--verbose".into()];
         argv.extend((!is_cowork).then(|| "--include-partial-messages".into()));
+        // Only so can a run say which of them never fired.
+        argv.extend(self.mounts.iter().any(super::hooks::are_declared).then(|| "--include-hook-events".into()));
         let mut flag = |name: &str, values: Vec<String>| {
             if !values.is_empty() {
                 argv.push(name.to_owned());

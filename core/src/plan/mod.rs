@@ -1,7 +1,7 @@
 //! Turns a scenario into a plan: every path resolved and every refusal made before anything starts.
 
 mod catalog;
-mod hooks;
+pub mod hooks;
 mod host;
 mod launch;
 mod marketplace;
@@ -11,7 +11,7 @@ mod places;
 pub mod prompts;
 pub mod tree;
 
-pub use catalog::{Catalog, Plugin, Skill};
+pub use catalog::{Catalog, Plugin, Skill, offered_skills};
 pub use launch::{AGENT_PATH, Launch, Occasion};
 pub use mounts::{Mount, MountKind, RESERVED};
 pub use places::Places;
@@ -142,7 +142,6 @@ impl Plan {
             conflicts::unserved_tool(&scenario, tier, &baseline)?;
         }
         conflicts::unseen_egress(&scenario, tier)?;
-        resolver.notes.extend(conflicts::doomed(&scenario.assert));
         let spawn = baseline.spawn.clone().or((tier == Tier::Protocol).then(Spawn::default)).ok_or_else(|| {
             Error::usage(format!("the baseline {} does not say how the agent is started", scenario.baseline))
                 .hint("Use `baseline: latest`.")

@@ -5,6 +5,7 @@ mod gates;
 mod history;
 mod launch;
 mod layers;
+mod models;
 mod runs;
 mod setup;
 mod streams;
@@ -16,6 +17,7 @@ use cowork_proto::v1;
 use cowork_proto::v1::daemon_server::DaemonServer;
 use cowork_proto::v1::gates_server::GatesServer;
 use cowork_proto::v1::history_server::HistoryServer;
+use cowork_proto::v1::models_server::ModelsServer;
 use cowork_proto::v1::runs_server::RunsServer;
 use cowork_proto::v1::setup_server::SetupServer;
 use std::sync::Arc;
@@ -43,6 +45,7 @@ pub async fn serve(
     health.set_serving::<RunsServer<Api>>().await;
     health.set_serving::<GatesServer<Api>>().await;
     health.set_serving::<HistoryServer<Api>>().await;
+    health.set_serving::<ModelsServer<Api>>().await;
     health.set_serving::<SetupServer<Api>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -59,6 +62,7 @@ pub async fn serve(
         .add_service(RunsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(GatesServer::new(api.clone()))
         .add_service(HistoryServer::new(api.clone()))
+        .add_service(ModelsServer::new(api.clone()))
         .add_service(SetupServer::new(api.clone()))
         .serve_with_incoming_shutdown(incoming, stop.cancelled())
         .await;

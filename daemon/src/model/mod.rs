@@ -12,16 +12,12 @@ use cowork_core::json::{self, Fields};
 use cowork_core::settings::{Settings, Var};
 use cowork_core::text::excerpt;
 use cowork_core::{Error, Result};
+use cowork_proto::v1::CompleteResponse;
 use serde_json::Value;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const RETRY_STEP: Duration = Duration::from_millis(250);
-
-pub struct Said {
-    pub text: String,
-    pub model: String,
-}
 
 struct Call<'a> {
     args: [&'a str; 5],
@@ -52,12 +48,12 @@ pub fn check(settings: &Settings) -> Result<()> {
     if host::program(settings).is_some() || settings.credential().is_some() {
         return Ok(());
     }
-    Err(Error::runtime("the model decider needs a credential, or `claude` on PATH")
-        .hint("Set CLAUDE_CODE_OAUTH_TOKEN or ANTHROPIC_API_KEY, or write `answers:` rules."))
+    Err(Error::runtime("a model decider or judge needs a credential, or `claude` on PATH")
+        .hint("Set CLAUDE_CODE_OAUTH_TOKEN or ANTHROPIC_API_KEY. `answers:` rules need none."))
 }
 
 /// Uses the caller's own `claude` if there is one, and otherwise our agent in an empty sandbox.
-pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str) -> Result<Said> {
+pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str) -> Result<CompleteResponse> {
     check(settings)?;
     let (limit, max_bytes) =
         (settings.duration(Var::LlmTimeout, 600_000)?, settings.positive(Var::LlmMaxBytes, 8 << 20)?);
@@ -78,7 +74,7 @@ pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str
         let exited = tokio::time::timeout(limit, attempt).await.map_err(late)??;
         let reply: Value = json::parse(&exited.stdout).unwrap_or_default();
         if exited.is_success {
-            return said(&reply).ok_or_else(|| {
+            return said(&reply, model).ok_or_else(|| {
                 Error::internal(format!(
                     "the model's client gave no `result` from one model: {}",
                     excerpt(&exited.stdout, 200)
@@ -97,7 +93,18 @@ pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str
     }
 }
 
-fn said(reply: &Value) -> Option<Said> {
-    let models = reply["modelUsage"].as_object().filter(|models| models.len() == 1 && reply["is_error"] != true)?;
-    Some(Said { text: reply.string("result")?, model: models.keys().next()?.clone() })
+/// The client may also have used a small model for chores of its own.
+fn said(reply: &Value, wanted: &str) -> Option<CompleteResponse> {
+    let models = reply["modelUsage"].as_object().filter(|_| reply["is_error"] != true)?;
+    let fitting: Vec<_> = models.iter().filter(|(name, _)| models.len() == 1 || name.contains(wanted)).collect();
+    let [(model, used)] = fitting[..] else { return None };
+    let count = |key: &str| used[key].as_u64().unwrap_or_default();
+    Some(CompleteResponse {
+        text: reply.string("result")?,
+        model: model.clone(),
+        cost_usd: reply["total_cost_usd"].as_f64(),
+        input_tokens: count("inputTokens"),
+        output_tokens: count("outputTokens"),
+        cache_read_tokens: count("cacheReadInputTokens"),
+    })
 }

@@ -3,16 +3,19 @@
 use super::recorder::Recorder;
 use super::{Aftermath, Purpose, Run};
 use cowork_core::assertions::{self, Subject, conflicts};
+use cowork_core::evidence::authored::Roots;
 use cowork_core::evidence::capabilities::{Capabilities, MAX_SCRIPT_BYTES};
 use cowork_core::evidence::files::{Files, Tree};
 use cowork_core::evidence::records::{Cost, Mishap};
 use cowork_core::evidence::workspace::Workspace;
 use cowork_core::evidence::{Ending, Observation};
+use cowork_core::plan::hooks;
 use cowork_core::result::{RunResult, UnansweredGate};
 use cowork_core::scenario::Tier;
 use cowork_core::session::Mode;
 use cowork_core::verdict::Vantage;
 use cowork_core::{Category, Error, Result};
+use tokio_util::sync::CancellationToken;
 
 /// Fills in `result`, which so far says only what was run. Also returns why the run was stopped, if it was.
 pub fn conclude(
@@ -20,6 +23,7 @@ pub fn conclude(
     mut recorder: Recorder,
     aftermath: Aftermath,
     mut result: RunResult,
+    cancel: &CancellationToken,
 ) -> Result<(RunResult, Option<Error>)> {
     let (plan, mnt) = (&run.plan, run.open_work_root()?);
     let Aftermath { session, probe, stopped } = aftermath;
@@ -60,6 +64,10 @@ pub fn conclude(
     }
     let wanted = assertions::all_of(&plan.scenario);
     conflicts::idle(&wanted, &evidence).into_iter().for_each(|note| run.reporter.note(note));
+    if stopped.is_none() && evidence.mishap.is_none() {
+        hooks::unfired(&plan.mounts, &evidence).into_iter().for_each(|note| run.reporter.note(note));
+        run.examine(&mut evidence, Roots { work: &mnt, scratchpad: &session }, cancel)?;
+    }
     let subject = Subject { evidence: &evidence, files: Some(&mnt), assertions: &wanted };
     let unanswered = stopped.as_ref().filter(|error| error.category == Category::Unanswered);
     let mut result = RunResult {

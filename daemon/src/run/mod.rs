@@ -7,6 +7,7 @@ mod filing;
 mod gates;
 mod host;
 mod inhabit;
+mod judge;
 mod lease;
 mod observer;
 mod order;
@@ -125,7 +126,7 @@ pub async fn run(
     // If this fails, as on a full disk, the entry stays, and the run is filed later from its logs.
     let mut is_filed = false;
     let finished = blocking(|| {
-        let (result, stopped) = collect::conclude(&run, recorder, aftermath, identity)?;
+        let (result, stopped) = collect::conclude(&run, recorder, aftermath, identity, cancel)?;
         let (finished, stored) = filing.write_turn(result, &reporter.scrubber)?;
         let (state, details) = filing::final_status(&stored);
         reporter
@@ -191,8 +192,8 @@ impl<'a> Run<'a> {
         };
         let gateway = Gateway::new(source, order.budget_usd);
         let patience = Patience::of(order, plan.on_unanswered)?;
-        if plan.on_unanswered == OnUnanswered::Llm {
-            crate::model::check(settings)?;
+        if plan.on_unanswered == OnUnanswered::Llm || assertions::uses_key(&plan.scenario.assert, "semantic_matches") {
+            crate::model::check(settings).and(judge::budget(settings))?;
         }
         let hash_cap = settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?;
         let (status_interval, sample_interval) =

@@ -26,17 +26,30 @@ fn context_endpoint(settings: &Settings) -> Result<Option<String>> {
 }
 
 pub fn socket(settings: &Settings) -> Result<PathBuf> {
+    let under = |var, rest: &str| settings.get(var).map(|folder| Path::new(folder).join(rest));
+    let podman =
+        [under(Var::RuntimeDir, "podman/podman.sock"), under(Var::TempDir, "podman/podman-machine-default-api.sock")];
+    if settings.is(Var::ContainerRuntime, "podman") && settings.get(Var::DockerHost).is_none() {
+        return Ok(podman
+            .into_iter()
+            .flatten()
+            .find(|socket| socket.exists())
+            .unwrap_or("/run/podman/podman.sock".into()));
+    }
     let named =
         settings.get(Var::DockerHost).map_or_else(|| context_endpoint(settings), |host| Ok(Some(host.into())))?;
     let Some(host) = named else {
-        let under = |var, rest: &str| settings.get(var).map(|folder| Path::new(folder).join(rest));
-        let usual = [
+        let docker = [
             under(Var::Home, ".docker/run/docker.sock"),
             under(Var::RuntimeDir, "docker.sock"),
             Some(SYSTEM_SOCKET.into()),
-            under(Var::RuntimeDir, "podman/podman.sock"),
         ];
-        return Ok(usual.into_iter().flatten().find(|socket| socket.exists()).unwrap_or(SYSTEM_SOCKET.into()));
+        return Ok(docker
+            .into_iter()
+            .chain(podman)
+            .flatten()
+            .find(|socket| socket.exists())
+            .unwrap_or(SYSTEM_SOCKET.into()));
     };
     host.strip_prefix("unix://").map(PathBuf::from).ok_or_else(|| {
         Error::runtime(format!("the Docker engine is at {host}, and the sandbox needs one on this machine"))

@@ -72,6 +72,10 @@ impl Client {
         HistoryClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    pub fn models(&self) -> v1::models_client::ModelsClient<Channel> {
+        v1::models_client::ModelsClient::new(self.channel.clone())
+    }
+
     pub fn setup(&self) -> SetupClient<Channel> {
         SetupClient::new(self.channel.clone())
     }

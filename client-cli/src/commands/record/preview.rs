@@ -93,7 +93,7 @@ fn doubts(context: &Context, member: &Member) -> Vec<Note> {
         },
     );
     let warnings = problems.into_iter().filter_map(Result::err).map(|error| Note::Warning(error.message));
-    member.file.notes.iter().cloned().chain(warnings).chain(conflicts::doomed(&scenario.assert)).collect()
+    member.file.notes.iter().cloned().chain(warnings).collect()
 }
 
 fn agent(context: &Context) -> Value {

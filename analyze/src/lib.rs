@@ -1,0 +1,12 @@
+//! Finds faults in scenarios and skills by reading them. Each linter reports all that it finds, and starts no agent.
+
+mod files;
+mod finding;
+pub mod lint;
+mod markdown;
+pub mod paths;
+pub mod skill;
+pub mod starter;
+pub mod writeback;
+
+pub use finding::{Finding, Severity};
