@@ -91,10 +91,22 @@ fn a_run_leaves_its_files_and_an_index_row(project: &mut Project) {
 
 fn plugins_stage_as_people_publish_them(project: &mut Project) {
     let skill = "---\ndescription: A skill\n---\nDo it.\n";
-    let market = json!({"name": "shop", "plugins": [{"name": "far", "source": {"source": "github", "repo": "a/b"}}, {"name": "near", "source": "./near"}]});
+    let market = json!({"name": "shop", "plugins": [
+        {"name": "far", "source": {"source": "github", "repo": "a/b"}},
+        {"name": "near", "source": "./near"},
+        {"name": "top", "source": "./", "strict": false, "skills": ["./skills/mine", "./astray"]},
+    ]});
     project.write("market/.claude-plugin/marketplace.json", format!("\u{feff}{market}"));
     project.write("bare/SKILL.md", "---\r\nname: solo\r\ndescription: A skill\r\n---\r\nDo it.\r\n");
-    for file in ["market/near/skills/a", "linked/shared/b", "org/skills/c", "own"] {
+    for file in [
+        "market/near/skills/a",
+        "market/skills/mine",
+        "market/skills/anothers",
+        "market/astray",
+        "linked/shared/b",
+        "org/skills/c",
+        "own",
+    ] {
         project.write(&format!("{file}/SKILL.md"), skill);
     }
     project.write("linked/skills/.keep", "");
@@ -105,10 +117,11 @@ fn plugins_stage_as_people_publish_them(project: &mut Project) {
     }
     project.write("linked/skills/draft/SKILL.md", skill);
 
-    let session = "session:\n  skills: {local: [own]}\n  plugins: {local_plugins: [bare, linked], remote_plugins: [org], local_marketplaces: [market], enabled: [near@shop]}";
+    let session = "session:\n  skills: {local: [own]}\n  plugins: {local_plugins: [bare, linked], remote_plugins: [org], local_marketplaces: [market], enabled: [near@shop, top]}";
     let run = project.shell(session, "readlink mnt/.local-plugins/marketplaces/*/linked/skills/dangling").exits(0);
     assert_eq!(run.tool_results(), ["../../gone"]);
     assert_has(&run.stderr, "1 untracked file(s) left out");
+    assert_has(&run.stderr, "top: astray is not offered");
 
     let ids = |skills: &Value| {
         let mut ids: Vec<_> =
@@ -118,6 +131,6 @@ fn plugins_stage_as_people_publish_them(project: &mut Project) {
         ids
     };
     let planned = ids(&project.json(&["run", "test.yaml", "--dry-run"]).exits(0).envelope()["plans"][0]["skills"]);
-    assert_eq!(planned.len(), 5, "{planned:?}");
+    assert_eq!((planned.len(), planned[5].as_str()), (6, "top:mine"), "{planned:?}");
     assert_eq!(ids(&run.result()["context"]["availableSkills"]), planned, "the plan lists what the agent offers");
 }

@@ -52,7 +52,7 @@ fn a_run_and_its_cassette_tell_the_same_story(project: &mut Project) {
             json!(files),
             json!([["notes/a", "modified"], ["notes/keep", "unchanged"], ["outputs/sum.json", "added"]])
         );
-        assert!(view("usage")["rows"][0]["outputTokens"].as_u64() > Some(0));
+        assert_eq!(column(&view("usage")["rows"], &["outputTokens"]), json!([[0]]), "a script spends nothing");
         assert_eq!(view("subagent-research")["rows"], json!([{"label": "general-purpose"}]));
 
         let story = project.cowork(&["trace", target]).exits(0).stdout;

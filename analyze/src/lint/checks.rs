@@ -112,7 +112,9 @@ fn tool_names(sheet: &mut Sheet, tier: Tier) {
         if let Some(instead) = conflicts::stand_in(&glob, tier, sheet.baseline) {
             let message =
                 format!("`{tier}` has no tool named {glob}, so this cannot fail, and `cowork run` refuses it");
-            sheet.found.add(Warn, "tool-not-called-tier-vacuous", position, message, format!("Name {instead}."));
+            // Only newer baselines replace this one, and `lint` does not read the scenario's.
+            let severity = if instead == WEB_FETCH && tier != Tier::Hostloop { Info } else { Warn };
+            sheet.found.add(severity, "tool-not-called-tier-vacuous", position, message, format!("Name {instead}."));
         } else if let Some(meant) = meant.filter(|_| !known.iter().any(|tool| glob.matches(tool))) {
             let message = format!("tool names are matched with their case, so `{glob}` cannot fail");
             sheet.found.add(Warn, "tool-name-case", position, message, format!("Write {meant}."));

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 const MAX_DESCRIPTION: usize = 1024;
 
 pub fn plugin(root: &Path, all: &mut Vec<Finding>) {
-    if let Some(file) = files::manifest(root) {
+    if let Some(file) = files::manifest(root).map(|file| normalize(&file)) {
         let mut found = Findings { file: &file, all };
         match files::read_json(&file) {
             None => found.add(
@@ -49,7 +49,7 @@ pub fn plugin(root: &Path, all: &mut Vec<Finding>) {
             dir.ancestors().any(|dir| dir.file_name().is_some() && files::manifest(&root.join(dir)).is_some());
         if is_meant && !is_anothers && !offered.iter().any(|skill| dir.starts_with(skill)) {
             let fix = "Move it to skills/<name>/SKILL.md, or list its folder under `skills` in plugin.json.";
-            Findings { file: &file, all }.add(
+            Findings { file: &normalize(&file), all }.add(
                 Warn,
                 "skill-not-offered",
                 NOWHERE,

@@ -51,7 +51,7 @@ fn hints_at_a_write(code: &str) -> bool {
 
 fn is_candidate(path: &str, text: &str) -> bool {
     pattern!(r#"fetch\s*\(|XMLHttpRequest|sendBeacon\s*\(|axios|(\$|jQuery)\.(post|put|patch|delete|ajax)|(?i)method\s*=\s*\\?["']?post"#).is_match(text)
-        && (is_html(path) || pattern!(r"(?i)<script|document\.|innerHTML|<html|<!doctype").is_match(text))
+        && (is_html(path) || pattern!(r"(?i)<script|document\.\w|innerHTML|<html|<!doctype").is_match(text))
 }
 
 fn writes(path: &str, text: &str) -> Result<Vec<Write>, Stuck> {

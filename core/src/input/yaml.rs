@@ -7,6 +7,7 @@ use crate::{Error, Result};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{Location, MergeKeyPolicy, Spanned};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -30,7 +31,7 @@ impl Document {
         let root: Spanned<Node> = serde_saphyr::from_str_with_options(text, options()).map_err(|error| {
             let place = error.location().map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
             let why = match error.budget_breach() {
-                Some(BudgetBreach::Depth { .. }) => format!("it is too deeply nested; the limit is {MAX_DEPTH} levels"),
+                _ if is_too_deep(&error) => format!("it is too deeply nested; the limit is {MAX_DEPTH} levels"),
                 Some(breach) => format!("it is too large once its aliases are expanded ({breach:?})"),
                 None => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
             };
@@ -100,6 +101,12 @@ pub fn to_yaml(value: &Value) -> Result<String> {
 pub fn frontmatter(markdown: &str) -> Option<Result<Value>> {
     let block = crate::pattern!(r"(?s)\A(\s*---[ \t]*\r?\n.*?)\r?\n---").captures(markdown)?;
     Some(Document::parse(Path::new(""), &block[1]).map(|document| document.value))
+}
+
+/// The scanner reads brackets ahead of the budget, and has a limit of its own.
+fn is_too_deep(error: &serde_saphyr::Error) -> bool {
+    matches!(error.budget_breach(), Some(BudgetBreach::Depth { .. }))
+        || error.to_string().contains(&ErrorKind::RecursionLimitExceeded.to_string())
 }
 
 fn options() -> serde_saphyr::Options {

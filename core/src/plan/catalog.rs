@@ -11,6 +11,8 @@ use serde::Serialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
+pub(super) const MANIFEST: &str = ".claude-plugin/plugin.json";
+
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Catalog {
     pub plugins: Vec<Plugin>,
@@ -59,8 +61,7 @@ impl Catalog {
     }
 
     fn add_plugin(&mut self, mount: &Mount, notes: &mut Vec<Note>) {
-        let manifest =
-            read_staged(mount, Path::new(".claude-plugin/plugin.json")).map(|text| json::parse::<Value>(&text));
+        let manifest = read_staged(mount, MANIFEST.as_ref()).map(|text| json::parse::<Value>(&text));
         let manifest = match manifest.transpose() {
             Ok(manifest) => manifest.unwrap_or_default(),
             Err(error) => {
@@ -114,10 +115,14 @@ impl Skill {
     }
 }
 
+/// The `skills` of a manifest or of a marketplace's entry: one path, or a list.
+pub(super) fn declared_skills(manifest: &Value) -> impl Iterator<Item = PathBuf> {
+    let written = manifest.text("skills").into_iter().chain(manifest.list("skills").iter().filter_map(Value::as_str));
+    written.map(|dir| normalize(Path::new(dir)))
+}
+
 fn skills_of(mount: &Mount, manifest: &Value) -> Vec<(PathBuf, Value)> {
-    let declared = manifest.text("skills").into_iter().chain(manifest.list("skills").iter().filter_map(Value::as_str));
-    let mut places: Vec<PathBuf> =
-        ["skills"].into_iter().chain(declared).map(|dir| normalize(Path::new(dir))).collect();
+    let mut places: Vec<PathBuf> = ["skills".into()].into_iter().chain(declared_skills(manifest)).collect();
     if places.len() == 1 && !mount.delivers(&places[0]) {
         places.push(PathBuf::new());
     }
@@ -131,7 +136,7 @@ pub fn offered_skills(plugin: &Path) -> Vec<PathBuf> {
         tree::list(&source, |path, _| !path.ends_with(".git") && !path.ends_with("node_modules")).unwrap_or_default();
     let mount =
         Mount { kind: MountKind::LocalPlugin, source, at: String::new(), mode: Mode::R, is_live: false, entries };
-    let manifest = read_staged(&mount, ".claude-plugin/plugin.json".as_ref()).and_then(|text| json::parse(&text).ok());
+    let manifest = read_staged(&mount, MANIFEST.as_ref()).and_then(|text| json::parse(&text).ok());
     skills_of(&mount, &manifest.unwrap_or_default()).into_iter().map(|(dir, _)| dir).collect()
 }
 

@@ -1,18 +1,29 @@
 //! Finds the enabled plugins in local marketplaces. An entry that is not enabled is never looked at.
 
+use super::catalog::{MANIFEST, declared_skills};
 use super::{Resolver, names};
 use crate::json::{self, Fields};
 use crate::session::Plugins;
 use crate::text::{MAX_CONFIG_BYTES, listing, read_text};
 use crate::{Error, Note, Result};
 use serde_json::Value;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub struct EnabledPlugin {
     pub marketplace: String,
     pub name: String,
     pub version: String,
     pub source: PathBuf,
+    /// Plugins at a marketplace's root share its `skills/`, so there the entry may say which are this one's.
+    own_skills: Vec<PathBuf>,
+}
+
+impl EnabledPlugin {
+    /// Another plugin's skill keeps its files, as in an install, and without its `SKILL.md` it is not offered.
+    pub fn delivers(&self, path: &Path) -> bool {
+        let is_skill = path.starts_with("skills") && path.ends_with("SKILL.md") && path.components().count() == 3;
+        !is_skill || self.own_skills.is_empty() || self.own_skills.iter().any(|own| path.starts_with(own))
+    }
 }
 
 struct Marketplace {
@@ -93,16 +104,23 @@ impl Marketplace {
             return resolver
                 .missing(refuse(&format!("has the source {written}, which is not in {}", self.dir.display())));
         };
-        if source == self.dir || !source.starts_with(&self.dir) || !source.is_dir() || source.to_str().is_none() {
-            return Err(refuse(&format!(
-                "has the source {written}, which is not a folder strictly inside the marketplace"
-            ))
-            .hint("List that folder under `plugins.local_plugins` instead."));
+        if !source.starts_with(&self.dir) || !source.is_dir() || source.to_str().is_none() {
+            return Err(refuse(&format!("has the source {written}, which is not a folder inside the marketplace"))
+                .hint("List that folder under `plugins.local_plugins` instead."));
+        }
+        let listed: Vec<_> = declared_skills(entry).filter(|dir| source.join(dir).is_dir()).collect();
+        let is_unseen = |dir: &&PathBuf| !dir.starts_with("skills") && dir.file_name().is_some();
+        if let Some(dir) = listed.iter().find(is_unseen).filter(|_| !source.join(MANIFEST).exists()) {
+            resolver.notes.push(Note::Warning(format!(
+                "{name}: {} is not offered, because only the marketplace lists it; list it under `skills` in {MANIFEST}",
+                dir.display()
+            )));
         }
         Ok(Some(EnabledPlugin {
             marketplace: names::package(&self.name)?,
             name: names::package(name)?,
             version: names::package(entry.text("version").unwrap_or("0.0.0"))?,
+            own_skills: if source == self.dir { listed } else { Vec::new() },
             source,
         }))
     }

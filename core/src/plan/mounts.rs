@@ -90,17 +90,21 @@ pub(super) fn resolve(
             add(kind, source, format!("{parent}/{name}"));
         }
     }
-    for plugin in marketplace::enabled_plugins(&session.plugins, resolver)? {
+    let enabled = marketplace::enabled_plugins(&session.plugins, resolver)?;
+    for plugin in &enabled {
         let at = match is_legacy {
             true => format!(".local-plugins/cache/{}/{}/{}", plugin.marketplace, plugin.name, plugin.version),
             false => format!(".local-plugins/marketplaces/{}/{}", plugin.marketplace, plugin.name),
         };
-        add(MountKind::MarketplacePlugin, plugin.source, at);
+        add(MountKind::MarketplacePlugin, plugin.source.clone(), at);
     }
 
     refuse_overlaps(&mounts)?;
     for mount in mounts.iter_mut().filter(|mount| mount.kind != MountKind::Upload && !mount.is_live) {
         mount.entries = deliverable(mount, resolver)?;
+    }
+    for (mount, plugin) in mounts.iter_mut().filter(|mount| mount.kind == MountKind::MarketplacePlugin).zip(&enabled) {
+        mount.entries.retain(|entry| plugin.delivers(&entry.path));
     }
     Ok(mounts)
 }
