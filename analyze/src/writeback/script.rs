@@ -11,7 +11,7 @@ use std::collections::HashMap;
 
 const MAX_NODES: usize = 20_000;
 const MAX_TOKENS: usize = 100_000;
-/// The parser recurses with no limit of its own, at most once for each token.
+/// The parser recurses with no limit of its own, at most once for each token, and folding once for each step.
 const STACK_PER_TOKEN: usize = 16 << 10;
 const MAX_HOPS: usize = 6;
 const MAX_STEPS: usize = 1000;
@@ -68,7 +68,7 @@ pub(super) fn writes(code: &str) -> Result<Vec<Write>, Stuck> {
     };
     std::thread::scope(|scope| {
         let thread =
-            std::thread::Builder::new().stack_size((1 << 20) + tokens * STACK_PER_TOKEN).spawn_scoped(scope, analyse);
+            std::thread::Builder::new().stack_size((tokens + MAX_STEPS) * STACK_PER_TOKEN).spawn_scoped(scope, analyse);
         thread.map_err(|_| too_large())?.join().unwrap_or(Err(("parse", "the parser failed".into())))
     })
 }
