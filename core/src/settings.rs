@@ -228,6 +228,12 @@ impl Settings {
         normalize(&self.cwd.join(path))
     }
 
+    /// Where `PATH` would have a program. A relative entry would let the project supply it, so those are passed over.
+    pub fn on_path(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        let folders = std::env::split_paths(self.get(Var::Path).unwrap_or_default());
+        folders.filter(|dir| dir.is_absolute()).map(move |dir| dir.join(name))
+    }
+
     pub fn runs_root(&self) -> Result<PathBuf> {
         self.path(self.get(Var::RunsDir).unwrap_or("~/.cowork-harness/runs"), &self.cwd)
     }

@@ -32,6 +32,10 @@ pub fn agent_types(plugin: &Path) -> BTreeSet<String> {
 }
 
 pub fn pinned_types(skill: &Skill, found: &mut Findings) {
+    // Most skills name none, and then the plugin's agents need not be read.
+    if !skill.text.contains("subagent_type") {
+        return;
+    }
     let (own, known) =
         (skill.plugin.as_deref().and_then(plugin_name), skill.plugin.as_deref().map(agent_types).unwrap_or_default());
     for (number, line) in (1..).zip(skill.text.lines()) {

@@ -69,11 +69,9 @@ const PRELUDE: &str = r#"<!doctype html><meta charset="utf-8">
   });
 })(STATUS)</script>"#;
 
-pub fn browser(settings: &Settings) -> Option<PathBuf> {
-    let folders: Vec<_> =
-        std::env::split_paths(settings.get(Var::Path).unwrap_or_default()).filter(|dir| dir.is_absolute()).collect();
+fn browser(settings: &Settings) -> Option<PathBuf> {
     let names = settings.get(Var::Browser).map_or(BROWSERS.to_vec(), |chosen| vec![chosen]);
-    names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))).find(|path| path.is_file())
+    names.iter().flat_map(|name| settings.on_path(name)).find(|path| path.is_file())
 }
 
 /// Null if the page never got to its end.

@@ -60,8 +60,7 @@ pub fn locate_for_host(baseline: &Baseline, settings: &Settings, tier: Tier) -> 
         return if is_program(&path) { Ok(Location::Chosen(path)) } else { Err(unusable) };
     }
     let is_chosen = HOST_PLATFORM == PLATFORM && settings.get(Var::AgentBinary).is_some();
-    let folders = std::env::split_paths(settings.get(Var::Path).unwrap_or_default()).filter(|dir| dir.is_absolute());
-    let installed = folders.map(|dir| dir.join("claude")).find(|path| is_program(path));
+    let installed = settings.on_path("claude").find(|path| is_program(path));
     let staged =
         baseline.agent_binary.native_staged_path.as_ref().and_then(|path| settings.path(path, &settings.cwd).ok());
     match (installed.filter(|_| tier == Tier::Protocol && !is_chosen), staged.filter(|path| is_program(path))) {
@@ -72,7 +71,7 @@ pub fn locate_for_host(baseline: &Baseline, settings: &Settings, tier: Tier) -> 
     }
 }
 
-fn is_program(path: &Path) -> bool {
+pub fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 

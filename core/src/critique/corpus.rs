@@ -41,13 +41,13 @@ impl Corpus {
         let (skill, git) = (choose(folder, wanted)?, tree::git_files(folder, settings)?);
         let dir = skill.as_ref().map_or(PathBuf::new(), |skill| Path::new("skills").join(skill));
         let mut excluded = Vec::new();
-        let mut read = |path: &Path| match read_text(&folder.join(path), "the file", MAX_CONFIG_BYTES) {
-            _ if !folder.join(path).exists() => Err("missing"),
+        let mut read = |path: &Path| match folder.join(path) {
+            file if !file.exists() => Err("missing"),
             _ if git.as_ref().is_some_and(|git| !git.covers(path)) => {
                 excluded.push(path.to_string_lossy().into_owned());
                 Err("untracked")
             }
-            text => text.map_err(|_| "unreadable"),
+            file => read_text(&file, "the file", MAX_CONFIG_BYTES).map_err(|_| "unreadable"),
         };
         let (body, agent) =
             (dir.join("SKILL.md"), skill.as_ref().map(|skill| PathBuf::from(format!("agents/{skill}.md"))));
@@ -55,13 +55,10 @@ impl Corpus {
             [body].into_iter().chain(agent).map(|path| (path.to_string_lossy().into_owned(), read(&path))).collect();
         let shelf = folder.join(&dir).join("references");
         let entries = if shelf.is_dir() && !shelf.is_symlink() { tree::list(&shelf, |_, _| true)? } else { Vec::new() };
+        let real_shelf = shelf.canonicalize().ok();
         let stays = |path: &Path| {
-            shelf
-                .join(path)
-                .canonicalize()
-                .ok()
-                .zip(shelf.canonicalize().ok())
-                .is_some_and(|(file, shelf)| file.starts_with(shelf) && file.is_file())
+            let file = shelf.join(path).canonicalize().ok();
+            file.zip(real_shelf.as_ref()).is_some_and(|(file, shelf)| file.starts_with(shelf) && file.is_file())
         };
         let references =
             entries.iter().filter(|entry| entry.kind != Kind::Dir && stays(&entry.path)).filter_map(|entry| {

@@ -1,7 +1,6 @@
 //! The evidence that the evaluator is shown: the graded turn and the skill's text, within fixed budgets.
 
 use super::{CORPUS_CEILING, Corpus};
-use crate::agent::event::Event;
 use crate::json::Fields;
 use crate::judging::{Armour, cut_mark, defuse, marked};
 use crate::review::{Recorded, trace};
@@ -80,9 +79,6 @@ impl Package {
             ));
             bodies.push(format!("file: {name}\n{}\n", marked(kept, text)));
         }
-        let said = turn.events.iter().filter_map(|event| {
-            if let Event::Text { text, parent: None } = event { Some(text.as_str()) } else { None }
-        });
         let accessed = json!({"main agent": result["referencesAccessed"], "sub-agents": of_subagents(&["dispatchAgentType", "referencesAccessed"])});
         let mut sections = [
             ("The final answer", capped(result.string("finalMessage").unwrap_or_default(), 4)),
@@ -106,7 +102,7 @@ impl Package {
             ),
             (REFERENCES, bodies[corpus.main.len()..].concat()),
             ("What the user attached", capped(inputs.into(), 1)),
-            (WORDS, ends(&clean(&Vec::from_iter(said).join("\n")))),
+            (WORDS, ends(&clean(&Vec::from_iter(turn.said()).join("\n")))),
         ];
         let (mut excess, mut trims) =
             (sections.iter().map(|(_, body)| body.len()).sum::<usize>().saturating_sub(TOTAL), Vec::new());

@@ -24,18 +24,19 @@ impl Side {
         let path = settings.absolute(argument.as_ref());
         if path.is_file() {
             let document = json::parse::<Value>(&read_text(&path, "the file", MAX_BYTES)?).unwrap_or_default();
-            let is_cassette = document["events"].is_array() && document.get("scenario").is_some();
-            if document.is_object()
-                && !is_cassette
-                && !document.text("type").is_some_and(|kind| FRAME_TYPES.contains(&kind))
-            {
+            if document["events"].is_array() && document.get("scenario").is_some() {
+                return Self::of(Recorded::of_cassette(argument, document, settings, notes)?, argument);
+            } else if document.is_object() && !document.text("type").is_some_and(|kind| FRAME_TYPES.contains(&kind)) {
                 return Ok(Self::Baseline(document));
             }
         } else if let Err(no_run) = locate::run(argument, settings, &mut Vec::new()) {
             let unknown = |_| Error { message: format!("{}, and no baseline", no_run.message), ..no_run };
             return baseline::find(argument, settings).map_err(unknown)?.document().map(Self::Baseline);
         }
-        let recorded = Recorded::open(argument, settings, notes)?;
+        Self::of(Recorded::open(argument, settings, notes)?, argument)
+    }
+
+    fn of(recorded: Recorded, argument: &str) -> Result<Self> {
         recorded.dir().map(history::layout::require_current).transpose().map_err(Error::into_usage)?;
         if recorded.events.is_empty() {
             return Err(Error::usage(format!(

@@ -1,7 +1,7 @@
 //! The differences between two recordings: calls, words, files and facts.
 
 use super::masks;
-use crate::agent::event::{Call, Event};
+use crate::agent::event::Call;
 use crate::json::{Fields, KeyOrder, stringify};
 use crate::review::Recorded;
 use crate::run_dir::present;
@@ -47,11 +47,7 @@ fn tools(a: &[Row], b: &[Row]) -> Vec<Value> {
 }
 
 fn lines(recorded: &Recorded, masks: bool) -> Vec<String> {
-    let said = recorded.events.iter().filter_map(|event| match event {
-        Event::Text { text, parent: None } => Some(text),
-        _ => None,
-    });
-    said.flat_map(|text| text.lines()).map(|line| if masks { masks::text(line) } else { line.into() }).collect()
+    recorded.said().flat_map(str::lines).map(|line| if masks { masks::text(line) } else { line.into() }).collect()
 }
 
 fn transcript(a: &[String], b: &[String]) -> Vec<Value> {

@@ -1,7 +1,7 @@
 //! Says when a plugin's hooks will not run the way their author expects.
 
 use super::Mount;
-use super::catalog::read_staged;
+use super::catalog::{MANIFEST, read_staged};
 use crate::evidence::Evidence;
 use crate::text::{listing, nearest};
 use crate::{Note, json};
@@ -18,11 +18,17 @@ pub const EVENTS: [&str; 33] = [
     "MessageDisplay",
 ];
 
+fn read_json(mount: &Mount, path: &str) -> Option<Value> {
+    json::parse(&read_staged(mount, path.as_ref())?).ok()
+}
+
+/// The manifest's `hooks`: the hooks themselves, or the path of their file.
+fn in_manifest(mount: &Mount) -> Option<Value> {
+    read_json(mount, MANIFEST)?.get("hooks").cloned()
+}
+
 pub fn are_declared(mount: &Mount) -> bool {
-    let manifest = || json::parse::<Value>(&read_staged(mount, ".claude-plugin/plugin.json".as_ref())?).ok();
-    mount.kind.is_plugin()
-        && (mount.delivers("hooks/hooks.json".as_ref())
-            || manifest().is_some_and(|manifest| manifest.get("hooks").is_some()))
+    mount.kind.is_plugin() && (mount.delivers("hooks/hooks.json".as_ref()) || in_manifest(mount).is_some())
 }
 
 /// The events that a hooks file names.
@@ -35,10 +41,9 @@ pub fn unfired(mounts: &[Mount], evidence: &Evidence) -> Vec<Note> {
     let started = evidence.context_events.iter().flatten().filter(|event| event.subtype == "hook_started");
     let fired: HashSet<_> = started.filter_map(|event| event.data.as_ref()?["hook_event"].as_str()).collect();
     let of_plugin = |mount: &Mount| {
-        let read = |path: &str| json::parse::<Value>(&read_staged(mount, path.as_ref())?).ok();
-        let inline = read(".claude-plugin/plugin.json").map(|manifest| manifest["hooks"].clone()).unwrap_or_default();
-        let named = inline.as_str().and_then(read);
-        let files: Vec<_> = [read("hooks/hooks.json"), named, Some(inline)].into_iter().flatten().collect();
+        let inline = in_manifest(mount);
+        let named = inline.as_ref().and_then(|path| read_json(mount, path.as_str()?));
+        let files: Vec<_> = [read_json(mount, "hooks/hooks.json"), named, inline].into_iter().flatten().collect();
         let idle: BTreeSet<_> =
             files.iter().flat_map(events).filter(|event| EVENTS.contains(event) && !fired.contains(event)).collect();
         (!idle.is_empty()).then(|| {

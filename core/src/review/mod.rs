@@ -51,14 +51,16 @@ pub struct Asked<'a> {
 impl Recorded {
     pub fn open(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
         let path = settings.absolute(argument.as_ref());
-        if path.is_file()
-            && (argument.ends_with(".json")
-                || cassette::read_document(&path).is_ok_and(|file| file["events"].is_array()))
-        {
-            let cassette = Cassette::load(argument.as_ref())?;
-            let (lines, result) = (cassette.recording.events.clone(), summary(&cassette)?);
-            let sent = cassette.recording.control_out.clone().unwrap_or_default();
-            return Ok(Self::new(path, &lines, &sent, result, Source::Cassette(cassette.into()), notes));
+        if path.is_file() {
+            match cassette::read_document(argument.as_ref()) {
+                document if argument.ends_with(".json") => {
+                    return Self::of_cassette(argument, document?, settings, notes);
+                }
+                Ok(document) if document["events"].is_array() => {
+                    return Self::of_cassette(argument, document, settings, notes);
+                }
+                _ => {}
+            }
         }
         let has_turns = !layout::turns(&RunDir(path.clone())).is_empty();
         let file = match path {
@@ -76,6 +78,13 @@ impl Recorded {
         let last = layout::turns(&dir).into_iter().max();
         let result = last.map(|turn| RunDir(dir.turn(turn)).json(RunDir::RESULT)).unwrap_or_default();
         Ok(Self::new(file, &lines, &sent, result, Source::Run(dir), notes))
+    }
+
+    pub(crate) fn of_cassette(file: &str, document: Value, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
+        let cassette = Cassette::from_document(file.as_ref(), document)?;
+        let (lines, result) = (cassette.recording.events.clone(), summary(&cassette)?);
+        let sent = cassette.recording.control_out.clone().unwrap_or_default();
+        Ok(Self::new(settings.absolute(file.as_ref()), &lines, &sent, result, Source::Cassette(cassette.into()), notes))
     }
 
     fn new(
@@ -155,6 +164,14 @@ impl Recorded {
                 _ => Ok(()),
             };
         }
+    }
+
+    /// The main agent's words.
+    pub fn said(&self) -> impl Iterator<Item = &str> {
+        self.events.iter().filter_map(|event| match event {
+            Event::Text { text, parent: None } => Some(text.as_str()),
+            _ => None,
+        })
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {

@@ -1,22 +1,19 @@
 //! The caller's own `claude`, which may have a login of its own.
 
 use super::{Call, Exited};
+use cowork_core::agent::binary::is_program;
 use cowork_core::error::Context;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Result};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use tokio::io::AsyncWriteExt;
 
 pub fn program(settings: &Settings) -> Option<PathBuf> {
     let chosen = settings.get(Var::ClaudeBin);
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     let name = chosen.unwrap_or("claude");
-    let dirs = std::env::split_paths(settings.get(Var::Path).unwrap_or_default())
-        .filter(|dir| dir.is_absolute() && !name.contains('/'));
-    dirs.map(|dir| dir.join(name)).find(is_program).or(chosen.map(|path| settings.absolute(path.as_ref())))
+    let installed = settings.on_path(name).find(|path| !name.contains('/') && is_program(path));
+    installed.or(chosen.map(|path| settings.absolute(path.as_ref())))
 }
 
 pub async fn run(program: &Path, call: &Call<'_>) -> Result<Exited> {
