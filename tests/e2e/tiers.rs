@@ -15,6 +15,7 @@ pub const TESTS: crate::Tests = crate::tests![
     the_path_gate_keeps_file_tools_to_the_session,
     hooks_on_the_host_need_consent_or_are_disclosed,
     protocol_isolates_the_config_dir_or_fails,
+    protocol_asks_for_no_title,
     an_agent_on_the_host_leaves_nothing_running,
     a_shell_that_dies_fails_the_run,
     the_host_agents_proxy_serves_nobody_else,
@@ -183,6 +184,14 @@ fn hooks_on_the_host_need_consent_or_are_disclosed(project: &mut Project) {
         assert_has(&run.stderr, "run on this machine, with no sandbox");
         assert_eq!(project.read("fired"), seen);
     }
+}
+
+/// The agent asks a model to title a session whose prompt is long enough.
+fn protocol_asks_for_no_title(project: &mut Project) {
+    let _wall = fence(project);
+    project.write("test.yaml", "{fidelity: protocol, prompt: Make a report from my expenses., model_script: [Done.]}");
+    let said = project.json(&["run", "test.yaml"]).exits(0).stderr;
+    assert!(!said.contains("asked the model something"), "{said}");
 }
 
 fn protocol_isolates_the_config_dir_or_fails(project: &mut Project) {

@@ -180,6 +180,8 @@ impl Plan {
         if self.tier == Tier::Protocol {
             // Cowork has no background agents, and by default the agent starts them in a way that the hook cannot see.
             set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+            // Nor does it ask a model for a title, which a script or a tape has no answer to.
+            set("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1");
         } else {
             set("CLAUDE_CODE_HOST_PLATFORM", if cfg!(target_os = "macos") { "darwin" } else { "linux" });
         }
