@@ -51,6 +51,8 @@ fn the_key_reaches_the_model_and_nothing_else(project: &mut Project) {
         );
     }
     assert_eq!(run.tool_results(), ["0"]);
+    let unsent = run.run_dir().join("work/session/mnt/.claude/telemetry").read_dir();
+    assert_eq!(unsent.into_iter().flatten().count(), 0, "the agent kept telemetry to send again");
     assert_eq!(
         (&run.result()["modelSource"], &run.result()["assertions"][1]["restates"]),
         (&json!("live"), &json!(null))

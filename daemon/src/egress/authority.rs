@@ -20,9 +20,9 @@ impl Authority {
     pub fn new() -> Result<Self> {
         let (certificate_pem, leaf, key) = issue().cannot("make the gateway's certificate")?;
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-        // The agent makes eight handshakes in a short run, and offers this group first, which saves each a round trip.
+        // rustls would choose this group, for which the agent sends no key: a retry and slow sums in each of eight handshakes.
         let mut cryptography = Arc::unwrap_or_clone(crate::upstream::cryptography());
-        cryptography.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+        cryptography.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
         let builder = rustls::ServerConfig::builder_with_provider(cryptography.into());
         let config = builder
             .with_safe_default_protocol_versions()

@@ -1,6 +1,6 @@
 //! The `live` model source. The caller's credential is added here, outside the sandbox.
 
-use super::{MODEL_HOST, Response, api_error, placeholder, relay};
+use super::{MODEL_HOST, Response, api_error, placeholder, relay, unserved};
 use crate::run::Observer;
 use crate::upstream::Upstream;
 use cowork_core::error::Context;
@@ -76,7 +76,9 @@ impl Live {
 
     pub(super) async fn forward(&self, mut request: Request<Incoming>, observer: &Observer) -> Response {
         let Some(url) = self.destination(request.uri().path_and_query().map_or("/", |target| target.as_str())) else {
-            return api_error(StatusCode::NOT_FOUND, "Not found");
+            let (parts, mut body) = request.into_parts();
+            while let Some(Ok(_)) = body.frame().await {}
+            return unserved(parts.uri.path());
         };
         let host = url.host_str().unwrap_or_default().to_owned();
         self.authorize(request.headers_mut());

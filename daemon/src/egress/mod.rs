@@ -124,6 +124,14 @@ fn api_error(status: StatusCode, message: &str) -> Response {
     json_reply(status, &json!({"type": "error", "error": {"type": kind, "message": message}}))
 }
 
+/// For a request that goes nowhere. Telemetry is accepted, or the agent would store it in the session to send it again.
+fn unserved(path: &str) -> Response {
+    match path.starts_with("/api/event_logging/") {
+        true => json_reply(StatusCode::OK, &json!({})),
+        false => api_error(StatusCode::NOT_FOUND, "Not found"),
+    }
+}
+
 /// Removes the headers that concern one connection only.
 fn strip_hop_headers(headers: &mut HeaderMap) {
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());

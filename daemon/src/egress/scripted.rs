@@ -1,6 +1,6 @@
 //! The `script` and `tape` model sources: the gateway answers the Messages API itself, and nothing leaves the machine.
 
-use super::{MODEL_HOST, Response, api_error, json_reply, reply};
+use super::{MODEL_HOST, Response, api_error, json_reply, reply, unserved};
 use crate::run::Observer;
 use cowork_core::evidence::Observation;
 use cowork_core::script::{ModelRequest, Player, Reply};
@@ -67,7 +67,7 @@ impl Scripted {
             "/v1/messages/count_tokens" => {
                 return json_reply(StatusCode::OK, &json!({"input_tokens": bytes.len() / BYTES_PER_TOKEN}));
             }
-            _ => return api_error(StatusCode::NOT_FOUND, "Not found"),
+            path => return unserved(path),
         };
         match self.play(&parts.headers, &body).await {
             Reply::Turn(content) if body["stream"] == true => {

@@ -1,7 +1,7 @@
 //! The back end with Cowork's toolchain: one container with no network, whose only process at first is the guest.
 
 use super::endpoint::socket;
-use super::{Bind, MAX_PROCESSES, Pipe, Spec, cached_file, owner};
+use super::{Bind, MAX_PROCESSES, Pipe, Spec, cached_file, cached_name, owner};
 use crate::journal::{Entry, Journal};
 use crate::recent::Recent;
 use bollard::container::LogOutput;
@@ -154,7 +154,11 @@ impl Docker {
         for (name, content) in accounts(if users == Users::RootIsCaller { (SANDBOX_UID, SANDBOX_UID) } else { owner() })
         {
             fixtures.push(read_only(
-                cached_file(guest.parent().unwrap_or(guest), name, content.as_bytes())?,
+                cached_file(
+                    guest.parent().unwrap_or(guest),
+                    &cached_name(name, content.as_bytes()),
+                    content.as_bytes(),
+                )?,
                 format!("/etc/{name}"),
             ));
         }

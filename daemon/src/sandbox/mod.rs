@@ -31,6 +31,7 @@ use futures_util::future::BoxFuture;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -182,12 +183,17 @@ fn guest_program(settings: &Settings) -> Result<PathBuf> {
             format!("Run `rustup target add {}-unknown-linux-musl`, and install cowork again.", std::env::consts::ARCH),
         ));
     }
-    cached_file(&settings.cache_dir()?.join("sandbox"), "guest", GUEST_PROGRAM)
+    static NAME: LazyLock<String> = LazyLock::new(|| cached_name("guest", GUEST_PROGRAM));
+    cached_file(&settings.cache_dir()?.join("sandbox"), &NAME, GUEST_PROGRAM)
 }
 
-/// A file in `dir` that is named for its content, so that runs and versions can share the folder.
+/// A cached file is named for its content, so that runs and versions can share a folder.
+fn cached_name(stem: &str, content: &[u8]) -> String {
+    format!("{stem}-{:.16}", cowork_core::text::sha256_hex(content))
+}
+
 fn cached_file(dir: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
-    let path = dir.join(format!("{name}-{}", &cowork_core::text::sha256_hex(content)[..16]));
+    let path = dir.join(name);
     let write = || {
         std::fs::create_dir_all(dir)?;
         let mut draft = tempfile::NamedTempFile::new_in(dir)?;
