@@ -2,6 +2,7 @@
 
 mod stats;
 mod store;
+mod tally;
 
 use crate::lock;
 use cowork_core::error::Context;

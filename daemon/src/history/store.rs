@@ -12,7 +12,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Released steps never change; a new one is appended.
-const MIGRATIONS: &[M] = &[M::up(include_str!("schema-1.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql"))];
 const MAX_LINE_BYTES: u64 = 1 << 20;
 /// How much of what was read last must be unchanged for the file to count as only appended to.
 const SEAM_BYTES: u64 = 4096;
@@ -60,7 +60,11 @@ impl Store {
 
     fn connect(&self) -> Outcome<Connection> {
         let mut database = Connection::open(&self.file)?;
-        database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")?;
+        // Large pages save a scan most of its system calls. A database that exists keeps those that it has.
+        database.execute_batch(
+            "PRAGMA page_size = 32768; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL;
+            PRAGMA journal_size_limit = 4194304",
+        )?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut database).map_err(|error| match error {
             rusqlite_migration::Error::RusqliteError { err, .. } => err,
             other => rusqlite::Error::ToSqlConversionFailure(other.into()),
@@ -203,4 +207,32 @@ fn insert(database: &Connection, root: &Root, row: &Row) -> Outcome<()> {
         "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     database.prepare_cached(SQL)?.execute(values)?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_database_of_each_earlier_schema_keeps_its_rows() {
+        for version in 1..MIGRATIONS.len() {
+            let folder = tempfile::tempdir().unwrap();
+            let file = folder.path().join("index.db");
+            let mut old = Connection::open(&file).unwrap();
+            Migrations::from_slice(MIGRATIONS).to_version(&mut old, version).unwrap();
+            let line = r#"{"v":1,"ts":"2026-01-01T00:00:00.000Z","command":"run","scenario":"s","slug":"s","runId":"r",
+                "fidelity":"container","baseline":"1","result":"success","pass":true,"signals":[],"outDir":"/gone","git":{}}"#;
+            std::fs::write(folder.path().join(INDEX), line.replace('\n', "") + "\n").unwrap();
+            assert!(follow(&mut old, folder.path()).is_ok_and(|root| root.runs == 1));
+            drop(old);
+
+            let (rows, schema): (i64, i64) = Store::new(file)
+                .with(|database| {
+                    let sql = "SELECT (SELECT count(*) FROM runs), user_version FROM pragma_user_version";
+                    Ok(database.query_row(sql, [], |row| row.try_into())?)
+                })
+                .unwrap();
+            assert_eq!((rows, schema), (1, MIGRATIONS.len() as i64));
+        }
+    }
 }
