@@ -10,7 +10,7 @@ start_docker() {
         setsid unshare -n dockerd -H "$DOCKER_HOST" --data-root $state --exec-root $run/exec --pidfile $run/pid \
             --bridge none --iptables=false --ip-forward=false --ip-masq=false >$run/log 2>&1 </dev/null &
         trap 'kill "$(cat /run/cowork-ci/pid)"; pkill -u cowork-rootless || true' EXIT
-        for _ in $(seq 120); do docker info >/dev/null 2>&1 && break || sleep 0.5; done
+        for _ in $(seq 120); do docker info >/dev/null 2>&1 && break; sleep 0.5; done
         docker info >/dev/null || { cat $run/log; return 1; }
     fi
     if ! docker image inspect $COWORK_TEST_BASE_IMAGE >/dev/null 2>&1; then
@@ -37,7 +37,7 @@ start_rootless_engines() {
     docker -H unix://$run/podman.sock version >/dev/null 2>&1 ||
         "${as_user[@]}" podman --runtime runc system service --time 0 unix://$run/podman.sock >$run-podman.log 2>&1 </dev/null &
     for engine in docker podman; do
-        for _ in $(seq 120); do docker -H unix://$run/$engine.sock version >/dev/null 2>&1 && break || sleep 0.5; done
+        for _ in $(seq 120); do docker -H unix://$run/$engine.sock version >/dev/null 2>&1 && break; sleep 0.5; done
         docker -H unix://$run/$engine.sock image inspect "$COWORK_TEST_BASE_IMAGE" >/dev/null 2>&1 ||
             docker save "$COWORK_TEST_BASE_IMAGE" | docker -H unix://$run/$engine.sock load || { cat $run-$engine.log; return 1; }
     done

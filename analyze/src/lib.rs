@@ -2,6 +2,7 @@
 
 mod files;
 mod finding;
+pub mod first_tests;
 pub mod lint;
 mod markdown;
 pub mod paths;

@@ -20,7 +20,7 @@ pub struct Starter {
 }
 
 /// Single quotes keep a backslash as it is, and cannot hold a control character.
-fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     if text.contains(char::is_control) {
         Value::from(text).to_string()
     } else {

@@ -1,9 +1,8 @@
 //! A scenario that is made of flags, for the commands that take a skill's folder and a prompt.
 
 use crate::Context;
-use cowork_core::json::merged;
+use cowork_core::json::{merged, present};
 use cowork_core::rules::{self, Rule};
-use cowork_core::run_dir::present;
 use cowork_core::scenario::ScenarioFile;
 use cowork_core::settings::Var;
 use cowork_core::text::{MAX_CONFIG_BYTES, cut, read_text};

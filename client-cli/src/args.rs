@@ -1,8 +1,8 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    analyze, answer, chat, checkup, critique, daemon, decide, diff, gates, lint, migrate, probe_dispatch, prune,
-    record, rehash, replay, rerun, run, scaffold, setup, skill, stats, status, sync, trace, verify_cassettes,
+    analyze, answer, chat, checkup, critique, daemon, decide, diff, gates, init, lint, migrate, probe_dispatch, prune,
+    record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync, trace, verify_cassettes,
     verify_run, vm, watch,
 };
 use crate::output::Format;
@@ -14,7 +14,7 @@ const GLOBALS: [&str; 2] = ["--dotenv", "--run-dir"];
 
 /// Tests Claude skills and plugins under the conditions of Claude Cowork. Unofficial.
 #[derive(Parser)]
-#[command(name = "cowork", args_override_self = true, after_help = "Try: cowork run examples/scenarios")]
+#[command(name = "cowork", args_override_self = true)]
 pub struct Cli {
     /// Read variables from this file; the environment outranks it, and it outranks ./.env
     #[arg(long, value_name = "PATH")]
@@ -31,6 +31,18 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a first scenario for each skill, which passes with no token
+    Init(init::Args),
+    /// Make a page, JUnit XML or Markdown of runs that have been made
+    Report(report::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man {
+        /// Write it to this folder, with one for each command
+        #[arg(long, value_name = "DIR")]
+        out: Option<std::path::PathBuf>,
+    },
     /// Run scenarios on the real agent, in a sandbox
     Run(run::Args),
     /// Run one prompt against a skill's folder, with no scenario file
@@ -43,7 +55,7 @@ pub enum Command {
     Status(status::Args),
     /// Print the gates that wait for an answer, as lines of JSON
     Gates(gates::Args),
-    /// Answer one of them
+    /// Answer a gate
     Answer(answer::Args),
     /// Stop a run, which is then filed as partial
     Cancel {
@@ -62,7 +74,7 @@ pub enum Command {
     Watch(watch::Args),
     /// Show what a run or a cassette did, step by step
     Trace(trace::Args),
-    /// Show what it left, with a glimpse of each JSON file
+    /// Show what a run left, with a glimpse of each JSON file
     Inspect {
         /// A run's id or folder, or a cassette
         run: String,
@@ -75,7 +87,7 @@ pub enum Command {
     Lint(lint::ScenarioArgs),
     /// Find what breaks in Cowork in a skill, a plugin or a marketplace
     LintSkill(lint::Args),
-    /// Find /sessions paths that a skill hands to file tools, and pages that lose what is entered
+    /// Find /sessions paths given to file tools, and pages that lose what is entered
     AnalyzeSkill(analyze::Args),
     /// List the sub-agent types that a plugin defines
     ResolveAgentTypes(lint::TypesArgs),
@@ -115,7 +127,7 @@ pub enum Command {
     Sync(sync::Args),
     /// Manage the Lima machine of the microvm tier
     Vm(vm::Args),
-    /// Start, stop or look at the daemon that runs them
+    /// Start, stop or look at the daemon
     #[command(subcommand)]
     Daemon(daemon::Command),
     /// Get the agent ahead of the first run
@@ -128,7 +140,8 @@ pub enum Command {
 
 pub enum Parsed {
     Cli(Box<Cli>),
-    Help(String),
+    /// For the command that these words name.
+    Help(Vec<String>),
     Version,
 }
 
@@ -172,9 +185,9 @@ pub fn parse(words: &[OsString]) -> Result<Parsed> {
     });
     match rest {
         ["--version" | "-v", ..] => return Ok(Parsed::Version),
-        [] if before.len() % 2 == 0 || before.iter().any(|word| word.contains('=')) => return Ok(help(grammar, &[])),
-        ["help", path @ ..] => return Ok(help(grammar, path)),
-        _ if rest.iter().any(|word| ["-h", "--help"].contains(word)) => return Ok(help(grammar, rest)),
+        [] if before.len() % 2 == 0 || before.iter().any(|word| word.contains('=')) => return Ok(help(&[])),
+        ["help", path @ ..] => return Ok(help(path)),
+        _ if rest.iter().any(|word| ["-h", "--help"].contains(word)) => return Ok(help(rest)),
         _ => {}
     }
     let (names, is_critique) =
@@ -197,11 +210,8 @@ pub fn parse(words: &[OsString]) -> Result<Parsed> {
     matches.and_then(|matches| Cli::from_arg_matches(&matches)).map(|cli| Parsed::Cli(cli.into())).map_err(refusal)
 }
 
-fn help(mut grammar: clap::Command, path: &[&str]) -> Parsed {
-    grammar.build();
-    let mut command =
-        path.iter().fold(&grammar, |command, word| command.find_subcommand(word).unwrap_or(command)).clone();
-    Parsed::Help(command.render_help().to_string())
+fn help(path: &[&str]) -> Parsed {
+    Parsed::Help(path.iter().map(|word| word.to_string()).collect())
 }
 
 /// clap's first paragraph is the message, and its tips and usage line are the hint.

@@ -45,3 +45,8 @@ pub fn settings(dotenv: Option<&str>, run_dir: Option<&str>) -> Result<Settings>
 pub fn asks_for_json() -> bool {
     std::env::var_os(Var::OutputFormat.name()).is_some_and(|format| format == "json")
 }
+
+pub fn allows_colour(stream: &impl std::io::IsTerminal) -> bool {
+    let variable = |var: Var| std::env::var_os(var.name()).unwrap_or_default();
+    stream.is_terminal() && variable(Var::NoColor).is_empty() && variable(Var::Term) != "dumb"
+}

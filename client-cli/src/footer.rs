@@ -1,7 +1,7 @@
 //! A result, for a person. It reads the stored form, so live and replayed runs look alike.
 
 use crate::output::{Colour, Output};
-use crate::terminal::{block, line};
+use crate::terminal::{block, line, shell_word};
 use cowork_core::agent::gate::Question;
 use cowork_core::json::Fields;
 use cowork_core::rules;
@@ -49,8 +49,7 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     if result["command"] != "replay" && result["command"] != "rerun" {
         unscripted(output, result);
     }
-    let word =
-        if verdict["pass"] == true { output.paint(Colour::Green, "PASS") } else { output.paint(Colour::Red, "FAIL") };
+    let word = output.verdict_word(verdict["pass"] == true);
     output.say(&format!(
         "{word} {} ({})",
         line(result.text("scenario").unwrap_or_default()),
@@ -67,7 +66,7 @@ fn unscripted(output: &Output, result: &Value) {
             questions.iter().filter_map(|asked| Some(rules::giving(asked, decision["detail"].text(&asked.question)?)));
         let flag = |rule: &Value| {
             let pair = format!("{}={}", rule.text("when_question")?.replace('=', r"\x3d"), rule.text("choose")?);
-            (result["command"] == "skill").then(|| format!("--answer '{}'", pair.replace('\'', r"'\''")))
+            (result["command"] == "skill").then(|| format!("--answer {}", shell_word(&pair)))
         };
         rules.map(|rule| flag(&rule).unwrap_or_else(|| format!("- {rule}"))).collect::<Vec<_>>()
     };
@@ -109,18 +108,25 @@ pub fn transcript(output: &Output, text: &str) {
     }
 }
 
-/// An entry much as it was written.
 fn summary(assertion: &Value) -> String {
+    excerpt(&as_written(assertion), 130)
+}
+
+pub fn as_written(assertion: &Value) -> String {
     let keys = assertion.as_object().into_iter().flatten();
     let written =
         keys.map(|(key, value)| format!("{key}: {}", value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
-    excerpt(&written.collect::<Vec<_>>().join(", "), 130)
+    written.collect::<Vec<_>>().join(", ")
 }
 
-fn facts(result: &Value) -> Vec<String> {
+/// How many assertions could not be checked, whole or in part.
+pub fn skipped(result: &Value) -> u64 {
+    ["full", "partial"].iter().filter_map(|key| result["skippedAssertions"][key].as_u64()).fold(0, u64::saturating_add)
+}
+
+pub fn facts(result: &Value) -> Vec<String> {
     let assertions = result.list("assertions");
     let held = assertions.iter().filter(|entry| entry["pass"] == true).count();
-    let skipped: u64 = ["full", "partial"].iter().filter_map(|key| result["skippedAssertions"][key].as_u64()).sum();
     let is_live = result["modelSource"] == "live" && result["command"] != "replay";
     let sandbox = result["sandbox"].text("backend").map(|backend| match result["sandbox"]["toolchain"] == "host" {
         _ if backend == "none" => "no sandbox".into(),
@@ -129,7 +135,7 @@ fn facts(result: &Value) -> Vec<String> {
     });
     let facts = [
         Some(format!("{held} of {} checks", assertions.len())),
-        Some(skipped).filter(|count| *count > 0).map(|count| format!("{count} skipped")),
+        Some(skipped(result)).filter(|count| *count > 0).map(|count| format!("{count} skipped")),
         result.text("mishap").map(|kind| format!("inconclusive: {}", kind.replace('_', " "))),
         (result["ablated"] == true).then(|| "ABLATED: the control arm, with no skill".into()),
         result["turn"].as_u64().filter(|turn| *turn > 1).map(|turn| format!("turn {turn}")),

@@ -11,9 +11,11 @@ mod environment;
 mod flags;
 mod folder_events;
 mod footer;
+mod help;
 mod lines;
 mod output;
 mod progress;
+mod report;
 mod terminal;
 mod watcher;
 
@@ -52,8 +54,17 @@ fn dispatch(
 ) -> Result<Exit> {
     let cli = match args::parse(words)? {
         Parsed::Cli(cli) => cli,
-        Parsed::Help(text) => {
-            terminal::write_err(text.trim_end());
+        Parsed::Help(path) => {
+            let path: Vec<_> = path.iter().map(String::as_str).collect();
+            // These three print it where `cowork-harness` does.
+            match path.first() {
+                Some(&("critique" | "lint" | "lint-skill")) => {
+                    terminal::write_out(help::render(&path, environment::allows_colour(&std::io::stdout())).trim_end())
+                }
+                _ => {
+                    terminal::write_err(help::render(&path, environment::allows_colour(&std::io::stderr())).trim_end())
+                }
+            }
             return Ok(Exit::OK);
         }
         Parsed::Version => {
@@ -66,7 +77,11 @@ fn dispatch(
     output.configure(cli.output_format, &settings)?;
     let context = Context { build, local_image, settings, output: output.clone() };
     match cli.command {
-        Command::Run(args) => commands::run::run(&context, args),
+        Command::Init(args) => commands::init::run(&context, &args),
+        Command::Report(args) => commands::report::run(&context, args),
+        Command::Completions { shell } => Ok(commands::manual::completions(shell)),
+        Command::Man { out } => commands::manual::man(&context, out.as_deref()),
+        Command::Run(args) => args.files.around(&context, |context| commands::run::run(context, &args)),
         Command::Skill(args) => commands::skill::run(&context, &args),
         Command::Chat(args) => commands::chat::run(&context, &args),
         Command::ProbeDispatch(args) => commands::probe_dispatch::run(&context, &args),
@@ -76,8 +91,8 @@ fn dispatch(
         Command::Cancel { run } => commands::cancel::run(&context, &run),
         Command::Decide(args) => commands::decide::run(&context, &args),
         Command::Record(args) => commands::record::run(&context, &args),
-        Command::Replay(args) => commands::replay::run(&context, &args),
-        Command::Rerun(args) => commands::rerun::run(&context, &args),
+        Command::Replay(args) => args.files.around(&context, |context| commands::replay::run(context, &args)),
+        Command::Rerun(args) => args.files.around(&context, |context| commands::rerun::run(context, &args)),
         Command::Watch(args) => commands::watch::run(&context, &args),
         Command::Trace(args) => commands::trace::trace(&context, &args),
         Command::Inspect { run } => commands::trace::inspect(&context, &run),

@@ -1,5 +1,6 @@
 //! Envelopes on stdout, messages on stderr, and the one mapping from errors to exit codes.
 
+use crate::report::Ledger;
 use crate::terminal::{block, line, write_err};
 use cowork_core::json::merged;
 use cowork_core::result::{FORMAT_OWNER, provenance};
@@ -9,7 +10,6 @@ use cowork_core::{Category, Error, Note, Result};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use std::ffi::OsString;
-use std::io::IsTerminal;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -49,13 +49,14 @@ pub enum Colour {
 #[derive(Clone)]
 pub struct Output {
     pub is_json: bool,
-    command: String,
+    pub command: String,
     has_colour: bool,
     pub scrubber: Scrubber,
     /// Shown as `~` when set.
     pub hidden_home: Option<String>,
     /// Hidden unless a batch shows it. Lines go above it.
     pub bar: ProgressBar,
+    pub ledger: Ledger,
 }
 
 impl Output {
@@ -74,6 +75,7 @@ impl Output {
             scrubber: Scrubber::default(),
             hidden_home: None,
             bar: ProgressBar::hidden(),
+            ledger: Ledger::default(),
         }
     }
 
@@ -89,13 +91,17 @@ impl Output {
             }
         };
         self.is_json = flag.unwrap_or(default) == Format::Json;
-        self.has_colour = std::io::stderr().is_terminal() && settings.get(Var::NoColor).is_none();
+        self.has_colour = crate::environment::allows_colour(&std::io::stderr()) && settings.get(Var::NoColor).is_none();
         self.scrubber = Scrubber::new(settings);
         Ok(())
     }
 
     pub fn paint(&self, colour: Colour, text: &str) -> String {
         if self.has_colour { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.to_owned() }
+    }
+
+    pub fn verdict_word(&self, pass: bool) -> String {
+        if pass { self.paint(Colour::Green, "PASS") } else { self.paint(Colour::Red, "FAIL") }
     }
 
     /// A line for people. Whatever came from outside has been through [`line`] or [`block`].
@@ -152,6 +158,7 @@ impl Output {
 
     pub fn failure(&self, error: &Error) -> Exit {
         let error = self.scrubber.error(error.clone());
+        self.ledger.fail(&error);
         // Its stdout is a bare report or nothing.
         if self.is_json && self.command != "critique" {
             self.envelope(false, json!({"results": [], "error": error}));

@@ -30,7 +30,14 @@ pub fn write_json(document: &Value) -> bool {
 }
 
 pub fn write_pretty_json(document: &Value) {
-    write_out(&format!("{document:#}"));
+    let spell = |found: &regex::Captures| format!("\\u{:04x}", found[0].chars().next().map_or(0, u32::from));
+    write_out(&cowork_core::pattern!(r"[\x7f-\x9f]").replace_all(&format!("{document:#}"), spell));
+}
+
+/// As a POSIX shell reads one word.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = cowork_core::pattern!(r"^[\w./-]+$").is_match(text);
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 /// The cells have been through [`line`].

@@ -154,7 +154,7 @@ impl Named {
 /// The built-in ones and the user's own, which outrank them, with the newest Desktop last.
 pub fn all(settings: &Settings) -> Result<Vec<Named>> {
     let folder = settings.baselines_dir().ok().filter(|folder| folder.is_dir());
-    let own = folder.map(|folder| crate::scenario::files_in(&folder, &[".json"])).transpose()?;
+    let own = folder.map(|folder| crate::paths::files_in(&folder, &[".json"])).transpose()?;
     let built_in = SHIPPED.iter().map(|(name, built_in)| Named { name: (*name).into(), file: None, built_in });
     let mut all: Vec<_> = own.into_iter().flatten().map(Named::of_file).chain(built_in).collect();
     all.sort_by_key(|named| (named.name.strip_prefix("desktop-").map(version_key), named.name.clone()));
@@ -211,7 +211,8 @@ impl Baseline {
     }
 
     /// The tier that runs, which differs from `tier` only for `cowork`.
-    pub fn effective_tier(&self, tier: Tier, force_host_loop: bool) -> Tier {
+    pub fn effective_tier(&self, tier: Tier, settings: &Settings) -> Tier {
+        let force_host_loop = settings.is(crate::settings::Var::ForceHostLoop, "1");
         match tier {
             Tier::Cowork if self.require_full_vm_sandbox == true => Tier::Container,
             Tier::Cowork if force_host_loop || self.is_on(HOST_LOOP_GATE) == Some(true) => Tier::Hostloop,
@@ -265,7 +266,7 @@ mod tests {
     fn latest_resolves_cowork_to_the_host_loop() {
         let latest = Baseline::load("latest", &Settings::default()).unwrap();
         assert_eq!((latest.app_version.as_str(), latest.agent_version.as_str()), ("1.46388.4", "2.1.260"));
-        assert_eq!(latest.effective_tier(Tier::Cowork, false), Tier::Hostloop);
+        assert_eq!(latest.effective_tier(Tier::Cowork, &Settings::default()), Tier::Hostloop);
         assert!(Baseline::load("../desktop-1.46388.4", &Settings::default()).is_err());
     }
 }

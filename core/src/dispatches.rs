@@ -1,7 +1,6 @@
 //! What `probe-dispatch` reports of each dispatch in a stored result.
 
-use crate::json::Fields;
-use crate::run_dir::present;
+use crate::json::{Fields, present};
 use serde_json::{Value, json};
 
 const UNAVAILABLE: &str = "unavailable";
@@ -16,7 +15,7 @@ pub fn project(result: &Value, suffix: &str) -> Vec<Value> {
         let is_same_call = |a: &Value, b: &Value| a.text("toolUseId").is_some_and(|id| b["toolUseId"] == id);
         let delivered = own.as_ref().zip(results).map(|(own, results)| {
             own.iter().any(|attempt| {
-                ["Write", "Edit", "MultiEdit"].contains(&attempt.text("tool").unwrap_or_default())
+                crate::agent::WRITING_TOOLS.contains(&attempt.text("tool").unwrap_or_default())
                     && attempt.text("gatePath").is_some_and(|path| path.ends_with(suffix))
                     && results.iter().any(|result| is_same_call(attempt, result) && result["isError"] != true)
             })

@@ -98,3 +98,10 @@ pub enum Note {
     Notice(String),
     Warning(String),
 }
+
+impl Note {
+    pub fn message(&self) -> &str {
+        let (Self::Notice(message) | Self::Warning(message)) = self;
+        message
+    }
+}

@@ -123,6 +123,20 @@ pub fn name_of(value: impl serde::Serialize) -> String {
     to_value(value).as_str().unwrap_or_default().to_owned()
 }
 
+/// An object of the fields that are not null.
+pub fn present(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+/// Null unless the file holds JSON.
+pub fn read(file: &std::path::Path) -> Value {
+    let text = crate::text::read_text(file, "the file", crate::text::MAX_RECORD_BYTES);
+    text.ok().and_then(|text| parse(&text).ok()).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,15 +15,13 @@ use crate::result::RunResult;
 use crate::run_dir::RunDir;
 use crate::scenario::{OnUnanswered, Scenario, ScenarioFile};
 use crate::settings::Settings;
-use crate::text::read_text;
+use crate::text::{MAX_RECORD_BYTES, read_text};
 use crate::verdict::{FailureKind, Vantage};
 use crate::{Error, Note, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::path::Path;
-
-const MAX_FILE_BYTES: u64 = 1 << 30;
 
 /// How many of the recorded gates the scenario's rules still answer.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -44,7 +42,7 @@ fn unusable(dir: &RunDir, why: impl std::fmt::Display) -> Error {
 }
 
 fn read_json(file: &Path) -> Result<Value, String> {
-    let text = read_text(file, "the run's file", MAX_FILE_BYTES).map_err(|error| error.message)?;
+    let text = read_text(file, "the run's file", MAX_RECORD_BYTES).map_err(|error| error.message)?;
     json::parse(&text).map_err(|error| format!("{}: {}", file.display(), json::explain(&error)))
 }
 
@@ -107,7 +105,7 @@ impl KeptRun {
     ) -> Result<(RunResult, Option<AnswerCoverage>)> {
         let scenario = &file.scenario;
         let wanted = assertions::all_of(scenario);
-        let folders = read_json(&self.dir.join("mounts.json")).unwrap_or_default()["folders"].take();
+        let folders = read_json(&self.dir.join(RunDir::MOUNTS)).unwrap_or_default()["folders"].take();
         let sources = folders
             .as_object()
             .into_iter()

@@ -23,6 +23,7 @@ pub mod judging;
 pub mod kept;
 pub mod locate;
 pub mod matrix;
+pub mod paths;
 pub mod plan;
 pub mod prices;
 pub mod reference;

@@ -33,6 +33,14 @@ pub struct Axes {
     pub variant: Variant,
 }
 
+impl Axes {
+    /// Such as `[claude-sonnet-4-6, latest]`.
+    pub fn label(&self) -> String {
+        let values = [&self.model, &self.variant.baseline, &self.variant.skill_dir];
+        format!("[{}]", values.into_iter().flatten().cloned().collect::<Vec<_>>().join(", "))
+    }
+}
+
 impl Variant {
     pub fn apply(&self, file: &mut ScenarioFile, settings: &Settings) -> Result<()> {
         self.baseline.iter().for_each(|baseline| file.scenario.baseline.clone_from(baseline));

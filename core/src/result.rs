@@ -152,6 +152,11 @@ pub fn has_passed(stored: &Value) -> bool {
     }
 }
 
+/// Those of a `usage`, cached ones aside.
+pub fn tokens(usage: &Value) -> Option<u64> {
+    Some(usage["input_tokens"].as_u64()?.saturating_add(usage["output_tokens"].as_u64()?))
+}
+
 /// Which model ran, and whether the skill did: the `provenance` of a stored result in an envelope.
 pub fn provenance(result: &Value) -> Value {
     let is_real = |model: &&str| !(model.starts_with('<') && model.ends_with('>'));

@@ -1,8 +1,7 @@
 //! The summary of one scenario's repeated runs.
 
-use crate::json::Fields;
+use crate::json::{Fields, present};
 use crate::result::provenance;
-use crate::run_dir::present;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -68,9 +67,7 @@ impl Repeats {
                 "passes": entries.len() - failed.len(), "fails": failed.len(), "sampleFailure": failed.first().map(|entry| &entry["message"]),
             }))
         };
-        let tokens = |result: &Value| {
-            Some(result["usage"]["input_tokens"].as_u64()? + result["usage"]["output_tokens"].as_u64()?)
-        };
+        let tokens = |result: &Value| crate::result::tokens(&result["usage"]);
         let count = |flag: &str| self.results.iter().filter(|result| result[flag] == true).count();
         let distinct = |key: &str| {
             self.results.iter().filter_map(|result| provenance(result).string(key)).collect::<IndexSet<_>>()

@@ -1,11 +1,10 @@
 //! The layout of a run directory, and the small files that are derived from a result.
 
-use crate::error::Context;
-use crate::json::{Fields, to_value};
+use crate::json::{Fields, present};
 use crate::text::{cut, sha256_hex};
 use crate::{Result, pattern};
 use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// How the id of a session that the user has named begins.
 pub const PINNED_PREFIX: &str = "sess-";
@@ -40,6 +39,10 @@ impl RunDir {
     pub const RUN_LOG: &str = "run.jsonl";
     pub const TRACE: &str = "trace.json";
     pub const RESOURCES: &str = "resources.jsonl";
+    pub const MOUNTS: &str = "mounts.json";
+    /// The work root, and at `protocol` the other.
+    pub const MNT: &str = "work/session/mnt";
+    pub const BARE_MNT: &str = "work";
     pub const ORIGIN: &str = ".origin";
 
     pub fn join(&self, name: &str) -> PathBuf {
@@ -48,14 +51,18 @@ impl RunDir {
 
     /// The lines of a log that are not blank.
     pub fn lines(&self, name: &str) -> Result<Vec<String>> {
-        let text = crate::text::read_text(&self.join(name), "the log", 1 << 30)?;
+        let text = crate::text::read_text(&self.join(name), "the log", crate::text::MAX_RECORD_BYTES)?;
         Ok(text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect())
     }
 
     /// Null unless the file holds JSON.
     pub fn json(&self, name: &str) -> Value {
-        let text = crate::text::read_text(&self.join(name), name, 1 << 30);
-        text.ok().and_then(|text| crate::json::parse(&text).ok()).unwrap_or_default()
+        crate::json::read(&self.join(name))
+    }
+
+    /// Null unless that turn has one that can be read.
+    pub fn result(&self, turn: u64) -> Value {
+        crate::json::read(&self.turn(turn).join(Self::RESULT))
     }
 
     pub fn turn(&self, number: u64) -> PathBuf {
@@ -68,7 +75,7 @@ impl RunDir {
     }
 
     pub fn work_root(&self) -> PathBuf {
-        self.0.join(if self.has_no_sandbox() { "work" } else { "work/session/mnt" })
+        self.0.join(if self.has_no_sandbox() { Self::BARE_MNT } else { Self::MNT })
     }
 
     /// As at `protocol`. No sandbox can make these folders.
@@ -77,20 +84,13 @@ impl RunDir {
     }
 }
 
-/// Writes a file so that a reader sees all of it or none.
-pub fn write_atomically(path: &Path, content: &str) -> Result<()> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let draft = path.with_file_name(format!(".{}.{}.tmp", &sha256_hex(&*name)[..8], std::process::id()));
-    let written = std::fs::write(&draft, content).and_then(|()| std::fs::rename(&draft, path));
-    written.inspect_err(|_| drop(std::fs::remove_file(&draft))).cannot_path("write", path)
+/// The line of ours in the event log with which each later turn begins.
+pub fn turn_marker(turn: u64) -> String {
+    json!({"_emu": "turn_start", "turn": turn}).to_string()
 }
 
-/// An object of the fields that are not null.
-pub fn present(mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    object
+pub fn is_turn_marker(line: &str) -> bool {
+    line.len() < 100 && crate::json::parse::<Value>(line).is_ok_and(|frame| frame["_emu"] == "turn_start")
 }
 
 /// The lines of `run.jsonl` for a stored result.
@@ -126,62 +126,6 @@ pub fn trace(result: &Value, questions: &[String]) -> Value {
         trace[key] = result[key].clone();
     }
     present(trace)
-}
-
-/// The line of `index.jsonl` for a stored result.
-pub fn index_row(result: &Value, ts: &str, git: Value) -> Value {
-    let out_dir = Path::new(result.text("outDir").unwrap_or_default());
-    let name = |path: Option<&Path>| path.and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
-    let by_model = |key: &str| {
-        Some(result["modelUsage"].as_object()?.values().filter_map(|usage| usage[key].as_f64()).fold(0.0, |a, b| a + b))
-    };
-    let usage = &result["usage"];
-    let critique_role = match result["turn"].as_u64() {
-        _ if !name(Some(out_dir)).is_some_and(|id| id.starts_with("sess-crit-")) => None,
-        Some(1) => Some("task"),
-        Some(2) => Some("reflection"),
-        _ => None,
-    };
-    let signals: Vec<_> = result["verdict"].list("signals").iter().map(|signal| &signal["code"]).collect();
-    let mut row = json!({"v": 1, "ts": ts, "slug": name(out_dir.parent()), "runId": name(Some(out_dir))});
-    for key in [
-        "command",
-        "scenario",
-        "outDir",
-        "fidelity",
-        "effectiveFidelity",
-        "baseline",
-        "modelSource",
-        "result",
-        "mishap",
-        "runLabel",
-        "turn",
-        "durationMs",
-    ] {
-        row[key] = result[key].clone();
-    }
-    for (key, value) in [
-        ("pass", crate::result::has_passed(result).into()),
-        ("signals", json!(signals)),
-        ("skillHash", to_value(result["fingerprint"].text("skillHash").map(|hash| cut(hash, 12)))),
-        ("costUsd", result["cost"]["usd"].clone()),
-        (
-            "tokens",
-            to_value(
-                usage["input_tokens"].as_u64().zip(usage["output_tokens"].as_u64()).map(|(a, b)| a.saturating_add(b)),
-            ),
-        ),
-        ("turns", usage["turns"].clone()),
-        ("cacheReadTokens", to_value(by_model("cacheReadInputTokens").map(|tokens| tokens as u64))),
-        ("modelCostUsd", to_value(by_model("costUSD"))),
-        ("partial", (result["partial"] == true).into()),
-        ("nonDeterministic", (result["nonDeterministic"] == true).into()),
-        ("git", git),
-        ("critiqueRole", to_value(critique_role)),
-    ] {
-        row[key] = value;
-    }
-    present(row)
 }
 
 #[cfg(test)]

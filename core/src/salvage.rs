@@ -7,7 +7,6 @@ use crate::evidence::workspace::Workspace;
 use crate::evidence::{Ending, Evidence, Fold, Observation};
 use crate::json;
 use crate::run_dir::RunDir;
-use serde_json::json;
 
 /// A log's last line may be torn in the middle of a character.
 fn lines(dir: &RunDir, name: &str) -> Vec<String> {
@@ -17,7 +16,7 @@ fn lines(dir: &RunDir, name: &str) -> Vec<String> {
 pub fn evidence(dir: &RunDir, turn: u64, started_at_ms: i64, workspace: Option<Workspace>) -> Evidence {
     let (mut fold, events) = (Fold::default(), lines(dir, RunDir::EVENTS));
     let replies = replay::replies(&lines(dir, RunDir::CONTROL_OUT), &mut Vec::new());
-    let opening = json!({"_emu": "turn_start", "turn": turn}).to_string();
+    let opening = crate::run_dir::turn_marker(turn);
     let first = events.iter().rposition(|line| *line == opening).unwrap_or(if turn == 1 { 0 } else { events.len() });
     fold.apply(Observation::Answering);
     for line in &events[first..] {

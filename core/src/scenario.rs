@@ -3,6 +3,7 @@
 use crate::assertions::{Assertion, conflicts};
 use crate::input::shapes::TextOr;
 use crate::input::{Document, Issue};
+use crate::paths::files_in;
 use crate::rules::Rule;
 use crate::script::Turn;
 use crate::session::Session;
@@ -23,7 +24,7 @@ pub struct Scenario {
     /// Names the run directory. The default is the file's name.
     #[serde(default)]
     pub name: String,
-    /// `latest`, the name of a shipped baseline, or an absolute path.
+    /// `latest`, the name of a baseline, or an absolute path.
     #[serde(default = "latest")]
     pub baseline: String,
     /// The path of a session file, relative to this file, or the session itself.
@@ -228,21 +229,6 @@ pub fn expand_target(target: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
     }
     let none = || Error::usage(format!("{} holds no *{} file", target.display(), endings.join(" or *")));
     Some(files_in(target, endings)?).filter(|files| !files.is_empty()).ok_or_else(none)
-}
-
-pub fn files_in(target: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
-    let unreadable = |error: std::io::Error| Error::usage(format!("cannot list {}: {error}", target.display()));
-    let mut files = Vec::new();
-    for entry in target.read_dir().map_err(unreadable)? {
-        let path = entry.map_err(unreadable)?.path();
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        // macOS leaves `._name` beside each file in archives and on foreign disks.
-        if endings.iter().any(|ending| name.ends_with(ending)) && !name.starts_with("._") && !path.is_dir() {
-            files.push(path);
-        }
-    }
-    files.sort();
-    Ok(files)
 }
 
 /// The scenarios that a path names, and the session files among them, which are passed over.

@@ -25,7 +25,7 @@ pub struct Session {
     pub permission_mode: Option<PermissionMode>,
     /// Whether a permission request that no rule covers is allowed (`cowork`) or denied (`strict`).
     pub permission_parity: Parity,
-    /// Folders that the user has connected. The sandbox gets copies.
+    /// Folders that the user has connected. A run gets copies, except at `hostloop`.
     pub folders: Vec<Folder>,
     pub projects: Vec<Project>,
     /// Files, read-only under `mnt/uploads`.
@@ -168,7 +168,7 @@ pub struct Skills {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mcp {
-    /// A JSON file with `mcpServers`. They run in the sandbox.
+    /// A JSON file with `mcpServers`. They run where the agent does.
     #[serde(deserialize_with = "text_or_null")]
     #[schemars(extend("x-nullable" = true))]
     pub config: Option<Text>,

@@ -1,8 +1,9 @@
 //! The caller's directory and environment variables. Every variable that `cowork` reads is declared here.
 
+use crate::paths::normalize;
 use crate::{Error, Result};
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 macro_rules! variables {
     ($($variant:ident = $name:literal,)*) => {
@@ -112,6 +113,9 @@ variables! {
     AgentTempDir = "CLAUDE_CODE_TMPDIR",
     Term = "TERM",
     Ci = "CI",
+    GithubActions = "GITHUB_ACTIONS",
+    GithubWorkspace = "GITHUB_WORKSPACE",
+    GithubStepSummary = "GITHUB_STEP_SUMMARY",
     NoColor = "NO_COLOR",
     DockerHost = "DOCKER_HOST",
     DockerContext = "DOCKER_CONTEXT",
@@ -182,6 +186,14 @@ impl Settings {
         // Timers cannot reach much further, and nobody waits that long.
         const YEAR_MS: u64 = 365 * 86_400_000;
         self.positive(var, default_ms).map(|ms| std::time::Duration::from_millis(ms.min(YEAR_MS)))
+    }
+
+    pub fn is_locked_down(&self) -> bool {
+        !self.is(Var::Lockdown, "off")
+    }
+
+    pub fn status_interval(&self) -> Result<std::time::Duration> {
+        self.duration(Var::StatusInterval, 5000)
     }
 
     pub fn credential(&self) -> Option<(Var, &str)> {
@@ -273,38 +285,6 @@ fn is_for_npm(name: &str) -> bool {
     let upper = name.to_ascii_uppercase();
     ["NPM_", "VOLTA_", "ASDF_", "MISE_"].iter().any(|prefix| upper.starts_with(prefix))
         || PROXIES.iter().any(|var| var.name() == upper)
-}
-
-/// Resolves `.` and `..` by the text alone.
-pub fn normalize(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::new();
-    for component in path.components() {
-        match (component, clean.components().next_back()) {
-            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => drop(clean.pop()),
-            (other, _) => clean.push(other),
-        }
-    }
-    clean
-}
-
-/// Resolves links as far as the path exists. A link that leads nowhere is an error, and so is `..` in the rest.
-pub fn real_path(path: &Path) -> std::io::Result<PathBuf> {
-    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).unwrap_or(path);
-    let mut real = existing.canonicalize()?;
-    for component in path.components().skip(existing.components().count()) {
-        let Component::Normal(name) = component else { return Err(std::io::ErrorKind::NotFound.into()) };
-        real.push(name);
-    }
-    Ok(real)
-}
-
-/// How to reach `path` from the folder `base`. Both are absolute and normal.
-pub fn relative_to(path: &Path, base: &Path) -> String {
-    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
-    let up = base.components().skip(shared).map(|_| Component::ParentDir);
-    let relative: PathBuf = up.chain(path.components().skip(shared)).collect();
-    if relative.as_os_str().is_empty() { ".".into() } else { relative.to_string_lossy().into_owned() }
 }
 
 /// The definitions in a `.env` file, in order. Nothing is expanded or unescaped.

@@ -1,5 +1,6 @@
-//! Reading users' files, and small helpers for messages.
+//! Reading and writing users' files, and small helpers for messages.
 
+use crate::error::Context;
 use crate::{Error, Result};
 use sha2::{Digest, Sha256};
 use std::io::Read;
@@ -7,6 +8,8 @@ use std::path::Path;
 
 /// The limit for files that people write by hand.
 pub const MAX_CONFIG_BYTES: u64 = 8 << 20;
+/// The limit for logs, results and cassettes.
+pub const MAX_RECORD_BYTES: u64 = 1 << 30;
 
 /// Reads a text file that the user named. `what` says what the file is for.
 pub fn read_text(path: &Path, what: &str, max_bytes: u64) -> Result<String> {
@@ -80,6 +83,14 @@ macro_rules! pattern {
             std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a built-in pattern compiles"));
         &*PATTERN
     }};
+}
+
+/// Writes a file so that a reader sees all of it or none.
+pub fn write_atomically(path: &Path, content: &str) -> Result<()> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let draft = path.with_file_name(format!(".{}.{}.tmp", &sha256_hex(&*name)[..8], std::process::id()));
+    let written = std::fs::write(&draft, content).and_then(|()| std::fs::rename(&draft, path));
+    written.inspect_err(|_| drop(std::fs::remove_file(&draft))).cannot_path("write", path)
 }
 
 #[cfg(test)]

@@ -6,8 +6,7 @@ use crate::run::Filing;
 use cowork_core::Result;
 use cowork_core::error::Context;
 use cowork_core::history::layout::{folders, name};
-use cowork_core::run_dir::write_atomically;
-use cowork_core::text::sha256_hex;
+use cowork_core::text::{sha256_hex, write_atomically};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -74,7 +73,7 @@ impl Journal {
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        cowork_core::scenario::files_in(&self.dir, &[".json"]).unwrap_or_default()
+        cowork_core::paths::files_in(&self.dir, &[".json"]).unwrap_or_default()
     }
 
     pub fn entries(&self) -> Vec<(Entry, Written)> {

@@ -6,7 +6,7 @@ use std::io::{Error, ErrorKind, Result};
 
 pub const HEADER_LEN: usize = 9;
 /// Large enough for a command line that holds the system prompt.
-pub const MAX_PAYLOAD: usize = 1 << 20;
+const MAX_PAYLOAD: usize = 1 << 20;
 /// The most that one `Data` frame carries.
 pub const CHUNK: usize = 32 << 10;
 /// The bytes that a sender may have in flight before it needs `Credit`.

@@ -1,6 +1,7 @@
 //! End-to-end tests: the built binaries, the real daemon over its socket, the real agent, and both sandboxes.
 //! Only the model is scripted.
 
+mod action;
 mod agent;
 mod api;
 mod batch;
@@ -19,8 +20,10 @@ mod faults;
 mod gates;
 mod gateway;
 mod history;
+mod init;
 mod judge;
 mod linters;
+mod manual;
 mod microvm;
 mod outages;
 mod pool;
@@ -28,6 +31,7 @@ mod queue;
 mod recording;
 mod refusals;
 mod replay;
+mod reports;
 mod rerun;
 mod review;
 mod service;
@@ -100,12 +104,17 @@ fn main() {
         linters::TESTS,
         judge::TESTS,
         critique::TESTS,
+        init::TESTS,
+        manual::TESTS,
+        reports::TESTS,
     ];
     let mut groups = vec![
         (None, once.concat(), None),
         (None, service::TESTS.to_vec(), service::obstacle()),
         (None, outages::AS_ROOT.to_vec(), outages::obstacle()),
-        (None, linters::IN_A_BROWSER.to_vec(), linters::obstacle()),
+        (None, [linters::IN_A_BROWSER, reports::IN_A_BROWSER].concat(), linters::obstacle()),
+        (None, manual::AT_A_TERMINAL.to_vec(), support::Tmux::obstacle()),
+        (None, action::TESTS.to_vec(), action::obstacle()),
         (None, engines::ROOTLESS_DOCKER.to_vec(), engines::obstacle(engines::SOCKETS[0])),
         (None, engines::PODMAN.to_vec(), engines::obstacle(engines::SOCKETS[1])),
     ];

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 pub const TESTS: crate::Tests = crate::tests![
     a_run_and_its_cassette_tell_the_same_story,
     a_scenario_is_scaffolded_from_flags,
+    a_free_text_answer_is_scaffolded_as_one,
     paths_are_translated_for_a_person
 ];
 
@@ -133,4 +134,15 @@ fn paths_are_translated_for_a_person(project: &mut Project) {
     assert_has(&shown.stderr, "are left out: 4");
     assert_eq!(project.json(&["trace", "run", "--view", "files"]).exits(0).envelope()["available"], false);
     assert_eq!(project.json(&["inspect", "run"]).exits(2).error().0, "runtime");
+}
+
+fn a_free_text_answer_is_scaffolded_as_one(project: &mut Project) {
+    project.use_any_backend();
+    let script = "model_script: [ask: {question: Which?, options: [Red, Blue]}, Done.]";
+    project.run(&format!("answers: [{{when_question: which, answer: Mauve}}]\n{script}")).exits(0);
+    project.write("made.yaml", project.cowork(&["scaffold", "test"]).exits(0).stdout + script);
+    assert_has(&project.json(&["run", "made.yaml"]).exits(0).tool_results()[0], "Mauve");
+
+    project.scenario("assert: [no_path_denied: true]");
+    assert_has(&project.cowork(&["lint", "test.yaml"]).exits(0).stdout, "hostloop-only-key");
 }

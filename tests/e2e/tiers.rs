@@ -18,6 +18,7 @@ pub const TESTS: crate::Tests = crate::tests![
     protocol_asks_for_no_title,
     an_agent_on_the_host_leaves_nothing_running,
     a_shell_that_dies_fails_the_run,
+    a_skills_memory_counts_when_the_agent_is_on_the_host,
     the_host_agents_proxy_serves_nobody_else,
 ];
 
@@ -66,9 +67,13 @@ assert:
         if tier != "cowork" {
             project.json(&["rerun", "--strict", run.run_dir().to_str().unwrap()]).exits(0);
             project.json(&["verify-run", run.run_dir().to_str().unwrap(), "test.yaml"]).exits(0);
+            project.cowork(&["scaffold", "--script", run.run_dir().to_str().unwrap(), "--out", "again.yaml"]).exits(0);
+            assert_has(&project.read("again.yaml"), "{{outputs}}/note.md");
+            assert!(!project.read("again.yaml").contains(".cowork-harness"));
         } else {
             project.json(&["record", "test.yaml", "--out", "host.cassette.json"]).exits(0);
             project.json(&["replay", "host.cassette.json"]).exits(0);
+            project.json(&["run", "again.yaml"]).exits(0);
             project.edit("plugins/expenses/skills/report/scripts/total.py", "import csv", "import absent");
             project.json(&["rerun", "host.cassette.json"]).exits(1);
         }
@@ -269,4 +274,14 @@ fn the_host_agents_proxy_serves_nobody_else(project: &mut Project) {
     stranger.read_to_string(&mut answer).unwrap();
     assert!(answer.starts_with("HTTP/1.1 407") && site.seen().is_empty(), "{answer}");
     client.kill().and_then(|()| client.wait()).unwrap();
+}
+
+fn a_skills_memory_counts_when_the_agent_is_on_the_host(project: &mut Project) {
+    let _wall = fence(project);
+    project.set("COWORK_HARNESS_RESOURCE_INTERVAL_MS", "100");
+    let script = json!([{"bash": "python3 -c 'import time; held = b\"x\" * 900_000_000; time.sleep(1)'"}, "Done."]);
+    for tier in ["hostloop", "protocol"] {
+        let run = run_at(project, tier, "assert: [max_tool_errors: 0, max_peak_rss_bytes: 900000000]", script.clone());
+        assert_eq!(run.exits(1).passes(), [true, false], "{tier}");
+    }
 }

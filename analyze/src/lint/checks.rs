@@ -75,6 +75,10 @@ fn on_tier(sheet: &mut Sheet, tier: Tier) {
             container,
         );
     }
+    if !matches!(tier, Tier::Hostloop | Tier::Cowork) {
+        let fits = |check: &Check| check.key().tiers == ["hostloop"];
+        sheet.first(Severity::Warn, "hostloop-only-key", fits, &here, "Set `fidelity: hostloop`, or remove it.");
+    }
     if tier != Tier::Protocol {
         return;
     }

@@ -37,8 +37,11 @@ pub fn scenarios(targets: &[PathBuf]) -> Result<Vec<Finding>> {
     let (mut all, baseline) = (Vec::new(), Baseline::load("latest", &Settings::default())?);
     for target in targets {
         let mut count = 0;
-        for file in if target.is_dir() { scenario::files_in(target, &[".yaml", ".yml"])? } else { vec![target.clone()] }
-        {
+        for file in if target.is_dir() {
+            cowork_core::paths::files_in(target, &[".yaml", ".yml"])?
+        } else {
+            vec![target.clone()]
+        } {
             let mut found = Findings { file: &file, all: &mut all };
             count += usize::from(match read_text(&file, "scenario", MAX_CONFIG_BYTES) {
                 Ok(text) => check(found, &text, &baseline, file != *target),

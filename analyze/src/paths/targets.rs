@@ -2,7 +2,7 @@
 
 use crate::files::{self, beneath, has_extension};
 use crate::writeback::is_source;
-use cowork_core::settings::normalize;
+use cowork_core::paths::normalize;
 use cowork_core::{Error, Result};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -9,7 +9,7 @@ use cowork_core::input::frontmatter;
 use cowork_core::json::Fields;
 use cowork_core::pattern;
 
-pub const FIND_IT: &str = "If that path is missing, look for the plugin with `find /sessions -path …`.";
+const FIND_IT: &str = "If that path is missing, look for the plugin with `find /sessions -path …`.";
 
 pub fn has_root(text: &str) -> bool {
     pattern!(r"\$\{?CLAUDE_PLUGIN_ROOT(?-u:\b)").is_match(text)

@@ -7,9 +7,10 @@ use crate::{Finding, Severity::*};
 use cowork_core::critique::CORPUS_CEILING;
 use cowork_core::input::frontmatter;
 use cowork_core::json::Fields;
+use cowork_core::paths::normalize;
 use cowork_core::pattern;
 use cowork_core::plan::{offered_skills, tree};
-use cowork_core::settings::{Settings, normalize};
+use cowork_core::settings::Settings;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

@@ -1,11 +1,10 @@
 //! `run --matrix`: the cells to run, and the report on them.
 
 use super::Done;
-use crate::output::{Colour, Output};
+use crate::output::Output;
 use crate::terminal::line;
-use cowork_core::json::{Fields, to_value};
+use cowork_core::json::{Fields, present, to_value};
 use cowork_core::matrix::{Axes, Matrix};
-use cowork_core::run_dir::present;
 use cowork_core::settings::Settings;
 use cowork_core::{Note, Result};
 use serde_json::{Value, json};
@@ -57,16 +56,12 @@ impl Grid {
         let is_truncated = self.cells.len() < self.requested;
         let pass = done.iter().all(|cell| cell.pass) && (!is_truncated || self.allows_truncation);
         let describe = |(index, (axes, cell)): (usize, (&Axes, &Done))| {
+            let label = axes.label();
             let (axes, error) = (to_value(axes), cell.error.as_ref().map(|error| output.scrubber.text(&error.message)));
             if !output.is_json {
-                let values = axes.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
-                let word =
-                    if cell.pass { output.paint(Colour::Green, "PASS") } else { output.paint(Colour::Red, "FAIL") };
+                let word = output.verdict_word(cell.pass);
                 let why = error.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-                output.say(&format!(
-                    "{word} cell {index} {}",
-                    line(&format!("[{}]{why}", values.collect::<Vec<_>>().join(", ")))
-                ));
+                output.say(&format!("{word} cell {index} {}", line(&format!("{label}{why}"))));
             }
             if is_repeated {
                 return present(json!({"index": index, "axes": axes, "rollup": cell.repeats.rollup(), "error": error}));

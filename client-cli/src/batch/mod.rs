@@ -7,7 +7,8 @@ pub mod spread;
 pub use board::Board;
 
 use crate::budget::{self, Estimate};
-use crate::output::{Colour, Exit};
+use crate::output::Exit;
+use crate::report::Case;
 use crate::terminal::{line, write_out};
 use crate::watcher::{Stopped, Watcher};
 use crate::{Context, deciders};
@@ -65,6 +66,10 @@ pub struct Done {
     pass: bool,
 }
 
+pub fn not_started() -> Stopped {
+    Error::runtime("it was not started, because the batch ended early").into()
+}
+
 /// Has up to `jobs` under way, and a slow one holds up none of the others.
 pub async fn in_order<T>(work: impl Iterator<Item = impl Future<Output = T>>, jobs: usize) -> Vec<T> {
     let numbered = work.enumerate().map(async |(index, work)| (index, work.await));
@@ -103,7 +108,9 @@ impl Args {
             ends_at_an_error: self.repeat.is_none() && grid.is_none(),
             has_ended: Cell::new(false),
         };
-        let mut done = in_order(members.into_iter().map(|member| session.run(member)), jobs).await;
+        let label = |index: usize| grid.as_ref().map(|grid| grid.cells[index].label());
+        let runs = members.into_iter().enumerate().map(|(index, member)| session.run(member, index, label(index)));
+        let mut done = in_order(runs, jobs).await;
         let (has_ended, tally) = (session.is_over(), session.board.close());
         if has_ended {
             let error = done.iter_mut().find_map(|member| member.error.take());
@@ -152,7 +159,7 @@ impl Args {
         let is_whole = repeats.stopped.is_none_or(|stop| stop == Stop::Budget && self.allow_budget_stop);
         let pass = is_whole && !repeats.results.is_empty() && repeats.pass_rate() >= self.min_pass_rate.unwrap_or(1.0);
         if !output.is_json && self.repeat.is_some() {
-            let word = if pass { output.paint(Colour::Green, "PASS") } else { output.paint(Colour::Red, "FAIL") };
+            let word = output.verdict_word(pass);
             let arm = if repeats.results.iter().any(|result| result["ablated"] == true) {
                 " [ABLATED: the control arm]"
             } else {
@@ -187,14 +194,22 @@ impl Session<'_> {
         self.has_ended.get() || self.watcher.was_interrupted()
     }
 
-    async fn run(&self, Member { scenario, request }: Member) -> Done {
-        let (args, requested) = (self.args, self.args.repeat.unwrap_or(1));
+    async fn run(&self, Member { scenario, request }: Member, order: usize, cell: Option<String>) -> Done {
+        let (args, requested, output) = (self.args, self.args.repeat.unwrap_or(1), &self.context.output);
+        let name = cell.map_or(scenario.clone(), |cell| format!("{scenario} {cell}"));
+        let source = request.as_ref().ok().map(|request| request.scenario.clone().into());
+        let enter = |outcome: &Result<_, Stopped>| {
+            output.ledger.enter(|| Case { order, source: source.clone(), ..Case::of_attempt(&name, outcome, output) })
+        };
         let repeats = Repeats { scenario, requested, results: Vec::new(), stopped: None };
         let done = RefCell::new(Done { repeats, error: None, pass: false });
         let attempt = async |_| {
             let _permit = self.permits.acquire().await;
-            if self.is_over() || done.borrow().repeats.stopped.is_some() {
+            let stop = done.borrow().repeats.stopped;
+            if stop == Some(Stop::Budget) && args.allow_budget_stop {
                 return;
+            } else if self.is_over() || stop.is_some() {
+                return enter(&Err(not_started()));
             }
             let max_budget_usd =
                 args.max_budget_usd.zip(done.borrow().repeats.cost_usd()).map(|(cap, spent)| cap - spent);
@@ -202,6 +217,7 @@ impl Session<'_> {
                 Ok(request) => self.watcher.attempt(v1::RunRequest { max_budget_usd, ..request }, self.jobs == 1).await,
                 Err(error) => Err(error.into()),
             };
+            enter(&outcome);
             self.take(&mut done.borrow_mut(), outcome);
         };
         // These two decide after each run whether there is to be another.

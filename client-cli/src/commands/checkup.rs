@@ -5,11 +5,11 @@ use crate::ad_hoc::TIERS;
 use crate::connection::{block_on, caller, connect, refused};
 use crate::output::{Colour, Exit};
 use crate::terminal::{line, write_out};
-use cowork_core::run_dir::present;
+use cowork_core::json::present;
 use cowork_core::{Result, baseline};
 use cowork_sdk::v1;
 use cowork_sdk::v1::diagnosis::Status;
-use serde_json::{Value, json};
+use serde_json::json;
 
 #[derive(clap::Args)]
 pub struct DoctorArgs {
@@ -72,7 +72,7 @@ pub fn boundary(context: &Context, BoundaryArgs { baseline, session }: BoundaryA
     } else {
         output.say(&format!("the {sandbox} sandbox"));
         for probe in &results {
-            let word = if probe.pass { output.paint(Colour::Green, "PASS") } else { output.paint(Colour::Red, "FAIL") };
+            let word = output.verdict_word(probe.pass);
             let why = if probe.pass { String::new() } else { format!("; {}", line(&probe.detail)) };
             output.say(&format!("{word} {}: {}{why}", probe.check, probe.expectation));
         }
@@ -84,7 +84,7 @@ pub fn list(context: &Context) -> Result<Exit> {
     let files = baseline::all(&context.settings)?.into_iter().map(|named| (format!("{}.json", named.name), named.name));
     match context.output.is_json {
         true => {
-            write_out(&format!("{:#}", Value::from_iter(files.map(|(file, name)| json!({"file": file, "name": name})))))
+            crate::terminal::write_pretty_json(&files.map(|(file, name)| json!({"file": file, "name": name})).collect())
         }
         false => files.for_each(|(file, _)| write_out(&line(&file))),
     }

@@ -9,7 +9,7 @@ use crate::terminal::line;
 use crate::watcher::count_interrupts;
 use cowork_core::agent::channel;
 use cowork_core::agent::gate::{Choice, Gate, Question};
-use cowork_core::run_dir::present;
+use cowork_core::json::present;
 use cowork_core::{Category, Error, Result, rules};
 use cowork_sdk::v1;
 use serde_json::json;

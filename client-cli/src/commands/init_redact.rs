@@ -4,7 +4,7 @@ use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{line, write_json, write_out};
 use cowork_core::cassette::redact::{POLICY_FILE, Policy};
-use cowork_core::run_dir::write_atomically;
+use cowork_core::text::write_atomically;
 use cowork_core::{Error, Result};
 use serde_json::json;
 

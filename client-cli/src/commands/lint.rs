@@ -2,6 +2,7 @@
 
 use crate::Context;
 use crate::output::Exit;
+use crate::report::github::{self, Annotation};
 use crate::terminal::{line, write_out, write_pretty_json};
 use cowork_analyze::{Finding, Severity, lint, skill};
 use cowork_core::Result;
@@ -43,6 +44,13 @@ fn report(context: &Context, args: &Args, mut findings: Vec<Finding>, strictest:
     findings.sort_by(|a, b| (&a.file, a.severity, a.line).cmp(&(&b.file, b.severity, b.line)));
     let is_clean =
         findings.iter().all(|finding| finding.severity > if args.strict { strictest } else { Severity::Error });
+    for Finding { severity, rule, message, fix, file, line, .. } in
+        findings.iter().filter(|_| github::is_watching(&context.settings))
+    {
+        let (level, message) = (["error", "warning", "notice"][*severity as usize], format!("{message}\n{fix}"));
+        Annotation { level, file: Some(file.as_ref()), line: *line, title: rule, message: &message }
+            .show(&context.settings);
+    }
     if context.output.is_json {
         context.output.envelope(is_clean, json!({"findings": findings}));
     } else if args.json {

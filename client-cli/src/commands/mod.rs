@@ -10,14 +10,17 @@ pub mod decide;
 pub mod diff;
 mod dry_run;
 pub mod gates;
+pub mod init;
 pub mod init_redact;
 pub mod lint;
+pub mod manual;
 pub mod migrate;
 pub mod probe_dispatch;
 pub mod prune;
 pub mod record;
 pub mod rehash;
 pub mod replay;
+pub mod report;
 pub mod rerun;
 pub mod run;
 pub mod scaffold;
@@ -47,7 +50,7 @@ fn cassette_files(target: &Path, session: Option<&Path>, allows_empty: bool) -> 
     }
     let endings = [cowork_core::cassette::ENDING];
     if allows_empty && target.is_dir() {
-        cowork_core::scenario::files_in(target, &endings)
+        cowork_core::paths::files_in(target, &endings)
     } else {
         cowork_core::scenario::expand_target(target, &endings)
     }

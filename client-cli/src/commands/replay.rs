@@ -1,6 +1,7 @@
 //! `cowork replay`
 
 use crate::output::Exit;
+use crate::report::Case;
 use crate::terminal::line;
 use crate::{Context, footer};
 use cowork_core::cassette::mutate::{self, Caps};
@@ -70,6 +71,8 @@ pub struct Args {
     /// No effect
     #[arg(long)]
     verbose: bool,
+    #[command(flatten)]
+    pub files: crate::report::Files,
 }
 
 impl Args {
@@ -139,15 +142,21 @@ impl Replayer<'_> {
         let judged = Cassette::load(file).and_then(|cassette| self.judge(&cassette, &mut notes));
         notes.append(&mut self.checker.notes);
         output.notes(&notes);
-        let is_shown = judged.is_ok() && !output.is_json;
+        let is_read = judged.is_ok();
         let (result, refusal) = judged.unwrap_or_else(|error| (refused_result("replay", file, &error), Some(error)));
         let pass = result.verdict.pass;
         let stored = result.into_stored(&output.scrubber);
         self.show_details(&stored);
-        if is_shown {
+        if is_read && !output.is_json {
             footer::show(output, &stored, true);
         }
         refusal.iter().for_each(|error| output.complain(error));
+        output.ledger.enter(|| Case {
+            error: refusal.clone().map(|error| output.scrubber.error(error)),
+            source: Some(file.into()),
+            recording: is_read.then(|| file.to_string_lossy().into()),
+            ..Case::new(stored.string("scenario").unwrap_or_default(), stored.clone())
+        });
         self.exit = self.exit.max(if refusal.is_some() { Exit::REFUSED } else { Exit::passing(pass) });
         (stored, pass)
     }

@@ -2,6 +2,7 @@
 
 use crate::flags::{ReportArgs, StrictnessArgs, ViewArgs};
 use crate::output::Exit;
+use crate::report::Case;
 use crate::watcher::Watcher;
 use crate::{Context, batch, connection};
 use cowork_core::Result;
@@ -32,6 +33,8 @@ pub struct Args {
     report: ReportArgs,
     #[command(flatten)]
     spread: batch::spread::Args,
+    #[command(flatten)]
+    pub files: crate::report::Files,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
@@ -51,7 +54,13 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
         ..args.strictness.options()
     };
     let (board, jobs) = (batch::Board::new(output, recordings.len(), args.view.quiet), args.spread.jobs.unwrap_or(1));
-    let rerun = async |recording: &PathBuf| {
+    let enter = |order: usize, outcome: &Result<serde_json::Value, _>| {
+        let (file, scenario) =
+            (&recordings[order], outcome.as_ref().ok().and_then(|result| result["scenario"].as_str()));
+        let name = scenario.map_or(file.to_string_lossy(), Into::into);
+        output.ledger.enter(|| Case { order, source: Some(file.clone()), ..Case::of_attempt(&name, outcome, output) })
+    };
+    let rerun = async |(order, recording): (usize, &PathBuf)| {
         let (rerun, label) = (Some(options.clone()), args.report.label.clone());
         let outcome =
             watcher.attempt(v1::RunRequest { rerun, label, ..args.view.request(context, recording)? }, jobs == 1).await;
@@ -59,12 +68,17 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
             output.complain(&stopped.error);
         }
         board.count(outcome.as_ref().unwrap_or_else(|stopped| &stopped.partial));
+        enter(order, &outcome);
         outcome.map_err(|stopped| stopped.error)
     };
-    let outcomes =
-        batch::in_order(recordings.iter().take_while(|_| !watcher.was_interrupted()).map(rerun), jobs.into()).await;
+    let outcomes = batch::in_order(
+        recordings.iter().take_while(|_| !watcher.was_interrupted()).enumerate().map(rerun),
+        jobs.into(),
+    )
+    .await;
     let (tally, mut refusal) = (board.close(), outcomes.iter().find_map(|outcome| outcome.as_ref().err()).cloned());
     if outcomes.len() < recordings.len() {
+        (outcomes.len()..recordings.len()).for_each(|order| enter(order, &Err(batch::not_started())));
         refusal.get_or_insert_with(crate::watcher::interrupted);
     }
     if let Some(error) = refusal.as_ref().filter(|_| recordings.len() == 1 || watcher.was_interrupted()) {

@@ -20,12 +20,12 @@ pub struct Args {
     #[arg(value_name = "SCENARIO|DIR")]
     target: PathBuf,
     /// Print the launch plan, and start nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with = "report_files")]
     dry_run: bool,
     #[command(flatten)]
     live: LiveArgs,
     /// Print each run's id once it has started or is queued, and leave it to the daemon
-    #[arg(long, conflicts_with_all = ["dry_run", "repeat", "decider_cmd", "decider_dir"])]
+    #[arg(long, conflicts_with_all = ["dry_run", "repeat", "decider_cmd", "decider_dir", "report_files"])]
     detach: bool,
     /// Leave out every skill and plugin, as a control
     #[arg(long)]
@@ -41,9 +41,11 @@ pub struct Args {
     /// No effect: every run dir is kept
     #[arg(long)]
     keep: bool,
+    #[command(flatten)]
+    pub files: crate::report::Files,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<Exit> {
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let context = args.report.context(context);
     args.live.refuse_prompt()?;
     if args.live.decider.decider_llm {

@@ -8,7 +8,7 @@ use cowork_analyze::starter::{self, Starter};
 use cowork_core::cassette::Cassette;
 use cowork_core::error::Context as _;
 use cowork_core::review::{self, Recorded};
-use cowork_core::run_dir::write_atomically;
+use cowork_core::text::write_atomically;
 use cowork_core::{Error, Note, Result, tape};
 use std::path::PathBuf;
 

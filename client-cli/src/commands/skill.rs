@@ -6,7 +6,7 @@ use crate::output::Exit;
 use crate::terminal::write_pretty_json;
 use crate::watcher::Watcher;
 use crate::{Context, batch, connection};
-use cowork_core::run_dir::present;
+use cowork_core::json::present;
 use cowork_core::{Error, Result};
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::Purpose;

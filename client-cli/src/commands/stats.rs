@@ -5,7 +5,7 @@ use crate::connection::{self, note_of, refused};
 use crate::output::Exit;
 use crate::terminal::{line, write_out, write_table};
 use clap::ValueEnum;
-use cowork_core::run_dir::present;
+use cowork_core::json::present;
 use cowork_core::text::listing;
 use cowork_core::{Note, Result};
 use cowork_sdk::v1;

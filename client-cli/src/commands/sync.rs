@@ -6,7 +6,7 @@ use crate::output::Exit;
 use crate::terminal::line;
 use cowork_core::error::Context as _;
 use cowork_core::json::{self, Fields};
-use cowork_core::run_dir::write_atomically;
+use cowork_core::text::write_atomically;
 use cowork_core::{Category, Error, Note, Result, baseline, diff};
 use cowork_sdk::v1;
 use serde_json::{Value, json};

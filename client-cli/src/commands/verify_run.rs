@@ -3,9 +3,8 @@
 use crate::output::Exit;
 use crate::{Context, footer};
 use cowork_core::Result;
-use cowork_core::json::Fields;
+use cowork_core::json::{Fields, present};
 use cowork_core::kept::KeptRun;
-use cowork_core::run_dir::present;
 use cowork_core::scenario::ScenarioFile;
 use serde_json::{Value, json};
 use std::path::PathBuf;

@@ -104,7 +104,9 @@ pub fn answer_of(gate: &Gate, reply: &Value) -> Result<Answer> {
             updated_input: extra("updatedInput"),
             grant: if word("grant", &["once", "domain"])? == "domain" { Grant::Domain } else { Grant::Once },
         },
-        Gate::Permission(_) => Answer::Deny { message: reply.string("message").unwrap_or("denied (external)".into()) },
+        Gate::Permission(_) => {
+            Answer::Deny { message: reply.string("message").unwrap_or(super::DENIED_BY_DECIDER.into()) }
+        }
         Gate::Dialog { .. } => {
             Answer::Dialog { is_ok: word("behavior", &["cancelled", "ok"])? == "ok", choice: extra("choice") }
         }

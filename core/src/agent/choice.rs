@@ -31,7 +31,7 @@ impl Gate {
                 ("Allow all for website", allow(Grant::Domain)),
                 ("Deny", deny(FETCH_REFUSED)),
             ],
-            Self::Permission(_) => vec![("Allow", allow(Grant::Once)), ("Deny", deny("denied (external)"))],
+            Self::Permission(_) => vec![("Allow", allow(Grant::Once)), ("Deny", deny(super::DENIED_BY_DECIDER))],
             Self::Dialog { .. } => [("OK", true), ("Cancel", false)]
                 .map(|(label, is_ok)| (label, Answer::Dialog { is_ok, choice: None }))
                 .into(),

@@ -17,11 +17,17 @@ pub const PRESENT_FILES: &str = "mcp__cowork__present_files";
 pub const WEB_FETCH: &str = "mcp__workspace__web_fetch";
 pub const WORKSPACE_BASH: &str = "mcp__workspace__bash";
 pub const ASK_USER: &str = "AskUserQuestion";
+/// In the order of the path gate's matcher.
+pub const FILE_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "Glob", "Grep", "MultiEdit"];
+pub const WRITING_TOOLS: [&str; 3] = ["Write", "Edit", "MultiEdit"];
+/// What the model is told when a decider denies with no message.
+pub const DENIED_BY_DECIDER: &str = "denied (external)";
+pub const INITIALIZE_ID: &str = "init-1";
 pub const BACKGROUND_HOOK: &str = "cowork-task-bg-block";
 pub const PATH_GATE_HOOK: &str = "hostloop-path-gate";
 
 pub fn initialize_frame(request: &Value) -> Value {
-    json!({"type": "control_request", "request_id": "init-1", "request": request})
+    json!({"type": "control_request", "request_id": INITIALIZE_ID, "request": request})
 }
 
 pub fn user_frame(text: &str) -> Value {

@@ -3,13 +3,12 @@
 use super::gate::Permission;
 use crate::evidence::is_vm_path;
 use crate::json::Fields;
+use crate::paths::real_path;
 use crate::plan::{Places, Plan};
 use crate::session::Mode;
-use crate::settings::real_path;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-pub const GATED_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "Glob", "Grep", "MultiEdit"];
 const READERS: [&str; 3] = ["Read", "Glob", "Grep"];
 
 /// All of its paths are real ones.
@@ -81,7 +80,7 @@ impl PathGate {
 
 /// The agent asks about a file only when its own rules forbid it, and Cowork lets nobody overrule those.
 pub fn refusal(asked: &Permission) -> Option<String> {
-    let path = paths(&asked.input).next().filter(|_| GATED_TOOLS.contains(&asked.tool.as_str()))?;
+    let path = paths(&asked.input).next().filter(|_| super::FILE_TOOLS.contains(&asked.tool.as_str()))?;
     Some(match paths(&asked.input).find(|path| is_vm_path(path)) {
         Some(path) => in_the_vm(path),
         None if asked.reason_type.as_deref() == Some("workingDir") => outside(path),

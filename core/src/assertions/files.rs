@@ -4,7 +4,7 @@ use super::{Finding, Miss, Needle, Subject, Want, holds, need, none_of, within};
 use crate::evidence::files::{Files, Trouble};
 use crate::evidence::workspace::WHOLE_WALK;
 use crate::input::shapes::{Glob, Regex, Text, True, Valid};
-use crate::settings::normalize;
+use crate::paths::normalize;
 use crate::text::listing;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

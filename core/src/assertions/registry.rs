@@ -146,7 +146,7 @@ registry! {
     compaction_occurred(True): Always, Model => tools::compaction;
     /// No request to one of Cowork's own MCP servers failed inside the server.
     no_mcp_error(True): Never, Run + whole => live::no_mcp_error;
-    /// The sandbox's sampled memory never passed this many bytes.
+    /// The sampled memory of the run's processes never passed this many bytes.
     max_peak_rss_bytes(NonZeroU64): Never, Run + whole => live::peak_memory;
     /// A request to this host or a subdomain was refused. Fails if none was tried.
     egress_denied(String): Never, Run => |host, run| live::egress(Passage::Deny, host, run);

@@ -100,7 +100,7 @@ impl FileWrite {
         let succeeded: HashSet<_> =
             results.filter(|result| !result.is_error).filter_map(|result| result.tool_use_id.as_ref()).collect();
         let is_writer = |tool: &str| {
-            self.tool.as_ref().map_or(["Write", "Edit", "MultiEdit"].contains(&tool), |glob| glob.matches(tool))
+            self.tool.as_ref().map_or(crate::agent::WRITING_TOOLS.contains(&tool), |glob| glob.matches(tool))
         };
         let is_target = |path: &str| match (&self.path, &self.path_suffix) {
             (Some(exact), _) => path == &**exact,

@@ -7,7 +7,7 @@ use crate::json::Fields;
 use crate::plan::tree::{git, may_be_in_work_tree};
 use crate::run_dir::slug;
 use crate::scenario::{OnUnanswered, ScenarioFile, Tier};
-use crate::settings::{Settings, Var};
+use crate::settings::Settings;
 use crate::{Error, Note, Result};
 use std::path::{Path, PathBuf};
 
@@ -58,7 +58,7 @@ impl Destination<'_> {
         }
         let fidelity = scenario.fidelity.unwrap_or_default();
         let tier = Baseline::load(&scenario.baseline, settings)
-            .map_or(fidelity, |baseline| baseline.effective_tier(fidelity, settings.is(Var::ForceHostLoop, "1")));
+            .map_or(fidelity, |baseline| baseline.effective_tier(fidelity, settings));
         if matches!(tier, Tier::Protocol | Tier::Hostloop) {
             let risk = format!(
                 "at {tier} the agent lists your own servers, account and skills, and {shown} would be committed"

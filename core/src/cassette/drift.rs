@@ -3,10 +3,11 @@
 use super::Cassette;
 use crate::input::shapes::{Text, TextOr};
 use crate::json::to_value;
+use crate::paths::{normalize, relative_to};
 use crate::run_dir::slug;
 use crate::scenario::ScenarioFile;
 use crate::session::Session;
-use crate::settings::{Settings, normalize, relative_to};
+use crate::settings::Settings;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 

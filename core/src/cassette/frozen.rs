@@ -5,10 +5,11 @@ use super::manifest::{self, DEFAULT_BODY_CAP};
 use super::{Cassette, Recording, VERSION, drift, read_document};
 use crate::json::{Fields, to_value};
 use crate::kept;
+use crate::paths::relative_to;
 use crate::result::RunResult;
 use crate::run_dir::RunDir;
 use crate::scenario::{INLINE_SESSION, ScenarioFile};
-use crate::settings::{Settings, relative_to};
+use crate::settings::Settings;
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -110,7 +111,7 @@ impl Cassette {
             "answers",
             "expect_denied",
         ];
-        let mut scenario = crate::run_dir::present(Value::Object(kept.iter().filter_map(frozen).collect()));
+        let mut scenario = crate::json::present(Value::Object(kept.iter().filter_map(frozen).collect()));
         scenario["assert"] = to_value(&self.assertions);
         scenario["session"] = match self.session_file(None, settings)? {
             Some(file) => relative_to(&file, base).into(),

@@ -22,10 +22,9 @@ use crate::fingerprint::{Fingerprint, HASH_FORMAT, Sources};
 use crate::input::strict;
 use crate::json::{self, Fields};
 use crate::plan::ModelSource;
-use crate::run_dir::write_atomically;
 use crate::scenario::{INLINE_SESSION, Lane};
 use crate::settings::Settings;
-use crate::text::read_text;
+use crate::text::{MAX_RECORD_BYTES, read_text, write_atomically};
 use crate::{Error, Note, Result};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -36,10 +35,9 @@ use std::path::{Path, PathBuf};
 pub const ENDING: &str = ".cassette.json";
 /// The format that we write, and the newest that we read.
 pub const VERSION: u64 = 12;
-pub const OLDEST_VERSION: u64 = 9;
+const OLDEST_VERSION: u64 = 9;
 pub const SCHEMA_ID: &str =
     "https://raw.githubusercontent.com/yaniv-golan/cowork-harness/main/schema/cassette.v12.json";
-const MAX_BYTES: u64 = 1 << 30;
 
 /// A cassette file. Readers ignore the keys that they do not know.
 #[serde_with::skip_serializing_none]
@@ -99,7 +97,7 @@ fn rejected(file: &Path, why: impl std::fmt::Display) -> Error {
 
 /// The file's JSON, with every key kept, for whatever rewrites or scans it.
 pub fn read_document(file: &Path) -> Result<Value> {
-    json::parse(&read_text(file, "cassette", MAX_BYTES)?).map_err(|error| rejected(file, json::explain(&error)))
+    json::parse(&read_text(file, "cassette", MAX_RECORD_BYTES)?).map_err(|error| rejected(file, json::explain(&error)))
 }
 
 pub fn write_document(file: &Path, document: &Value) -> Result<()> {
@@ -172,7 +170,7 @@ impl Cassette {
         Ok(())
     }
 
-    pub fn is_too_new(&self) -> bool {
+    fn is_too_new(&self) -> bool {
         self.recording.cassette_version > VERSION
     }
 
@@ -190,12 +188,21 @@ impl Cassette {
         self.recording.scenario.text(key).unwrap_or(default)
     }
 
+    pub fn baseline(&self) -> &str {
+        self.frozen("baseline", "latest")
+    }
+
+    /// As the scenario gave it.
+    pub fn fidelity(&self) -> &str {
+        self.frozen("fidelity", "container")
+    }
+
     pub fn name(&self) -> &str {
         self.frozen("name", "scenario")
     }
 
     pub fn tier(&self) -> &str {
-        self.recording.effective_fidelity.as_deref().unwrap_or(self.frozen("fidelity", "container"))
+        self.recording.effective_fidelity.as_deref().unwrap_or(self.fidelity())
     }
 
     pub fn lane(&self) -> Lane {

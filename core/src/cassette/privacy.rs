@@ -122,7 +122,7 @@ fn lists_capabilities(frame: &Value) -> bool {
     let has_all = |value: &Value, keys: &[&str]| keys.iter().all(|key| value.get(key).is_some());
     (frame["type"] == "system" && frame["subtype"] == "init")
         || (frame["request"]["subtype"] == "mcp_message" && frame["request"]["message"]["method"] == "initialize")
-        || response["request_id"] == "init-1"
+        || response["request_id"] == crate::agent::INITIALIZE_ID
         || has_all(body, &["commands", "agents"])
         || has_all(&body["mcp_response"]["result"], &["protocolVersion", "capabilities", "serverInfo"])
 }

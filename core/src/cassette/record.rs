@@ -10,14 +10,15 @@ use crate::assertions::{Check, checks};
 use crate::baseline::Baseline;
 use crate::error::Context;
 use crate::fingerprint::{Sources, labels, session};
-use crate::json::{self, Fields, to_value};
+use crate::json::{self, Fields, present, to_value};
+use crate::paths::normalize;
 use crate::plan::ModelSource;
 use crate::result::{FORMAT_OWNER, RunResult};
-use crate::run_dir::{RunDir, present, slug, write_atomically};
+use crate::run_dir::{RunDir, slug};
 use crate::scenario::ScenarioFile;
 use crate::scrub::Scrubber;
-use crate::settings::{Settings, Var, normalize};
-use crate::text::listing;
+use crate::settings::{Settings, Var};
+use crate::text::{listing, write_atomically};
 use crate::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -134,7 +135,7 @@ fn offered_labels(control_out: &[String]) -> Vec<String> {
 
 fn folder_prefixes(dir: &RunDir) -> Result<Vec<FolderPrefix>> {
     let mounts: Value =
-        json::parse(&dir.lines("mounts.json")?.concat()).cannot_path("read", &dir.join("mounts.json"))?;
+        json::parse(&dir.lines(RunDir::MOUNTS)?.concat()).cannot_path("read", &dir.join(RunDir::MOUNTS))?;
     let folders = mounts["folders"].as_object().into_iter().flatten();
     Ok(folders
         .filter_map(|(mount, from)| Some(FolderPrefix { from: from.as_str()?.into(), mount: mount.clone() }))

@@ -139,8 +139,8 @@ impl<'a> Playback<'a> {
             generator: Some(FORMAT_OWNER.into()),
             scenario: cassette.name().into(),
             prompt: cassette.recording.scenario.string("prompt"),
-            fidelity: format!("replay:{}", cassette.frozen("fidelity", "container")),
-            baseline: cassette.frozen("baseline", "latest").into(),
+            fidelity: format!("replay:{}", cassette.fidelity()),
+            baseline: cassette.baseline().into(),
             model_source: Some(self.model_source()),
             out_dir: "(replay)".into(),
             fingerprint: cassette

@@ -51,7 +51,7 @@ impl Class {
         )
     }
 
-    pub fn is_skill_drift(self) -> bool {
+    fn is_skill_drift(self) -> bool {
         matches!(self, Self::Format | Self::SharedRoot | Self::Skill)
     }
 }
@@ -249,14 +249,14 @@ fn changed_files<'a>(recorded: &'a Fingerprint, now: &'a Fingerprint) -> Vec<&'a
 }
 
 fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {
-    if cassette.frozen("fidelity", "") != "cowork" {
+    if cassette.fidelity() != "cowork" {
         return None;
     }
     let Some(recorded) = &cassette.recording.effective_fidelity else {
         return Some(stale(Class::UnverifiableTier, "it does not say which tier `cowork` stood for"));
     };
-    match Baseline::load(cassette.frozen("baseline", "latest"), settings)
-        .map(|baseline| baseline.effective_tier(Tier::Cowork, false))
+    match Baseline::load(cassette.baseline(), settings)
+        .map(|baseline| baseline.effective_tier(Tier::Cowork, &Settings::default()))
     {
         Err(error) => Some(stale(Class::UnverifiableTier, error.message)),
         Ok(now) => (now.to_string() != *recorded)

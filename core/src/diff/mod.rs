@@ -7,11 +7,10 @@ pub mod runs;
 use crate::json::{self, Fields};
 use crate::review::Recorded;
 use crate::settings::Settings;
-use crate::text::read_text;
+use crate::text::{MAX_RECORD_BYTES, read_text};
 use crate::{Error, Note, Result, baseline, history, locate};
 use serde_json::Value;
 
-const MAX_BYTES: u64 = 1 << 30;
 const FRAME_TYPES: [&str; 6] = ["system", "assistant", "user", "result", "control_request", "control_response"];
 
 pub enum Side {
@@ -23,7 +22,7 @@ impl Side {
     pub fn open(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
         let path = settings.absolute(argument.as_ref());
         if path.is_file() {
-            let document = json::parse::<Value>(&read_text(&path, "the file", MAX_BYTES)?).unwrap_or_default();
+            let document = json::parse::<Value>(&read_text(&path, "the file", MAX_RECORD_BYTES)?).unwrap_or_default();
             if document["events"].is_array() && document.get("scenario").is_some() {
                 return Self::of(Recorded::of_cassette(argument, document, settings, notes)?, argument);
             } else if document.is_object() && !document.text("type").is_some_and(|kind| FRAME_TYPES.contains(&kind)) {

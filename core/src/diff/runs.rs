@@ -2,9 +2,8 @@
 
 use super::masks;
 use crate::agent::event::Call;
-use crate::json::{Fields, KeyOrder, stringify};
+use crate::json::{Fields, KeyOrder, present, stringify};
 use crate::review::Recorded;
-use crate::run_dir::present;
 use crate::text::{cut, sha256_hex};
 use serde::Serialize;
 use serde_json::{Value, json};

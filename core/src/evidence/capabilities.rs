@@ -6,7 +6,7 @@ use super::{Evidence, unless_empty};
 use crate::json::Fields;
 use crate::pattern;
 
-pub const MAX_SCRIPTS: usize = 64;
+const MAX_SCRIPTS: usize = 64;
 pub const MAX_SCRIPT_BYTES: u64 = 1_000_000;
 
 struct Family {

@@ -165,7 +165,7 @@ impl Files for Tree {
     }
 
     fn look_on_host(&self, path: &str) -> Result<(), Trouble> {
-        let path = crate::settings::normalize(Path::new(path));
+        let path = crate::paths::normalize(Path::new(path));
         let mut roots = std::iter::once(&self.path).chain(&self.sources);
         let (root, rest) = roots.find_map(|root| Some((root, path.strip_prefix(root).ok()?))).ok_or(Trouble::Absent)?;
         Self::open(root, Vec::new())?.look(&Path::new(".").join(rest).to_string_lossy())

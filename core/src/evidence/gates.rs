@@ -1,12 +1,12 @@
 //! What was asked, what was decided, and whether the answer arrived.
 
 use super::records::*;
-use super::tools::{self, FILE_TOOLS};
+use super::tools;
 use super::trail::Trail;
 use super::{Evidence, is_vm_path, unless_empty};
 use crate::agent::decide::AUTO_ALLOWED;
 use crate::agent::gate::{Answer, Gate, Ruling, joined_titles};
-use crate::agent::{ASK_USER, PATH_GATE_HOOK};
+use crate::agent::{ASK_USER, FILE_TOOLS, PATH_GATE_HOOK};
 use crate::json::Fields;
 use crate::text::cut;
 use serde_json::{Value, json};
@@ -106,7 +106,7 @@ fn answered_questions(trail: &Trail, evidence: &mut Evidence) {
 pub(super) fn ungated_call(trail: &Trail) -> Option<String> {
     let of_gate = trail.hooks.iter().filter(|(_, hook)| hook.callback_id == PATH_GATE_HOOK);
     let gated: std::collections::HashSet<_> = of_gate.filter_map(|(_, hook)| hook.call_id.as_deref()).collect();
-    let mut calls = trail.all_calls().filter(|call| crate::agent::path_gate::GATED_TOOLS.contains(&call.name.as_str()));
+    let mut calls = trail.all_calls().filter(|call| FILE_TOOLS.contains(&call.name.as_str()));
     let call = calls.find(|call| {
         call.id
             .as_deref()

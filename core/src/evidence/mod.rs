@@ -141,7 +141,7 @@ impl Evidence {
 
     pub fn tokens(&self) -> Option<u64> {
         let usage = self.usage.as_ref()?;
-        Some(usage["input_tokens"].as_u64()?.saturating_add(usage["output_tokens"].as_u64()?))
+        crate::result::tokens(usage)
     }
 
     pub fn turns(&self) -> Option<u64> {

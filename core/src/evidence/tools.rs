@@ -3,18 +3,16 @@
 use super::records::*;
 use super::trail::{Actor, Trail};
 use super::{Evidence, unless_empty};
-use crate::agent::PRESENT_FILES;
 use crate::agent::event::{Call, ToolResult};
+use crate::agent::{FILE_TOOLS, PRESENT_FILES};
 use crate::json::Fields;
+use crate::paths::normalize;
 use crate::pattern;
-use crate::settings::normalize;
 use crate::text::{cut, sha256_hex};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::Path;
-
-pub const FILE_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "MultiEdit", "Glob", "Grep"];
 
 pub fn derive(trail: &Trail, evidence: &mut Evidence) {
     let mut errors = EvidenceErrors::default();

@@ -4,8 +4,9 @@ use super::Sources;
 use super::ignore::{IGNORE_FILE, Ignore};
 use crate::error::Context;
 use crate::json::{self, KeyOrder};
+use crate::paths::{normalize, relative_to};
 use crate::plan::tree::{self, Kind};
-use crate::settings::{Settings, Var, normalize, relative_to};
+use crate::settings::{Settings, Var};
 use crate::text::{sha256_hex, stored_order};
 use crate::{Note, Result};
 use sha2::{Digest, Sha256};
@@ -148,7 +149,9 @@ fn is_never_hashed(path: &Path, kind: FileType) -> bool {
     match kind {
         _ if kind.is_symlink() => false,
         _ if kind.is_dir() => BUILD_FOLDERS.contains(&&*name) || SYSTEM_LITTER.contains(&&*name),
-        _ => SYSTEM_LITTER.contains(&&*name) || name.ends_with(".cassette.json") || path == Path::new(IGNORE_FILE),
+        _ => {
+            SYSTEM_LITTER.contains(&&*name) || name.ends_with(crate::cassette::ENDING) || path == Path::new(IGNORE_FILE)
+        }
     }
 }
 

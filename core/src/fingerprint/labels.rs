@@ -32,7 +32,7 @@ pub fn trace(roots: &[&Path], labels: &[String]) -> Vec<LabelSource> {
         let fits = if kind.is_dir() {
             path.iter().count() <= MAX_FOLDER_DEPTH
         } else {
-            is_prose && !name.ends_with(".cassette.json")
+            is_prose && !name.ends_with(crate::cassette::ENDING)
         };
         fits && !name.starts_with('.') && name != "node_modules" && name != "dist"
     };

@@ -9,10 +9,11 @@ pub use files::{FileSet, agent_name};
 
 use crate::baseline::Baseline;
 use crate::json::KeyOrder;
+use crate::paths::relative_to;
 use crate::plan::prompts;
 use crate::scenario::ScenarioFile;
 use crate::session::Session;
-use crate::settings::{Settings, relative_to};
+use crate::settings::Settings;
 use crate::text::{sha256_hex, stored_order};
 use crate::{Note, Result};
 use schemars::JsonSchema;

@@ -6,7 +6,7 @@ pub mod prune;
 pub mod reindex;
 mod row;
 
-pub use row::{Row, parse_line};
+pub use row::{Row, index_row, parse_line};
 
 use crate::json::Fields;
 use serde_json::Value;

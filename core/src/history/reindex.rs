@@ -1,9 +1,10 @@
 //! Makes the rows of `index.jsonl` again from the run dirs.
 
+use super::index_row;
 use super::layout::{self, name};
 use super::{Row, parse_line};
-use crate::json::{Fields, merged};
-use crate::run_dir::{RunDir, index_row, present};
+use crate::json::{Fields, merged, present};
+use crate::run_dir::RunDir;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -60,7 +61,7 @@ impl Rebuilt {
         let before = self.rows.len();
         for turn in layout::turns(dir) {
             let file = dir.turn(turn).join(RunDir::RESULT);
-            let result = RunDir(dir.turn(turn)).json(RunDir::RESULT);
+            let result = dir.result(turn);
             let place = json!({"outDir": dir.0.to_string_lossy(), "turn": turn});
             let command = if result["mode"] == "chat" { "chat" } else { "run" };
             let is_replay = result["command"] == "replay";

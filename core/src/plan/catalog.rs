@@ -3,8 +3,8 @@
 use super::tree::{self, Kind};
 use super::{Mount, MountKind};
 use crate::json::{self, Fields};
+use crate::paths::normalize;
 use crate::session::Mode;
-use crate::settings::normalize;
 use crate::text::{MAX_CONFIG_BYTES, read_text};
 use crate::{Note, input};
 use serde::Serialize;
@@ -39,6 +39,11 @@ pub struct Skill {
     /// The id of its plugin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugin: Option<String>,
+    /// Its folder on this machine.
+    #[serde(skip)]
+    pub source: PathBuf,
+    #[serde(skip)]
+    pub frontmatter: Value,
 }
 
 impl Catalog {
@@ -50,7 +55,7 @@ impl Catalog {
                 catalog.add_plugin(mount, notes);
             } else if mount.kind == MountKind::Skill {
                 match frontmatter(mount, Path::new("")) {
-                    Some(fields) => catalog.skills.push(Skill::new(mount.name(), &fields, None)),
+                    Some(fields) => catalog.skills.push(Skill::new(mount.name(), mount.source.clone(), &fields, None)),
                     None => notes.push(Note::Warning(format!(
                         "skills.local: {source} has no SKILL.md, so no skill is offered from it"
                     ))),
@@ -88,6 +93,7 @@ impl Catalog {
             let own_name = || fields.text("name").unwrap_or(mount.name()).into();
             let skill = Skill::new(
                 &dir.file_name().map_or_else(own_name, |name| name.to_string_lossy()),
+                mount.source.join(&dir),
                 &fields,
                 Some(&plugin),
             );
@@ -100,7 +106,7 @@ impl Catalog {
 }
 
 impl Skill {
-    fn new(name: &str, frontmatter: &Value, plugin: Option<&Plugin>) -> Self {
+    fn new(name: &str, source: PathBuf, frontmatter: &Value, plugin: Option<&Plugin>) -> Self {
         Self {
             id: plugin.map_or(name.to_owned(), |plugin| format!("{}:{name}", plugin.name)),
             name: name.to_owned(),
@@ -111,6 +117,8 @@ impl Skill {
                 .trim()
                 .to_owned(),
             plugin: plugin.map(|plugin| plugin.id.clone()),
+            source,
+            frontmatter: frontmatter.clone(),
         }
     }
 }

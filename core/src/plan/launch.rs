@@ -1,8 +1,7 @@
 //! How the agent is started for one run: its command line, its environment and the first frame that it reads.
 
 use super::{Mount, Places, Plan, prompts};
-use crate::agent::path_gate::GATED_TOOLS;
-use crate::agent::{BACKGROUND_HOOK, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH};
+use crate::agent::{BACKGROUND_HOOK, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH};
 use crate::json::name_of;
 use crate::scenario::{Lane, Tier};
 use crate::settings::{Settings, Var};
@@ -39,7 +38,7 @@ impl Occasion {
         let now = callers.unwrap_or(now);
         Self {
             session_id: session_id.to_owned(),
-            run_dir: crate::settings::real_path(run_dir).unwrap_or(run_dir.into()),
+            run_dir: crate::paths::real_path(run_dir).unwrap_or(run_dir.into()),
             time_zone: now.time_zone().iana_name().unwrap_or("UTC").to_owned(),
             now,
         }
@@ -203,11 +202,11 @@ impl Plan {
     fn initialize(&self, occasion: &Occasion, places: &Places) -> Value {
         let mut hooks = vec![json!({"matcher": "Task", "hookCallbackIds": [BACKGROUND_HOOK]})];
         hooks.extend(
-            self.is_host_loop().then(|| json!({"matcher": GATED_TOOLS.join("|"), "hookCallbackIds": [PATH_GATE_HOOK]})),
+            self.is_host_loop().then(|| json!({"matcher": FILE_TOOLS.join("|"), "hookCallbackIds": [PATH_GATE_HOOK]})),
         );
         let template = if self.is_host_loop() { prompts::HOST_SUBAGENT } else { prompts::SUBAGENT };
         let for_subagents = (self.tier != Tier::Protocol).then(|| prompts::render(template, self, occasion, places));
-        let mut request = crate::run_dir::present(json!({
+        let mut request = crate::json::present(json!({
             "subtype": "initialize",
             "appendSubagentSystemPrompt": for_subagents,
             // Without this, what a nested sub-agent does is not logged at all.

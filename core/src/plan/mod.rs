@@ -135,7 +135,7 @@ impl Plan {
         let mut resolver = Resolver { settings, base, notes: file.notes.clone() };
 
         let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
-        let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings.is(Var::ForceHostLoop, "1"));
+        let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings);
         conflicts::contradiction(&scenario)?;
         // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
         if !overrides.has_tape {

@@ -40,7 +40,7 @@ impl Places {
             Tier::Hostloop => {
                 let folders = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Folder);
                 elsewhere.extend(folders.map(|mount| (mount.at.clone(), text(&mount.source))));
-                Self { mnt: text(&run_dir.join("work/session/mnt")), config, elsewhere, ..sandboxed }
+                Self { mnt: text(&run_dir.join(RunDir::MNT)), config, elsewhere, ..sandboxed }
             }
             _ => sandboxed,
         }
@@ -48,7 +48,7 @@ impl Places {
 
     /// Those of a kept run, if it ran at `hostloop`.
     pub fn of_host_loop(dir: &RunDir) -> Option<Self> {
-        let mounts = Some(dir.json("mounts.json")).filter(|mounts| mounts["effectiveFidelity"] == "hostloop")?;
+        let mounts = Some(dir.json(RunDir::MOUNTS)).filter(|mounts| mounts["effectiveFidelity"] == "hostloop")?;
         let folders = mounts["folders"].as_object().into_iter().flatten();
         Some(Self {
             mnt: dir.work_root().to_string_lossy().into(),

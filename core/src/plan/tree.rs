@@ -1,7 +1,8 @@
 //! Lists a source folder without following links, and asks git which of its files are tracked.
 
 use crate::error::Context;
-use crate::settings::{Settings, Var, normalize};
+use crate::paths::normalize;
+use crate::settings::{Settings, Var};
 use crate::{Error, Result};
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -9,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-pub const MAX_ENTRIES: usize = 500_000;
+const MAX_ENTRIES: usize = 500_000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
@@ -28,7 +29,7 @@ pub enum Kind {
 
 impl Entry {
     /// Where a link points, relative to the folder, by its text alone.
-    pub fn link_target(&self) -> Option<PathBuf> {
+    fn link_target(&self) -> Option<PathBuf> {
         let Kind::Link(text) = &self.kind else { return None };
         Some(normalize(&self.path.parent()?.join(text)))
     }

@@ -1,8 +1,7 @@
 //! `inspect`: what a run left, with a glimpse of each JSON file.
 
 use super::Recorded;
-use crate::json::{self, Fields};
-use crate::run_dir::present;
+use crate::json::{self, Fields, present};
 use crate::text::cut;
 use crate::{Error, Result};
 use serde_json::{Value, json};

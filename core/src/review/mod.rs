@@ -1,7 +1,8 @@
-//! Reads a run or a cassette for a person: `trace`, `inspect` and `scaffold`. Nothing here judges.
+//! Reads a run or a cassette for a person: `trace`, `inspect`, `scaffold` and `report`. Nothing here judges.
 
 pub mod inspect;
 pub mod scaffold;
+pub mod steps;
 pub mod trace;
 
 use crate::agent::event::{Call, Event, Request, ToolResult, parse_line};
@@ -11,10 +12,10 @@ use crate::cassette::replay::{Playback, replies};
 use crate::cassette::{self, Cassette};
 use crate::evidence::files::{Files, Tree};
 use crate::history::layout;
-use crate::json::{self, Fields};
-use crate::run_dir::{RunDir, present};
+use crate::json::{self, Fields, present};
+use crate::run_dir::{RunDir, is_turn_marker};
 use crate::settings::Settings;
-use crate::text::read_text;
+use crate::text::{MAX_RECORD_BYTES, read_text};
 use crate::{Note, Result, locate};
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -68,15 +69,18 @@ impl Recorded {
             _ if has_turns => path.join(RunDir::EVENTS),
             _ => locate::run(argument, settings, notes)?.join(RunDir::EVENTS),
         };
-        let text =
-            if has_turns && !file.exists() { String::new() } else { read_text(&file, "the event log", 1 << 30)? };
+        let text = if has_turns && !file.exists() {
+            String::new()
+        } else {
+            read_text(&file, "the event log", MAX_RECORD_BYTES)?
+        };
         let (lines, dir) = (Vec::from_iter(text.lines().map(str::to_owned)), RunDir(file.with_file_name("")));
         let sent = dir.lines(RunDir::CONTROL_OUT).unwrap_or_default();
         if !file.ends_with(RunDir::EVENTS) {
             return Ok(Self::new(file, &lines, &sent, Value::Null, Source::Log, notes));
         }
         let last = layout::turns(&dir).into_iter().max();
-        let result = last.map(|turn| RunDir(dir.turn(turn)).json(RunDir::RESULT)).unwrap_or_default();
+        let result = last.map(|turn| dir.result(turn)).unwrap_or_default();
         Ok(Self::new(file, &lines, &sent, result, Source::Run(dir), notes))
     }
 
@@ -95,13 +99,10 @@ impl Recorded {
         source: Source,
         notes: &mut Vec<Note>,
     ) -> Self {
-        let starts_turn = |line: &str| {
-            line.len() < 100 && json::parse::<Value>(line).is_ok_and(|frame| frame["_emu"] == "turn_start")
-        };
         let (mut events, mut earlier_turns, mut unreadable) = (Vec::new(), 0, Vec::new());
         for (index, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
             match parse_line(line) {
-                _ if starts_turn(line) => earlier_turns += usize::from(!std::mem::take(&mut events).is_empty()),
+                _ if is_turn_marker(line) => earlier_turns += usize::from(!std::mem::take(&mut events).is_empty()),
                 Ok(parsed) => events.extend(parsed),
                 Err(_) => unreadable.push((index + 1).to_string()),
             }
@@ -201,7 +202,7 @@ impl Recorded {
 /// A cassette in the shape of a live run's result.
 fn summary(cassette: &Cassette) -> Result<Value> {
     let mut result = json::to_value(Playback::new(cassette)?.judge_as_recorded());
-    result["fidelity"] = cassette.frozen("fidelity", "container").into();
+    result["fidelity"] = cassette.fidelity().into();
     result["effectiveFidelity"] = json!(cassette.recording.effective_fidelity);
     result["durationMs"] =
         json!(cassette.recording.timeline.as_ref().and_then(|entries| entries.as_array()?.last()?["ts"].as_u64()));

@@ -1,8 +1,7 @@
 //! `scaffold` from a recording: a scenario that asks the same of a real model, and expects what this run did.
 
 use super::Recorded;
-use crate::json::Fields;
-use crate::run_dir::present;
+use crate::json::{Fields, merged, present};
 use crate::{Result, input, rules};
 use serde_json::{Value, json};
 
@@ -11,11 +10,11 @@ pub fn scenario(recorded: &Recorded) -> Result<String> {
     let result = &recorded.result;
     let mut answers = indexmap::IndexMap::new();
     for asked in recorded.asked() {
-        let given = asked
-            .questions
-            .iter()
-            .filter_map(|question| Some((question.title(), asked.answers?.text(&question.question)?)));
-        given.for_each(|(question, answer)| _ = answers.entry(question).or_insert(answer));
+        let given =
+            asked.questions.iter().filter_map(|question| Some((question, asked.answers?.text(&question.question)?)));
+        given.for_each(|(question, answer)| {
+            _ = answers.entry(question.title()).or_insert_with(|| rules::giving(question, answer))
+        });
     }
     let is_whole = result.is_object() && result["partial"] != true;
     let dispatches = result.list("subagents").len();
@@ -23,7 +22,7 @@ pub fn scenario(recorded: &Recorded) -> Result<String> {
         .chain((dispatches > 0).then(|| json!({"dispatch_count_max": dispatches})))
         .chain([json!({"result": result["result"]})]);
     let rules =
-        answers.iter().map(|(question, answer)| json!({"when_question": rules::escape(question), "choose": answer}));
+        answers.iter().map(|(title, rule)| merged([rule.clone(), json!({"when_question": rules::escape(title)})]));
     let fields = present(json!({
         "baseline": "latest",
         "fidelity": result.text("fidelity").unwrap_or("container"),
@@ -36,7 +35,7 @@ pub fn scenario(recorded: &Recorded) -> Result<String> {
         (!is_whole, "The run did not finish, so nothing is asserted."),
         (is_whole && !result["artifacts"].is_array(), "Its files were not recorded, so none is asserted."),
         (
-            answers.values().any(|answer| answer.contains(", ")),
+            answers.values().any(|rule| rule.text("answer").is_some_and(|answer| answer.contains(", "))),
             "An answer holds \", \". If that was several choices, write them as a list.",
         ),
     ];

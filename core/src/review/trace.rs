@@ -3,8 +3,7 @@
 use super::Recorded;
 use crate::agent::event::{Call, Event, Request};
 use crate::agent::gate::{Gate, joined_titles};
-use crate::json::{Fields, merged};
-use crate::run_dir::present;
+use crate::json::{Fields, merged, present};
 use crate::text::{cut, excerpt};
 use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};

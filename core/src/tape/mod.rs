@@ -14,6 +14,7 @@ pub mod witness;
 use crate::agent::event::ToolResult;
 use crate::agent::gate::{Answer, Gate};
 use crate::json::Fields;
+use crate::run_dir::RunDir;
 use crate::script::ModelTurn;
 use crate::text::excerpt;
 use indexmap::IndexMap;
@@ -61,6 +62,18 @@ pub fn without_root(text: &str) -> std::borrow::Cow<'_, str> {
 }
 
 impl Tape {
+    fn host_run_dir(&self) -> Option<&str> {
+        let mnt = self.host_mnt.as_ref()?;
+        [RunDir::MNT, RunDir::BARE_MNT].iter().find_map(|tail| mnt.strip_suffix(tail)?.strip_suffix('/'))
+    }
+
+    /// For an agent on the host, which reports none of its own.
+    fn shells_session_id(&self) -> Option<&str> {
+        let commands = self.steps.values().filter_map(|step| step.input.text("command"));
+        let mut named = commands.filter_map(|command| crate::pattern!(r"/sessions/([\w-]+)").captures(command)?.get(1));
+        self.host_run_dir().and_then(|dir| dir.rsplit('/').next()).or_else(|| Some(named.next()?.as_str()))
+    }
+
     /// Such as `step 2 (Bash: ls)`.
     pub fn name_step(&self, index: usize) -> String {
         let step = &self.steps[index];

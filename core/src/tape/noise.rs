@@ -96,7 +96,7 @@ impl Clocks {
         }
     }
 
-    pub fn are_alike(&self, old: &str, new: &str) -> bool {
+    fn are_alike(&self, old: &str, new: &str) -> bool {
         let mut values = candidates().captures_iter(old).zip(candidates().captures_iter(new));
         old == new
             || (shape(old) == shape(new) && values.all(|(old, new)| self.is_noise(&old, &new)))

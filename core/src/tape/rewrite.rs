@@ -50,10 +50,7 @@ impl Rewriter {
     /// Adds the paths of an agent that runs on the host. `folders` are the recorded ones.
     pub fn on_host(mut self, places: &Places, session_id: &str, folders: &[FolderPrefix]) -> Self {
         let Some(then) = self.tape.host_mnt.clone() else { return self };
-        let run_dir = then.strip_suffix("/work/session/mnt").or(then.strip_suffix("/work"));
-        let commands = self.tape.steps.values().filter_map(|step| step.input.text("command"));
-        let mut named = commands.filter_map(|command| pattern!(r"/sessions/([\w-]+)").captures(command)?.get(1));
-        let id = run_dir.and_then(|dir| dir.rsplit('/').next()).or_else(|| Some(named.next()?.as_str()));
+        let (run_dir, id) = (self.tape.host_run_dir(), self.tape.shells_session_id());
         let mut values = vec![(then.clone(), places.mnt.clone())];
         values.extend(run_dir.map(|dir| (format!("{dir}/claude-config"), places.config.clone())));
         values.extend(id.map(|id| (format!("/sessions/{id}"), format!("/sessions/{session_id}"))));

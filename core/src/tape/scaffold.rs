@@ -9,9 +9,8 @@ use crate::assertions::conflicts;
 use crate::baseline::Baseline;
 use crate::cassette::Cassette;
 use crate::input::{self, strict};
-use crate::json::{Fields, map_strings};
+use crate::json::{Fields, map_strings, present};
 use crate::rules::{self, Rule};
-use crate::run_dir::present;
 use crate::script::{Block, ModelTurn, PLACEHOLDERS};
 use crate::settings::Settings;
 use crate::{Error, Note, Result, pattern};
@@ -49,10 +48,9 @@ pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut
 
 /// An older recording may forbid a tool that Cowork has since replaced, and `run` refuses such a check.
 fn rename_unserved_tools(cassette: &Cassette, assert: &mut Value, settings: &Settings) -> Vec<Note> {
-    let (Ok(baseline), Ok(tier)) = (
-        Baseline::load(cassette.frozen("baseline", "latest"), settings),
-        serde_json::from_value(cassette.tier().into()),
-    ) else {
+    let (Ok(baseline), Ok(tier)) =
+        (Baseline::load(cassette.baseline(), settings), serde_json::from_value(cassette.tier().into()))
+    else {
         return Vec::new();
     };
     let checks = assert.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut).flatten();
@@ -169,10 +167,14 @@ impl<'a> Writer<'a> {
 
     fn with_placeholders(&self, text: &str, skill_dir: Option<&str>) -> String {
         let text = skill_dir.map_or(text.to_owned(), |dir| text.replace(&format!("{dir}/"), "{{skill_dir}}/"));
-        let Some(id) = &self.tape.session_id else { return text };
-        [("/mnt/outputs", "{{outputs}}"), ("/mnt/uploads", "{{uploads}}"), ("/mnt", "{{mnt}}"), ("", "{{root}}")]
-            .iter()
-            .fold(text, |text, (tail, placeholder)| text.replace(&format!("/sessions/{id}{tail}"), placeholder))
+        let id = self.tape.session_id.as_deref().or_else(|| self.tape.shells_session_id());
+        let root = id.map(|id| format!("/sessions/{id}"));
+        let mnts = self.tape.host_mnt.clone().into_iter().chain(root.as_ref().map(|root| format!("{root}/mnt")));
+        let tails = [("/outputs", "{{outputs}}"), ("/uploads", "{{uploads}}"), ("", "{{mnt}}")];
+        let places = mnts.flat_map(|mnt| tails.map(|(tail, placeholder)| (format!("{mnt}{tail}"), placeholder)));
+        places
+            .chain(root.map(|root| (root, "{{root}}")))
+            .fold(text, |text, (place, placeholder)| text.replace(&place, placeholder))
     }
 }
 
@@ -185,7 +187,9 @@ fn call(name: &str, input: Value, turns: Vec<Value>) -> Value {
     let turns = Some(turns).filter(|turns| !turns.is_empty());
     let files: Option<Vec<_>> = input.list("files").iter().map(|file| file.text("file_path")).collect();
     match name {
-        "Bash" if has_only(&["command", "description"]) => json!({"bash": input["command"]}),
+        "Bash" | crate::agent::WORKSPACE_BASH if has_only(&["command", "description"]) => {
+            json!({"bash": input["command"]})
+        }
         "Read" if has_only(&["file_path"]) => json!({"read": input["file_path"]}),
         "Write" if has_only(&["file_path", "content"]) && input["content"].is_string() => {
             json!({"write": {"path": input["file_path"], "content": input["content"]}})

@@ -108,7 +108,7 @@ fn read(gate: &Gate, given: Option<Given>) -> Result<Result<Answer>> {
             grant: if given.whole_domain { Grant::Domain } else { Grant::Once },
         },
         (Given::Permission(given), Gate::Permission(_)) => {
-            gate.refusal(given.message.as_deref().unwrap_or("denied (external)"))
+            gate.refusal(given.message.as_deref().unwrap_or(cowork_core::agent::DENIED_BY_DECIDER))
         }
         (Given::Dialog(given), Gate::Dialog { .. }) => {
             Answer::Dialog { is_ok: given.ok, choice: parse("choice_json", given.choice_json)? }

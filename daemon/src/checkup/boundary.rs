@@ -3,14 +3,14 @@
 use crate::Daemon;
 use crate::egress::{Gateway, Proxy, Scripted, Source};
 use crate::run::Observer;
-use crate::sandbox::{Backend, Guest, Handle, Spec};
+use crate::sandbox::{Backend, Handle, Spec};
 use crate::upstream::Upstream;
 use cowork_core::agent::MODEL_HOST;
 use cowork_core::allowlist::Allowlist;
 use cowork_core::error::Context;
 use cowork_core::plan::Places;
 use cowork_core::script::Player;
-use cowork_core::settings::{Settings, Var};
+use cowork_core::settings::Settings;
 use cowork_core::{Result, text};
 use cowork_guest::frame::Command;
 use cowork_proto::v1;
@@ -119,10 +119,9 @@ pub async fn check(
     allowlist: Allowlist,
     settings: &Settings,
 ) -> Result<v1::CheckBoundaryResponse> {
-    let spec =
-        Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: !settings.is(Var::Lockdown, "off") };
+    let spec = Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: settings.is_locked_down() };
     let ((target, _serving), home) = (start_target().await?, settings.home()?);
-    let (guest, connections) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;
+    let (guest, connections) = backend.lease(&spec, &daemon.journal).await?;
 
     let gateway =
         Gateway::new(Source::Scripted(Scripted::new(Player::of_script(Vec::new(), Places::default())).into()), None);

@@ -1,7 +1,7 @@
 //! `doctor`: looks for what a tier needs in the way that a run would, and downloads nothing.
 
 use crate::Daemon;
-use crate::sandbox::{Backend, Guest, Spec, docker_engine, lima};
+use crate::sandbox::{Backend, Spec, docker_engine, lima};
 use cowork_core::agent::binary::{Location, locate, locate_for_host};
 use cowork_core::baseline::Baseline;
 use cowork_core::scenario::Tier;
@@ -47,9 +47,8 @@ async fn try_sandbox(
     settings: &Settings,
 ) -> Result<(String, Result<String>)> {
     let backend = backend?;
-    let spec =
-        Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: !settings.is(Var::Lockdown, "off") };
-    let (guest, _) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;
+    let spec = Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: settings.is_locked_down() };
+    let (guest, _) = backend.lease(&spec, &daemon.journal).await?;
     guest.handle().guard(Vec::new()).await;
     let watch = guest.handle().answers_in("/").await.then(|| guest.handle().deletes()).flatten();
     guest.close().await;
@@ -136,7 +135,7 @@ async fn sandbox(daemon: &Daemon, tier: Tier, baseline: &Baseline, settings: &Se
 
 pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Result<Vec<v1::Diagnosis>> {
     let baseline = Baseline::load("latest", settings)?;
-    let tier = baseline.effective_tier(asked, settings.is(Var::ForceHostLoop, "1"));
+    let tier = baseline.effective_tier(asked, settings);
     let versions = format!("Desktop {}, agent {}", baseline.app_version, baseline.agent_version);
     let mut found = vec![finding("baseline", "Baseline", true, Ok(versions))];
     found.push(finding("os", "System", false, Ok(format!("{} {}", std::env::consts::OS, std::env::consts::ARCH))));

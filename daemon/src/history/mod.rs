@@ -8,7 +8,7 @@ use crate::lock;
 use cowork_core::error::Context;
 use cowork_core::history::INDEX;
 use cowork_core::history::reindex::Rebuilt;
-use cowork_core::run_dir::write_atomically;
+use cowork_core::text::write_atomically;
 use cowork_core::{Note, Result};
 use cowork_proto::v1;
 use serde_json::Value;

@@ -4,7 +4,7 @@ use super::{Called, Output, Servers, tool};
 use cap_std::fs::OpenOptions;
 use cowork_core::evidence::files::{Tree, Trouble};
 use cowork_core::json::Fields;
-use cowork_core::settings::normalize;
+use cowork_core::paths::normalize;
 use serde_json::{Value, json};
 use std::io::{ErrorKind, Read};
 use std::path::Path;

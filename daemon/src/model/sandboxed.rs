@@ -3,7 +3,7 @@
 use super::{Call, Exited};
 use crate::egress::{Gateway, Live, Proxy, Source};
 use crate::run::Observer;
-use crate::sandbox::{Backend, Bind, Guest, Spec};
+use crate::sandbox::{Backend, Bind, Spec};
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
 use cowork_core::Result;
@@ -27,7 +27,7 @@ pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
     let source = agent::resolve(&baseline, Tier::Container, settings, &drop).await?;
     let binds = vec![Bind { source, at: AGENT_PATH.into(), is_writable: false }];
     let spec = Spec { run_id: crate::run::new_id(), binds, is_locked_down: true };
-    let (guest, connections) = Guest::attach(backend.start(&spec, &daemon.journal).await?).await?;
+    let (guest, connections) = backend.lease(&spec, &daemon.journal).await?;
 
     let env = ENVIRONMENT
         .map(|(name, value)| (name.into(), value.into()))

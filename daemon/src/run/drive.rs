@@ -139,7 +139,7 @@ impl<'a> Driver<'a, '_> {
                     exit = Some(exited.ok());
                 }
                 Ok(()) = usage.changed() => {
-                    let (rss_bytes, cpu_ms) = *usage.borrow_and_update();
+                    let (rss_bytes, cpu_ms) = self.seat.with_host(*usage.borrow_and_update());
                     let (then, cpu_ms_then) = std::mem::replace(&mut last_sample, (Instant::now(), cpu_ms));
                     let cpu_pct = (cpu_ms.saturating_sub(cpu_ms_then) as f64 * 100.0 / then.elapsed().as_millis().max(100) as f64).round();
                     self.recorder.observe(Observation::Sampled(ResourceSample { ts: crate::epoch_ms(), rss_bytes, cpu_pct }));

@@ -4,13 +4,14 @@ use super::{Finished, Purpose, Run};
 use crate::history::Index;
 use cowork_core::evidence::files::Tree;
 use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, Workspace};
-use cowork_core::json::{Fields, merged, name_of, to_value};
+use cowork_core::json::{Fields, merged, name_of, present, to_value};
 use cowork_core::plan::MountKind;
 use cowork_core::plan::tree::git_head;
 use cowork_core::result::{FORMAT_OWNER, RunResult, has_passed};
-use cowork_core::run_dir::{self, RunDir, present, write_atomically};
+use cowork_core::run_dir::{self, RunDir};
 use cowork_core::scrub::Scrubber;
 use cowork_core::session::Mode;
+use cowork_core::text::write_atomically;
 use cowork_core::verdict::Vantage;
 use cowork_core::{Result, history, salvage};
 use jiff::Timestamp;
@@ -133,7 +134,7 @@ impl Filing {
     }
 
     pub(super) fn index(&self, index: &Arc<Index>, stored: &Value, ended: Timestamp) -> Result<()> {
-        index.add(&self.runs_root, &run_dir::index_row(stored, &format!("{ended:.3}"), self.git.clone()))
+        index.add(&self.runs_root, &cowork_core::history::index_row(stored, &format!("{ended:.3}"), self.git.clone()))
     }
 
     /// Does whatever is left to do. A result that was written stands, and any other run is filed as partial.

@@ -88,7 +88,7 @@ impl Run<'_> {
             None => {
                 let (host, agent, proxy) = self.start_on_host(&observer).await?;
                 proxies.push(proxy);
-                (Seat::Host(on_host.insert(host)), agent)
+                (Seat::Host(on_host.insert(host), guest), agent)
             }
         };
         let servers = Servers {

@@ -4,7 +4,6 @@ use super::{Run, stage};
 use crate::sandbox::session::FIXED;
 use crate::sandbox::{Backend, Guest, Lease, Recipe, Spec};
 use cowork_core::Result;
-use cowork_core::settings::Var;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;
@@ -18,10 +17,6 @@ pub(super) struct Refill {
 }
 
 impl Run<'_> {
-    fn is_locked_down(&self) -> bool {
-        !self.order.settings.is(Var::Lockdown, "off")
-    }
-
     /// `None` for a run that needs mounts of its own.
     fn recipe(&self, backend: &Arc<Backend>) -> Option<Arc<Recipe>> {
         let fits = backend.can_be_warmed() && !self.order.resumes() && stage::mount_points(&self.plan) == FIXED;
@@ -29,7 +24,7 @@ impl Run<'_> {
             shelf: fits.then(|| self.daemon.pool.shelf(&self.runs_root))??,
             backend: Arc::clone(backend),
             agent: self.agent.clone(),
-            is_locked_down: self.is_locked_down(),
+            is_locked_down: self.order.settings.is_locked_down(),
         }))
     }
 
@@ -44,8 +39,9 @@ impl Run<'_> {
         let lease = match warm {
             Some(lease) => lease,
             None => {
-                let spec = Spec { run_id, binds: stage::binds(self)?, is_locked_down: self.is_locked_down() };
-                Guest::attach(backend.start(&spec, &self.daemon.journal).await?).await?
+                let spec =
+                    Spec { run_id, binds: stage::binds(self)?, is_locked_down: self.order.settings.is_locked_down() };
+                backend.lease(&spec, &self.daemon.journal).await?
             }
         };
         let (hold, released) = oneshot::channel();

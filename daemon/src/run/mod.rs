@@ -5,9 +5,9 @@ mod collect;
 mod drive;
 mod filing;
 mod gates;
+mod grade;
 mod host;
 mod inhabit;
-mod judge;
 mod lease;
 mod observer;
 mod order;
@@ -193,11 +193,11 @@ impl<'a> Run<'a> {
         let gateway = Gateway::new(source, order.budget_usd);
         let patience = Patience::of(order, plan.on_unanswered)?;
         if plan.on_unanswered == OnUnanswered::Llm || assertions::uses_key(&plan.scenario.assert, "semantic_matches") {
-            crate::model::check(settings).and(judge::budget(settings))?;
+            crate::model::check(settings).and(grade::budget(settings))?;
         }
         let hash_cap = settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?;
         let (status_interval, sample_interval) =
-            (settings.duration(Var::StatusInterval, 5000)?, settings.duration(Var::ResourceInterval, 1000)?);
+            (settings.status_interval()?, settings.duration(Var::ResourceInterval, 1000)?);
         let frozen = Frozen::new(
             &file,
             rerun.is_none() && order.scenario_text.is_none() && file.plugin_dir.is_none(),
@@ -206,10 +206,10 @@ impl<'a> Run<'a> {
         )?;
         let runs_root = settings.runs_root()?;
         let (backend, work_root) = match plan.tier {
-            Tier::Protocol => (None, dir.join("work")),
+            Tier::Protocol => (None, dir.join(RunDir::BARE_MNT)),
             tier => {
                 let backend = Backend::choose(tier, &plan.baseline, settings, &|note| reporter.note(note)).await?;
-                (Some(Arc::new(backend)), dir.join("work/session/mnt"))
+                (Some(Arc::new(backend)), dir.join(RunDir::MNT))
             }
         };
         let agent =

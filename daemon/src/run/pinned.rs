@@ -5,10 +5,10 @@ use cowork_core::error::Context;
 use cowork_core::history::layout;
 use cowork_core::json::Fields;
 use cowork_core::plan::Plan;
-use cowork_core::run_dir::{RunDir, write_atomically};
+use cowork_core::run_dir::RunDir;
 use cowork_core::scenario::ScenarioFile;
 use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{sha256_hex, stored_order};
+use cowork_core::text::{sha256_hex, stored_order, write_atomically};
 use cowork_core::{Error, Result};
 use serde_json::{Value, json};
 

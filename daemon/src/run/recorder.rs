@@ -10,8 +10,9 @@ use cowork_core::error::Context;
 use cowork_core::evidence::timeline::Stamper;
 use cowork_core::evidence::{Fold, Observation};
 use cowork_core::json::to_value;
-use cowork_core::run_dir::{RunDir, write_atomically};
+use cowork_core::run_dir::RunDir;
 use cowork_core::tape::witness::Witness;
+use cowork_core::text::write_atomically;
 use cowork_core::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -107,7 +108,7 @@ impl<'a> Recorder<'a> {
         recorder.observe(Observation::Timing);
         recorder.observe(Observation::Answering);
         if run.order.resumes() {
-            recorder.agent_line(&json!({"_emu": "turn_start", "turn": run.turn()}).to_string());
+            recorder.agent_line(&cowork_core::run_dir::turn_marker(run.turn()));
             // The timeline counts each turn's lines from 0.
             recorder.logs[Stream::Events as usize].lines = 0;
         }

@@ -4,10 +4,12 @@ use super::Run;
 use crate::sandbox::session::{self, FIXED};
 use crate::sandbox::{Bind, owner};
 use cowork_core::error::Context;
+use cowork_core::json::present;
 use cowork_core::plan::tree::{self, Entry, Kind};
 use cowork_core::plan::{Mount, MountKind, Plan};
-use cowork_core::run_dir::{present, write_atomically};
+use cowork_core::run_dir::RunDir;
 use cowork_core::session::Mode;
+use cowork_core::text::write_atomically;
 use cowork_core::{Error, Result};
 use serde_json::json;
 use std::fs::{self, Permissions};
@@ -73,7 +75,7 @@ pub fn stage(run: &Run) -> Result<()> {
         "v": 1, "sessionId": run.order.session_id, "effectiveFidelity": plan.tier, "outputsHostDir": mnt.join("outputs").to_str(),
         "uploadsHostDir": mnt.join("uploads").to_str(), "folders": folders,
     });
-    write_atomically(&run.dir.join("mounts.json"), &present(mounts).to_string())?;
+    write_atomically(&run.dir.join(RunDir::MOUNTS), &present(mounts).to_string())?;
     run.backend.as_ref().map_or(Ok(()), |_| hand_over(&run.dir.session()))
 }
 

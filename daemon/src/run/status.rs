@@ -2,8 +2,9 @@
 
 use super::{Purpose, Reporter, Run};
 use cowork_core::Result;
-use cowork_core::json::merged;
-use cowork_core::run_dir::{RunDir, present, write_atomically};
+use cowork_core::json::{merged, present};
+use cowork_core::run_dir::RunDir;
+use cowork_core::text::write_atomically;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::time::Instant;

@@ -19,6 +19,9 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Its input ends when the daemon dies.
 const WATCHDOG: &str = r#"read _; kill -s TERM -- "-$0"; sleep 2; kill -s KILL -- "-$0""#;
 
+/// A pid that is reused during a scan could close a loop of parents.
+const MAX_GENERATIONS: usize = 256;
+
 pub struct HostAgent {
     group: Pid,
     usage: watch::Sender<(u64, u64)>,
@@ -64,12 +67,18 @@ impl HostAgent {
         let _ = kill_process_group(self.group, signal);
     }
 
+    /// Of the agent, and all that it has started.
     fn sample(&self) {
-        let (mut system, pid) =
+        let (mut system, agent) =
             (sysinfo::System::new(), sysinfo::Pid::from_u32(self.group.as_raw_nonzero().get() as u32));
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory().with_cpu();
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
-        system.process(pid).map(|agent| self.usage.send_replace((agent.memory(), agent.accumulated_cpu_time())));
+        system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted);
+        let is_ours = |process: &&sysinfo::Process| {
+            let line = std::iter::successors(Some(*process), |process| system.process(process.parent()?));
+            line.take(MAX_GENERATIONS).any(|process| process.pid() == agent)
+        };
+        let usages = system.processes().values().filter(is_ours).map(|one| (one.memory(), one.accumulated_cpu_time()));
+        usages.reduce(|sum, one| (sum.0 + one.0, sum.1 + one.1)).map(|usage| self.usage.send_replace(usage));
     }
 
     pub async fn stop(mut self) {
@@ -85,14 +94,15 @@ impl HostAgent {
 #[derive(Clone, Copy)]
 pub enum Seat<'a> {
     Sandbox(Handle<'a>),
-    Host(&'a HostAgent),
+    /// At `hostloop`, with the sandbox of its shell.
+    Host(&'a HostAgent, Option<Handle<'a>>),
 }
 
 impl Seat<'_> {
     pub fn kill_all(self) {
         match self {
             Self::Sandbox(guest) => guest.kill_all(),
-            Self::Host(agent) => agent.signal(Signal::KILL),
+            Self::Host(agent, _) => agent.signal(Signal::KILL),
         }
     }
 
@@ -100,15 +110,24 @@ impl Seat<'_> {
     pub fn request_usage(self) {
         match self {
             Self::Sandbox(guest) => guest.request_usage(),
-            Self::Host(agent) => agent.sample(),
+            Self::Host(agent, shell) => {
+                agent.sample();
+                shell.into_iter().for_each(Handle::request_usage)
+            }
         }
     }
 
-    /// Resident bytes and CPU milliseconds: of the whole sandbox or, on the host, of the agent alone.
+    /// Changes with each sample, which [`Seat::with_host`] completes.
     pub fn usage(self) -> watch::Receiver<(u64, u64)> {
         match self {
-            Self::Sandbox(guest) => guest.usage(),
-            Self::Host(agent) => agent.usage.subscribe(),
+            Self::Sandbox(guest) | Self::Host(_, Some(guest)) => guest.usage(),
+            Self::Host(agent, None) => agent.usage.subscribe(),
         }
+    }
+
+    /// Resident bytes and CPU milliseconds of all the run's processes.
+    pub fn with_host(self, (rss_bytes, cpu_ms): (u64, u64)) -> (u64, u64) {
+        let host = if let Self::Host(agent, Some(_)) = self { *agent.usage.borrow() } else { (0, 0) };
+        (rss_bytes.saturating_add(host.0), cpu_ms.saturating_add(host.1))
     }
 }

@@ -124,12 +124,13 @@ impl Backend {
         }
     }
 
-    pub async fn start(&self, spec: &Spec, journal: &Journal) -> Result<Pipe> {
-        match self {
+    pub async fn lease(&self, spec: &Spec, journal: &Journal) -> Result<Lease> {
+        let pipe = match self {
             Self::Native(native) => native.start(spec),
             Self::Docker(docker) => docker.start(spec, journal).await,
             Self::Lima(vm) => vm.start(spec),
-        }
+        };
+        Guest::attach(pipe?).await
     }
 
     /// Whether the host shares the sandbox's kernel, without which a mount does not follow a rename.

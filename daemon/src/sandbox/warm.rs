@@ -55,7 +55,7 @@ impl Recipe {
             &FIXED,
         ));
         let spec = Spec { run_id: NAMELESS.into(), binds, is_locked_down: self.is_locked_down };
-        let (mut guest, connections) = Guest::attach(self.backend.start(&spec, journal).await?).await?;
+        let (mut guest, connections) = self.backend.lease(&spec, journal).await?;
         guest.folder = Some(folder);
         Ok((guest, connections))
     }

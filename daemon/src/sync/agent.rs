@@ -3,7 +3,7 @@
 use crate::agent::{published_checksum, sha256_of};
 use cowork_core::Note;
 use cowork_core::baseline::version_key;
-use cowork_core::run_dir::present;
+use cowork_core::json::present;
 use cowork_core::settings::Settings;
 use serde_json::{Value, json};
 use std::path::Path;

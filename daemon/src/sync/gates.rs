@@ -23,7 +23,7 @@ pub fn read(path: &Path) -> Result<Value> {
 pub fn state(cache: &Value, id: &str) -> Option<Value> {
     match &cache["features"][id] {
         Value::Null => OFF_WHEN_ABSENT.contains(&id).then(|| json!({"on": false, "source": "absent"})),
-        gate => Some(cowork_core::run_dir::present(
+        gate => Some(cowork_core::json::present(
             json!({"on": is_truthy(&gate["on"]), "source": gate["source"], "value": gate["value"]}),
         )),
     }
@@ -43,7 +43,7 @@ pub fn refresh(pinned: &mut Value, cache: &Value, notes: &mut Vec<Note>) -> bool
             notes
                 .push(Note::Warning(format!("the gate {key} is now {}", if now["on"] == true { "on" } else { "off" })));
         }
-        *gate = merged([now, cowork_core::run_dir::present(json!({"note": gate["note"]}))]);
+        *gate = merged([now, cowork_core::json::present(json!({"note": gate["note"]}))]);
     }
     has_any
 }

@@ -1,9 +1,12 @@
-//! A client of `coworkd` that finds the daemon, or starts it.
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
 
 mod start;
+mod user;
 
 pub use cowork_proto::{Address, v1};
 pub use start::Launcher;
+pub use user::caller;
 
 use hyper_util::rt::TokioIo;
 use std::path::PathBuf;
@@ -19,7 +22,9 @@ use v1::setup_client::SetupClient;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
+/// Why there is no connection.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each has its message")]
 pub enum ConnectError {
     #[error("cannot use the daemon's folder {}: {source}", .dir.display())]
     Folder { dir: PathBuf, source: std::io::Error },
@@ -31,6 +36,7 @@ pub enum ConnectError {
     TimedOut(String),
 }
 
+/// One connection, which its clones and the clients of its services share.
 #[derive(Debug, Clone)]
 pub struct Client {
     channel: Channel,
@@ -56,26 +62,32 @@ impl Client {
         tokio::time::timeout(ANSWER_TIMEOUT, greet).await.map_err(|_| silent())
     }
 
+    /// Its status, and shutdown.
     pub fn daemon(&self) -> DaemonClient<Channel> {
         DaemonClient::new(self.channel.clone())
     }
 
+    /// Starts, follows and cancels runs.
     pub fn runs(&self) -> RunsClient<Channel> {
         RunsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    /// Lists, follows and answers what agents are waiting on.
     pub fn gates(&self) -> GatesClient<Channel> {
         GatesClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    /// Sums up earlier runs.
     pub fn history(&self) -> HistoryClient<Channel> {
         HistoryClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    /// Puts one prompt to the decider's model.
     pub fn models(&self) -> v1::models_client::ModelsClient<Channel> {
         v1::models_client::ModelsClient::new(self.channel.clone())
     }
 
+    /// The agent, the image, the Lima machine and the checkups.
     pub fn setup(&self) -> SetupClient<Channel> {
         SetupClient::new(self.channel.clone())
     }

@@ -12,8 +12,10 @@ use tokio::process::{Child, Command};
 const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(5);
 
+/// For a program that ships its own daemon, as `cowork` does. Others use [`Client::connect`].
 #[derive(Debug, Clone)]
 pub struct Launcher {
+    /// Where it listens.
     pub address: Address,
     /// `coworkd`, or a program that acts as it when started under that name.
     pub program: PathBuf,
@@ -24,6 +26,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
+    /// Starts the daemon if none that fits is listening.
     pub async fn connect(&self) -> Result<Client, ConnectError> {
         let fits = |client: &Client| self.version.as_ref().is_none_or(|version| *version == client.status.version);
         if let Some(client) = Client::find(&self.address).await?.filter(fits) {

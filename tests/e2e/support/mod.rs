@@ -14,6 +14,10 @@ pub use tmux::Tmux;
 
 use std::time::{Duration, Instant};
 
+pub fn repository() -> &'static std::path::Path {
+    env!("CARGO_MANIFEST_DIR").as_ref()
+}
+
 /// Waits for something that is bound to happen. The limit only keeps a broken build from hanging.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {

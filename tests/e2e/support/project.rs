@@ -119,11 +119,20 @@ impl Project {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
+    pub fn put_on_path(&mut self, folder: &Path) {
+        self.set("PATH", &format!("{}:{}", folder.display(), self.env["PATH"]));
+    }
+
     pub fn copy_examples(&self) {
-        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
-        for file in walkdir::WalkDir::new(&examples).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        self.copy("examples");
+    }
+
+    /// Copies what a folder of the repository holds.
+    pub fn copy(&self, folder: &str) {
+        let source = super::repository().join(folder);
+        for file in walkdir::WalkDir::new(&source).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
             self.write(
-                file.path().strip_prefix(&examples).unwrap().to_str().unwrap(),
+                file.path().strip_prefix(&source).unwrap().to_str().unwrap(),
                 std::fs::read(file.path()).unwrap(),
             );
         }

@@ -11,9 +11,9 @@ use cowork_core::error::Context as _;
 use cowork_core::json::{self, Fields};
 use cowork_core::judging::Armour;
 use cowork_core::review::Recorded;
-use cowork_core::run_dir::{RunDir, write_atomically};
+use cowork_core::run_dir::RunDir;
 use cowork_core::scenario::Tier;
-use cowork_core::settings::Var;
+use cowork_core::text::write_atomically;
 use cowork_core::{Error, Result};
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::{OnUnanswered, Purpose};
@@ -50,9 +50,7 @@ impl<'a> Turns<'a> {
             .or(args.prompt.clone())
             .unwrap_or_default();
         let tier = match args.fidelity.as_str() {
-            "cowork" => Baseline::load("latest", settings)?
-                .effective_tier(Tier::Cowork, settings.is(Var::ForceHostLoop, "1"))
-                .to_string(),
+            "cowork" => Baseline::load("latest", settings)?.effective_tier(Tier::Cowork, settings).to_string(),
             named => named.into(),
         };
         Ok(Self { context, args, prompt, tier, session_id: format!("crit-{}", Armour::fresh().0) })

@@ -5,7 +5,7 @@ use crate::connection::{address, block_on};
 use crate::output::Exit;
 use crate::terminal::line;
 use cowork_core::error::Context as _;
-use cowork_core::run_dir::write_atomically;
+use cowork_core::text::write_atomically;
 use cowork_core::{Error, Note, Result, pattern};
 use serde_json::json;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,6 @@ use cowork_core::agent::binary::{Location, locate};
 use cowork_core::assertions::conflicts;
 use cowork_core::baseline::Baseline;
 use cowork_core::cassette::destination::check_scenario;
-use cowork_core::settings::Var;
 use cowork_core::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::path::Path;
@@ -87,8 +86,7 @@ fn doubts(context: &Context, member: &Member) -> Vec<Note> {
     let problems = Baseline::load(&scenario.baseline, &context.settings).map_or_else(
         |error| vec![Err(error)],
         |baseline| {
-            let tier = baseline
-                .effective_tier(scenario.fidelity.unwrap_or_default(), context.settings.is(Var::ForceHostLoop, "1"));
+            let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), &context.settings);
             vec![conflicts::unserved_tool(scenario, tier, &baseline), conflicts::unseen_egress(scenario, tier)]
         },
     );

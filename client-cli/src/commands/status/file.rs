@@ -6,8 +6,8 @@ use crate::folder_events::FolderEvents;
 use crate::output::{Exit, VERSION};
 use crate::terminal::{line, write_json};
 use cowork_core::history::layout;
-use cowork_core::json::{self, Fields};
-use cowork_core::run_dir::{RunDir, present};
+use cowork_core::json::{self, Fields, present};
+use cowork_core::run_dir::RunDir;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
 use cowork_core::{Error, Result};
@@ -43,7 +43,7 @@ fn read(dir: &Path) -> Result<Value> {
 
 /// How long until a running status counts as stale. `None` for one that has ended.
 fn freshness(status: &Value, settings: &Settings) -> Result<Option<Duration>> {
-    let limit = settings.duration(Var::StatusStale, settings.positive(Var::StatusInterval, 5000)?.saturating_mul(3))?;
+    let limit = settings.duration(Var::StatusStale, 3 * settings.status_interval()?.as_millis() as u64)?;
     let updated = status.text("updatedAt").and_then(|time| time.parse::<Timestamp>().ok());
     let age = updated.map_or(limit, |then| Timestamp::now().duration_since(then).try_into().unwrap_or_default());
     Ok((status["state"] == "running").then(|| limit.saturating_sub(age)))
@@ -56,7 +56,7 @@ pub fn is_running(dir: &Path, settings: &Settings) -> bool {
 
 pub fn latest_for(context: &Context, scenario: &str) -> Result<Exit> {
     let (dir, created) = layout::latest_for(&context.settings.runs_root()?, scenario)?;
-    let last_turn = layout::turns(&dir).last().map(|turn| RunDir(dir.turn(*turn)).json(RunDir::RESULT));
+    let last_turn = layout::turns(&dir).last().map(|turn| dir.result(*turn));
     let (verdict, created) = (last_turn.unwrap_or_default()["verdict"].take(), format!("{created:.3}"));
     if !context.output.is_json {
         let word = verdict["pass"].as_bool().map_or("no verdict", |pass| if pass { "PASS" } else { "FAIL" });

@@ -43,7 +43,7 @@ impl Finder<'_> {
             let cassettes = if is_cassette {
                 vec![target.clone()]
             } else {
-                scenario::files_in(target, &[ENDING]).unwrap_or_default()
+                cowork_core::paths::files_in(target, &[ENDING]).unwrap_or_default()
             };
             let scenarios =
                 scenario::find(target).into_iter().filter(|_| !is_cassette).flat_map(|found| found.scenarios);

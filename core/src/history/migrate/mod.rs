@@ -7,8 +7,8 @@ pub use plan::plan;
 
 use super::layout::{self, MIGRATING, name};
 use crate::error::Context;
-use crate::run_dir::{RunDir, write_atomically};
-use crate::text::{MAX_CONFIG_BYTES, read_text};
+use crate::run_dir::RunDir;
+use crate::text::{MAX_CONFIG_BYTES, read_text, write_atomically};
 use crate::{Error, Result, json};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -128,7 +128,7 @@ impl fmt::Display for Op {
 
 /// Those in one scenario's folder under `.migrating`.
 pub fn journals(folder: &Path) -> Vec<PathBuf> {
-    crate::scenario::files_in(folder, &[".json"]).unwrap_or_default()
+    crate::paths::files_in(folder, &[".json"]).unwrap_or_default()
 }
 
 pub fn journal_of(runs_root: &Path, dir: &RunDir) -> PathBuf {

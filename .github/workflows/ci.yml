@@ -1,0 +1,57 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  all:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    # .ci/run wants root on Debian, and starts container engines of its own, which cannot store on an overlay.
+    container:
+      image: rust:1.95-bookworm
+      options: --privileged --init
+      volumes: [/var/lib/cowork-ci, /home]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 20
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: |
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
+          rustup component add clippy rustfmt
+          apt-get update -qq && apt-get install -y -qq python3-venv
+      - run: .ci/run
+
+  action:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {os: ubuntu-24.04, rerun: "true"}
+          - {os: ubuntu-24.04-arm, rerun: "true"}
+          # A Mac runner has no container engine.
+          - {os: macos-15, rerun: "false"}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - run: cargo build --locked --bin cowork
+      - uses: ./
+        with:
+          version: target/debug/cowork
+          path: examples/cassettes
+          rerun: ${{ matrix.rerun }}
+          fail-on-skill-drift: true

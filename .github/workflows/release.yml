@@ -1,0 +1,70 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  archives:
+    strategy:
+      matrix:
+        # The oldest Ubuntu, so that the programs run with the oldest glibc.
+        include:
+          - {os: ubuntu-22.04, processor: x86_64}
+          - {os: ubuntu-22.04-arm, processor: aarch64}
+          - {os: macos-15-intel, processor: x86_64}
+          - {os: macos-15, processor: aarch64}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+      # The sandbox's guest is a static Linux program, on a Mac too.
+      - run: rustup target add ${{ matrix.processor }}-unknown-linux-musl
+      - run: cargo build --locked --release --bins
+      - name: The tag is the version
+        run: test "v$(target/release/cowork --version)" = "$GITHUB_REF_NAME"
+      - name: A first test passes
+        run: |
+          target/release/cowork init examples/plugins/expenses --out "$RUNNER_TEMP/scenarios"
+          target/release/cowork replay examples/cassettes
+          if [ "$RUNNER_OS" = Linux ]; then target/release/cowork run "$RUNNER_TEMP/scenarios"; fi
+      - run: packaging/archive.sh
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.os }}
+          path: target/packages/cowork-*
+
+  sdks:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 20
+      - run: python3 -m pip wheel --no-deps --wheel-dir target/packages ./sdk/python
+      - run: npm ci && npm pack --pack-destination ../../target/packages
+        working-directory: sdk/typescript
+      - run: cargo package --locked -p cowork-proto -p cowork-sdk && cp target/package/*.crate target/packages
+      - uses: actions/upload-artifact@v4
+        with:
+          name: sdks
+          path: target/packages/*
+
+  publish:
+    needs: [archives, sdks]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          path: packages
+          merge-multiple: true
+      - run: gh release create "$GITHUB_REF_NAME" packages/* --repo "$GITHUB_REPOSITORY" --generate-notes
+        env:
+          GH_TOKEN: ${{ github.token }}

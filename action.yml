@@ -1,0 +1,67 @@
+name: cowork
+description: Test Claude skills and plugins under the conditions of Claude Cowork (unofficial)
+branding:
+  icon: check-circle
+  color: green
+
+inputs:
+  command:
+    description: Any cowork command, such as replay, rerun, run or lint-skill
+    default: replay
+  rerun:
+    description: Execute today's skill against the cassettes, in place of replaying them
+    default: "false"
+  path:
+    description: The command's argument
+    required: true
+  version:
+    description: latest, a release's tag, or the path or URL of an archive; or the path of the program
+    default: latest
+  strict:
+    description: Pass --strict to replay, rerun, lint, lint-skill and analyze-skill
+    default: "false"
+  fail-on-skill-drift:
+    description: Pass --fail-on-skill-drift to replay and rerun
+    default: "false"
+  extra-args:
+    description: More arguments, as a JSON array or split at whitespace
+    default: ""
+  summary:
+    description: Append the report to the step's summary
+    default: "true"
+  anthropic-api-key:
+    description: For a command that needs a real model
+    default: ""
+
+outputs:
+  ok:
+    description: The envelope's ok, or false if there is none
+    value: ${{ steps.run.outputs.ok }}
+  envelope-path:
+    description: The file that holds the command's JSON
+    value: ${{ steps.run.outputs.envelope-path }}
+  summary-md:
+    description: The report, in Markdown
+    value: ${{ steps.run.outputs.summary-md }}
+
+# Inputs reach the scripts as variables, so that no shell parses them.
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/install.sh"'
+      env:
+        INPUT_VERSION: ${{ inputs.version }}
+        RELEASES: ${{ github.server_url }}/${{ github.action_repository || github.repository }}/releases
+    - id: run
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/run.sh"'
+      env:
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_RERUN: ${{ inputs.rerun }}
+        INPUT_PATH: ${{ inputs.path }}
+        INPUT_STRICT: ${{ inputs.strict }}
+        INPUT_FAIL_ON_SKILL_DRIFT: ${{ inputs.fail-on-skill-drift }}
+        INPUT_EXTRA_ARGS: ${{ inputs.extra-args }}
+        INPUT_SUMMARY: ${{ inputs.summary }}
+        INPUT_ANTHROPIC_API_KEY: ${{ inputs.anthropic-api-key }}

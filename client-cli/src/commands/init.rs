@@ -1,0 +1,48 @@
+//! `cowork init`
+
+use crate::Context;
+use crate::output::Exit;
+use crate::terminal::{line, shell_word};
+use cowork_analyze::first_tests;
+use cowork_core::Result;
+use cowork_core::error::Context as _;
+use cowork_core::text::write_atomically;
+use serde_json::json;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of a plugin, or of one skill
+    #[arg(value_name = "PLUGIN|SKILL")]
+    target: PathBuf,
+    /// Where the scenarios go. One that is there already is kept
+    #[arg(long, value_name = "DIR", default_value = "scenarios")]
+    out: PathBuf,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let (output, mut notes) = (&context.output, Vec::new());
+    let tests = first_tests::of(&args.target, &args.out, &context.settings, &mut notes);
+    output.notes(&notes);
+    let tests = tests?;
+    std::fs::create_dir_all(&args.out).cannot_path("create", &args.out)?;
+    let mut listed = Vec::new();
+    for test in tests {
+        let is_new = test.file.symlink_metadata().is_err();
+        if is_new {
+            write_atomically(&test.file, &test.yaml)?;
+        }
+        if !output.is_json {
+            let (verb, remark) = if is_new { ("wrote", "") } else { ("kept", ", which was there") };
+            output.say(&line(&format!("{verb} {}{remark}", test.file.display())));
+        }
+        listed.push(json!({"skill": test.skill, "file": test.file.to_string_lossy(), "written": is_new}));
+    }
+    if !output.is_json {
+        let (limits, folder) = (first_tests::LIMITS.join("\n"), shell_word(&args.out.to_string_lossy()));
+        output.say(&format!("\nEach checks that its skill is offered and loads in the sandbox.\n{limits}"));
+        output.say(&format!("\nRun them, with no token:\n  cowork run {}", line(&folder)));
+    }
+    output.envelope(true, json!({"scenarios": listed}));
+    Ok(Exit::OK)
+}

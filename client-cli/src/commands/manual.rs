@@ -1,0 +1,30 @@
+//! `cowork completions` and `cowork man`
+
+use crate::output::{Exit, VERSION};
+use crate::terminal::{line, write_out};
+use crate::{Context, help};
+use cowork_core::Result;
+use cowork_core::error::Context as _;
+use std::path::Path;
+
+pub fn completions(shell: clap_complete::Shell) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut help::grammar(), "cowork", &mut script);
+    write_out(String::from_utf8_lossy(&script).trim_end());
+    Exit::OK
+}
+
+pub fn man(context: &Context, out: Option<&Path>) -> Result<Exit> {
+    let grammar = help::grammar().version(VERSION).disable_version_flag(true).disable_help_subcommand(true);
+    if let Some(dir) = out {
+        std::fs::create_dir_all(dir)
+            .and_then(|()| clap_mangen::generate_to(grammar, dir))
+            .cannot_path("write in", dir)?;
+        context.output.say(&line(&format!("wrote the pages to {}", dir.display())));
+    } else {
+        let mut page = Vec::new();
+        clap_mangen::Man::new(grammar).render(&mut page).cannot("make the page")?;
+        write_out(String::from_utf8_lossy(&page).trim_end());
+    }
+    Ok(Exit::OK)
+}

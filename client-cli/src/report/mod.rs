@@ -1,0 +1,166 @@
+//! Reports for CI and for people: JUnit, Markdown, GitHub's annotations, and a page. All read the stored results.
+
+mod case;
+mod envelope;
+pub mod github;
+mod html;
+mod junit;
+mod markdown;
+
+pub use case::{Case, Standing};
+
+use crate::Context;
+use crate::output::Exit;
+use cowork_core::error::Context as _;
+use cowork_core::settings::Var;
+use cowork_core::text::write_atomically;
+use cowork_core::{Error, Note, Result};
+use serde_json::Value;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+#[derive(clap::Args)]
+#[group(id = "report_files", multiple = true)]
+#[command(next_help_heading = "Reports")]
+pub struct Files {
+    /// Write one self-contained page: verdicts, evidence, a timeline and artifacts
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write a summary in Markdown
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub command: String,
+    /// The command's own verdict, which a pass rate or a cut matrix can set against its cases'.
+    pub pass: bool,
+    pub cases: Vec<Case>,
+    /// What refused or ended the command.
+    pub error: Option<Error>,
+    /// Of the linters, as an envelope has them.
+    pub findings: Vec<Value>,
+}
+
+/// Gathers a command's report while it runs, if one is wanted.
+#[derive(Clone, Default)]
+pub struct Ledger(Option<Rc<RefCell<Report>>>);
+
+impl Ledger {
+    pub fn enter(&self, case: impl FnOnce() -> Case) {
+        if let Some(report) = &self.0 {
+            report.borrow_mut().cases.push(case());
+        }
+    }
+
+    pub fn fail(&self, error: &Error) {
+        self.0.iter().for_each(|report| report.borrow_mut().error = Some(error.clone()));
+    }
+}
+
+impl Report {
+    /// Makes names unique, and gives a failure that no case accounts for a case of its own, so that no reader sees all green.
+    pub fn settled(mut self) -> Self {
+        self.cases.sort_by_key(|case| case.order);
+        let mut seen = HashMap::<String, usize>::new();
+        for case in &mut self.cases {
+            let count = seen.entry(case.name.clone()).or_default();
+            *count += 1;
+            if *count > 1 {
+                case.name = format!("{} #{count}", case.name);
+            }
+        }
+        let is_told =
+            |error: &Error| self.cases.iter().flat_map(Case::failures).any(|why| why.contains(&error.message));
+        let is_green = self.cases.iter().all(|case| case.standing() == Standing::Passed) && self.findings.is_empty();
+        let unexplained = || Error::runtime("the command failed as a whole; its output says why");
+        let error = self.error.take().filter(|error| !is_told(error)).or((!self.pass && is_green).then(unexplained));
+        self.cases.extend(error.map(|error| Case::new(format!("cowork {}", self.command), Value::Null).stopped(error)));
+        self
+    }
+
+    /// Such as `3 passed, 1 failed`.
+    fn tally(&self) -> String {
+        let counted = Standing::ALL.into_iter().map(|standing| (self.count(standing), standing));
+        let parts = counted.filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", kind.word()));
+        let findings = (!self.findings.is_empty()).then(|| format!("{} finding(s)", self.findings.len()));
+        parts.chain(findings).collect::<Vec<_>>().join(", ")
+    }
+
+    fn count(&self, standing: Standing) -> usize {
+        self.cases.iter().filter(|case| case.standing() == standing).count()
+    }
+}
+
+impl Files {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.html, &self.junit, &self.markdown].into_iter().flatten()
+    }
+
+    pub fn write(&self, context: &Context, report: &Report) -> Result<()> {
+        let write = |file: &Option<PathBuf>, render: &dyn Fn() -> Result<String>| {
+            file.iter().try_for_each(|file| write_atomically(file, &render()?))
+        };
+        write(&self.junit, &|| junit::render(report))?;
+        write(&self.markdown, &|| Ok(markdown::render(report)))?;
+        write(&self.html, &|| Ok(html::render(report, context)))
+    }
+
+    /// Before anything is spent. An earlier report must not outlive a command that is killed.
+    pub fn clear(&self) -> Result<()> {
+        let clear = |file: &Path| {
+            file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::write(file, "").and_then(|()| std::fs::remove_file(file))
+        };
+        self.paths().try_for_each(|file| match file.exists() && !file.is_file() {
+            true => Err(Error::usage(format!("cannot write a report to {}: it is no plain file", file.display()))),
+            // As when the flag has taken the command's argument for its value.
+            false
+                if file.exists()
+                    && file
+                        .extension()
+                        .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|ours| ending == *ours)) =>
+            {
+                Err(Error::usage(format!("{} is no report, and would be replaced by one", file.display()))
+                    .hint("Name another file."))
+            }
+            false => clear(file).cannot_path("write a report to", file),
+        })
+    }
+
+    /// Runs a command, and reports on it however it ends.
+    pub fn around(&self, context: &Context, command: impl FnOnce(&Context) -> Result<Exit>) -> Result<Exit> {
+        let is_on_github = github::is_watching(&context.settings);
+        if self.paths().next().is_none() && !is_on_github {
+            return command(context);
+        }
+        self.clear()?;
+        let (gathered, mut context) = (Rc::new(RefCell::default()), context.clone());
+        context.output.ledger = Ledger(Some(Rc::clone(&gathered)));
+        let output = &context.output;
+        let exit = command(&context).unwrap_or_else(|error| output.failure(&error));
+        let report = Report { command: output.command.clone(), pass: exit == Exit::OK, ..gathered.take() }.settled();
+        if is_on_github {
+            github::annotate_cases(&context, &report);
+        }
+        // A program that asks for JSON does its own reporting.
+        let has_summary = is_on_github && !output.is_json && !report.cases.is_empty();
+        let summary = context.settings.get(Var::GithubStepSummary).filter(|_| has_summary);
+        if let Some(Err(error)) = summary.map(|file| github::append_summary(file.as_ref(), &report)) {
+            output.note(&Note::Warning(error.message));
+        }
+        Ok(self.write(&context, &report).map_or_else(
+            |error| {
+                output.complain(&error);
+                exit.max(Exit::REFUSED)
+            },
+            |()| exit,
+        ))
+    }
+}

@@ -1,0 +1,167 @@
+//! JUnit, Markdown, GitHub's annotations and the page.
+
+use crate::support::{Outcome, Project, assert_has};
+use serde_json::{Value, json};
+use std::path::Path;
+
+pub const TESTS: crate::Tests = crate::tests![
+    a_batch_that_ends_early_reports_each_run_as_it_stands,
+    a_refused_command_replaces_the_last_report,
+    a_failure_of_no_run_is_still_reported,
+    replays_reruns_and_kept_runs_are_reported,
+];
+
+pub const IN_A_BROWSER: crate::Tests = crate::tests![all_that_a_run_wrote_is_text_on_the_page];
+
+/// Each test case's name and child element, as another XML parser reads them.
+fn junit(project: &Project) -> Value {
+    let read = "import json, xml.etree.ElementTree as tree
+cases = tree.parse('junit.xml').iter('testcase')
+print(json.dumps([[case.get('name'), *(child.tag for child in case if child.tag != 'system-out')] for case in cases]))";
+    Outcome::of(project.command(Path::new("python3"), &["-c", read]).spawn().unwrap()).exits(0).envelope()
+}
+
+fn a_batch_that_ends_early_reports_each_run_as_it_stands(project: &mut Project) {
+    project.use_any_backend();
+    let head = "fidelity: container\nprompt: Go.\n";
+    project.write("s/a.yaml", format!("{head}model_script: [Done.]"));
+    let failing = "model_script: [Done.]\nassert:\n  - result: success\n  - transcript_contains: \"100%\\n::error::x\\e[2J\\uffff\"";
+    project.write("s/b, c.yaml", format!("{head}{failing}"));
+    project.write("s/d.yaml", format!("{head}model_script: [ask: {{question: Which?, options: [A, B]}}, Done.]"));
+    project.write("s/e.yaml", format!("{head}model_script: [Done.]"));
+    project.set("GITHUB_ACTIONS", "true");
+    project.set("GITHUB_WORKSPACE", project.root.path().canonicalize().unwrap().to_str().unwrap());
+    project.set("GITHUB_STEP_SUMMARY", "summary.md");
+    project.write("summary.md", "earlier\n");
+
+    let run = project.cowork(&["run", "s", "--junit", "junit.xml", "--html", "new/page.html"]).exits(2);
+    assert_eq!(junit(project), json!([["a"], ["b, c", "failure"], ["d", "error"], ["e", "error"]]));
+    let annotations: Vec<_> = run.stderr.lines().filter(|line| line.starts_with("::error")).collect();
+    assert_eq!(annotations.len(), 3, "{}", run.stderr);
+    assert_has(annotations[0], "::error file=project/s/b%2C c.yaml,line=6,title=b%2C c%3A failed::transcript_contains");
+    assert_has(annotations[0], "100%25");
+    assert!(!run.stderr.contains('\x1b'));
+    let summary = project.read("summary.md");
+    for part in
+        ["earlier\n### ` cowork run ` ❌", "1 passed, 1 failed, 2 inconclusive", "| ` a ` | ✅ passed | ` script ` |"]
+    {
+        assert_has(&summary, part);
+    }
+    assert_has(&project.read("new/page.html"), "Which? → no answer");
+}
+
+fn a_refused_command_replaces_the_last_report(project: &mut Project) {
+    project.scenario("asert: []");
+    for command in ["run", "rerun", "replay"] {
+        project.write("junit.xml", "<testsuites/>");
+        project.json(&[command, "missing.json", "--junit", "junit.xml"]).exits(2);
+        assert_eq!(junit(project), json!([[format!("cowork {command}"), "error"]]));
+    }
+    assert_has(&project.json(&["run", "test.yaml", "--html", "."]).exits(2).error().1, "no plain file");
+    assert_has(
+        &project.json(&["run", "test.yaml", "--detach", "--html", "a"]).exits(2).error().1,
+        "cannot be used with",
+    );
+    assert_has(&project.json(&["run", "test.yaml", "--html", "test.yaml"]).exits(2).error().1, "is no report");
+    assert_has(&project.read("test.yaml"), "asert");
+}
+
+fn a_failure_of_no_run_is_still_reported(project: &mut Project) {
+    project.use_any_backend();
+    project.scenario("model_script: [Done.]");
+    project.write("matrix.yaml", "models: [claude-sonnet-4-6, claude-haiku-4-5]");
+    project
+        .cowork(&[
+            "run",
+            "test.yaml",
+            "--matrix",
+            "matrix.yaml",
+            "--max-cells",
+            "1",
+            "--repeat",
+            "2",
+            "--junit",
+            "junit.xml",
+        ])
+        .exits(1);
+    assert_eq!(
+        junit(project),
+        json!([["test [claude-sonnet-4-6]"], ["test [claude-sonnet-4-6] #2"], ["cowork run", "error"]])
+    );
+}
+
+fn replays_reruns_and_kept_runs_are_reported(project: &mut Project) {
+    project.use_any_backend();
+    project.copy_examples();
+    project.write("cassettes/torn.cassette.json", "{");
+    project.edit("plugins/release-notes/skills/draft/scripts/draft.py", r#"kind != "internal""#, "True");
+    project.cowork(&["replay", "cassettes", "--junit", "junit.xml", "--markdown", "summary.md"]).exits(2);
+    assert_eq!(junit(project), json!([["release-notes"], ["cassettes/torn.cassette.json", "error"]]));
+    assert_has(&project.read("summary.md"), "stale: ");
+
+    let rerun = project.json(&["rerun", "cassettes", "--junit", "junit.xml", "--html", "page.html"]).exits(2);
+    let both = json!([["release-notes", "failure"], ["cassettes/torn.cassette.json", "error"]]);
+    assert_eq!(junit(project), both);
+    assert_has(&project.read("page.html"), r#"<span class="added">+"#);
+
+    project.write("shard.json", &rerun.stdout);
+    let targets =
+        ["report", "cassettes/release-notes.cassette.json", "release-notes", "shard.json", "--junit", "junit.xml"];
+    assert_eq!(project.json(&targets).exits(0).envelope()["pass"], false);
+    let cases =
+        [json!(["release-notes"]), json!(["release-notes #2", "failure"]), json!(["release-notes #3", "failure"])];
+    assert_eq!(junit(project).as_array().unwrap()[..3], cases);
+    project.cowork(&["report", "cassettes/release-notes.cassette.json"]).exits(0);
+    assert_has(&project.read("cowork-report.html"), "Who are the notes for? → Customers");
+}
+
+fn all_that_a_run_wrote_is_text_on_the_page(project: &mut Project) {
+    const MARKUP: &str =
+        r#""'></pre></title><script>document.title='ran'</script><img src=x onerror=alert(1)><a href=//x.test>"#;
+    const PIXEL: &str = "R0lGODlhAQABAIAAAP///wAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==";
+    project.use_any_backend();
+    project.set("COWORK_HARNESS_SCRUB_VALUES", "hunter2");
+    let files = format!(
+        "cd {{{{outputs}}}}; echo {PIXEL} | base64 -d > dot.gif; echo hunter$((1+1)) > '<b>.txt'; curl -s https://no.test; true"
+    );
+    let scenario = json!({
+        "name": "<script>", "fidelity": "container", "prompt": MARKUP, "on_unanswered": "first",
+        "model_script": [
+            {"say": format!("\u{202e}{MARKUP}"), "ask": {"question": MARKUP, "options": [MARKUP, "B"]}},
+            {"agent": {"prompt": MARKUP, "description": MARKUP, "turns": [{"write": {"path": "{{outputs}}/page.svg", "content": MARKUP}}, MARKUP]}},
+            {"bash": files},
+            MARKUP,
+        ],
+        "assert": [{"transcript_not_contains": MARKUP}],
+    });
+    project.write("test.yaml", scenario.to_string());
+    project.cowork(&["run", "test.yaml", "--html", "page.html"]).exits(1);
+    let page = project.read("page.html");
+    assert!(!page.contains("hunter2") && !page.contains('\u{202e}'));
+
+    // The probe runs in a copy with no policy, so what holds there is owed to the escaping alone.
+    let probe = "<script>onload = () => document.body.textContent = JSON.stringify({
+        tags: [...new Set([...document.querySelectorAll('*')].map(node => node.localName))].filter(name => ['a', 'script', 'svg'].includes(name)).concat(document.scripts.length),
+        images: [...document.images].map(image => image.naturalWidth), title: document.title,
+        steps: [...document.querySelectorAll('.timeline li')].map(step => step.className),
+        isShown: document.querySelector('.prompt pre').textContent.length, isNarrow: document.documentElement.scrollWidth <= innerWidth,
+    })</script>";
+    assert_has(&page, r#"http-equiv="Content-Security-Policy" content="default-src 'none';"#);
+    project.write("probed.html", page.replacen("Content-Security-Policy", "Unused", 1) + probe);
+    let mut flags = vec!["--headless", "--disable-gpu", "--no-first-run", "--user-data-dir=browser", "--dump-dom"];
+    flags.extend([
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]);
+    flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+    let file = project.path("probed.html");
+    let shown = Outcome::of(project.command(Path::new("chromium"), &flags).arg(file).spawn().unwrap()).exits(0).stdout;
+    let seen: Value =
+        serde_json::from_str(shown.split("<body>").nth(1).unwrap().split("</body>").next().unwrap()).unwrap();
+    let steps = ["prompt", "words", "gate", "subagent", "tool", "words", "tool", "egress fault", "words", "end"];
+    let expected = json!({
+        "tags": ["script", 1], "images": [1], "title": "cowork run: 1 failed", "steps": steps, "isShown": MARKUP.len(), "isNarrow": true,
+    });
+    assert_eq!(seen, expected);
+}
