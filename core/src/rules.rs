@@ -114,6 +114,11 @@ pub fn giving(question: &Question, answer: &str) -> Value {
     serde_json::json!({"when_question": format!("^{}$", escape(&question.question)), key: value})
 }
 
+/// The mark that a model puts at the end of the label that it favours.
+pub(crate) fn recommendation() -> &'static regex::Regex {
+    pattern!(r"(?i)\s*\(recommended\)\s*$")
+}
+
 /// How loosely a choice may name a label. Each allows what the ones before it do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Leniency {
@@ -152,7 +157,7 @@ pub fn choose(choices: &[String], question: &Question, leniency: Leniency) -> Re
 }
 
 pub fn find_label<'a>(choice: &str, labels: &[&'a str], leniency: Leniency) -> Option<&'a str> {
-    let recommended = pattern!(r"(?i)\s*\(recommended\)\s*$");
+    let recommended = recommendation();
     let folded = |text: &str| text.trim().to_lowercase();
     let plain = |text: &str| folded(&recommended.replace(text, ""));
     let choice = folded(choice);

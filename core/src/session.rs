@@ -48,6 +48,15 @@ pub fn is_remote(marketplace: &str) -> bool {
 }
 
 impl Session {
+    /// The folders that hold its skills, as they are written.
+    pub fn skill_sources(&self) -> impl Iterator<Item = &str> {
+        let Plugins { local_plugins, remote_plugins, local_marketplaces, .. } = &self.plugins;
+        [&self.skills.local, local_plugins, remote_plugins, local_marketplaces]
+            .into_iter()
+            .flatten()
+            .map(|path| &**path)
+    }
+
     pub fn load(file: &Path) -> Result<Self> {
         let document = Document::load(file, "session")?;
         if document.value.is_null() {

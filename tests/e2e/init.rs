@@ -22,7 +22,7 @@ fn verdicts(envelope: &Value) -> Value {
 
 fn each_kind_of_skill_gets_a_test_that_passes_and_can_fail(project: &mut Project) {
     project.use_any_backend();
-    project.write("it's: mine/.claude-plugin/plugin.json", r#"{"name": "p"}"#);
+    project.write("it's mine/.claude-plugin/plugin.json", r#"{"name": "p"}"#);
     let kinds = [
         ("forked", "context: fork"),
         ("hidden", "user-invocable: false"),
@@ -31,19 +31,19 @@ fn each_kind_of_skill_gets_a_test_that_passes_and_can_fail(project: &mut Project
     ];
     for (name, fields) in kinds {
         let text = format!("---\ndescription: Works.\n{fields}\n---\nWork.");
-        project.write(&format!("it's: mine/skills/{name}/SKILL.md"), text);
+        project.write(&format!("it's mine/skills/{name}/SKILL.md"), text);
     }
-    let said = project.cowork(&["init", "it's: mine", "--out", "my tests"]).exits(0).stderr;
+    let said = project.cowork(&["init", "it's mine", "--out", "my tests"]).exits(0).stderr;
     assert_has(&said, "does not prove that a model would choose the skill");
     assert_has(&said, "cowork run 'my tests'");
     project.cowork(&["lint", "my tests", "--strict", "--min-severity", "WARN"]).exits(0);
     let all = |pass| Value::from_iter(kinds.map(|(name, _)| json!([format!("p-{name}"), pass])));
     assert_eq!(verdicts(&project.json(&["run", "my tests", "--jobs", "2"]).exits(0).envelope()), all(true));
 
-    let one = project.json(&["init", "it's: mine/skills/plain/SKILL.md", "--out", "one"]).exits(0).envelope();
+    let one = project.json(&["init", "it's mine/skills/plain/SKILL.md", "--out", "one"]).exits(0).envelope();
     assert_eq!(one["scenarios"], json!([{"skill": "p:plain", "file": "one/p-plain.yaml", "written": true}]));
 
-    project.write("it's: mine/.claude-plugin/plugin.json", "{");
+    project.write("it's mine/.claude-plugin/plugin.json", "{");
     assert_eq!(verdicts(&project.json(&["run", "my tests", "--jobs", "2"]).exits(1).envelope()), all(false));
 }
 

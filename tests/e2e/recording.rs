@@ -1,7 +1,7 @@
 //! `record`, and the commands that read what it made.
 
 use crate::support::server::{Server, bash, say};
-use crate::support::{Project, assert_has};
+use crate::support::{Project, TEST_CASSETTE, assert_has};
 use serde_json::json;
 
 pub const ON_BOTH: crate::Tests = crate::tests![the_examples_replay_as_they_ran];
@@ -18,7 +18,6 @@ pub const TESTS: crate::Tests = crate::tests![
 
 const SCENARIO: &str = "scenarios/expense-report.yaml";
 const CASSETTE: &str = "cassettes/expense-report.cassette.json";
-const TEST_CASSETTE: &str = "cassettes/test.cassette.json";
 
 fn record_example(project: &mut Project) {
     project.use_any_backend();

@@ -155,6 +155,7 @@ fn all_that_a_run_wrote_is_text_on_the_page(project: &mut Project) {
         "--host-resolver-rules=MAP * ~NOTFOUND",
     ]);
     flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+    project.set("LANG", "C.UTF-8");
     let file = project.path("probed.html");
     let shown = Outcome::of(project.command(Path::new("chromium"), &flags).arg(file).spawn().unwrap()).exits(0).stdout;
     let seen: Value =

@@ -1,7 +1,7 @@
 //! `rerun`: today's skill against a recording, with no model.
 
 use crate::support::server::{Server, bash, call, respond, say};
-use crate::support::{Outcome, Project, assert_has};
+use crate::support::{Outcome, Project, TEST_CASSETTE, assert_has};
 use serde_json::json;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -18,7 +18,6 @@ pub const TESTS: crate::Tests = crate::tests![
 ];
 
 const SCRIPT: &str = "plugins/expenses/skills/report/scripts/total.py";
-const CASSETTE: &str = "cassettes/test.cassette.json";
 const SESSION: &str = "session: {uploads: [data/expenses.csv], plugins: {local_plugins: [plugins/expenses]}}";
 
 /// Records against a loopback model, which is then gone. The skill's script runs at step 3 of 4.
@@ -47,7 +46,7 @@ fn record(project: &mut Project, body: &str) {
 }
 
 fn rerun(project: &Project, flags: &[&str]) -> Outcome {
-    project.json(&[&["rerun", CASSETTE], flags].concat())
+    project.json(&[&["rerun", TEST_CASSETTE], flags].concat())
 }
 
 fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
@@ -56,7 +55,7 @@ fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     let rerun_with = |old: &str, new: &str, flags: &[&str]| {
         project.write(SCRIPT, &original);
         project.edit(SCRIPT, old, new);
-        project.json(&["replay", CASSETTE]).exits(0);
+        project.json(&["replay", TEST_CASSETTE]).exits(0);
         rerun(project, flags)
     };
 
@@ -70,7 +69,7 @@ fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     let off_by_one = rerun_with("csv.DictReader(file):", "list(csv.DictReader(file))[1:]:", &[]).exits(1);
     assert_eq!(off_by_one.divergences(), ["3 result", "3 file"]);
     assert_eq!(off_by_one.passes(), [true, false]);
-    let shown = project.cowork(&["rerun", CASSETTE]).exits(1).stderr;
+    let shown = project.cowork(&["rerun", TEST_CASSETTE]).exits(1).stderr;
     assert_has(&shown, "step 3 (Bash: python3 …/expenses/skills/report/scripts/total.py");
     assert_has(&shown, "│-total 547.45, mostly lodging\n    │+total ");
 
@@ -131,7 +130,10 @@ fn checks_are_evaluated_marked_or_listed_as_skipped(project: &mut Project) {
     assert_eq!(marks, [false, false, true, true, true]);
     assert_eq!(result["rerun"]["skipped"], json!([{"semantic_matches": {"rubric": ["It is polite"]}}]));
     assert_eq!((&result["skippedAssertions"]["full"], result["cost"]["usd"].as_f64()), (&json!(1), Some(0.0)));
-    assert_has(&project.cowork(&["rerun", CASSETTE, "--reassert"]).stderr, "tool_called: Bash (restates the tape)");
+    assert_has(
+        &project.cowork(&["rerun", TEST_CASSETTE, "--reassert"]).stderr,
+        "tool_called: Bash (restates the tape)",
+    );
 }
 
 fn a_call_that_newly_succeeds_fails(project: &mut Project) {
@@ -148,9 +150,9 @@ fn a_gate_gets_its_recorded_answer_or_diverges(project: &mut Project) {
     );
     assert_has(&rerun(project, &["--strict"]).exits(0).tool_results()[0], r#"?"="A""#);
 
-    let mut cassette = project.read_json(CASSETTE);
+    let mut cassette = project.read_json(TEST_CASSETTE);
     cassette["events"].as_array_mut().unwrap().retain(|line| !line.as_str().unwrap().contains("can_use_tool"));
-    project.write(CASSETTE, cassette.to_string());
+    project.write(TEST_CASSETTE, cassette.to_string());
     let run = rerun(project, &[]).exits(1);
     assert_eq!(run.divergences(), ["1 newly-fails!", "1 misfit!"]);
     assert_has(&run.failures(), "the recording has no answer to the question");
@@ -164,7 +166,7 @@ fn a_redacted_tape_is_never_a_pass(project: &mut Project) {
         "session: {uploads: [to]}\nmodel_script: [bash: cp -v mnt/uploads/to mnt/outputs; cat mnt/uploads/to, Done.]",
     );
     rerun(project, &["--strict"]).exits(0);
-    std::fs::rename(project.path(CASSETTE), project.path("cassettes/usable.cassette.json")).unwrap();
+    std::fs::rename(project.path(TEST_CASSETTE), project.path("cassettes/usable.cassette.json")).unwrap();
 
     record(project, "session: {uploads: [to]}\nmodel_script: [Done.]\nassert: [transcript_not_contains: x@y.invalid]");
     assert_has(&rerun(project, &[]).exits(2).error().1, "its assertions were redacted");

@@ -1,7 +1,7 @@
 //! What a tape can play, and the scripts that are made from one.
 
 use crate::support::server::{Server, bash, call, say, turn};
-use crate::support::{Outcome, Project, assert_has};
+use crate::support::{Outcome, Project, TEST_CASSETTE, assert_has};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
@@ -15,7 +15,6 @@ pub const TESTS: crate::Tests = crate::tests![
     a_scaffolded_script_makes_the_same_calls,
 ];
 
-const CASSETTE: &str = "cassettes/test.cassette.json";
 /// The first two sub-agents have the same prompt, and the last has a sub-agent of its own.
 const TEAM: &str = "session: {plugins: {local_plugins: [p]}}
 model_script:
@@ -37,16 +36,16 @@ fn record(project: &mut Project, body: &str) {
 }
 
 fn rerun(project: &Project) -> Outcome {
-    project.json(&["rerun", CASSETTE, "--strict"])
+    project.json(&["rerun", TEST_CASSETTE, "--strict"])
 }
 
 fn edit_frames(project: &Project, stream: &str, edit: impl FnOnce(&mut Vec<Value>)) {
-    let mut cassette = project.read_json(CASSETTE);
+    let mut cassette = project.read_json(TEST_CASSETTE);
     let lines = cassette[stream].as_array().unwrap();
     let mut frames = lines.iter().map(|line| serde_json::from_str(line.as_str().unwrap()).unwrap()).collect();
     edit(&mut frames);
     cassette[stream] = frames.iter().map(Value::to_string).collect();
-    project.write(CASSETTE, cassette.to_string());
+    project.write(TEST_CASSETTE, cassette.to_string());
 }
 
 /// `COWORK_TEST_RERUNS` sets how many reruns must agree.
@@ -99,7 +98,7 @@ fn temporary_names_follow_the_new_run(project: &mut Project) {
     record(project, "assert: [max_tool_errors: 0]");
     project.go_offline();
     assert_eq!(rerun(project).exits(0).tool_results()[2], "100000");
-    assert_has(&project.cowork(&["scaffold", CASSETTE, "--script"]).exits(0).stderr, "step 2 (Bash: cd /tmp/");
+    assert_has(&project.cowork(&["scaffold", TEST_CASSETTE, "--script"]).exits(0).stderr, "step 2 (Bash: cd /tmp/");
 }
 
 fn side_requests_take_no_turn(project: &mut Project) {
@@ -137,7 +136,7 @@ fn a_tape_that_no_longer_fits_fails(project: &mut Project) {
     record(project, "session: {plugins: {local_plugins: [p]}}\nmodel_script: [bash: echo, Done.]");
     let hook = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "echo Not yet. >&2; exit 2"}]}]}});
     project.write("p/hooks/hooks.json", hook.to_string());
-    let run = project.json(&["rerun", CASSETTE]).exits(1);
+    let run = project.json(&["rerun", TEST_CASSETTE]).exits(1);
     assert_eq!(run.divergences(), ["null misfit!"]);
     assert_has(&run.failures(), "the agent asked for another turn after the model's last words");
 }
@@ -152,12 +151,12 @@ fn a_scaffolded_script_makes_the_same_calls(project: &mut Project) {
 on_unanswered: first
 assert: [file_exists: 'outputs/a: b']"##;
     record(project, &TEAM.replace("INNER", "bash: echo deep,").replace("  - Done.\n", awkward));
-    project.cowork(&["scaffold", CASSETTE, "--script", "--out", "more/copy.yaml"]).exits(0);
+    project.cowork(&["scaffold", TEST_CASSETTE, "--script", "--out", "more/copy.yaml"]).exits(0);
     assert_has(&project.read("more/copy.yaml"), "{{outputs}}/a: b");
     project.json(&["record", "more/copy.yaml"]).exits(0);
     assert_eq!(
         project.read_json("cassettes/copy.cassette.json")["artifacts"],
-        project.read_json(CASSETTE)["artifacts"]
+        project.read_json(TEST_CASSETTE)["artifacts"]
     );
 
     project.copy_examples();

@@ -282,6 +282,7 @@ fn a_skills_memory_counts_when_the_agent_is_on_the_host(project: &mut Project) {
     let script = json!([{"bash": "python3 -c 'import time; held = b\"x\" * 900_000_000; time.sleep(1)'"}, "Done."]);
     for tier in ["hostloop", "protocol"] {
         let run = run_at(project, tier, "assert: [max_tool_errors: 0, max_peak_rss_bytes: 900000000]", script.clone());
+        assert!(run.result()["resources"]["peakRssBytes"].as_u64() > Some(900_000_000), "{tier}");
         assert_eq!(run.exits(1).passes(), [true, false], "{tier}");
     }
 }

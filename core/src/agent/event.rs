@@ -71,6 +71,11 @@ impl Call {
         self.input.text("subagent_type").or(self.input.text("subagentType"))
     }
 
+    /// Those that a dispatch gives its sub-agent.
+    pub fn declared_tools(&self) -> &[Value] {
+        self.input.list(if self.input.get("tools").is_some() { "tools" } else { "allowedTools" })
+    }
+
     pub fn shell_command(&self) -> Option<&str> {
         self.input.text("command").filter(|_| self.name == "Bash" || self.name == super::WORKSPACE_BASH)
     }

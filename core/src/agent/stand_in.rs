@@ -63,7 +63,7 @@ pub fn read(question: &Question, reply: &str) -> Option<Pick> {
         Some(Pick::Text(text))
     };
     let unmarked = || {
-        let plain = |text: &str| pattern!(r"(?i)\s*\(recommended\)\s*$").replace(text, "").to_lowercase();
+        let plain = |text: &str| crate::rules::recommendation().replace(text, "").to_lowercase();
         let mut equal = labels.iter().copied().filter(|label| plain(label) == plain(bare));
         equal.next().filter(|_| equal.next().is_none())
     };

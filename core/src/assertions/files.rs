@@ -2,7 +2,6 @@
 
 use super::{Finding, Miss, Needle, Subject, Want, holds, need, none_of, within};
 use crate::evidence::files::{Files, Trouble};
-use crate::evidence::workspace::WHOLE_WALK;
 use crate::input::shapes::{Glob, Regex, Text, True, Valid};
 use crate::paths::normalize;
 use crate::text::listing;
@@ -117,8 +116,7 @@ pub(super) fn text(wanted: &TextMatchers, run: &Subject) -> Finding {
 }
 
 fn before<'a, T>(listing: &'a Option<T>, run: &Subject) -> Result<&'a T, Miss> {
-    let is_whole = run.evidence.pre_run_origin.as_deref().is_none_or(|origin| origin == WHOLE_WALK);
-    need(listing.as_ref().filter(|_| is_whole), "all the files that were there before it")
+    need(listing.as_ref().filter(|_| run.evidence.has_whole_pre_run()), "all the files that were there before it")
 }
 
 pub(super) fn no_unexpected(globs: &[Glob], run: &Subject) -> Finding {

@@ -3,7 +3,6 @@
 use super::Evidence;
 use super::files::{Files, Trouble};
 use super::records::FileClass;
-use super::workspace::WHOLE_WALK;
 
 const SCRATCHPAD: &str = "scratchpad/";
 const MAX_ANALYSED_BYTES: u64 = 8 << 20;
@@ -33,10 +32,7 @@ impl Authored<'_> {
 
 /// `None` without whole listings from before and after. A file that was too large to hash counts as changed.
 pub fn list(evidence: &Evidence) -> Option<Vec<Authored<'_>>> {
-    let before = evidence
-        .pre_run_hashes
-        .as_ref()
-        .filter(|_| evidence.pre_run_origin.as_deref().is_none_or(|origin| origin == WHOLE_WALK))?;
+    let before = evidence.pre_run_hashes.as_ref().filter(|_| evidence.has_whole_pre_run())?;
     let written = evidence.workspace_files.as_ref()?.iter().filter(|file| {
         file.class != FileClass::Input && (file.sha256.is_none() || before.get(&file.path) != Some(&file.sha256))
     });

@@ -140,8 +140,12 @@ impl Evidence {
     }
 
     pub fn tokens(&self) -> Option<u64> {
-        let usage = self.usage.as_ref()?;
-        crate::result::tokens(usage)
+        crate::result::tokens(self.usage.as_ref()?)
+    }
+
+    /// Whether no folder was missed when the files were listed before the run.
+    pub fn has_whole_pre_run(&self) -> bool {
+        self.pre_run_origin.as_deref().is_none_or(|origin| origin == workspace::WHOLE_WALK)
     }
 
     pub fn turns(&self) -> Option<u64> {

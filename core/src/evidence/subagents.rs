@@ -34,7 +34,6 @@ pub fn derive(trail: &Trail, evidence: &mut Evidence) {
         let id = call.id.as_deref().unwrap_or_default();
         let result = trail.result(call.id.as_deref());
         let (calls, said) = (calls.remove(&index).unwrap_or_default(), said.remove(&index).unwrap_or_default());
-        let declared = call.input.get("tools").or(call.input.get("allowedTools")).and_then(Value::as_array);
         let used = tools::tally(calls.iter().map(|call| call.name.as_str()));
         let elided = said.len().saturating_sub(KEPT_REASONING);
         Subagent {
@@ -43,7 +42,7 @@ pub fn derive(trail: &Trail, evidence: &mut Evidence) {
             dispatch_agent_type: call.dispatch_type().unwrap_or("unknown").to_owned(),
             resolved_agent_type: started.get(id).map(|kind| kind.to_string()).or_else(|| result?.agent_type.clone()),
             dispatch_type_omitted: call.dispatch_type().is_none().then_some(true),
-            declared_tools: declared.into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect(),
+            declared_tools: call.declared_tools().iter().filter_map(Value::as_str).map(str::to_owned).collect(),
             tools_used: used.into_iter().map(|(name, count)| ToolUse { name, count }).collect(),
             references_read: references::read_by(calls.iter().copied()),
             references_accessed: Some(references::accessed_by(calls.iter().copied())),

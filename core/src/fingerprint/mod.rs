@@ -58,11 +58,7 @@ pub struct Sources {
 
 impl Sources {
     pub fn new(session: Session, base: &Path, is_inline: bool, settings: &Settings) -> Result<Self> {
-        let plugins = &session.plugins;
-        let written =
-            [&session.skills.local, &plugins.local_plugins, &plugins.remote_plugins, &plugins.local_marketplaces];
-        let mut declared =
-            written.into_iter().flatten().map(|path| settings.path(path, base)).collect::<Result<Vec<_>>>()?;
+        let mut declared = session.skill_sources().map(|path| settings.path(path, base)).collect::<Result<Vec<_>>>()?;
         declared.sort_by(|a, b| stored_order(&a.to_string_lossy(), &b.to_string_lossy()));
         Ok(Self {
             session,

@@ -157,8 +157,11 @@ fn with_egress(steps: Vec<Step>, egress: &[Value], began_at: Option<i64>) -> Vec
         })
     };
     let (mut requests, mut all) = (egress.iter().filter_map(request).peekable(), Vec::new());
+    let mut last_end = None;
     for step in steps {
-        all.extend(std::iter::from_fn(|| requests.next_if(|request| request.began_ms < step.began_ms)));
+        let began_ms = step.began_ms.or(last_end);
+        all.extend(std::iter::from_fn(|| requests.next_if(|request| request.began_ms < began_ms)));
+        last_end = step.ended_ms.or(last_end);
         all.push(step);
     }
     all.extend(requests);

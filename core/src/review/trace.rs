@@ -19,10 +19,6 @@ fn brief_input(call: &Call) -> String {
     if head.len() < input.len() { format!("{head}…") } else { input }
 }
 
-fn declared_tools(call: &Call) -> &[Value] {
-    call.input.list(if call.input.get("tools").is_some() { "tools" } else { "allowedTools" })
-}
-
 /// Everything in order. With `is_full` every call has its whole input and result, and not only one that failed.
 pub fn rows(recorded: &Recorded, only_calls: bool, is_full: bool) -> Value {
     let results = recorded.tool_results();
@@ -43,7 +39,7 @@ pub fn rows(recorded: &Recorded, only_calls: bool, is_full: bool) -> Value {
     let row = |event: &Event| match event {
         Event::Call(call) if call.is_dispatch() => Some(json!({
             "kind": "dispatch", "name": "Agent", "dispatchAgentType": call.dispatch_type().unwrap_or("unknown"),
-            "declaredTools": declared_tools(call), "description": call.input.text("description"),
+            "declaredTools": call.declared_tools(), "description": call.input.text("description"),
         })),
         Event::Call(call) => Some(tool(call)),
         _ if only_calls => None,
@@ -101,7 +97,7 @@ pub fn dispatches(recorded: &Recorded) -> Value {
         let result = results.get(id);
         rows.push(present(json!({
             "toolUseId": id, "dispatchAgentType": call.dispatch_type().unwrap_or("unknown"), "description": call.input.text("description"),
-            "declaredTools": declared_tools(call), "depth": depth, "prompt": call.input.text("prompt"), "dispatchModel": call.model,
+            "declaredTools": call.declared_tools(), "depth": depth, "prompt": call.input.text("prompt"), "dispatchModel": call.model,
             "resolvedModel": result.and_then(|result| result.resolved_model.as_ref()).or(models.get(id).copied()),
             "output": result.map(|result| cut(&result.text, FULL_CHARS)),
         })));

@@ -26,15 +26,8 @@ pub struct Pinned {
 /// The real paths of all that a session is made from, by which two projects' sessions are told apart.
 fn sources(file: &ScenarioFile, settings: &Settings) -> Result<Vec<String>> {
     let (session, base) = file.session(settings)?;
-    let plugins = &session.plugins;
-    let lists = [
-        &session.uploads,
-        &session.skills.local,
-        &plugins.local_plugins,
-        &plugins.remote_plugins,
-        &plugins.local_marketplaces,
-    ];
-    let written = lists.into_iter().flatten().chain(session.folders.iter().map(|folder| &folder.from));
+    let inputs = session.uploads.iter().chain(session.folders.iter().map(|folder| &folder.from));
+    let written = session.skill_sources().chain(inputs.map(|path| &**path));
     let paths = written.filter_map(|path| settings.path(path, &base).ok()).chain(file.session_file(settings)?);
     let mut sources: Vec<_> =
         paths.map(|path| path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()).collect();

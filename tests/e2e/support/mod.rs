@@ -14,6 +14,9 @@ pub use tmux::Tmux;
 
 use std::time::{Duration, Instant};
 
+/// Where `record test.yaml` writes.
+pub const TEST_CASSETTE: &str = "cassettes/test.cassette.json";
+
 pub fn repository() -> &'static std::path::Path {
     env!("CARGO_MANIFEST_DIR").as_ref()
 }

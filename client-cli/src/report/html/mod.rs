@@ -116,6 +116,13 @@ fn card(case: &Case, is_open: bool, has_room: bool, context: &Context, shown: &S
     }
 }
 
+/// What an entry saw, or why it failed, without the key that stands above it.
+fn finding(entry: &Value) -> &str {
+    let text = entry.text("message").or(entry.text("evidence")).unwrap_or_default();
+    let only_key = entry["assertion"].as_object().filter(|keys| keys.len() == 1).and_then(|keys| keys.keys().next());
+    only_key.and_then(|key| text.strip_prefix(key)?.strip_prefix(": ")).unwrap_or(text)
+}
+
 fn checks(assertions: &[Value], shown: &Shown) -> Markup {
     html! {
         @if !assertions.is_empty() {
@@ -128,7 +135,7 @@ fn checks(assertions: &[Value], shown: &Shown) -> Markup {
                         div {
                             code { (shown.text(&footer::as_written(&entry["assertion"]))) }
                             @if let Some(source) = entry.text("restates") { span.tag { "restates the " (shown.text(source)) } }
-                            p { (shown.text(entry.text("message").or(entry.text("evidence")).unwrap_or_default())) }
+                            p { (shown.text(finding(entry))) }
                         }
                     }
                 }
