@@ -10,6 +10,8 @@ from typing import Any
 
 from loopback_model import COMMANDS, LAST_WORDS
 
+SYSTEM = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
+
 Servers = dict[tuple[str, str], Any]
 """What Cowork's MCP servers answered in a run, by server and method."""
 
@@ -45,7 +47,7 @@ class BareAgent:
         (session / "mnt/.claude/settings.json").write_text(json.dumps(self.plan["settings"]), encoding="utf-8")
         # Its side requests must not leave this machine, so they go to the model's server, which refuses them.
         fence = {"HTTPS_PROXY": self.model_variables["ANTHROPIC_BASE_URL"], "NO_PROXY": "127.0.0.1"}
-        system = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "CLAUDE_CODE_TMPDIR": str(session)}
+        system = {**SYSTEM, "CLAUDE_CODE_TMPDIR": str(session)}
         began = time.perf_counter()
         with subprocess.Popen(
             [self.program, *launch["argv"][1:]],

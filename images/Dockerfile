@@ -12,6 +12,7 @@ ARG NODE_MIRROR=https://nodejs.org/dist
 
 USER root
 ENV LANG=C.UTF-8 \
+    SHELL=/bin/bash \
     IS_SANDBOX=yes \
     PYTHONUNBUFFERED=1 \
     VM_IMAGE_BUILD=2 \

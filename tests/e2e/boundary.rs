@@ -24,7 +24,7 @@ fn the_sandbox_is_sealed(project: &mut Project) {
     let session = "session:\n  uploads: [in.txt]\n  folders: [{from: reference, mode: r}, {from: notes}]\n  projects: [{uuid: p1, from: library}]\n  \
                    skills: {local: [own]}\n  plugins: {local_plugins: [plugin]}\nassert: [input_unmodified: 'uploads/*', allow_undelivered_deliverables: true]";
     let script = format!(
-        r#"echo "$(whoami) root=$(($(id -u) == 0)) home=$([ "$HOME" = "$PWD" ] && echo session)"
+        r#"echo "$(whoami) root=$(($(id -u) == 0)) home=$([ "$HOME" = "$PWD" ] && echo session) shell=${{BASH_VERSION:+bash}}"
         grep -E '^(CapEff|CapBnd|NoNewPrivs)' /proc/self/status | tr -d '\t\n'; echo
         for path in mnt/uploads/in.txt mnt/uploads/new mnt/.local-plugins/marketplaces/*/plugin/SKILL.md mnt/.claude/skills/new \
             mnt/.projects/p1/a mnt/reference/a /usr/new /etc/new /new /usr/local/bin/claude /proc/1/fd/1 \
@@ -37,7 +37,7 @@ fn the_sandbox_is_sealed(project: &mut Project) {
         dir = project.path("").display(),
     );
     let run = project.shell(session, &script).exits(0);
-    let expected = "ubuntu root=0 home=session\nCapEff:0000000000000000CapBnd:0000000000000000NoNewPrivs:1\n\
+    let expected = "ubuntu root=0 home=session shell=bash\nCapEff:0000000000000000CapBnd:0000000000000000NoNewPrivs:1\n\
                     wrote mnt/outputs/new\nwrote mnt/notes/a\nwrote scratch\nwrote /tmp/new\n0\nlo";
     assert_eq!(run.tool_results(), [expected]);
     assert_eq!(project.read("notes/a"), "original", "the sandbox has a copy");

@@ -11,9 +11,11 @@ use std::process::Stdio;
 use std::time::Duration;
 use tokio::process::{Child, Command};
 
-pub const ENVIRONMENT: [(&str, &str); 4] = [
+pub const ENVIRONMENT: [(&str, &str); 5] = [
     ("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
     ("LANG", "C.UTF-8"),
+    // Left to choose, the agent prefers zsh, which Cowork lacks and a host may have.
+    ("SHELL", "/bin/bash"),
     ("IS_SANDBOX", "yes"),
     ("PYTHONUNBUFFERED", "1"),
 ];
