@@ -99,7 +99,7 @@ def baselines(bench: Bench, bare: BareAgent) -> dict[str, BareAgent]:
 
 def warm(bench: Bench, bare: BareAgent) -> None:
     agents, rounds = baselines(bench, bare), []
-    for _ in range(31):
+    for _ in range(101):
         ours = bench.run(bench.projects[0])
         bench.settle()
         rounds.append([ours, *(agent.run() for agent in agents.values())])
