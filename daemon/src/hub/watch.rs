@@ -5,7 +5,7 @@ use super::{Board, Entry, Hub, covers};
 use cowork_proto::v1::{self, gate_event};
 use std::collections::VecDeque;
 
-pub trait Scoped: prost::Message + Clone {
+pub trait Scoped: prost::Message + Default {
     /// Its number, its run and its project.
     fn origin(&self) -> (u64, &str, &str);
     fn ends_its_run(&self) -> bool;
