@@ -111,21 +111,23 @@ def warm(bench: Bench, bare: BareAgent) -> None:
 
 
 def throughput(bench: Bench, bare: BareAgent) -> None:
-    agents = baselines(bench, bare)
-    runs, limit = 200, bench.ask("daemon", "status")["queue"]["limit"]
+    agents, rounds = baselines(bench, bare), []
+    batches, runs, limit = 5, 40, bench.ask("daemon", "status")["queue"]["limit"]
 
-    def half_as_many(agent: BareAgent) -> float:
+    def bare_batch(agent: BareAgent) -> float:
         began = time.perf_counter()
         with ThreadPoolExecutor(limit) as threads:
-            list(threads.map(lambda _: agent.run(), range(runs // 2)))
+            list(threads.map(lambda _: agent.run(), range(runs)))
         return time.perf_counter() - began
 
-    # One half on either side, so that a machine that speeds up or slows down favours neither.
-    before, ours = {name: half_as_many(agent) for name, agent in agents.items()}, bench.batch(runs)
-    bench.settle()
-    print(f"{runs} runs, {limit} at once: {ours:.1f} s")
-    for name, agent in reversed(agents.items()):
-        theirs = before[name] + half_as_many(agent)
+    # In turns, because a machine's speed drifts by more than the difference in the minutes that 200 runs take.
+    for _ in range(batches):
+        ours = bench.batch(runs)
+        bench.settle()
+        rounds.append([ours, *map(bare_batch, agents.values())])
+    ours, *others = map(sum, zip(*rounds, strict=True))
+    print(f"{batches * runs} runs, {limit} at once: {ours:.1f} s")
+    for name, theirs in zip(agents, others, strict=True):
         print(f"  {name}: {theirs:.1f} s; our throughput is {theirs / ours:.0%} of that")
 
 
