@@ -10,6 +10,7 @@ pub const ON_BOTH: crate::Tests = crate::tests![a_broken_script_is_caught_at_its
 pub const TESTS: crate::Tests = crate::tests![
     text_that_the_model_reads_is_named_as_drift,
     checks_are_evaluated_marked_or_listed_as_skipped,
+    a_check_that_cannot_fail_is_named,
     a_call_that_newly_succeeds_fails,
     a_gate_gets_its_recorded_answer_or_diverges,
     a_redacted_tape_is_never_a_pass,
@@ -134,6 +135,14 @@ fn checks_are_evaluated_marked_or_listed_as_skipped(project: &mut Project) {
         &project.cowork(&["rerun", TEST_CASSETTE, "--reassert"]).stderr,
         "tool_called: Bash (restates the tape)",
     );
+}
+
+fn a_check_that_cannot_fail_is_named(project: &mut Project) {
+    record(project, "model_script: [Done.]\nassert: [tool_not_called: Write]");
+    let said = || project.cowork(&["rerun", TEST_CASSETTE, "--reassert"]).exits(0).stderr;
+    assert!(!said().contains("cannot fail"));
+    project.edit("test.yaml", "Write", "mcp__workspace__bash");
+    assert_has(&said(), "`tool_not_called: mcp__workspace__bash` cannot fail");
 }
 
 fn a_call_that_newly_succeeds_fails(project: &mut Project) {

@@ -137,9 +137,10 @@ impl Plan {
         let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
         let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings);
         conflicts::contradiction(&scenario)?;
-        // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
-        if !overrides.has_tape {
-            conflicts::unserved_tool(&scenario, tier, &baseline)?;
+        match conflicts::unserved_tool(&scenario, tier, &baseline) {
+            // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
+            Err(error) if overrides.has_tape => resolver.notes.push(Note::Warning(error.message)),
+            verdict => verdict?,
         }
         conflicts::unseen_egress(&scenario, tier)?;
         let spawn = baseline.spawn.clone().or((tier == Tier::Protocol).then(Spawn::default)).ok_or_else(|| {
