@@ -39,6 +39,7 @@ pub mod scrub;
 pub mod session;
 pub mod settings;
 pub mod tape;
+pub mod targets;
 pub mod text;
 pub mod verdict;
 

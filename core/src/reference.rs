@@ -46,6 +46,7 @@ fn assertions_page() -> String {
             Replay::Always => "yes",
             Replay::Gates => "with replies",
             Replay::Manifest => "with files",
+            Replay::Egress => "with egress",
             Replay::Never => "no",
         };
         let only = if key.tiers.is_empty() { String::new() } else { format!(" Only at {}.", key.tiers.join(" and ")) };

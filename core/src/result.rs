@@ -37,6 +37,10 @@ pub struct RunResult {
     pub sandbox: Option<SandboxFacts>,
     pub execution: Option<Value>,
     pub run_label: Option<String>,
+    /// The real path of the project that it belongs to.
+    pub project: Option<String>,
+    /// The files and folders under `mnt` that git ignores. Their contents stay out of cassettes and reports.
+    pub git_ignored: Option<Vec<String>>,
     pub turn: Option<u64>,
     /// It ran without its skills and plugins, as a control.
     pub ablated: Option<bool>,

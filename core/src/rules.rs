@@ -179,6 +179,12 @@ pub fn find_label<'a>(choice: &str, labels: &[&'a str], leniency: Leniency) -> O
         .or_else(|| by_prefix().filter(|_| leniency == Leniency::Rule))
 }
 
+/// The agent asks no permission for most tools, so a rule that can deny needs a hook to be heard.
+pub fn hook_registration(rules: &[Rule]) -> Option<Value> {
+    let can_deny = |rule: &Rule| rule.when_tool.is_some() && rule.decide != Some(Decide::Allow);
+    rules.iter().any(can_deny).then(|| serde_json::json!({"hookCallbackIds": [crate::agent::RULES_HOOK]}))
+}
+
 /// What the first rule that names `tool` decides.
 pub fn decide_tool(rules: &[Rule], tool: &str, input: &Value) -> Result<Option<(Decide, Grant)>> {
     let Some(rule) = rules.iter().find(|rule| rule.when_tool.as_deref() == Some(tool)) else { return Ok(None) };

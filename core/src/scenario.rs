@@ -1,9 +1,9 @@
 //! The scenario file: one prompt, the conditions it runs under, and what must hold afterwards.
 
 use crate::assertions::{Assertion, conflicts};
-use crate::input::shapes::TextOr;
+use crate::input::shapes::{Text, TextOr};
 use crate::input::{Document, Issue};
-use crate::paths::files_in;
+
 use crate::rules::Rule;
 use crate::script::Turn;
 use crate::session::Session;
@@ -54,6 +54,9 @@ pub struct Scenario {
     /// Narrows a cassette's staleness check to these skills.
     #[serde(default)]
     pub skills: Vec<String>,
+    /// Results and files that vary by nature, and so are no difference in a rerun.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rerun_ignore: Vec<Text>,
     /// Families of tools that the sandbox must have.
     #[serde(default)]
     pub requires_capabilities: Vec<String>,
@@ -222,45 +225,6 @@ impl ScenarioFile {
     }
 }
 
-/// The file itself, or a directory's files with one of `endings`, sorted and not recursive.
-pub fn expand_target(target: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
-    if !target.is_dir() {
-        return Ok(vec![target.to_owned()]);
-    }
-    let none = || Error::usage(format!("{} holds no *{} file", target.display(), endings.join(" or *")));
-    Some(files_in(target, endings)?).filter(|files| !files.is_empty()).ok_or_else(none)
-}
-
-/// The scenarios that a path names, and the session files among them, which are passed over.
-pub struct Found {
-    pub scenarios: Vec<(PathBuf, Result<ScenarioFile>)>,
-    pub sessions: Vec<PathBuf>,
-}
-
-pub fn find(target: &Path) -> Result<Found> {
-    let mut found = Found { scenarios: Vec::new(), sessions: Vec::new() };
-    for file in expand_target(target, &[".yaml", ".yml"])? {
-        match Document::load(&file, "scenario") {
-            Ok(document) if file != target && !looks_like_scenario(&document.value) => found.sessions.push(file),
-            document => found.scenarios.push((file, document.and_then(ScenarioFile::read))),
-        }
-    }
-    Ok(found)
-}
-
-/// Any key of a scenario's own, or anything close to `prompt`, makes it one, so that a typo is reported and not skipped.
-pub fn looks_like_scenario(value: &serde_json::Value) -> bool {
-    let is_scenario_key = |key: &String| {
-        crate::text::nearest(key, ["prompt", "assert", "assertions", "fidelity", "model_script"]).is_some()
-            || ["session", "expect_denied", "on_unanswered", "lane", "timeout_ms", "baseline"].contains(&key.as_str())
-    };
-    match value {
-        serde_json::Value::Object(fields) => fields.keys().any(is_scenario_key),
-        serde_json::Value::Array(items) => items.iter().any(|item| item.is_object() && looks_like_scenario(item)),
-        _ => false,
-    }
-}
-
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
@@ -323,18 +287,5 @@ pub(crate) mod tests {
         refused("prompt: x\nworkspace_fixture: a", "after 3.5");
         refused("prompt: x\nassert: [{hook_event_fired: Stop}]", "after 3.5");
         refused("prompt: x\nassert: [{tool_called: {tool: Bash}}]", "after 3.5");
-    }
-
-    #[test]
-    fn a_session_among_scenarios_is_passed_over_and_a_typo_is_not() {
-        let dir = tempfile::tempdir().unwrap();
-        for (name, text) in
-            [("_session.yaml", "uploads: []\nskills: {local: []}"), ("a.yaml", "prompt: x"), ("b.yml", "promtp: x")]
-        {
-            std::fs::write(dir.path().join(name), text).unwrap();
-        }
-        let found = find(dir.path()).unwrap();
-        assert_eq!(found.sessions, [dir.path().join("_session.yaml")]);
-        assert_eq!(found.scenarios.iter().map(|(_, loaded)| loaded.is_ok()).collect::<Vec<_>>(), [true, false]);
     }
 }

@@ -6,27 +6,36 @@ mod agent;
 mod api;
 mod batch;
 mod boundary;
+mod checks;
 mod checkup;
 mod commands;
+mod confinement;
 mod conversation;
 mod critique;
 mod daemon;
 mod deciders;
 mod deletes;
+mod differences;
 mod endings;
 mod engines;
 mod examples;
 mod faults;
+mod folders;
 mod gates;
 mod gateway;
 mod history;
 mod init;
 mod judge;
+mod limits;
 mod linters;
 mod manual;
 mod microvm;
+mod mishaps;
 mod outages;
+mod overwriting;
+mod plugin_faults;
 mod pool;
+mod projects;
 mod queue;
 mod recording;
 mod refusals;
@@ -34,8 +43,12 @@ mod replay;
 mod reports;
 mod rerun;
 mod review;
+mod scripts;
+mod secrets;
 mod service;
 mod skill;
+mod staging;
+mod staleness;
 mod status;
 mod support;
 mod sync;
@@ -76,6 +89,10 @@ fn main() {
         faults::ON_BOTH,
         tiers::ON_BOTH,
         checkup::ON_BOTH,
+        limits::ON_BOTH,
+        confinement::ON_BOTH,
+        staging::ON_BOTH,
+        secrets::ON_BOTH,
     ];
     let once = [
         daemon::TESTS,
@@ -106,6 +123,19 @@ fn main() {
         critique::TESTS,
         init::TESTS,
         manual::TESTS,
+        checks::TESTS,
+        scripts::TESTS,
+        plugin_faults::TESTS,
+        differences::TESTS,
+        staleness::TESTS,
+        overwriting::TESTS,
+        folders::TESTS,
+        projects::TESTS,
+        limits::TESTS,
+        mishaps::TESTS,
+        confinement::TESTS,
+        staging::TESTS,
+        secrets::TESTS,
         reports::TESTS,
     ];
     let mut groups = vec![

@@ -127,8 +127,8 @@ fn tool_names(sheet: &mut Sheet, tier: Tier) {
 }
 
 fn on_replay(sheet: &mut Sheet) {
-    let survives = |check: &Check| class(check).is_some_and(|class| class != Replay::Never);
-    let is_live_only = |check: &Check| class(check) == Some(Replay::Never);
+    let survives = |check: &Check| class(check).is_some_and(|class| ![Replay::Never, Replay::Egress].contains(&class));
+    let is_live_only = |check: &Check| matches!(class(check), Some(Replay::Never | Replay::Egress));
     if checks(&sheet.entries).next().is_some() && !checks(&sheet.entries).any(survives) {
         sheet.found.add(
             Warn,

@@ -8,7 +8,7 @@ use crate::{Finding, Severity::*};
 use cowork_core::assertions::{Assertion, conflicts};
 use cowork_core::baseline::Baseline;
 use cowork_core::input::{Document, Issue, strict};
-use cowork_core::scenario::{self, Lane, OnUnanswered, Scenario};
+use cowork_core::scenario::{Lane, OnUnanswered, Scenario};
 use cowork_core::settings::Settings;
 use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
 use cowork_core::{Result, pattern};
@@ -74,7 +74,9 @@ pub fn text(file: &Path, text: &str) -> Result<Vec<Finding>> {
 /// Says whether it is a scenario. In a folder, a session file is passed over, as it is by `run`.
 fn check(mut found: Findings, text: &str, baseline: &Baseline, is_in_a_folder: bool) -> bool {
     let parsed = Document::parse(Path::new(""), text);
-    if is_in_a_folder && parsed.as_ref().is_ok_and(|document| !scenario::looks_like_scenario(&document.value)) {
+    if is_in_a_folder
+        && parsed.as_ref().is_ok_and(|document| !cowork_core::targets::looks_like_scenario(&document.value))
+    {
         return false;
     }
     wording::double_quoted_patterns(text, &mut found);

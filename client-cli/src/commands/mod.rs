@@ -52,7 +52,7 @@ fn cassette_files(target: &Path, session: Option<&Path>, allows_empty: bool) -> 
     if allows_empty && target.is_dir() {
         cowork_core::paths::files_in(target, &endings)
     } else {
-        cowork_core::scenario::expand_target(target, &endings)
+        cowork_core::targets::expand_target(target, &endings)
     }
 }
 

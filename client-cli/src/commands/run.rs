@@ -8,7 +8,8 @@ use crate::watcher::Watcher;
 use crate::{Context, batch, connection};
 use cowork_core::matrix::Axes;
 use cowork_core::plan::Plan;
-use cowork_core::scenario::{self, ScenarioFile};
+use cowork_core::scenario::ScenarioFile;
+use cowork_core::targets;
 use cowork_core::{Error, Note, Result};
 use cowork_sdk::v1;
 use std::path::{Path, PathBuf};
@@ -132,7 +133,7 @@ impl Args {
 }
 
 fn load(context: &Context, target: &Path) -> Result<Vec<ScenarioFile>> {
-    let found = scenario::find(target)?;
+    let found = targets::find(target)?;
     for session in &found.sessions {
         context.output.note(&Note::Notice(format!("{} is no scenario, and is passed over", session.display())));
     }

@@ -25,6 +25,7 @@ pub const DENIED_BY_DECIDER: &str = "denied (external)";
 pub const INITIALIZE_ID: &str = "init-1";
 pub const BACKGROUND_HOOK: &str = "cowork-task-bg-block";
 pub const PATH_GATE_HOOK: &str = "hostloop-path-gate";
+pub const RULES_HOOK: &str = "scenario-rules";
 
 pub fn initialize_frame(request: &Value) -> Value {
     json!({"type": "control_request", "request_id": INITIALIZE_ID, "request": request})
@@ -45,6 +46,7 @@ pub fn error_frame(request_id: &str, error: &str) -> Value {
 /// Cowork's answer to a hook that we registered. One that we did not register blocks.
 pub fn hook_reply(hook: &event::Hook, path_gate: Option<&path_gate::PathGate>) -> Value {
     let objection = match (hook.callback_id.as_str(), path_gate) {
+        (RULES_HOOK, _) => None,
         (BACKGROUND_HOOK, _) => {
             crate::json::is_truthy(&hook.tool_input["run_in_background"]).then(|| "Background agents disabled".into())
         }

@@ -72,7 +72,12 @@ pub fn stand_in(tool: &str, tier: Tier, baseline: &Baseline) -> Option<&'static 
 }
 
 /// Refuses a negative check on a tool that the tier never serves, since it could not fail.
-pub fn unserved_tool(scenario: &Scenario, tier: Tier, baseline: &Baseline) -> Result<()> {
+pub fn cannot_fail(
+    scenario: &Scenario,
+    tier: Tier,
+    baseline: &Baseline,
+    _: Option<&crate::plan::Catalog>,
+) -> Result<()> {
     for check in checks(&scenario.assert) {
         let (Check::tool_not_called(tool) | Check::subagent_tool_absent(tool)) = check else { continue };
         if let Some(instead) = stand_in(tool, tier, baseline) {

@@ -21,6 +21,8 @@ pub enum Replay {
     Gates,
     /// The artifact manifest.
     Manifest,
+    /// The requests that the proxy saw.
+    Egress,
     Never,
 }
 
@@ -149,9 +151,9 @@ registry! {
     /// The sampled memory of the run's processes never passed this many bytes.
     max_peak_rss_bytes(NonZeroU64): Never, Run + whole => live::peak_memory;
     /// A request to this host or a subdomain was refused. Fails if none was tried.
-    egress_denied(String): Never, Run => |host, run| live::egress(Passage::Deny, host, run);
+    egress_denied(String): Egress, Run => |host, run| live::egress(Passage::Deny, host, run);
     /// A request to this host or a subdomain went through.
-    egress_allowed(String): Never, Run => |host, run| live::egress(Passage::Allow, host, run);
+    egress_allowed(String): Egress, Run => |host, run| live::egress(Passage::Allow, host, run);
 
     /// The main agent called `Skill` with an id that matches this regex.
     skill_triggered(Regex): Always, Model => |regex, run| tools::skill_triggered(Want::Some, regex, run);

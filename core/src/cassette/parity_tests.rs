@@ -286,7 +286,7 @@ fn the_live_verdict_equals_the_replayed_one() {
     let seen = seen.into_inner();
     let survivors = KEYS.iter().filter(|key| {
         let is_at_container = key.tiers.is_empty() || key.tiers.contains(&"container");
-        key.replay != Replay::Never && key.basis != Basis::Modifier && is_at_container
+        ![Replay::Never, Replay::Egress].contains(&key.replay) && key.basis != Basis::Modifier && is_at_container
     });
     let names = survivors.map(|key| key.name).filter(|name| *name != "replay_protocol_fidelity").chain(["verdict"]);
     let never_held: Vec<_> = names.filter(|name| !seen.contains(&(name.to_string(), true))).collect();

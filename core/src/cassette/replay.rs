@@ -66,6 +66,7 @@ impl<'a> Playback<'a> {
         let evidence = &self.evidence;
         match (check.key().replay, check) {
             (Replay::Never, _) => Some("only a live run can check"),
+            (Replay::Egress, _) if evidence.egress.is_none() => Some("the cassette has no network log for"),
             (Replay::Gates, _) if !has_replies(self.cassette) => Some("the cassette has no controlOut for"),
             (Replay::Manifest, _) if self.files.is_none() => Some("the cassette has no artifact manifest for"),
             (_, Check::no_unexpected_files(_)) if evidence.pre_run_paths.is_none() => {

@@ -5,7 +5,7 @@ use super::records::*;
 use super::timeline::{self, TimelineEntry};
 use super::trail::Trail;
 use super::workspace::{PreRunManifest, Workspace};
-use super::{DeleteWatch, Evidence, ScanRules, gates, outcome, references, scan, subagents, tools};
+use super::{DeleteWatch, Ending, Evidence, ScanRules, ending, gates, outcome, references, scan, subagents, tools};
 use crate::agent::event::Event;
 use crate::agent::gate::{Gate, Ruling};
 use serde_json::Value;
@@ -50,23 +50,6 @@ pub enum Observation {
     /// A rerun met a gate that its recording lacks.
     UnrecordedGate(Gate),
     Ended(Ending),
-}
-
-/// How the agent's process came to stop, when it was not by a clean exit.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Ending {
-    NotStarted(String),
-    Protocol(String),
-    TimedOut {
-        after_ms: u64,
-    },
-    /// `how` is such as "with code 1".
-    Exited {
-        how: String,
-        stderr_tail: String,
-    },
-    /// We stopped it, for this reason.
-    Stopped(String),
 }
 
 #[derive(Default)]
@@ -168,7 +151,7 @@ impl Fold {
             if let Some(warning) = self.deletes.as_ref().and_then(DeleteWatch::warning) {
                 evidence.fidelity_warnings.get_or_insert_default().push(warning);
             }
-            evidence.mishap = outcome::mishap(trail.last_result.as_ref(), &evidence);
+            evidence.mishap = ending::mishap(&trail, &evidence);
             evidence.resources = resources(&live.samples, live.sample_interval_ms);
             evidence.egress = Some(live.egress);
             evidence.mcp_errors = Some(live.mcp_errors);

@@ -3,6 +3,7 @@
 pub mod authored;
 pub mod capabilities;
 mod deletes;
+mod ending;
 pub mod files;
 mod fold;
 mod gates;
@@ -16,8 +17,8 @@ mod tools;
 mod trail;
 pub mod workspace;
 
-pub use fold::{Ending, Fold, Observation};
-pub use outcome::is_spent_quota;
+pub use ending::{Ending, is_spent_quota};
+pub use fold::{Fold, Observation};
 pub use scan::{DeleteWatch, ScanRules};
 
 use crate::agent::gate::Question;

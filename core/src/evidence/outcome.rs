@@ -4,9 +4,8 @@ use super::records::*;
 use super::trail::{Actor, Trail};
 use super::{Ending, Evidence, unless_empty};
 use crate::agent::ASK_USER;
-use crate::json::{Fields, is_truthy};
-use crate::pattern;
-use crate::text::{cut, excerpt};
+use crate::json::Fields;
+use crate::text::cut;
 use serde_json::Value;
 
 const KEPT_THOUGHTS: usize = 50;
@@ -14,11 +13,11 @@ const KEPT_THOUGHTS: usize = 50;
 const ROUTINE_EVENTS: [&str; 3] = ["api_metrics", "thinking", "thinking_tokens"];
 
 pub fn derive(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
-    settle(trail.last_result.as_ref(), ending, evidence);
+    super::ending::settle(trail, ending, evidence);
     if let Some(result) = &trail.last_result {
         evidence.result_subtype = result.string("subtype");
         evidence.final_message = result.string("result");
-        evidence.cost = result["total_cost_usd"].as_f64().map(|usd| Cost { usd: Some(usd) });
+        evidence.cost = result["total_cost_usd"].as_f64().map(|usd| Cost { usd: Some(usd), ..Cost::default() });
         evidence.model_usage = result.get("modelUsage").filter(|usage| usage.is_object()).cloned();
         let mut usage = result["usage"].as_object().cloned().unwrap_or_default();
         usage.extend(
@@ -56,108 +55,8 @@ pub fn derive(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
     evidence.thinking_elided = Some(elided as u64);
 }
 
-fn settle(result: Option<&Value>, ending: Option<Ending>, evidence: &mut Evidence) {
-    let failed_result = result.filter(|result| is_truthy(&result["is_error"]));
-    let (source, kind, message) = match (ending, failed_result) {
-        (Some(Ending::NotStarted(why)), _) => {
-            (Some(ErrorSource::Spawn), ErrorKind::Agent, format!("the agent did not start: {why}"))
-        }
-        (Some(Ending::Protocol(why)), _) => (Some(ErrorSource::Protocol), ErrorKind::Agent, why),
-        (Some(Ending::TimedOut { after_ms }), _) => (
-            Some(ErrorSource::Timeout),
-            ErrorKind::Agent,
-            format!("the agent was killed at the time-out of {after_ms} ms"),
-        ),
-        (Some(Ending::Stopped(why)), _) => (None, ErrorKind::Agent, why),
-        (_, Some(result)) => {
-            let errors = result.list("errors").iter().filter_map(Value::as_str);
-            let text = result
-                .text("subtype")
-                .filter(|name| *name != "success")
-                .into_iter()
-                .chain(result.text("result"))
-                .chain(errors);
-            let text = text.collect::<Vec<_>>().join(" ");
-            (Some(ErrorSource::Result), classify(&text, result["api_error_status"].as_u64()), excerpt(&text, 600))
-        }
-        (Some(Ending::Exited { how, stderr_tail }), None) => {
-            let kind =
-                if result.is_some() && is_transport(&stderr_tail) { ErrorKind::Transport } else { ErrorKind::Agent };
-            let said = if stderr_tail.trim().is_empty() {
-                String::new()
-            } else {
-                format!(": {}", excerpt(&stderr_tail, 2000))
-            };
-            (Some(ErrorSource::Exit), kind, format!("the agent ended {how}{said}"))
-        }
-        (None, None) if result.is_some() => {
-            evidence.result = RunOutcome::Success;
-            return;
-        }
-        (None, None) => (Some(ErrorSource::NoResult), ErrorKind::Agent, "the agent stopped without a result".into()),
-    };
-    (evidence.error_source, evidence.result_error_kind, evidence.error_message) = (source, Some(kind), Some(message));
-}
-
-pub fn mishap(last_result: Option<&Value>, evidence: &Evidence) -> Option<Mishap> {
-    let status = last_result.and_then(|result| result["api_error_status"].as_u64());
-    let is_unreachable = evidence
-        .error_message
-        .as_ref()
-        .is_some_and(|why| pattern!("API Error: (Unable to connect|Connection|Request timed out)").is_match(why));
-    match (evidence.error_source?, evidence.result_error_kind?, status) {
-        (ErrorSource::Timeout, ..) => Some(Mishap::Timeout),
-        (_, ErrorKind::UsageLimit, _) | (_, _, Some(429)) => Some(Mishap::RateLimit),
-        // A request that the model refuses, such as one that is too long, is the run's own doing.
-        (ErrorSource::Result, ErrorKind::Agent, None | Some(400 | 413)) if !is_unreachable => None,
-        _ => Some(Mishap::Infrastructure),
-    }
-}
-
-fn is_transport(text: &str) -> bool {
-    pattern!("(?i)connection closed|ECONNRESET|socket hang up|fetch failed").is_match(text)
-}
-
-fn classify(text: &str, status: Option<u64>) -> ErrorKind {
-    let is_passing = pattern!("(?i)rate limit|overloaded|try again").is_match(text);
-    let names_quota = pattern!(concat!(
-        r"(?i)you['’]?ve (hit your|reached your|used)[^.]*limit|you['’]?re out of usage|your org is out of usage",
-        r"|(out of|requires) usage credits|this service is disabled for your org|your seat type doesn['’]?t include"
-    ));
-    if status.is_none_or(|status| status == 429) && !is_passing && names_quota.is_match(text) {
-        ErrorKind::UsageLimit
-    } else if is_transport(text) {
-        ErrorKind::Transport
-    } else {
-        ErrorKind::Agent
-    }
-}
-
-pub fn is_spent_quota(text: &str) -> bool {
-    classify(text, None) == ErrorKind::UsageLimit || pattern!("(?i)credit balance is too low").is_match(text)
-}
-
 /// It ended on a question in prose, and did nothing after the last one that it asked properly.
 fn has_stalled(trail: &Trail) -> bool {
     let did_nothing_since = trail.calls.last().is_none_or(|placed| placed.call.name == ASK_USER);
     did_nothing_since && trail.main_texts().next_back().is_some_and(|text| text.trim_end().ends_with('?'))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_spent_quota_is_told_from_a_busy_server() {
-        for (text, status, kind) in [
-            ("You've hit your weekly limit", Some(429), ErrorKind::UsageLimit),
-            ("Youre out of usage", None, ErrorKind::UsageLimit),
-            ("You've hit your rate limit", Some(429), ErrorKind::Agent),
-            ("You've used it. The limit is near", Some(429), ErrorKind::Agent),
-            ("You've hit your limit", Some(500), ErrorKind::Agent),
-            ("API Error: Socket hang up", None, ErrorKind::Transport),
-        ] {
-            assert_eq!(classify(text, status), kind, "{text}");
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! The records inside [`super::Evidence`], in the shape that `result.json` stores.
 
+pub use super::ending::Mishap;
 use crate::agent::gate::Question;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -74,7 +75,10 @@ records! {
     }
 
     pub struct Cost {
+        /// All that the run spent, with the two parts below.
         pub usd: Option<f64>,
+        pub judge_usd: Option<f64>,
+        pub decider_usd: Option<f64>,
     }
 
     pub struct Thought {
@@ -337,14 +341,4 @@ impl StoredResult {
             None => (&self.text, self.text.encode_utf16().count() >= PREVIEW_CHARS),
         }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Mishap {
-    Timeout,
-    RateLimit,
-    /// The model's endpoint, the sandbox, the agent's process or the daemon failed.
-    Infrastructure,
-    Budget,
 }

@@ -204,6 +204,7 @@ impl Plan {
         hooks.extend(
             self.is_host_loop().then(|| json!({"matcher": FILE_TOOLS.join("|"), "hookCallbackIds": [PATH_GATE_HOOK]})),
         );
+        hooks.extend(crate::rules::hook_registration(&self.scenario.answers));
         let template = if self.is_host_loop() { prompts::HOST_SUBAGENT } else { prompts::SUBAGENT };
         let for_subagents = (self.tier != Tier::Protocol).then(|| prompts::render(template, self, occasion, places));
         let mut request = crate::json::present(json!({

@@ -137,11 +137,6 @@ impl Plan {
         let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
         let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings);
         conflicts::contradiction(&scenario)?;
-        match conflicts::unserved_tool(&scenario, tier, &baseline) {
-            // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
-            Err(error) if overrides.has_tape => resolver.notes.push(Note::Warning(error.message)),
-            verdict => verdict?,
-        }
         conflicts::unseen_egress(&scenario, tier)?;
         let spawn = baseline.spawn.clone().or((tier == Tier::Protocol).then(Spawn::default)).ok_or_else(|| {
             Error::usage(format!("the baseline {} does not say how the agent is started", scenario.baseline))
@@ -162,6 +157,11 @@ impl Plan {
         host::require_consent(&scenario, tier, &mounts, &mut resolver.notes)?;
         let is_live = scenario.model_script.is_none() && !overrides.has_tape;
         let catalog = Catalog::of(&mounts, &mut resolver.notes);
+        match conflicts::cannot_fail(&scenario, tier, &baseline, (!overrides.ablates).then_some(&catalog)) {
+            // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
+            Err(error) if overrides.has_tape => resolver.notes.push(Note::Warning(error.message)),
+            verdict => verdict?,
+        }
         resolver.notes.extend(mounts.iter().filter(|mount| mount.kind.is_plugin()).flat_map(hooks::findings));
         Ok(Self {
             script: scenario.model_script.as_ref().map(|turns| script::compile(turns, &file.document, tier)),

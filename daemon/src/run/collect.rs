@@ -52,7 +52,7 @@ pub fn conclude(
     }
     // The agent says what it has spent only at the end of a turn.
     if (stopped.is_some() || evidence.mishap.is_some()) && meter.spent_usd() > evidence.cost_usd().unwrap_or_default() {
-        evidence.cost = Some(Cost { usd: Some(meter.spent_usd()) });
+        evidence.cost = Some(Cost { usd: Some(meter.spent_usd()), ..Cost::default() });
     }
     for offered in evidence.context.iter_mut().flat_map(|context| &mut context.available_skills).flatten() {
         offered.when_to_use =

@@ -10,7 +10,7 @@ use cowork_core::agent::event::{Event, Request, Unreadable, parse_line};
 use cowork_core::agent::{self, channel};
 use cowork_core::evidence::records::ResourceSample;
 use cowork_core::evidence::{Ending, Observation};
-use cowork_core::json::Fields;
+
 use cowork_core::tape::gates::Deck;
 use cowork_core::{Error, Note, Result};
 use cowork_guest::frame::Exit;
@@ -209,17 +209,9 @@ impl<'a> Driver<'a, '_> {
                     channel::extend_context(&mut self.context, &self.run.reporter.scrubber.text(text))
                 }
                 Event::Withdrawn(id) => exchange.owed.remove(id).flatten().iter().for_each(AbortHandle::abort),
-                Event::System { subtype, data } if subtype == "task_started" => {
-                    let ids = data.text("task_id").zip(data.text("tool_use_id"));
-                    self.run
-                        .gateway
-                        .scripted()
-                        .zip(ids)
-                        .into_iter()
-                        .for_each(|(script, (agent, call))| script.bind(agent, call));
-                }
                 _ => {}
             }
+            self.inquire(exchange, &event)?;
             let ends_turn = matches!(event, Event::Result(_));
             self.recorder.observe(Observation::Agent(event));
             if ends_turn {
@@ -259,7 +251,7 @@ impl<'a> Driver<'a, '_> {
         }
         let reply = match request {
             Request::Hook(hook) => {
-                let reply = agent::hook_reply(&hook, self.servers.path_gate.as_ref());
+                let reply = self.answer_hook(&hook).map_err(Halt::Stopped)?;
                 self.recorder.observe(Observation::HookAnswered { request_id: id.clone(), reply: reply.clone() });
                 reply
             }

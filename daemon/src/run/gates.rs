@@ -3,6 +3,7 @@
 use super::drive::{Driver, Exchange, Halt};
 use cowork_core::Result;
 use cowork_core::agent::decide::FETCH_REFUSED;
+use cowork_core::agent::event::Hook;
 use cowork_core::agent::gate::{Answer, Gate, Ruling};
 use cowork_core::agent::{self, WEB_FETCH};
 use cowork_core::evidence::Observation;
@@ -46,6 +47,10 @@ impl<'a> Driver<'a, '_> {
         exchange.owed.insert(id, Some(handle));
         exchange.deciding.push(answered.map(Result::ok).boxed());
         Ok(())
+    }
+
+    pub(super) fn answer_hook(&mut self, hook: &Hook) -> Result<serde_json::Value> {
+        Ok(agent::hook_reply(hook, self.servers.path_gate.as_ref()))
     }
 
     fn decide_at_once(&mut self, gate: &Gate) -> Result<Option<Ruling>> {

@@ -8,6 +8,7 @@ mod gates;
 mod grade;
 mod host;
 mod inhabit;
+mod inquiry;
 mod lease;
 mod observer;
 mod order;

@@ -4,7 +4,8 @@ use super::Args;
 use crate::Context;
 use cowork_core::cassette::staleness::Checker;
 use cowork_core::cassette::{Cassette, destination, drift};
-use cowork_core::scenario::{self, ScenarioFile};
+use cowork_core::scenario::ScenarioFile;
+use cowork_core::targets;
 use cowork_core::{Error, Note, Result};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -27,7 +28,7 @@ pub struct Batch {
 impl Batch {
     pub fn of_scenarios(args: &Args) -> Result<Self> {
         let is_folder = args.target.is_dir();
-        let found = scenario::find(&args.target)?;
+        let found = targets::find(&args.target)?;
         let mut batch = Self { skipped: found.sessions, ..Self::default() };
         for (path, loaded) in found.scenarios {
             match loaded {

@@ -87,7 +87,7 @@ fn doubts(context: &Context, member: &Member) -> Vec<Note> {
         |error| vec![Err(error)],
         |baseline| {
             let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), &context.settings);
-            vec![conflicts::unserved_tool(scenario, tier, &baseline), conflicts::unseen_egress(scenario, tier)]
+            vec![conflicts::cannot_fail(scenario, tier, &baseline, None), conflicts::unseen_egress(scenario, tier)]
         },
     );
     let warnings = problems.into_iter().filter_map(Result::err).map(|error| Note::Warning(error.message));

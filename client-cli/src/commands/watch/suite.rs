@@ -1,9 +1,10 @@
 //! The tests that `watch` was pointed at, and the files that each depends on.
 
 use cowork_core::cassette::{Cassette, ENDING, destination, drift};
-use cowork_core::scenario::{self, ScenarioFile};
+use cowork_core::scenario::ScenarioFile;
 use cowork_core::session::Session;
 use cowork_core::settings::Settings;
+use cowork_core::targets;
 use cowork_core::{Note, Result};
 use std::path::{Path, PathBuf};
 
@@ -46,7 +47,7 @@ impl Finder<'_> {
                 cowork_core::paths::files_in(target, &[ENDING]).unwrap_or_default()
             };
             let scenarios =
-                scenario::find(target).into_iter().filter(|_| !is_cassette).flat_map(|found| found.scenarios);
+                targets::find(target).into_iter().filter(|_| !is_cassette).flat_map(|found| found.scenarios);
             tests.extend(scenarios.filter_map(|(file, loaded)| self.of_scenario(file, loaded, notes)));
             tests.extend(cassettes.into_iter().map(|file| self.of_cassette(file)));
         }

@@ -1,0 +1,139 @@
+//! How a run ended, and whether that says anything of the skill.
+
+use super::Evidence;
+use super::records::{ErrorKind, ErrorSource, RunOutcome};
+use super::trail::Trail;
+use crate::json::{Fields, is_truthy};
+use crate::pattern;
+use crate::text::excerpt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// How the agent's process came to stop, when it was not by a clean exit.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ending {
+    NotStarted(String),
+    Protocol(String),
+    TimedOut {
+        after_ms: u64,
+    },
+    /// `how` is such as "with code 1".
+    Exited {
+        how: String,
+        stderr_tail: String,
+    },
+    /// We stopped it, for this reason.
+    Stopped(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mishap {
+    Timeout,
+    RateLimit,
+    /// The model's endpoint, the sandbox, the agent's process or the daemon failed.
+    Infrastructure,
+    Budget,
+}
+
+pub(super) fn settle(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
+    let result = trail.last_result.as_ref();
+    let failed_result = result.filter(|result| is_truthy(&result["is_error"]));
+    let (source, kind, message) = match (ending, failed_result) {
+        (Some(Ending::NotStarted(why)), _) => {
+            (Some(ErrorSource::Spawn), ErrorKind::Agent, format!("the agent did not start: {why}"))
+        }
+        (Some(Ending::Protocol(why)), _) => (Some(ErrorSource::Protocol), ErrorKind::Agent, why),
+        (Some(Ending::TimedOut { after_ms }), _) => (
+            Some(ErrorSource::Timeout),
+            ErrorKind::Agent,
+            format!("the agent was killed at the time-out of {after_ms} ms"),
+        ),
+        (Some(Ending::Stopped(why)), _) => (None, ErrorKind::Agent, why),
+        (_, Some(result)) => {
+            let errors = result.list("errors").iter().filter_map(Value::as_str);
+            let text = result
+                .text("subtype")
+                .filter(|name| *name != "success")
+                .into_iter()
+                .chain(result.text("result"))
+                .chain(errors);
+            let text = text.collect::<Vec<_>>().join(" ");
+            (Some(ErrorSource::Result), classify(&text, result["api_error_status"].as_u64()), excerpt(&text, 600))
+        }
+        (Some(Ending::Exited { how, stderr_tail }), None) => {
+            let kind =
+                if result.is_some() && is_transport(&stderr_tail) { ErrorKind::Transport } else { ErrorKind::Agent };
+            let said = if stderr_tail.trim().is_empty() {
+                String::new()
+            } else {
+                format!(": {}", excerpt(&stderr_tail, 2000))
+            };
+            (Some(ErrorSource::Exit), kind, format!("the agent ended {how}{said}"))
+        }
+        (None, None) if result.is_some() => {
+            evidence.result = RunOutcome::Success;
+            return;
+        }
+        (None, None) => (Some(ErrorSource::NoResult), ErrorKind::Agent, "the agent stopped without a result".into()),
+    };
+    (evidence.error_source, evidence.result_error_kind, evidence.error_message) = (source, Some(kind), Some(message));
+}
+
+pub(super) fn mishap(trail: &Trail, evidence: &Evidence) -> Option<Mishap> {
+    let status = trail.last_result.as_ref().and_then(|result| result["api_error_status"].as_u64());
+    let is_unreachable = evidence
+        .error_message
+        .as_ref()
+        .is_some_and(|why| pattern!("API Error: (Unable to connect|Connection|Request timed out)").is_match(why));
+    match (evidence.error_source?, evidence.result_error_kind?, status) {
+        (ErrorSource::Timeout, ..) => Some(Mishap::Timeout),
+        (_, ErrorKind::UsageLimit, _) | (_, _, Some(429)) => Some(Mishap::RateLimit),
+        // A request that the model refuses, such as one that is too long, is the run's own doing.
+        (ErrorSource::Result, ErrorKind::Agent, None | Some(400 | 413)) if !is_unreachable => None,
+        _ => Some(Mishap::Infrastructure),
+    }
+}
+
+fn is_transport(text: &str) -> bool {
+    pattern!("(?i)connection closed|ECONNRESET|socket hang up|fetch failed").is_match(text)
+}
+
+fn classify(text: &str, status: Option<u64>) -> ErrorKind {
+    let is_passing = pattern!("(?i)rate limit|overloaded|try again").is_match(text);
+    let names_quota = pattern!(concat!(
+        r"(?i)you['’]?ve (hit your|reached your|used)[^.]*limit|you['’]?re out of usage|your org is out of usage",
+        r"|(out of|requires) usage credits|this service is disabled for your org|your seat type doesn['’]?t include"
+    ));
+    if status.is_none_or(|status| status == 429) && !is_passing && names_quota.is_match(text) {
+        ErrorKind::UsageLimit
+    } else if is_transport(text) {
+        ErrorKind::Transport
+    } else {
+        ErrorKind::Agent
+    }
+}
+
+pub fn is_spent_quota(text: &str) -> bool {
+    classify(text, None) == ErrorKind::UsageLimit || pattern!("(?i)credit balance is too low").is_match(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spent_quota_is_told_from_a_busy_server() {
+        for (text, status, kind) in [
+            ("You've hit your weekly limit", Some(429), ErrorKind::UsageLimit),
+            ("Youre out of usage", None, ErrorKind::UsageLimit),
+            ("You've hit your rate limit", Some(429), ErrorKind::Agent),
+            ("You've used it. The limit is near", Some(429), ErrorKind::Agent),
+            ("You've hit your limit", Some(500), ErrorKind::Agent),
+            ("API Error: Socket hang up", None, ErrorKind::Transport),
+        ] {
+            assert_eq!(classify(text, status), kind, "{text}");
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Checks see the whole run, and one that cannot fail is refused.
+
+pub const TESTS: crate::Tests = crate::tests![];

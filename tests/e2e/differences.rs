@@ -1,0 +1,3 @@
+//! What a rerun counts as a difference.
+
+pub const TESTS: crate::Tests = crate::tests![];

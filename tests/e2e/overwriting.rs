@@ -1,0 +1,3 @@
+//! Nothing replaces a file that it did not make.
+
+pub const TESTS: crate::Tests = crate::tests![];

@@ -1,0 +1,3 @@
+//! History belongs to a project.
+
+pub const TESTS: crate::Tests = crate::tests![];

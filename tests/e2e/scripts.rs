@@ -1,0 +1,3 @@
+//! A script is a test.
+
+pub const TESTS: crate::Tests = crate::tests![];
