@@ -1,7 +1,7 @@
 //! JSON as JavaScript programs write it.
 
 use crate::pattern;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
 /// Parses JSON. JavaScript cuts strings inside surrogate pairs, so a lone half reads as U+FFFD.
@@ -19,6 +19,32 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
         });
         serde_json::from_str(&mended)
     })
+}
+
+/// Whether `text` is an object with a string under `key`. It builds no tree, which can take 40 times the text's size.
+pub fn has_text(text: &str, key: &str) -> bool {
+    struct Finder<'a>(&'a str);
+    impl<'de> Visitor<'de> for Finder<'_> {
+        type Value = bool;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<bool, A::Error> {
+            let mut is_found = false;
+            while let Some(key) = fields.next_key::<String>()? {
+                if key == self.0 {
+                    fields.next_value::<String>().map(drop)
+                } else {
+                    fields.next_value::<IgnoredAny>().map(drop)
+                }?;
+                is_found |= key == self.0;
+            }
+            Ok(is_found)
+        }
+    }
+    serde_json::Deserializer::from_str(text).deserialize_map(Finder(key)).unwrap_or(false)
 }
 
 /// Why `parse` refused, in a user's words.

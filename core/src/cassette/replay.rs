@@ -28,6 +28,13 @@ pub struct Skipped {
     pub partial: u64,
 }
 
+/// One key that was not evaluated.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct SkippedCheck {
+    pub assertion: Value,
+    pub reason: String,
+}
+
 /// What a cassette shows, ready for any list of assertions.
 pub struct Playback<'a> {
     pub cassette: &'a Cassette,
