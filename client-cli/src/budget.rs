@@ -1,4 +1,4 @@
-//! What a batch is likely to cost, by the dearest earlier run of each scenario.
+//! What a batch is likely to cost, by the dearest earlier run of each scenario in this project.
 
 use crate::output::Output;
 use cowork_core::scenario::Scenario;
@@ -21,9 +21,10 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn of<'a>(scenarios: impl IntoIterator<Item = &'a Scenario>, settings: &Settings) -> Result<Self> {
-        let (costs, mut estimate) = (history::costs(&settings.runs_root()?), Self::default());
-        for scenario in scenarios.into_iter().filter(|scenario| scenario.model_script.is_none()) {
-            match costs.get(&scenario.name) {
+        let costs = history::costs(&settings.runs_root()?, history::ProjectFilter::new(settings, false));
+        let mut estimate = Self::default();
+        for scenario in scenarios.into_iter().filter(|scenario| crate::spending::spends(scenario)) {
+            match costs.get(&(scenario.name.clone(), scenario.model_script.is_none())) {
                 Some(known) => {
                     estimate.usd += known.highest_usd;
                     estimate.run_counts.push(known.runs);
@@ -44,7 +45,7 @@ impl Estimate {
             .hint("Raise --max-budget-usd, or run fewer scenarios."));
         } else if !self.unpriced.is_empty() {
             output.note(&Note::Warning(format!(
-                "the budget cannot be checked for what has never run: {}",
+                "there is no estimate for what has never run here, so only its spending is capped: {}",
                 listing(&self.unpriced)
             )));
         }

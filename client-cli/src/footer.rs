@@ -38,8 +38,8 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     for warning in verdict.list("signals").iter().filter(|signal| signal["severity"] == "warn").filter(is_unsaid) {
         mark(Colour::Yellow, "⚠", warning.text("message").unwrap_or_default());
     }
-    for skipped in result["rerun"].list("skipped").iter().filter(|_| !is_quiet) {
-        mark(Colour::Yellow, "-", &format!("skipped, since it needs a judge: {}", summary(skipped)));
+    for skipped in skipped_checks(result).iter().filter(|_| !is_quiet) {
+        mark(Colour::Yellow, "-", &format!("skipped, since it needs a live run: {}", summary(skipped)));
     }
     let refused = result.list("egress").iter().filter(|entry| entry["decision"] == "deny" && !is_quiet);
     let hosts = std::collections::BTreeSet::from_iter(refused.filter_map(|entry| entry.text("host")));
@@ -124,17 +124,27 @@ pub fn skipped(result: &Value) -> u64 {
     ["full", "partial"].iter().filter_map(|key| result["skippedAssertions"][key].as_u64()).fold(0, u64::saturating_add)
 }
 
+/// Those of them that the result names.
+pub fn skipped_checks(result: &Value) -> &[Value] {
+    match result["skippedAssertions"].list("checks") {
+        [] => result["rerun"].list("skipped"),
+        named => named,
+    }
+}
+
 pub fn facts(result: &Value) -> Vec<String> {
     let assertions = result.list("assertions");
     let held = assertions.iter().filter(|entry| entry["pass"] == true).count();
     let is_live = result["modelSource"] == "live" && result["command"] != "replay";
+    let has_spent = is_live || (result["command"] != "replay" && result["cost"]["usd"].as_f64() > Some(0.0));
+    let unchecked = result["skippedAssertions"]["full"].as_u64().unwrap_or_default();
     let sandbox = result["sandbox"].text("backend").map(|backend| match result["sandbox"]["toolchain"] == "host" {
         _ if backend == "none" => "no sandbox".into(),
         true => format!("{backend} sandbox with the host's tools"),
         false => format!("{backend} sandbox"),
     });
     let facts = [
-        Some(format!("{held} of {} checks", assertions.len())),
+        Some(format!("{held} of {} checks", unchecked.saturating_add(assertions.len() as u64))),
         Some(skipped(result)).filter(|count| *count > 0).map(|count| format!("{count} skipped")),
         result.text("mishap").map(|kind| format!("inconclusive: {}", kind.replace('_', " "))),
         (result["ablated"] == true).then(|| "ABLATED: the control arm, with no skill".into()),
@@ -147,7 +157,7 @@ pub fn facts(result: &Value) -> Vec<String> {
             .filter(|count| *count > 0)
             .map(|count| format!("{count} side request(s) answered without a model")),
         sandbox,
-        result["cost"]["usd"].as_f64().filter(|_| is_live).map(|usd| format!("${usd:.4}")),
+        result["cost"]["usd"].as_f64().filter(|_| has_spent).map(|usd| format!("${usd:.4}")),
         result["durationMs"].as_f64().filter(|ms| *ms > 0.0).map(|ms| format!("{:.1} s", ms / 1000.0)),
     ];
     facts.into_iter().flatten().collect()

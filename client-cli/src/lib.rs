@@ -16,6 +16,7 @@ mod lines;
 mod output;
 mod progress;
 mod report;
+mod spending;
 mod terminal;
 mod watcher;
 

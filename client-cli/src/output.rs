@@ -1,7 +1,7 @@
 //! Envelopes on stdout, messages on stderr, and the one mapping from errors to exit codes.
 
 use crate::report::Ledger;
-use crate::terminal::{block, line, write_err};
+use crate::terminal::{block, defused, line, write_err};
 use cowork_core::json::merged;
 use cowork_core::result::{FORMAT_OWNER, provenance};
 use cowork_core::scrub::Scrubber;
@@ -10,8 +10,10 @@ use cowork_core::{Category, Error, Note, Result};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use std::ffi::OsString;
+use std::time::Duration;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const HEARTBEAT_MS: u64 = 30_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -57,6 +59,8 @@ pub struct Output {
     /// Hidden unless a batch shows it. Lines go above it.
     pub bar: ProgressBar,
     pub ledger: Ledger,
+    /// How long a batch may be silent.
+    pub heartbeat: Option<Duration>,
 }
 
 impl Output {
@@ -76,6 +80,7 @@ impl Output {
             hidden_home: None,
             bar: ProgressBar::hidden(),
             ledger: Ledger::default(),
+            heartbeat: None,
         }
     }
 
@@ -93,6 +98,9 @@ impl Output {
         self.is_json = flag.unwrap_or(default) == Format::Json;
         self.has_colour = crate::environment::allows_colour(&std::io::stderr()) && settings.get(Var::NoColor).is_none();
         self.scrubber = Scrubber::new(settings);
+        // A wrong value is refused by the first run, and is nothing to a command that starts none.
+        let heartbeat = settings.duration(Var::Heartbeat, HEARTBEAT_MS).ok();
+        self.heartbeat = heartbeat.filter(|_| settings.get(Var::NoHeartbeat).is_none());
         Ok(())
     }
 
@@ -106,6 +114,10 @@ impl Output {
 
     /// A line for people. Whatever came from outside has been through [`line`] or [`block`].
     pub fn say(&self, text: &str) {
+        self.write(&defused(text));
+    }
+
+    fn write(&self, text: &str) {
         self.bar.suspend(|| match &self.hidden_home {
             Some(home) => write_err(&text.replace(home, "~")),
             None => write_err(text),
@@ -117,7 +129,7 @@ impl Output {
             Note::Notice(message) => ("notice", message),
             Note::Warning(message) => ("warning", message),
         };
-        self.say(&format!("::{level}:: {}", line(&self.scrubber.text(message))));
+        self.write(&format!("::{level}:: {}", line(&self.scrubber.text(message))));
     }
 
     /// Gives each of them once.
@@ -157,11 +169,16 @@ impl Output {
     }
 
     pub fn failure(&self, error: &Error) -> Exit {
+        self.failure_after(error, Vec::new(), Value::Null)
+    }
+
+    /// Ends a batch on an error, and keeps the results of the runs that had finished.
+    pub fn failure_after(&self, error: &Error, results: Vec<Value>, extras: Value) -> Exit {
         let error = self.scrubber.error(error.clone());
         self.ledger.fail(&error);
         // Its stdout is a bare report or nothing.
         if self.is_json && self.command != "critique" {
-            self.envelope(false, json!({"results": [], "error": error}));
+            self.results(false, results, merged([extras, json!({"error": error})]));
         } else {
             self.complain(&error);
         }

@@ -252,7 +252,7 @@ mod tests {
     #[test]
     fn every_baseline_file_is_shipped_in_version_order() {
         let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../baselines");
-        let files = crate::targets::expand_target(&dir, &[".json"]).unwrap();
+        let files = crate::paths::files_in(&dir, &[".json"]).unwrap();
         let mut versions: Vec<_> = files
             .iter()
             .map(|file| Baseline::load(file.to_str().unwrap(), &Settings::default()).unwrap().app_version)

@@ -1,5 +1,6 @@
 //! Finds the run that an argument means: a path, an id, or a part of an id or of a scenario's name.
 
+use crate::history::ProjectFilter;
 use crate::json::Fields;
 use crate::run_dir::RunDir;
 use crate::settings::Settings;
@@ -11,8 +12,17 @@ pub fn is_run_dir(path: &Path) -> bool {
     path.join(RunDir::EVENTS).is_file()
 }
 
-/// Among several candidates, the newest is taken, with a warning.
+/// Among several candidates, the newest is taken, with a warning. Only a path or a whole id reaches another project's run.
 pub fn run(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result<PathBuf> {
+    run_in(ProjectFilter::new(settings, false), argument, settings, notes)
+}
+
+pub fn run_in(
+    mut project: ProjectFilter,
+    argument: &str,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Result<PathBuf> {
     let path = settings.absolute(argument.as_ref());
     if let Some(dir) =
         path.ancestors().take(1 + usize::from(path.ends_with(RunDir::EVENTS))).find(|dir| is_run_dir(dir))
@@ -33,6 +43,12 @@ pub fn run(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result
     let written = |dir: &Path| dir.join(RunDir::EVENTS).metadata().and_then(|file| file.modified()).ok();
     found.sort_by_cached_key(|dir| (std::cmp::Reverse(written(dir)), dir.clone()));
     found.dedup();
+    let (own, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|dir| project.admits_run(dir));
+    if let Some(other) = others.first().filter(|_| own.is_empty() && !is_exact) {
+        return Err(Error::usage(format!("{argument} fits no run of this project"))
+            .hint(format!("Give another project's run by its whole id or its path, such as {}.", other.display())));
+    }
+    let found = if own.is_empty() { others } else { own };
     if found.len() > 1 {
         let ids = found.iter().map(|dir| dir.file_name().unwrap_or_default().to_string_lossy());
         notes.push(Note::Warning(format!("{argument} fits several runs, and the newest is taken: {}", listing(ids))));

@@ -1,6 +1,8 @@
-//! Arithmetic on paths, and listing a folder.
+//! Arithmetic on paths, listing a folder, and writing to a path that the user has named.
 
+use crate::error::Context;
 use crate::{Error, Result};
+use std::io::{Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 /// Resolves `.` and `..` by the text alone.
@@ -49,4 +51,44 @@ pub fn files_in(target: &Path, endings: &[&str]) -> Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
+}
+
+/// A device, a pipe, or one of our own descriptors, whatever that is redirected to.
+pub fn is_stream(path: &Path) -> bool {
+    crate::pattern!(r"^/(dev/(stdout|stderr)|(dev|proc/self)/fd/[0-9]+)$").is_match(&path.to_string_lossy())
+        || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// Refuses to lose what is at `path`, unless it is a stream, is empty, or is an earlier output by `is_ours`.
+/// `what` names that output, as in "is no report".
+pub fn check_replaceable(path: &Path, what: &str, force: bool, is_ours: impl FnOnce(&Path) -> bool) -> Result<()> {
+    let Ok(found) = path.metadata() else { return Ok(()) };
+    if found.is_dir() {
+        return Err(
+            Error::usage(format!("cannot write a {what} to {}: it is a folder", path.display())).hint("Name a file.")
+        );
+    } else if force || found.len() == 0 || is_stream(path) || is_ours(path) {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{} exists, and is no earlier {what} that may be replaced", path.display()))
+        .hint("Name another file, or pass --force to replace it."))
+}
+
+/// Makes its folder too. A stream is written to and a link is written through, so neither is replaced.
+pub fn write_output(path: &Path, content: &str) -> Result<()> {
+    if is_stream(path) {
+        let stream = std::fs::File::options().append(true).open(path);
+        return stream.and_then(|mut stream| stream.write_all(content.as_bytes())).cannot_path("write", path);
+    } else if path.is_symlink() {
+        return std::fs::write(path, content).cannot_path("write", path);
+    }
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).cannot_path("write", path)?;
+    crate::text::write_atomically(path, content)
+}
+
+/// As much of a file's beginning as tells what kind it is, without a BOM. Empty if it cannot be read.
+pub fn head(path: &Path, max_bytes: u64) -> String {
+    let mut bytes = Vec::new();
+    let _ = std::fs::File::open(path).and_then(|file| file.take(max_bytes).read_to_end(&mut bytes));
+    encoding_rs::UTF_8.decode(&bytes).0.into_owned()
 }

@@ -38,9 +38,9 @@ impl Repeats {
         self.passes() > 0 && self.results.iter().any(has_failed)
     }
 
-    /// `None` unless every run has a cost.
-    pub fn cost_usd(&self) -> Option<f64> {
-        self.results.iter().map(|result| result["cost"]["usd"].as_f64()).sum()
+    /// By the runs that have a cost.
+    pub fn spent_usd(&self) -> f64 {
+        self.results.iter().filter_map(|result| result["cost"]["usd"].as_f64()).sum()
     }
 
     pub fn rollup(&self) -> Value {

@@ -1,7 +1,8 @@
 //! A batch's score so far: a bar on a terminal, and a line for each run elsewhere.
 
+use super::Heartbeat;
 use crate::output::Output;
-use cowork_core::json::Fields;
+use cowork_core::json::{Fields, present};
 use cowork_core::text::listing;
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 use serde_json::{Value, json};
@@ -14,6 +15,7 @@ pub struct Board<'a> {
     total: usize,
     is_shown: bool,
     score: RefCell<Score>,
+    heartbeat: Heartbeat,
 }
 
 #[derive(Default)]
@@ -22,6 +24,7 @@ struct Score {
     failed: usize,
     /// The runs that say nothing of the skill, by their `mishap`, or as `error`.
     inconclusive: BTreeMap<String, usize>,
+    skipped_checks: u64,
 }
 
 impl Score {
@@ -33,7 +36,14 @@ impl Score {
         let kinds =
             listing(self.inconclusive.iter().map(|(kind, count)| format!("{count} {}", kind.replace('_', " "))));
         let apart = (self.inconclusive() > 0).then(|| format!(", {} inconclusive ({kinds})", self.inconclusive()));
-        format!("{} passed, {} failed{}", self.passed, self.failed, apart.unwrap_or_default())
+        let skipped = (self.skipped_checks > 0).then(|| format!(", {} check(s) skipped", self.skipped_checks));
+        format!(
+            "{} passed, {} failed{}{}",
+            self.passed,
+            self.failed,
+            apart.unwrap_or_default(),
+            skipped.unwrap_or_default()
+        )
     }
 }
 
@@ -48,12 +58,20 @@ impl<'a> Board<'a> {
             output.bar.set_draw_target(ProgressDrawTarget::stderr());
             output.bar.enable_steady_tick(Duration::from_millis(200));
         }
-        Self { output, total, is_shown, score: RefCell::default() }
+        Self {
+            output,
+            total,
+            is_shown,
+            score: RefCell::default(),
+            heartbeat: Heartbeat::start(output, total, is_quiet),
+        }
     }
 
     /// `result` is null or partial for a run that was refused or stopped.
     pub fn count(&self, result: &Value) {
         let mut score = self.score.borrow_mut();
+        self.heartbeat.count();
+        score.skipped_checks = score.skipped_checks.saturating_add(crate::footer::skipped(result));
         match result.text("mishap").or((result.is_null() || result["partial"] == true).then_some("error")) {
             Some(kind) => *score.inconclusive.entry(kind.into()).or_default() += 1,
             None if result["verdict"]["pass"] == true => score.passed += 1,
@@ -69,14 +87,20 @@ impl<'a> Board<'a> {
 
     /// Gives the closing line, and returns what the envelope gains.
     pub fn close(self) -> Value {
+        drop(self.heartbeat);
         self.output.bar.finish_and_clear();
         let score = self.score.into_inner();
+        let (passed, failed, inconclusive) = (score.passed, score.failed, score.inconclusive());
+        let not_started = Some(self.total.saturating_sub(passed + failed + inconclusive)).filter(|count| *count > 0);
         if self.total == 1 {
             return Value::Null;
         } else if !self.output.is_json {
-            self.output.say(&score.describe());
+            let rest = not_started.map(|count| format!(", {count} not started"));
+            self.output.say(&(score.describe() + &rest.unwrap_or_default()));
         }
-        let (passed, failed, inconclusive) = (score.passed, score.failed, score.inconclusive());
-        json!({"tally": {"passed": passed, "failed": failed, "inconclusive": inconclusive, "causes": score.inconclusive}})
+        json!({"tally": present(json!({
+            "passed": passed, "failed": failed, "inconclusive": inconclusive, "causes": score.inconclusive,
+            "notStarted": not_started, "skippedChecks": Some(score.skipped_checks).filter(|count| *count > 0),
+        }))})
     }
 }

@@ -1,10 +1,12 @@
 //! Runs scenarios or a matrix's cells, each once or `--repeat` times, and reports on them all.
 
 mod board;
+mod heartbeat;
 pub mod matrix;
 pub mod spread;
 
 pub use board::Board;
+pub use heartbeat::Heartbeat;
 
 use crate::budget::{self, Estimate};
 use crate::output::Exit;
@@ -19,8 +21,9 @@ use cowork_core::{Category, Error, Note, Result};
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_event::Event;
 use futures_util::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use tokio::sync::Semaphore;
 
 #[derive(clap::Args)]
@@ -108,15 +111,20 @@ impl Args {
             ends_at_an_error: self.repeat.is_none() && grid.is_none(),
             has_ended: Cell::new(false),
         };
-        let label = |index: usize| grid.as_ref().map(|grid| grid.cells[index].label());
-        let runs = members.into_iter().enumerate().map(|(index, member)| session.run(member, index, label(index)));
+        let mut namesakes = HashMap::<_, usize>::new();
+        members.iter().for_each(|member| *namesakes.entry(member.scenario.clone()).or_default() += 1);
+        let label = |index: usize, member: &Member| match (&grid, &member.request) {
+            (Some(grid), _) => Some(grid.cells[index].label()),
+            (None, Ok(request)) if namesakes[&member.scenario] > 1 => Some(format!("({})", request.scenario)),
+            _ => None,
+        };
+        let runs =
+            members.into_iter().enumerate().map(|(index, member)| session.run(label(index, &member), member, index));
         let mut done = in_order(runs, jobs).await;
         let (has_ended, tally) = (session.is_over(), session.board.close());
-        if has_ended {
-            let error = done.iter_mut().find_map(|member| member.error.take());
-            return Ok(watcher.exit(output.failure(&error.unwrap_or_else(crate::watcher::interrupted))));
-        }
+        let error = done.iter_mut().filter(|_| has_ended).find_map(|member| member.error.take());
         let (pass, extras) = match grid {
+            Some(_) if has_ended => (false, Value::Null),
             Some(grid) => grid.report(output, &done, self.repeat.is_some()),
             None => {
                 let rollups = self
@@ -126,27 +134,38 @@ impl Args {
             }
         };
         let results = done.into_iter().flat_map(|member| member.repeats.results).collect();
+        if has_ended {
+            let error = error.unwrap_or_else(crate::watcher::interrupted);
+            return Ok(watcher.exit(output.failure_after(&error, results, merged([extras, tally]))));
+        }
         output.results(pass, results, merged([extras, tally]));
         Ok(Exit::passing(pass))
     }
 
     /// Stays only for whatever could refuse the runs.
     pub async fn detach(&self, context: &Context, watcher: &Watcher<'_>, members: Vec<Member>) -> Result<Exit> {
-        let mut runs = Vec::new();
-        for member in members {
+        let start = async |member: Member| {
             let request = v1::RunRequest { detached: true, max_budget_usd: self.max_budget_usd, ..member.request? };
             let mut run = watcher.start(request).await?;
-            let run_dir = loop {
+            loop {
                 if let Event::Started(v1::RunStarted { run_dir, .. }) | Event::Queued(v1::RunQueued { run_dir, .. }) =
                     run.next().await?
                 {
-                    break run_dir;
+                    return Ok((run.run_id, run_dir));
                 }
+            }
+        };
+        let mut runs = Vec::new();
+        for member in members {
+            let (run_id, run_dir) = match start(member).await {
+                Ok(started) => started,
+                // The runs that have started go on, and the caller needs their ids.
+                Err(error) => return Ok(context.output.failure_after(&error, Vec::new(), json!({"runs": runs}))),
             };
             if !context.output.is_json {
-                write_out(&run.run_id);
+                write_out(&run_id);
             }
-            runs.push(json!({"runId": run.run_id, "runDir": run_dir}));
+            runs.push(json!({"runId": run_id, "runDir": run_dir}));
         }
         let only = runs.first().filter(|_| runs.len() == 1).cloned().unwrap_or_default();
         context.output.envelope(true, merged([json!({"detached": true}), only, json!({"runs": runs})]));
@@ -194,9 +213,10 @@ impl Session<'_> {
         self.has_ended.get() || self.watcher.was_interrupted()
     }
 
-    async fn run(&self, Member { scenario, request }: Member, order: usize, cell: Option<String>) -> Done {
+    /// `label` tells it from the other members of its name.
+    async fn run(&self, label: Option<String>, Member { scenario, request }: Member, order: usize) -> Done {
         let (args, requested, output) = (self.args, self.args.repeat.unwrap_or(1), &self.context.output);
-        let name = cell.map_or(scenario.clone(), |cell| format!("{scenario} {cell}"));
+        let name = label.as_ref().map_or(scenario.clone(), |label| format!("{scenario} {label}"));
         let source = request.as_ref().ok().map(|request| request.scenario.clone().into());
         let enter = |outcome: &Result<_, Stopped>| {
             output.ledger.enter(|| Case { order, source: source.clone(), ..Case::of_attempt(&name, outcome, output) })
@@ -211,12 +231,14 @@ impl Session<'_> {
             } else if self.is_over() || stop.is_some() {
                 return enter(&Err(not_started()));
             }
-            let max_budget_usd =
-                args.max_budget_usd.zip(done.borrow().repeats.cost_usd()).map(|(cap, spent)| cap - spent);
+            let max_budget_usd = args.max_budget_usd.map(|cap| cap - done.borrow().repeats.spent_usd());
             let outcome = match request.clone() {
                 Ok(request) => self.watcher.attempt(v1::RunRequest { max_budget_usd, ..request }, self.jobs == 1).await,
                 Err(error) => Err(error.into()),
             };
+            if label.is_some() && !output.is_json {
+                output.say(&line(&format!("  that was {name}")));
+            }
             enter(&outcome);
             self.take(&mut done.borrow_mut(), outcome);
         };
@@ -228,7 +250,7 @@ impl Session<'_> {
         done
     }
 
-    fn take(&self, done: &mut Done, outcome: Result<serde_json::Value, Stopped>) {
+    fn take(&self, done: &mut Done, outcome: Result<Value, Stopped>) {
         let (args, output, repeats) = (self.args, &self.context.output, &mut done.repeats);
         let result = match outcome {
             Ok(result) => result,
@@ -249,12 +271,11 @@ impl Session<'_> {
             }
         };
         self.board.count(&result);
-        let had_budget = args.repeat.and(args.max_budget_usd).zip(repeats.cost_usd()).is_some();
-        repeats.results.push(result);
-        if had_budget && repeats.cost_usd().is_none() {
-            output.note(&Note::Warning("a run reported no cost, so the budget is no longer applied".into()));
+        if args.repeat.and(args.max_budget_usd).is_some() && !result["cost"]["usd"].is_number() {
+            output.note(&Note::Warning("a run reported no cost, so the budget counts only the other runs".into()));
         }
-        let is_spent = args.max_budget_usd.zip(repeats.cost_usd()).is_some_and(|(cap, spent)| spent >= cap);
+        repeats.results.push(result);
+        let is_spent = args.max_budget_usd.is_some_and(|cap| repeats.spent_usd() >= cap);
         if args.stop_on_diverge && repeats.has_diverged() {
             repeats.stopped = Some(Stop::Diverged);
         } else if is_spent && repeats.results.len() < repeats.requested as usize {

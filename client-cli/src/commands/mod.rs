@@ -39,8 +39,25 @@ use crate::Context;
 use cowork_core::{Error, Result, locate};
 use std::path::{Path, PathBuf};
 
-/// The cassettes that a target names. `--session` stands in for one cassette's session, so it rules out a folder.
 fn cassette_files(target: &Path, session: Option<&Path>, allows_empty: bool) -> Result<Vec<PathBuf>> {
+    cassettes_with(&Default::default(), &mut Vec::new(), target, session, allows_empty)
+}
+
+fn cassettes(context: &Context, target: &Path, session: Option<&Path>, allows_empty: bool) -> Result<Vec<PathBuf>> {
+    let mut notes = Vec::new();
+    let files = cassettes_with(&context.settings, &mut notes, target, session, allows_empty);
+    context.output.notes(&notes);
+    files
+}
+
+/// The cassettes that a target names. `--session` stands in for one cassette's session, so it rules out a folder.
+fn cassettes_with(
+    settings: &cowork_core::settings::Settings,
+    notes: &mut Vec<cowork_core::Note>,
+    target: &Path,
+    session: Option<&Path>,
+    allows_empty: bool,
+) -> Result<Vec<PathBuf>> {
     if !target.exists() {
         return Err(Error::usage(format!("there is no cassette or folder at {}", target.display())));
     } else if let Some(session) = session.filter(|session| !session.is_file()) {
@@ -48,12 +65,11 @@ fn cassette_files(target: &Path, session: Option<&Path>, allows_empty: bool) -> 
     } else if session.is_some() && target.is_dir() {
         return Err(Error::usage("--session is for one cassette, and not for a folder"));
     }
-    let endings = [cowork_core::cassette::ENDING];
-    if allows_empty && target.is_dir() {
-        cowork_core::paths::files_in(target, &endings)
-    } else {
-        cowork_core::targets::expand_target(target, &endings)
+    let files = cowork_core::targets::cassettes(target, settings, notes)?;
+    if files.is_empty() && !allows_empty {
+        return Err(Error::usage(format!("{} holds no *{} file", target.display(), cowork_core::cassette::ENDING)));
     }
+    Ok(files)
 }
 
 /// The cassettes that a target names, or the one run dir.
@@ -61,7 +77,7 @@ fn recordings(context: &Context, target: &str, session: Option<&Path>) -> Result
     let path = Path::new(target);
     let is_run = locate::is_run_dir(path) || path.ends_with(cowork_core::run_dir::RunDir::EVENTS);
     if !is_run && (path.exists() || target.ends_with(".json")) {
-        return cassette_files(path, session, false);
+        return cassettes(context, path, session, false);
     }
     let mut notes = Vec::new();
     let dir = locate::run(target, &context.settings, &mut notes)?;

@@ -5,6 +5,7 @@ use crate::output::Exit;
 use crate::terminal::line;
 use crate::{Context, connection};
 use cowork_core::error::Context as _;
+use cowork_core::history::ProjectFilter;
 use cowork_core::history::prune::{self, Policy};
 use cowork_core::{Note, Result};
 use jiff::{SignedDuration, Timestamp};
@@ -17,12 +18,15 @@ use std::path::{Path, PathBuf};
 pub struct Args {
     /// [default: the runs root]
     runs_dir: Option<String>,
-    /// How many runs of each scenario stay
+    /// How many runs of each scenario stay, in each project
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     keep_last: u32,
     /// Also remove pinned sessions that are older than this, such as 30d, 12h or 45m
     #[arg(long, value_name = "AGE", value_parser = age)]
     pinned_older_than: Option<SignedDuration>,
+    /// Also prune the other projects' runs, and those that name no project
+    #[arg(long)]
+    all_projects: bool,
     /// Only say what would go
     #[arg(long)]
     dry_run: bool,
@@ -47,6 +51,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let policy = Policy {
         keep_last: args.keep_last as usize,
         pinned_before: args.pinned_older_than.and_then(|age| Timestamp::now().checked_sub(age).ok()),
+        project: ProjectFilter::new(&context.settings, args.all_projects),
     };
     let in_hand = connection::block_on(dirs_in_hand(context))?;
     let selection = prune::select(&root, &policy, |dir| {
@@ -69,9 +74,19 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if !output.is_json {
         removed.iter().for_each(|dir| output.say(&line(&format!("{verb} {dir}"))));
         output.say(&format!("{verb} {} run dir(s), and kept {}", removed.len(), selection.kept));
+        if selection.foreign + selection.unowned > 0 {
+            output.say(&format!(
+                "{} run(s) of other projects, and {} that name no project, are left alone; --all-projects prunes them too",
+                selection.foreign, selection.unowned
+            ));
+        }
     }
     let is_whole = removed.len() == selection.doomed.len();
-    output.envelope(is_whole, json!({"dryRun": args.dry_run, "removed": removed, "kept": selection.kept}));
+    output.envelope(
+        is_whole,
+        json!({"dryRun": args.dry_run, "removed": removed, "kept": selection.kept,
+        "otherProjects": selection.foreign, "noProject": selection.unowned}),
+    );
     Ok(Exit::passing(is_whole))
 }
 

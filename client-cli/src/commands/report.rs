@@ -57,7 +57,7 @@ pub fn run(context: &Context, mut args: Args) -> Result<Exit> {
         }
     }
     let report = report.settled();
-    args.files.clear().and_then(|()| args.files.write(context, &report))?;
+    args.files.clear(context).and_then(|()| args.files.write(context, &report))?;
     let written: Vec<_> = args.files.paths().map(|file| file.to_string_lossy()).collect();
     if !context.output.is_json {
         context.output.say(&line(&format!("wrote {}", written.join(", "))));

@@ -5,7 +5,7 @@ use crate::batch::{Member, Work};
 use crate::flags::{LiveArgs, ReportArgs};
 use crate::output::Exit;
 use crate::watcher::Watcher;
-use crate::{Context, batch, connection};
+use crate::{Context, batch, connection, spending};
 use cowork_core::matrix::Axes;
 use cowork_core::plan::Plan;
 use cowork_core::scenario::ScenarioFile;
@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[command(mut_arg("decider_llm", |arg| arg.hide(true)), mut_arg("intent", |arg| arg.hide(true)))]
 pub struct Args {
-    /// A scenario file, or a folder of *.yaml and *.yml files
+    /// A scenario file, or a folder with *.yaml and *.yml files in it or in its subfolders
     #[arg(value_name = "SCENARIO|DIR")]
     target: PathBuf,
     /// Print the launch plan, and start nothing
@@ -33,6 +33,8 @@ pub struct Args {
     ablate_skill: bool,
     #[command(flatten)]
     report: ReportArgs,
+    #[command(flatten)]
+    spending: spending::Args,
     #[command(flatten)]
     batch: batch::Args,
     #[command(flatten)]
@@ -72,10 +74,14 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             )));
         }
     };
+    let times = cases.len() / files.len() * args.batch.repeat.unwrap_or(1) as usize;
+    let planned = spending::Planned::new(&args.target, &files, times);
     if args.dry_run {
+        planned.announce(&context);
         let plans = cases.iter().map(|(file, axes)| args.resolve(&context, file, axes).flatten());
         return dry_run::show(&context, &plans.collect::<Result<Vec<_>>>()?);
     }
+    args.spending.confirm(&context, &planned)?;
     let members = cases.iter().map(|(file, axes)| args.member(&context, file, axes, grid.is_some(), cases.len() == 1));
     let members = members.collect::<Result<Vec<_>>>()?;
     if args.keep {
@@ -133,12 +139,22 @@ impl Args {
 }
 
 fn load(context: &Context, target: &Path) -> Result<Vec<ScenarioFile>> {
-    let found = targets::find(target)?;
-    for session in &found.sessions {
-        context.output.note(&Note::Notice(format!("{} is no scenario, and is passed over", session.display())));
-    }
+    let found = targets::scenarios(target, &context.settings)?;
+    context.output.notes(&found.notes());
     if found.scenarios.is_empty() {
         return Err(Error::usage(format!("{} holds no scenario", target.display())).hint("A scenario has a `prompt:`."));
     }
-    found.scenarios.into_iter().map(|(_, loaded)| loaded).collect()
+    let files = found.scenarios.into_iter().map(|(_, loaded)| loaded).collect::<Result<Vec<_>>>()?;
+    let mut names = std::collections::HashMap::new();
+    for ScenarioFile { scenario, document, .. } in &files {
+        if let Some(other) = names.insert(&scenario.name, &document.file) {
+            context.output.note(&Note::Warning(format!(
+                "{} and {} are both called {}, so `stats` and `prune` take them for one; give one a `name:`",
+                other.display(),
+                document.file.display(),
+                scenario.name
+            )));
+        }
+    }
+    Ok(files)
 }

@@ -2,10 +2,11 @@
 
 use crate::Context;
 use crate::connection::{self, note_of, refused};
-use crate::output::Exit;
-use crate::terminal::{line, write_out, write_table};
+use crate::output::{Exit, Output};
+use crate::terminal::{Table, line, serialize, write_out, write_table};
 use clap::ValueEnum;
-use cowork_core::json::present;
+use cowork_core::json::{merged, present};
+use cowork_core::result::FORMAT_OWNER;
 use cowork_core::text::listing;
 use cowork_core::{Note, Result};
 use cowork_sdk::v1;
@@ -13,6 +14,7 @@ use cowork_sdk::v1::get_stats_request::GroupBy;
 use cowork_sdk::v1::stats_group::Spread;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,6 +50,9 @@ pub struct Args {
     /// Also list the runs, newest first
     #[arg(long)]
     runs: bool,
+    /// Count the runs of every project, and not only of this one
+    #[arg(long)]
+    all_projects: bool,
     /// First write index.jsonl again from the run dirs
     #[arg(long)]
     reindex: bool,
@@ -135,8 +140,9 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
         group_by: group_by.into(),
         last: args.last,
         list_runs: args.runs,
+        all_projects: args.all_projects,
     };
-    let stats = connection::block_on(async {
+    connection::block_on(async {
         let mut history = connection::connect(context).await?.history();
         if args.reindex {
             let done = history.reindex(v1::ReindexRequest { caller: request.caller.clone() }).await;
@@ -144,19 +150,74 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
             output.note(&Note::Notice(format!("{} row(s) were made again from their run dirs", done.rebuilt)));
             done.notes.into_iter().for_each(|note| output.note(&note_of(note)));
         }
-        Ok(history.get_stats(request).await.map_err(refused)?.into_inner())
-    })?;
-    stats.notes.iter().for_each(|note| output.note(&note_of(note.clone())));
-    if output.is_json {
-        let summaries: Vec<_> = stats.groups.iter().map(|group| summary(group, key_name)).collect();
-        let runs = args.runs.then(|| stats.runs.iter().map(past_run).collect::<Vec<_>>());
-        output.own(true, present(json!({"stats": summaries, "hashlessRuns": stats.ungrouped_runs, "runs": runs})));
-    } else if stats.groups.is_empty() && stats.ungrouped_runs == 0 {
-        output.say(&line(&format!("no indexed run in {} fits", context.settings.runs_root()?.display())));
-    } else {
-        show(&stats, args.metric);
+        let mut parts = history.stream_stats(request).await.map_err(refused)?.into_inner();
+        let stats = parts.message().await.map_err(refused)?.ok_or_else(|| connection::lost("it sent no summary"))?;
+        stats.notes.iter().for_each(|note| output.note(&note_of(note.clone())));
+        if output.is_json {
+            let summaries: Vec<_> = stats.groups.iter().map(|group| summary(group, key_name)).collect();
+            let fields = json!({"stats": summaries, "hashlessRuns": stats.ungrouped_runs});
+            if args.runs {
+                return Ok(write_runs_as_json(output, fields, parts).await);
+            }
+            output.own(true, fields);
+        } else if stats.groups.is_empty() && stats.ungrouped_runs == 0 {
+            let wider = if args.all_projects { "" } else { "; --all-projects counts the other projects' too" };
+            output.say(&line(&format!("no indexed run in {} fits{wider}", context.settings.runs_root()?.display())));
+        } else {
+            show(&stats, args.metric);
+            write_runs_as_table(parts, args.all_projects).await?;
+        }
+        Ok(Exit::OK)
+    })
+}
+
+type Parts = tonic::Streaming<v1::GetStatsResponse>;
+
+/// One document, written as its parts arrive. `ok` comes last, since the daemon may yet be lost.
+async fn write_runs_as_json(output: &Output, fields: Value, mut parts: Parts) -> Exit {
+    let mut error = None;
+    let write = async {
+        let (mut stdout, mut head) = (BufWriter::with_capacity(1 << 16, std::io::stdout()), Vec::new());
+        serialize(&mut head, &merged([json!({"tool": FORMAT_OWNER, "command": output.command}), fields]))?;
+        head.pop();
+        stdout.write_all(&head).and_then(|()| stdout.write_all(br#","runs":["#))?;
+        let mut separator = "";
+        while let Some(part) = parts.message().await.map_err(|status| error = Some(refused(status))).ok().flatten() {
+            for run in &part.runs {
+                stdout.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
+                serialize(&mut stdout, &past_run(run))?;
+            }
+        }
+        write!(stdout, r#"],"ok":{}"#, error.is_none())?;
+        if let Some(error) = &error {
+            stdout.write_all(br#","error":"#).and_then(|()| serialize(&mut stdout, error))?;
+        }
+        writeln!(stdout, "}}").and_then(|()| stdout.flush())
+    };
+    // A reader that has gone away, as `head` does, is no error of ours.
+    let _ = write.await;
+    error.as_ref().map_or(Exit::OK, Exit::of)
+}
+
+async fn write_runs_as_table(mut parts: Parts, names_projects: bool) -> Result<()> {
+    let listed = |run: &v1::PastRun| {
+        let word = run.mishap.as_deref().unwrap_or(if run.pass { "PASS" } else { "FAIL" });
+        let place = if run.pruned { format!("{} (pruned)", run.run_id) } else { run.run_dir.clone() };
+        let (cost, time) = (Metric::Cost.show(run.cost_usd), Metric::Duration.show(run.duration_ms));
+        let project = if names_projects { run.project() } else { "" };
+        [&run.ts, word, &run.scenario, run.label(), &cost, &time, &place, project].map(line).to_vec()
+    };
+    let mut table = None;
+    while let Some(part) = parts.message().await.map_err(refused)? {
+        let table = table.get_or_insert_with(|| {
+            write_out("");
+            Table::default()
+        });
+        if !table.write(&Vec::from_iter(part.runs.iter().map(listed))) {
+            break;
+        }
     }
-    Ok(Exit::OK)
+    Ok(())
 }
 
 /// A whole number has no `.0`, so that a reader may take it for an integer.
@@ -185,7 +246,7 @@ fn past_run(run: &v1::PastRun) -> Value {
         "ts": run.ts, "scenario": run.scenario, "runId": run.run_id, "command": run.command, "pass": run.pass, "result": run.result,
         "mishap": run.mishap, "skillHash": run.skill_hash, "runLabel": run.label, "fidelity": run.tier, "modelSource": run.model_source,
         "turn": run.turn, "critiqueRole": run.critique_role, "costUsd": run.cost_usd.map(number),
-        "durationMs": run.duration_ms.map(number), "outDir": run.run_dir, "pruned": run.pruned,
+        "durationMs": run.duration_ms.map(number), "outDir": run.run_dir, "pruned": run.pruned, "project": run.project,
     }))
 }
 
@@ -218,15 +279,5 @@ fn show(stats: &v1::GetStatsResponse, only: Option<Metric>) {
     write_table(&Vec::from_iter([header].into_iter().chain(stats.groups.iter().map(row))));
     if stats.ungrouped_runs > 0 {
         write_out(&format!("{} run(s) lack what is grouped by, and are left out", stats.ungrouped_runs));
-    }
-    let listed = |run: &v1::PastRun| {
-        let word = run.mishap.as_deref().unwrap_or(if run.pass { "PASS" } else { "FAIL" });
-        let place = if run.pruned { format!("{} (pruned)", run.run_id) } else { run.run_dir.clone() };
-        let (cost, time) = (Metric::Cost.show(run.cost_usd), Metric::Duration.show(run.duration_ms));
-        [&run.ts, word, &run.scenario, run.label(), &cost, &time, &place].map(line).to_vec()
-    };
-    if !stats.runs.is_empty() {
-        write_out("");
-        write_table(&stats.runs.iter().map(listed).collect::<Vec<_>>());
     }
 }

@@ -77,13 +77,14 @@ impl Case {
 
     /// Never empty for a case that has not passed.
     pub fn failures(&self) -> Vec<String> {
-        if let Some(error) = &self.error {
-            return vec![
-                [Some(&*error.message), error.hint.as_deref()].into_iter().flatten().collect::<Vec<_>>().join("\n"),
-            ];
-        }
         let failures = self.result["verdict"].list("failures").iter().filter_map(|failure| failure.string("message"));
         let mut failures: Vec<_> = failures.collect();
+        if let Some(error) = &self.error {
+            // What had gone wrong before the run was stopped may be why it was.
+            failures.retain(|why| !why.contains(&error.message) && !error.message.contains(why));
+            let told = [Some(&*error.message), error.hint.as_deref()].into_iter().flatten().map(str::to_owned);
+            return vec![told.chain(failures).collect::<Vec<_>>().join("\n")];
+        }
         if failures.is_empty() && self.standing() != Standing::Passed {
             failures.push(self.result.string("errorMessage").unwrap_or("the run did not pass".into()));
         }
@@ -105,6 +106,14 @@ impl Case {
                     .map(|count| format!("{count} assertion(s) were skipped, whole or in part: they need a live run")),
             )
             .collect()
+    }
+
+    /// One name for each check that was skipped, whole or in part.
+    pub fn skipped_checks(&self) -> impl Iterator<Item = String> {
+        const MAX_LISTED: u64 = 10_000;
+        let named = footer::skipped_checks(&self.result);
+        let name = |index: usize| named.get(index).map_or(format!("check {}", index + 1), footer::as_written);
+        (0..footer::skipped(&self.result).min(MAX_LISTED) as usize).map(name)
     }
 
     pub fn seconds(&self) -> Option<f64> {

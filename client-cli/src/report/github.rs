@@ -12,7 +12,8 @@ use cowork_core::text::cut;
 use std::io::Write;
 use std::path::Path;
 
-const MAX_MESSAGE_CHARS: usize = 4000;
+/// Only so that one message cannot fill the log.
+const MAX_MESSAGE_CHARS: usize = 32_000;
 
 pub fn is_watching(settings: &Settings) -> bool {
     settings.is(Var::GithubActions, "true")
@@ -58,8 +59,14 @@ fn line_of(case: &Case, scenario: &Document, failure: &str) -> Option<u64> {
 
 pub fn annotate_cases(context: &Context, report: &Report) {
     let level = if report.pass { "warning" } else { "error" };
-    for case in report.cases.iter().filter(|case| case.standing() != Standing::Passed) {
+    for case in &report.cases {
         let file = case.source.as_deref();
+        for message in &case.caveats() {
+            Annotation { level: "warning", file, line: None, title: &case.name, message }.show(&context.settings);
+        }
+        if case.standing() == Standing::Passed {
+            continue;
+        }
         let scenario =
             file.filter(|_| case.result["command"] == "run").and_then(|file| Document::load(file, "scenario").ok());
         let title = format!("{}: {}", case.name, case.standing().word());

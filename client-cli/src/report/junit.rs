@@ -1,8 +1,9 @@
 //! JUnit XML. A run that says nothing about the skill is an `error`, and never `skipped`, which readers count as green.
+//! A check that was skipped is a `skipped` case beside its run's.
 
 use super::{Case, Report, Standing};
 use crate::footer;
-use crate::terminal::block;
+use crate::terminal::{block, line};
 use cowork_core::Result;
 use cowork_core::error::Context;
 use cowork_core::json::Fields;
@@ -12,7 +13,16 @@ use std::time::Duration;
 pub fn render(report: &Report) -> Result<String> {
     let class = format!("cowork.{}", report.command);
     let mut suite = TestSuite::new(&class);
-    suite.add_test_cases(report.cases.iter().map(|case| test_case(case, &class)));
+    for case in &report.cases {
+        suite.add_test_case(test_case(case, &class));
+        suite.add_test_cases(case.skipped_checks().map(|check| {
+            let mut status = TestCaseStatus::skipped();
+            status.set_message("it was not checked, whole or in part: it needs a live run");
+            let mut test = TestCase::new(legal(&line(&format!("{}: skipped {check}", case.name))), status);
+            test.set_classname(&*class);
+            test
+        }));
+    }
     suite.add_test_cases(report.findings.iter().filter(|_| !report.pass).map(|finding| {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         status.set_message(legal(finding.text("message").unwrap_or_default()));
@@ -21,6 +31,10 @@ pub fn render(report: &Report) -> Result<String> {
     suite.set_time(suite.test_cases.iter().filter_map(|case| case.time).fold(Duration::ZERO, Duration::saturating_add));
     let mut whole = quick_junit::Report::new("cowork");
     whole.add_test_suite(suite).to_string().cannot("write JUnit XML")
+}
+
+pub fn is_report(head: &str) -> bool {
+    cowork_core::pattern!(r#"\A<\?xml[^>]*>\s*<testsuites name="cowork""#).is_match(head)
 }
 
 /// XML cannot hold control characters or these two, however they are escaped.

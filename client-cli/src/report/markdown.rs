@@ -8,7 +8,9 @@ use serde_json::Value;
 
 /// GitHub drops a step's summary of more than 1 MiB.
 const MAX_BYTES: usize = 512 << 10;
-const MAX_TEXT_CHARS: usize = 600;
+const MAX_CELL_CHARS: usize = 600;
+/// Only so that one message cannot fill the summary.
+const MAX_TEXT_CHARS: usize = 32_000;
 
 /// Only a code span keeps GitHub from making links, mentions and emoji of a text.
 fn inert(text: &str) -> String {
@@ -19,7 +21,11 @@ fn inert(text: &str) -> String {
 
 /// A table is split at a bar before its code spans are read, and a backslash in front would undo an escape.
 fn cell(text: &str) -> String {
-    if text.is_empty() { "–".into() } else { inert(&text.replace('|', "¦")) }
+    if text.is_empty() { "–".into() } else { inert(&excerpt(text, MAX_CELL_CHARS).replace('|', "¦")) }
+}
+
+pub fn is_report(head: &str) -> bool {
+    cowork_core::pattern!(r"\A### ` cowork [^`\n]*` (✅ passed|❌ did not pass)").is_match(head)
 }
 
 pub fn place_of(finding: &Value) -> String {
@@ -35,9 +41,11 @@ fn row(case: &Case) -> String {
         Standing::Inconclusive => "⚠️",
     };
     let signals: Vec<_> = result["verdict"].list("signals").iter().filter_map(|signal| signal.text("code")).collect();
+    let skipped =
+        Some(crate::footer::skipped(result)).filter(|count| *count > 0).map(|count| format!(", {count} skipped"));
     let cells = [
         cell(&case.name),
-        format!("{mark} {}", case.standing().word()),
+        format!("{mark} {}{}", case.standing().word(), skipped.unwrap_or_default()),
         cell(result.text("modelSource").unwrap_or_default()),
         cell(&signals.join(", ")),
         result["cost"]["usd"].as_f64().map_or("–".into(), |usd| format!("${usd:.4}")),

@@ -12,12 +12,13 @@ pub use case::{Case, Standing};
 use crate::Context;
 use crate::output::Exit;
 use cowork_core::error::Context as _;
+use cowork_core::paths::{check_replaceable, head, is_stream, real_path, write_output};
 use cowork_core::settings::Var;
-use cowork_core::text::write_atomically;
+
 use cowork_core::{Error, Note, Result};
 use serde_json::Value;
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -34,6 +35,9 @@ pub struct Files {
     /// Write a summary in Markdown
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
+    /// Let a report replace a file that is no earlier report
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Default)]
@@ -89,13 +93,20 @@ impl Report {
     fn tally(&self) -> String {
         let counted = Standing::ALL.into_iter().map(|standing| (self.count(standing), standing));
         let parts = counted.filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", kind.word()));
+        let skipped = self.cases.iter().map(|case| crate::footer::skipped(&case.result)).fold(0, u64::saturating_add);
+        let skipped = (skipped > 0).then(|| format!("{skipped} check(s) skipped"));
         let findings = (!self.findings.is_empty()).then(|| format!("{} finding(s)", self.findings.len()));
-        parts.chain(findings).collect::<Vec<_>>().join(", ")
+        parts.chain(skipped).chain(findings).collect::<Vec<_>>().join(", ")
     }
 
     fn count(&self, standing: Standing) -> usize {
         self.cases.iter().filter(|case| case.standing() == standing).count()
     }
+}
+
+fn is_report(file: &Path) -> bool {
+    let head = head(file, 1024);
+    junit::is_report(&head) || markdown::is_report(&head) || html::is_report(&head)
 }
 
 impl Files {
@@ -105,7 +116,7 @@ impl Files {
 
     pub fn write(&self, context: &Context, report: &Report) -> Result<()> {
         let write = |file: &Option<PathBuf>, render: &dyn Fn() -> Result<String>| {
-            file.iter().try_for_each(|file| write_atomically(file, &render()?))
+            file.iter().try_for_each(|file| write_output(file, &render()?))
         };
         write(&self.junit, &|| junit::render(report))?;
         write(&self.markdown, &|| Ok(markdown::render(report)))?;
@@ -113,25 +124,25 @@ impl Files {
     }
 
     /// Before anything is spent. An earlier report must not outlive a command that is killed.
-    pub fn clear(&self) -> Result<()> {
+    pub fn clear(&self, context: &Context) -> Result<()> {
+        let (files, mut taken) = (Vec::from_iter(self.paths().filter(|file| !is_stream(file))), HashSet::new());
+        for file in &files {
+            check_replaceable(file, "report", self.force, is_report)?;
+            let absolute = context.settings.absolute(file);
+            if !taken.insert(real_path(&absolute).unwrap_or(absolute)) {
+                return Err(Error::usage(format!("two reports would both be written to {}", file.display()))
+                    .hint("Give each its own file."));
+            }
+        }
         let clear = |file: &Path| {
             file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::write(file, "").and_then(|()| std::fs::remove_file(file))
-        };
-        self.paths().try_for_each(|file| match file.exists() && !file.is_file() {
-            true => Err(Error::usage(format!("cannot write a report to {}: it is no plain file", file.display()))),
-            // As when the flag has taken the command's argument for its value.
-            false
-                if file.exists()
-                    && file
-                        .extension()
-                        .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|ours| ending == *ours)) =>
-            {
-                Err(Error::usage(format!("{} is no report, and would be replaced by one", file.display()))
-                    .hint("Name another file."))
+            if file.is_symlink() {
+                return std::fs::write(file, "");
             }
-            false => clear(file).cannot_path("write a report to", file),
-        })
+            // Opening it proves that it can be written.
+            std::fs::File::options().create(true).append(true).open(file).and_then(|_| std::fs::remove_file(file))
+        };
+        files.iter().try_for_each(|file| clear(file).cannot_path("write a report to", file))
     }
 
     /// Runs a command, and reports on it however it ends.
@@ -140,7 +151,7 @@ impl Files {
         if self.paths().next().is_none() && !is_on_github {
             return command(context);
         }
-        self.clear()?;
+        self.clear(context)?;
         let (gathered, mut context) = (Rc::new(RefCell::default()), context.clone());
         context.output.ledger = Ledger(Some(Rc::clone(&gathered)));
         let output = &context.output;

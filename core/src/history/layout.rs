@@ -1,5 +1,6 @@
 //! What the folders of a runs root hold, and which run is the newest.
 
+use super::ProjectFilter;
 use crate::json::Fields;
 use crate::run_dir::{RunDir, slug};
 use crate::{Error, Result, pattern};
@@ -80,15 +81,18 @@ pub fn created_at(dir: &RunDir) -> Option<Timestamp> {
         .or_else(|| stated(RunDir::STATUS, "startedAt"))
 }
 
-pub fn latest_for(runs_root: &Path, scenario: &str) -> Result<(RunDir, Timestamp)> {
+pub fn latest_for(runs_root: &Path, scenario: &str, mut project: ProjectFilter) -> Result<(RunDir, Timestamp)> {
     let named = scenario_folders(runs_root);
     let folder =
         [&slug(scenario), scenario].into_iter().find_map(|wanted| named.iter().find(|dir| name(dir) == wanted));
     let runs: Vec<_> = folder.into_iter().flat_map(|dir| folders(dir)).map(RunDir).collect();
     runs.iter().try_for_each(require_current)?;
-    let dated = runs.into_iter().filter_map(|dir| created_at(&dir).map(|time| (dir, time)));
-    dated.max_by_key(|(_, time)| *time).ok_or_else(|| {
-        Error::usage(format!("{} holds no run of {scenario}", runs_root.display()))
-            .hint("`cowork stats` lists the scenarios that have run.")
-    })
+    let mut dated: Vec<_> = runs.into_iter().filter_map(|dir| created_at(&dir).map(|time| (dir, time))).collect();
+    dated.sort_by_key(|(_, time)| *time);
+    let (whose, hint) = match dated.is_empty() {
+        true => ("", "`cowork stats` lists the scenarios that have run."),
+        false => (" from this project", "Pass --all-projects to see the other projects' runs."),
+    };
+    let none = || Error::usage(format!("{} holds no run of {scenario}{whose}", runs_root.display())).hint(hint);
+    dated.into_iter().rfind(|(dir, _)| project.admits_run(&dir.0)).ok_or_else(none)
 }

@@ -2,10 +2,12 @@
 
 pub mod layout;
 pub mod migrate;
+mod project;
 pub mod prune;
 pub mod reindex;
 mod row;
 
+pub use project::{ProjectFilter, project_of};
 pub use row::{Row, index_row, parse_line};
 
 use crate::json::Fields;
@@ -30,13 +32,15 @@ pub fn rows(runs_root: &Path) -> impl Iterator<Item = Value> + use<> {
     lines.filter_map(|line| parse_line(&line).ok())
 }
 
-/// By scenario name. Scripted runs cost nothing and say nothing of a live one, so they are left out.
-pub fn costs(runs_root: &Path) -> HashMap<String, Costs> {
+/// By scenario name, and by whether the agent's model was real: a scripted run pays only for its judge and decider.
+pub fn costs(runs_root: &Path, mut project: ProjectFilter) -> HashMap<(String, bool), Costs> {
     let mut costs = HashMap::<_, Costs>::new();
-    for row in rows(runs_root) {
-        let is_live = row.text("modelSource").is_none_or(|source| source == "live") && row["critiqueRole"] != "rollup";
-        if let Some((scenario, usd)) = row.string("scenario").zip(row["costUsd"].as_f64()).filter(|_| is_live) {
-            let known = costs.entry(scenario).or_default();
+    for row in rows(runs_root).filter(|row| row["critiqueRole"] != "rollup" && row["modelSource"] != "tape") {
+        let is_live = row.text("modelSource").is_none_or(|source| source == "live");
+        if let Some((scenario, usd)) = row.string("scenario").zip(row["costUsd"].as_f64())
+            && project.admits(row.text("project"))
+        {
+            let known = costs.entry((scenario, is_live)).or_default();
             *known = Costs { highest_usd: known.highest_usd.max(usd), runs: known.runs + 1 };
         }
     }

@@ -92,7 +92,8 @@ impl Rebuilt {
                 Some(new) => {
                     let has_own_command = new["command"] != "run";
                     let kept = ["ts", "git"].into_iter().chain((!has_own_command).then_some("command"));
-                    kept.for_each(|key| new[key] = row[key].clone());
+                    let project = (new.get("project").is_none() && row.get("project").is_some()).then_some("project");
+                    kept.chain(project).for_each(|key| new[key] = row[key].clone());
                 }
                 None if matches!(&identity, (dir, None, false) if rebuilt_dirs.contains(dir)) => {}
                 None => lines.push(line(&row)),
@@ -116,9 +117,18 @@ fn critique_rollup(dir: &RunDir, task: &Value) -> Option<Value> {
         "result": if is_whole { "success" } else { "error" }, "partial": !is_whole, "nonDeterministic": false,
         "costUsd": evaluator.reduce(|a, b| a + b), "critiqueTotalUsd": total, "critiqueRole": "rollup", "skill": report["gradedSkill"],
     });
-    for key in
-        ["scenario", "slug", "outDir", "fidelity", "effectiveFidelity", "baseline", "runLabel", "skillHash", "git"]
-    {
+    for key in [
+        "scenario",
+        "slug",
+        "outDir",
+        "project",
+        "fidelity",
+        "effectiveFidelity",
+        "baseline",
+        "runLabel",
+        "skillHash",
+        "git",
+    ] {
         row[key] = task[key].clone();
     }
     Some(present(row))

@@ -23,13 +23,13 @@ impl v1::gates_server::Gates for Api {
 
     async fn list_gates(&self, request: Request<v1::ListGatesRequest>) -> Reply<v1::ListGatesResponse> {
         let scope = request.into_inner().scope;
-        let gates = self.0.hub.open_gates(&scope.clone().unwrap_or_default()).ok_or_else(|| unknown_scope(&scope))?;
+        let gates = self.0.hub.open_gates(&super::real_scope(scope.clone())).ok_or_else(|| unknown_scope(&scope))?;
         Ok(Response::new(v1::ListGatesResponse { gates }))
     }
 
     async fn watch_gates(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchGatesStream> {
         let unknown = unknown_scope(&request.get_ref().scope);
-        self.0.hub.watch_gates(request.into_inner()).map(streams::scoped).ok_or(unknown)
+        self.0.hub.watch_gates(super::real_watch(request.into_inner())).map(streams::scoped).ok_or(unknown)
     }
 
     async fn answer_gate(&self, request: Request<v1::AnswerGateRequest>) -> Reply<v1::AnswerGateResponse> {

@@ -1,7 +1,9 @@
 //! The `History` service.
 
+use super::streams::Events;
 use super::{Api, failure, settings_of};
 use crate::blocking;
+use crate::history::Listing;
 use cowork_core::{Error, Result, pattern};
 use cowork_proto::v1;
 use cowork_proto::v1::get_stats_request::GroupBy;
@@ -25,16 +27,35 @@ fn check(query: &v1::GetStatsRequest) -> Result<()> {
     Ok(())
 }
 
-#[tonic::async_trait]
-impl v1::history_server::History for Api {
-    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Result<Response<v1::GetStatsResponse>, Status> {
-        let mut query = request.into_inner();
+impl Api {
+    fn stats(&self, mut query: v1::GetStatsRequest) -> Result<(v1::GetStatsResponse, Option<Listing>), Status> {
         let settings = settings_of(query.caller.take())?;
         check(&query).map_err(failure)?;
         // As text, `14:00Z` would sort after `14:00:30Z`.
         query.since = query.since.map(|since| since.trim_end_matches('Z').into());
-        let stats = blocking(|| self.0.index.stats(&settings.runs_root()?, &settings.cwd, &query));
-        Ok(Response::new(stats.map_err(failure)?))
+        Ok(blocking(|| self.0.index.stats(&settings, &query)).map_err(failure)?)
+    }
+}
+
+#[tonic::async_trait]
+impl v1::history_server::History for Api {
+    type StreamStatsStream = Events<v1::GetStatsResponse>;
+
+    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Result<Response<v1::GetStatsResponse>, Status> {
+        let (mut stats, listing) = self.stats(request.into_inner())?;
+        blocking(|| listing.into_iter().flatten().try_for_each(|page| page.map(|runs| stats.runs.extend(runs))))
+            .map_err(failure)?;
+        Ok(Response::new(stats))
+    }
+
+    async fn stream_stats(
+        &self,
+        request: Request<v1::GetStatsRequest>,
+    ) -> Result<Response<Self::StreamStatsStream>, Status> {
+        let (stats, mut listing) = self.stats(request.into_inner())?;
+        let pages = std::iter::from_fn(move || blocking(|| listing.as_mut()?.next()));
+        let parts = pages.map(|page| Ok(v1::GetStatsResponse { runs: page.map_err(failure)?, ..Default::default() }));
+        Ok(Response::new(Box::pin(futures_util::stream::iter(std::iter::once(Ok(stats)).chain(parts)))))
     }
 
     async fn reindex(&self, request: Request<v1::ReindexRequest>) -> Result<Response<v1::ReindexResponse>, Status> {

@@ -72,9 +72,24 @@ pub async fn serve(
     }
 }
 
+/// With its links resolved, so that a project is the same to every client, however each has reached it.
+fn real_folder(folder: String) -> String {
+    let real = std::path::Path::new(&folder).is_absolute().then(|| std::fs::canonicalize(&folder).ok()).flatten();
+    real.and_then(|real| real.into_os_string().into_string().ok()).unwrap_or(folder)
+}
+
+fn real_scope(scope: Option<v1::Scope>) -> v1::Scope {
+    let v1::Scope { run_id, project } = scope.unwrap_or_default();
+    v1::Scope { run_id, project: project.map(real_folder) }
+}
+
+fn real_watch(request: v1::WatchRequest) -> v1::WatchRequest {
+    v1::WatchRequest { scope: Some(real_scope(request.scope)), ..request }
+}
+
 fn settings_of(caller: Option<v1::Caller>) -> Result<Settings, Status> {
     match caller {
-        Some(caller) if caller.cwd.starts_with('/') => Ok(Settings::new(caller.cwd.into(), caller.env)),
+        Some(caller) if caller.cwd.starts_with('/') => Ok(Settings::new(real_folder(caller.cwd).into(), caller.env)),
         _ => Err(failure(Error::usage("the request needs a `caller` with an absolute `cwd`")).into()),
     }
 }

@@ -61,7 +61,7 @@ impl v1::runs_server::Runs for Api {
 
     async fn list_runs(&self, request: Request<v1::ListRunsRequest>) -> Reply<v1::ListRunsResponse> {
         let request = request.into_inner();
-        let mut runs = self.0.hub.statuses(&request.scope.unwrap_or_default());
+        let mut runs = self.0.hub.statuses(&super::real_scope(request.scope));
         runs.retain(|run| request.include_ended || !run.has_ended());
         Ok(Response::new(v1::ListRunsResponse { runs }))
     }
@@ -96,7 +96,7 @@ impl v1::runs_server::Runs for Api {
 
     async fn watch_status(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStatusStream> {
         let unknown = super::unknown_scope(&request.get_ref().scope);
-        self.0.hub.watch_status(request.into_inner()).map(streams::scoped).ok_or(unknown)
+        self.0.hub.watch_status(super::real_watch(request.into_inner())).map(streams::scoped).ok_or(unknown)
     }
 
     async fn replay(&self, request: Request<v1::ReplayRequest>) -> Reply<v1::ReplayResponse> {

@@ -154,8 +154,9 @@ pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Resul
         true => agent("hostAgent", "Agent on this machine", locate_for_host(&baseline, settings, tier)),
         false => agent("agent", "Agent", locate(&baseline, settings)),
     });
-    // At `protocol` the agent may have a login of its own.
+    // Scripted runs and recordings need none.
     let token = settings.require_credential().map(|(kind, _)| format!("{} is set", kind.name()));
-    found.push(finding("token", "Credential", tier != Tier::Protocol, token));
+    let absent = |error| Error { message: "none is set, and only a run on a real model needs one".into(), ..error };
+    found.push(finding("token", "Credential", false, token.map_err(absent)));
     Ok(found)
 }

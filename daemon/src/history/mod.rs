@@ -1,13 +1,17 @@
 //! The run index. A run appends a line to `index.jsonl` in its runs root, and SQLite follows that file.
 
+mod listing;
 mod stats;
 mod store;
 mod tally;
+
+pub use listing::Listing;
 
 use crate::lock;
 use cowork_core::error::Context;
 use cowork_core::history::INDEX;
 use cowork_core::history::reindex::Rebuilt;
+use cowork_core::settings::Settings;
 use cowork_core::text::write_atomically;
 use cowork_core::{Note, Result};
 use cowork_proto::v1;
@@ -66,10 +70,16 @@ impl Index {
         *lock(&self.count)
     }
 
-    pub fn stats(&self, runs_root: &Path, cwd: &Path, query: &v1::GetStatsRequest) -> Result<v1::GetStatsResponse> {
+    /// The response has no `runs`. If the query asks for them, they are in the listing.
+    pub fn stats(
+        &self,
+        settings: &Settings,
+        query: &v1::GetStatsRequest,
+    ) -> Result<(v1::GetStatsResponse, Option<Listing>)> {
+        let runs_root = &settings.runs_root()?;
         self.with_database(|database| {
             let root = store::follow(database, runs_root)?;
-            let mut response = stats::summarize(database, root.id, cwd, query)?;
+            let (mut response, listing) = stats::summarize(database, root.id, settings, query)?;
             response.notes.extend(root.first_bad_line.map(|line| {
                 crate::api::note(Note::Warning(format!(
                     "{}:{line}: {} line(s) are no valid row, and are left out; `cowork stats --reindex` drops them",
@@ -77,7 +87,7 @@ impl Index {
                     root.bad_lines
                 )))
             }));
-            Ok(response)
+            Ok((response, listing))
         })
     }
 

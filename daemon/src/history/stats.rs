@@ -1,12 +1,16 @@
 //! Chooses the index's rows that a `stats` query is about, and has them summed up.
 
+use super::listing::Listing;
 use super::store::Outcome;
 use super::tally::{Key, Tally};
+use cowork_core::history::ProjectFilter;
+use cowork_core::settings::Settings;
 use cowork_proto::v1;
 use cowork_proto::v1::get_stats_request::GroupBy;
+use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, Row, ToSql};
 use std::collections::HashMap;
-use std::path::Path;
+use std::sync::Mutex;
 
 /// A condition, the name of its parameter, and the value if the query has one.
 type Filter<'a> = (&'static str, &'static str, &'a Option<String>);
@@ -24,9 +28,10 @@ fn key_of(row: &Row) -> rusqlite::Result<Key> {
 pub fn summarize(
     database: &Connection,
     root: i64,
-    cwd: &Path,
+    settings: &Settings,
     query: &v1::GetStatsRequest,
-) -> Outcome<v1::GetStatsResponse> {
+) -> Outcome<(v1::GetStatsResponse, Option<Listing>)> {
+    let is_own = own_rows(database, settings, query.all_projects)?;
     let key = match query.group_by() {
         GroupBy::Unspecified => "NULL",
         GroupBy::SkillHash => "skill_hash",
@@ -50,7 +55,7 @@ pub fn summarize(
     ];
     let (scope, matches) = (all_of(&in_scope), all_of(&matching));
     let tables = format!(
-        "WITH scope AS NOT MATERIALIZED (SELECT *, {key} AS key, ({matches}) AS matches FROM runs WHERE root = {root} AND {scope}),
+        "WITH scope AS NOT MATERIALIZED (SELECT *, {key} AS key, ({matches}) AS matches FROM runs WHERE root = {root} AND {scope} AND {is_own}),
         turns AS NOT MATERIALIZED (SELECT * FROM scope WHERE matches AND critique_role IS NOT 'rollup'),
         counted AS NOT MATERIALIZED (SELECT * FROM {} AND {is_grouped})",
         query.last.map_or("turns WHERE true".into(), |last| format!("({newest}) WHERE age <= {last}")),
@@ -69,12 +74,15 @@ pub fn summarize(
     let mut response = v1::GetStatsResponse::default();
     // The table itself is in the order of `position`.
     let ordered = if query.last.is_some() { "(SELECT * FROM counted ORDER BY debut, position)" } else { "counted" };
-    let Tally { mut groups, mut disk, .. } =
-        Tally::of(database, cwd, |tally| each(&format!("SELECT {tally} FROM {ordered}"), &mut |_| Ok(())))?;
+    let Tally { mut groups, disk, .. } =
+        Tally::of(database, &settings.cwd, |tally| each(&format!("SELECT {tally} FROM {ordered}"), &mut |_| Ok(())))?;
+    let mut listing = None;
     if query.list_runs {
-        each(&format!("SELECT * FROM {ordered}"), &mut |row| {
-            past_run(row, !disk.has(row.get_ref("out_dir")?.as_str()?)).map(|run| response.runs.push(run))
+        let mut positions = Vec::new();
+        each("SELECT position FROM counted ORDER BY ts DESC, position DESC", &mut |row| {
+            row.get(0).map(|position| positions.push(position))
         })?;
+        listing = Some(Listing::new(database, root, positions, disk)?);
     }
 
     // What else was spent on those runs: a critique's evaluator, and turns that lack the key or the filter's value.
@@ -113,30 +121,16 @@ pub fn summarize(
             row.get(0).map(|count: i64| response.ungrouped_runs = count.unsigned_abs())
         })?;
     }
-    response.runs.reverse();
-    response.runs.sort_by(|a, b| b.ts.cmp(&a.ts));
+
     response.groups = groups.into_iter().map(|(key, group)| group.finish(key)).collect();
-    Ok(response)
+    Ok((response, listing))
 }
 
-fn past_run(row: &Row, pruned: bool) -> rusqlite::Result<v1::PastRun> {
-    Ok(v1::PastRun {
-        ts: row.get("ts")?,
-        scenario: row.get("scenario")?,
-        run_id: row.get("run_id")?,
-        command: row.get("command")?,
-        pass: row.get("pass")?,
-        result: row.get("result")?,
-        mishap: row.get("mishap")?,
-        skill_hash: row.get("skill_hash")?,
-        label: row.get("label")?,
-        tier: row.get("tier")?,
-        model_source: row.get("model_source")?,
-        turn: row.get("turn")?,
-        critique_role: row.get("critique_role")?,
-        cost_usd: row.get("cost_usd")?,
-        duration_ms: row.get("duration_ms")?,
-        run_dir: row.get("out_dir")?,
-        pruned,
-    })
+/// Defines `is_own(project)`, and returns the condition for the caller's rows.
+fn own_rows(database: &Connection, settings: &Settings, all_projects: bool) -> rusqlite::Result<&'static str> {
+    let project = Mutex::new(ProjectFilter::new(settings, all_projects));
+    database.create_scalar_function("is_own", 1, FunctionFlags::SQLITE_UTF8, move |call| {
+        Ok(crate::lock(&project).admits(call.get_raw(0).as_str_or_null()?))
+    })?;
+    Ok(if all_projects { "true" } else { "(project IS NULL OR is_own(project))" })
 }

@@ -12,7 +12,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Released steps never change; a new one is appended.
-const MIGRATIONS: &[M] = &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql"))];
+const MIGRATIONS: &[M] =
+    &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql")), M::up(include_str!("schema-3.sql"))];
 const MAX_LINE_BYTES: u64 = 1 << 20;
 /// How much of what was read last must be unchanged for the file to count as only appended to.
 const SEAM_BYTES: u64 = 4096;
@@ -134,6 +135,10 @@ pub fn forget_missing_roots(database: &mut Connection) -> Outcome<()> {
     paths.iter().map(Path::new).filter(|root| !root.join(INDEX).exists()).try_for_each(|root| forget(database, root))
 }
 
+fn version_of(file: &std::fs::Metadata) -> String {
+    format!("{}:{}:{}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+}
+
 fn seam(file: &File, end: i64) -> std::io::Result<String> {
     let start = end.unsigned_abs().saturating_sub(SEAM_BYTES);
     let mut bytes = vec![0; (end.unsigned_abs() - start) as usize];
@@ -160,7 +165,7 @@ pub fn follow(database: &mut Connection, runs_root: &Path) -> Outcome<Root> {
     };
     let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let (mut root, found) = (known_root(&transaction, runs_root)?, file.metadata().cannot_path("read", &path)?);
-    let version = format!("{}:{}:{}.{}", found.ino(), found.len(), found.ctime(), found.ctime_nsec());
+    let version = version_of(&found);
     if root.version == version {
         return Ok(root);
     }
@@ -201,10 +206,10 @@ fn insert(database: &Connection, root: &Root, row: &Row) -> Outcome<()> {
     let values = params![
         root.id, root.bytes, row.scenario, source, tier, row.skill_hash, row.run_label, row.critique_role, row.ts, row.pass,
         row.mishap, row.cost_usd, row.duration_ms, row.tokens, row.turns, row.cache_read_tokens, row.model_cost_usd,
-        row.run_id, row.out_dir, row.baseline, row.git.branch, row.command, row.result, row.turn,
+        row.run_id, row.out_dir, row.baseline, row.git.branch, row.command, row.result, row.turn, row.project,
     ];
     const SQL: &str =
-        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     database.prepare_cached(SQL)?.execute(values)?;
     Ok(())
 }
@@ -220,19 +225,36 @@ mod tests {
             let file = folder.path().join("index.db");
             let mut old = Connection::open(&file).unwrap();
             Migrations::from_slice(MIGRATIONS).to_version(&mut old, version).unwrap();
-            let line = r#"{"v":1,"ts":"2026-01-01T00:00:00.000Z","command":"run","scenario":"s","slug":"s","runId":"r",
+            let line = r#"{"v":1,"ts":"2026-01-01T00:00:00.000Z","command":"run","scenario":"s","slug":"s","runId":"r","project":"/p",
                 "fidelity":"container","baseline":"1","result":"success","pass":true,"signals":[],"outDir":"/gone","git":{}}"#;
-            std::fs::write(folder.path().join(INDEX), line.replace('\n', "") + "\n").unwrap();
-            assert!(follow(&mut old, folder.path()).is_ok_and(|root| root.runs == 1));
+            let index = folder.path().join(INDEX);
+            std::fs::write(&index, line.replace('\n', "") + "\n").unwrap();
+            let (read, index) = (index.metadata().unwrap(), File::open(&index).unwrap());
+            old.execute(
+                "INSERT INTO roots VALUES (1, ?, ?, ?, ?, 1, 1, 0, NULL)",
+                params![
+                    folder.path().to_str(),
+                    version_of(&read),
+                    read.len() as i64,
+                    seam(&index, read.len() as i64).unwrap()
+                ],
+            )
+            .unwrap();
+            old.execute_batch(
+                "INSERT INTO runs (root, position, scenario, model_source, tier, ts, pass, run_id, out_dir, baseline, command, result)
+                VALUES (1, 0, 's', 'live', 'container', '2026', 1, 'r', '/gone', '1', 'run', 'success')",
+            )
+            .unwrap();
             drop(old);
 
-            let (rows, schema): (i64, i64) = Store::new(file)
-                .with(|database| {
-                    let sql = "SELECT (SELECT count(*) FROM runs), user_version FROM pragma_user_version";
-                    Ok(database.query_row(sql, [], |row| row.try_into())?)
-                })
-                .unwrap();
-            assert_eq!((rows, schema), (1, MIGRATIONS.len() as i64));
+            let look = |database: &mut Connection| -> Outcome<(i64, Option<String>, i64)> {
+                let sql = "SELECT count(*), project, user_version FROM runs, pragma_user_version";
+                Ok(database.query_row(sql, [], |row| row.try_into())?)
+            };
+            let (mut store, latest) = (Store::new(file), MIGRATIONS.len() as i64);
+            assert_eq!(store.with(look).unwrap(), (1, None, latest));
+            store.with(|database| follow(database, folder.path())).unwrap();
+            assert_eq!(store.with(look).unwrap(), (1, Some("/p".into()), latest));
         }
     }
 }

@@ -5,8 +5,9 @@ use crate::Context;
 use crate::folder_events::FolderEvents;
 use crate::output::{Exit, VERSION};
 use crate::terminal::{line, write_json};
-use cowork_core::history::layout;
+use cowork_core::history::{ProjectFilter, layout};
 use cowork_core::json::{self, Fields, present};
+use cowork_core::result::has_passed;
 use cowork_core::run_dir::RunDir;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
@@ -17,13 +18,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tokio::time::{Instant, timeout, timeout_at};
 
-/// `dir` itself if it has a status, or else the newest run up to two levels below it.
-pub fn newest_within(dir: &Path) -> PathBuf {
+/// `dir` itself if it has a status, or else the project's newest run up to two levels below it.
+pub fn newest_within(dir: &Path, mut project: ProjectFilter) -> Result<PathBuf> {
     let children = |dir: &Path| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let has_status = |dir: &Path| dir.join(RunDir::STATUS).exists();
-    let started = |dir: &PathBuf| layout::created_at(&RunDir(dir.clone()));
-    let below = children(dir).flat_map(|child| children(&child).chain([child])).filter(|run| has_status(run));
-    (!has_status(dir)).then(|| below.max_by_key(started)).flatten().unwrap_or(dir.to_owned())
+    if has_status(dir) {
+        return Ok(dir.to_owned());
+    }
+    let below = children(dir).flat_map(|child| children(&child).chain([child]));
+    let mut runs: Vec<_> = below.filter(|run| has_status(run)).collect();
+    runs.sort_by_cached_key(|run| layout::created_at(&RunDir(run.clone())));
+    match runs.iter().rfind(|run| project.admits_run(run)) {
+        Some(run) => Ok(run.clone()),
+        None if runs.is_empty() => Ok(dir.to_owned()),
+        None => Err(Error::usage(format!("{} holds no run from this project", dir.display()))
+            .hint("Pass --all-projects to see the other projects' runs.")),
+    }
 }
 
 fn read(dir: &Path) -> Result<Value> {
@@ -35,10 +45,14 @@ fn read(dir: &Path) -> Result<Value> {
             && status["toolCounts"].is_object()
             && status["subagentCount"].is_number()
     };
-    json::parse(&text)
-        .ok()
-        .filter(is_valid)
-        .ok_or_else(|| Error::runtime(format!("{} is not a run's status", file.display())))
+    let invalid = || Error::runtime(format!("{} is not a run's status", file.display()));
+    let mut status: Value = json::parse(&text).ok().filter(is_valid).ok_or_else(invalid)?;
+    // `cowork-harness` keeps the verdict only in the result.
+    let run = RunDir(dir.into());
+    if let Some(turn) = layout::turns(&run).last().filter(|_| status["state"] == "done" && status["pass"].is_null()) {
+        status["pass"] = has_passed(&run.result(*turn)).into();
+    }
+    Ok(status)
 }
 
 /// How long until a running status counts as stale. `None` for one that has ended.
@@ -54,8 +68,8 @@ pub fn is_running(dir: &Path, settings: &Settings) -> bool {
         .is_ok_and(|status| freshness(&status, settings).map_or(true, |left| left.is_some_and(|left| !left.is_zero())))
 }
 
-pub fn latest_for(context: &Context, scenario: &str) -> Result<Exit> {
-    let (dir, created) = layout::latest_for(&context.settings.runs_root()?, scenario)?;
+pub fn latest_for(context: &Context, scenario: &str, project: ProjectFilter) -> Result<Exit> {
+    let (dir, created) = layout::latest_for(&context.settings.runs_root()?, scenario, project)?;
     let last_turn = layout::turns(&dir).last().map(|turn| dir.result(*turn));
     let (verdict, created) = (last_turn.unwrap_or_default()["verdict"].take(), format!("{created:.3}"));
     if !context.output.is_json {

@@ -8,7 +8,9 @@ use crate::Context;
 use crate::connection::{self, refused};
 use crate::output::{Exit, VERSION};
 use crate::terminal::{line, write_json, write_table};
+use cowork_core::history::ProjectFilter;
 use cowork_core::json::{self, Fields, merged, present};
+use cowork_core::run_dir::PINNED_PREFIX;
 use cowork_core::{Result, locate};
 use cowork_sdk::{Client, v1};
 use serde_json::{Value, json};
@@ -27,14 +29,18 @@ pub struct Args {
     /// Only the runs that were started in this folder, or below it
     #[arg(long, value_name = "DIR", conflicts_with = "target")]
     project: Option<PathBuf>,
-    /// Name the newest run dir of this scenario
+    /// Name this project's newest run dir of this scenario
     #[arg(long, value_name = "SCENARIO", conflicts_with_all = ["target", "follow", "project"])]
     latest_for: Option<String>,
+    /// Look for the newest run among those of every project
+    #[arg(long, conflicts_with = "project")]
+    all_projects: bool,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let project = ProjectFilter::new(&context.settings, args.all_projects);
     if let Some(scenario) = &args.latest_for {
-        return file::latest_for(context, scenario);
+        return file::latest_for(context, scenario, project);
     }
     connection::block_on(async {
         let Some(target) = &args.target else {
@@ -46,7 +52,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
                 (client, false) => list(context, client, scope).await,
             };
         };
-        match running(context, target).await? {
+        match running_in(context, target, &project).await? {
             Some((client, run)) if args.follow => {
                 follow(&client, v1::Scope { run_id: Some(run.run_id), project: None }).await
             }
@@ -55,7 +61,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
                 let mut notes = Vec::new();
                 let dir = match ended(context, target).await? {
                     Some(dir) => dir,
-                    None => run_dir(context, target, &mut notes)?,
+                    None => run_dir(context, target, &project, &mut notes)?,
                 };
                 context.output.notes(&notes);
                 if args.follow { file::follow(context, &dir).await } else { file::show(context, &dir) }
@@ -64,10 +70,15 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     })
 }
 
-fn run_dir(context: &Context, target: &str, notes: &mut Vec<cowork_core::Note>) -> Result<PathBuf> {
+fn run_dir(
+    context: &Context,
+    target: &str,
+    project: &ProjectFilter,
+    notes: &mut Vec<cowork_core::Note>,
+) -> Result<PathBuf> {
     match Path::new(target).is_dir() {
-        true => Ok(file::newest_within(&context.settings.absolute(target.as_ref()))),
-        false => locate::run(target, &context.settings, notes),
+        true => file::newest_within(&context.settings.absolute(target.as_ref()), project.clone()),
+        false => locate::run_in(project.clone(), target, &context.settings, notes),
     }
 }
 
@@ -90,13 +101,29 @@ pub async fn under_way(client: &Client, scope: v1::Scope) -> Result<Vec<v1::RunS
 
 /// The run that a target names, if the daemon has it in hand.
 pub async fn running(context: &Context, target: &str) -> Result<Option<(Client, v1::RunStatus)>> {
+    running_in(context, target, &ProjectFilter::new(&context.settings, false)).await
+}
+
+async fn running_in(
+    context: &Context,
+    target: &str,
+    project: &ProjectFilter,
+) -> Result<Option<(Client, v1::RunStatus)>> {
     let Some(client) = connection::find(context).await? else { return Ok(None) };
     let runs = under_way(&client, v1::Scope::default()).await?;
     let by_dir = || {
-        let dir = run_dir(context, target, &mut Vec::new()).ok()?.canonicalize().ok()?;
+        let dir = run_dir(context, target, project, &mut Vec::new()).ok()?.canonicalize().ok()?;
         runs.iter().find(|run| Path::new(&run.run_dir).canonicalize().is_ok_and(|real| real == dir))
     };
-    Ok(runs.iter().find(|run| run.run_id == target).or_else(by_dir).map(|run| (client, run.clone())))
+    // Two projects may pin the same id, and then it means this project's session.
+    let by_id = runs.iter().find(|run| run.run_id == target);
+    let is_own =
+        |run: &&v1::RunStatus| !target.starts_with(PINNED_PREFIX) || project.clone().admits(Some(&run.project));
+    Ok(by_id
+        .filter(is_own)
+        .or_else(by_dir)
+        .or(by_id.filter(|_| run_dir(context, target, project, &mut Vec::new()).is_err()))
+        .map(|run| (client, run.clone())))
 }
 
 /// What `status.json` holds, and what only the daemon knows.
@@ -111,11 +138,16 @@ fn describe(run: &v1::RunStatus) -> Value {
         "openGates": run.open_gates, "project": run.project, "runDir": Some(&run.run_dir).filter(|dir| !dir.is_empty()),
         "error": run.failure.as_ref().map(|failure| &failure.message),
     });
-    present(merged([json::parse(&run.status_json).unwrap_or(before_a_run_dir), live]))
+    let mut status = present(merged([json::parse(&run.status_json).unwrap_or(before_a_run_dir), live]));
+    if status["state"] == "running" {
+        status["state"] = state.into();
+    }
+    status
 }
 
+/// A run that has ended exits as its verdict does.
 fn exit_of(status: &Value, is_stale: bool) -> Exit {
-    if is_stale { STALE } else { Exit::passing(status["state"] != "error") }
+    if is_stale { STALE } else { Exit::passing(status["pass"].as_bool().unwrap_or(status["state"] != "error")) }
 }
 
 async fn follow(client: &Client, scope: v1::Scope) -> Result<Exit> {

@@ -16,6 +16,7 @@ const PICTURES: [(&str, &str); 5] =
 
 pub fn render(recorded: &Recorded, shown: &Shown) -> Markup {
     let (artifacts, files) = (recorded.result.list("artifacts"), recorded.files());
+    let ignored: Vec<_> = recorded.result.list("gitIgnored").iter().filter_map(|path| path.as_str()).collect();
     html! {
         h3 { "Artifacts" }
         @if artifacts.is_empty() { p.muted { (if recorded.result["artifacts"].is_array() { "None." } else { "Not recorded." }) } }
@@ -24,7 +25,11 @@ pub fn render(recorded: &Recorded, shown: &Shown) -> Markup {
             @let files = files.as_deref().filter(|_| index < MAX_PREVIEWS);
             details.artifact open[artifacts.len() == 1] {
                 summary { code { (shown.text(path)) } span.muted { (HumanBytes(artifact["bytes"].as_u64().unwrap_or(0))) } }
-                (files.and_then(|files| preview(files, path, shown)).unwrap_or(html! { p.muted { "No preview." } }))
+                @if ignored.iter().any(|ignored| std::path::Path::new(path).starts_with(ignored)) {
+                    p.muted { "No preview, since git ignores it." }
+                } @else {
+                    (files.and_then(|files| preview(files, path, shown)).unwrap_or(html! { p.muted { "No preview." } }))
+                }
             }
         }
         @if artifacts.len() > MAX_LISTED { p.muted { "And " (artifacts.len() - MAX_LISTED) " more." } }

@@ -28,12 +28,25 @@ struct Shown<'a>(&'a Scrubber);
 
 impl Shown<'_> {
     fn text(&self, text: &str) -> String {
+        self.up_to(MAX_TEXT_CHARS, text)
+    }
+
+    /// For what explains a verdict.
+    fn whole(&self, text: &str) -> String {
+        self.up_to(usize::MAX, text)
+    }
+
+    fn up_to(&self, max_chars: usize, text: &str) -> String {
         let scrubbed = self.0.text(text);
-        let head = cut(&scrubbed, MAX_TEXT_CHARS);
+        let head = cut(&scrubbed, max_chars);
         let rows = head.lines().map(|row| row.split('\t').map(line).collect::<Vec<_>>().join("\t"));
         let rest = (head.len() < scrubbed.len()).then(|| format!("… {} more bytes", scrubbed.len() - head.len()));
         rows.chain(rest).collect::<Vec<_>>().join("\n")
     }
+}
+
+pub fn is_report(head: &str) -> bool {
+    head.starts_with("<!DOCTYPE html>") && head.contains(POLICY) && head.contains("<title>cowork ")
 }
 
 pub fn render(report: &Report, context: &Context) -> String {
@@ -95,8 +108,8 @@ fn card(case: &Case, is_open: bool, has_room: bool, context: &Context, shown: &S
                 @if !result.is_null() { span.facts { (shown.text(&footer::facts(result).join(" · "))) } }
             }
             div.body {
-                @for why in case.failures().iter().filter(|why| !is_shown_below(why)) { p.callout.failed { (shown.text(why)) } }
-                @for why in case.caveats().iter().filter(|why| !is_shown_below(why)) { p.callout.inconclusive { (shown.text(why)) } }
+                @for why in case.failures().iter().filter(|why| !is_shown_below(why)) { p.callout.failed { (shown.whole(why)) } }
+                @for why in case.caveats().iter().filter(|why| !is_shown_below(why)) { p.callout.inconclusive { (shown.whole(why)) } }
                 @for note in &notes { p.callout.inconclusive { (shown.text(note.message())) } }
                 (checks(result.list("assertions"), shown))
                 @if result["rerun"].is_object() { (differences(divergences, shown)) }
