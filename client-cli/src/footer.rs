@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 const TRANSCRIPT_CHARS: usize = 20_000;
+pub const NEEDS_LIVE_RUN: &str = "only a live run can check it";
 
 pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     let (verdict, assertions) = (&result["verdict"], result.list("assertions"));
@@ -38,8 +39,8 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     for warning in verdict.list("signals").iter().filter(|signal| signal["severity"] == "warn").filter(is_unsaid) {
         mark(Colour::Yellow, "⚠", warning.text("message").unwrap_or_default());
     }
-    for skipped in skipped_checks(result).iter().filter(|_| !is_quiet) {
-        mark(Colour::Yellow, "-", &format!("skipped, since it needs a live run: {}", summary(skipped)));
+    for (check, reason) in skipped_checks(result).filter(|_| !is_quiet) {
+        mark(Colour::Yellow, "-", &format!("skipped, since {reason}: {}", summary(check)));
     }
     let refused = result.list("egress").iter().filter(|entry| entry["decision"] == "deny" && !is_quiet);
     let hosts = std::collections::BTreeSet::from_iter(refused.filter_map(|entry| entry.text("host")));
@@ -49,7 +50,10 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     if result["command"] != "replay" && result["command"] != "rerun" {
         unscripted(output, result);
     }
-    let word = output.verdict_word(verdict["pass"] == true);
+    let word = match output.marks_stale && is_only_stale(result) {
+        true => output.paint(Colour::Yellow, "STALE"),
+        false => output.verdict_word(verdict["pass"] == true),
+    };
     output.say(&format!(
         "{word} {} ({})",
         line(result.text("scenario").unwrap_or_default()),
@@ -119,21 +123,29 @@ pub fn as_written(assertion: &Value) -> String {
     written.collect::<Vec<_>>().join(", ")
 }
 
-/// How many assertions could not be checked, whole or in part.
+/// How many checks could not be made.
 pub fn skipped(result: &Value) -> u64 {
-    ["full", "partial"].iter().filter_map(|key| result["skippedAssertions"][key].as_u64()).fold(0, u64::saturating_add)
+    let counted = ["full", "partial"].iter().filter_map(|key| result["skippedAssertions"][key].as_u64());
+    counted.fold(0, u64::saturating_add).max(skipped_checks(result).count() as u64)
 }
 
-/// Those of them that the result names.
-pub fn skipped_checks(result: &Value) -> &[Value] {
-    match result["skippedAssertions"].list("checks") {
-        [] => result["rerun"].list("skipped"),
-        named => named,
-    }
+/// Each check that the result names as skipped, and why it was.
+pub fn skipped_checks(result: &Value) -> impl Iterator<Item = (&Value, &str)> {
+    let named = result.list("skippedChecks");
+    let judged = result["rerun"].list("skipped").iter().filter(|_| named.is_empty());
+    let named = named.iter().map(|entry| (&entry["assertion"], entry.text("reason").unwrap_or(NEEDS_LIVE_RUN)));
+    named.chain(judged.map(|check| (check, "it needs a judge")))
+}
+
+/// Whether nothing fails it but the age of its recording.
+pub fn is_only_stale(result: &Value) -> bool {
+    let failures = result["verdict"].list("failures");
+    !failures.is_empty() && failures.iter().all(|failure| failure["kind"] == "staleness")
 }
 
 pub fn facts(result: &Value) -> Vec<String> {
-    let assertions = result.list("assertions");
+    // An entry with a `source` is a finding of ours, and none of the user's checks.
+    let assertions = Vec::from_iter(result.list("assertions").iter().filter(|entry| entry["source"].is_null()));
     let held = assertions.iter().filter(|entry| entry["pass"] == true).count();
     let is_live = result["modelSource"] == "live" && result["command"] != "replay";
     let has_spent = is_live || (result["command"] != "replay" && result["cost"]["usd"].as_f64() > Some(0.0));

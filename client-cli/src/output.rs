@@ -61,6 +61,8 @@ pub struct Output {
     pub ledger: Ledger,
     /// How long a batch may be silent.
     pub heartbeat: Option<Duration>,
+    /// Whether a run that fails only for a stale recording is shown as STALE, and not as FAIL.
+    pub marks_stale: bool,
 }
 
 impl Output {
@@ -81,6 +83,7 @@ impl Output {
             bar: ProgressBar::hidden(),
             ledger: Ledger::default(),
             heartbeat: None,
+            marks_stale: false,
         }
     }
 

@@ -11,6 +11,8 @@ pub const TESTS: crate::Tests = crate::tests![
     a_fault_in_the_last_scenario_spends_nothing,
     mishaps_are_counted_apart_and_pass_no_negative_check,
     a_budget_stops_a_run_in_flight,
+    a_batch_that_ends_on_an_error_keeps_its_results,
+    a_batch_says_that_it_is_alive_in_every_format,
     a_matrix_runs_each_cell,
     ctrl_c_files_the_runs_under_way_and_starts_no_more,
 ];
@@ -111,6 +113,35 @@ fn a_budget_stops_a_run_in_flight(project: &mut Project) {
     let rollup = project.json(&repeat).exits(1).envelope()["rollups"][0].take();
     assert_eq!(pick(&rollup, &["completed", "stoppedEarly"]), json!([2, "budget"]));
     project.json(&[&repeat[..], &["--allow-budget-stop"]].concat()).exits(0);
+}
+
+fn a_batch_that_ends_on_an_error_keeps_its_results(project: &mut Project) {
+    project.use_any_backend();
+    add(project, "a", "model_script: [Done.]\nassert: [tool_called: Write]");
+    add(project, "b", "model_script: [ask: {question: Which?, options: [A, B]}, Done.]");
+    add(project, "c", "model_script: [Done.]");
+    let ended = project.json(&["run", "suite"]).exits(2);
+    let batch = ended.envelope();
+    assert_eq!(
+        json!([batch["ok"], column(&batch["results"], "scenario"), ended.error().0]),
+        json!([false, ["a"], "unanswered"])
+    );
+    assert_eq!(pick(&batch["tally"], &["failed", "inconclusive", "notStarted"]), json!([1, 1, 1]));
+    project.write("batch.json", &ended.stdout);
+    project.cowork(&["report", "batch.json", "--markdown", "summary.md"]).exits(0);
+    assert_has(&project.read("summary.md"), "1 failed, 1 inconclusive");
+    assert_has(&project.cowork(&["run", "suite"]).exits(2).stderr, "1 failed, 1 inconclusive (1 error), 1 not started");
+}
+
+fn a_batch_says_that_it_is_alive_in_every_format(project: &mut Project) {
+    project.use_any_backend();
+    project.set("COWORK_HARNESS_HEARTBEAT_MS", "50");
+    add(project, "a", "model_script: [Done.]");
+    add(project, "b", "model_script: [bash: sleep 600, Done.]");
+    for format in ["text", "json"] {
+        let batch = project.background(&["run", "suite", "-j", "2", "--output-format", format]);
+        assert_has(&batch.stderr.until("[1/2] … still running"), " s");
+    }
 }
 
 fn a_matrix_runs_each_cell(project: &mut Project) {

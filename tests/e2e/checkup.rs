@@ -57,6 +57,7 @@ fn the_engine_is_found_from_the_docker_context(project: &mut Project) {
 }
 
 fn a_ready_machine_passes_at_each_tier(project: &mut Project) {
+    assert_eq!(check(&project.json(&["doctor"]).exits(0), "token")["status"], "warn");
     project.set("ANTHROPIC_API_KEY", "sk-ant-api03-test-only");
     for tier in ["protocol", "container", "hostloop", "cowork"] {
         let found = project.json(&["doctor", "--tier", tier]).exits(0);
@@ -71,7 +72,7 @@ fn doctor_names_each_remedy(project: &mut Project) {
     for (id, status, remedy) in [
         ("runtime", "fail", "Start Docker"),
         ("agent", "warn", "cowork agent fetch"),
-        ("token", "fail", "claude setup-token"),
+        ("token", "warn", "claude setup-token"),
     ] {
         assert_eq!(check(&found, id)["status"], status);
         assert_has(check(&found, id)["remedy"].as_str().unwrap(), remedy);

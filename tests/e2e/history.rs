@@ -13,6 +13,8 @@ pub const TESTS: crate::Tests = crate::tests![
     a_lost_or_damaged_database_is_built_again,
     reindex_restores_rows_and_keeps_those_of_pruned_runs,
     prune_spares_what_is_running_pinned_or_not_a_run,
+    prune_takes_no_folder_for_a_run_by_its_names,
+    a_long_list_of_runs_comes_whole_and_in_order,
     a_legacy_run_is_refused_until_it_is_migrated,
 ];
 
@@ -179,12 +181,49 @@ fn prune_spares_what_is_running_pinned_or_not_a_run(project: &mut Project) {
         names.sort();
         names
     };
-    assert_has(&project.cowork(&["prune", "runs", "--keep-last", "1", "--dry-run"]).exits(0).stderr, "would remove 3");
+    assert_has(
+        &project.cowork(&["prune", "runs", "--keep-last", "1", "--all-projects", "--dry-run"]).exits(0).stderr,
+        "would remove 3",
+    );
     assert_eq!(left().len(), 9);
-    project.cowork(&["prune", "runs", "--keep-last", "1", "--pinned-older-than", "130h"]).exits(0);
+    project.cowork(&["prune", "runs", "--keep-last", "1", "--all-projects", "--pinned-older-than", "130h"]).exits(0);
     assert_eq!(left(), ["local_busy", "local_link", "local_new", "photos", "sess-young"]);
     assert!(project.path("elsewhere/events.jsonl").exists());
     project.cowork(&["prune", "runs", "--pinned-older-than", "soon"]).exits(2);
+}
+
+fn prune_takes_no_folder_for_a_run_by_its_names(project: &mut Project) {
+    let files = [
+        ("local_settings/app.toml", ""),
+        ("local_data/events.jsonl", r#"{"type":"click"}"#),
+        ("local_notes/work/draft.md", "Mine."),
+        ("sess-notes/monday.md", "Mine."),
+        ("trial1/result.json", r#"{"result": "success"}"#),
+        ("trial2/turns/1/result.json", "{}"),
+        ("trial3/events.jsonl", ""),
+        ("trial4/status.json", r#"{"schemaVersion": 1}"#),
+    ];
+    files.iter().for_each(|(name, content)| project.write(&format!("lab/a/{name}"), content));
+    let pruned = project.json(&["prune", "lab", "--all-projects", "--keep-last", "1", "--pinned-older-than", "0m"]);
+    assert_eq!(pick(&pruned.exits(0).envelope(), &["removed", "kept"]), json!([[], 0]));
+}
+
+fn a_long_list_of_runs_comes_whole_and_in_order(project: &mut Project) {
+    append(project, &(0..6000).map(|number| row(1 + number % 28, json!({"costUsd": number}))).collect::<String>());
+    let listed = project.json(&["stats", "--runs"]).exits(0).envelope();
+    let order = |run: &Value| (run["ts"].to_string(), run["costUsd"].as_u64());
+    let runs = listed["runs"].as_array().unwrap();
+    assert_eq!(json!([listed["ok"], runs.len(), listed["stats"][0]["runs"]]), json!([true, 6000, 6000]));
+    assert!(runs.is_sorted_by(|a, b| order(a) > order(b)));
+    assert_eq!(project.cowork(&["stats", "--runs"]).exits(0).stdout.matches("(pruned)").count(), 6000);
+    assert_eq!(project.json(&["stats", "none", "--runs"]).exits(0).envelope()["runs"], json!([]));
+
+    // A reader that has stopped holds up nobody, and keeps the list that it began with.
+    let mut stalled = project.spawn(&["stats", "--runs", "--output-format", "json"]);
+    std::io::Read::read_exact(stalled.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    fs::write(project.runs_root().join("index.jsonl"), row(1, json!({}))).unwrap();
+    assert_eq!(project.stats(&[])[0]["runs"], 1);
+    assert_eq!(crate::support::Outcome::of(stalled).exits(0).stdout.matches("runId").count(), 6000);
 }
 
 fn a_legacy_run_is_refused_until_it_is_migrated(project: &mut Project) {

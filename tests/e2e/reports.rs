@@ -9,6 +9,10 @@ pub const TESTS: crate::Tests = crate::tests![
     a_refused_command_replaces_the_last_report,
     a_failure_of_no_run_is_still_reported,
     replays_reruns_and_kept_runs_are_reported,
+    skipped_checks_and_warnings_are_in_every_report,
+    a_long_message_is_whole_in_every_report,
+    no_text_of_a_run_is_a_command_to_a_runner,
+    a_file_that_git_ignores_has_no_preview,
 ];
 
 pub const IN_A_BROWSER: crate::Tests = crate::tests![all_that_a_run_wrote_is_text_on_the_page];
@@ -36,6 +40,7 @@ fn a_batch_that_ends_early_reports_each_run_as_it_stands(project: &mut Project) 
 
     let run = project.cowork(&["run", "s", "--junit", "junit.xml", "--html", "new/page.html"]).exits(2);
     assert_eq!(junit(project), json!([["a"], ["b, c", "failure"], ["d", "error"], ["e", "error"]]));
+    assert_has(&run.stderr, "0 of 4 run(s) will spend");
     let annotations: Vec<_> = run.stderr.lines().filter(|line| line.starts_with("::error")).collect();
     assert_eq!(annotations.len(), 3, "{}", run.stderr);
     assert_has(annotations[0], "::error file=project/s/b%2C c.yaml,line=6,title=b%2C c%3A failed::transcript_contains");
@@ -53,16 +58,15 @@ fn a_batch_that_ends_early_reports_each_run_as_it_stands(project: &mut Project) 
 fn a_refused_command_replaces_the_last_report(project: &mut Project) {
     project.scenario("asert: []");
     for command in ["run", "rerun", "replay"] {
-        project.write("junit.xml", "<testsuites/>");
         project.json(&[command, "missing.json", "--junit", "junit.xml"]).exits(2);
         assert_eq!(junit(project), json!([[format!("cowork {command}"), "error"]]));
     }
-    assert_has(&project.json(&["run", "test.yaml", "--html", "."]).exits(2).error().1, "no plain file");
+    assert_has(&project.json(&["run", "test.yaml", "--html", "."]).exits(2).error().1, "it is a folder");
     assert_has(
         &project.json(&["run", "test.yaml", "--detach", "--html", "a"]).exits(2).error().1,
         "cannot be used with",
     );
-    assert_has(&project.json(&["run", "test.yaml", "--html", "test.yaml"]).exits(2).error().1, "is no report");
+    assert_has(&project.json(&["run", "test.yaml", "--html", "test.yaml"]).exits(2).error().1, "is no earlier report");
     assert_has(&project.read("test.yaml"), "asert");
 }
 
@@ -113,6 +117,84 @@ fn replays_reruns_and_kept_runs_are_reported(project: &mut Project) {
     assert_eq!(junit(project).as_array().unwrap()[..3], cases);
     project.cowork(&["report", "cassettes/release-notes.cassette.json"]).exits(0);
     assert_has(&project.read("cowork-report.html"), "Who are the notes for? → Customers");
+}
+
+const EVERY_FILE: [&str; 6] = ["--junit", "junit.xml", "--markdown", "summary.md", "--html", "page.html"];
+
+fn every_file(project: &Project) -> [String; 3] {
+    ["junit.xml", "summary.md", "page.html"].map(|file| project.read(file))
+}
+
+fn skipped_checks_and_warnings_are_in_every_report(project: &mut Project) {
+    project.use_any_backend();
+    project.scenario("model_script: [Done.]\nassert: [result: success]");
+    project.cowork(&["record", "test.yaml"]).exits(0);
+    project.edit("test.yaml", "success]", "success, semantic_matches: {rubric: [It greets]}]");
+    project.set("GITHUB_ACTIONS", "true");
+    for command in ["replay", "rerun"] {
+        let said = project.cowork(&[&[command, "cassettes", "--reassert"], &EVERY_FILE[..]].concat()).exits(0).stderr;
+        assert_has(&said, "PASS test (1 of 2 checks, 1 skipped");
+        assert_has(&said, "title=test::skipped, since ");
+        assert_eq!(json!([junit(project)[0], junit(project)[1][1]]), json!([["test"], "skipped"]));
+        let [xml, markdown, page] = every_file(project);
+        assert_has(&xml, r#"skipped="1""#);
+        [markdown, page].iter().for_each(|text| assert_has(text, "1 passed, 1 check(s) skipped"));
+    }
+}
+
+fn a_long_message_is_whole_in_every_report(project: &mut Project) {
+    let long = |last: &str| format!("{}{last}", "a traceback's line\n".repeat(600));
+    let verdict = json!({
+        "pass": false, "failures": [{"message": long("the cause")}], "signals": [{"severity": "warn", "message": long("not tested")}],
+    });
+    let results = [json!({"scenario": "a", "verdict": verdict})];
+    project.write(
+        "run.json",
+        json!({"tool": "cowork-harness", "command": "run", "ok": false, "results": results}).to_string(),
+    );
+    project.cowork(&[&["report", "run.json"], &EVERY_FILE[..]].concat()).exits(0);
+    for text in every_file(project) {
+        ["the cause", "not tested"].iter().for_each(|part| assert_has(&text, part));
+    }
+}
+
+fn no_text_of_a_run_is_a_command_to_a_runner(project: &mut Project) {
+    project.use_any_backend();
+    project.set("GITHUB_ACTIONS", "true");
+    project.scenario(
+        "name: '::stop-commands::##[group]'\nmodel_script: [bash: 'echo \"##[error]x\"', 'Log: ##[error]y']\n\
+         assert: [transcript_not_contains: '##[error]']",
+    );
+    let json = project.json(&["run", "test.yaml"]).exits(1);
+    assert_eq!(json.result()["finalMessage"], "Log: ##[error]y");
+    let dir = json.run_dir().to_str().unwrap().to_owned();
+    let commands: [&[&str]; 5] = [
+        &[&["run", "test.yaml", "--verbose"], &EVERY_FILE[..]].concat(),
+        &["trace", &dir],
+        &["inspect", &dir],
+        &["stats", "--runs"],
+        &["status", &dir],
+    ];
+    let outcomes = commands.map(|args| project.cowork(args)).into_iter().chain([json]);
+    for text in outcomes.map(|outcome| outcome.stdout + &outcome.stderr).chain(every_file(project)) {
+        assert!(!text.contains("##[") && !text.lines().any(|line| line.trim().starts_with("::stop")), "{text}");
+    }
+}
+
+fn a_file_that_git_ignores_has_no_preview(project: &mut Project) {
+    project.use_any_backend();
+    project.write("books/.gitignore", "ledger.csv");
+    project.write("books/ledger.csv", "private figures\n");
+    project.write("books/notes.txt", "public notes\n");
+    for args in [&["init", "-q"][..], &["add", "books"]] {
+        Outcome::of(project.command(Path::new("git"), args).spawn().unwrap()).exits(0);
+    }
+    project.scenario(
+        "session: {folders: [from: books]}\nmodel_script: [bash: cd mnt/books; echo 1 >> ledger.csv; echo 1 >> notes.txt, Done.]",
+    );
+    project.cowork(&["run", "test.yaml", "--html", "page.html"]).exits(0);
+    let page = project.read("page.html");
+    assert!(page.contains("public notes") && page.contains("git ignores it") && !page.contains("private figures"));
 }
 
 fn all_that_a_run_wrote_is_text_on_the_page(project: &mut Project) {

@@ -6,6 +6,7 @@ use serde_json::json;
 
 pub const TESTS: crate::Tests = crate::tests![
     a_detached_run_is_followed_to_its_verdict,
+    the_exit_code_is_the_verdicts,
     a_run_is_cancelled_by_its_id,
     a_run_dir_that_no_daemon_owns_is_read,
 ];
@@ -33,6 +34,21 @@ fn a_detached_run_is_followed_to_its_verdict(project: &mut Project) {
     project.cowork(&["daemon", "stop"]).exits(0);
     assert_eq!(project.json(&["status", id]).exits(0).envelope()["toolCounts"], json!({"AskUserQuestion": 1}));
     assert_eq!(project.cowork(&["gates", id]).exits(0).envelope(), json!({"done": true}));
+}
+
+fn the_exit_code_is_the_verdicts(project: &mut Project) {
+    project.use_any_backend();
+    project.scenario("model_script: [Done.]\nassert: [tool_called: Write]");
+    let id = project.cowork(&["run", "test.yaml", "--detach"]).exits(0).stdout.trim().to_owned();
+    project.cowork(&["status", &id, "--follow"]).exits(1);
+    assert_eq!(project.json(&["status", &id]).exits(1).envelope()["ok"], false);
+
+    // `cowork-harness` leaves the verdict out of the status.
+    project.cowork(&["daemon", "stop"]).exits(0);
+    let file = project.run_dirs()[0].join("status.json");
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace(r#""pass":"#, r#""other":"#)).unwrap();
+    assert_has(&project.cowork(&["status", "test"]).exits(1).stderr, "done, FAIL");
+    project.cowork(&["status", &id, "--follow"]).exits(1);
 }
 
 fn a_run_is_cancelled_by_its_id(project: &mut Project) {

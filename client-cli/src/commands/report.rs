@@ -23,7 +23,7 @@ pub struct Args {
 
 fn envelope(target: &Path) -> Result<Option<Value>> {
     let text = target.is_file().then(|| read_text(target, "the file", MAX_RECORD_BYTES)).transpose()?;
-    let document = text.and_then(|text| json::parse::<Value>(&text).ok());
+    let document = text.filter(|text| json::has_text(text, "tool")).and_then(|text| json::parse::<Value>(&text).ok());
     Ok(document.filter(|document| document["tool"] == FORMAT_OWNER && document["ok"].is_boolean()))
 }
 

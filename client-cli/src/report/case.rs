@@ -97,23 +97,20 @@ impl Case {
         let warned = result["verdict"].list("signals").iter().filter(|signal| signal["severity"] == "warn");
         let stale = result.list("staleness").iter().filter_map(|finding| finding.text("message"));
         let stale = stale.filter(|why| !failures.iter().any(|failure| failure.contains(why)));
-        let skipped = Some(footer::skipped(result)).filter(|count| *count > 0);
+        let skipped =
+            self.skipped_checks().into_iter().map(|(check, reason)| format!("skipped, since {reason}: {check}"));
         let warnings = warned.filter_map(|signal| signal.string("message"));
-        warnings
-            .chain(stale.map(|why| format!("stale: {why}")))
-            .chain(
-                skipped
-                    .map(|count| format!("{count} assertion(s) were skipped, whole or in part: they need a live run")),
-            )
-            .collect()
+        warnings.chain(stale.map(|why| format!("stale: {why}"))).chain(skipped).collect()
     }
 
-    /// One name for each check that was skipped, whole or in part.
-    pub fn skipped_checks(&self) -> impl Iterator<Item = String> {
-        const MAX_LISTED: u64 = 10_000;
-        let named = footer::skipped_checks(&self.result);
-        let name = |index: usize| named.get(index).map_or(format!("check {}", index + 1), footer::as_written);
-        (0..footer::skipped(&self.result).min(MAX_LISTED) as usize).map(name)
+    /// Each check that was skipped, and why. An older result only counts them.
+    pub fn skipped_checks(&self) -> Vec<(String, &str)> {
+        const MAX_UNNAMED: u64 = 10_000;
+        let named = footer::skipped_checks(&self.result).map(|(check, reason)| (footer::as_written(check), reason));
+        let mut all: Vec<_> = named.collect();
+        let unnamed = all.len() as u64..footer::skipped(&self.result).min(MAX_UNNAMED);
+        all.extend(unnamed.map(|index| (format!("check {}", index + 1), footer::NEEDS_LIVE_RUN)));
+        all
     }
 
     pub fn seconds(&self) -> Option<f64> {

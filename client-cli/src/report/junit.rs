@@ -15,9 +15,9 @@ pub fn render(report: &Report) -> Result<String> {
     let mut suite = TestSuite::new(&class);
     for case in &report.cases {
         suite.add_test_case(test_case(case, &class));
-        suite.add_test_cases(case.skipped_checks().map(|check| {
+        suite.add_test_cases(case.skipped_checks().into_iter().map(|(check, reason)| {
             let mut status = TestCaseStatus::skipped();
-            status.set_message("it was not checked, whole or in part: it needs a live run");
+            status.set_message(legal(reason));
             let mut test = TestCase::new(legal(&line(&format!("{}: skipped {check}", case.name))), status);
             test.set_classname(&*class);
             test

@@ -72,6 +72,8 @@ const PROBES: [Probe; 6] = [
     },
 ];
 
+const OF_THE_LIST: [&str; 2] = ["allowlist-enforced", "hostloop-bash-egress"];
+
 impl Probe {
     fn argv(&self) -> Vec<String> {
         vec!["bash".into(), "-c".into(), format!("exec 2>&1; {GET}; {}", self.script)]
@@ -132,11 +134,16 @@ pub async fn check(
     env.extend([("TARGET".into(), target), ("MODEL".into(), format!("https://{MODEL_HOST}/"))]);
     // With none of the caller's settings, a request for the target cannot go to a proxy of theirs.
     let upstream = Upstream::new(&Settings::default());
+    let is_open = allowlist.entries().iter().any(|entry| entry == "*");
     let _proxy = Proxy::new(daemon, allowlist, gateway, upstream, Observer::new().0).serve_sandbox(connections);
     guest.handle().trust(&daemon.authority.certificate_pem).await;
-    let results =
+    let mut results =
         futures_util::future::join_all(PROBES.iter().map(|probe| probe.run(guest.handle(), env.clone()))).await;
     guest.close().await;
+    // The target is on loopback, which the proxy refuses even when the list lets every public host through.
+    for probe in results.iter_mut().filter(|probe| is_open && OF_THE_LIST.contains(&probe.check.as_str())) {
+        (probe.pass, probe.detail) = (false, "the session allows every public host".into());
+    }
     Ok(v1::CheckBoundaryResponse { sandbox: backend.facts().backend, results })
 }
 

@@ -7,6 +7,8 @@ use cowork_core::json::Fields;
 use cowork_core::review::Recorded;
 use indicatif::HumanBytes;
 use maud::{Markup, html};
+use std::collections::HashSet;
+use std::path::Path;
 
 const MAX_LISTED: usize = 500;
 const MAX_PREVIEWS: usize = 20;
@@ -16,7 +18,8 @@ const PICTURES: [(&str, &str); 5] =
 
 pub fn render(recorded: &Recorded, shown: &Shown) -> Markup {
     let (artifacts, files) = (recorded.result.list("artifacts"), recorded.files());
-    let ignored: Vec<_> = recorded.result.list("gitIgnored").iter().filter_map(|path| path.as_str()).collect();
+    let ignored: HashSet<_> =
+        recorded.result.list("gitIgnored").iter().filter_map(|path| path.as_str().map(Path::new)).collect();
     html! {
         h3 { "Artifacts" }
         @if artifacts.is_empty() { p.muted { (if recorded.result["artifacts"].is_array() { "None." } else { "Not recorded." }) } }
@@ -25,7 +28,7 @@ pub fn render(recorded: &Recorded, shown: &Shown) -> Markup {
             @let files = files.as_deref().filter(|_| index < MAX_PREVIEWS);
             details.artifact open[artifacts.len() == 1] {
                 summary { code { (shown.text(path)) } span.muted { (HumanBytes(artifact["bytes"].as_u64().unwrap_or(0))) } }
-                @if ignored.iter().any(|ignored| std::path::Path::new(path).starts_with(ignored)) {
+                @if Path::new(path).ancestors().any(|path| ignored.contains(path)) {
                     p.muted { "No preview, since git ignores it." }
                 } @else {
                     (files.and_then(|files| preview(files, path, shown)).unwrap_or(html! { p.muted { "No preview." } }))
