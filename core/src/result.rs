@@ -2,7 +2,7 @@
 
 use crate::assertions::{Assertion, AssertionResult};
 use crate::cassette::mutate::Mutation;
-use crate::cassette::replay::Skipped;
+use crate::cassette::replay::{Skipped, SkippedCheck};
 use crate::cassette::staleness::Staleness;
 use crate::evidence::Evidence;
 use crate::evidence::records::{PREVIEW_CHARS, STORED_CHARS};
@@ -58,6 +58,8 @@ pub struct RunResult {
     pub skill_commit: Option<String>,
     pub staleness: Option<Vec<Staleness>>,
     pub skipped_assertions: Option<Skipped>,
+    /// Each check that was not evaluated, and why.
+    pub skipped_checks: Option<Vec<SkippedCheck>>,
     pub mutation: Option<Mutation>,
     #[serde(flatten)]
     pub evidence: Evidence,

@@ -70,6 +70,7 @@ pub struct Fold {
 struct Live {
     rules: ScanRules,
     egress: Vec<EgressEntry>,
+    unreached: indexmap::IndexSet<String>,
     mcp_errors: Vec<McpError>,
     sample_interval_ms: u64,
     samples: Vec<ResourceSample>,
@@ -93,6 +94,7 @@ impl Fold {
                 *live = Some(Live { rules, sample_interval_ms, ..Live::default() })
             }
             (Observation::Egress(entry), Some(live), _) => live.egress.push(entry),
+            (Observation::Unreached { host, .. }, Some(live), _) => drop(live.unreached.insert(host)),
             (Observation::McpError(error), Some(live), _) => live.mcp_errors.push(error),
             (Observation::Sampled(sample), Some(live), _) => live.samples.push(sample),
             (Observation::Deletes(watch), ..) => self.deletes = Some(watch),
@@ -154,6 +156,7 @@ impl Fold {
             evidence.mishap = ending::mishap(&trail, &evidence);
             evidence.resources = resources(&live.samples, live.sample_interval_ms);
             evidence.egress = Some(live.egress);
+            evidence.unreached_hosts = super::unless_empty(Vec::from_iter(live.unreached));
             evidence.mcp_errors = Some(live.mcp_errors);
         }
         if let Some(manifest) = self.pre_run {

@@ -91,6 +91,8 @@ pub struct Evidence {
     pub path_denials: Option<Vec<PathDenial>>,
 
     pub egress: Option<Vec<EgressEntry>>,
+    /// Hosts that were allowed, and gave no answer.
+    pub unreached_hosts: Option<Vec<String>>,
     pub mcp_errors: Option<Vec<McpError>>,
     pub resources: Option<Resources>,
     pub scan: Option<Scan>,
