@@ -28,7 +28,7 @@ pub struct SessionArgs {
     /// Consent to a writable folder at `hostloop`
     #[arg(long)]
     pub allow_host_writes: bool,
-    /// Consent to a plugin's hooks running on this machine at `protocol`
+    /// Consent to a plugin's hooks and MCP servers running on this machine, with no sandbox
     #[arg(long)]
     pub allow_host_hooks: bool,
 }

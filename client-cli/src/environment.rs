@@ -1,9 +1,9 @@
 //! The one place that reads this process's directory, environment and `.env` files.
 
-use cowork_core::Result;
 use cowork_core::error::Context;
 use cowork_core::settings::{Settings, Var, parse_dotenv};
 use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
+use cowork_core::{Result, secrets};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -19,9 +19,11 @@ pub fn settings(dotenv: Option<&str>, run_dir: Option<&str>) -> Result<Settings>
         }
         read_text(file, "the variables file", MAX_CONFIG_BYTES)
     };
-    let mut texts = Vec::new();
+    let (mut texts, mut files) = (Vec::new(), Vec::new());
     if let Some(file) = dotenv {
-        texts.push(read(&Settings::new(cwd.clone(), variables.clone()).path(file, &cwd)?)?);
+        let file = Settings::new(cwd.clone(), variables.clone()).path(file, &cwd)?;
+        texts.push(read(&file)?);
+        files.push(file);
     }
     let beside_program = std::env::current_exe().ok().map(|program| program.with_file_name(".env"));
     for file in std::iter::once(cwd.join(".env")).chain(beside_program).filter(|file| file.is_file()) {
@@ -32,11 +34,18 @@ pub fn settings(dotenv: Option<&str>, run_dir: Option<&str>) -> Result<Settings>
                 crate::terminal::line(&error.message)
             )),
         }
+        files.push(file);
     }
+    let mut secrets = Vec::new();
     for (name, value) in texts.iter().flat_map(|text| parse_dotenv(text)) {
+        secrets.extend(secrets::in_variable(&name, &value));
         variables.entry(name).or_insert(value);
     }
     let mut settings = Settings::new(cwd, variables);
+    // Resolved here, since `/dev/stdin` is another file to the daemon.
+    let files = files.iter().filter_map(|file| file.canonicalize().ok());
+    settings.extend_json_list(Var::DotenvFiles, files.map(|file| file.to_string_lossy().into()));
+    settings.extend_json_list(Var::DotenvSecrets, secrets);
     run_dir.into_iter().for_each(|dir| settings.set(Var::RunsDir, dir));
     Ok(settings)
 }

@@ -36,6 +36,8 @@ pub mod salvage;
 pub mod scenario;
 pub mod script;
 pub mod scrub;
+pub mod secret_files;
+pub mod secrets;
 pub mod session;
 pub mod settings;
 pub mod tape;

@@ -6,6 +6,7 @@ use base64::Engine;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use std::borrow::Cow;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 pub const REDACTED: &str = "[REDACTED]";
 const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
@@ -19,10 +20,11 @@ const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'(')
     .remove(b')');
 
+/// Its clones share what it learns.
 #[derive(Clone, Default)]
 pub struct Scrubber {
     /// Every spelling of every secret, longest first, so that a secret inside another leaves no remnant.
-    spellings: Vec<String>,
+    spellings: Arc<RwLock<Vec<String>>>,
 }
 
 fn json_escaped(text: &str) -> String {
@@ -36,25 +38,33 @@ impl Scrubber {
         let mut secrets: Vec<String> = known.map(str::to_owned).collect();
         secrets.extend(settings.list(Var::ScrubKeys).iter().filter_map(|name| settings.variables().get(name).cloned()));
         secrets.extend(settings.list(Var::ScrubValues));
-        let mut spellings: Vec<String> = secrets
-            .into_iter()
-            .filter(|secret| !secret.is_empty())
-            .flat_map(|secret| {
-                let base64 = base64::engine::general_purpose::STANDARD.encode(&secret);
-                [base64, utf8_percent_encode(&secret, URI_COMPONENT).to_string(), json_escaped(&secret), secret]
-            })
-            .collect();
+        secrets.extend(settings.json_list(Var::DotenvSecrets));
+        let scrubber = Self::default();
+        scrubber.learn(secrets);
+        scrubber
+    }
+
+    /// For secrets that come to light only once the scenario is read.
+    pub fn learn(&self, secrets: Vec<String>) {
+        let mut spellings = self.spellings.write().unwrap_or_else(PoisonError::into_inner);
+        spellings.extend(secrets.into_iter().filter(|secret| !secret.is_empty()).flat_map(|secret| {
+            let base64 = base64::engine::general_purpose::STANDARD.encode(&secret);
+            [base64, utf8_percent_encode(&secret, URI_COMPONENT).to_string(), json_escaped(&secret), secret]
+        }));
         spellings.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         spellings.dedup();
-        Self { spellings }
+    }
+
+    pub fn spellings(&self) -> RwLockReadGuard<'_, Vec<String>> {
+        self.spellings.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn finds(&self, text: &str) -> bool {
-        self.spellings.iter().any(|spelling| text.contains(spelling))
+        self.spellings().iter().any(|spelling| text.contains(spelling))
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.finds(text) { replace(text, &self.spellings).into() } else { text.into() }
+        if self.finds(text) { replace(text, &self.spellings()).into() } else { text.into() }
     }
 
     pub fn error(&self, error: crate::Error) -> crate::Error {
@@ -66,13 +76,14 @@ impl Scrubber {
     pub fn value(&self, value: &mut Value) {
         const SHORTEST_SCRUBBED_FROM_KEYS: usize = 12;
         match value {
-            Value::String(text) if self.finds(text) => *text = replace(text, &self.spellings),
+            Value::String(text) if self.finds(text) => *text = replace(text, &self.spellings()),
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(fields) => {
                 fields.values_mut().for_each(|field| self.value(field));
                 let is_secret = |key: &String| {
                     let is_field_name = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-                    let mut found = self.spellings.iter().filter(|spelling| key.contains(*spelling));
+                    let spellings = self.spellings();
+                    let mut found = spellings.iter().filter(|spelling| key.contains(*spelling));
                     found.any(|spelling| !is_field_name || spelling.len() >= SHORTEST_SCRUBBED_FROM_KEYS)
                 };
                 if fields.keys().any(is_secret) {
@@ -87,7 +98,7 @@ impl Scrubber {
 
     /// Scrubs a log line, which stays JSON if it was. A line with no secret is returned as it is.
     pub fn line<'a>(&self, line: &'a str) -> Cow<'a, str> {
-        if !self.finds(line) && !self.spellings.iter().any(|spelling| line.contains(&json_escaped(spelling))) {
+        if !self.finds(line) && !self.spellings().iter().any(|spelling| line.contains(&json_escaped(spelling))) {
             return line.into();
         }
         match json::parse::<Value>(line) {

@@ -187,8 +187,9 @@ pub struct Mcp {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Egress {
-    /// Hosts to add to Cowork's allow-list: `host`, `*.suffix` or `*`.
+    /// Hosts to add to Cowork's allow-list: `host`, `*.suffix` or `*`. Only one that is named exactly may be local.
     pub extra_allow: Vec<AllowedHost>,
+    /// Allows every public host.
     pub unrestricted: bool,
 }
 

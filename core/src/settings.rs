@@ -2,7 +2,7 @@
 
 use crate::paths::normalize;
 use crate::{Error, Result};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 macro_rules! variables {
@@ -83,6 +83,8 @@ variables! {
     StatusCorruptTimeout = "COWORK_HARNESS_STATUS_CORRUPT_TIMEOUT_MS",
     ScrubKeys = "COWORK_HARNESS_SCRUB_KEYS",
     ScrubValues = "COWORK_HARNESS_SCRUB_VALUES",
+    DotenvFiles = "COWORK_DOTENV_FILES",
+    DotenvSecrets = "COWORK_DOTENV_SECRETS",
 
     OtelDisabled = "OTEL_SDK_DISABLED",
     OtelService = "OTEL_SERVICE_NAME",
@@ -179,6 +181,24 @@ impl Settings {
     pub fn list(&self, var: Var) -> Vec<String> {
         let items = self.get(var).unwrap_or_default().split(',').map(str::trim);
         items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    }
+
+    /// A JSON list, for items that may hold a comma.
+    pub fn json_list(&self, var: Var) -> Vec<String> {
+        self.get(var).and_then(|text| crate::json::parse(text).ok()).unwrap_or_default()
+    }
+
+    pub fn extend_json_list(&mut self, var: Var, items: impl IntoIterator<Item = String>) {
+        let all: BTreeSet<_> = self.json_list(var).into_iter().chain(items).collect();
+        if !all.is_empty() {
+            self.set(var, serde_json::Value::from_iter(all).to_string());
+        }
+    }
+
+    /// The real paths of the caller's variables files. `./.env` counts even for a client that reads none.
+    pub fn dotenv_files(&self) -> BTreeSet<PathBuf> {
+        let named = self.json_list(Var::DotenvFiles).into_iter().chain([".env".into()]);
+        named.filter_map(|file| self.cwd.join(file).canonicalize().ok()).filter(|file| file.is_file()).collect()
     }
 
     pub fn positive(&self, var: Var, default: u64) -> Result<u64> {

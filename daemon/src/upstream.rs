@@ -1,13 +1,15 @@
 //! The way out of this machine for one caller: its proxy, and the certificates that it trusts.
 
 use crate::recent::Recent;
-use cowork_core::allowlist::Permit;
+use cowork_core::allowlist::{Permit, is_local_name};
 use cowork_core::error::Context;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Result};
 use hyper::Uri;
 use hyper_util::client::legacy::connect::{HttpConnector, proxy::Tunnel};
 use hyper_util::client::proxy::matcher::Matcher;
+use std::convert::Infallible;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -15,6 +17,21 @@ use tokio::net::TcpStream;
 use tower::ServiceExt;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const BRIEF_LOOKUP: Duration = Duration::from_secs(1);
+const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+/// A way to a host that the session may reach.
+pub struct Route {
+    url: url::Url,
+    /// `None` through the caller's proxy.
+    addresses: Option<Vec<SocketAddr>>,
+}
+
+pub enum NoRoute {
+    /// It is on the user's machine or network, and the session does not name it.
+    Local,
+    Unresolved(Error),
+}
 
 pub struct Upstream {
     settings: Settings,
@@ -37,7 +54,7 @@ impl Upstream {
         Matcher::builder().http(self.proxy(Var::HttpProxy)).https(self.proxy(Var::HttpsProxy)).no(bypass).build()
     }
 
-    pub fn is_proxied(&self, url: &url::Url) -> bool {
+    fn is_proxied(&self, url: &url::Url) -> bool {
         url.as_str().parse().is_ok_and(|uri| self.matcher().intercept(&uri).is_some())
     }
 
@@ -64,17 +81,54 @@ impl Upstream {
         Ok(builder)
     }
 
-    pub async fn dial(&self, permit: &Permit, port: u16) -> Result<TcpStream> {
-        let host = permit.host();
-        let authority = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        let target: Uri = format!("https://{authority}").parse().cannot("read the address")?;
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
+    /// Resolves a host once and judges its addresses, so that what is judged is what is dialled.
+    pub async fn route(&self, permit: &Permit<'_>, url: &url::Url) -> Result<Route, NoRoute> {
+        let (host, port) = (permit.host(), url.port_or_known_default().unwrap_or(443));
+        let (literal, is_proxied) = (host.parse::<IpAddr>().ok(), self.is_proxied(url));
+        let lookup = async |limit| {
+            let found = tokio::time::timeout(limit, tokio::net::lookup_host((host, port))).await;
+            found.cannot("resolve its name")?.cannot("resolve its name").map(Vec::from_iter)
+        };
+        let mut addresses = match literal {
+            Some(address) => vec![SocketAddr::new(address, port)],
+            None if host == "localhost" => LOCALHOST.map(|address| SocketAddr::new(address, port)).into(),
+            None if is_local_name(host) && !permit.is_named() => return Err(NoRoute::Local),
+            None if !is_proxied => lookup(CONNECT_TIMEOUT).await.map_err(NoRoute::Unresolved)?,
+            // The caller's proxy resolves the name, and this machine may be unable to.
+            None if permit.is_by_wildcard() && !permit.is_named() => lookup(BRIEF_LOOKUP).await.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        let found = addresses.len();
+        addresses.retain(|address| permit.covers(address.ip()));
+        match (addresses.len() < found, is_proxied) {
+            (true, _) if is_proxied || addresses.is_empty() => Err(NoRoute::Local),
+            _ => Ok(Route { url: url.clone(), addresses: (!is_proxied).then_some(addresses) }),
+        }
+    }
+
+    /// For requests to that route's host alone.
+    pub fn builder_for(&self, route: &Route) -> Result<reqwest::ClientBuilder> {
+        Ok(match route.url.domain().zip(route.addresses.as_ref()) {
+            Some((name, addresses)) => self.builder()?.resolve_to_addrs(name, addresses),
+            None => self.builder()?,
+        })
+    }
+
+    pub async fn dial(&self, route: &Route) -> Result<TcpStream> {
+        let (host, port) = (route.url.host_str().unwrap_or_default(), route.url.port_or_known_default().unwrap_or(443));
+        let target: Uri = format!("https://{host}:{port}").parse().cannot("read the address")?;
+        let judged = route.addresses.clone().unwrap_or_default();
         let stream = async {
             let Some(proxy) = self.matcher().intercept(&target) else {
+                let resolver =
+                    tower::service_fn(move |_| std::future::ready(Ok::<_, Infallible>(judged.clone().into_iter())));
+                let mut connector = HttpConnector::new_with_resolver(resolver);
+                connector.set_nodelay(true);
                 connector.enforce_http(false);
                 return connector.oneshot(target).await.cannot("connect");
             };
+            let mut connector = HttpConnector::new();
+            connector.set_nodelay(true);
             let mut tunnel = Tunnel::new(proxy.uri().clone(), connector);
             if let Some(credentials) = proxy.basic_auth() {
                 tunnel = tunnel.with_auth(credentials.clone());

@@ -20,9 +20,10 @@ fn doing(what: impl std::fmt::Display) -> impl FnOnce(Error) -> Error {
 }
 
 /// Returns the exit code. With `serve` false it stops once the sandbox stands.
-pub fn enter(layout: &Layout, serve: bool) -> Result<u8> {
+/// With `has_file_access`, which only root can ask for, it opens every file that is mounted, as root would.
+pub fn enter(layout: &Layout, serve: bool, has_file_access: bool) -> Result<u8> {
     sys::close_inherited()?;
-    let child = match isolate(system::owner(sys::own_ids())) {
+    let child = match isolate(system::owner(sys::own_ids()), has_file_access) {
         Ok(child) => child,
         Err(error) => {
             eprintln!("{error}");
@@ -32,6 +33,9 @@ pub fn enter(layout: &Layout, serve: bool) -> Result<u8> {
     if let Some(pid) = child {
         return Ok(ExitStatus::from_raw(sys::wait_for(pid)?).code().map_or(1, |code| code as u8));
     }
+    if has_file_access {
+        sys::keep_capabilities()?;
+    }
     build_root(&[if serve { system::steps() } else { Vec::new() }, layout.steps.clone()].concat())?;
     sys::raise_loopback().map_err(doing("raise the loopback interface"))?;
     sys::set_hostname("cowork")?;
@@ -39,6 +43,11 @@ pub fn enter(layout: &Layout, serve: bool) -> Result<u8> {
     if layout.max_processes > 0 && system::counts_processes_per_namespace() {
         // This fails only when the user's own limit is lower already.
         let _ = sys::limit_processes(layout.max_processes);
+    }
+    if has_file_access {
+        // Some of root's files there command the kernel.
+        make_read_only(Path::new("/proc"), true)?;
+        sys::pass_on_file_access().map_err(doing("keep access to root's files"))?;
     }
     sys::forbid_privilege_gain()?;
     sys::die_with_parent()?;
@@ -71,8 +80,20 @@ fn map_ids(process: &str, (uid, gid): (u32, u32)) -> Result<()> {
     })
 }
 
+/// A capability counts only for files whose owner is mapped, so each id stands for itself.
+fn map_every_id(pid: i32) -> Result<()> {
+    ["uid_map", "gid_map"].into_iter().try_for_each(|name| {
+        let range = |line: &str| {
+            let mut numbers = line.split_whitespace();
+            numbers.next().zip(numbers.last()).map(|(first, count)| format!("{first} {first} {count}\n"))
+        };
+        let ranges: String = fs::read_to_string(format!("/proc/self/{name}"))?.lines().filter_map(range).collect();
+        fs::write(format!("/proc/{pid}/{name}"), ranges).map_err(doing(format_args!("write {name}")))
+    })
+}
+
 /// Forks. The parent gets the child's pid; the child gets `None` once its ids are mapped.
-fn isolate(owner: (u32, u32)) -> Result<Option<i32>> {
+fn isolate(owner: (u32, u32), maps_every_id: bool) -> Result<Option<i32>> {
     if sys::own_ids().0 == 0 {
         // Refused to a root that is itself mapped from an ordinary user, and then has no group to lose.
         let _ = sys::drop_supplementary_groups();
@@ -88,7 +109,7 @@ fn isolate(owner: (u32, u32)) -> Result<Option<i32>> {
             .map_err(doing("mount inside a user namespace"))?;
         return Ok(None);
     };
-    map_ids(&pid.to_string(), owner)?;
+    if maps_every_id { map_every_id(pid) } else { map_ids(&pid.to_string(), owner) }?;
     announce.write_all(&[1])?;
     Ok(Some(pid))
 }
@@ -102,6 +123,11 @@ fn build_root(steps: &[Step]) -> Result<()> {
     for (step, source) in steps.iter().zip(sources) {
         let at = place(step);
         let target = root.join(at.strip_prefix("/").unwrap_or(at));
+        // What the sandbox's user cannot reach needs no cover.
+        let is_closed = target.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+        if is_closed && matches!(step, Step::ReadOnly { .. }) {
+            continue;
+        }
         apply(step, source, &target).map_err(doing(format_args!("set up {}", at.display())))?;
     }
     std::env::set_current_dir(root)?;
@@ -147,7 +173,8 @@ fn apply(step: &Step, source: Option<File>, target: &Path) -> Result<()> {
             let source = source.ok_or(ErrorKind::NotFound)?;
             if source.metadata()?.is_dir() {
                 fs::create_dir_all(target)?;
-            } else {
+            } else if !target.exists() {
+                // One that exists may be the user's own, which is being covered.
                 File::create(target)?;
             }
             let none = OsStr::new("");
@@ -169,15 +196,19 @@ fn seal(steps: &[Step]) -> Result<()> {
         }
         // The kernel refuses a remount that would clear the host's own `noexec`.
         let noexec = options.split(|byte| *byte == b',').any(|option| option == b"noexec");
-        let flags = sys::MS_REMOUNT | sys::MS_BIND | sys::MS_RDONLY | sys::MS_NOSUID | sys::MS_NODEV;
-        let none = OsStr::new("");
-        let sealed = sys::mount(none, &point, none, flags | if noexec { sys::MS_NOEXEC } else { 0 }, none);
+        let sealed = make_read_only(&point, noexec);
         // A mount that cannot be reached from here cannot be written either.
         if sealed.is_err() && point.symlink_metadata().is_ok() {
             return sealed.map_err(doing(format_args!("make {} read-only", point.display())));
         }
     }
     Ok(())
+}
+
+fn make_read_only(point: &Path, noexec: bool) -> Result<()> {
+    let flags = sys::MS_REMOUNT | sys::MS_BIND | sys::MS_RDONLY | sys::MS_NOSUID | sys::MS_NODEV;
+    let none = OsStr::new("");
+    sys::mount(none, point, none, flags | if noexec { sys::MS_NOEXEC } else { 0 }, none)
 }
 
 /// `mountinfo` writes spaces and backslashes as three octal digits.

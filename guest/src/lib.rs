@@ -20,6 +20,8 @@ mod serve;
 #[cfg(target_os = "linux")]
 mod streams;
 #[cfg(target_os = "linux")]
+mod supervise;
+#[cfg(target_os = "linux")]
 mod sys;
 #[cfg(target_os = "linux")]
 mod terminal;
@@ -39,6 +41,8 @@ pub const EXIT_NO_NAMESPACES: u8 = 77;
 
 /// `serve` speaks frames on stdio. `enter <layout>` first builds a sandbox from namespaces; `probe` only tries to.
 /// `demote` first gives up being root. Inside a sandbox, `terminal <rows> <columns> <argv>` runs a program on a terminal, and `resize <rows> <columns>` resizes that.
+/// `enter-with-file-access` is `enter` for a root caller whose own files the sandbox must be able to open.
+/// On the host, `supervise <argv>` runs a program and then ends all that it left running.
 /// `true` only exits, as an image need not have a program for that.
 #[cfg(target_os = "linux")]
 pub fn main() -> std::process::ExitCode {
@@ -47,9 +51,11 @@ pub fn main() -> std::process::ExitCode {
         Some((mode, [])) if mode == "serve" => serve::serve().map(|()| 0),
         Some((mode, [])) if mode == "demote" => enter::demote(),
         Some((mode, [])) if mode == "true" => Ok(0),
-        Some((mode, layout)) if mode == "enter" || mode == "probe" => {
-            layout::Layout::from_args(layout).and_then(|layout| enter::enter(&layout, mode == "enter"))
+        Some((mode, layout)) if mode == "enter" || mode == "probe" || mode == "enter-with-file-access" => {
+            let has_file_access = mode == "enter-with-file-access";
+            layout::Layout::from_args(layout).and_then(|layout| enter::enter(&layout, mode != "probe", has_file_access))
         }
+        Some((mode, [program, args @ ..])) if mode == "supervise" => supervise::run(program, args),
         Some((mode, [rows, columns, program, args @ ..])) if mode == "terminal" => {
             terminal::run(rows, columns, program, args)
         }

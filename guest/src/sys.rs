@@ -1,4 +1,4 @@
-//! The system calls that `std` lacks. All of the guest's `unsafe` is here and in `seccomp`.
+//! The system calls that `std` lacks. All of the guest's `unsafe` is here, in `seccomp` and in `footprint`.
 
 use std::ffi::{CString, OsStr, c_char, c_int, c_long, c_ulong, c_void};
 use std::io::{Error, Result};
@@ -16,17 +16,20 @@ pub const MS_REMOUNT: c_ulong = 32;
 pub const MS_BIND: c_ulong = 0x1000;
 pub const MS_REC: c_ulong = 0x4000;
 pub const MS_PRIVATE: c_ulong = 0x40000;
-const SIGKILL: c_int = 9;
+pub const SIGKILL: c_int = 9;
+const SIGTERM: c_int = 15;
 const SIGCHLD: c_long = 17;
 
 #[cfg(target_arch = "x86_64")]
 mod number {
+    pub const CAPSET: std::ffi::c_long = 126;
     pub const CLONE: std::ffi::c_long = 56;
     pub const PIVOT_ROOT: std::ffi::c_long = 155;
     pub const KEYCTL: std::ffi::c_long = 250;
 }
 #[cfg(target_arch = "aarch64")]
 mod number {
+    pub const CAPSET: std::ffi::c_long = 91;
     pub const CLONE: std::ffi::c_long = 220;
     pub const PIVOT_ROOT: std::ffi::c_long = 41;
     pub const KEYCTL: std::ffi::c_long = 219;
@@ -50,6 +53,8 @@ pub mod c {
         pub fn setgroups(count: usize, groups: *const u32) -> c_int;
         pub fn sethostname(name: *const c_char, len: usize) -> c_int;
         pub fn setrlimit(resource: c_int, limits: *const [u64; 2]) -> c_int;
+        pub fn sigprocmask(how: c_int, set: *const [u64; 16], old: *mut [u64; 16]) -> c_int;
+        pub fn sigwait(set: *const [u64; 16], signal: *mut c_int) -> c_int;
         pub fn umount2(target: *const c_char, flags: c_int) -> c_int;
         pub fn waitpid(pid: c_int, status: *mut c_int, options: c_int) -> c_int;
         pub fn waitid(kind: c_int, id: u32, info: *mut c_void, options: c_int) -> c_int;
@@ -175,6 +180,56 @@ pub fn forbid_privilege_gain() -> Result<()> {
     // The first failure is the end of this kernel's list of capabilities.
     let _ = (0..64).try_for_each(|capability| prctl(PR_CAPBSET_DROP, capability));
     prctl(PR_SET_NO_NEW_PRIVS, 1)
+}
+
+/// Keeps a change of user from taking the capabilities away. The exec still does.
+pub fn keep_capabilities() -> Result<()> {
+    const PR_SET_SECUREBITS: c_int = 28;
+    const NO_SETUID_FIXUP: c_ulong = 4;
+    prctl(PR_SET_SECUREBITS, NO_SETUID_FIXUP)
+}
+
+/// Lets every later program open files whatever their permission bits.
+pub fn pass_on_file_access() -> Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    const CAP_DAC_OVERRIDE: c_ulong = 1;
+    const CAP_SETPCAP: c_ulong = 8;
+    const PR_CAP_AMBIENT: c_int = 47;
+    const RAISE: c_ulong = 2;
+    // The second is needed until the exec, to empty the bounding set.
+    let (passed, held) = (1u32 << CAP_DAC_OVERRIDE, 1u32 << CAP_DAC_OVERRIDE | 1 << CAP_SETPCAP);
+    let (header, sets, unused) = ([VERSION_3, 0], [held, held, passed, 0, 0, 0], c_ulong::default());
+    // SAFETY: the arrays have the layouts of the header and of two sets of effective, permitted and inheritable bits.
+    unsafe {
+        check(c::syscall(number::CAPSET, header.as_ptr(), sets.as_ptr()))?;
+        check(c::prctl(PR_CAP_AMBIENT, RAISE, CAP_DAC_OVERRIDE, unused, unused)).map(drop)
+    }
+}
+
+pub fn adopt_orphans() -> Result<()> {
+    const PR_SET_CHILD_SUBREAPER: c_int = 36;
+    prctl(PR_SET_CHILD_SUBREAPER, 1)
+}
+
+fn child_and_stop_signals() -> [u64; 16] {
+    let mut set = [0; 16];
+    set[0] = 1 << (SIGCHLD - 1) | 1 << (SIGTERM - 1);
+    set
+}
+
+/// Keeps SIGCHLD and SIGTERM for [`is_told_to_stop`].
+pub fn hold_signals() -> Result<()> {
+    const SIG_BLOCK: c_int = 0;
+    // SAFETY: the set has the size of `sigset_t`, and the old one is not asked for.
+    check(unsafe { c::sigprocmask(SIG_BLOCK, &child_and_stop_signals(), null_mut()) }).map(drop)
+}
+
+/// Blocks until SIGTERM comes, or a child ends.
+pub fn is_told_to_stop() -> bool {
+    let mut signal = 0;
+    // SAFETY: the set has the size of `sigset_t`, and `signal` is a live integer.
+    unsafe { c::sigwait(&child_and_stop_signals(), &mut signal) };
+    signal == SIGTERM
 }
 
 /// Closes every descriptor above stderr. Call it before anything is opened.

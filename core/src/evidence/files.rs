@@ -1,9 +1,11 @@
 //! The files that a run left. They are the skill's to shape, so no link is followed out of the tree and no pipe is opened.
 
+use super::read_only::Listing;
 use cap_std::fs::{Dir, File, MetadataExt, OpenOptions, OpenOptionsExt};
 use sha2::{Digest, Sha256};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 const MAX_DEPTH: usize = 128;
 const MAX_FILES: usize = 500_000;
@@ -55,6 +57,8 @@ pub struct Tree {
     path: PathBuf,
     /// The host folders that were connected, where a link to a host path may also lead.
     sources: Vec<PathBuf>,
+    /// Read on first use, since a run writes them after it has opened its tree.
+    listings: OnceLock<Vec<Listing>>,
 }
 
 impl From<io::Error> for Trouble {
@@ -72,7 +76,12 @@ impl From<io::Error> for Trouble {
 
 impl Tree {
     pub fn open(path: &Path, sources: Vec<PathBuf>) -> io::Result<Self> {
-        Ok(Self { dir: Dir::open_ambient_dir(path, cap_std::ambient_authority())?, path: path.to_owned(), sources })
+        Ok(Self {
+            dir: Dir::open_ambient_dir(path, cap_std::ambient_authority())?,
+            path: path.to_owned(),
+            sources,
+            listings: OnceLock::new(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -83,7 +92,28 @@ impl Tree {
         &self.dir
     }
 
+    fn listings(&self) -> &[Listing] {
+        self.listings.get_or_init(|| Listing::all_of(&self.path))
+    }
+
+    /// The read-only folder in which a path lies, or into which a link on its way leads, and the path in that.
+    fn listed(&self, path: &str) -> Option<(&Listing, String)> {
+        let path = Path::new(path);
+        let linked = path.ancestors().filter_map(|link| {
+            Some(link.parent()?.join(self.dir.read_link(link).ok()?).join(path.strip_prefix(link).ok()?))
+        });
+        self.listings().iter().find_map(|listing| {
+            std::iter::once(path.to_owned()).chain(linked.clone()).find_map(|path| {
+                let rest = crate::paths::normalize(&path).strip_prefix(&listing.at).ok()?.to_str()?.to_owned();
+                (!rest.is_empty()).then_some((listing, rest))
+            })
+        })
+    }
+
     pub fn open_file(&self, path: &str) -> Result<File, Trouble> {
+        if let Some((listing, rest)) = self.listed(path) {
+            return listing.open_file(&rest);
+        }
         let flags = rustix::fs::OFlags::NONBLOCK.bits() as i32;
         let file = self.dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
         if file.metadata()?.is_file() { Ok(file) } else { Err(Trouble::Wrong("it is not a regular file".into())) }
@@ -99,6 +129,15 @@ impl Tree {
         });
         if let Some(error) = listed.err().filter(|error| error.kind() != ErrorKind::NotFound) {
             walk.gap.get_or_insert(format!("{start}: {error}"));
+        }
+        let is_wanted = |file: &Found| {
+            let mut way = Path::new(&file.path).ancestors().take_while(|part| *part != Path::new(root));
+            Path::new(&file.path).starts_with(root) && way.all(|part| keep(&part.to_string_lossy()))
+        };
+        let on_disk = walk.files.len();
+        walk.files.extend(self.listings().iter().flat_map(Listing::files).filter(is_wanted));
+        if walk.files.len() > on_disk {
+            walk.files.sort_by_cached_key(|file| Vec::from_iter(file.path.replace('/', "\0").encode_utf16()));
         }
         walk
     }
@@ -139,7 +178,10 @@ fn descend(dir: &Dir, prefix: &str, keep: &dyn Fn(&str) -> bool, walk: &mut Walk
 
 impl Files for Tree {
     fn look(&self, path: &str) -> Result<(), Trouble> {
-        Ok(self.dir.metadata(path).map(drop)?)
+        match self.listed(path) {
+            Some((listing, rest)) => listing.look(&rest),
+            None => Ok(self.dir.metadata(path).map(drop)?),
+        }
     }
 
     fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, Trouble> {

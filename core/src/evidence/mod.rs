@@ -8,6 +8,7 @@ pub mod files;
 mod fold;
 mod gates;
 mod outcome;
+pub mod read_only;
 pub mod records;
 mod references;
 mod scan;

@@ -1,34 +1,64 @@
 //! What a plan must settle before an agent runs on the user's own machine.
 
-use super::{Mount, MountKind, hooks};
+use super::{Mount, MountKind, Withheld, programs};
 use crate::scenario::{Scenario, Tier};
 use crate::session::Mode;
 use crate::settings::{Settings, Var};
 use crate::text::listing;
 use crate::{Error, Note, Result};
+use serde_json::{Value, json};
+
+/// Whether the agent, and so its hooks and MCP servers, are in a sandbox. The host loop's can be only on Linux, where
+/// it is the same program.
+pub(super) fn confines_agent(scenario: &Scenario, tier: Tier) -> bool {
+    match tier {
+        Tier::Protocol => false,
+        Tier::Hostloop => cfg!(target_os = "linux") && scenario.allow_host_hooks != Some(true),
+        _ => true,
+    }
+}
 
 pub(super) fn require_consent(scenario: &Scenario, tier: Tier, mounts: &[Mount], notes: &mut Vec<Note>) -> Result<()> {
-    let sources = |is_wanted: fn(&Mount) -> bool| {
-        let found =
-            Vec::from_iter(mounts.iter().filter(|mount| is_wanted(mount)).map(|mount| mount.source.to_string_lossy()));
-        (!found.is_empty()).then(|| listing(found))
-    };
-    let writable = sources(|mount| mount.kind == MountKind::Folder && mount.mode != Mode::R);
+    let writable = mounts.iter().filter(|mount| mount.kind == MountKind::Folder && mount.mode != Mode::R);
+    let writable = Vec::from_iter(writable.map(|mount| mount.source.to_string_lossy()));
+    let writable = (!writable.is_empty()).then(|| listing(writable));
     if let Some(folders) = writable.filter(|_| tier == Tier::Hostloop && scenario.allow_host_writes != Some(true)) {
         return Err(Error::usage(format!(
             "at `hostloop` the run would write in your own {folders}, and not in a copy"
         ))
         .hint("Set `allow_host_writes: true` (or pass --allow-host-writes), or give the folder `mode: r`."));
     }
-    let Some(plugins) = tier.runs_on_host().then(|| sources(hooks::are_declared)).flatten() else { return Ok(()) };
-    let fact = format!("at `{tier}` the hooks of {plugins} run on this machine, with no sandbox");
-    if tier == Tier::Protocol && scenario.allow_host_hooks != Some(true) {
+    let declaring = |mount: &Mount| {
+        Vec::from_iter(programs::declared_in(mount).iter().map(|file| mount.source.join(file).display().to_string()))
+    };
+    let files = Vec::from_iter(mounts.iter().filter(|_| !confines_agent(scenario, tier)).flat_map(declaring));
+    if files.is_empty() {
+        return Ok(());
+    }
+    let fact = format!("at `{tier}` the hooks and servers of {} run on this machine, with no sandbox", listing(files));
+    if scenario.allow_host_hooks != Some(true) {
         return Err(
             Error::usage(fact).hint("Set `allow_host_hooks: true` (or pass --allow-host-hooks), or use `container`.")
         );
     }
     notes.push(Note::Warning(fact));
     Ok(())
+}
+
+/// Adds rules that keep the file tools from a `.env` in a live folder, which no mount covers for an agent with no sandbox.
+pub(super) fn deny_dotenv(mut settings: Value, mounts: &[Mount], withheld: &Withheld) -> Result<Value> {
+    let mut rules = Vec::new();
+    for folder in mounts.iter().filter(|mount| mount.is_live).map(|mount| &mount.source) {
+        for file in withheld.dotenv_files_in(folder)? {
+            let path = folder.join(file).display().to_string();
+            let pattern = crate::pattern!(r"[*?\[\]\\]").replace_all(&path, "?");
+            rules.extend(["Read", "Edit"].map(|tool| format!("{tool}(/{pattern})")));
+        }
+    }
+    if !rules.is_empty() {
+        settings["permissions"] = json!({"deny": rules});
+    }
+    Ok(settings)
 }
 
 /// Whether a live run at `protocol` takes the user's own config dir, and so their login.

@@ -16,6 +16,8 @@ const DEFAULT_THINKING_TOKENS: u64 = 31_999;
 /// At `hostloop` these would run code on the host.
 const HOST_ONLY_TOOLS: [&str; 6] = ["Bash", "WebFetch", "NotebookEdit", "REPL", "JavaScript", "PowerShell"];
 const INHERITED: [Var; 7] = [Var::Path, Var::Home, Var::LoginName, Var::Shell, Var::User, Var::Term, Var::AgentTempDir];
+/// The others name places that a sandbox lacks.
+const INHERITED_WHEN_CONFINED: [Var; 3] = [Var::LoginName, Var::User, Var::Term];
 const INHERITED_AT_PROTOCOL: [Var; 7] =
     [Var::Language, Var::TempDir, Var::ClaudeConfigDir, Var::ConfigHome, Var::CacheHome, Var::CertFile, Var::HttpProxy];
 
@@ -163,6 +165,7 @@ impl Plan {
     fn env(&self, occasion: &Occasion, places: &Places, settings: &Settings) -> IndexMap<String, String> {
         let (inherited, mut env) = match self.tier {
             Tier::Protocol => ([INHERITED, INHERITED_AT_PROTOCOL].concat(), IndexMap::new()),
+            Tier::Hostloop if self.confines_agent() => (INHERITED_WHEN_CONFINED.into(), self.spawn.env.clone()),
             Tier::Hostloop => (INHERITED.into(), self.spawn.env.clone()),
             _ => (Vec::new(), self.spawn.env.clone()),
         };

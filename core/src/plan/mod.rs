@@ -1,6 +1,7 @@
 //! Turns a scenario into a plan: every path resolved and every refusal made before anything starts.
 
 mod catalog;
+mod contents;
 pub mod hooks;
 mod host;
 mod launch;
@@ -8,13 +9,16 @@ mod marketplace;
 mod mounts;
 mod names;
 mod places;
+mod programs;
 pub mod prompts;
 pub mod tree;
+mod withheld;
 
 pub use catalog::{Catalog, Plugin, Skill, offered_skills};
 pub use launch::{AGENT_PATH, Launch, Occasion};
 pub use mounts::{Mount, MountKind, RESERVED};
 pub use places::Places;
+pub use withheld::Withheld;
 
 use crate::agent::decide::Decider;
 use crate::allowlist::Allowlist;
@@ -62,6 +66,11 @@ pub struct Plan {
     pub script: Option<Vec<ModelTurn>>,
     pub on_unanswered: OnUnanswered,
     pub mounts: Vec<Mount>,
+    pub withheld: Withheld,
+    /// What git ignores in the connected folders, by its path under `mnt`.
+    pub git_ignored: Vec<String>,
+    /// The read-only folders that a sandbox may be given in place of a copy, by their path under `mnt`.
+    pub mountable: Vec<String>,
     pub catalog: Catalog,
     pub allowlist: Allowlist,
     /// The agent's `settings.json`.
@@ -82,6 +91,7 @@ pub struct Plan {
 struct Resolver<'a> {
     settings: &'a Settings,
     base: PathBuf,
+    withheld: Withheld,
     notes: Vec<Note>,
 }
 
@@ -132,7 +142,7 @@ impl Plan {
             session.plugins = Plugins { config_dir: session.plugins.config_dir.take(), ..Plugins::default() };
             session.skills.local.clear();
         }
-        let mut resolver = Resolver { settings, base, notes: file.notes.clone() };
+        let mut resolver = Resolver { settings, base, withheld: Withheld::of(settings), notes: file.notes.clone() };
 
         let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
         let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings);
@@ -153,7 +163,10 @@ impl Plan {
             None => {}
         }
 
-        let mounts = mounts::resolve(&session, &baseline, tier, &mut resolver)?;
+        let mut mounts = mounts::resolve(&session, &baseline, tier, &mut resolver)?;
+        for mount in &mut mounts {
+            contents::settle_links(mount, host::confines_agent(&scenario, tier), &mut resolver);
+        }
         host::require_consent(&scenario, tier, &mounts, &mut resolver.notes)?;
         let is_live = scenario.model_script.is_none() && !overrides.has_tape;
         let catalog = Catalog::of(&mounts, &mut resolver.notes);
@@ -168,9 +181,16 @@ impl Plan {
             keeps_own_config: tier == Tier::Protocol && host::wants_own_config(settings)? && is_live,
             effort: effort(&session, model.as_deref(), &spawn)?,
             allowlist: allowlist(&session, &baseline),
-            agent_settings: agent_settings(&session, &resolver)?,
+            agent_settings: host::deny_dotenv(agent_settings(&session, &resolver)?, &mounts, &resolver.withheld)?,
             mcp_config: mcp_config(&session, &mut resolver)?,
             config_dir: config_dir(&session, &resolver)?,
+            git_ignored: contents::git_ignored(&mounts, &mut resolver)?,
+            mountable: mounts
+                .iter()
+                .filter(|mount| contents::needs_no_copy(mount))
+                .map(|mount| mount.at.clone())
+                .collect(),
+            withheld: resolver.withheld,
             notes: resolver.notes,
             has_tape: overrides.has_tape,
             scenario,
@@ -202,6 +222,11 @@ impl Plan {
         self.tier == Tier::Hostloop
     }
 
+    /// Whether the agent itself is in a sandbox.
+    pub fn confines_agent(&self) -> bool {
+        host::confines_agent(&self.scenario, self.tier)
+    }
+
     pub fn decider(&self) -> Decider<'_> {
         Decider {
             rules: &self.scenario.answers,
@@ -213,7 +238,7 @@ impl Plan {
 
     /// Folders and projects: with `outputs`, what the user can see.
     pub fn connected(&self) -> impl Iterator<Item = &Mount> {
-        self.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Folder | MountKind::Project))
+        self.mounts.iter().filter(|mount| mount.kind.is_connected())
     }
 
     pub fn visible_roots(&self) -> Vec<String> {
@@ -258,11 +283,10 @@ fn effort(session: &Session, model: Option<&str>, spawn: &Spawn) -> Result<Strin
 }
 
 pub fn allowlist(session: &Session, baseline: &Baseline) -> Allowlist {
-    if session.egress.unrestricted {
-        return Allowlist::new(["*"]);
-    }
-    let extra = session.egress.extra_allow.iter().map(|host| &**host);
-    Allowlist::new(baseline.network.allow_domains.iter().map(String::as_str).chain(extra))
+    let extra = || session.egress.extra_allow.iter().map(|host| &**host);
+    let usual = baseline.network.allow_domains.iter().map(String::as_str);
+    let list = if session.egress.unrestricted { Allowlist::new(["*"]) } else { Allowlist::new(usual.chain(extra())) };
+    list.naming(extra())
 }
 
 fn agent_settings(session: &Session, resolver: &Resolver) -> Result<Value> {

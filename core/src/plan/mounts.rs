@@ -1,11 +1,11 @@
 //! What is copied where under the session's `mnt`.
 
-use super::tree::{self, Entry};
-use super::{Resolver, marketplace, names};
+use super::tree::Entry;
+use super::{Resolver, contents, marketplace, names};
 use crate::baseline::Baseline;
 use crate::scenario::Tier;
 use crate::session::{Mode, Session};
-use crate::{Error, Note, Result};
+use crate::{Error, Result};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +29,10 @@ impl MountKind {
     pub fn is_plugin(self) -> bool {
         matches!(self, Self::LocalPlugin | Self::RemotePlugin | Self::MarketplacePlugin)
     }
+
+    pub fn is_connected(self) -> bool {
+        matches!(self, Self::Folder | Self::Project)
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -50,6 +54,10 @@ pub struct Mount {
 impl Mount {
     pub fn delivers(&self, path: &Path) -> bool {
         self.entries.binary_search_by(|entry| entry.path.as_path().cmp(path)).is_ok()
+    }
+
+    pub fn is_read_only_folder(&self) -> bool {
+        self.kind.is_connected() && self.mode == Mode::R
     }
 
     pub fn name(&self) -> &str {
@@ -100,8 +108,8 @@ pub(super) fn resolve(
     }
 
     refuse_overlaps(&mounts)?;
-    for mount in mounts.iter_mut().filter(|mount| mount.kind != MountKind::Upload && !mount.is_live) {
-        mount.entries = deliverable(mount, resolver)?;
+    for mount in &mut mounts {
+        mount.entries = contents::of(mount, resolver)?;
     }
     for (mount, plugin) in mounts.iter_mut().filter(|mount| mount.kind == MountKind::MarketplacePlugin).zip(&enabled) {
         mount.entries.retain(|entry| plugin.delivers(&entry.path));
@@ -143,39 +151,4 @@ fn refuse_overlaps(mounts: &[Mount]) -> Result<()> {
         .hint("Rename one, or leave one out.")),
         _ => Ok(()),
     }
-}
-
-/// Cowork installs from a repository, so inside one only tracked files are delivered.
-fn deliverable(mount: &Mount, resolver: &mut Resolver) -> Result<Vec<Entry>> {
-    let source = mount.source.display();
-    let remedy = "`git add` them, or set COWORK_HARNESS_GITSET=0 to copy everything";
-    let git = tree::git_files(&mount.source, resolver.settings)?;
-    if let Some(git) = &git {
-        let is_skill = mount.kind.is_plugin() || mount.kind == MountKind::Skill;
-        if git.is_empty() && is_skill {
-            return Err(Error::boundary(format!(
-                "{source} is in a git work tree and has no tracked file, so it would be mounted empty"
-            ))
-            .hint(format!("Its files are untracked or ignored: {remedy}.")));
-        } else if git.untracked > 0 {
-            resolver.notes.push(Note::Notice(format!(
-                "[stage] {source}: {} untracked file(s) left out; {remedy}",
-                git.untracked
-            )));
-        } else if git.is_empty() {
-            resolver.notes.push(Note::Notice(format!(
-                "[stage] {source}: git tracks none of its files, so it is mounted empty; {remedy}"
-            )));
-        }
-    }
-    let entries = tree::list(&mount.source, |path, _| git.as_ref().is_none_or(|git| git.covers(path)))?;
-    let escaping: Vec<_> =
-        entries.iter().filter(|entry| entry.link_leaves_tree()).map(|entry| entry.path.to_string_lossy()).collect();
-    if !escaping.is_empty() {
-        let links = crate::text::listing(escaping);
-        resolver.notes.push(Note::Notice(format!(
-            "[stage] {source}: links are copied as links, and these point outside the folder: {links}"
-        )));
-    }
-    Ok(entries)
 }

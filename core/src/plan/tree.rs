@@ -1,7 +1,7 @@
 //! Lists a source folder without following links, and asks git which of its files are tracked.
 
 use crate::error::Context;
-use crate::paths::normalize;
+use crate::paths::{normalize, relative_to};
 use crate::settings::{Settings, Var};
 use crate::{Error, Result};
 use std::collections::HashSet;
@@ -37,6 +37,17 @@ impl Entry {
     pub fn link_leaves_tree(&self) -> bool {
         self.link_target().is_some_and(|target| target.is_absolute() || target.starts_with(".."))
     }
+
+    /// For a copy of `root` that no sandbox surrounds: a link is made to lead into the copy, or else there is no entry.
+    pub fn kept_inside(self, root: &Path) -> Option<Self> {
+        let Kind::Link(text) = &self.kind else { return Some(self) };
+        let link = root.join(&self.path);
+        let folder = link.parent()?;
+        let target = link.canonicalize().unwrap_or_else(|_| normalize(&folder.join(text)));
+        // The new text climbs only through real folders, and then descends, so no chain of such links leads out.
+        let kind = Kind::Link(relative_to(&target, folder).into());
+        target.starts_with(root).then_some(Self { kind, ..self })
+    }
 }
 
 /// The entries that `keep` accepts, sorted, each folder before its contents. Sockets, pipes and devices are left out.
@@ -69,6 +80,8 @@ pub struct GitFiles {
     tracked: HashSet<PathBuf>,
     /// How many files are neither tracked nor ignored.
     pub untracked: usize,
+    /// Those that are not checked out.
+    pub absent_submodules: Vec<PathBuf>,
 }
 
 impl GitFiles {
@@ -109,29 +122,57 @@ pub fn git_head(dir: &Path, settings: &Settings) -> Option<Head> {
     printed.trim_end().split_once('\n').map(|(commit, branch)| Head { commit: commit.into(), branch: branch.into() })
 }
 
-/// `None` outside a work tree, or when the caller has turned the filter off.
-pub fn git_files(dir: &Path, settings: &Settings) -> Result<Option<GitFiles>> {
-    if settings.is(Var::Gitset, "0") || !may_be_in_work_tree(dir) {
+/// The lines of `git ls-files`, or why there are none. `None` outside a work tree.
+fn ls_files(dir: &Path, options: &[&str], settings: &Settings) -> Result<Option<Vec<Vec<u8>>>, String> {
+    if !may_be_in_work_tree(dir) {
         return Ok(None);
     }
-    let refuse = |why: &str| {
-        Error::runtime(format!("cannot ask git which files of {} are tracked: {}", dir.display(), why.trim()))
-            .hint("Mend that, or set COWORK_HARNESS_GITSET=0 to copy everything.")
-    };
-    let args = ["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--", "."];
-    let output = git(dir, &args, settings).map_err(|error| refuse(&format!("git did not start: {error}")))?;
+    let args = [&["ls-files", "-z", "--exclude-standard"], options, &["--", "."]].concat();
+    let output = git(dir, &args, settings).map_err(|error| format!("git did not start: {error}"))?;
     if !output.status.success() {
         let why = String::from_utf8_lossy(&output.stderr);
-        return if why.contains("not a git repository (or any") { Ok(None) } else { Err(refuse(&why)) };
+        return if why.contains("not a git repository (or any") { Ok(None) } else { Err(why.trim().into()) };
     }
+    Ok(Some(output.stdout.split(|byte| *byte == 0).filter(|line| !line.is_empty()).map(Vec::from).collect()))
+}
+
+/// The files that git ignores, and the repositories in ignored folders. It does not look into another repository.
+pub fn git_ignored(dir: &Path, settings: &Settings) -> Result<Vec<PathBuf>, String> {
+    let lines = ls_files(dir, &["--others", "--ignored"], settings)?.unwrap_or_default();
+    Ok(lines.iter().map(|line| normalize(Path::new(OsStr::from_bytes(line)))).collect())
+}
+
+/// Submodules count. `None` outside a work tree, or when the caller has turned the filter off.
+pub fn git_files(dir: &Path, settings: &Settings) -> Result<Option<GitFiles>> {
+    const SUBMODULE_MODE: &[u8] = b"160000";
+    if settings.is(Var::Gitset, "0") {
+        return Ok(None);
+    }
+    let listed = ls_files(dir, &["-t", "--stage", "--cached", "--others"], settings).map_err(|why| {
+        Error::runtime(format!("cannot ask git which files of {} are tracked: {why}", dir.display()))
+            .hint("Mend that, or set COWORK_HARNESS_GITSET=0 to copy everything.")
+    });
+    let Some(lines) = listed? else { return Ok(None) };
     let mut files = GitFiles::default();
-    for line in output.stdout.split(|byte| *byte == 0) {
-        match line {
-            [b'?', ..] => files.untracked += 1,
-            [_tag, b' ', path @ ..] => {
-                files.tracked.extend(Path::new(OsStr::from_bytes(path)).ancestors().map(Path::to_owned))
+    for line in lines {
+        // A tracked one is `<tag> <mode> <object> <stage>\t<path>`.
+        let (false, Some(tab)) = (line.starts_with(b"?"), line.iter().position(|byte| *byte == b'\t')) else {
+            files.untracked += 1;
+            continue;
+        };
+        let path = Path::new(OsStr::from_bytes(&line[tab + 1..]));
+        files.tracked.extend(path.ancestors().map(Path::to_owned));
+        if !line.get(2..).is_some_and(|rest| rest.starts_with(SUBMODULE_MODE)) {
+            continue;
+        }
+        let is_checked_out = !dir.join(path).is_symlink() && dir.join(path).join(".git").exists();
+        match is_checked_out.then(|| git_files(&dir.join(path), settings)).transpose()?.flatten() {
+            Some(inner) => {
+                files.untracked += inner.untracked;
+                files.tracked.extend(inner.tracked.iter().map(|below| normalize(&path.join(below))));
+                files.absent_submodules.extend(inner.absent_submodules.iter().map(|below| path.join(below)));
             }
-            _ => {}
+            None => files.absent_submodules.push(path.into()),
         }
     }
     Ok(Some(files))

@@ -3,9 +3,9 @@
 use super::{Gateway, MODEL_HOST, Response, relay, reply};
 use crate::Daemon;
 use crate::run::Observer;
-use crate::upstream::Upstream;
+use crate::upstream::{NoRoute, Route, Upstream};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cowork_core::allowlist::{Allowlist, Permit, canonical_host};
+use cowork_core::allowlist::{Allowlist, canonical_host};
 use cowork_core::error::Context;
 use cowork_core::evidence::Observation;
 use cowork_core::evidence::records::{EgressEntry, Passage};
@@ -37,6 +37,8 @@ pub struct Proxy {
     stop: CancellationToken,
     /// The header that an agent on the host must send. Its traffic is not the sandbox's, and stays out of the log.
     host_agents_key: Option<String>,
+    /// That traffic is the host's in Cowork, so it stays out of the log too, and a refusal is said aloud.
+    serves_host_loop_agent: bool,
 }
 
 fn text(status: StatusCode, message: String) -> Response {
@@ -58,12 +60,26 @@ impl Proxy {
         observer: Observer,
     ) -> Self {
         let (acceptor, stop) = (daemon.authority.acceptor.clone(), CancellationToken::new());
-        Self { allowlist, gateway, acceptor, upstream, observer, stop, host_agents_key: None }
+        Self {
+            allowlist,
+            gateway,
+            acceptor,
+            upstream,
+            observer,
+            stop,
+            host_agents_key: None,
+            serves_host_loop_agent: false,
+        }
     }
 
     /// It serves until the guard is dropped.
     pub fn serve_sandbox(self, connections: mpsc::Receiver<DuplexStream>) -> DropGuard {
         self.serve(ReceiverStream::new(connections))
+    }
+
+    /// For the sandbox of the host loop's agent, its hooks and its MCP servers.
+    pub fn serve_host_loop_agent(self, connections: mpsc::Receiver<DuplexStream>) -> DropGuard {
+        Self { serves_host_loop_agent: true, ..self }.serve_sandbox(connections)
     }
 
     /// For an agent on the host. Any local user can reach the port, so the address that is returned holds a password.
@@ -120,14 +136,22 @@ impl Proxy {
             ..EgressEntry::default()
         };
         let Some(permit) = self.allowlist.permit(&host) else {
-            self.log(EgressEntry { decision: Passage::Deny, reason: Some("not on allowlist".into()), ..entry }).await;
-            return Ok(text(StatusCode::FORBIDDEN, format!("{host} is not on this session's allow-list.")));
+            return Ok(self.refuse(entry, "not on allowlist", "is not on this session's allow-list").await);
         };
         let path = (!is_tunnel).then(|| cut(url.path(), 512).to_owned());
-        let outcome = if is_tunnel {
-            self.tunnel(&permit, port, request).await
-        } else {
-            self.forward(&permit, url, request).await
+        let outcome = match (permit.host(), is_tunnel) {
+            (MODEL_HOST, true) => Ok(self.tunnel_to_gateway(request)),
+            (MODEL_HOST, false) => Ok(self.gateway.answer(request, &self.observer).await),
+            _ => match self.upstream.route(&permit, &url).await {
+                Ok(route) if is_tunnel => self.tunnel(&route, request).await,
+                Ok(route) => self.forward(&route, url, request).await,
+                Err(NoRoute::Unresolved(error)) => Err(error),
+                Err(NoRoute::Local) => {
+                    let why = "is on the user's own machine or network, and `egress.extra_allow` does not name it";
+                    self.observer.note(Note::Notice(format!("[egress] refused: {} {why}", entry.host))).await;
+                    return Ok(self.refuse(entry, "local address", why).await);
+                }
+            },
         };
         Ok(match outcome {
             Ok(response) => {
@@ -144,37 +168,47 @@ impl Proxy {
         })
     }
 
+    async fn refuse(&self, entry: EgressEntry, reason: &str, why: &str) -> Response {
+        let message = format!("{} {why}", entry.host);
+        if self.serves_host_loop_agent {
+            self.observer.note(Note::Notice(format!("[egress] refused: {message}"))).await;
+        }
+        self.log(EgressEntry { decision: Passage::Deny, reason: Some(reason.into()), ..entry }).await;
+        text(StatusCode::FORBIDDEN, message + ".")
+    }
+
     async fn log(&self, entry: EgressEntry) {
-        if self.host_agents_key.is_none() {
+        if self.host_agents_key.is_none() && !self.serves_host_loop_agent {
             self.observer.observe(Observation::Egress(EgressEntry { ts: Some(crate::epoch_ms()), ..entry })).await;
         }
     }
 
-    async fn forward(&self, permit: &Permit, url: url::Url, request: Request<Incoming>) -> Result<Response> {
-        if permit.host() == MODEL_HOST {
-            return Ok(self.gateway.answer(request, &self.observer).await);
-        }
-        relay(&self.upstream.client()?, url, request)
-            .await
-            .map_err(reqwest::Error::without_url)
-            .cannot("relay the request")
+    async fn forward(&self, route: &Route, url: url::Url, request: Request<Incoming>) -> Result<Response> {
+        let client = self.upstream.builder_for(route)?.build().cannot("set up HTTP")?;
+        relay(&client, url, request).await.map_err(reqwest::Error::without_url).cannot("relay the request")
     }
 
-    async fn tunnel(self: &Arc<Self>, permit: &Permit, port: u16, request: Request<Incoming>) -> Result<Response> {
-        let upgraded = async { hyper::upgrade::on(request).await.ok().map(TokioIo::new) };
-        if permit.host() == MODEL_HOST {
-            let proxy = Arc::clone(self);
-            self.spawn(async move {
-                let inside = proxy.acceptor.accept(upgraded.await?).await.ok()?;
-                let service = service_fn(|request| async {
-                    Ok::<_, Infallible>(proxy.gateway.answer(request, &proxy.observer).await)
-                });
-                server().serve_connection(TokioIo::new(inside), service).await.ok()
-            });
-        } else {
-            let mut outside = self.upstream.dial(permit, port).await?;
-            self.spawn(async move { tokio::io::copy_bidirectional(&mut upgraded.await?, &mut outside).await.ok() });
-        }
+    async fn tunnel(&self, route: &Route, request: Request<Incoming>) -> Result<Response> {
+        let mut outside = self.upstream.dial(route).await?;
+        self.spawn(
+            async move { tokio::io::copy_bidirectional(&mut upgraded(request).await?, &mut outside).await.ok() },
+        );
         Ok(Response::default())
     }
+
+    fn tunnel_to_gateway(self: &Arc<Self>, request: Request<Incoming>) -> Response {
+        let proxy = Arc::clone(self);
+        self.spawn(async move {
+            let inside = proxy.acceptor.accept(upgraded(request).await?).await.ok()?;
+            let service = service_fn(|request| async {
+                Ok::<_, Infallible>(proxy.gateway.answer(request, &proxy.observer).await)
+            });
+            server().serve_connection(TokioIo::new(inside), service).await.ok()
+        });
+        Response::default()
+    }
+}
+
+async fn upgraded(request: Request<Incoming>) -> Option<TokioIo<hyper::upgrade::Upgraded>> {
+    hyper::upgrade::on(request).await.ok().map(TokioIo::new)
 }

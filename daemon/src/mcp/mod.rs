@@ -1,6 +1,5 @@
 //! The MCP servers that Cowork runs in its own process, and that the agent reaches through control requests.
 
-mod address;
 mod discovery;
 mod present;
 mod provenance;

@@ -1,10 +1,10 @@
 //! `web_fetch`: a GET from the host, as Desktop makes it. Provenance and approval decide it, and not the allow-list.
 
 use super::provenance::{Provenance, normal_form};
-use super::{Output, address, tool};
+use super::{Output, tool};
 use crate::lock;
 use crate::run::Observer;
-use crate::upstream::Upstream;
+use crate::upstream::{NoRoute, Upstream};
 use cowork_core::agent::gate::Permission;
 use cowork_core::allowlist::{Allowlist, canonical_host};
 use cowork_core::baseline::FetchConfig;
@@ -35,8 +35,10 @@ pub fn declaration() -> Value {
 
 pub struct Fetcher {
     config: FetchConfig,
-    /// With an older baseline, this decides in the place of provenance.
-    allowlist: Option<Allowlist>,
+    /// The hosts that it may dial, and which of them may be local.
+    reach: Allowlist,
+    /// With an older baseline, `reach` decides in the place of provenance.
+    obeys_allowlist: bool,
     /// In this mode the agent asks nobody, so nothing could ever be approved.
     skips_permissions: bool,
     upstream: Arc<Upstream>,
@@ -59,9 +61,14 @@ fn host_of(url: &Url) -> String {
 impl Fetcher {
     pub fn new(plan: &Plan, upstream: &Arc<Upstream>, observer: &Observer) -> Option<Self> {
         let approved_hosts = plan.session.web_fetch.approved_domains.iter().map(|host| canonical_host(host)).collect();
+        let (session, obeys_allowlist) = (&plan.session, plan.baseline.web_fetch().is_none());
+        let reach = if obeys_allowlist { plan.allowlist.clone() } else { Allowlist::new(["*"]) };
+        let approved = session.web_fetch.approved_domains.iter().map(|host| &**host);
+        let named = session.egress.extra_allow.iter().map(|host| &**host).chain(approved);
         plan.swaps_fetch().then(|| Self {
             config: plan.baseline.web_fetch().unwrap_or(FetchConfig { dedup: None }),
-            allowlist: plan.baseline.web_fetch().is_none().then(|| plan.allowlist.clone()),
+            reach: reach.naming(named),
+            obeys_allowlist,
             skips_permissions: plan.session.permission_mode == Some(PermissionMode::BypassPermissions),
             upstream: Arc::clone(upstream),
             observer: observer.clone(),
@@ -76,7 +83,7 @@ impl Fetcher {
 
     fn is_allowed(&self, url: &Url) -> bool {
         let memory = lock(&self.memory);
-        self.allowlist.is_some() || memory.provenance.knows(url) || memory.approved_hosts.contains(&host_of(url))
+        self.obeys_allowlist || memory.provenance.knows(url) || memory.approved_hosts.contains(&host_of(url))
     }
 
     /// The approval that this call needs from the user, if it needs one. What is no URL is refused when it is fetched.
@@ -126,24 +133,16 @@ impl Fetcher {
     }
 
     async fn hop(&self, url: &Url) -> Result<reqwest::Response, &'static str> {
-        const IS_LOCAL: &str = "it is on the user's own machine or network";
-        let host =
-            url.host().filter(|_| matches!(url.scheme(), "http" | "https")).ok_or("only http and https are fetched")?;
-        if address::is_local_host(&host) {
-            return Err(IS_LOCAL);
-        } else if self.allowlist.as_ref().is_some_and(|hosts| hosts.permit(&host_of(url)).is_none()) {
-            return Err("its host is not on this session's allow-list");
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err("only http and https are fetched");
         }
-        let mut client = self.upstream.builder().map_err(|_| "the proxy settings are not valid")?.timeout(TIMEOUT);
-        // Behind the caller's proxy it is the proxy that resolves names.
-        if let Some(name) = url.domain().filter(|_| !self.upstream.is_proxied(url)) {
-            let addresses: Vec<_> =
-                tokio::net::lookup_host((name, 0)).await.map_err(|_| "its name does not resolve")?.collect();
-            if addresses.iter().any(|found| address::is_local_ip(found.ip())) {
-                return Err(IS_LOCAL);
-            }
-            client = client.resolve_to_addrs(name, &addresses);
-        }
+        let permit = self.reach.permit(&host_of(url)).ok_or("its host is not on this session's allow-list")?;
+        let route = self.upstream.route(&permit, url).await.map_err(|why| match why {
+            NoRoute::Local => "it is on the user's own machine or network",
+            NoRoute::Unresolved(_) => "its name does not resolve",
+        })?;
+        let client =
+            self.upstream.builder_for(&route).map_err(|_| "the proxy settings are not valid")?.timeout(TIMEOUT);
         let sent = async { client.build()?.get(url.clone()).header("user-agent", "cowork").send().await };
         sent.await.map_err(|_| "the connection failed")
     }

@@ -1,23 +1,22 @@
-//! The agent on this machine, at `protocol` and `hostloop`: its way to the gateway, and the user's own folders.
+//! The agent on this machine, at `protocol` and `hostloop`: its way to the gateway, and the gate on its file tools.
 
-use super::{Observer, Run, stage};
+use super::{Observer, Run};
 use crate::egress::Proxy;
 use crate::sandbox::{HostAgent, Process};
 use cowork_core::allowlist::Allowlist;
-use cowork_core::error::Context;
-use cowork_core::plan::tree;
+
 use cowork_core::scenario::Tier;
 use cowork_core::settings::{CREDENTIALS, Var};
 use cowork_core::text::{MAX_CONFIG_BYTES, read_text, write_atomically};
 use cowork_core::{Result, agent};
 use cowork_guest::frame::Command;
-use std::fs;
+
 use tokio_util::sync::DropGuard;
 
 impl Run<'_> {
     /// The guard holds its proxy.
     pub(super) async fn start_on_host(&self, observer: &Observer) -> Result<(HostAgent, Process, DropGuard)> {
-        let (proxy, settings) = (self.proxy(Allowlist::new(["*"]), observer), &self.order.settings);
+        let (proxy, settings) = (self.proxy(Allowlist::without_rules(), observer), &self.order.settings);
         let (address, guard) = Proxy::serve_loopback(proxy).await?;
         let callers = settings
             .get(Var::NodeCerts)
@@ -37,7 +36,7 @@ impl Run<'_> {
         }
         let mut argv = self.launch.argv.clone();
         argv[0] = self.agent.to_string_lossy().into();
-        let (host, process) = HostAgent::start(Command { cwd: self.launch.cwd.clone(), argv, env })?;
+        let (host, process) = HostAgent::start(Command { cwd: self.launch.cwd.clone(), argv, env }, settings)?;
         Ok((host, process, guard))
     }
 
@@ -53,25 +52,5 @@ impl Run<'_> {
     pub(super) fn path_gate(&self) -> Option<agent::path_gate::PathGate> {
         let home = self.order.settings.home().unwrap_or_default();
         self.plan.is_host_loop().then(|| agent::path_gate::PathGate::new(&self.plan, &self.launch.places, home))
-    }
-
-    /// Puts each live folder, as it is now, where a copied one would be, so that every check reads it the same way.
-    pub(super) fn snapshot_live_folders(&self) -> Result<()> {
-        let runs_root = self.runs_root.canonicalize().unwrap_or_default();
-        for mount in self.plan.mounts.iter().filter(|mount| mount.is_live) {
-            let copy = self.work_root.join(&mount.at);
-            let emptied = copy.read_dir().and_then(|mut entries| {
-                entries.try_for_each(|entry| {
-                    entry.and_then(|entry| match entry.file_type()?.is_dir() {
-                        true => fs::remove_dir_all(entry.path()),
-                        false => fs::remove_file(entry.path()),
-                    })
-                })
-            });
-            emptied.cannot_path("empty", &copy)?;
-            let entries = tree::list(&mount.source, |path, _| mount.source.join(path) != runs_root)?;
-            stage::copy_entries(&mount.source, &entries, &copy)?;
-        }
-        Ok(())
     }
 }

@@ -1,7 +1,8 @@
 //! All that happens between staging and judging: the network opens, the agent starts, and it is driven to its end.
 
 use super::recorder::Recorder;
-use super::{Observer, Run, drive};
+use super::{Observer, Run, drive, stage};
+use crate::blocking;
 use crate::egress::Proxy;
 use crate::mcp::{Fetcher, Servers, Shell};
 use crate::sandbox::{Handle, Process, Seat};
@@ -83,8 +84,17 @@ impl Run<'_> {
         if let Some(sandbox) = sandbox {
             proxies.push(self.confine(sandbox, &observer).await);
         }
-        let (seat, agent) = match guest.filter(|_| !self.plan.tier.runs_on_host()) {
-            Some(guest) => (Seat::Sandbox(guest), self.start_in(guest).await),
+        if self.order.resumes() {
+            blocking(|| stage::restore_read_only_folders(self))?;
+        }
+        let (_mcp_config, mut confined) = (self.unlock_mcp_config()?, None);
+        let (seat, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {
+            Some((shell, backend)) if self.plan.is_host_loop() => {
+                let (sandbox, agent, proxy) = self.start_confined(backend, &observer).await?;
+                proxies.push(proxy);
+                (Seat::Apart(confined.insert(sandbox).guest.handle(), shell), agent)
+            }
+            Some((guest, _)) => (Seat::Sandbox(guest), self.start_in(guest).await),
             None => {
                 let (host, agent, proxy) = self.start_on_host(&observer).await?;
                 proxies.push(proxy);
@@ -118,6 +128,9 @@ impl Run<'_> {
         drop(proxies);
         if let Some(host) = on_host {
             host.stop().await;
+        }
+        if let Some(sandbox) = confined {
+            sandbox.stop().await;
         }
         while let Ok(message) = inbox.try_recv() {
             recorder.receive(message);

@@ -19,7 +19,7 @@ pub(super) struct Refill {
 impl Run<'_> {
     /// `None` for a run that needs mounts of its own.
     fn recipe(&self, backend: &Arc<Backend>) -> Option<Arc<Recipe>> {
-        let fits = backend.can_be_warmed() && !self.order.resumes() && stage::mount_points(&self.plan) == FIXED;
+        let fits = backend.can_be_warmed() && !self.order.resumes() && stage::mount_points(self) == FIXED;
         Some(Arc::new(Recipe {
             shelf: fits.then(|| self.daemon.pool.shelf(&self.runs_root))??,
             backend: Arc::clone(backend),

@@ -2,6 +2,8 @@
 
 mod asking;
 mod collect;
+mod confined;
+mod copy;
 mod drive;
 mod filing;
 mod gates;
@@ -10,6 +12,7 @@ mod host;
 mod inhabit;
 mod inquiry;
 mod lease;
+mod leftovers;
 mod observer;
 mod order;
 mod pinned;

@@ -41,6 +41,7 @@ pub async fn on_screen(
     let _proxy = run.confine((guest.handle(), connections), &Observer::new().0).await;
     let code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)).await;
     guest.close().await;
+    blocking(|| run.clean_files());
     Ok(Finished { pass: code.ok_or_else(cancelled)?? == 0, ..Finished::default() })
 }
 

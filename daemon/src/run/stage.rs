@@ -1,35 +1,57 @@
 //! Builds the session tree that the sandbox will see, and says how it is mounted.
 
 use super::Run;
+use super::copy::{copy_entries, copy_mount, make_dir};
 use crate::sandbox::session::{self, FIXED};
-use crate::sandbox::{Bind, owner};
+use crate::sandbox::{Bind, cover, owner};
 use cowork_core::error::Context;
+use cowork_core::evidence::files::Tree;
+use cowork_core::evidence::read_only::{LISTINGS_FILE, Listing};
 use cowork_core::json::present;
-use cowork_core::plan::tree::{self, Entry, Kind};
-use cowork_core::plan::{Mount, MountKind, Plan};
+use cowork_core::plan::{Mount, MountKind, Plan, tree};
 use cowork_core::run_dir::RunDir;
+use cowork_core::secrets::redact_mcp_config;
 use cowork_core::session::Mode;
 use cowork_core::text::write_atomically;
 use cowork_core::{Error, Result};
 use serde_json::json;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, lchown, symlink};
-use std::path::Path;
+use std::os::unix::fs::lchown;
+use std::path::{Path, PathBuf};
 
+pub(super) const MCP_CONFIG: &str = "mcp.json";
+pub(super) const CONFIG_DIR: &str = "claude-config";
 const SETTINGS_FILES: [&str; 2] = ["settings.json", "cowork_settings.json"];
 /// Where the agent keeps long tool results, which at `hostloop` the shell may read.
 const SPOOL: &str = ".claude/projects";
 
+fn is_empty(folder: &Path) -> bool {
+    folder.read_dir().map_or(true, |mut entries| entries.next().is_none())
+}
+
+/// Whether the run has the user's own folder, and no copy.
+pub(super) fn is_in_place(run: &Run, mount: &Mount) -> bool {
+    let shares_kernel = run.backend.as_ref().is_some_and(|backend| backend.can_be_warmed());
+    let is_mountable = shares_kernel && !run.plan.is_host_loop() && run.plan.mountable.contains(&mount.at);
+    // A resumed session may hold a copy from an earlier turn.
+    mount.is_live || (is_mountable && is_empty(&run.work_root.join(&mount.at)))
+}
+
 /// The mount points under `mnt`, with whether they can be written.
-pub fn mount_points(plan: &Plan) -> Vec<(&str, bool)> {
-    let folders = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Folder);
-    let spool = plan.is_host_loop().then_some((SPOOL, false));
+pub fn mount_points<'a>(run: &'a Run) -> Vec<(&'a str, bool)> {
+    let folders = run.plan.mounts.iter().filter(|mount| mount.kind == MountKind::Folder || is_in_place(run, mount));
+    let spool = run.plan.is_host_loop().then_some((SPOOL, false));
     FIXED.into_iter().chain(spool).chain(folders.map(|mount| (mount.at.as_str(), mount.mode != Mode::R))).collect()
+}
+
+/// Hides each `.env` of the caller's in a folder that the sandbox has at `at`.
+pub(super) fn covers(run: &Run, folder: &Path, at: &str) -> Result<Vec<Bind>> {
+    let files = run.plan.withheld.dotenv_files_in(folder)?;
+    files.iter().map(|file| cover(&Path::new(at).join(file), &run.order.settings)).collect()
 }
 
 /// Also makes a new session's mount points.
 pub fn binds(run: &Run) -> Result<Vec<Bind>> {
-    let points = mount_points(&run.plan);
+    let points = mount_points(run);
     for folder in points.iter().map(|(at, _)| run.work_root.join(at)) {
         if !run.order.resumes() {
             make_dir(&folder)?;
@@ -41,32 +63,49 @@ pub fn binds(run: &Run) -> Result<Vec<Bind>> {
     }
     let places = &run.launch.places;
     let mut binds = session::binds(&run.agent, &run.dir.session(), &places.root, &points);
-    let live =
-        run.plan.mounts.iter().filter(|mount| mount.is_live).map(|mount| (mount.at.as_str(), mount.source.clone()));
+    let live = run
+        .plan
+        .mounts
+        .iter()
+        .filter(|mount| is_in_place(run, mount))
+        .map(|mount| (mount.at.as_str(), mount.source.clone()));
     let spool = run.plan.is_host_loop().then(|| (SPOOL, Path::new(&places.config).join("projects")));
     for (at, source) in live.chain(spool) {
         make_dir(&source)?;
         let at = format!("{}/{at}", places.shell_mnt);
         binds.iter_mut().filter(|bind| bind.at == at).for_each(|bind| bind.source.clone_from(&source));
+        binds.extend(covers(run, &source, &at)?);
     }
     Ok(binds)
 }
 
+/// Leaves no half copy.
 pub fn stage(run: &Run) -> Result<()> {
+    copy_all(run).inspect_err(|_| {
+        let copies = run.plan.mounts.iter().map(|mount| run.work_root.join(&mount.at));
+        for copy in copies.chain([run.dir.join(CONFIG_DIR).join("skills")]) {
+            let _ = super::copy::empty(&copy).or_else(|_| std::fs::remove_file(&copy));
+        }
+    })
+}
+
+fn copy_all(run: &Run) -> Result<()> {
     let (plan, mnt, places) = (&run.plan, &run.work_root, &run.launch.places);
     ["outputs", "uploads"].iter().try_for_each(|name| make_dir(&mnt.join(name)))?;
     if plan.tier.runs_on_host() {
         write_config(plan, places.config.as_ref())?;
+        refuse_linked_shelves(places.config.as_ref())?;
         let mut skills = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Skill);
         skills.try_for_each(|skill| copy_mount(skill, places.of(&skill.at).as_ref()))?;
     } else {
         match &plan.config_dir {
             Some(own) => adopt_config(plan, own, &mnt.join(".claude"))?,
-            None => write_config(plan, &run.dir.join("claude-config"))?,
+            None => write_config(plan, &run.dir.join(CONFIG_DIR))?,
         }
         write_config(plan, &mnt.join(".claude"))?;
     }
-    let is_copied = |mount: &&Mount| !mount.is_live && (run.backend.is_some() || mount.kind != MountKind::Skill);
+    let is_copied =
+        |mount: &&Mount| !is_in_place(run, mount) && (run.backend.is_some() || mount.kind != MountKind::Skill);
     plan.mounts.iter().filter(is_copied).try_for_each(|mount| copy_mount(mount, &mnt.join(&mount.at)))?;
 
     let folders: serde_json::Map<_, _> =
@@ -79,20 +118,42 @@ pub fn stage(run: &Run) -> Result<()> {
     run.backend.as_ref().map_or(Ok(()), |_| hand_over(&run.dir.session()))
 }
 
-fn make_dir(path: &Path) -> Result<()> {
-    fs::create_dir_all(path).cannot_path("create", path)
+/// A resumed session gets back the read-only folders that its last turn did not keep.
+pub(super) fn restore_read_only_folders(run: &Run) -> Result<()> {
+    let listed = Vec::from_iter(Listing::all_of(&run.work_root).into_iter().map(|listing| listing.at));
+    for mount in run.plan.connected().filter(|mount| listed.contains(&mount.at) && !is_in_place(run, mount)) {
+        copy_mount(mount, &run.work_root.join(&mount.at))?;
+        run.backend.as_ref().map_or(Ok(()), |_| hand_over(&run.work_root.join(&mount.at)))?;
+    }
+    let _ = std::fs::remove_file(run.dir.join(LISTINGS_FILE));
+    Ok(())
 }
 
+/// The agent's config dir, as this machine has it.
+pub(super) fn config_dir(run: &Run) -> PathBuf {
+    if run.plan.tier.runs_on_host() { run.launch.places.config.clone().into() } else { run.work_root.join(".claude") }
+}
+
+/// Replaces the MCP config that the agent reads. The skill may have put a link in its place.
+pub(super) fn put_mcp_config(config_dir: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let folder = Tree::open(config_dir, Vec::new())?;
+        let _ = folder.dir().remove_file(MCP_CONFIG);
+        folder.dir().write(MCP_CONFIG, text)
+    };
+    write().cannot_path("write", &config_dir.join(MCP_CONFIG))
+}
+
+/// The MCP config is without its secrets, which it has only while the agent runs.
 fn write_config(plan: &Plan, dir: &Path) -> Result<()> {
     make_dir(&dir.join("skills")).and_then(|()| make_dir(&dir.join("plugins")))?;
     SETTINGS_FILES
         .iter()
         .try_for_each(|name| write_atomically(&dir.join(name), &format!("{:#}", plan.agent_settings)))?;
-    plan.mcp_config.as_ref().map_or(Ok(()), |config| write_atomically(&dir.join("mcp.json"), config))
+    plan.mcp_config.as_ref().map_or(Ok(()), |config| put_mcp_config(dir, &redact_mcp_config(config)))
 }
 
-/// The sandbox gets a copy of the user's own config dir, without the login that it may hold.
-fn adopt_config(plan: &Plan, own: &Path, target: &Path) -> Result<()> {
+fn refuse_linked_shelves(own: &Path) -> Result<()> {
     if let Some(link) = ["skills", "plugins"].map(|name| own.join(name)).iter().find(|path| path.is_symlink()) {
         return Err(Error::boundary(format!(
             "plugins.config_dir: {} is a link, so staging would write outside the session",
@@ -100,40 +161,23 @@ fn adopt_config(plan: &Plan, own: &Path, target: &Path) -> Result<()> {
         ))
         .hint("Make it a folder."));
     }
-    write_config(plan, own)?;
-    let is_replaced =
-        |path: &Path| plan.mounts.iter().any(|mount| Path::new(".claude").join(path) == Path::new(&mount.at));
-    copy_entries(own, &tree::list(own, |path, _| path != Path::new(".credentials.json") && !is_replaced(path))?, target)
+    Ok(())
 }
 
-fn copy_mount(mount: &Mount, target: &Path) -> Result<()> {
-    match mount.kind {
-        MountKind::Upload => copy_file(&mount.source, target).cannot_path("copy", &mount.source),
-        _ => make_dir(target).and_then(|()| copy_entries(&mount.source, &mount.entries, target)),
-    }
-}
-
-/// The listing never enters a link, so no entry is written through one.
-pub(super) fn copy_entries(source: &Path, entries: &[Entry], target: &Path) -> Result<()> {
-    entries.iter().try_for_each(|entry| {
-        let (from, to) = (source.join(&entry.path), target.join(&entry.path));
-        match &entry.kind {
-            Kind::Dir => fs::create_dir_all(to),
-            Kind::File => copy_file(&from, &to),
-            Kind::Link(text) => symlink(text, to),
-        }
-        .cannot_path("copy", &from)
-    })
-}
-
-/// Keeps the permission bits, but not set-user-id and its kin.
-fn copy_file(from: &Path, to: &Path) -> std::io::Result<()> {
-    fs::copy(from, to)?;
-    fs::set_permissions(to, Permissions::from_mode(to.metadata()?.permissions().mode() & 0o777 | 0o400))
+/// The sandbox gets a copy of the user's own config dir, without the login that it may hold.
+fn adopt_config(plan: &Plan, own: &Path, target: &Path) -> Result<()> {
+    refuse_linked_shelves(own).and_then(|()| write_config(plan, own))?;
+    let own = own.canonicalize().cannot_path("open", own)?;
+    let is_left_out = |path: &Path| {
+        path == Path::new(".credentials.json")
+            || plan.withheld.covers(&own.join(path))
+            || plan.mounts.iter().any(|mount| Path::new(".claude").join(path) == Path::new(&mount.at))
+    };
+    copy_entries(&own, &tree::list(&own, |path, _| !is_left_out(path))?, target)
 }
 
 /// Under a root caller the sandbox runs as an ordinary uid, which has to own its session.
-fn hand_over(session: &Path) -> Result<()> {
+pub(super) fn hand_over(session: &Path) -> Result<()> {
     if !rustix::process::geteuid().is_root() {
         return Ok(());
     }

@@ -1,20 +1,23 @@
 //! The agent as a process of this machine, with no isolation.
 
-use super::{Handle, Process};
+use super::{Handle, Process, guest_program, spawn_guest};
 use cowork_core::Result;
 use cowork_core::error::Context;
+use cowork_core::settings::Settings;
 use cowork_guest::frame::{CHUNK, Command, Exit};
 use rustix::process::{Pid, Signal, kill_process_group};
+use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, UpdateKind};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::process::Child;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
-/// On SIGTERM the agent ends its shell commands, which have process groups of their own.
+/// On Linux the agent runs under the guest, which adopts its orphans and kills them all on SIGTERM.
+const IS_SUPERVISED: bool = cfg!(target_os = "linux");
 const GRACE: Duration = Duration::from_secs(2);
 /// Its input ends when the daemon dies.
 const WATCHDOG: &str = r#"read _; kill -s TERM -- "-$0"; sleep 2; kill -s KILL -- "-$0""#;
@@ -24,6 +27,8 @@ const MAX_GENERATIONS: usize = 256;
 
 pub struct HostAgent {
     group: Pid,
+    /// A variable that only this run's processes have, as `NAME=value`.
+    mark: OsString,
     usage: watch::Sender<(u64, u64)>,
     reaper: JoinHandle<()>,
     _watchdog: Child,
@@ -36,11 +41,17 @@ async fn pump(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin)
 
 impl HostAgent {
     /// `command.env` is the whole of its environment.
-    pub fn start(Command { cwd, argv, env }: Command) -> Result<(Self, Process)> {
+    pub fn start(Command { cwd, argv, env }: Command, settings: &Settings) -> Result<(Self, Process)> {
         let mut agent = tokio::process::Command::new(&argv[0]);
+        if IS_SUPERVISED {
+            agent = tokio::process::Command::new(guest_program(settings)?);
+            agent.args(["supervise", &argv[0]]);
+        }
+        let proxy = env.iter().find(|(name, _)| name == "HTTPS_PROXY");
+        let mark = proxy.map(|(name, value)| format!("{name}={value}").into()).unwrap_or_default();
         agent.args(&argv[1..]).env_clear().envs(env).current_dir(cwd).process_group(0).kill_on_drop(true);
         agent.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut agent = agent.spawn().cannot(format_args!("start the agent {}", argv[0]))?;
+        let mut agent = spawn_guest(&mut agent).cannot(format_args!("start the agent {}", argv[0]))?;
         let group = agent.id().and_then(|pid| Pid::from_raw(pid as i32));
         let group = group.ok_or_else(|| cowork_core::Error::internal("the agent has no process id"))?;
         let mut watchdog = tokio::process::Command::new("/bin/sh");
@@ -59,7 +70,7 @@ impl HostAgent {
             let by_signal = Exit::Signal(status.signal().unwrap_or_default() as u8);
             let _ = exited.send(status.code().map_or(by_signal, |code| Exit::Code(code as u8)));
         });
-        let host = Self { group, usage: watch::Sender::default(), reaper, _watchdog: watchdog };
+        let host = Self { group, mark, usage: watch::Sender::default(), reaper, _watchdog: watchdog };
         Ok((host, Process { stream: 0, stdio, stderr, exit }))
     }
 
@@ -67,25 +78,47 @@ impl HostAgent {
         let _ = kill_process_group(self.group, signal);
     }
 
-    /// Of the agent, and all that it has started.
-    fn sample(&self) {
-        let (mut system, agent) =
-            (sysinfo::System::new(), sysinfo::Pid::from_u32(self.group.as_raw_nonzero().get() as u32));
-        let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory().with_cpu();
-        system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted);
+    /// The agent and its descendants, and those that have the mark if `wanted` reads variables.
+    fn each_process(&self, wanted: ProcessRefreshKind, visit: impl FnMut(&sysinfo::Process)) {
+        let (mut system, agent) = (sysinfo::System::new(), sysinfo::Pid::from_u32(self.root()));
+        system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted.without_tasks());
         let is_ours = |process: &&sysinfo::Process| {
             let line = std::iter::successors(Some(*process), |process| system.process(process.parent()?));
             line.take(MAX_GENERATIONS).any(|process| process.pid() == agent)
+                || (!self.mark.is_empty() && process.environ().contains(&self.mark))
         };
-        let usages = system.processes().values().filter(is_ours).map(|one| (one.memory(), one.accumulated_cpu_time()));
-        usages.reduce(|sum, one| (sum.0 + one.0, sum.1 + one.1)).map(|usage| self.usage.send_replace(usage));
+        system.processes().values().filter(is_ours).for_each(visit);
+    }
+
+    fn root(&self) -> u32 {
+        self.group.as_raw_nonzero().get() as u32
+    }
+
+    fn sample(&self) {
+        let mut usage = None;
+        self.each_process(ProcessRefreshKind::nothing().with_memory().with_cpu(), |one| {
+            let (rss_bytes, cpu_ms) = usage.unwrap_or_default();
+            usage = Some((rss_bytes + one.memory(), cpu_ms + one.accumulated_cpu_time()));
+        });
+        usage.map(|usage| self.usage.send_replace(usage));
+    }
+
+    fn kill_all(&self) {
+        if IS_SUPERVISED {
+            return self.signal(Signal::TERM);
+        }
+        self.each_process(ProcessRefreshKind::nothing().with_environ(UpdateKind::Always), |one| {
+            one.kill();
+        });
+        self.signal(Signal::KILL);
     }
 
     pub async fn stop(mut self) {
         if !self.reaper.is_finished() {
-            self.signal(Signal::TERM);
-            let _ = tokio::time::timeout(GRACE, &mut self.reaper).await;
-            self.signal(Signal::KILL);
+            self.kill_all();
+            if tokio::time::timeout(GRACE, &mut self.reaper).await.is_err() {
+                self.signal(Signal::KILL);
+            }
         }
     }
 }
@@ -94,40 +127,56 @@ impl HostAgent {
 #[derive(Clone, Copy)]
 pub enum Seat<'a> {
     Sandbox(Handle<'a>),
-    /// At `hostloop`, with the sandbox of its shell.
+    /// At `hostloop`: the agent's sandbox, and its shell's.
+    Apart(Handle<'a>, Handle<'a>),
+    /// With the sandbox of its shell, at `hostloop`.
     Host(&'a HostAgent, Option<Handle<'a>>),
 }
 
-impl Seat<'_> {
-    pub fn kill_all(self) {
+impl<'a> Seat<'a> {
+    pub fn sandboxes(self) -> Vec<Handle<'a>> {
         match self {
-            Self::Sandbox(guest) => guest.kill_all(),
-            Self::Host(agent, _) => agent.signal(Signal::KILL),
+            Self::Sandbox(guest) => vec![guest],
+            Self::Apart(agent, shell) => vec![shell, agent],
+            Self::Host(_, shell) => Vec::from_iter(shell),
+        }
+    }
+
+    /// The process from which all that run in no sandbox descend.
+    pub fn host_root(self) -> Option<u32> {
+        if let Self::Host(agent, _) = self { Some(agent.root()) } else { None }
+    }
+
+    pub fn kill_all(self) {
+        self.sandboxes().into_iter().for_each(Handle::kill_all);
+        if let Self::Host(agent, _) = self {
+            agent.kill_all();
         }
     }
 
     /// The answer arrives through [`Seat::usage`].
     pub fn request_usage(self) {
-        match self {
-            Self::Sandbox(guest) => guest.request_usage(),
-            Self::Host(agent, shell) => {
-                agent.sample();
-                shell.into_iter().for_each(Handle::request_usage)
-            }
+        if let Self::Host(agent, _) = self {
+            agent.sample();
         }
+        self.sandboxes().into_iter().for_each(Handle::request_usage);
     }
 
     /// Changes with each sample, which [`Seat::with_host`] completes.
     pub fn usage(self) -> watch::Receiver<(u64, u64)> {
         match self {
-            Self::Sandbox(guest) | Self::Host(_, Some(guest)) => guest.usage(),
+            Self::Sandbox(guest) | Self::Apart(guest, _) | Self::Host(_, Some(guest)) => guest.usage(),
             Self::Host(agent, None) => agent.usage.subscribe(),
         }
     }
 
     /// Resident bytes and CPU milliseconds of all the run's processes.
     pub fn with_host(self, (rss_bytes, cpu_ms): (u64, u64)) -> (u64, u64) {
-        let host = if let Self::Host(agent, Some(_)) = self { *agent.usage.borrow() } else { (0, 0) };
-        (rss_bytes.saturating_add(host.0), cpu_ms.saturating_add(host.1))
+        let rest = match self {
+            Self::Apart(_, shell) => *shell.usage().borrow(),
+            Self::Host(agent, Some(_)) => *agent.usage.borrow(),
+            _ => (0, 0),
+        };
+        (rss_bytes.saturating_add(rest.0), cpu_ms.saturating_add(rest.1))
     }
 }

@@ -104,7 +104,7 @@ impl Backend {
             return vm.boot(tell).await.map(|()| Self::Lima(vm));
         }
         let docker = async || docker::Docker::connect(settings, &guest).await.map(Self::Docker);
-        let native = async || native::Native::check(&guest).await.map(Self::Native);
+        let native = async || native::Native::new(&guest, settings).await.map(Self::Native);
         match settings.get(Var::Sandbox) {
             Some("docker") => docker().await,
             Some("native") => native().await,
@@ -122,6 +122,14 @@ impl Backend {
                 Var::Sandbox.name()
             ))),
         }
+    }
+
+    /// The one for the host loop's agent, if this machine has it. In Cowork that agent has the host's programs and the
+    /// user's own access to files.
+    pub async fn for_host_loop_agent(settings: &Settings) -> Option<Self> {
+        let mut native = native::Native::new(&guest_program(settings).ok()?, settings).await.ok()?;
+        native.has_file_access = rustix::process::geteuid().is_root();
+        Some(Self::Native(native))
     }
 
     pub async fn lease(&self, spec: &Spec, journal: &Journal) -> Result<Lease> {
@@ -145,14 +153,16 @@ impl Backend {
     /// Two back ends of one kind give a sandbox the same programs.
     pub fn kind(&self) -> String {
         match self {
-            Self::Native(_) => "native".into(),
+            Self::Native(native) => native.covers.iter().fold("native".into(), |kind, cover| kind + " " + &cover.at),
             Self::Docker(docker) => format!("{} {}", docker.socket.display(), docker.image.name),
             Self::Lima(vm) => vm.name.clone(),
         }
     }
 
-    fn host_folders(&self) -> &'static [&'static str] {
-        if let Self::Native(_) = self { &cowork_guest::system::LISTED_FOLDERS } else { &[] }
+    /// A change to one of these would not show in a sandbox that has started.
+    fn host_paths(&self) -> Vec<&str> {
+        let Self::Native(native) = self else { return Vec::new() };
+        cowork_guest::system::LISTED_FOLDERS.into_iter().chain(native.covers.iter().map(|cover| &*cover.at)).collect()
     }
 
     /// So that `docker ps` says whose a warm container has become.
@@ -176,6 +186,25 @@ impl Backend {
 /// The host uid and gid that the sandbox runs as.
 pub fn owner() -> (u32, u32) {
     cowork_guest::system::owner((rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()))
+}
+
+/// An empty file, to be mounted over one that must not be read.
+pub fn cover(at: &Path, settings: &Settings) -> Result<Bind> {
+    let source = cached_file(&settings.cache_dir()?.join("sandbox"), "empty", b"")?;
+    Ok(Bind { source, at: at.to_string_lossy().into(), is_writable: false })
+}
+
+/// Another thread's fork can briefly hold the guest's file open for writing, just after it was unpacked.
+fn spawn_guest(command: &mut tokio::process::Command) -> std::io::Result<tokio::process::Child> {
+    for _ in 0..50 {
+        match command.spawn() {
+            Err(error) if error.kind() == std::io::ErrorKind::ExecutableFileBusy => {
+                std::thread::sleep(Duration::from_millis(2))
+            }
+            started => return started,
+        }
+    }
+    command.spawn()
 }
 
 fn guest_program(settings: &Settings) -> Result<PathBuf> {

@@ -1,14 +1,15 @@
 //! The back end that needs nothing installed: Linux namespaces, with the host's system folders read-only.
 
-use super::{Bind, MAX_PROCESSES, Pipe, Spec};
+use super::{Bind, MAX_PROCESSES, Pipe, Spec, cover, spawn_guest};
 use crate::recent::Recent;
 use cowork_core::error::Context;
+use cowork_core::settings::Settings;
 use cowork_core::{Error, Result};
 use cowork_guest::layout::{Layout, Step};
 use cowork_guest::{EXIT_NO_NAMESPACES, GUEST_PATH};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+
 use tokio::process::{Child, Command};
 
 pub const ENVIRONMENT: [(&str, &str); 5] = [
@@ -23,16 +24,26 @@ pub const ENVIRONMENT: [(&str, &str); 5] = [
 #[derive(Clone)]
 pub struct Native {
     guest: PathBuf,
+    /// Covers for the caller's `.env` files that lie in the system's folders.
+    pub covers: Vec<Bind>,
+    /// Under a root caller, whether the sandbox can open whatever is mounted in it.
+    pub has_file_access: bool,
 }
 
 impl Native {
+    pub async fn new(guest: &Path, settings: &Settings) -> Result<Self> {
+        let places = settings.dotenv_files().into_iter().flat_map(|file| places_of(&file));
+        let covers = places.map(|at| cover(&at, settings)).collect::<Result<_>>()?;
+        Ok(Self { covers, ..Self::check(guest).await? })
+    }
+
     /// Builds an empty sandbox, so that a kernel's refusal is met before anything is downloaded or staged.
-    pub async fn check(guest: &Path) -> Result<Self> {
+    async fn check(guest: &Path) -> Result<Self> {
         if !cfg!(target_os = "linux") {
             return Err(Error::runtime("the native sandbox needs Linux").hint("Use `--sandbox docker`."));
         }
         static WORKS: Recent<PathBuf, Native> = Recent::new();
-        let native = Self { guest: guest.to_owned() };
+        let native = Self { guest: guest.to_owned(), covers: Vec::new(), has_file_access: false };
         if let Some(native) = WORKS.get(&native.guest) {
             return Ok(native);
         }
@@ -55,21 +66,28 @@ impl Native {
         let mut command = Command::new(&self.guest);
         command.arg(mode).args(layout.to_args()).env_clear().envs(ENVIRONMENT).current_dir("/").process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        // Another thread's fork can briefly hold the guest's file open for writing, just after it was unpacked.
-        for _ in 0..50 {
-            match command.spawn() {
-                Err(error) if error.kind() == std::io::ErrorKind::ExecutableFileBusy => {
-                    std::thread::sleep(Duration::from_millis(2))
-                }
-                started => return started.cannot_path("run", &self.guest),
-            }
-        }
-        command.spawn().cannot_path("run", &self.guest)
+        spawn_guest(&mut command).cannot_path("run", &self.guest)
     }
 
     pub fn start(&self, spec: &Spec) -> Result<Pipe> {
-        Pipe::of_child(self.spawn("enter", &layout(&self.guest, spec, |source| Ok(source.into()))?)?)
+        let mut layout = layout(&self.guest, spec, |source| Ok(source.into()))?;
+        let step = |cover: &Bind| Step::ReadOnly { at: cover.at.clone().into(), source: cover.source.clone() };
+        layout.steps.splice(..0, self.covers.iter().map(step));
+        Pipe::of_child(self.spawn(if self.has_file_access { "enter-with-file-access" } else { "enter" }, &layout)?)
     }
+}
+
+/// Where a file of the host's shows in every native sandbox.
+fn places_of(file: &Path) -> Vec<PathBuf> {
+    let mut places = Vec::new();
+    for step in cowork_guest::system::steps() {
+        match step {
+            Step::ReadOnly { at, source } => places.extend(file.strip_prefix(source).ok().map(|rest| at.join(rest))),
+            Step::Empty { at } => places.retain(|place: &PathBuf| !place.starts_with(&at)),
+            _ => {}
+        }
+    }
+    places
 }
 
 /// `locate` gives the path at which the guest finds a file of the host's.

@@ -34,7 +34,7 @@ impl Recipe {
     pub fn revision(&self) -> String {
         let stamp = |path: &Path| path.metadata().map(|found| (found.ino(), found.ctime(), found.ctime_nsec())).ok();
         let stamps: Vec<_> =
-            self.backend.host_folders().iter().map(Path::new).chain([&*self.agent]).map(stamp).collect();
+            self.backend.host_paths().into_iter().map(Path::new).chain([&*self.agent]).map(stamp).collect();
         format!("{:?} {stamps:?}", self.backend.facts().image.map(|image| image.config_id))
     }
 

@@ -1,0 +1,96 @@
+//! The host loop's agent in a sandbox of its own, in which the session and the connected folders have their host paths.
+
+use super::copy::make_dir;
+use super::{Observer, Run, stage};
+use crate::blocking;
+use crate::sandbox::{Backend, Bind, Guest, Process, Spec};
+use cowork_core::Result;
+use cowork_core::error::Context;
+use cowork_core::plan::AGENT_PATH;
+use cowork_core::session::Mode;
+use cowork_guest::frame::Command;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+use tokio_util::sync::DropGuard;
+
+pub(super) struct ConfinedAgent {
+    pub guest: Guest,
+    /// Stands in for the user's home.
+    home: TempDir,
+}
+
+impl ConfinedAgent {
+    pub async fn stop(self) {
+        self.guest.close().await;
+        blocking(|| drop(self.home));
+    }
+}
+
+impl Run<'_> {
+    /// `home` is mounted where the user's is, so that `~` in a tool's path means what the path gate takes it for.
+    fn agent_binds(&self, home: &Path, home_at: Option<&Path>) -> Result<Vec<Bind>> {
+        let places = &self.launch.places;
+        let config = Path::new(&places.config);
+        // The shell mounts `projects` and the gate seals `skills`, so a hook must not be able to put links there.
+        let own = [
+            (PathBuf::from(&places.mnt), false),
+            (places.of("outputs").into(), true),
+            (config.into(), true),
+            (config.join("projects"), true),
+            (config.join("skills"), false),
+        ];
+        let live = self.plan.mounts.iter().filter(|mount| mount.is_live);
+        // By path, parents come first. A folder that is connected twice is writable if either is.
+        let mut binds = BTreeMap::new();
+        for (source, is_writable) in live.map(|mount| (mount.source.clone(), mount.mode != Mode::R)).chain(own) {
+            let (at, real) =
+                (source.to_string_lossy().into_owned(), source.canonicalize().cannot_path("open", &source)?);
+            binds.extend(stage::covers(self, &real, &at)?.into_iter().map(|cover| (PathBuf::from(&cover.at), cover)));
+            binds.entry(source).or_insert(Bind { source: real, at, is_writable }).is_writable |= is_writable;
+        }
+        if let Some(at) = home_at.filter(|at| !binds.keys().any(|folder| at.starts_with(folder))) {
+            // An engine would make the mount points as root, and the user could not remove them.
+            let inside = binds.iter().filter(|(_, bind)| bind.source.is_dir());
+            inside
+                .filter_map(|(path, _)| path.strip_prefix(at).ok())
+                .try_for_each(|path| make_dir(&home.join(path)))?;
+            binds.insert(at.into(), Bind { source: home.into(), at: at.to_string_lossy().into(), is_writable: true });
+        }
+        stage::hand_over(home)?;
+        if self.plan.config_dir.is_none() {
+            stage::hand_over(config)?;
+        }
+        let agent = Bind { source: self.agent.clone(), at: AGENT_PATH.into(), is_writable: false };
+        Ok(binds.into_values().chain([agent]).collect())
+    }
+
+    /// `fallback` is the shell's back end. The guard holds the proxy.
+    pub(super) async fn start_confined(
+        &self,
+        fallback: &Backend,
+        observer: &Observer,
+    ) -> Result<(ConfinedAgent, Process, DropGuard)> {
+        let settings = &self.order.settings;
+        let home =
+            tempfile::Builder::new().prefix("home").tempdir_in(&self.dir.0).cannot_path("write in", &self.dir.0)?;
+        let home_at = settings.home().ok().and_then(|home| home.canonicalize().ok());
+        let home_at = home_at.filter(|at| !Path::new("/tmp").starts_with(at));
+        let binds = blocking(|| self.agent_binds(home.path(), home_at.as_deref()))?;
+        let spec = Spec { run_id: self.order.session_id.clone(), binds, is_locked_down: settings.is_locked_down() };
+        let preferred = Backend::for_host_loop_agent(settings).await;
+        let (guest, connections) = preferred.as_ref().unwrap_or(fallback).lease(&spec, &self.daemon.journal).await?;
+        guest.handle().trust(&self.daemon.authority.certificate_pem).await;
+        let proxy = self.proxy(self.plan.allowlist.clone(), observer).serve_host_loop_agent(connections);
+
+        let (mut argv, mut env) = (self.launch.argv.clone(), self.environment());
+        argv[0] = AGENT_PATH.into();
+        env.push(("HOME".into(), home_at.map_or("/tmp".into(), |at| at.to_string_lossy().into())));
+        // To this agent `localhost` is the user's machine, once the session has named that.
+        for (_, direct) in env.iter_mut().filter(|(name, _)| name.eq_ignore_ascii_case("NO_PROXY")) {
+            *direct = Vec::from_iter(direct.split(',').filter(|host| !self.plan.allowlist.names(host))).join(",");
+        }
+        let agent = guest.handle().spawn(Command { cwd: self.launch.cwd.clone(), argv, env }).await;
+        Ok((ConfinedAgent { guest, home }, agent, proxy))
+    }
+}

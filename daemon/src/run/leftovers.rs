@@ -1,0 +1,120 @@
+//! What a run dir keeps of the session's files: the user's own folders as they are at the end, and no secret.
+
+use super::stage::{self, CONFIG_DIR, MCP_CONFIG};
+use super::{Run, copy};
+use cowork_core::error::Context;
+use cowork_core::evidence::files::{Files, Tree};
+use cowork_core::evidence::read_only::{LISTINGS_FILE, Listing};
+use cowork_core::plan::tree;
+use cowork_core::result::RunResult;
+use cowork_core::run_dir::RunDir;
+use cowork_core::secret_files::{Scrubbed, scrub_tree};
+use cowork_core::secrets::redact_mcp_config;
+use cowork_core::text::{MAX_CONFIG_BYTES, write_atomically};
+use cowork_core::{Note, Result, json};
+use std::path::PathBuf;
+
+/// While this lives, the MCP config that the agent reads has its secrets.
+pub(super) struct LiveMcpConfig(PathBuf);
+
+impl Drop for LiveMcpConfig {
+    fn drop(&mut self) {
+        redact_stored(&self.0);
+    }
+}
+
+fn redact_stored(config_dir: &std::path::Path) {
+    let stored = Tree::open(config_dir, Vec::new()).ok().and_then(|dir| dir.read(MCP_CONFIG, MAX_CONFIG_BYTES).ok());
+    if let Some(bytes) = stored
+        && let Err(error) = stage::put_mcp_config(config_dir, &redact_mcp_config(&String::from_utf8_lossy(&bytes)))
+    {
+        tracing::warn!(%error, "cannot redact an MCP config");
+    }
+}
+
+/// For a run whose daemon died.
+pub(super) fn redact_mcp_configs(dir: &RunDir) {
+    [dir.join(CONFIG_DIR), dir.join(RunDir::MNT).join(".claude")].iter().for_each(|folder| redact_stored(folder));
+}
+
+impl Run<'_> {
+    pub(super) fn unlock_mcp_config(&self) -> Result<Option<LiveMcpConfig>> {
+        let Some(text) = &self.plan.mcp_config else { return Ok(None) };
+        let live = LiveMcpConfig(stage::config_dir(self));
+        stage::put_mcp_config(&live.0, text).map(|()| Some(live))
+    }
+
+    fn write_listings(&self, listings: &[Listing]) -> Result<()> {
+        match listings {
+            [] => Ok(()),
+            _ => write_atomically(&self.dir.join(LISTINGS_FILE), &json::to_value(&listings).to_string()),
+        }
+    }
+
+    /// Takes down each of the user's own folders as it is now, so that every check reads it as it would a copied one.
+    pub(super) fn snapshot_live_folders(&self) -> Result<()> {
+        let mut listings = Vec::new();
+        for mount in self.plan.mounts.iter().filter(|mount| stage::is_in_place(self, mount)) {
+            let (source, copy) = (&mount.source, self.work_root.join(&mount.at));
+            copy::empty(&copy).cannot_path("empty", &copy)?;
+            let entries = tree::list(source, |path, _| !self.plan.withheld.covers(&source.join(path)))?;
+            match mount.is_read_only_folder() {
+                true => listings.push(Listing::take(&mount.at, source, source, &entries)?),
+                false => copy::copy_entries(source, &entries, &copy)?,
+            }
+        }
+        self.write_listings(&listings)
+    }
+
+    /// A copy that differs from its source is evidence, and stays.
+    fn drop_read_only_copies(&self) -> Result<()> {
+        let mut listings = Listing::all_of(&self.work_root);
+        let work_root = self.work_root.canonicalize().cannot_path("open", &self.work_root)?;
+        for mount in self.plan.mounts.iter().filter(|mount| mount.is_read_only_folder()) {
+            let copy = work_root.join(&mount.at);
+            // At `protocol` the skill can put a link in its place.
+            if listings.iter().any(|listing| listing.at == mount.at) || copy.canonicalize().ok().as_ref() != Some(&copy)
+            {
+                continue;
+            }
+            let listing = Listing::take(&mount.at, &mount.source, &copy, &tree::list(&copy, |_, _| true)?)?;
+            if listing.matches_source() {
+                listings.push(listing);
+                self.write_listings(&listings)?;
+                copy::empty(&copy).cannot_path("empty", &copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the copies of read-only folders, and scrubs the rest.
+    pub(super) fn clean_files(&self) -> Vec<Scrubbed> {
+        let Ok(run_dir) = Tree::open(&self.dir.0, Vec::new()) else { return Vec::new() };
+        let warn = |message| self.reporter.note(Note::Warning(message));
+        if let Some(error) = self.work_root.is_dir().then(|| self.drop_read_only_copies().err()).flatten() {
+            warn(format!("the copy of a read-only folder is kept: {error}"));
+        }
+        let (scrubbed, failures) = scrub_tree(&run_dir, &[RunDir::BARE_MNT, CONFIG_DIR], &self.reporter.scrubber);
+        failures.iter().for_each(|why| warn(format!("a secret may be left in {}: {why}", self.dir.0.display())));
+        scrubbed
+    }
+
+    /// After the judging, since a check that a secret was not written must see it. A file that the run left as it was
+    /// still has its digest from before the run.
+    pub(super) fn clean_files_of(&self, result: &mut RunResult) {
+        for Scrubbed { path, before, after } in self.clean_files() {
+            let path = self.dir.join(&path);
+            let Some(path) = path.strip_prefix(&self.work_root).ok().and_then(|path| path.to_str()) else { continue };
+            let earlier = result.evidence.pre_run_hashes.as_mut().and_then(|hashes| hashes.get_mut(path));
+            match earlier.filter(|earlier| **earlier == before) {
+                Some(earlier) => earlier.clone_from(&after),
+                None if path.starts_with("outputs/") => {
+                    self.reporter.note(Note::Warning(format!("{path} held one of your secrets, which was taken out")))
+                }
+                None => {}
+            }
+            let listed = result.evidence.workspace_files.iter_mut().flatten().find(|file| file.path == path);
+            listed.into_iter().for_each(|file| file.sha256.clone_from(&after));
+        }
+    }
+}
