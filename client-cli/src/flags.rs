@@ -127,20 +127,26 @@ impl ReportArgs {
     }
 }
 
-/// What fails a rerun, beyond its assertions.
+/// What a rerun is judged by.
 #[derive(clap::Args)]
 pub struct StrictnessArgs {
-    /// Fail on every difference from the recording; implies --fail-on-skill-drift
+    /// Do not fail because text that the model reads has changed since the recording
+    #[arg(long)]
+    allow_stale: bool,
+    /// Use the assertions that are frozen in the recording, and not those of its scenario on disk
+    #[arg(long)]
+    pub recorded: bool,
+    /// No effect: every difference fails
     #[arg(long)]
     strict: bool,
-    /// Fail when text that the model reads has changed since the recording
+    /// No effect: a stale recording fails
     #[arg(long)]
     fail_on_skill_drift: bool,
 }
 
 impl StrictnessArgs {
     pub fn options(&self) -> v1::RerunOptions {
-        v1::RerunOptions { strict: self.strict, fail_on_skill_drift: self.fail_on_skill_drift, ..Default::default() }
+        v1::RerunOptions { allow_stale: self.allow_stale, recorded: self.recorded, ..Default::default() }
     }
 }
 

@@ -1,9 +1,13 @@
-//! Reads a kept run's evidence back from its directory, and judges it by a scenario as that is now.
+//! `verify-run`: judges a kept run or a cassette by a scenario as that is now.
 
 use crate::agent::decide::scripted_answers;
 use crate::agent::event::{Event, Request, parse_line};
 use crate::agent::gate::{Gate, Question, joined_titles};
 use crate::assertions::{self, AssertionResult, Check, Replay, Subject, checks, conflicts};
+use crate::cassette::reassert;
+use crate::cassette::replay::Playback;
+use crate::cassette::staleness::{Checker, Strictness};
+use crate::cassette::{Cassette, drift};
 use crate::evidence::Evidence;
 use crate::evidence::authored::{Analyser, Roots};
 use crate::evidence::files::{Files, Tree};
@@ -14,6 +18,7 @@ use crate::plan::ModelSource;
 use crate::result::RunResult;
 use crate::run_dir::RunDir;
 use crate::scenario::{OnUnanswered, Scenario, ScenarioFile};
+use crate::scrub::Scrubber;
 use crate::settings::Settings;
 use crate::text::{MAX_RECORD_BYTES, read_text};
 use crate::verdict::{FailureKind, Vantage};
@@ -21,7 +26,7 @@ use crate::{Error, Note, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// How many of the recorded gates the scenario's rules still answer.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -104,7 +109,7 @@ impl KeptRun {
         notes: &mut Vec<Note>,
     ) -> Result<(RunResult, Option<AnswerCoverage>)> {
         let scenario = &file.scenario;
-        let wanted = assertions::all_of(scenario);
+        let wanted = reassert::scrubbed(assertions::all_of(scenario), &Scrubber::new(settings));
         let folders = read_json(&self.dir.join(RunDir::MOUNTS)).unwrap_or_default()["folders"].take();
         let sources = folders
             .as_object()
@@ -169,16 +174,53 @@ impl KeptRun {
                 return Err(again("the skills have changed since"));
             }
         }
-        let failures: Vec<_> = gates.iter().filter_map(|gate| unanswered(&file.scenario, gate, notes)).collect();
-        let coverage = AnswerCoverage { matched: gates.len() - failures.len(), total: gates.len() };
-        Ok((
-            coverage,
-            failures
-                .into_iter()
-                .map(|why| AssertionResult::added(FailureKind::Coverage, Some("answer_coverage"), why))
-                .collect(),
-        ))
+        Ok(coverage(&file.scenario, gates, notes))
     }
+}
+
+/// The scenario that was named, or else the one that a recording came from.
+pub fn source(cassette: &Cassette, named: Option<PathBuf>, settings: &Settings) -> Result<ScenarioFile> {
+    let file = named.or_else(|| drift::source(cassette).map(|source| source.file)).ok_or_else(|| {
+        Error::usage(format!("{}: its source scenario cannot be found", cassette.file.display()))
+            .hint("Name the scenario after it.")
+    })?;
+    ScenarioFile::load_in(&settings.cwd, &file, None)
+}
+
+/// Like a kept run, it is judged for what it did, so staleness only warns.
+pub fn verify_cassette(
+    cassette: &Cassette,
+    scenario: Option<PathBuf>,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Result<(RunResult, Option<AnswerCoverage>)> {
+    let file = source(cassette, scenario, settings)?;
+    notes.extend(file.notes.clone());
+    let stale = Checker::new(settings, None).findings(cassette);
+    let mut added =
+        Strictness { is_strict: false, allows_stale: true, allows_newer: false }.failures(cassette, &stale, notes);
+    let events = cassette.recording.events.iter().flat_map(|line| parse_line(line).unwrap_or_default());
+    let asked = |event| match event {
+        Event::Request { request: Request::Gate(Gate::Question { questions, .. }), .. } => Some(questions),
+        _ => None,
+    };
+    let covered = (!file.scenario.answers.is_empty())
+        .then(|| coverage(&file.scenario, &Vec::from_iter(events.filter_map(asked)), notes));
+    let (covered, uncovered) = covered.unzip();
+    added.extend(uncovered.into_iter().flatten());
+    let wanted = reassert::for_replay(cassette, &file, settings, notes)?;
+    let result = Playback::new(cassette)?.judge(&wanted, added, notes);
+    Ok((RunResult { staleness: Some(stale).filter(|stale| !stale.is_empty()), ..result }, covered))
+}
+
+fn coverage(
+    scenario: &Scenario,
+    gates: &[Vec<Question>],
+    notes: &mut Vec<Note>,
+) -> (AnswerCoverage, Vec<AssertionResult>) {
+    let failure = |why| AssertionResult::added(FailureKind::Coverage, Some("answer_coverage"), why);
+    let failures: Vec<_> = gates.iter().filter_map(|gate| unanswered(scenario, gate, notes)).map(failure).collect();
+    (AnswerCoverage { matched: gates.len() - failures.len(), total: gates.len() }, failures)
 }
 
 fn unanswered(scenario: &Scenario, gate: &[Question], notes: &mut Vec<Note>) -> Option<String> {

@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let (output, session) = (&context.output, args.session.as_deref());
     let (mut results, mut notes) = (Vec::new(), Vec::new());
-    for file in super::cassette_files(&args.target, session, true)? {
+    for file in super::cassettes(context, &args.target, session, true)? {
         let (action, reason) = match rehash::migrate(&file, session, args.dry_run, &context.settings, &mut notes) {
             Ok(true) => (
                 "migrated",

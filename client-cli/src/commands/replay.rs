@@ -5,7 +5,9 @@ use crate::report::Case;
 use crate::terminal::line;
 use crate::{Context, footer};
 use cowork_core::cassette::mutate::{self, Caps};
-use cowork_core::cassette::replay::{Playback, refused_result};
+use cowork_core::cassette::prepared::Prepared;
+use cowork_core::cassette::reassert::Choice;
+use cowork_core::cassette::replay::refused_result;
 use cowork_core::cassette::staleness::{self, Checker, Strictness};
 use cowork_core::cassette::{Cassette, reassert};
 use cowork_core::json::Fields;
@@ -18,15 +20,21 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
-#[command(group(clap::ArgGroup::new("reasserting").args(["assert_from", "reassert"])))]
+#[command(group(clap::ArgGroup::new("assertions").args(["assert_from", "reassert", "recorded"])))]
 pub struct Args {
     /// A cassette, or a folder of *.cassette.json files
     #[arg(value_name = "CASSETTE|DIR")]
     target: PathBuf,
-    /// Fail on every kind of staleness
+    /// Fail when the baseline, the system prompt or the tier has moved on, too
     #[arg(long)]
     strict: bool,
-    /// Fail when the skills have changed since the recording
+    /// Do not fail because the skills or the scenario have changed since the recording
+    #[arg(long)]
+    allow_stale: bool,
+    /// Use the assertions that are frozen in the cassette, and not those of its scenario on disk
+    #[arg(long)]
+    recorded: bool,
+    /// No effect: a stale recording fails
     #[arg(long)]
     fail_on_skill_drift: bool,
     /// Show what each passing assertion saw
@@ -38,11 +46,11 @@ pub struct Args {
     /// Take `assert` and `expect_denied` from this scenario
     #[arg(long, value_name = "SCENARIO")]
     assert_from: Option<PathBuf>,
-    /// Take them from each cassette's own source scenario
+    /// Refuse a cassette whose source scenario cannot be found
     #[arg(long)]
     reassert: bool,
-    /// Freeze those assertions into the cassette
-    #[arg(long, requires = "reasserting")]
+    /// Freeze the assertions on disk into the cassette
+    #[arg(long, conflicts_with = "recorded")]
     write: bool,
     /// With --write: even if they fail
     #[arg(long)]
@@ -76,14 +84,14 @@ pub struct Args {
 }
 
 impl Args {
-    fn is_reasserting(&self) -> bool {
-        self.reassert || self.assert_from.is_some()
+    fn choice(&self) -> Choice {
+        Choice::of_flags(self.recorded, self.reassert || self.write, self.assert_from.clone())
     }
 
     fn strictness(&self) -> Strictness {
         Strictness {
             is_strict: self.strict,
-            fails_on_drift: self.fail_on_skill_drift || self.is_reasserting() || self.session.is_some(),
+            allows_stale: self.allow_stale,
             allows_newer: self.best_effort_future_cassette,
         }
     }
@@ -104,12 +112,13 @@ struct Replayer<'a> {
     local_image: OnceCell<Option<Image>>,
     /// How many cassettes each remark applies to.
     remarks: BTreeMap<String, usize>,
+    skipped_checks: u64,
     exit: Exit,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let (output, session) = (&context.output, args.session.as_deref());
-    let files = super::cassette_files(&args.target, session, false)?;
+    let files = super::cassettes(context, &args.target, session, false)?;
     if args.write && args.assert_from.is_some() && files.len() > 1 {
         return Err(Error::usage("--assert-from with --write would give every cassette the same assertions")
             .hint("Use --reassert."));
@@ -117,8 +126,15 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         output.note(&Note::Notice("--allow-failing has no effect without --write".into()));
     }
     let checker = Checker::new(&context.settings, session);
-    let mut replayer =
-        Replayer { context, args, checker, local_image: OnceCell::new(), remarks: BTreeMap::new(), exit: Exit::OK };
+    let mut replayer = Replayer {
+        context,
+        args,
+        checker,
+        local_image: OnceCell::new(),
+        remarks: BTreeMap::new(),
+        skipped_checks: 0,
+        exit: Exit::OK,
+    };
     let (mut results, mut passed) = (Vec::new(), 0);
     for file in &files {
         let (stored, pass) = replayer.replay(file);
@@ -129,7 +145,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         output.note(&Note::Notice(format!("{remark} ({count} of {} cassette(s))", files.len())));
     }
     if files.len() > 1 && !output.is_json {
-        output.say(&format!("{passed} passed, {} failed", files.len() - passed));
+        let skipped =
+            Some(replayer.skipped_checks).filter(|count| *count > 0).map(|count| format!(", {count} check(s) skipped"));
+        output.say(&format!("{passed} passed, {} failed{}", files.len() - passed, skipped.unwrap_or_default()));
     }
     output.results(replayer.exit == Exit::OK, results, json!({}));
     Ok(replayer.exit)
@@ -146,6 +164,7 @@ impl Replayer<'_> {
         let (result, refusal) = judged.unwrap_or_else(|error| (refused_result("replay", file, &error), Some(error)));
         let pass = result.verdict.pass;
         let stored = result.into_stored(&output.scrubber);
+        self.skipped_checks = self.skipped_checks.saturating_add(footer::skipped(&stored));
         self.show_details(&stored);
         if is_read && !output.is_json {
             footer::show(output, &stored, true);
@@ -170,28 +189,18 @@ impl Replayer<'_> {
                 cassette.file.display()
             )));
         }
-        let source = args
-            .is_reasserting()
-            .then(|| reassert::scenario(cassette, args.assert_from.as_deref(), settings))
-            .transpose()?;
-        let (wanted, denied_hosts, own_notes) = reassert::wanted(cassette, source.as_ref());
-        notes.extend(own_notes);
-
-        let mut playback = Playback::new(cassette)?;
-        let stale = self.checker.findings(cassette);
-        let added = args.strictness().failures(cassette, &stale, notes);
+        let mut prepared = Prepared::new(cassette, &args.choice(), args.strictness(), &mut self.checker, notes)?;
         let drift = staleness::image_drift(cassette, || {
             self.local_image.get_or_init(|| (self.context.local_image)(settings)).clone()
         });
-        for remark in staleness::remarks(cassette, &playback.evidence).into_iter().map(str::to_owned).chain(drift) {
+        for remark in
+            staleness::remarks(cassette, &prepared.playback.evidence).into_iter().map(str::to_owned).chain(drift)
+        {
             *self.remarks.entry(remark).or_default() += 1;
         }
-        let mutation = args.mutate.then(|| mutate::run(&mut playback, wanted, &args.mutation()));
-        let result = RunResult {
-            staleness: (!stale.is_empty()).then_some(stale),
-            mutation,
-            ..playback.judge(wanted, denied_hosts, added, notes)
-        };
+        let mutation = args.mutate.then(|| mutate::run(&mut prepared.playback, &prepared.wanted, &args.mutation()));
+        let source = prepared.source.take();
+        let result = RunResult { mutation, ..prepared.judge(notes) };
 
         let file = cassette.file.display();
         let written = source.filter(|_| args.write).map(|source| match result.verdict.pass || args.allow_failing {

@@ -3,12 +3,17 @@
 use crate::flags::{ReportArgs, StrictnessArgs, ViewArgs};
 use crate::output::Exit;
 use crate::report::Case;
-use crate::watcher::Watcher;
+use crate::watcher::{Stopped, Watcher};
 use crate::{Context, batch, connection};
-use cowork_core::Result;
+use cowork_core::cassette::reassert::Choice;
 use cowork_core::cassette::replay::refused_result;
+use cowork_core::error::Context as _;
+use cowork_core::json::Fields;
+use cowork_core::result::RunResult;
+use cowork_core::{Error, Note, Result, cassette, tape};
 use cowork_sdk::v1;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -18,11 +23,14 @@ pub struct Args {
     target: String,
     #[command(flatten)]
     strictness: StrictnessArgs,
-    /// Take `assert` and `expect_denied` from each recording's source scenario
-    #[arg(long, conflicts_with = "assert_from")]
+    /// Show the differences, and store today's results in the cassette. The model's turns stay
+    #[arg(long)]
+    accept: bool,
+    /// Refuse a recording whose source scenario cannot be found
+    #[arg(long, conflicts_with_all = ["assert_from", "recorded"])]
     reassert: bool,
-    /// Take them, and the session, from this scenario
-    #[arg(long, value_name = "SCENARIO")]
+    /// Take the assertions and the session from this scenario
+    #[arg(long, value_name = "SCENARIO", conflicts_with = "recorded")]
     assert_from: Option<String>,
     /// The session file of a recording that has moved
     #[arg(long, value_name = "FILE")]
@@ -40,6 +48,9 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let context = args.report.context(context);
     let recordings = super::recordings(&context, &args.target, args.session.as_deref().map(Path::new))?;
+    if args.accept && args.assert_from.is_some() && recordings.len() > 1 {
+        return Err(Error::usage("--assert-from with --accept would give every cassette the same scenario"));
+    }
     connection::block_on(run_all(&context, args, &args.spread.own_share(recordings)?))
 }
 
@@ -50,11 +61,12 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
     let options = v1::RerunOptions {
         session: args.session.clone(),
         reassert: args.reassert,
+        accept: args.accept,
         assert_from: args.assert_from.clone(),
         ..args.strictness.options()
     };
     let (board, jobs) = (batch::Board::new(output, recordings.len(), args.view.quiet), args.spread.jobs.unwrap_or(1));
-    let enter = |order: usize, outcome: &Result<serde_json::Value, _>| {
+    let enter = |order: usize, outcome: &Result<Value, _>| {
         let (file, scenario) =
             (&recordings[order], outcome.as_ref().ok().and_then(|result| result["scenario"].as_str()));
         let name = scenario.map_or(file.to_string_lossy(), Into::into);
@@ -64,6 +76,11 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
         let (rerun, label) = (Some(options.clone()), args.report.label.clone());
         let outcome =
             watcher.attempt(v1::RunRequest { rerun, label, ..args.view.request(context, recording)? }, jobs == 1).await;
+        let outcome =
+            outcome.and_then(|result| match args.accept.then(|| accept(context, &options, recording, &result)) {
+                Some(Err(error)) => Err(Stopped { error, partial: result.into() }),
+                _ => Ok(result),
+            });
         if let Some(stopped) = outcome.as_ref().err().filter(|_| recordings.len() > 1 && !watcher.was_interrupted()) {
             output.complain(&stopped.error);
         }
@@ -81,8 +98,19 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
         (outcomes.len()..recordings.len()).for_each(|order| enter(order, &Err(batch::not_started())));
         refusal.get_or_insert_with(crate::watcher::interrupted);
     }
-    if let Some(error) = refusal.as_ref().filter(|_| recordings.len() == 1 || watcher.was_interrupted()) {
+    if let Some(error) = refusal.as_ref().filter(|_| recordings.len() == 1) {
         return Ok(watcher.exit(output.failure(error)));
+    } else if let Some(error) = refusal.as_ref().filter(|_| watcher.was_interrupted()) {
+        return Ok(watcher.exit(output.failure_after(error, outcomes.into_iter().flatten().collect(), tally)));
+    }
+    let is_acceptable = |found: &Value| {
+        found["fails"] == true && !["newly-fails", "misfit"].contains(&found.text("kind").unwrap_or_default())
+    };
+    if !args.accept
+        && !output.is_json
+        && outcomes.iter().flatten().any(|result| result["rerun"].list("divergences").iter().any(is_acceptable))
+    {
+        output.say("If the differences are right, `cowork rerun --accept` stores them. Name what varies by nature in `rerun_ignore`.");
     }
     let stored = |(outcome, recording): (Result<_>, &PathBuf)| {
         outcome.unwrap_or_else(|error| refused_result("rerun", recording, &error).into_stored(&output.scrubber))
@@ -91,4 +119,28 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
     let pass = results.iter().all(|result| result["verdict"]["pass"] == true);
     output.results(pass, results, cowork_core::json::merged([tally, json!({"error": refusal})]));
     Ok(refusal.as_ref().map_or(Exit::passing(pass), Exit::of))
+}
+
+/// A rerun that fails all the same leaves its cassette alone.
+fn accept(context: &Context, flags: &v1::RerunOptions, file: &Path, stored: &Value) -> Result<()> {
+    let (output, shown, mut notes) = (&context.output, file.display(), Vec::new());
+    if stored["verdict"]["pass"] != true {
+        output.note(&Note::Warning(format!("{shown} is left as it is: the rerun fails for more than its differences")));
+        return Ok(());
+    }
+    let options = tape::rerun::Options {
+        allows_stale: flags.allow_stale,
+        accepts: true,
+        session: flags.session.as_ref().map(Into::into),
+        assertions: Choice::of_flags(flags.recorded, flags.reassert, flags.assert_from.as_ref().map(Into::into)),
+    };
+    let (result, stamp) =
+        (RunResult::deserialize(stored).cannot("read the run's result")?, format!("{:.3}", jiff::Timestamp::now()));
+    let is_changed = cassette::accept::store(file, &options, &result, &stamp, &context.settings, &mut notes);
+    output.notes(&notes);
+    output.note(&Note::Notice(match is_changed? {
+        true => format!("accepted: {shown} holds today's results"),
+        false => format!("{shown} holds today's results already"),
+    }));
+    Ok(())
 }

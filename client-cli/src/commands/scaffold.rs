@@ -6,9 +6,9 @@ use crate::output::Exit;
 use crate::terminal::{line, write_out};
 use cowork_analyze::starter::{self, Starter};
 use cowork_core::cassette::Cassette;
-use cowork_core::error::Context as _;
+use cowork_core::paths::{check_replaceable, head, write_output};
 use cowork_core::review::{self, Recorded};
-use cowork_core::text::write_atomically;
+
 use cowork_core::{Error, Note, Result, tape};
 use std::path::PathBuf;
 
@@ -23,6 +23,9 @@ pub struct Args {
     /// Write it here, with its paths starting from here [default: stdout, and the current folder]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Replace the file that is there
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     from_scratch: FromScratch,
 }
@@ -117,8 +120,9 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
     match &args.out {
         None => write_out(yaml.strip_suffix('\n').unwrap_or(&yaml)),
         Some(out) => {
-            std::fs::create_dir_all(&base).cannot_path("create", &base)?;
-            write_atomically(out, &yaml)?;
+            // An earlier scaffold may have been edited since, so only the very same text is ours.
+            check_replaceable(out, "scaffold", args.force, |file| head(file, yaml.len() as u64 + 1) == yaml)?;
+            write_output(out, &yaml)?;
             context.output.say(&line(&format!("wrote {}", out.display())));
         }
     }

@@ -95,7 +95,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     };
     let mut verifier =
         Verifier { coverage, allowed: args.allowed()?, checker: Checker::new(settings, session), settings };
-    let files = super::cassette_files(&args.target, session, args.allow_empty)?;
+    let files = super::cassettes(context, &args.target, session, args.allow_empty)?;
     let reports: Vec<_> = files.iter().map(|file| verifier.verify(file)).collect();
     output.notes(&verifier.checker.notes);
     let exit = match reports.iter().any(Report::has_problem) {

@@ -2,25 +2,39 @@
 
 use crate::output::Exit;
 use crate::{Context, footer};
-use cowork_core::Result;
+use cowork_core::cassette::Cassette;
 use cowork_core::json::{Fields, present};
-use cowork_core::kept::KeptRun;
+use cowork_core::kept::{self, KeptRun};
 use cowork_core::scenario::ScenarioFile;
+use cowork_core::{Result, locate};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder that the run's `[status]` line named
-    run_dir: PathBuf,
-    scenario: PathBuf,
+    /// The folder that the run's `[status]` line named, the run's id, or a cassette
+    #[arg(value_name = "RUN|CASSETTE")]
+    run: PathBuf,
+    /// [default: the scenario that it came from]
+    scenario: Option<PathBuf>,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let output = &context.output;
-    let (kept, file) = (KeptRun::open(&args.run_dir)?, ScenarioFile::load(&args.scenario)?);
-    let mut notes = file.notes.clone();
-    let (result, coverage) = kept.verify(&file, &cowork_analyze::writeback::ANALYSER, &context.settings, &mut notes)?;
+    let (settings, mut notes) = (&context.settings, Vec::new());
+    let (result, coverage) = if args.run.is_file() {
+        kept::verify_cassette(&Cassette::load(&args.run)?, args.scenario.clone(), settings, &mut notes)?
+    } else {
+        let by_id = (!args.run.exists()).then(|| locate::run(&args.run.to_string_lossy(), settings, &mut notes).ok());
+        let dir = by_id.flatten().unwrap_or(args.run.clone());
+        let kept = KeptRun::open(&dir)?;
+        let file = match &args.scenario {
+            Some(file) => ScenarioFile::load(file)?,
+            None => kept::source(&Cassette::open(&dir)?, None, settings)?,
+        };
+        notes.extend(file.notes.clone());
+        kept.verify(&file, &cowork_analyze::writeback::ANALYSER, settings, &mut notes)?
+    };
     output.notes(&notes);
     let pass = result.verdict.pass;
     let stored = result.into_stored(&output.scrubber);

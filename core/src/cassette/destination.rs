@@ -37,25 +37,45 @@ pub fn check_scenario(file: &ScenarioFile) -> Result<()> {
 
 pub struct Destination<'a> {
     pub path: PathBuf,
-    /// The path is ours to choose, so a cassette of another scenario there is an accident.
-    pub guards_other_scenario: bool,
+    pub replaces_anything: bool,
     pub allows_host_inventory: bool,
     pub has_redaction_policy: bool,
     pub settings: &'a Settings,
 }
 
 impl Destination<'_> {
+    /// Only a cassette of this very scenario is replaced. One whose source is gone is taken for a scenario that has moved.
+    pub fn check_occupant(&self, file: &ScenarioFile) -> Result<()> {
+        let (path, shown) = (self.settings.absolute(&self.path), self.path.display());
+        if self.replaces_anything
+            || crate::paths::is_stream(&path)
+            || !path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0)
+        {
+            return Ok(());
+        }
+        let document = read_document(&path).ok().filter(|document| document["events"].is_array()).unwrap_or_default();
+        let real = |path: &Path| self.settings.absolute(path).canonicalize().ok();
+        let source = document.text("scenarioSource").and_then(|source| real(&path.with_file_name(source)));
+        let occupant = match (document["scenario"].text("name"), source) {
+            (Some(_), source) if source.is_some() && source == real(&file.document.file) => return Ok(()),
+            (Some(name), None) if name == file.scenario.name => return Ok(()),
+            (Some(name), Some(source)) => {
+                format!("holds the cassette of another scenario, {name:?} of {}", source.display())
+            }
+            (Some(name), None) => format!("holds the cassette of another scenario, {name:?}"),
+            (None, _) => "is there already, and is no cassette".into(),
+        };
+        Err(Error::usage(format!("{shown} {occupant}"))
+            .hint("Give the scenario another `name:`, pass --out, or pass --force to replace the file."))
+    }
+
     pub fn check(&self, file: &ScenarioFile, notes: &mut Vec<Note>) -> Result<()> {
         let (scenario, settings, shown) = (&file.scenario, self.settings, self.path.display());
         let path = settings.absolute(&self.path);
-        let occupant =
-            self.guards_other_scenario.then(|| read_document(&path).ok()?["scenario"].string("name")).flatten();
-        if let Some(other) = occupant.filter(|other| *other != scenario.name) {
-            return Err(Error::usage(format!("{shown} holds the cassette of another scenario, {other:?}"))
-                .hint("Pass --out, or --force to replace it."));
-        } else if path.is_dir() {
+        if path.is_dir() {
             return Err(Error::usage(format!("{shown} is a folder")).hint("Give --out the path of a file."));
         }
+        self.check_occupant(file)?;
         let fidelity = scenario.fidelity.unwrap_or_default();
         let tier = Baseline::load(&scenario.baseline, settings)
             .map_or(fidelity, |baseline| baseline.effective_tier(fidelity, settings));

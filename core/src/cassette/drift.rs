@@ -2,10 +2,12 @@
 
 use super::Cassette;
 use crate::input::shapes::{Text, TextOr};
+use crate::input::strict;
 use crate::json::to_value;
 use crate::paths::{normalize, relative_to};
 use crate::run_dir::slug;
 use crate::scenario::ScenarioFile;
+use crate::scrub::REDACTED;
 use crate::session::Session;
 use crate::settings::Settings;
 use serde_json::{Value, json};
@@ -61,23 +63,46 @@ pub fn differences(cassette: &Cassette, file: &ScenarioFile, settings: &Settings
         ("requires_capabilities", json!([])),
         ("model_script", Value::Null),
     ];
-    let (frozen, now) = (&cassette.recording.scenario, to_value(&file.scenario));
+    let [frozen, now] = [cassette.recording.scenario.clone(), to_value(&file.scenario)].map(|mut scenario| {
+        scenario.get_mut("model_script").into_iter().for_each(drop_expectations);
+        scenario
+    });
     let differs =
         |(key, default): &(&str, Value)| !same(frozen.get(key).unwrap_or(default), now.get(key).unwrap_or(default));
     let mut fields: Vec<_> = defaults.into_iter().filter(differs).map(|(key, _)| key).collect();
     if let Some(recorded) = &cassette.recording.inline_session {
-        fields.extend(
-            (!inline_session(file, &settings.absolute(cassette.dir()), settings)
-                .is_some_and(|now| same(recorded, &now)))
-            .then_some("session"),
-        );
+        // Reading it again fills in the defaults of keys that are newer than the recording.
+        let staged = |session: &Value| {
+            let mut session = strict::read::<Session>(session).ok()?.value;
+            session.staleness = Default::default();
+            Some(to_value(session))
+        };
+        let now = inline_session(file, &settings.absolute(cassette.dir()), settings).unwrap_or(json!({}));
+        let is_same = staged(recorded).zip(staged(&now)).is_some_and(|(then, now)| same(&then, &now));
+        fields.extend((!is_same).then_some("session"));
     }
     fields
 }
 
-/// Equal, but for text that was redacted from the frozen copy. Each token carries the digest of what it replaced.
-fn same(frozen: &Value, now: &Value) -> bool {
+/// `fails` says what a turn expects, and changes nothing that the model does.
+fn drop_expectations(turns: &mut Value) {
+    match turns {
+        Value::Array(turns) => turns.iter_mut().for_each(drop_expectations),
+        Value::Object(turn) => {
+            turn.shift_remove("fails");
+            turn.iter_mut().filter(|(key, _)| *key != "input").for_each(|(_, inner)| drop_expectations(inner));
+        }
+        _ => {}
+    }
+}
+
+/// Equal, but for text that was redacted from the frozen copy. Each token but a secret's carries the digest of what it replaced.
+pub(super) fn same(frozen: &Value, now: &Value) -> bool {
     match (frozen, now) {
+        (Value::String(frozen), Value::String(now)) if frozen.contains(REDACTED) => {
+            let around_secrets = frozen.split(REDACTED).map(regex::escape).collect::<Vec<_>>().join(".+");
+            regex::Regex::new(&format!("(?s)^{around_secrets}$")).is_ok_and(|shape| shape.is_match(now))
+        }
         (Value::String(frozen), Value::String(now)) => super::redact::could_be_redaction_of(frozen, now),
         (Value::Array(frozen), Value::Array(now)) => {
             frozen.len() == now.len() && frozen.iter().zip(now).all(|(a, b)| same(a, b))

@@ -1,8 +1,8 @@
-//! What a run did outside its visible folders. Only digests are kept, so that they need no redaction.
+//! What a run did outside its visible folders. A rerun compares digests, which redaction leaves alone.
 
 use crate::evidence::Evidence;
 use crate::evidence::files::{Found, Tree};
-use crate::evidence::records::Passage;
+use crate::evidence::records::{EgressEntry, Passage};
 use crate::plan::RESERVED;
 use crate::run_dir::RunDir;
 use crate::tape::noise;
@@ -17,6 +17,8 @@ pub struct Effects {
     /// The hosts that the proxy let through.
     allowed: BTreeSet<String>,
     refused: BTreeSet<String>,
+    /// Those that were allowed, and gave no answer. Not every writer keeps them.
+    unreached: Option<BTreeSet<String>>,
     /// The paths of the files that were left where the user cannot see them.
     strays: BTreeSet<String>,
 }
@@ -25,12 +27,27 @@ fn digest(name: &str) -> String {
     sha256_hex(&*noise::shape(name))[..12].to_owned()
 }
 
-/// The files in a session that lie in none of its mounts. Hidden ones are programs' caches.
+/// The files in a session that lie in none of its mounts. Hidden ones and programs' caches are left out.
 pub fn strays(session: &Tree, evidence: &Evidence) -> Vec<Found> {
     let is_mount =
         |name: &str| RESERVED.contains(&name) || evidence.user_visible_roots.iter().flatten().any(|root| root == name);
-    let is_hidden = |path: &str| path.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+    let is_hidden = |path: &str| {
+        path.rsplit('/')
+            .next()
+            .is_some_and(|name| name.starts_with('.') || ["__pycache__", "node_modules"].contains(&name))
+    };
     session.walk("", &|path| !is_hidden(path) && !path.strip_prefix("mnt/").is_some_and(is_mount)).files
+}
+
+/// The network log, with one entry for each host and decision. The `protocol` tier has none.
+pub fn egress(evidence: &Evidence) -> Option<Vec<EgressEntry>> {
+    let log = evidence.egress.as_ref().filter(|_| evidence.tier() != "protocol")?;
+    let tried: BTreeSet<_> = log.iter().map(|entry| (&entry.host, entry.decision == Passage::Deny)).collect();
+    let entry = |(host, is_refused): (&String, bool)| {
+        let decision = if is_refused { Passage::Deny } else { Passage::Allow };
+        EgressEntry { host: host.clone(), decision, ..EgressEntry::default() }
+    };
+    Some(tried.into_iter().map(entry).collect())
 }
 
 impl Effects {
@@ -43,12 +60,36 @@ impl Effects {
         Some(Self {
             allowed: hosts(Passage::Allow),
             refused: hosts(Passage::Deny),
+            unreached: Some(evidence.unreached_hosts.iter().flatten().map(|host| digest(host)).collect()),
             strays: left.iter().map(|file| digest(&file.path)).collect(),
         })
     }
 
-    pub fn has_host(&self, host: &str, is_refused: bool) -> bool {
-        (if is_refused { &self.refused } else { &self.allowed }).contains(&digest(host))
+    /// `None` when it cannot be told.
+    pub fn has_host(&self, host: &str, is_refused: bool, was_reached: bool) -> Option<bool> {
+        let host = digest(host);
+        match &self.unreached {
+            _ if is_refused => Some(self.refused.contains(&host)),
+            _ if self.allowed.contains(&host) => Some(true),
+            Some(unreached) => Some(unreached.contains(&host)),
+            None => was_reached.then_some(false),
+        }
+    }
+
+    /// Whether its writer also gave files their `contentDigests`.
+    pub fn has_content_digests(&self) -> bool {
+        self.unreached.is_some()
+    }
+
+    pub fn is_same_host(one: &str, other: &str) -> bool {
+        digest(one) == digest(other) || super::redact::could_be_redaction_of(one, other)
+    }
+
+    /// How many of the hosts are not among `names`.
+    pub fn hosts_other_than<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> usize {
+        let known: BTreeSet<_> = names.into_iter().map(digest).collect();
+        let all = self.allowed.iter().chain(&self.refused).chain(self.unreached.iter().flatten());
+        all.filter(|host| !known.contains(*host)).count()
     }
 
     pub fn has_file(&self, path: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::effects::Effects;
 use super::manifest::{self, DEFAULT_BODY_CAP};
-use super::{Cassette, Recording, VERSION, drift, read_document};
+use super::{Cassette, Recording, VERSION, drift};
 use crate::json::{Fields, to_value};
 use crate::kept;
 use crate::paths::relative_to;
@@ -10,6 +10,7 @@ use crate::result::RunResult;
 use crate::run_dir::RunDir;
 use crate::scenario::{INLINE_SESSION, ScenarioFile};
 use crate::settings::Settings;
+use crate::text::{MAX_RECORD_BYTES, read_text};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -66,7 +67,7 @@ impl Cassette {
         let result = kept::latest_result(dir)?;
         let kept = dir.join(RunDir::SCENARIO);
         let frozen = match kept.exists() {
-            true => Frozen::deserialize(read_document(&kept)?)
+            true => crate::json::parse(&read_text(&kept, "the run's scenario", MAX_RECORD_BYTES)?)
                 .map_err(|error| Error::runtime(format!("{} is not valid: {error}", kept.display())))?,
             false => Frozen::of_result(&result),
         };
@@ -77,12 +78,14 @@ impl Cassette {
             scenario: frozen.scenario,
             events: dir.lines(RunDir::EVENTS)?,
             control_out: dir.lines(RunDir::CONTROL_OUT).ok(),
-            artifacts: manifest::capture_all(dir, &result.evidence, DEFAULT_BODY_CAP).ok(),
+            artifacts: manifest::capture_all(dir, &result, DEFAULT_BODY_CAP).ok(),
             effects: Effects::of(&result.evidence, dir),
+            egress: super::effects::egress(&result.evidence),
             authoring: (result.evidence.non_deterministic == Some(true)).then(|| json!({"nonDeterministic": true})),
             effective_fidelity: result.evidence.effective_fidelity,
             user_visible_roots: result.evidence.user_visible_roots,
             pre_run_hashes: result.evidence.pre_run_hashes,
+            pre_run_paths: result.evidence.pre_run_paths,
             scenario_source: frozen.scenario_source,
             fingerprint: result.fingerprint,
             timeline_header: header,
@@ -104,6 +107,7 @@ impl Cassette {
             "timeout_ms",
             "skills",
             "requires_capabilities",
+            "rerun_ignore",
             "allow_host_writes",
             "allow_host_hooks",
             "session",

@@ -1,20 +1,23 @@
 //! The artifact manifest: how a run's files go into a cassette, and how they stand in for the work root on replay.
 
 use super::FolderPrefix;
+use super::content::{Content, Writer};
 use crate::Error;
 use crate::error::Context;
-use crate::evidence::Evidence;
+
 use crate::evidence::files::{Files, Found, Tree, Trouble, too_large};
 use crate::paths::normalize;
+use crate::result::RunResult;
 use crate::run_dir::RunDir;
 use crate::scrub::Scrubber;
+use crate::tape::noise::Clocks;
 use crate::text::sha256_hex;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 pub const DEFAULT_BODY_CAP: u64 = 65_536;
@@ -37,6 +40,10 @@ pub struct Artifact {
     pub truncation_reason: Option<String>,
     /// `symlink` or `hardlink`
     pub link_kind: Option<String>,
+    /// It is in a connected folder and git ignores it, so it has no body.
+    pub git_ignored: Option<bool>,
+    /// Digests of its content without the times and ids of the run that wrote it.
+    pub content_digests: Option<Vec<String>>,
 }
 
 impl Artifact {
@@ -62,7 +69,8 @@ impl Artifact {
 
     /// An upload, or a file of a read-only folder.
     pub fn is_input(&self) -> bool {
-        matches!(self.truncation_reason.as_deref(), Some("input" | "readonly")) || self.path.starts_with("uploads/")
+        let is_withheld = matches!(self.truncation_reason.as_deref(), Some("input" | "readonly"));
+        (is_withheld && self.git_ignored.is_none()) || self.path.starts_with("uploads/")
     }
 
     pub fn is_base64(&self) -> bool {
@@ -100,10 +108,34 @@ impl Artifact {
     }
 }
 
+/// The files of a run's connected folders that git ignores.
+pub struct GitIgnored<'a>(HashSet<&'a Path>);
+
+impl<'a> GitIgnored<'a> {
+    pub fn of(result: &'a RunResult) -> Self {
+        Self(result.git_ignored.iter().flatten().map(Path::new).collect())
+    }
+
+    pub fn covers(&self, path: &str) -> bool {
+        Path::new(path).ancestors().any(|part| self.0.contains(part))
+    }
+}
+
+fn clocks_of(dir: &RunDir, result: &RunResult) -> Clocks {
+    let header = dir.lines(RunDir::TIMELINE).ok().and_then(|lines| crate::json::parse(lines.first()?).ok());
+    let started = super::started_at(header.as_ref()).unwrap_or_default();
+    let took = std::time::Duration::from_millis(result.duration_ms.unwrap_or_default());
+    let mut clocks = Clocks::new(None, started.to_zoned(jiff::tz::TimeZone::UTC));
+    clocks.advance(started.checked_add(took).unwrap_or(started));
+    clocks
+}
+
 /// The files in a run's visible folders and its uploads.
-pub fn capture_all(dir: &RunDir, evidence: &Evidence, body_cap: u64) -> crate::Result<Vec<Artifact>> {
+pub fn capture_all(dir: &RunDir, result: &RunResult, body_cap: u64) -> crate::Result<Vec<Artifact>> {
+    let (evidence, session_id) = (&result.evidence, dir.0.file_name().unwrap_or_default().to_string_lossy());
+    let writer = Writer { clocks: &clocks_of(dir, result), session_id: &session_id };
     let tree = Tree::open(&dir.work_root(), Vec::new()).cannot_path("open", &dir.work_root())?;
-    let mut artifacts = Vec::new();
+    let (mut artifacts, ignored) = (Vec::new(), GitIgnored::of(result));
     for root in evidence.user_visible_roots.iter().flatten().map(String::as_str).chain(["uploads"]) {
         let is_read_only = evidence.readonly_folder_roots.iter().flatten().any(|other| other == root);
         let withheld = (root == "uploads").then_some("input").or(is_read_only.then_some("readonly"));
@@ -113,7 +145,19 @@ pub fn capture_all(dir: &RunDir, evidence: &Evidence, body_cap: u64) -> crate::R
                 "the run's files cannot all be listed, so a cassette would understate them: {gap}"
             )));
         }
-        artifacts.extend(walk.files.into_iter().map(|found| Artifact::capture(&tree, found, withheld, body_cap)));
+        for found in walk.files {
+            let is_ignored = withheld.is_none() && ignored.covers(&found.path);
+            // The format has no reason of its own for an ignored file.
+            let mut artifact = Artifact::capture(&tree, found, withheld.or(is_ignored.then_some("input")), body_cap);
+            artifact.git_ignored = is_ignored.then_some(true);
+            let before = evidence.pre_run_hashes.as_ref().and_then(|hashes| hashes.get(&artifact.path));
+            let is_untouched = before.is_some_and(|digest| digest.as_ref().is_none_or(|was| *was == artifact.sha256));
+            if withheld.is_none() && !is_untouched && (artifact.body.is_none() || artifact.is_base64()) {
+                let digests = Content::read(&tree, &artifact.path).digests(&writer);
+                artifact.content_digests = digests.iter().any(|digest| *digest != artifact.sha256).then_some(digests);
+            }
+            artifacts.push(artifact);
+        }
     }
     Ok(artifacts)
 }
@@ -175,6 +219,7 @@ impl Files for Manifest<'_> {
     fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, Trouble> {
         let artifact = self.file(path)?;
         let unrecorded = || match artifact.truncation_reason.as_deref() {
+            _ if artifact.git_ignored.is_some() => "git ignores it, so its content stays out of the cassette".into(),
             Some("size") => "it was too large to record; record again with a higher --max-artifact-bytes".to_owned(),
             reason => format!("its content was not recorded ({})", reason.unwrap_or("truncated")),
         };

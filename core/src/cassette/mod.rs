@@ -1,6 +1,9 @@
 //! Cassettes: a run frozen in one file, which can be judged again with no agent, sandbox or token.
 
+pub mod accept;
+pub mod content;
 pub mod destination;
+mod document;
 pub mod drift;
 pub mod effects;
 pub mod frozen;
@@ -8,6 +11,7 @@ pub mod inventory;
 pub mod manifest;
 pub mod margins;
 pub mod mutate;
+pub mod prepared;
 pub mod privacy;
 pub mod reassert;
 pub mod record;
@@ -17,14 +21,17 @@ pub mod replay;
 pub mod staleness;
 pub mod verify;
 
-use crate::assertions::Assertion;
+pub use document::{read_document, write_document};
+
+use crate::assertions::{Assertion, Check};
+use crate::evidence::records::EgressEntry;
 use crate::fingerprint::{Fingerprint, HASH_FORMAT, Sources};
 use crate::input::strict;
-use crate::json::{self, Fields};
+use crate::json::Fields;
 use crate::plan::ModelSource;
 use crate::scenario::{INLINE_SESSION, Lane};
 use crate::settings::Settings;
-use crate::text::{MAX_RECORD_BYTES, read_text, write_atomically};
+
 use crate::{Error, Note, Result};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -75,6 +82,10 @@ pub struct Recording {
     /// Absent means `live`.
     pub model_source: Option<ModelSource>,
     pub effects: Option<effects::Effects>,
+    /// Each host that the run tried, and whether it was let through.
+    pub egress: Option<Vec<EgressEntry>>,
+    /// Set when `rerun --accept` stored results that the model never saw.
+    pub accepted: Option<accept::Accepted>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -95,16 +106,9 @@ fn rejected(file: &Path, why: impl std::fmt::Display) -> Error {
     Error::usage(format!("{} is not a usable cassette: {why}", file.display()))
 }
 
-/// The file's JSON, with every key kept, for whatever rewrites or scans it.
-pub fn read_document(file: &Path) -> Result<Value> {
-    json::parse(&read_text(file, "cassette", MAX_RECORD_BYTES)?).map_err(|error| rejected(file, json::explain(&error)))
-}
-
-pub fn write_document(file: &Path, document: &Value) -> Result<()> {
-    use crate::error::Context;
-    file.parent().map_or(Ok(()), std::fs::create_dir_all).cannot_path("create the folder of", file)?;
-    // Through a link, so that rewriting a linked cassette does not replace the link.
-    write_atomically(&file.canonicalize().unwrap_or(file.to_owned()), &format!("{document:#}"))
+/// When the run began, by the header of its timeline.
+pub fn started_at(header: Option<&Value>) -> Option<jiff::Timestamp> {
+    header?.text("startedAtWall")?.parse().ok()
 }
 
 impl Cassette {
@@ -168,6 +172,12 @@ impl Cassette {
             }
         }
         Ok(())
+    }
+
+    /// The frozen `assert`, followed by one `egress_denied` for each `expect_denied` host.
+    pub fn all_assertions(&self) -> Vec<Assertion> {
+        let denied = self.strings("expect_denied").into_iter().map(|host| Assertion(vec![Check::egress_denied(host)]));
+        self.assertions.iter().cloned().chain(denied).collect()
     }
 
     fn is_too_new(&self) -> bool {

@@ -155,6 +155,11 @@ pub fn scan(document: &Value) -> Option<Vec<Finding>> {
             Err(_) => scan.value(&format!("artifacts[{index}]"), entry),
         }
     }
+    for (index, entry) in document.list("egress").iter().enumerate() {
+        if entry["host"] != crate::agent::MODEL_HOST {
+            scan.value(&format!("egress[{index}].host"), &entry["host"]);
+        }
+    }
     ["prompt", "answers", "assert", "model_script"]
         .iter()
         .for_each(|key| scan.value(&format!("scenario.{key}"), &scenario[key]));

@@ -1,42 +1,154 @@
-//! Judging a cassette by the assertions that are on disk now, and freezing those into it.
+//! Judging a recording by the assertions that are on disk now, and freezing those into it.
 
-use super::redact::Policy;
+use super::redact::{Policy, tokens};
 use super::replay::Playback;
 use super::{Cassette, drift, read_document, write_document};
-use crate::assertions::{Assertion, Replay, checks};
+use crate::assertions::{self, Assertion, Replay, checks};
+use crate::input::strict;
 use crate::json::to_value;
 use crate::scenario::ScenarioFile;
 use crate::scrub::Scrubber;
 use crate::settings::Settings;
 use crate::text::listing;
 use crate::{Error, Note, Result};
-use std::path::Path;
+use serde_json::Value;
+use std::path::PathBuf;
 
-/// The scenario to take assertions from: `chosen`, or else the cassette's source. It must ask for the same recording.
-pub fn scenario(cassette: &Cassette, chosen: Option<&Path>, settings: &Settings) -> Result<ScenarioFile> {
-    let file =
-        chosen.map(Path::to_owned).or_else(|| drift::source(cassette).map(|source| source.file)).ok_or_else(|| {
-            Error::usage(format!("{}: its source scenario cannot be found", cassette.file.display()))
-                .hint("Name it with --assert-from.")
-        })?;
-    let scenario = ScenarioFile::load(&file)?;
-    match drift::differences(cassette, &scenario, settings).as_slice() {
-        [] => Ok(scenario),
-        fields => Err(Error::usage(format!(
-            "{} differs in {} from what {} recorded",
-            file.display(),
-            listing(fields),
-            cassette.file.display()
-        ))
-        .hint("Only `assert` and `expect_denied` can change without a new recording. Record it again.")),
+/// Which assertions judge a recording.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Choice {
+    /// Its source scenario's if that is found, and else the frozen ones.
+    #[default]
+    OnDisk,
+    Recorded,
+    /// Its source scenario's, which must be found.
+    Source,
+    File(PathBuf),
+}
+
+impl Choice {
+    pub fn of_flags(recorded: bool, reassert: bool, assert_from: Option<PathBuf>) -> Self {
+        match assert_from {
+            Some(file) => Self::File(file),
+            None if reassert => Self::Source,
+            None if recorded => Self::Recorded,
+            None => Self::OnDisk,
+        }
+    }
+
+    /// The scenario on disk. Under `Recorded` it still says whether the recording is stale.
+    pub fn source(
+        &self,
+        cassette: &Cassette,
+        settings: &Settings,
+        notes: &mut Vec<Note>,
+    ) -> Result<Option<ScenarioFile>> {
+        let shown = cassette.file.display();
+        let source = match (self, drift::source(cassette)) {
+            (Self::File(file), _) => return ScenarioFile::load(&settings.absolute(file)).map(Some),
+            (Self::Source, None) => {
+                return Err(Error::usage(format!("{shown}: its source scenario cannot be found"))
+                    .hint("Name it with --assert-from."));
+            }
+            (_, None) => {
+                let gone = drift::recorded_source(cassette).filter(|_| *self == Self::OnDisk);
+                notes.extend(gone.map(|gone| {
+                    Note::Warning(format!(
+                        "{} cannot be found, so {shown} is judged by its frozen assertions",
+                        gone.display()
+                    ))
+                }));
+                return Ok(None);
+            }
+            (_, Some(source)) => source,
+        };
+        let is_other = |file: &ScenarioFile| {
+            source.is_found_by_name && drift::differences(cassette, file, settings).contains(&"prompt")
+        };
+        let why = match ScenarioFile::load(&source.file) {
+            loaded if *self == Self::Source => return loaded.map(Some),
+            Ok(file) if is_other(&file) => "it has the recording's name, and another prompt".into(),
+            Ok(file) => return Ok(Some(file)),
+            Err(error) if *self == Self::OnDisk && !source.is_found_by_name => {
+                let hint = format!("{shown} is judged by that scenario. Mend it, or pass --recorded.");
+                let hint = error.hint.as_ref().map_or(hint.clone(), |own| format!("{own} {hint}"));
+                return Err(error.hint(hint));
+            }
+            Err(error) => error.message,
+        };
+        notes.push(Note::Warning(format!("{} is not used for {shown}: {why}", source.file.display())));
+        Ok(None)
     }
 }
 
-/// The assertions of `source`, or else the cassette's own: with how many hosts they expect to be denied, and their notes.
-pub fn wanted<'a>(cassette: &'a Cassette, source: Option<&'a ScenarioFile>) -> (&'a [Assertion], usize, Vec<Note>) {
-    match source {
-        Some(file) => (&file.scenario.assert, file.scenario.expect_denied.len(), file.notes.clone()),
-        None => (&cassette.assertions, cassette.strings("expect_denied").len(), cassette.notes.clone()),
+/// Refuses a scenario that was asked for by name, and that would make another recording.
+pub fn require_same_recording(cassette: &Cassette, file: &ScenarioFile, settings: &Settings) -> Result<()> {
+    let mut fields = drift::differences(cassette, file, settings);
+    fields.retain(|field| *field != "baseline");
+    if fields.is_empty() {
+        return Ok(());
+    }
+    let (source, recorded) = (file.document.file.display(), cassette.file.display());
+    Err(Error::usage(format!("{source} differs in {} from what {recorded} recorded", listing(fields))).hint(
+        "Only `assert` and `expect_denied` can change without a new recording. Record it again, or pass --allow-stale.",
+    ))
+}
+
+/// The assertions of `source`, redacted as the cassette is. Otherwise a check that a text is absent could not fail.
+pub fn for_replay(
+    cassette: &Cassette,
+    source: &ScenarioFile,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Result<Vec<Assertion>> {
+    let (recording, wanted) = (&cassette.recording, assertions::all_of(&source.scenario));
+    let files = recording.artifacts.iter().flatten().flat_map(|file| file.body.iter().chain([&file.path]));
+    let hosts = recording.egress.iter().flatten().map(|entry| &entry.host);
+    if !recording.events.iter().chain(files).chain(hosts).any(|text| text.contains("[REDACTED")) {
+        return Ok(wanted);
+    }
+    let (policy, scrubber) = (Policy::load(&[source.dir(), cassette.dir()], settings, notes)?, Scrubber::new(settings));
+    let frozen = cassette.all_assertions();
+    let redacted = |entry: Assertion| {
+        let mut written = to_value(&entry);
+        if let Some(twin) = frozen.iter().map(to_value).find(|twin| drift::same(twin, &written)) {
+            return Ok(as_changed(entry, twin));
+        }
+        scrubber.value(&mut written);
+        policy.value(&mut written).map(|()| as_changed(entry, written))
+    };
+    wanted.into_iter().map(redacted).collect()
+}
+
+/// With each secret replaced, as it is in whatever was stored.
+pub fn scrubbed(wanted: Vec<Assertion>, scrubber: &Scrubber) -> Vec<Assertion> {
+    let scrub = |entry: Assertion| {
+        let mut written = to_value(&entry);
+        scrubber.value(&mut written);
+        as_changed(entry, written)
+    };
+    wanted.into_iter().map(scrub).collect()
+}
+
+fn as_changed(entry: Assertion, mut written: Value) -> Assertion {
+    if written == to_value(&entry) {
+        return entry;
+    }
+    escape_tokens(&mut written, false);
+    strict::read(&written).map_or(entry, |reading| reading.value)
+}
+
+/// In a regex, a token's brackets would make it a class of characters.
+fn escape_tokens(value: &mut Value, is_regex: bool) {
+    match value {
+        Value::String(text) if is_regex => {
+            let escaped = tokens().replace_all(text, |found: &regex::Captures| regex::escape(&found[0]));
+            *text = escaped.replace("[REDACTED]", r"\[REDACTED\]");
+        }
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(key, field)| escape_tokens(field, key.ends_with("matches")))
+        }
+        _ => {}
     }
 }
 
@@ -46,7 +158,8 @@ pub fn write(cassette: &Cassette, source: &ScenarioFile, settings: &Settings, no
         Error::usage(format!("{} is not rewritten: {why}", cassette.file.display())).hint("Record it again.")
     };
     let playback = Playback::new(cassette)?;
-    let mut replayable = checks(&source.scenario.assert).filter(|check| check.key().replay != Replay::Never);
+    let mut replayable =
+        checks(&source.scenario.assert).filter(|check| ![Replay::Never, Replay::Egress].contains(&check.key().replay));
     if let Some(why) = replayable
         .find_map(|check| Some(format!("{} {}", playback.obstacle(check)?, check.key().name)))
         .or(cassette.too_new_message())
@@ -71,7 +184,7 @@ pub fn write(cassette: &Cassette, source: &ScenarioFile, settings: &Settings, no
     let rewritten = Cassette::from_document(&cassette.file, document.clone())?;
     let outcomes = |assertions| {
         playback
-            .evaluate(&playback.supported(assertions, 0, &mut Vec::new()).0)
+            .evaluate(&playback.supported(assertions, &mut Vec::new()).0)
             .iter()
             .map(|result| result.pass)
             .collect::<Vec<_>>()

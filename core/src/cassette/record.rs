@@ -35,6 +35,16 @@ pub struct Take<'a> {
     pub settings: &'a Settings,
 }
 
+/// Refuses a run that did not get to its own end.
+pub fn refuse_accident(result: &RunResult) -> Result<()> {
+    let kind = result.evidence.mishap.map(json::name_of).or((result.partial == Some(true)).then(|| "stopped".into()));
+    kind.map_or(Ok(()), |kind| {
+        let (name, why) = (&result.scenario, result.evidence.error_message.as_deref().unwrap_or_default());
+        Err(Error::runtime(format!("{name} is not recorded, because it was cut short ({kind}): {why}"))
+            .hint("Mend that, and record it again."))
+    })
+}
+
 impl Take<'_> {
     pub fn cassette(&self) -> Result<Cassette> {
         let (settings, evidence, dir) =
@@ -59,7 +69,7 @@ impl Take<'_> {
             .collect::<Result<Vec<_>, _>>()
             .unwrap_or_default();
         let (mut artifacts, mut pre_run_hashes) =
-            (manifest::capture_all(&dir, evidence, self.body_cap)?, evidence.pre_run_hashes.clone());
+            (manifest::capture_all(&dir, self.result, self.body_cap)?, evidence.pre_run_hashes.clone());
         for artifact in &mut artifacts {
             if artifact.scrub(&scrubber) {
                 pre_run_hashes
@@ -92,6 +102,8 @@ impl Take<'_> {
             environment: Some(self.environment(&sources)?),
             inline_session,
             effects: Effects::of(evidence, &dir),
+            egress: super::effects::egress(evidence),
+            accepted: None,
             model_source: self.result.model_source.filter(|source| *source != ModelSource::Live),
         };
         Cassette::from_document(self.out, to_value(recording))
@@ -174,19 +186,20 @@ pub fn replay_warnings(cassette: &Cassette) -> Result<Vec<Note>> {
         .collect())
 }
 
-/// Writes the cassette, unless it lists the recorder's own machine and would be committed. `stamp` is the time now.
+/// Writes the cassette's `document`, unless it lists the recorder's own machine and would be committed. `stamp` is the time now.
 pub fn store(
     cassette: &Cassette,
+    document: &Value,
     allows_inventory: bool,
     stamp: &str,
     settings: &Settings,
     notes: &mut Vec<Note>,
 ) -> Result<()> {
-    let (document, out) = (to_value(&cassette.recording), settings.absolute(&cassette.file));
-    let mut findings = privacy::scan(&document).unwrap_or_default();
+    let out = settings.absolute(&cassette.file);
+    let mut findings = privacy::scan(document).unwrap_or_default();
     findings.retain(|finding| matches!(finding.class, Class::HostInventory | Class::MachineInventory));
     if findings.is_empty() {
-        return write_document(&out, &document);
+        return write_document(&out, document);
     }
     let problem = format!(
         "the recording lists what is on this machine: {}",
@@ -194,7 +207,7 @@ pub fn store(
     );
     if allows_inventory || !is_repo_visible(&out, settings) {
         notes.push(Note::Warning(problem));
-        return write_document(&out, &document);
+        return write_document(&out, document);
     }
     let name = format!("{}-{}{ENDING}", slug(cassette.name()), stamp.replace([':', '.'], "-"));
     let fallback =
@@ -202,7 +215,7 @@ pub fn store(
     let held = Some(settings.runs_root()?.join("quarantine").join(&name))
         .filter(|path| !is_repo_visible(path, settings))
         .unwrap_or_else(fallback);
-    write_document(&held, &document)?;
+    write_document(&held, document)?;
     let lines = findings
         .iter()
         .map(|finding| format!("[{}] {}: {}\n", json::name_of(finding.class), finding.place, finding.sample));

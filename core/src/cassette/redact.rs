@@ -40,7 +40,7 @@ fn token(label: &str, hidden: &str) -> String {
     format!("[REDACTED:{label}:{}]", &sha256_hex(hidden)[..12])
 }
 
-fn tokens() -> &'static regex::Regex {
+pub(super) fn tokens() -> &'static regex::Regex {
     pattern!(r"\[REDACTED:[^\]]*:([0-9a-f]{12})\]")
 }
 
@@ -208,7 +208,7 @@ impl Policy {
             .iter_mut()
             .chain(recording.control_out.iter_mut().flatten())
             .try_for_each(|line| self.line(line))?;
-        for key in ["prompt", "answers", "assert", "model_script"] {
+        for key in ["prompt", "answers", "assert", "expect_denied", "rerun_ignore", "model_script"] {
             recording.scenario.get_mut(key).map_or(Ok(()), |field| self.value(field))?;
         }
         recording
@@ -231,6 +231,7 @@ impl Policy {
         texts.extend(recording.user_visible_roots.iter_mut().chain(&mut recording.pre_run_paths).flatten());
         texts.extend(hashes.iter_mut().flatten().map(|(path, _)| path));
         texts.extend(recording.folder_prefix_map.iter_mut().flatten().map(|folder| &mut folder.from));
+        texts.extend(recording.egress.iter_mut().flatten().map(|entry| &mut entry.host));
         if let Some(fingerprint) = &mut recording.fingerprint {
             texts.extend(fingerprint.skill_sources.iter_mut().flatten());
             texts.extend(fingerprint.file_sigs.iter_mut().flatten().map(|(path, _)| path));

@@ -4,7 +4,7 @@ use super::manifest::Manifest;
 use super::{Cassette, rejected};
 use crate::agent::event::{Event, Request, Unreadable, parse_line};
 use crate::agent::gate::{Gate, Ruling};
-use crate::assertions::{Assertion, AssertionResult, Check, Replay, Subject, conflicts};
+use crate::assertions::{Assertion, AssertionResult, Basis, Check, Replay, Subject, checks, conflicts};
 use crate::evidence::files::Files;
 use crate::evidence::timeline::TimelineEntry;
 use crate::evidence::{Ending, Evidence, Fold, Observation};
@@ -35,6 +35,35 @@ pub struct SkippedCheck {
     pub reason: String,
 }
 
+/// The checks that were left out of a list of assertions.
+#[derive(Debug, Clone, Default)]
+pub struct Skips {
+    pub counts: Skipped,
+    checks: Vec<SkippedCheck>,
+}
+
+impl Skips {
+    pub fn add(&mut self, check: &Check, reason: String) {
+        self.checks.push(SkippedCheck { assertion: json::to_value(Assertion(vec![check.clone()])), reason });
+    }
+
+    pub fn assertions(&self) -> impl Iterator<Item = &Value> {
+        self.checks.iter().map(|check| &check.assertion)
+    }
+
+    /// Notes them in a result that has no verdict yet, and fails it if `kept` checks nothing. `way_on` says what would.
+    pub fn enter(&self, result: &mut RunResult, kept: &[Assertion], way_on: &str) {
+        result.skipped_assertions = Some(self.counts);
+        result.skipped_checks = Some(self.checks.clone()).filter(|checks| !checks.is_empty());
+        if self.counts != Skipped::default() || !self.checks.is_empty() {
+            let keys = self.assertions().filter_map(|check| check.as_object()?.keys().next());
+            let why = format!("nothing was checked, because every check was skipped: {}. {way_on}", listing(keys));
+            let is_idle = checks(kept).all(|check| check.key().basis == Basis::Modifier);
+            result.assertions.extend(is_idle.then(|| AssertionResult::added(FailureKind::Coverage, None, why)));
+        }
+    }
+}
+
 /// What a cassette shows, ready for any list of assertions.
 pub struct Playback<'a> {
     pub cassette: &'a Cassette,
@@ -62,6 +91,7 @@ impl<'a> Playback<'a> {
             pre_run_origin: recording.pre_run_origin.clone(),
             pre_run_link_aware: Some(recording.cassette_version >= 10),
             non_deterministic: Some(false),
+            egress: recording.egress.clone(),
             scratchpad_evidence_complete: Some(false),
             ..fold(cassette, &mut faults)
         };
@@ -87,28 +117,22 @@ impl<'a> Playback<'a> {
     }
 
     /// The entries, less the keys that cannot be evaluated.
-    pub fn supported(
-        &self,
-        wanted: &[Assertion],
-        denied_hosts: usize,
-        notes: &mut Vec<Note>,
-    ) -> (Vec<Assertion>, Skipped) {
-        let (mut kept, mut skipped) = (Vec::new(), Skipped { full: denied_hosts as u64, partial: 0 });
+    pub fn supported(&self, wanted: &[Assertion], notes: &mut Vec<Note>) -> (Vec<Assertion>, Skips) {
+        let (mut kept, mut skips) = (Vec::new(), Skips::default());
         let mut dropped = indexmap::IndexMap::<_, indexmap::IndexSet<_>>::new();
-        if denied_hosts > 0 {
-            dropped.entry("only a live run can check").or_default().insert("expect_denied");
-        }
         for entry in wanted {
             let (usable, lost): (Vec<_>, Vec<_>) =
                 entry.0.iter().cloned().partition(|check| self.obstacle(check).is_none());
             for check in &lost {
-                dropped.entry(self.obstacle(check).unwrap_or_default()).or_default().insert(check.key().name);
+                let why = self.obstacle(check).unwrap_or_default();
+                dropped.entry(why).or_default().insert(check.key().name);
+                skips.add(check, format!("{why} it"));
             }
             if usable.is_empty() {
-                skipped.full += 1;
+                skips.counts.full += 1;
                 continue;
             }
-            skipped.partial += u64::from(lost.iter().any(|check| check.key().replay != Replay::Gates));
+            skips.counts.partial += u64::from(lost.iter().any(|check| check.key().replay != Replay::Gates));
             kept.push(Assertion(usable));
         }
         let file = self.cassette.file.display();
@@ -117,7 +141,7 @@ impl<'a> Playback<'a> {
                 .iter()
                 .map(|(why, keys)| Note::Warning(format!("{file}: skipped, and not checked: {why} {}", listing(keys)))),
         );
-        (kept, skipped)
+        (kept, skips)
     }
 
     pub fn evaluate(&self, assertions: &[Assertion]) -> Vec<AssertionResult> {
@@ -130,15 +154,9 @@ impl<'a> Playback<'a> {
     }
 
     /// `added` are failures found outside the recording, such as staleness.
-    pub fn judge(
-        self,
-        wanted: &[Assertion],
-        denied_hosts: usize,
-        added: Vec<AssertionResult>,
-        notes: &mut Vec<Note>,
-    ) -> RunResult {
+    pub fn judge(self, wanted: &[Assertion], added: Vec<AssertionResult>, notes: &mut Vec<Note>) -> RunResult {
         let cassette = self.cassette;
-        let (assertions, skipped) = self.supported(wanted, denied_hosts, notes);
+        let (assertions, skips) = self.supported(wanted, notes);
         notes.extend(conflicts::idle(&assertions, &self.evidence));
         let faults = self.faults.iter().map(|why| {
             AssertionResult::added(FailureKind::CassetteFormat, Some("replay_protocol_fidelity"), why.clone())
@@ -156,11 +174,12 @@ impl<'a> Playback<'a> {
                 .fingerprint
                 .clone()
                 .map(|recorded| Fingerprint { frozen: Some(true), ..recorded }),
-            skipped_assertions: Some(skipped),
+
             assertions: self.evaluate(&assertions).into_iter().chain(added).chain(faults).collect(),
             evidence: self.evidence,
             ..replay_result()
         };
+        skips.enter(&mut result, &assertions, "Use `cowork rerun`, or add a check that a cassette can answer");
         result.conclude(&assertions, Vantage::Replay);
         result
     }
@@ -168,7 +187,7 @@ impl<'a> Playback<'a> {
     /// Judges the cassette by its own frozen assertions, and nothing outside it.
     pub fn judge_as_recorded(self) -> RunResult {
         let cassette = self.cassette;
-        self.judge(&cassette.assertions, cassette.strings("expect_denied").len(), Vec::new(), &mut Vec::new())
+        self.judge(&cassette.all_assertions(), Vec::new(), &mut Vec::new())
     }
 }
 

@@ -1,20 +1,20 @@
 //! Whether what a cassette was recorded against has changed since.
 
-use super::{Cassette, VERSION};
+use super::{Cassette, VERSION, drift};
 use crate::assertions::AssertionResult;
 use crate::baseline::Baseline;
 use crate::evidence::Evidence;
-use crate::fingerprint::{self, Fingerprint, Sources, agent_name};
+use crate::fingerprint::{self, Fingerprint, Sources, agent_name, session};
 use crate::json::name_of;
 use crate::result::Image;
-use crate::scenario::Tier;
+use crate::scenario::{ScenarioFile, Tier};
 use crate::settings::{Settings, Var};
 use crate::text::listing;
 use crate::verdict::FailureKind;
 use crate::{Note, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -38,6 +38,8 @@ pub enum Class {
     Format,
     SharedRoot,
     Skill,
+    /// The scenario or its session would make another recording.
+    Scenario,
 }
 
 impl Class {
@@ -51,8 +53,9 @@ impl Class {
         )
     }
 
-    fn is_skill_drift(self) -> bool {
-        matches!(self, Self::Format | Self::SharedRoot | Self::Skill)
+    /// The others are the platform's doing.
+    fn is_the_projects(self) -> bool {
+        matches!(self, Self::UnverifiableSkill | Self::Format | Self::SharedRoot | Self::Skill | Self::Scenario)
     }
 }
 
@@ -60,29 +63,32 @@ impl Class {
 #[derive(Debug, Clone, Copy)]
 pub struct Strictness {
     pub is_strict: bool,
-    pub fails_on_drift: bool,
+    pub allows_stale: bool,
     pub allows_newer: bool,
 }
 
 impl Strictness {
     fn fails_on(self, class: Class) -> bool {
-        self.is_strict || class == Class::UnverifiableSkill || (self.fails_on_drift && class.is_skill_drift())
+        if class.is_the_projects() { !self.allows_stale } else { self.is_strict }
     }
 
     /// The failures that replay adds for these findings, and for a format that is too new.
     pub fn failures(self, cassette: &Cassette, stale: &[Staleness], notes: &mut Vec<Note>) -> Vec<AssertionResult> {
         let mut added = Vec::new();
         for finding in stale {
-            notes.push(Note::Warning(format!(
-                "{} is stale ({}): {}",
-                cassette.file.display(),
-                name_of(finding.class),
-                finding.message
-            )));
-            added.extend(
-                self.fails_on(finding.class)
-                    .then(|| AssertionResult::added(FailureKind::Staleness, None, finding.message.clone())),
-            );
+            let (file, class, why) = (cassette.file.display(), finding.class, &finding.message);
+            notes.push(Note::Warning(format!("{file} is stale ({}): {why}", name_of(class))));
+            let way_on = match class {
+                Class::Skill | Class::SharedRoot | Class::Format => {
+                    "If only scripts or data changed, `cowork rerun --accept` tests them and renews the cassette. \
+                     Otherwise record it again, or pass --allow-stale"
+                }
+                Class::UnverifiableSkill => "--allow-stale replays it all the same",
+                Class::Scenario => "Record it again, or pass --allow-stale",
+                _ => "Record it again, or drop --strict",
+            };
+            let message = format!("the recording is stale: {why}. {way_on}");
+            added.extend(self.fails_on(class).then(|| AssertionResult::added(FailureKind::Staleness, None, message)));
         }
         match cassette.too_new_message() {
             Some(why) if self.allows_newer => notes.push(Note::Warning(why)),
@@ -105,7 +111,7 @@ pub struct Today {
 
 /// Compares cassettes with the files on disk. Those that share a session share its walk.
 pub struct Checker<'a> {
-    settings: &'a Settings,
+    pub settings: &'a Settings,
     /// Stands in for every cassette's own session.
     session: Option<&'a Path>,
     latest: Result<Baseline>,
@@ -120,6 +126,10 @@ fn stale(class: Class, message: impl Into<String>) -> Staleness {
 impl<'a> Checker<'a> {
     pub fn new(settings: &'a Settings, session: Option<&'a Path>) -> Self {
         Self { settings, session, latest: Baseline::load("latest", settings), seen: HashMap::new(), notes: Vec::new() }
+    }
+
+    pub fn latest(&self) -> Option<&Baseline> {
+        self.latest.as_ref().ok()
     }
 
     pub fn has_other_session(&self) -> bool {
@@ -172,6 +182,48 @@ impl<'a> Checker<'a> {
         findings
     }
 
+    /// How the scenario and its session differ from those that were recorded. A `source` that `only_lends` its assertions
+    /// may name any session.
+    pub fn scenario_findings(
+        &mut self,
+        cassette: &Cassette,
+        source: Option<&ScenarioFile>,
+        only_lends: bool,
+    ) -> Vec<Staleness> {
+        let mut findings = Vec::new();
+        if let Some(source) = source {
+            let mut fields = drift::differences(cassette, source, self.settings);
+            let real = |file: Result<Option<PathBuf>>| file.ok().map(|file| file.map(|file| file.canonicalize().ok()));
+            if !only_lends && !self.has_other_session() && !fields.contains(&"session") {
+                let is_other =
+                    real(cassette.session_file(None, self.settings)) != real(source.session_file(self.settings));
+                fields.extend(is_other.then_some("session"));
+            }
+            let differs = |class, fields: &[&str]| {
+                stale(
+                    class,
+                    format!("{} differs from the recording in {}", source.document.file.display(), listing(fields)),
+                )
+            };
+            let (baseline, own): (Vec<_>, Vec<_>) = fields.into_iter().partition(|field| *field == "baseline");
+            findings.extend((!baseline.is_empty()).then(|| differs(Class::Baseline, &baseline)));
+            findings.extend((!own.is_empty()).then(|| differs(Class::Scenario, &own)));
+        }
+        if let Some(recorded) = cassette.recording.session_fingerprint.as_ref().filter(|_| !self.has_other_session())
+            && let Ok(today) = self.today(cassette)
+            && let Ok(Some(file)) = cassette.session_file(None, self.settings)
+            && session::digest(&today.sources.session) != *recorded
+            && !session::matches_older_shape(&today.sources.session, recorded)
+        {
+            findings.push(stale(Class::Scenario, format!("{} has changed since it was recorded", file.display())));
+        }
+        findings
+    }
+
+    pub fn newer_baseline(&self, cassette: &Cassette) -> Option<Staleness> {
+        self.platform(cassette.recording.fingerprint.as_ref()?).filter(|finding| finding.class == Class::Baseline)
+    }
+
     fn platform(&self, recorded: &Fingerprint) -> Option<Staleness> {
         let then = &recorded.baseline;
         match &self.latest {
@@ -189,20 +241,25 @@ impl<'a> Checker<'a> {
     }
 
     fn skills(&mut self, recorded: &Fingerprint, now: &Fingerprint) -> Vec<Staleness> {
-        if recorded.is_git_mode() != now.is_git_mode() {
+        let changed = changed_files(recorded, now);
+        // The same files give other digests in and out of git, which lists no empty folder.
+        if recorded.skill_hash == now.skill_hash
+            || (recorded.file_sigs.is_some() && recorded.file_sigs == now.file_sigs)
+        {
+            return Vec::new();
+        } else if recorded.is_git_mode() != now.is_git_mode() {
             let [then, now] =
                 [recorded, now].map(|print| if print.is_git_mode() { "git's tracked files" } else { "all files" });
+            let files = if changed.is_empty() { String::new() } else { format!(": {}", listing(&changed)) };
             return vec![stale(
                 Class::Format,
-                format!("the skills were hashed over {then}, and now over {now}, so they cannot be compared"),
+                format!("the skills were hashed over {then}, and {now} differ from those{files}"),
             )];
         } else if recorded.agent_scope != now.agent_scope {
             return vec![stale(
                 Class::Format,
                 format!("{} was set otherwise when it was recorded", Var::AgentScope.name()),
             )];
-        } else if recorded.skill_hash == now.skill_hash {
-            return Vec::new();
         }
         if self.settings.is(Var::DebugSkillHash, "1") {
             self.notes.extend(
@@ -212,7 +269,6 @@ impl<'a> Checker<'a> {
                     .map(|(path, digest)| Note::Notice(format!("[skill-hash] {digest} {path}"))),
             );
         }
-        let changed = changed_files(recorded, now);
         let finding = |class, what: &str, files: &[&str]| match files {
             [] => stale(class, format!("{what} changed since it was recorded")),
             files => stale(class, format!("{what} changed since it was recorded: {}", listing(files))),
@@ -226,26 +282,18 @@ impl<'a> Checker<'a> {
             skill.or(agent).is_some_and(|name| recorded.skill_scope.iter().flatten().any(|scoped| scoped == name))
         });
         let has_shared_drift = !shared.is_empty() || (changed.is_empty() && recorded.shared_hash != now.shared_hash);
-        let has_twins = |print: &Fingerprint| {
-            print.file_sigs.as_ref().is_some_and(|all| all.windows(2).any(|pair| pair[0].0 == pair[1].0))
-        };
         let findings = [
             has_shared_drift.then(|| finding(Class::SharedRoot, "the plugin's shared files have", &shared)),
             (!own.is_empty() || changed.is_empty()).then(|| finding(Class::Skill, "the scenario's skills have", &own)),
-            (has_twins(recorded) || has_twins(now))
-                .then(|| stale(Class::Skill, "several sources hold the same path, so the files named may not be all")),
         ];
         findings.into_iter().flatten().collect()
     }
 }
 
 fn changed_files<'a>(recorded: &'a Fingerprint, now: &'a Fingerprint) -> Vec<&'a str> {
-    let by_path = |print: &'a Fingerprint| {
-        Some(print.file_sigs.as_ref()?.iter().map(|(path, digest)| (path.as_str(), digest)).collect::<BTreeMap<_, _>>())
-    };
-    let Some((then, now)) = by_path(recorded).zip(by_path(now)) else { return Vec::new() };
-    let paths: BTreeSet<_> = then.keys().chain(now.keys()).copied().collect();
-    paths.into_iter().filter(|path| then.get(path) != now.get(path)).collect()
+    let Some((then, now)) = recorded.file_sigs.as_ref().zip(now.file_sigs.as_ref()) else { return Vec::new() };
+    let (then, now) = (BTreeSet::from_iter(then), BTreeSet::from_iter(now));
+    Vec::from_iter(BTreeSet::from_iter(then.symmetric_difference(&now).map(|&(path, _)| path.as_str())))
 }
 
 fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {
@@ -285,6 +333,7 @@ pub fn remarks(cassette: &Cassette, evidence: &Evidence) -> Vec<&'static str> {
     let can_discover = tools.iter().any(|tool| tool.starts_with("mcp__skills__") || tool.starts_with("mcp__plugins__"));
     let fingerprint = recording.fingerprint.as_ref();
     let remarks = [
+        (recording.accepted.is_some(), super::accept::REMARK),
         (
             recording.effective_fidelity.is_none() && tier != "cowork",
             "resolved-tier: it does not say which tier ran, so the scenario's is assumed",

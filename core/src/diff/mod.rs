@@ -7,7 +7,7 @@ pub mod runs;
 use crate::json::{self, Fields};
 use crate::review::Recorded;
 use crate::settings::Settings;
-use crate::text::{MAX_RECORD_BYTES, read_text};
+use crate::text::{MAX_CONFIG_BYTES, MAX_RECORD_BYTES, read_text};
 use crate::{Error, Note, Result, baseline, history, locate};
 use serde_json::Value;
 
@@ -22,7 +22,13 @@ impl Side {
     pub fn open(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
         let path = settings.absolute(argument.as_ref());
         if path.is_file() {
-            let document = json::parse::<Value>(&read_text(&path, "the file", MAX_RECORD_BYTES)?).unwrap_or_default();
+            let text = read_text(&path, "the file", MAX_RECORD_BYTES)?;
+            let document = match text.len() as u64 > MAX_CONFIG_BYTES {
+                // Only a cassette or an event log is that large.
+                true if text.lines().take(100).any(|line| json::has_text(line, "type")) => Value::Null,
+                true => crate::cassette::read_document(&path)?,
+                false => json::parse(&text).unwrap_or_default(),
+            };
             if document["events"].is_array() && document.get("scenario").is_some() {
                 return Self::of(Recorded::of_cassette(argument, document, settings, notes)?, argument);
             } else if document.is_object() && !document.text("type").is_some_and(|kind| FRAME_TYPES.contains(&kind)) {

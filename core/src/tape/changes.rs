@@ -21,11 +21,14 @@ pub struct Changes {
     pub model_facing: Vec<String>,
     /// Why there is no telling what has changed.
     pub unknown: Option<String>,
+    /// `--allow-stale` was given.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_waived: bool,
 }
 
 fn is_for_the_model(path: &str, tape: &Tape) -> bool {
     let is_prose = pattern!(r"(?i)\.(md|mdx|markdown)$").is_match(path)
-        && !pattern!(r"(?i)^(readme|changelog|licen[cs]e|contributing)[^/]*$").is_match(path);
+        && !pattern!(r"(?i)(^|/)(readme|changelog|licen[cs]e|contributing)[^/]*$").is_match(path);
     let shapes_the_offer =
         pattern!(r"(^|/)((references?|agents|commands|output-styles)/|(plugin|marketplace|\.mcp)\.json$)");
     let tail = format!("/{path}");
@@ -68,13 +71,21 @@ impl Changes {
         let (then, now) = (BTreeSet::from_iter(then), BTreeSet::from_iter(&now));
         let changed: BTreeSet<_> = then.symmetric_difference(&now).map(|(path, _)| path.clone()).collect();
         let (model_facing, covered) = changed.into_iter().partition(|path| is_for_the_model(path, tape));
-        Ok(Self { covered, model_facing, unknown: None })
+        Ok(Self { covered, model_facing, ..Self::default() })
+    }
+
+    /// A prompt hook's prompt is text for a model, and it lies among the hooks that are programs.
+    pub fn count_hooks_as_read(&mut self) {
+        let declares_hooks = pattern!(r"(^|/)([^/]*hooks?[^/]*|hooks/.*|settings)\.json$");
+        self.model_facing.extend(self.covered.extract_if(.., |path| declares_hooks.is_match(path)));
     }
 
     /// Why the tape may no longer be what a model would do.
     pub fn doubt(&self) -> Option<String> {
         let named = (!self.model_facing.is_empty())
             .then(|| format!("text that it reads has changed: {}", listing(&self.model_facing)));
-        Some(format!("the model might now choose differently, because {}", named.or(self.unknown.clone())?))
+        let way_on = if self.is_waived { "" } else { ". Record it again, or pass --allow-stale" };
+        let why = named.or(self.unknown.clone())?;
+        Some(format!("the recording is stale: the model might now choose differently, because {why}{way_on}"))
     }
 }

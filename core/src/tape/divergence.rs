@@ -1,24 +1,27 @@
 //! Compares a rerun with its recording: each tool result, each file, and each host.
 
 use super::Tape;
-use super::noise::shape;
+use super::ignore::Ignored;
 use super::rewrite::Rewriter;
 use super::witness::Witness;
+use super::wording::substance;
 use crate::agent::WEB_FETCH;
-use crate::cassette::manifest::{Artifact, DEFAULT_BODY_CAP};
-use crate::cassette::{Recording, effects};
-use crate::evidence::Evidence;
-use crate::evidence::files::{self, Files, Tree};
-use crate::evidence::records::{FileClass, WorkspaceFile};
+use crate::cassette::Recording;
+use crate::cassette::effects::{self, Effects};
+use crate::evidence::files::{self, Tree};
+use crate::input::shapes::Text;
+use crate::result::RunResult;
 use crate::scrub::Scrubber;
-use cap_std::fs::MetadataExt;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
 /// Of each kind. More would be the same fault over again.
-const MAX_LISTED: usize = 50;
+pub(super) const MAX_LISTED: usize = 50;
+/// An agent with a real login may call these on its own account, and one that plays a tape does not.
+const LOGIN_HOSTS: [&str; 5] =
+    ["claude.ai", "platform.claude.com", "console.anthropic.com", "statsig.anthropic.com", "mcp-proxy.anthropic.com"];
 
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +52,8 @@ pub enum Kind {
     Result,
     File,
     Egress,
+    /// Something that could not be compared, because the recording never held it. It is no difference.
+    Uncompared,
 }
 
 pub struct Comparison<'a> {
@@ -56,40 +61,55 @@ pub struct Comparison<'a> {
     pub recording: &'a Recording,
     pub rewriter: &'a Rewriter,
     pub witness: &'a Witness,
-    pub evidence: &'a Evidence,
+    pub result: &'a RunResult,
     /// The session root, and its `mnt`.
     pub trees: [&'a Tree; 2],
     pub scrubber: &'a Scrubber,
 }
 
-struct Found {
+pub(super) struct Found {
     step: Option<usize>,
     kind: Kind,
     what: String,
     diff: Option<String>,
 }
 
-fn found(step: Option<usize>, kind: Kind, what: impl Into<String>, diff: Option<String>) -> Found {
+pub(super) fn found(step: Option<usize>, kind: Kind, what: impl Into<String>, diff: Option<String>) -> Found {
     Found { step, kind, what: what.into(), diff }
 }
 
 impl Comparison<'_> {
-    /// In the order of the steps.
-    pub fn divergences(&self, is_strict: bool) -> Vec<Divergence> {
+    /// In the order of the steps. Under `accepts`, only what the model's later turns cannot have followed from fails.
+    pub fn divergences(&self, ignore: &[Text], accepts: bool) -> Vec<Divergence> {
+        let (visible, strays) = (self.visible_files(), effects::strays(self.trees[0], &self.result.evidence));
+        let recorded = self.recording.artifacts.iter().flatten().filter(|artifact| !artifact.is_input());
+        let paths = recorded.map(|artifact| &artifact.path).chain(visible.iter().chain(&strays).map(|file| &file.path));
+        let ignored = Ignored::new(ignore, self.tape, &paths.map(String::as_str).collect::<Vec<_>>());
+        let idle = ignored.idle.iter().map(|entry| {
+            found(
+                None,
+                Kind::Uncompared,
+                format!("`rerun_ignore: {entry}` names no call and no file of this run"),
+                None,
+            )
+        });
         let misfits = self.witness.misfits.iter().map(|(call, why)| {
             let step = call.as_ref().and_then(|id| self.tape.steps.get_index_of(id));
             found(step, Kind::Misfit, format!("the tape no longer fits: {why}"), None)
         });
         let mut all: Vec<_> =
-            self.results().chain(self.files()).chain(self.strays()).chain(self.hosts()).chain(misfits).collect();
+            self.results(&ignored).chain(self.files(&visible, &ignored)).chain(self.strays(strays, &ignored)).collect();
+        all.extend(self.hosts().chain(self.hosts_left_out()).chain(misfits).chain(idle));
         all.sort_by_key(|found| found.step.unwrap_or(usize::MAX));
         let live = self.live_steps();
         let describe = |Found { step, mut kind, mut what, diff }| {
-            if let Some(host) =
-                step.and_then(|step| live.get(&step)).filter(|_| ![Kind::Egress, Kind::Misfit].contains(&kind))
+            let is_acceptable = ![Kind::NewlyFails, Kind::Misfit].contains(&kind);
+            if let Some(host) = step
+                .and_then(|step| live.get(&step))
+                .filter(|_| ![Kind::Egress, Kind::Misfit, Kind::Uncompared].contains(&kind))
             {
                 kind = Kind::Network;
-                what += &format!("; it used the live network ({host}), so the tape is unusable from here");
+                what += &format!("; it used the live network ({host})");
             }
             let call = step.and_then(|index| self.tape.steps.get_index(index));
             Divergence {
@@ -97,24 +117,24 @@ impl Comparison<'_> {
                 tool: call.map(|(_, step)| step.tool.clone()),
                 tool_use_id: call.map(|(id, _)| id.clone()),
                 kind,
-                fails: is_strict || ![Kind::Result, Kind::File, Kind::Egress].contains(&kind),
+                fails: kind != Kind::Uncompared && !(accepts && is_acceptable),
                 message: step.map_or(what.clone(), |index| format!("{}: {what}", self.tape.name_step(index))),
                 diff,
             }
         };
         let mut counts = HashMap::<_, usize>::new();
         let has_room = |divergence: &Divergence| {
-            *counts.entry(divergence.kind).and_modify(|count| *count += 1).or_default() < MAX_LISTED
+            *counts.entry((divergence.kind, divergence.fails)).and_modify(|count| *count += 1).or_default() < MAX_LISTED
         };
         all.into_iter().map(describe).filter(has_room).collect()
     }
 
-    fn diff(&self, recorded: &str, new: &str) -> Option<String> {
+    pub(super) fn diff(&self, recorded: &str, new: &str) -> Option<String> {
         self.rewriter.clocks.diff(&self.rewriter.apply(recorded), &self.scrubber.text(new))
     }
 
-    fn results(&self) -> impl Iterator<Item = Found> {
-        let new = self.evidence.tool_results.iter().flatten();
+    fn results(&self, ignored: &Ignored) -> impl Iterator<Item = Found> {
+        let new = self.result.evidence.tool_results.iter().flatten();
         let new: HashMap<_, _> = new.filter_map(|result| Some((result.tool_use_id.as_ref()?, result))).collect();
         let mut is_gap_explained = !self.witness.misfits.is_empty();
         self.tape.steps.iter().enumerate().filter_map(move |(index, (id, step))| {
@@ -123,81 +143,21 @@ impl Comparison<'_> {
                 let is_first = !std::mem::replace(&mut is_gap_explained, true);
                 return is_first.then(|| found(Some(index), Kind::Misfit, "the run never finished this step", None));
             };
-            let texts = [recorded.text.as_str(), new.searchable().0];
-            let diff = match step.tool.as_str() {
-                // These list files by when they were written, which staging does not keep.
-                "Glob" | "Grep" => self.diff(&sorted(&self.rewriter.apply(texts[0])), &sorted(texts[1])),
-                _ => self.diff(texts[0], texts[1]),
-            };
-            let (kind, what) = match (recorded.is_error, new.is_error) {
-                (false, true) => (Kind::NewlyFails, "it newly fails"),
-                (true, false) => (Kind::NewlySucceeds, "it newly succeeds"),
-                _ => diff.as_ref().map(|_| (Kind::Result, "its result differs"))?,
+            let (then, now) = (self.rewriter.apply(&recorded.text), new.searchable().0);
+            let (kind, what, diff) = match (recorded.is_error, new.is_error) {
+                (false, true) => (Kind::NewlyFails, "it newly fails", self.diff(&recorded.text, now)),
+                (true, false) => (Kind::NewlySucceeds, "it newly succeeds", self.diff(&recorded.text, now)),
+                _ if ignored.has_result(index) => return None,
+                (is_error, _) => {
+                    let [then, now] = [&then, &*self.scrubber.text(now)].map(|text| substance(step, is_error, text));
+                    (Kind::Result, "its result differs", Some(self.rewriter.clocks.diff(&then, &now)?))
+                }
             };
             Some(found(Some(index), kind, what, diff))
         })
     }
 
-    fn writer(&self, file: &WorkspaceFile) -> Option<usize> {
-        let written = self.trees[1].dir().symlink_metadata(&file.path).ok()?;
-        let at_ms = written.mtime().saturating_mul(1000).saturating_add(written.mtime_nsec() / 1_000_000);
-        self.witness.step_at(self.tape, at_ms, file_name(&file.path))
-    }
-
-    /// What each run wrote in the visible folders. An input that both left alone is no output, even if it has been edited.
-    fn files(&self) -> Vec<Found> {
-        let (Some(recorded), Some(new)) = (&self.recording.artifacts, &self.evidence.workspace_files) else {
-            let why = "the files were not compared, because one of the two runs has no whole list of them";
-            return vec![found(None, Kind::File, why, None)];
-        };
-        let before_now = self.evidence.pre_run_hashes.as_ref();
-        let before_then = self.recording.pre_run_hashes.as_ref().or(before_now);
-        let is_input = |before: Option<&IndexMap<String, Option<String>>>, path: &str, digest: Option<&String>| {
-            before.and_then(|before| before.get(path)).is_some_and(|was| was.is_none() || was.as_ref() == digest)
-        };
-        let mut unmatched = IndexMap::<_, VecDeque<&Artifact>>::new();
-        for artifact in
-            recorded.iter().filter(|artifact| artifact.link_kind.is_none() && !artifact.path.starts_with("uploads/"))
-        {
-            if !is_input(before_then, &artifact.path, Some(&artifact.sha256)) {
-                unmatched
-                    .entry(shape(&self.rewriter.apply(&artifact.path)).into_owned())
-                    .or_default()
-                    .push_back(artifact);
-            }
-        }
-        let mut all = Vec::new();
-        for file in new.iter().filter(|file| matches!(file.class, FileClass::Output | FileClass::Mount)) {
-            let (what, diff) = match unmatched.get_mut(&*shape(&file.path)).and_then(VecDeque::pop_front) {
-                Some(then) if file.sha256.as_ref() == Some(&then.sha256) => continue,
-                Some(then) => match self.text_diff(then, file).filter(|_| all.len() < MAX_LISTED) {
-                    Some(None) => continue,
-                    diff => ("differs", diff.flatten()),
-                },
-                None if is_input(before_now, &file.path, file.sha256.as_ref()) => continue,
-                None => ("is newly written", None),
-            };
-            all.push(found(self.writer(file), Kind::File, format!("{} {what}", file.path), diff));
-        }
-        all.extend(unmatched.values().flatten().take(MAX_LISTED).map(|then| {
-            found(
-                self.first_to_name(file_name(&then.path)),
-                Kind::File,
-                format!("{} is no longer written", then.path),
-                None,
-            )
-        }));
-        all
-    }
-
-    /// `None` unless both are text that we have.
-    fn text_diff(&self, recorded: &Artifact, file: &WorkspaceFile) -> Option<Option<String>> {
-        let old = recorded.body.as_ref().filter(|_| !recorded.is_base64())?;
-        let new = self.trees[1].read(&file.path, DEFAULT_BODY_CAP + 2 * old.len() as u64).ok()?;
-        Some(self.diff(old, str::from_utf8(&new).ok()?))
-    }
-
-    fn first_to_name(&self, name: &str) -> Option<usize> {
+    pub(super) fn first_to_name(&self, name: &str) -> Option<usize> {
         self.tape.steps.values().position(|step| {
             super::gist(&step.input).contains(name)
                 || step.result.as_ref().is_some_and(|result| result.text.contains(name))
@@ -205,22 +165,23 @@ impl Comparison<'_> {
     }
 
     /// `cowork-harness` records neither egress nor the scratchpad. There, whatever the recording does not name may be new.
-    fn novelty(&self, name: &str, was_recorded: Option<bool>) -> Option<&'static str> {
+    fn novelty(&self, name: &str, kind: Kind, was_recorded: Option<bool>) -> Option<(Kind, &'static str)> {
         let is_named = || self.first_to_name(name).is_some() || self.recording.scenario.to_string().contains(name);
         match was_recorded {
-            Some(was_recorded) => (!was_recorded).then_some("which is new"),
-            None => (!is_named()).then_some("and the recording does not say whether that is new"),
+            Some(was_recorded) => (!was_recorded).then_some((kind, "which is new")),
+            None => (!is_named()).then_some((Kind::Uncompared, "and the recording does not say whether that is new")),
         }
     }
 
-    fn strays(&self) -> impl Iterator<Item = Found> {
+    fn strays(&self, strays: Vec<files::Found>, ignored: &Ignored) -> impl Iterator<Item = Found> {
         let describe = |file: files::Found| {
             let (name, was_recorded) =
                 (file_name(&file.path), self.recording.effects.as_ref().map(|effects| effects.has_file(&file.path)));
-            let what = format!("{} is written outside outputs, {}", file.path, self.novelty(name, was_recorded)?);
-            Some(found(self.witness.step_at(self.tape, file.mtime_ms as i64, name), Kind::File, what, None))
+            let (kind, novelty) = self.novelty(name, Kind::File, was_recorded)?;
+            let what = format!("{} is written outside outputs, {novelty}", file.path);
+            Some(found(self.witness.step_at(self.tape, file.mtime_ms as i64, name), kind, what, None))
         };
-        effects::strays(self.trees[0], self.evidence).into_iter().filter_map(describe).take(MAX_LISTED)
+        strays.into_iter().filter(|file| !ignored.has_file(&file.path)).filter_map(describe).take(MAX_LISTED)
     }
 
     fn hosts(&self) -> impl Iterator<Item = Found> {
@@ -228,15 +189,36 @@ impl Comparison<'_> {
         let firsts =
             self.witness.contacts.iter().filter(move |((host, is_refused, _), _)| seen.insert((host, is_refused)));
         let describe = |((host, is_refused, _), at_ms): (&(String, bool, usize), &i64)| {
-            let novelty =
-                self.novelty(host, self.recording.effects.as_ref().map(|effects| effects.has_host(host, *is_refused)))?;
+            let was_reached = !self.result.evidence.unreached_hosts.iter().flatten().any(|other| other == host);
+            let was_recorded =
+                self.recording.effects.as_ref().and_then(|effects| effects.has_host(host, *is_refused, was_reached));
+            let (kind, novelty) = self.novelty(host, Kind::Egress, was_recorded)?;
             let what = format!(
                 "the network {} a request to {host}, {novelty}",
                 if *is_refused { "refused" } else { "allowed" }
             );
-            Some(found(self.witness.step_at(self.tape, *at_ms, host), Kind::Egress, what, None))
+            Some(found(self.witness.step_at(self.tape, *at_ms, host), kind, what, None))
         };
         firsts.filter_map(describe).take(MAX_LISTED)
+    }
+
+    /// The hosts that only the recording tried. An older cassette holds only their digests.
+    fn hosts_left_out(&self) -> Vec<Found> {
+        let logged = self.result.evidence.egress.iter().flatten().map(|entry| &entry.host);
+        let today = logged.chain(self.witness.contacts.keys().map(|(host, ..)| host)).chain(&self.witness.agents_hosts);
+        let today: IndexSet<_> = today.map(String::as_str).chain(LOGIN_HOSTS).collect();
+        let count =
+            self.recording.effects.as_ref().map_or(0, |effects| effects.hosts_other_than(today.iter().copied()));
+        let recorded = self.recording.egress.iter().flatten().map(|entry| entry.host.as_str());
+        let named: IndexSet<_> =
+            recorded.filter(|host| !today.iter().any(|now| Effects::is_same_host(host, now))).collect();
+        let gone =
+            |what: &str| found(self.first_to_name(what), Kind::Egress, format!("{what} is no longer tried"), None);
+        match count {
+            0 => Vec::new(),
+            _ if named.is_empty() => vec![gone("a host that the recorded run tried")],
+            _ => named.into_iter().map(gone).collect(),
+        }
     }
 
     /// The steps that depend on what a host says today, each with one such host.
@@ -254,12 +236,6 @@ impl Comparison<'_> {
     }
 }
 
-fn file_name(path: &str) -> &str {
+pub(super) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
-}
-
-fn sorted(text: &str) -> String {
-    let mut lines: Vec<_> = text.lines().collect();
-    lines.sort_unstable();
-    lines.join("\n")
 }

@@ -3,13 +3,19 @@
 pub mod changes;
 mod diff;
 pub mod divergence;
+mod files;
 pub mod gates;
+mod hooks;
+mod ignore;
 pub mod noise;
+pub mod packages;
+mod pdf;
 mod reader;
 pub mod rerun;
 pub mod rewrite;
 pub mod scaffold;
 pub mod witness;
+mod wording;
 
 use crate::agent::event::ToolResult;
 use crate::agent::gate::{Answer, Gate};
@@ -39,6 +45,7 @@ pub struct Tape {
     host_mnt: Option<String>,
     /// Each plugin's name and folder in the recorded sandbox.
     plugins: Vec<(String, String)>,
+    objections: hooks::Objections,
 }
 
 pub struct Step {
@@ -72,6 +79,14 @@ impl Tape {
         let commands = self.steps.values().filter_map(|step| step.input.text("command"));
         let mut named = commands.filter_map(|command| crate::pattern!(r"/sessions/([\w-]+)").captures(command)?.get(1));
         self.host_run_dir().and_then(|dir| dir.rsplit('/').next()).or_else(|| Some(named.next()?.as_str()))
+    }
+
+    /// `None` if it is so short that it could be any other word.
+    pub fn recorded_session_id(&self) -> Option<&str> {
+        self.session_id
+            .as_deref()
+            .or_else(|| self.shells_session_id())
+            .filter(|id| id.len() >= rewrite::MIN_LEARNED_BYTES)
     }
 
     /// Such as `step 2 (Bash: ls)`.

@@ -60,18 +60,43 @@ fn dates(moments: impl IntoIterator<Item = Zoned>) -> Vec<String> {
     moments.into_iter().flat_map(|moment| DATE_FORMATS.map(|format| moment.strftime(format).to_string())).collect()
 }
 
+fn dates_anywhere(then: Timestamp) -> Vec<String> {
+    let shifted = [-12, 0, 15].map(|hours| then.checked_add(SignedDuration::from_hours(hours)).unwrap_or(then));
+    dates(shifted.map(|moment| moment.to_zoned(TimeZone::UTC)))
+}
+
 impl Clocks {
     /// `started` is in the sandbox's time zone. The recording's zone is not known.
     pub fn new(recorded: Option<Timestamp>, started: Zoned) -> Self {
-        let in_any_zone = |then: Timestamp| {
-            let shifted = [-12, 0, 15].map(|hours| then.checked_add(SignedDuration::from_hours(hours)).unwrap_or(then));
-            dates(shifted.map(|moment| moment.to_zoned(TimeZone::UTC)))
-        };
-        Self { recorded_dates: recorded.map(in_any_zone), now: started.timestamp(), started }
+        Self { recorded_dates: recorded.map(dates_anywhere), now: started.timestamp(), started }
     }
 
     pub fn advance(&mut self, now: Timestamp) {
         self.now = now;
+    }
+
+    /// The text without ids, and without the dates and times of this run in any time zone.
+    pub fn mask(&self, text: &str) -> String {
+        /// Every zone is a whole number of these from UTC.
+        const QUARTER_HOUR: i64 = 900;
+        let start = self.started.timestamp();
+        let own_dates = [start, self.now].map(dates_anywhere).concat();
+        let since_start = |seconds: i64| seconds - start.as_second() + 1;
+        let span = 0..=since_start(self.now.as_second()) + 1;
+        let is_own = |found: &Captures| match &found[0] {
+            date if found.name("date").is_some() => own_dates.iter().any(|own| date.contains(own)),
+            clock if found.name("clock").is_some() => clock[..8].parse().is_ok_and(|time: jiff::civil::Time| {
+                let seconds = i64::from(time.minute()) * 60 + i64::from(time.second());
+                span.contains(&since_start(seconds).rem_euclid(QUARTER_HOUR))
+            }),
+            epoch if found.name("epoch").is_some() => {
+                epoch[..10].parse().is_ok_and(|at| span.contains(&since_start(at)))
+            }
+            _ => true,
+        };
+        candidates()
+            .replace_all(text, |found: &Captures| if is_own(found) { "\0" } else { &found[0] }.to_owned())
+            .into()
     }
 
     fn is_noise(&self, old: &Captures, new: &Captures) -> bool {

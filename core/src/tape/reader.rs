@@ -12,6 +12,7 @@ use std::collections::{HashMap, HashSet};
 
 /// The agent itself allows far fewer.
 const MAX_NESTING: usize = 32;
+const NUDGE: &str = "[Your previous response had no visible output";
 
 #[derive(Default)]
 struct Conversation {
@@ -19,6 +20,8 @@ struct Conversation {
     last_message_id: Option<String>,
     /// A result or a user's message has come since the last turn.
     has_heard: bool,
+    /// The agent has asked again after an empty reply, which it does not log.
+    was_nudged: bool,
 }
 
 #[derive(Default)]
@@ -60,6 +63,9 @@ impl Tape {
         if turns.is_empty() {
             return Err(refuse("it holds no turn of a model's".into()));
         }
+        let script = recording.scenario.get("model_script");
+        reader.tape.objections.were_unanswered =
+            script.is_some_and(|script| !script.to_string().contains(r#""hook":{"#));
         Ok(Self {
             turns,
             had_decider: recording.authoring.is_some(),
@@ -96,7 +102,8 @@ impl Reader {
             // The agent's own report of an API error.
             Some("assistant") if message["model"] == "<synthetic>" => return,
             Some("assistant") => self.open_turn(parent.clone(), message.string("id")),
-            Some("user" | "result") => self.conversations.entry(parent.clone()).or_default().has_heard = true,
+            Some("user") => self.hear(parent.clone(), message),
+            Some("result") => self.end_turn(frame),
             _ => {}
         }
         for event in events {
@@ -134,6 +141,39 @@ impl Reader {
         }
     }
 
+    fn hear(&mut self, parent: Option<String>, message: &Value) {
+        let conversation = self.conversations.entry(parent).or_default();
+        let text = message.text("content").or(message["content"][0].text("text")).unwrap_or_default();
+        if text.starts_with(NUDGE) {
+            let was_unlogged = conversation.has_heard || conversation.turns.is_empty();
+            conversation.turns.extend(was_unlogged.then(Vec::new));
+            conversation.was_nudged = true;
+        } else if let Some((_, feedback)) = text.split_once("Stop hook feedback:\n") {
+            let words = match conversation.turns.last().and_then(|turn| turn.last()) {
+                Some(Block::Text(words)) => words.clone(),
+                _ => String::new(),
+            };
+            self.tape.objections.to_stopping.push((words, feedback.into()));
+        }
+        conversation.has_heard = true;
+    }
+
+    /// A turn that ends well with the model yet to reply ended on an empty reply, unless a hook ended it.
+    fn end_turn(&mut self, result: &Value) {
+        let main = self.conversations.entry(None).or_default();
+        let last_calls = main.turns.last().into_iter().flatten().filter_map(|block| match block {
+            Block::Call { id, .. } => id.clone(),
+            _ => None,
+        });
+        let last_calls: Vec<_> = last_calls.collect();
+        if result["terminal_reason"] == "hook_stopped" {
+            self.tape.objections.after_calls.extend(last_calls);
+        } else if result["is_error"] != true && (std::mem::take(&mut main.was_nudged) || !last_calls.is_empty()) {
+            main.turns.push(Vec::new());
+        }
+        main.has_heard = true;
+    }
+
     /// The agent prints each block of a message on a line of its own.
     fn open_turn(&mut self, parent: Option<String>, message_id: Option<String>) {
         let conversation = self.conversations.entry(parent).or_default();
@@ -142,7 +182,7 @@ impl Reader {
         if conversation.turns.is_empty() || (conversation.has_heard && !is_same_message) {
             conversation.turns.push(Vec::new());
         }
-        (conversation.last_message_id, conversation.has_heard) = (message_id, false);
+        (conversation.last_message_id, conversation.has_heard, conversation.was_nudged) = (message_id, false, false);
     }
 
     fn say(&mut self, parent: &Option<String>, block: Block) {
@@ -187,6 +227,11 @@ impl Reader {
             }
             turns.push(ModelTurn { place: place.unwrap_or(closing_place.clone()), blocks, is_optional: false });
         }
+        // How often the agent asks again after an empty reply depends on its version.
+        if let Some(empty) = turns.last().filter(|turn| turn.blocks.is_empty()).cloned() {
+            turns.push(empty);
+            turns.iter_mut().rev().take_while(|turn| turn.blocks.is_empty()).for_each(|turn| turn.is_optional = true);
+        }
         let Some((index, (id, step))) =
             parent.map(|index| (index, self.tape.steps.get_index(index).expect("it was found")))
         else {
@@ -217,5 +262,9 @@ fn last_words(step: &Step, has_started: bool) -> Option<String> {
         return Some(words.to_owned());
     }
     let words = pattern!(r"(?s)\s*(?:agentId: \w+ \([^\n]*\n)?(?:<usage>[^<]*</usage>)?\s*$").replace(&result.text, "");
-    (has_started || ["Agent", "Task"].contains(&step.tool.as_str())).then(|| words.into_owned())
+    let words = match words.strip_prefix("[Subagent hand-back]").and_then(|rest| rest.split_once('\n')) {
+        Some((_, indented)) => pattern!("(?m)^  ").replace_all(indented, "").into_owned(),
+        None => words.to_string(),
+    };
+    (has_started || ["Agent", "Task"].contains(&step.tool.as_str())).then_some(words)
 }

@@ -8,16 +8,19 @@ use super::reader::{is_redacted, unusable};
 use super::rewrite::Rewriter;
 use super::witness::Witness;
 use crate::assertions::{Assertion, AssertionResult, Check, Subject};
-use crate::cassette::replay::{Playback, Skipped};
-use crate::cassette::staleness::{Class, Staleness};
-use crate::cassette::{Cassette, drift};
+use crate::cassette::reassert::Choice;
+use crate::cassette::replay::{Playback, Skips};
+use crate::cassette::staleness::{Checker, Class, Staleness};
+use crate::cassette::{Cassette, accept, drift, started_at};
 use crate::evidence::Evidence;
 use crate::evidence::files::Tree;
 use crate::fingerprint::Sources;
 use crate::input::Document;
+use crate::input::shapes::Text;
 use crate::json::{Fields, to_value};
 use crate::plan::{ModelSource, Places, Plan};
 use crate::result::RunResult;
+use crate::run_dir::RunDir;
 use crate::scenario::{INLINE_SESSION, ScenarioFile};
 use crate::script::Player;
 use crate::scrub::Scrubber;
@@ -33,14 +36,12 @@ use std::sync::Arc;
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    pub is_strict: bool,
-    pub fails_on_drift: bool,
+    pub allows_stale: bool,
+    /// The caller is going to store the differences, so they do not fail.
+    pub accepts: bool,
     /// Stands in for the recorded session.
     pub session: Option<PathBuf>,
-    /// Take the assertions from the scenario on disk.
-    pub reasserts: bool,
-    /// That scenario, if it is not the recording's own source.
-    pub source: Option<PathBuf>,
+    pub assertions: Choice,
 }
 
 /// The `rerun` of a result.
@@ -56,48 +57,29 @@ pub struct Report {
     pub changes: Changes,
     /// The checks that need a judge, which were not evaluated.
     pub skipped: Vec<Value>,
-    /// Web searches, which got their recorded results, and prompt hooks, which were told to go on.
+    /// Web searches and prompt hooks, which got their recorded answers.
     pub side_requests: u64,
 }
 
 pub struct Rerun {
     pub tape: Arc<Tape>,
-    cassette: Cassette,
+    pub cassette: Cassette,
+    /// The scenario on disk.
+    pub source: Option<ScenarioFile>,
     options: Options,
     changes: Changes,
-    skipped: (Vec<Check>, Skipped),
+    ignore: Vec<Text>,
+    skips: Skips,
+    /// The assertions that are evaluated.
+    kept: Vec<Assertion>,
     /// What the recording shows.
     recorded: Evidence,
 }
 
-/// The scenario on disk. One that was only guessed at, or that no longer loads, is used only if it was asked for.
-fn source(
-    cassette: &Cassette,
-    options: &Options,
-    settings: &Settings,
-    notes: &mut Vec<Note>,
-) -> Result<Option<ScenarioFile>> {
-    let found = drift::source(cassette).filter(|source| options.reasserts || !source.is_found_by_name);
-    match options
-        .source
-        .clone()
-        .or(found.map(|source| source.file))
-        .map(|file| ScenarioFile::load(&settings.absolute(&file)))
-    {
-        None if options.reasserts => {
-            Err(Error::usage(format!("{}: its source scenario cannot be found", cassette.file.display()))
-                .hint("Name it with --assert-from."))
-        }
-        Some(Err(error)) if !options.reasserts => {
-            notes
-                .push(Note::Warning(format!("the recording's source does not load, so its own copy is used: {error}")));
-            Ok(None)
-        }
-        loaded => loaded.transpose(),
-    }
-}
+/// The model's turns were an answer to these keys, so they stay as they were recorded.
+const READ_BY_THE_MODEL: [&str; 5] = ["prompt", "fidelity", "lane", "answers", "model_script"];
 
-/// The recorded scenario, with today's session and, if they are asked for, today's assertions.
+/// The recorded scenario, with today's session, assertions and settings.
 fn scenario(
     cassette: &Cassette,
     source: Option<&ScenarioFile>,
@@ -110,7 +92,7 @@ fn scenario(
     let has_skills = cassette.recording.fingerprint.as_ref().is_some_and(|print| print.skill_sources.is_some());
     match (&options.session, source) {
         (Some(file), _) => scenario["session"] = settings.absolute(file).to_string_lossy().into(),
-        (None, Some(source)) if is_inline || options.source.is_some() => {
+        (None, Some(source)) => {
             let in_file = source.session_file(settings)?.map(|file| file.to_string_lossy().into());
             scenario["session"] =
                 in_file.or_else(|| drift::inline_session(source, absolute, settings)).unwrap_or(json!({}));
@@ -121,12 +103,22 @@ fn scenario(
         }
         _ => {}
     }
-    if let Some(source) = source.filter(|_| options.reasserts) {
-        scenario["assert"] = to_value(&source.scenario.assert);
-        scenario["expect_denied"] = to_value(&source.scenario.expect_denied);
-    } else if is_redacted(&scenario["assert"].to_string()) {
+    if let Some((Value::Object(today), fields)) =
+        source.map(|source| to_value(&source.scenario)).zip(scenario.as_object_mut())
+    {
+        let stays = |key: &str| {
+            READ_BY_THE_MODEL.contains(&key)
+                || ["name", "session", "skills", "on_unanswered"].contains(&key)
+                || (options.assertions == Choice::Recorded && ["assert", "expect_denied"].contains(&key))
+        };
+        // A scenario that only lends its assertions takes no consent away.
+        fields.retain(|key, _| stays(key) || matches!(options.assertions, Choice::File(_)));
+        fields.extend(today.into_iter().filter(|(key, _)| !stays(key)));
+    }
+    let is_frozen = source.is_none() || options.assertions == Choice::Recorded;
+    if is_frozen && is_redacted(&format!("{}{}", scenario["assert"], scenario["expect_denied"])) {
         return Err(unusable(cassette, "its assertions were redacted, and a new run's output is not")
-            .hint("Pass --reassert to take them from the scenario on disk."));
+            .hint("Take them from the scenario on disk: drop --recorded, or name it with --assert-from."));
     }
     if let Some(file) = scenario.text("session").filter(|file| !Path::new(file).is_file()) {
         return Err(Error::usage(format!("{}: its session, {file}, cannot be found", cassette.file.display()))
@@ -136,47 +128,50 @@ fn scenario(
 }
 
 /// Takes out the checks that need a judge.
-fn skip_judged(assertions: &mut Vec<Assertion>) -> (Vec<Check>, Skipped) {
-    let (mut judged, mut counts) = (Vec::new(), Skipped::default());
+fn skip_judged(assertions: &mut Vec<Assertion>) -> Skips {
+    let mut skips = Skips::default();
     assertions.retain_mut(|entry| {
-        let before = judged.len();
-        judged.extend(entry.0.extract_if(.., |check| matches!(check, Check::semantic_matches(_))));
-        let lost = u64::from(judged.len() > before);
-        *(if entry.0.is_empty() { &mut counts.full } else { &mut counts.partial }) += lost;
-        lost == 0 || !entry.0.is_empty()
+        let judged: Vec<_> = entry.0.extract_if(.., |check| matches!(check, Check::semantic_matches(_))).collect();
+        judged.iter().for_each(|check| skips.add(check, "it needs a judge".into()));
+        let counts = &mut skips.counts;
+        *(if entry.0.is_empty() { &mut counts.full } else { &mut counts.partial }) += u64::from(!judged.is_empty());
+        judged.is_empty() || !entry.0.is_empty()
     });
-    (judged, counts)
+    skips
 }
 
 impl Rerun {
     /// `path` is a cassette or a run dir. Returns the scenario to run too.
     pub fn load(path: &Path, options: &Options, settings: &Settings) -> Result<(Self, ScenarioFile)> {
         let cassette = Cassette::open(&settings.absolute(path))?;
+        if options.accepts && cassette.file.is_dir() {
+            return Err(Error::usage(format!("--accept rewrites a cassette, and {} is a kept run", path.display())));
+        }
         let tape = Tape::read(&cassette)?;
         if let Some(step) = tape.redacted_step() {
             return Err(unusable(&cassette, format_args!("redaction changed the input of {step}, so it cannot be executed"))
                 .hint("Narrow the redaction policy and record it again, or write the call out with `cowork scaffold --script`."));
         }
         let mut notes = Vec::new();
-        let source = source(&cassette, options, settings, &mut notes)?;
+        let source = options.assertions.source(&cassette, settings, &mut notes)?;
         let mut file = scenario(&cassette, source.as_ref(), options, settings)?;
         let mut changes = Changes::since(&cassette, &tape, &Sources::of_file(&file, settings)?, settings, &mut notes)?;
+        changes.is_waived = options.allows_stale;
         if let Some(source) = &source {
-            let shaping =
-                drift::differences(&cassette, source, settings).into_iter().filter(|field| *field != "session");
-            changes.model_facing.extend(shaping.map(|field| format!("the scenario's {field}")));
-            if !options.reasserts && drift::has_other_assertions(&cassette, source) {
-                let source = source.document.file.display();
-                notes.push(Note::Warning(format!(
-                    "{source} now has other assertions; the recorded ones are used unless you pass --reassert"
-                )));
-            }
+            // A run dir of `cowork-harness` has the prompt, and not the rest.
+            let is_whole = !cassette.file.is_dir() || cassette.file.join(RunDir::SCENARIO).exists();
+            let mut fields = drift::differences(&cassette, source, settings);
+            fields.retain(|field| READ_BY_THE_MODEL.contains(field) && (is_whole || *field == "prompt"));
+            let name = source.document.file.file_name().unwrap_or_default().to_string_lossy();
+            changes.model_facing.extend(fields.iter().map(|field| format!("the {field} of {name}")));
         }
-        let skipped = skip_judged(&mut file.scenario.assert);
-        if !skipped.0.is_empty() {
+        let newer = Checker::new(settings, None).newer_baseline(&cassette);
+        notes.extend(newer.map(|newer| Note::Warning(format!("{}: {}", path.display(), newer.message))));
+        notes.extend(cassette.recording.accepted.as_ref().map(|_| Note::Notice(accept::REMARK.into())));
+        let skips = skip_judged(&mut file.scenario.assert);
+        if let count @ 1.. = skips.assertions().count() {
             notes.push(Note::Warning(format!(
-                "skipped, and not checked: {} `semantic_matches`, which needs a judge",
-                skipped.0.len()
+                "skipped, and not checked: {count} `semantic_matches`, which needs a judge"
             )));
         }
         if !changes.covered.is_empty() {
@@ -187,14 +182,19 @@ impl Rerun {
         }
         file.notes.extend(notes);
         let recorded = Playback::new(&cassette)?.evidence;
-        Ok((Self { tape: tape.into(), cassette, options: options.clone(), changes, skipped, recorded }, file))
+        let (ignore, kept) = (file.scenario.rerun_ignore.clone(), crate::assertions::all_of(&file.scenario));
+        let (tape, options) = (tape.into(), options.clone());
+        Ok((Self { tape, cassette, source, options, changes, ignore, skips, kept, recorded }, file))
+    }
+
+    pub fn takes_assertions_from_disk(&self) -> bool {
+        self.source.is_some() && self.options.assertions != Choice::Recorded
     }
 
     /// `started` is in the sandbox's time zone.
     pub fn player(&self, plan: &Plan, places: &Places, session_id: &str, started: jiff::Zoned) -> Player {
         let recording = &self.cassette.recording;
-        let recorded_at =
-            recording.timeline_header.as_ref().and_then(|header| header.text("startedAtWall")?.parse().ok());
+        let recorded_at = started_at(recording.timeline_header.as_ref());
         let plugins =
             Vec::from_iter(plan.catalog.plugins.iter().map(|plugin| (plugin.name.as_str(), places.of(&plugin.at))));
         let rewriter = Rewriter::new(Arc::clone(&self.tape), session_id, &plugins, Clocks::new(recorded_at, started));
@@ -225,29 +225,30 @@ impl Rerun {
         trees: [&Tree; 2],
         scrubber: &Scrubber,
     ) {
-        let (tape, recording, evidence) = (&self.tape, &self.cassette.recording, &result.evidence);
-        let comparison = Comparison { tape, recording, rewriter, witness, evidence, trees, scrubber };
+        let (tape, recording, mut changes) = (&self.tape, &self.cassette.recording, self.changes.clone());
+        if rewriter.has_answered_hook {
+            changes.count_hooks_as_read();
+        }
+        let comparison = Comparison { tape, recording, rewriter, witness, result, trees, scrubber };
+        // What a run left undone when it was cut short is no difference.
+        let is_whole = result.partial.is_none() && result.evidence.mishap.is_none();
+        let divergences =
+            if is_whole { comparison.divergences(&self.ignore, self.options.accepts) } else { Vec::new() };
+        if let Some(message) = changes.doubt() {
+            let class = if changes.model_facing.is_empty() { Class::UnverifiableSkill } else { Class::Skill };
+            let failure = AssertionResult::added(FailureKind::Staleness, None, message.clone());
+            result.assertions.extend((!changes.is_waived).then_some(failure));
+            result.staleness = Some(vec![Staleness { class, message }]);
+        }
         let report = Report {
             source: self.cassette.file.display().to_string(),
             steps: tape.steps.len(),
-            divergences: if result.partial.is_some() {
-                Vec::new()
-            } else {
-                comparison.divergences(self.options.is_strict)
-            },
-            changes: self.changes.clone(),
-            skipped: self.skipped.0.iter().map(|check| to_value(Assertion(vec![check.clone()]))).collect(),
+            divergences,
+            changes,
+            skipped: self.skips.assertions().cloned().collect(),
             side_requests: rewriter.side_requests,
         };
-        if let Some(message) = self.changes.doubt() {
-            let class = if self.changes.model_facing.is_empty() { Class::UnverifiableSkill } else { Class::Skill };
-            let fails = self.options.fails_on_drift || self.options.is_strict;
-            result
-                .assertions
-                .extend(fails.then(|| AssertionResult::added(FailureKind::Staleness, None, message.clone())));
-            result.staleness = Some(vec![Staleness { class, message }]);
-        }
         (result.evidence.rerun, result.evidence.script_fault) = (Some(report), None);
-        result.skipped_assertions = Some(self.skipped.1);
+        self.skips.enter(result, &self.kept, "Use `cowork run`, or add a check that needs no judge");
     }
 }

@@ -1,7 +1,7 @@
 //! Puts this run's values where the recorded turns have the recorded run's.
 
 use super::noise::{self, Clocks};
-use super::{Tape, WEB_SEARCH};
+use super::{Tape, WEB_SEARCH, hooks};
 use crate::agent::event::result_text;
 use crate::cassette::FolderPrefix;
 use crate::json::Fields;
@@ -15,7 +15,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 /// A shorter value could turn up in a later command by chance.
-const MIN_LEARNED_BYTES: usize = 6;
+pub(super) const MIN_LEARNED_BYTES: usize = 6;
 
 #[derive(Clone)]
 pub struct Rewriter {
@@ -27,6 +27,9 @@ pub struct Rewriter {
     learned_from: HashSet<String>,
     /// How many of the agent's side requests got an answer that no model gave.
     pub side_requests: u64,
+    /// Whether a prompt hook was among them.
+    pub has_answered_hook: bool,
+    objections_given: HashSet<usize>,
 }
 
 impl Rewriter {
@@ -44,7 +47,16 @@ impl Rewriter {
                 .chain(bare)
         });
         let values = moved.chain(renamed).collect();
-        Self { tape, clocks, values, finder: OnceLock::new(), learned_from: HashSet::new(), side_requests: 0 }
+        Self {
+            tape,
+            clocks,
+            values,
+            finder: OnceLock::new(),
+            learned_from: HashSet::new(),
+            side_requests: 0,
+            has_answered_hook: false,
+            objections_given: HashSet::new(),
+        }
     }
 
     /// Adds the paths of an agent that runs on the host. `folders` are the recorded ones.
@@ -105,14 +117,20 @@ impl Rewriter {
         }
     }
 
-    /// A web search is the model's own work, so it gets its recorded result. Anything else gets a hook's "go on".
+    /// A web search is the model's own work, so it gets its recorded result. A prompt hook gets its recorded answer.
     pub fn answer_side_request(&mut self, prompt: &str) -> String {
         self.side_requests += 1;
+        if let Some(input) = hooks::input_of(prompt).filter(|_| !self.tape.objections.were_unanswered) {
+            let mut given = std::mem::take(&mut self.objections_given);
+            let answer = hooks::answer(&self.tape, prompt, &input, &mut given, &|text| self.apply(text));
+            (self.objections_given, self.has_answered_hook) = (given, true);
+            return answer.to_string();
+        }
         let searches = self.tape.steps.values().filter(|step| step.tool == WEB_SEARCH);
         let asked = searches.filter_map(|step| Some((step.input.text("query")?, &step.result.as_ref()?.text)));
         let Some((_, found)) = asked.filter(|(query, _)| prompt.ends_with(query)).max_by_key(|(query, _)| query.len())
         else {
-            return r#"{"ok": true}"#.into();
+            return "The recording has no answer to this request.".into();
         };
         let findings = found.split_once("\n\n").map_or(found.as_str(), |(_, findings)| findings);
         findings.rsplit_once("\nREMINDER:").map_or(findings, |(findings, _)| findings).trim().to_owned()

@@ -136,20 +136,26 @@ struct Writer<'a> {
 impl<'a> Writer<'a> {
     fn conversation(&self, turns: &'a [ModelTurn], mut skill_dir: Option<&'a str>) -> Vec<Value> {
         let mut written = Vec::new();
-        for turn in turns {
+        // A script's turn cannot be empty. One such is kept where it ends the conversation, as a few words.
+        let spoken = turns.iter().filter(|turn| !turn.blocks.is_empty());
+        for turn in spoken.chain(turns.last().filter(|turn| turn.blocks.is_empty())) {
             let (mut said, mut calls, mut loaded) = (Vec::new(), Vec::new(), None);
             for block in &turn.blocks {
-                match block {
-                    Block::Text(text) => said.push(text.as_str()),
-                    Block::Call { id, name, input, turns } => {
-                        let mut input = input.clone();
-                        let Ok(()) = map_strings::<Infallible>(&mut input, &mut |text| {
-                            *text = self.with_placeholders(text, skill_dir);
-                            Ok(())
-                        });
-                        calls.push(call(name, input, self.conversation(turns, skill_dir)));
-                        loaded = id.as_ref().and_then(|id| self.tape.steps.get(id)?.skill_dir.as_deref()).or(loaded);
+                if let Block::Text(text) = block {
+                    said.push(text.as_str());
+                } else if let Block::Call { id, name, input, turns } = block {
+                    let mut input = input.clone();
+                    let Ok(()) = map_strings::<Infallible>(&mut input, &mut |text| {
+                        *text = self.with_placeholders(text, skill_dir);
+                        Ok(())
+                    });
+                    let mut written = call(name, input, self.conversation(turns, skill_dir));
+                    let result = id.as_ref().and_then(|id| self.tape.steps.get(id)?.result.as_ref());
+                    if result.is_some_and(|result| result.is_error) {
+                        written["fails"] = true.into();
                     }
+                    calls.push(written);
+                    loaded = id.as_ref().and_then(|id| self.tape.steps.get(id)?.skill_dir.as_deref()).or(loaded);
                 }
             }
             let say = Some(self.with_placeholders(&said.join("\n"), skill_dir)).filter(|text| !text.is_empty());

@@ -17,7 +17,7 @@ const LAG_MS: i64 = 100;
 #[derive(Default)]
 pub struct Witness {
     /// The hosts that the agent calls on its own account.
-    agents_hosts: Vec<String>,
+    pub(super) agents_hosts: Vec<String>,
     called_ms: HashMap<String, i64>,
     /// Each call that has finished, and when, in milliseconds since the epoch.
     finished: Vec<(String, i64)>,

@@ -4,6 +4,7 @@ use super::streams::RunStream;
 use super::{Api, failure, settings_of, stopping};
 use crate::model::StandIn;
 use crate::run::{self, Order, Pin, Purpose, Reporter, Screen};
+use cowork_core::cassette::reassert::Choice;
 use cowork_core::matrix::Variant;
 use cowork_core::plan::Overrides;
 use cowork_core::run_dir::PINNED_PREFIX;
@@ -65,18 +66,17 @@ fn order(request: v1::RunRequest) -> Result<Order, Status> {
         Wanted::Chat => Purpose::Chat,
     };
     let has_channel = request.on_unanswered() == Policy::Program;
-    let pin = request.session_id.map(|id| Pin { id, resumes: request.resume });
+    let pin = request.session_id.map(|id| Pin { id, resumes: request.resume, replaces: request.force });
     Ok(Order {
         session_id: pin.as_ref().map_or_else(run::new_id, |pin| format!("{PINNED_PREFIX}{}", pin.id)),
         settings: settings_of(request.caller)?,
         scenario: request.scenario.into(),
         overrides: Overrides { model: request.model, on_unanswered, ablates: request.ablate_skill, has_tape: false },
         rerun: request.rerun.map(|options| rerun::Options {
-            is_strict: options.strict,
-            fails_on_drift: options.fail_on_skill_drift,
+            allows_stale: options.allow_stale,
+            accepts: options.accept,
             session: options.session.map(Into::into),
-            reasserts: options.reassert || options.assert_from.is_some(),
-            source: options.assert_from.map(Into::into),
+            assertions: Choice::of_flags(options.recorded, options.reassert, options.assert_from.map(Into::into)),
         }),
         label: request.label,
         scenario_text: request.scenario_text,

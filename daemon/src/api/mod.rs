@@ -6,6 +6,7 @@ mod history;
 mod launch;
 mod layers;
 mod models;
+mod replay;
 mod runs;
 mod setup;
 mod streams;

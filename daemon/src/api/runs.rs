@@ -1,15 +1,9 @@
 //! The `Runs` service.
 
 use super::streams::{self, Events, RunStream};
-use super::{Api, failure, note, refusal, settings_of, unknown_run};
+use super::{Api, failure, refusal, settings_of, unknown_run};
 use crate::blocking;
 use crate::run::Screen;
-use cowork_core::cassette::replay::Playback;
-use cowork_core::cassette::staleness::{Checker, Strictness};
-use cowork_core::cassette::{Cassette, reassert};
-use cowork_core::result::RunResult;
-use cowork_core::scrub::Scrubber;
-use cowork_core::settings::Settings;
 use cowork_proto::v1;
 use cowork_proto::v1::run_event::Event;
 use futures_util::{StreamExt, stream};
@@ -102,7 +96,7 @@ impl v1::runs_server::Runs for Api {
     async fn replay(&self, request: Request<v1::ReplayRequest>) -> Reply<v1::ReplayResponse> {
         let mut request = request.into_inner();
         let settings = settings_of(request.caller.take())?;
-        Ok(Response::new(blocking(|| replay(&request, &settings)).map_err(failure)?))
+        Ok(Response::new(blocking(|| super::replay::replay(&request, &settings)).map_err(failure)?))
     }
 
     async fn terminal(&self, request: Request<Streaming<v1::TerminalInput>>) -> Reply<Self::TerminalStream> {
@@ -117,27 +111,4 @@ impl v1::runs_server::Runs for Api {
         let refused = run.into_response(self.clone()).into_inner().filter_map(async |event| event.err().map(Err));
         Ok(Response::new(stream::iter([named]).chain(ReceiverStream::new(shown)).map(Ok).chain(refused).boxed()))
     }
-}
-
-fn replay(request: &v1::ReplayRequest, settings: &Settings) -> cowork_core::Result<v1::ReplayResponse> {
-    let absolute = |path: &String| settings.absolute(path.as_ref());
-    let (cassette, session) = (Cassette::load(&absolute(&request.cassette))?, request.session.as_ref().map(absolute));
-    let source = request
-        .assert_from
-        .as_ref()
-        .map(|file| reassert::scenario(&cassette, Some(&absolute(file)), settings))
-        .transpose()?;
-    let (wanted, denied_hosts, mut notes) = reassert::wanted(&cassette, source.as_ref());
-    let mut checker = Checker::new(settings, session.as_deref());
-    let stale = checker.findings(&cassette);
-    let fails_on_drift = request.fail_on_skill_drift || source.is_some() || session.is_some();
-    let added = Strictness { is_strict: request.strict, fails_on_drift, allows_newer: false }
-        .failures(&cassette, &stale, &mut notes);
-    let result = Playback::new(&cassette)?.judge(wanted, denied_hosts, added, &mut notes);
-    let result = RunResult { staleness: (!stale.is_empty()).then_some(stale), ..result };
-    Ok(v1::ReplayResponse {
-        pass: result.verdict.pass,
-        result_json: result.into_stored(&Scrubber::new(settings)).to_string(),
-        notes: notes.into_iter().chain(checker.notes).map(note).collect(),
-    })
 }

@@ -48,6 +48,8 @@ pub enum Purpose {
 pub struct Pin {
     pub id: String,
     pub resumes: bool,
+    /// An earlier session of that id may be deleted.
+    pub replaces: bool,
 }
 
 pub fn new_id() -> String {

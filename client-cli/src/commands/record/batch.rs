@@ -2,6 +2,7 @@
 
 use super::Args;
 use crate::Context;
+use cowork_core::cassette::reassert::Choice;
 use cowork_core::cassette::staleness::Checker;
 use cowork_core::cassette::{Cassette, destination, drift};
 use cowork_core::scenario::ScenarioFile;
@@ -20,16 +21,17 @@ pub struct Member {
 #[derive(Default)]
 pub struct Batch {
     pub members: Vec<Member>,
-    /// Files that are no scenario.
+    /// Files that are no scenario, or are another scenario's input.
     pub skipped: Vec<PathBuf>,
     pub broken: Vec<(PathBuf, Error)>,
 }
 
 impl Batch {
-    pub fn of_scenarios(args: &Args) -> Result<Self> {
+    pub fn of_scenarios(context: &Context, args: &Args) -> Result<Self> {
         let is_folder = args.target.is_dir();
-        let found = targets::find(&args.target)?;
-        let mut batch = Self { skipped: found.sessions, ..Self::default() };
+        let found = targets::scenarios(&args.target, &context.settings)?;
+        context.output.notes(&found.notes());
+        let mut batch = Self { skipped: [found.sessions, found.staged].concat(), ..Self::default() };
         for (path, loaded) in found.scenarios {
             match loaded {
                 Ok(file) => batch.members.push(Member {
@@ -50,13 +52,16 @@ impl Batch {
 
     pub fn of_stale(context: &Context, args: &Args) -> Result<Self> {
         let (mut batch, mut checker) = (Self::default(), Checker::new(&context.settings, None));
-        for path in crate::commands::cassette_files(&args.target, None, false)? {
-            let member = Cassette::load(&path).and_then(|cassette| match checker.findings(&cassette).first() {
-                Some(finding) => {
-                    context.output.note(&Note::Notice(format!("{} is stale: {}", path.display(), finding.message)));
-                    replacement(&cassette, args.from_embedded).map(Some)
-                }
-                None => Ok(None),
+        for path in crate::commands::cassettes(context, &args.target, None, false)? {
+            let member = Cassette::load(&path).and_then(|cassette| {
+                let (mut stale, mut notes) = (checker.findings(&cassette), Vec::new());
+                let source = Choice::Recorded.source(&cassette, &context.settings, &mut notes)?;
+                stale.extend(checker.scenario_findings(&cassette, source.as_ref(), false));
+                notes.extend(
+                    stale.first().map(|first| Note::Notice(format!("{} is stale: {}", path.display(), first.message))),
+                );
+                context.output.notes(&notes);
+                (!stale.is_empty()).then(|| replacement(&cassette, source, args.from_embedded)).transpose()
             });
             match member {
                 Ok(member) => batch.members.extend(member),
@@ -79,20 +84,22 @@ impl Batch {
                 file.display(),
                 member.out.display()
             );
-            Some((file, Error::usage(clash).hint("Give them different names.")))
+            Some((file, Error::usage(clash).hint("Give each a `name:` of its own.")))
         })
     }
 }
 
-fn replacement(cassette: &Cassette, from_embedded: bool) -> Result<Member> {
+fn replacement(cassette: &Cassette, source: Option<ScenarioFile>, from_embedded: bool) -> Result<Member> {
     let (out, refuse) = (cassette.file.clone(), |why: &str| {
         Error::usage(format!("{} is not recorded again: {why}", cassette.file.display()))
     });
     if let Some(why) = cassette.too_new_message() {
         return Err(refuse(&why));
     }
-    match drift::source(cassette) {
-        Some(source) => Ok(Member { file: ScenarioFile::load(&source.file)?, embedded: None, out }),
+    // A recorded source that does not load says why. A namesake with another prompt is not this cassette's scenario.
+    let recorded = drift::source(cassette).filter(|source| !source.is_found_by_name);
+    match source.map(Ok).or_else(|| recorded.map(|source| ScenarioFile::load(&source.file))) {
+        Some(file) => Ok(Member { file: file?, embedded: None, out }),
         None if from_embedded => {
             let mut scenario = cassette.recording.scenario.clone();
             cassette.recording.inline_session.iter().for_each(|session| scenario["session"] = session.clone());

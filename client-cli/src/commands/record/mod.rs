@@ -3,12 +3,13 @@
 mod batch;
 mod preview;
 
+use crate::batch::Heartbeat;
 use crate::budget::{self, Estimate};
 use crate::deciders::Decider;
 use crate::flags::LiveArgs;
 use crate::output::Exit;
 use crate::watcher::Watcher;
-use crate::{Context, connection};
+use crate::{Context, connection, spending};
 use batch::{Batch, Member};
 use cowork_core::cassette::destination::{Destination, check_scenario};
 use cowork_core::cassette::manifest::DEFAULT_BODY_CAP;
@@ -24,7 +25,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::cell::Cell;
 use std::num::NonZeroU64;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,13 +46,15 @@ pub struct Args {
     from_embedded: bool,
     #[command(flatten)]
     live: LiveArgs,
+    #[command(flatten)]
+    spending: spending::Args,
     /// Ignore the redaction policy
     #[arg(long)]
     no_redact: bool,
     /// Write the cassette of a run that failed
     #[arg(long)]
     allow_failing: bool,
-    /// Replace the cassette of another scenario that has the same default path
+    /// Replace a file that is no cassette of this scenario
     #[arg(long)]
     force: bool,
     /// Record at a host tier into a path that git would track
@@ -89,13 +92,20 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         .map_or_else(|| context.settings.positive(Var::MaxArtifactBytes, DEFAULT_BODY_CAP), |cap| Ok(cap.get()))?;
     let decider = if args.dry_run { None } else { args.live.open_decider(context)? };
     let recorder = Recorder { context, args, decider, body_cap, spent_usd: Cell::new(0.0) };
-    let batch = if args.rerecord_stale { Batch::of_stale(context, args)? } else { Batch::of_scenarios(args)? };
+    let batch = if args.rerecord_stale { Batch::of_stale(context, args)? } else { Batch::of_scenarios(context, args)? };
     let estimate = Estimate::of(batch.members.iter().map(|member| &member.file.scenario), &context.settings)?;
     estimate.check(args.max_budget_usd, &context.output)?;
+
+    let found = batch.members.iter().map(|member| {
+        (if args.rerecord_stale { &*member.out } else { &*member.file.document.file }, recorder.spends(member))
+    });
+    let planned = spending::Planned::found_at(&args.target, found, 1);
     if args.dry_run {
+        planned.announce(context);
         return preview::show(&recorder, &batch, &estimate);
     }
     batch.duplicates().next().map_or(Ok(()), |(_, error)| Err(error))?;
+    args.spending.confirm(context, &planned)?;
     if batch
         .members
         .iter()
@@ -124,20 +134,27 @@ struct Recorded {
 }
 
 impl Recorder<'_> {
+    fn spends(&self, member: &Member) -> bool {
+        spending::spends(&member.file.scenario) || self.args.live.decider.decider_llm
+    }
+
+    fn destination(&self, member: &Member, policy: &Policy) -> Destination<'_> {
+        Destination {
+            path: member.out.clone(),
+            replaces_anything: self.args.force || self.args.rerecord_stale,
+            allows_host_inventory: self.args.allow_host_inventory_fixture,
+            has_redaction_policy: !policy.is_empty(),
+            settings: &self.context.settings,
+        }
+    }
+
     /// The refusals that need no run. Returns the redaction policy.
     fn prepare(&self, member: &Member, notes: &mut Vec<Note>) -> Result<Policy> {
         let (args, settings) = (self.args, &self.context.settings);
         check_scenario(&member.file)?;
         let dirs = [member.file.dir(), member.out.parent().unwrap_or(&member.out)];
         let policy = if args.no_redact { Policy::default() } else { Policy::load(&dirs, settings, notes)? };
-        let destination = Destination {
-            path: member.out.clone(),
-            guards_other_scenario: args.out.is_none() && !args.force && !args.rerecord_stale,
-            allows_host_inventory: args.allow_host_inventory_fixture,
-            has_redaction_policy: !policy.is_empty(),
-            settings,
-        };
-        destination.check(&member.file, notes).map(|()| policy)
+        self.destination(member, &policy).check(&member.file, notes).map(|()| policy)
     }
 
     /// A recording that is refused or fails exits 1, whatever stopped it.
@@ -160,43 +177,50 @@ impl Recorder<'_> {
     }
 
     async fn all(&self, batch: &Batch) -> Result<Exit> {
-        let (output, mut results, mut failures) = (&self.context.output, Vec::new(), batch.broken.len());
-        batch.skipped.iter().for_each(|file| {
-            output.note(&Note::Notice(format!("{} is no scenario, and is passed over", file.display())))
-        });
-        batch.broken.iter().for_each(|(_, error)| output.complain(error));
+        let (output, mut results) = (&self.context.output, Vec::new());
+        let mut left_out = Vec::new();
+        let mut leave_out = |file: &Path, error: &Error| {
+            let mut entry = json!({"file": file.to_string_lossy(), "error": error});
+            output.scrubber.value(&mut entry);
+            left_out.push(entry);
+        };
+        for (file, error) in &batch.broken {
+            output.complain(error);
+            leave_out(file, error);
+        }
         let mut exit = None;
         if !batch.members.is_empty() {
             let watcher = Watcher::connect(self.context, &self.args.live.view, self.decider.as_ref(), false).await?;
+            let heartbeat = Heartbeat::start(output, batch.members.len(), self.args.live.view.quiet);
             let attempt = async |member: &Member| {
-                let is_spent = self.args.concurrency == 1
-                    && self.args.max_budget_usd.is_some_and(|cap| self.spent_usd.get() >= cap);
-                if is_spent && member.file.scenario.model_script.is_none() {
-                    output.note(&Note::Warning(format!(
+                let is_spent = self.args.max_budget_usd.is_some_and(|cap| self.spent_usd.get() >= cap);
+                let outcome = match is_spent && self.spends(member) {
+                    _ if watcher.was_interrupted() => return Err(crate::watcher::interrupted()),
+                    true => Err(Error::runtime(format!(
                         "{} is not recorded: the budget is spent",
                         member.file.scenario.name
-                    )));
-                    return Ok(None);
-                }
-                self.record(member, &watcher).await.inspect_err(|error| output.complain(error)).map(Some)
+                    ))
+                    .hint("Raise --max-budget-usd.")),
+                    false => self.record(member, &watcher).await,
+                };
+                heartbeat.count();
+                outcome.inspect_err(|error| output.complain(error))
             };
-            let members = batch.members.iter().take_while(|_| !watcher.was_interrupted());
-            for outcome in futures_util::stream::iter(members)
-                .map(&attempt)
-                .buffered(self.args.concurrency.into())
-                .collect::<Vec<_>>()
-                .await
-            {
-                failures += usize::from(outcome.is_err());
-                results.extend(outcome.ok().flatten().map(|recorded| recorded.result));
+            let outcomes =
+                futures_util::stream::iter(&batch.members).map(&attempt).buffered(self.args.concurrency.into());
+            for (member, outcome) in batch.members.iter().zip(outcomes.collect::<Vec<_>>().await) {
+                match outcome {
+                    Ok(recorded) => results.push(recorded.result),
+                    Err(error) => leave_out(&member.file.document.file, &error),
+                }
             }
             exit = watcher.was_interrupted().then_some(Exit::INTERRUPTED);
         }
-        let exit = exit.unwrap_or(Exit::passing(failures == 0));
+        let exit = exit.unwrap_or(Exit::passing(left_out.is_empty()));
         if !output.is_json {
-            output.say(&format!("{} recorded, {failures} failed", results.len()));
+            output.say(&format!("{} recorded, {} failed", results.len(), left_out.len()));
         }
-        output.results(exit == Exit::OK, results, json!({}));
+        output.results(exit == Exit::OK, results, json!({"notRecorded": left_out}));
         Ok(exit)
     }
 
@@ -205,15 +229,23 @@ impl Recorder<'_> {
         let policy = self.prepare(member, &mut notes)?;
         output.notes(&std::mem::take(&mut notes));
         let request = self.args.live.request(self.context, &member.file.document.file)?;
-        let result = watcher
-            .watch(v1::RunRequest {
-                scenario_text: member.embedded.clone(),
-                max_budget_usd: self.args.max_budget_usd.map(|cap| (cap - self.spent_usd.get()).max(f64::MIN_POSITIVE)),
-                purpose: v1::run_request::Purpose::Record.into(),
-                ..request
-            })
-            .await?;
-        self.spent_usd.update(|spent| spent + result["cost"]["usd"].as_f64().unwrap_or_default());
+        let outcome = watcher
+            .attempt(
+                v1::RunRequest {
+                    scenario_text: member.embedded.clone(),
+                    max_budget_usd: self
+                        .args
+                        .max_budget_usd
+                        .map(|cap| (cap - self.spent_usd.get()).max(f64::MIN_POSITIVE)),
+                    purpose: v1::run_request::Purpose::Record.into(),
+                    ..request
+                },
+                true,
+            )
+            .await;
+        let cost = outcome.as_ref().unwrap_or_else(|stopped| &stopped.partial)["cost"]["usd"].as_f64();
+        self.spent_usd.update(|spent| spent + cost.unwrap_or_default());
+        let result = outcome.map_err(|stopped| stopped.error)?;
         let artifacts = self.save(member, &result, &policy, &mut notes);
         output.notes(&notes);
         let kept = |error: Error| Error {
@@ -231,12 +263,13 @@ impl Recorder<'_> {
     fn save(&self, member: &Member, stored: &Value, policy: &Policy, notes: &mut Vec<Note>) -> Result<usize> {
         let (args, settings) = (self.args, &self.context.settings);
         let has_passed = stored["verdict"]["pass"] == true;
+        let result = RunResult::deserialize(stored).cannot("read the run's result")?;
+        record::refuse_accident(&result)?;
         if !has_passed && !args.allow_failing {
             let why = stored["verdict"]["failures"][0]["message"].as_str().unwrap_or_default();
             return Err(Error::usage(format!("{} failed, so it is not recorded: {why}", member.file.scenario.name))
                 .hint("Pass --allow-failing to record it anyway."));
         }
-        let result = RunResult::deserialize(stored).cannot("read the run's result")?;
         let take = Take {
             file: &member.file,
             is_embedded: member.embedded.is_some(),
@@ -254,8 +287,11 @@ impl Recorder<'_> {
         if has_passed {
             notes.extend(record::replay_warnings(&cassette)?);
         }
+        // Something may have been put there during the run.
+        self.destination(member, policy).check_occupant(&member.file)?;
         record::store(
             &cassette,
+            &cowork_core::json::to_value(&cassette.recording),
             args.allow_host_inventory_findings,
             &format!("{:.3}", jiff::Timestamp::now()),
             settings,

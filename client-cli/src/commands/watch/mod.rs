@@ -7,7 +7,7 @@ use crate::flags::{StrictnessArgs, ViewArgs, without_credential};
 use crate::output::Exit;
 use crate::terminal::line;
 use crate::watcher::Watcher;
-use crate::{Context, connection};
+use crate::{Context, connection, footer, spending};
 use cowork_core::cassette::ENDING;
 use cowork_core::{Error, Note, Result};
 use cowork_sdk::v1;
@@ -32,6 +32,8 @@ pub struct Args {
     #[arg(long)]
     live: bool,
     #[command(flatten)]
+    spending: spending::Args,
+    #[command(flatten)]
     strictness: StrictnessArgs,
     #[command(flatten)]
     view: ViewArgs,
@@ -41,6 +43,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if let Some(missing) = args.targets.iter().find(|target| !target.exists()) {
         return Err(Error::usage(format!("there is no file or folder at {}", missing.display())));
     }
+    let mut context = context.clone();
+    context.output.marks_stale = true;
+    let context = &context;
     connection::block_on(async {
         let watcher = Watcher::connect(context, &args.view, None, false).await?;
         let settings = &context.settings;
@@ -54,11 +59,20 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             tests: Vec::new(),
             due: BTreeSet::new(),
             running: None,
-            passes: HashMap::new(),
+            standings: HashMap::new(),
+            consents: HashMap::new(),
             notes_given: HashSet::new(),
         };
         session.run().await
     })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Passing,
+    Failing,
+    /// Only the age of its recording is wrong.
+    Stale,
 }
 
 struct Session<'a> {
@@ -71,16 +85,18 @@ struct Session<'a> {
     own_folders: [PathBuf; 3],
     tests: Vec<Test>,
     due: BTreeSet<PathBuf>,
-    running: Option<(PathBuf, LocalBoxFuture<'a, bool>)>,
+    running: Option<(PathBuf, LocalBoxFuture<'a, Standing>)>,
     /// Each test's latest verdict.
-    passes: HashMap<PathBuf, bool>,
+    standings: HashMap<PathBuf, Standing>,
+    /// Whether each test that spends may be started.
+    consents: HashMap<PathBuf, bool>,
     notes_given: HashSet<Note>,
 }
 
 impl<'a> Session<'a> {
     async fn run(mut self) -> Result<Exit> {
         let (sender, mut changes) = tokio::sync::mpsc::unbounded_channel();
-        self.find_tests();
+        self.find_tests()?;
         if self.tests.is_empty() {
             return Err(Error::usage("there is nothing to watch")
                 .hint("Name a scenario or a cassette that needs no token, or pass --live."));
@@ -100,25 +116,48 @@ impl<'a> Session<'a> {
                     settled_at = self.take_change(&path).then(|| Instant::now() + SETTLE).or(settled_at);
                 }
                 Some(()) = OptionFuture::from(settled_at.map(sleep_until)) => {
-                    self.find_tests();
+                    self.find_tests().unwrap_or_else(|error| self.context.output.complain(&error));
                     (_listener, settled_at) = (listen(&self)?, None);
                 }
-                Some(pass) = OptionFuture::from(self.running.as_mut().map(|(_, run)| run)) => self.conclude(pass),
+                Some(standing) = OptionFuture::from(self.running.as_mut().map(|(_, run)| run)) => self.conclude(standing),
             }
         }
     }
 
-    fn find_tests(&mut self) {
+    /// The error is for paid tests that lack consent. They are left out.
+    fn find_tests(&mut self) -> Result<()> {
         let (finder, mut notes) = (Finder { settings: &self.context.settings, may_spend: self.args.live }, Vec::new());
-        let tests = finder.tests(&self.args.targets, &mut notes);
+        let mut tests = finder.tests(&self.args.targets, &mut notes);
+        let consent = self.ask_to_spend(&tests);
+        tests.retain(|test| !test.spends || self.consents.get(&test.file) == Some(&true));
         notes.retain(|note| self.notes_given.insert(note.clone()));
         self.context.output.notes(&notes);
         let [before, now] =
             [&self.tests, &tests].map(|tests| tests.iter().map(|test| &test.file).collect::<HashSet<_>>());
         self.due.extend(now.difference(&before).map(|file| file.to_path_buf()));
         self.due.retain(|file| now.contains(file));
-        self.passes.retain(|file, _| now.contains(file));
+        self.standings.retain(|file, _| now.contains(file));
         self.tests = tests;
+        consent
+    }
+
+    fn ask_to_spend(&mut self, tests: &[Test]) -> Result<()> {
+        // The nearest target comes first, since a file that is named needs no more consent.
+        let mut targets = Vec::from_iter(&self.args.targets);
+        targets.sort_by_key(|target| std::cmp::Reverse(target.components().count()));
+        let mut outcome = Ok(());
+        for target in targets {
+            let is_new =
+                |test: &&Test| test.spends && test.file.starts_with(target) && !self.consents.contains_key(&test.file);
+            let paid: Vec<_> = tests.iter().filter(is_new).map(|test| &*test.file).collect();
+            if !paid.is_empty() {
+                let planned = spending::Planned::found_at(target, paid.iter().map(|file| (*file, true)), 1);
+                let consent = self.args.spending.confirm(self.context, &planned);
+                self.consents.extend(paid.iter().map(|file| (file.to_path_buf(), consent.is_ok())));
+                outcome = outcome.and(consent);
+            }
+        }
+        outcome
     }
 
     /// Says whether the change matters.
@@ -150,11 +189,13 @@ impl<'a> Session<'a> {
         self.running = Some((test.file.clone(), execute(self.context, self.args, self.watcher, test).boxed_local()));
     }
 
-    fn conclude(&mut self, pass: bool) {
-        self.passes.extend(self.running.take().map(|(file, _)| (file, pass)));
+    fn conclude(&mut self, standing: Standing) {
+        self.standings.extend(self.running.take().map(|(file, _)| (file, standing)));
         if self.due.is_empty() {
-            let passing = self.passes.values().filter(|pass| **pass).count();
-            self.say(&format!("{passing} passing, {} failing; waiting for changes", self.passes.len() - passing));
+            let [passing, failing, stale] = [Standing::Passing, Standing::Failing, Standing::Stale]
+                .map(|wanted| self.standings.values().filter(|standing| **standing == wanted).count());
+            let stale = if stale > 0 { format!(", {stale} stale") } else { String::new() };
+            self.say(&format!("{passing} passing, {failing} failing{stale}; waiting for changes"));
         }
     }
 
@@ -164,28 +205,29 @@ impl<'a> Session<'a> {
 }
 
 /// In JSON, each run prints an envelope on a line of its own.
-async fn execute(context: &Context, args: &Args, watcher: &Watcher<'_>, test: Test) -> bool {
+async fn execute(context: &Context, args: &Args, watcher: &Watcher<'_>, test: Test) -> Standing {
     let rerun = match test.kind {
         Kind::Run => None,
         Kind::Rerun(source) => Some(v1::RerunOptions {
-            assert_from: source.map(|file| file.to_string_lossy().into()),
+            assert_from: source.filter(|_| !args.strictness.recorded).map(|file| file.to_string_lossy().into()),
             ..args.strictness.options()
         }),
     };
     let attempt = async {
         let request = v1::RunRequest { rerun, ..args.view.request(context, &test.file)? };
         // The file may have lost its script since it was read.
-        watcher.watch(if args.live { request } else { without_credential(request) }).await
+        watcher.watch(if test.spends { request } else { without_credential(request) }).await
     };
     match attempt.await {
         Ok(result) => {
             let pass = result["verdict"]["pass"] == true;
+            let failed = if footer::is_only_stale(&result) { Standing::Stale } else { Standing::Failing };
             context.output.results(pass, vec![result], json!({}));
-            pass
+            if pass { Standing::Passing } else { failed }
         }
         Err(error) => {
             context.output.failure(&error);
-            false
+            Standing::Failing
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The tests that `watch` was pointed at, and the files that each depends on.
 
-use cowork_core::cassette::{Cassette, ENDING, destination, drift};
+use cowork_core::cassette::{Cassette, destination, drift};
 use cowork_core::scenario::ScenarioFile;
 use cowork_core::session::Session;
 use cowork_core::settings::Settings;
@@ -15,6 +15,8 @@ pub struct Test {
     pub kind: Kind,
     /// Real paths, of files and folders.
     pub inputs: Vec<PathBuf>,
+    /// It calls a real model.
+    pub spends: bool,
 }
 
 #[derive(Clone)]
@@ -44,10 +46,16 @@ impl Finder<'_> {
             let cassettes = if is_cassette {
                 vec![target.clone()]
             } else {
-                cowork_core::paths::files_in(target, &[ENDING]).unwrap_or_default()
+                let found = target.is_dir().then(|| targets::cassettes(target, self.settings, notes));
+                found
+                    .and_then(|found| found.map_err(|error| notes.push(Note::Warning(error.message))).ok())
+                    .unwrap_or_default()
             };
-            let scenarios =
-                targets::find(target).into_iter().filter(|_| !is_cassette).flat_map(|found| found.scenarios);
+            let scenarios = (!is_cassette)
+                .then(|| targets::scenarios(target, self.settings))
+                .into_iter()
+                .flatten()
+                .flat_map(|found| found.scenarios);
             tests.extend(scenarios.filter_map(|(file, loaded)| self.of_scenario(file, loaded, notes)));
             tests.extend(cassettes.into_iter().map(|file| self.of_cassette(file)));
         }
@@ -58,12 +66,20 @@ impl Finder<'_> {
 
     fn of_scenario(&self, file: PathBuf, loaded: Result<ScenarioFile>, notes: &mut Vec<Note>) -> Option<Test> {
         let mut inputs = self.inputs_of(&file, loaded.as_ref().ok());
+        let spends = self.may_spend && loaded.as_ref().is_ok_and(|loaded| crate::spending::spends(&loaded.scenario));
         let Some(live) = loaded.ok().filter(|loaded| loaded.scenario.model_script.is_none() && !self.may_spend) else {
-            return Some(self.test(file, Kind::Run, inputs));
+            return Some(Test { spends, ..self.test(file, Kind::Run, inputs) });
         };
         let usual = destination::default_path(&live);
         let places = [usual.clone(), live.dir().join("..").join(&usual), live.dir().join(usual.file_name()?)];
-        let Some(cassette) = places.into_iter().find(|place| place.is_file()) else {
+        // A namesake in another folder may have the same default path.
+        let is_its_own = |place: &PathBuf| {
+            let source = Cassette::load(place).ok().and_then(|cassette| drift::recorded_source(&cassette));
+            source
+                .filter(|source| source.exists())
+                .is_none_or(|source| source.canonicalize().ok() == file.canonicalize().ok())
+        };
+        let Some(cassette) = places.into_iter().filter(|place| place.is_file()).find(is_its_own) else {
             let why = "has neither a `model_script` nor a cassette, so it is left out; record it, or pass --live";
             notes.push(Note::Warning(format!("{} {why}", file.display())));
             return None;
@@ -85,7 +101,12 @@ impl Finder<'_> {
     }
 
     fn test(&self, file: PathBuf, kind: Kind, inputs: Vec<PathBuf>) -> Test {
-        Test { file, kind, inputs: inputs.iter().map(|input| real(&self.settings.absolute(input))).collect() }
+        Test {
+            file,
+            kind,
+            spends: false,
+            inputs: inputs.iter().map(|input| real(&self.settings.absolute(input))).collect(),
+        }
     }
 
     fn inputs_of(&self, file: &Path, loaded: Option<&ScenarioFile>) -> Vec<PathBuf> {

@@ -1,0 +1,24 @@
+//! Judges a cassette for a client that cannot call `core`.
+
+use cowork_core::Result;
+use cowork_core::cassette::Cassette;
+use cowork_core::cassette::prepared::Prepared;
+use cowork_core::cassette::reassert::Choice;
+use cowork_core::cassette::staleness::{Checker, Strictness};
+use cowork_core::scrub::Scrubber;
+use cowork_core::settings::Settings;
+use cowork_proto::v1;
+
+pub(super) fn replay(request: &v1::ReplayRequest, settings: &Settings) -> Result<v1::ReplayResponse> {
+    let absolute = |path: &String| settings.absolute(path.as_ref());
+    let (cassette, session) = (Cassette::load(&absolute(&request.cassette))?, request.session.as_ref().map(absolute));
+    let choice = Choice::of_flags(request.recorded, false, request.assert_from.as_ref().map(absolute));
+    let strictness = Strictness { is_strict: request.strict, allows_stale: request.allow_stale, allows_newer: false };
+    let (mut checker, mut notes) = (Checker::new(settings, session.as_deref()), Vec::new());
+    let result = Prepared::new(&cassette, &choice, strictness, &mut checker, &mut notes)?.judge(&mut notes);
+    Ok(v1::ReplayResponse {
+        pass: result.verdict.pass,
+        result_json: result.into_stored(&Scrubber::new(settings)).to_string(),
+        notes: notes.into_iter().chain(checker.notes).map(super::note).collect(),
+    })
+}
