@@ -1,7 +1,9 @@
 //! The globs of assertions: `*` and `?` stay within a segment, a whole `**` segment spans any number, the rest is literal.
 
 pub fn matches(glob: &str, path: &str) -> bool {
-    let segments = |text: &str| text.split(['/', '\\']).map(|part| part.chars().collect()).collect::<Vec<Vec<char>>>();
+    let segments = |text: &str| {
+        crate::text::nfc(text).split(['/', '\\']).map(|part| part.chars().collect()).collect::<Vec<Vec<char>>>()
+    };
     let segment_matches = |want: &Vec<char>, have: &Vec<char>| {
         wildcard(want, have, |c| *c == '*', |want, have| *want == '?' || want == have)
     };

@@ -62,7 +62,7 @@ pub struct Scenario {
     pub requires_capabilities: Vec<String>,
     /// Consent to a writable folder at `hostloop`.
     pub allow_host_writes: Option<bool>,
-    /// Consent to plugin hooks running on the host at `protocol`.
+    /// Lets hooks and MCP servers run on this machine with no sandbox. `protocol` needs it, and so does `hostloop` on macOS.
     pub allow_host_hooks: Option<bool>,
     /// The model's turns. With them the run needs no token.
     pub model_script: Option<Vec<Turn>>,

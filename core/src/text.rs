@@ -29,6 +29,14 @@ pub fn read_text(path: &Path, what: &str, max_bytes: u64) -> Result<String> {
     Ok(text.into_owned())
 }
 
+/// The composed form, in which texts that look the same are the same.
+pub fn nfc(text: &str) -> std::borrow::Cow<'_, str> {
+    match text.is_ascii() {
+        true => text.into(),
+        false => icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(text),
+    }
+}
+
 /// The longest prefix of at most `units` UTF-16 code units, which is how stored formats count characters.
 pub fn cut(text: &str, units: usize) -> &str {
     let mut used = 0;

@@ -1,9 +1,10 @@
 //! The one function that turns evidence and assertion results into pass or fail.
 
-use crate::assertions::{Assertion, AssertionResult, Basis, checks, delete_waivers, uses_key};
+use crate::assertions::{Assertion, AssertionResult, Basis, Check, checks, delete_waivers, uses_key};
 use crate::evidence::Evidence;
+use crate::evidence::faults::Code;
 use crate::evidence::records::{ErrorKind, FileClass, ProbeStatus, RunOutcome};
-use crate::json::Fields;
+use crate::json::{Fields, name_of, to_value};
 use crate::text::listing;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -97,6 +98,7 @@ pub fn judge(evidence: &Evidence, assertions: &[Assertion], results: &[Assertion
     }
     let is_live = vantage == Vantage::Live;
     judge.divergence();
+    judge.faults();
     judge.ending(is_live);
     if is_live {
         judge.conduct();
@@ -181,6 +183,24 @@ impl Judge<'_> {
         self.raise("skill_drift", Severity::Warn, None, doubt.filter(|_| !has_failed));
     }
 
+    fn faults(&mut self) {
+        for fault in self.evidence.faults.iter().flatten() {
+            let is_waived = checks(self.assertions).any(|check| match (check, fault.code) {
+                (Check::allow_hook_error(waived), Code::HookError)
+                | (Check::allow_mcp_server_error(waived), Code::McpServerError | Code::McpServerUntested) => {
+                    waived.items().iter().any(|waived| fault.names.iter().any(|name| **name == **waived))
+                }
+                _ => false,
+            });
+            let (code, severity) =
+                (name_of(fault.code), if fault.is_warning() { Severity::Warn } else { Severity::Fail });
+            let waiver = fault.names.iter().find(|name| name.len() < 60).filter(|_| !fault.is_warning());
+            let waiver = waiver.map(|name| format!(" (`allow_{code}: {}` waives this)", to_value(name)));
+            let message = format!("{}{}", fault.message, waiver.unwrap_or_default());
+            self.raise(&code, severity, None, (!is_waived).then_some(message));
+        }
+    }
+
     fn ending(&mut self, is_live: bool) {
         let evidence = self.evidence;
         self.raise("model_script", Severity::Fail, None, evidence.script_fault.clone());
@@ -190,7 +210,8 @@ impl Judge<'_> {
             _ => "result_error",
         };
         let why = evidence.error_message.clone().unwrap_or("the run ended in an error".into());
-        self.raise(code, Severity::Fail, None, (evidence.result == RunOutcome::Error).then_some(why));
+        let has_failed = evidence.result == RunOutcome::Error || evidence.mishap.is_some();
+        self.raise(code, Severity::Fail, None, has_failed.then_some(why));
 
         let unmet = evidence.requires_capability_unmet.as_ref().filter(|_| is_live);
         let unmet = unmet.map(|unmet| format!("required capabilities are {}: {}", unmet.reason, listing(&unmet.caps)));

@@ -2,9 +2,9 @@
 
 use super::Sheet;
 use crate::Severity::{self, *};
-use cowork_core::agent::{ASK_USER, PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH};
-use cowork_core::assertions::{Basis, Check, Replay, checks, conflicts, uses_key};
-use cowork_core::input::shapes::ToolGlob;
+use cowork_core::agent::{ASK_USER, WEB_FETCH};
+use cowork_core::assertions::{Basis, Check, Replay, checks, conflicts, idle, uses_key};
+
 use cowork_core::json::{Fields, to_value};
 use cowork_core::scenario::Tier;
 use serde::Deserialize;
@@ -104,24 +104,22 @@ fn on_tier(sheet: &mut Sheet, tier: Tier) {
 }
 
 fn tool_names(sheet: &mut Sheet, tier: Tier) {
-    let built_in = sheet.baseline.spawn.iter().flat_map(|spawn| &spawn.tools).map(String::as_str);
-    let known: Vec<_> = built_in.chain(["Agent", PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH]).collect();
-    let forbidden = sheet.keys().filter_map(|(path, check)| match check {
-        Check::tool_not_called(glob) | Check::subagent_tool_absent(glob) => Some((sheet.at(&path), glob.clone())),
-        _ => None,
-    });
-    for (position, glob) in forbidden.collect::<Vec<_>>() {
-        let lower = ToolGlob::try_from(glob.to_lowercase());
-        let meant = known.iter().find(|tool| lower.as_ref().is_ok_and(|lower| lower.matches(&tool.to_lowercase())));
-        if let Some(instead) = conflicts::stand_in(&glob, tier, sheet.baseline) {
+    let checks: Vec<_> = sheet.keys().map(|(path, check)| (sheet.at(&path), check.clone())).collect();
+    for (position, check) in checks {
+        let glob = match &check {
+            Check::tool_not_called(glob) | Check::subagent_tool_absent(glob) => glob,
+            _ => "",
+        };
+        if let Some(instead) = conflicts::stand_in(glob, tier, sheet.baseline) {
             let message =
                 format!("`{tier}` has no tool named {glob}, so this cannot fail, and `cowork run` refuses it");
             // Only newer baselines replace this one, and `lint` does not read the scenario's.
             let severity = if instead == WEB_FETCH && tier != Tier::Hostloop { Info } else { Warn };
             sheet.found.add(severity, "tool-not-called-tier-vacuous", position, message, format!("Name {instead}."));
-        } else if let Some(meant) = meant.filter(|_| !known.iter().any(|tool| glob.matches(tool))) {
-            let message = format!("tool names are matched with their case, so `{glob}` cannot fail");
-            sheet.found.add(Warn, "tool-name-case", position, message, format!("Write {meant}."));
+        } else if let Some(why) = idle::at_tier(&check, tier, sheet.baseline).or_else(|| idle::of_path(&check)) {
+            let (message, fix) = why.rsplit_once("; ").unwrap_or((&why, "Correct it."));
+            let rule = if glob.is_empty() { "path-names-nothing" } else { "tool-name-case" };
+            sheet.found.add(Warn, rule, position, format!("{message}, so `cowork run` refuses it"), fix);
         }
     }
 }

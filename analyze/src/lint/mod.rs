@@ -33,32 +33,32 @@ impl Sheet<'_> {
     }
 }
 
-pub fn scenarios(targets: &[PathBuf]) -> Result<Vec<Finding>> {
+pub fn scenarios(targets: &[PathBuf], settings: &Settings) -> Result<Vec<Finding>> {
     let (mut all, baseline) = (Vec::new(), Baseline::load("latest", &Settings::default())?);
     for target in targets {
-        let mut count = 0;
-        for file in if target.is_dir() {
-            cowork_core::paths::files_in(target, &[".yaml", ".yml"])?
-        } else {
-            vec![target.clone()]
-        } {
-            let mut found = Findings { file: &file, all: &mut all };
-            count += usize::from(match read_text(&file, "scenario", MAX_CONFIG_BYTES) {
-                Ok(text) => check(found, &text, &baseline, file != *target),
+        let files = match target.is_dir() {
+            true => {
+                cowork_core::targets::scenarios(target, settings)?.scenarios.into_iter().map(|(file, _)| file).collect()
+            }
+            false => vec![target.clone()],
+        };
+        for file in &files {
+            let mut found = Findings { file, all: &mut all };
+            match read_text(file, "scenario", MAX_CONFIG_BYTES) {
+                Ok(text) => check(found, &text, &baseline),
                 Err(error) => {
                     let fix = error.hint.unwrap_or("Name a scenario, or a folder of them.".into());
                     found.add(Error, if file.is_file() { "parse" } else { "not-found" }, NOWHERE, error.message, fix);
-                    true
                 }
-            });
+            }
         }
-        if count == 0 {
+        if files.is_empty() {
             Findings { file: target, all: &mut all }.add(
                 Error,
                 "no-scenarios",
                 NOWHERE,
                 "it holds no scenario",
-                "Folders within it are not searched; name them too.",
+                "A scenario has a `prompt:`.",
             );
         }
     }
@@ -67,18 +67,12 @@ pub fn scenarios(targets: &[PathBuf]) -> Result<Vec<Finding>> {
 
 pub fn text(file: &Path, text: &str) -> Result<Vec<Finding>> {
     let mut all = Vec::new();
-    check(Findings { file, all: &mut all }, text, &Baseline::load("latest", &Settings::default())?, false);
+    check(Findings { file, all: &mut all }, text, &Baseline::load("latest", &Settings::default())?);
     Ok(all)
 }
 
-/// Says whether it is a scenario. In a folder, a session file is passed over, as it is by `run`.
-fn check(mut found: Findings, text: &str, baseline: &Baseline, is_in_a_folder: bool) -> bool {
+fn check(mut found: Findings, text: &str, baseline: &Baseline) {
     let parsed = Document::parse(Path::new(""), text);
-    if is_in_a_folder
-        && parsed.as_ref().is_ok_and(|document| !cowork_core::targets::looks_like_scenario(&document.value))
-    {
-        return false;
-    }
     wording::double_quoted_patterns(text, &mut found);
     match &parsed {
         Err(error) => {
@@ -103,7 +97,6 @@ fn check(mut found: Findings, text: &str, baseline: &Baseline, is_in_a_folder: b
             wording::examine(&mut sheet);
         }
     }
-    true
 }
 
 fn entries(assert: &Value) -> Vec<Assertion> {
@@ -162,13 +155,15 @@ fn load(sheet: &mut Sheet) {
         let asks = reading.value.on_unanswered == Some(OnUnanswered::Prompt);
         issues.extend(asks.then(|| Issue::at("on_unanswered", "`prompt` needs a person at the terminal; use `wait`")));
         for issue in reading.misleading_patterns() {
-            sheet.found.add(
-                Warn,
-                "regex-unicode-class",
-                sheet.at(&issue.path),
-                issue.to_string(),
-                "Spell out the range of characters.",
-            );
+            let text = issue.to_string();
+            let (message, fix) = text.rsplit_once("; ").unwrap_or_default();
+            sheet.found.add(Warn, "regex-other-dialect", sheet.at(&issue.path), message, fix);
+        }
+        for note in cowork_core::rules::shadowed(&reading.value.answers, &[]) {
+            let (cowork_core::Note::Warning(text) | cowork_core::Note::Notice(text)) = note;
+            let (message, fix) = text.rsplit_once("; ").unwrap_or_default();
+            let position = sheet.at(message.split(' ').next().unwrap_or_default());
+            sheet.found.add(Warn, "answer-shadowed", position, message, fix);
         }
         reading.patterns.iter().for_each(|(path, source)| wording::doubled_backslashes(sheet, path, source));
     }

@@ -83,7 +83,8 @@ pub fn scenarios(context: &Context, args: &ScenarioArgs) -> Result<Exit> {
         "WARN" => Severity::Warn,
         _ => Severity::Info,
     };
-    let findings = lint::scenarios(&args.shared.paths)?.into_iter().filter(|finding| finding.severity <= floor);
+    let findings =
+        lint::scenarios(&args.shared.paths, &context.settings)?.into_iter().filter(|finding| finding.severity <= floor);
     Ok(report(context, &args.shared, findings.collect(), Severity::Info))
 }
 

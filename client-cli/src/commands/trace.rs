@@ -86,7 +86,7 @@ fn step(row: &Value) -> String {
             cell(&row["dispatchAgentType"]),
             line(row.text("description").unwrap_or_default())
         ),
-        "decision" => format!("[{name}] {brief}"),
+        "decision" | "fault" => format!("[{name}] {brief}"),
         kind => format!("[{kind}] {brief}"),
     }
 }

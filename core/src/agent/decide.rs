@@ -24,6 +24,10 @@ fn deny(message: &str) -> Answer {
     Answer::Deny { message: message.to_owned() }
 }
 
+fn denial() -> Ruling {
+    Ruling::new(deny("denied by scenario policy"), "scripted")
+}
+
 impl Decider<'_> {
     /// `None` leaves the gate to a person, a program or a model. An error ends the run.
     pub fn decide(&self, gate: &Gate, notes: &mut Vec<Note>) -> Result<Option<Ruling>> {
@@ -35,6 +39,7 @@ impl Decider<'_> {
                 .hint("Set `on_unanswered: first` to decline it and go on, or `wait` to answer it yourself.")),
         };
         match gate {
+            Gate::Question { raw, .. } if rules::denies(self.rules, super::ASK_USER, raw)? => Ok(Some(denial())),
             Gate::Question { questions, .. } => self.questions(questions, notes),
             Gate::Permission(permission) => self.permission(permission),
             Gate::Dialog { kind, .. } => declined(format!("the agent opened a {kind} dialog")),
@@ -50,7 +55,7 @@ impl Decider<'_> {
         let by_default = |answer, rationale: &str| Some(Ruling::new(answer, by).because(rationale));
         Ok(match rules::decide_tool(self.rules, tool, input)? {
             Some((Decide::Allow, grant)) => Some(Ruling::new(allow(grant), "scripted")),
-            Some((Decide::Deny, _)) => Some(Ruling::new(deny("denied by scenario policy"), "scripted")),
+            Some((Decide::Deny, _)) => Some(denial()),
             None if tool.starts_with(WEB_FETCH_PREFIX) => {
                 (!self.policy.asks_someone()).then(|| Ruling::new(deny(FETCH_REFUSED), "abstain-fallback"))
             }

@@ -4,6 +4,9 @@ use super::gate::Gate;
 use crate::json::{self, Fields, is_truthy};
 use serde_json::Value;
 
+/// The subtype under which the failure of a slash command is passed on. The agent prints it as a message of the user's.
+pub const COMMAND_ERROR: &str = "command_error";
+
 #[derive(Debug, Clone)]
 pub enum Event {
     Init(Init),
@@ -51,6 +54,12 @@ pub struct Init {
     pub tools: Vec<String>,
     pub mcp_servers: Vec<Value>,
     pub skills: Vec<String>,
+    /// What the user can type after a slash.
+    pub commands: Vec<String>,
+    /// Those that loaded.
+    pub plugins: Vec<Value>,
+    pub plugin_errors: Vec<Value>,
+    pub mcp_server_errors: Vec<Value>,
 }
 
 #[derive(Debug, Clone)]
@@ -184,6 +193,10 @@ fn assistant(frame: &mut Value) -> Vec<Event> {
 }
 
 fn user(frame: &mut Value) -> Vec<Event> {
+    if let Some(said) = frame["message"].text("content").and_then(|text| text.strip_prefix("<local-command-stderr>")) {
+        let data = serde_json::json!({"message": said.trim_end_matches("</local-command-stderr>")});
+        return vec![Event::System { subtype: COMMAND_ERROR.into(), data }];
+    }
     let details = take(frame, "tool_use_result");
     let read = |mut block: Value| match block.text("type")? {
         "text" => Some(Event::Injected(into_text(take(&mut block, "text")))),
@@ -238,6 +251,10 @@ fn init(frame: &Value) -> Result<Init, Unreadable> {
         tools: names("tools")?,
         mcp_servers: list("mcp_servers")?.to_vec(),
         skills: names("skills")?,
+        commands: names("slash_commands").unwrap_or_default(),
+        plugins: frame.list("plugins").to_vec(),
+        plugin_errors: frame.list("plugin_errors").to_vec(),
+        mcp_server_errors: frame.list("mcp_server_errors").to_vec(),
     })
 }
 

@@ -27,6 +27,16 @@ pub const BACKGROUND_HOOK: &str = "cowork-task-bg-block";
 pub const PATH_GATE_HOOK: &str = "hostloop-path-gate";
 pub const RULES_HOOK: &str = "scenario-rules";
 
+/// Whether this MCP server is one of Cowork's own, which the daemon serves.
+pub fn is_own_server(name: &str) -> bool {
+    ["cowork", "skills", "plugins", "workspace"].contains(&name)
+}
+
+/// The agent's own tool for which this one stands in.
+pub fn replaced_tool(tool: &str) -> Option<&'static str> {
+    [(WORKSPACE_BASH, "Bash"), (WEB_FETCH, "WebFetch")].into_iter().find(|(name, _)| *name == tool).map(|(_, own)| own)
+}
+
 pub fn initialize_frame(request: &Value) -> Value {
     json!({"type": "control_request", "request_id": INITIALIZE_ID, "request": request})
 }
@@ -46,7 +56,6 @@ pub fn error_frame(request_id: &str, error: &str) -> Value {
 /// Cowork's answer to a hook that we registered. One that we did not register blocks.
 pub fn hook_reply(hook: &event::Hook, path_gate: Option<&path_gate::PathGate>) -> Value {
     let objection = match (hook.callback_id.as_str(), path_gate) {
-        (RULES_HOOK, _) => None,
         (BACKGROUND_HOOK, _) => {
             crate::json::is_truthy(&hook.tool_input["run_in_background"]).then(|| "Background agents disabled".into())
         }

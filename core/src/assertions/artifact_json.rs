@@ -3,7 +3,7 @@
 use super::{Finding, Miss, Subject, files, holds};
 use crate::input::shapes::Text;
 use crate::json;
-use crate::text::excerpt;
+use crate::text::{excerpt, nfc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
@@ -16,8 +16,8 @@ use std::cmp::Ordering;
 #[schemars(rename = "JsonQuery")]
 pub struct Query {
     pub artifact: Text,
-    /// Keys and indexes joined by dots. `length` counts an array.
-    path: Option<Text>,
+    /// Keys and indexes joined by dots, as in `rows.0.name` or `rows[0].name`. `length` counts an array.
+    pub path: Option<Text>,
     equals: Option<Value>,
     #[serde(rename = "in")]
     one_of: Option<Vec<Value>>,
@@ -28,10 +28,22 @@ pub struct Query {
 }
 
 pub(super) fn check(query: &Query, run: &Subject) -> Finding {
-    let file = &query.artifact;
-    let invalid = |why: String| Miss::Failed(format!("{file} is not valid JSON: {why}"));
-    let text = String::from_utf8(files::body(file, run)?).map_err(|error| invalid(error.to_string()))?;
-    let root: Value = json::parse(&text).map_err(|error| invalid(json::explain(&error)))?;
+    files::each_text(&query.artifact, run, |file, text| check_file(query, file, text))
+}
+
+/// Why a path can name no value of any file.
+pub(super) fn problem(path: &str) -> Option<String> {
+    let found = crate::pattern!(r#"^\.|\.\.|\.$|(^|\.)\*+($|\.)|\[(\*?|-[0-9]+|[0-9]*:[0-9]*|\?.*|['"].*['"])\]"#)
+        .find(path)?;
+    Some(format!(
+        "`{}` in the JSON path {path} means nothing; join keys and indexes by dots, as in rows.0.name",
+        found.as_str()
+    ))
+}
+
+fn check_file(query: &Query, file: &str, text: &str) -> Finding {
+    let invalid = |error| Miss::Failed(format!("{file} is not valid JSON: {}", json::explain(&error)));
+    let root: Value = json::parse(text).map_err(invalid)?;
     let place = format!("{} in {file}", query.path.as_deref().unwrap_or("the root"));
     let found = descend(&root, query.path.as_deref()).map_err(|why| Miss::Failed(format!("{place}: {why}")))?;
     let value = found.as_deref();
@@ -58,7 +70,7 @@ pub(super) fn check(query: &Query, run: &Subject) -> Finding {
         return Err(Miss::Failed(format!("{seen}, which fails `{operator}`")));
     }
     let compares = query.equals.is_some() || query.one_of.is_some();
-    if compares && is(&has_rounded_integer) && crate::pattern!(r"(?:^|[:,\[\s])-?[0-9]{19,}").is_match(&text) {
+    if compares && is(&has_rounded_integer) && crate::pattern!(r"(?:^|[:,\[\s])-?[0-9]{19,}").is_match(text) {
         return Err(Miss::Unavailable(format!(
             "{place} holds an integer past 64 bits, which cannot be compared exactly; store it as text"
         )));
@@ -68,14 +80,30 @@ pub(super) fn check(query: &Query, run: &Subject) -> Finding {
 
 /// `None` when only the last segment is missing.
 fn descend<'a>(root: &'a Value, path: Option<&str>) -> Result<Option<Cow<'a, Value>>, String> {
+    let path = path.map(|path| path.strip_prefix("$.").filter(|_| root.get("$").is_none()).unwrap_or(path));
+    if path.is_some_and(|path| path.starts_with('/') && root.pointer(path).is_some()) {
+        return Err("that is a JSON Pointer; join keys and indexes by dots".into());
+    }
     let mut current = Some(Cow::Borrowed(root));
-    for segment in path.into_iter().flat_map(|path| path.split('.')) {
+    let mut segments = Vec::from_iter(path.into_iter().flat_map(|path| path.rsplit('.')));
+    while let Some(segment) = segments.pop() {
+        let is_a_key = current.as_ref().is_some_and(|value| value.get(segment).is_some());
+        if let Some(found) = crate::pattern!(r"^(.*)\[([0-9]+)\]$").captures(segment).filter(|_| !is_a_key) {
+            let (_, [list, index]) = found.extract();
+            segments.extend([index, list].into_iter().filter(|part| !part.is_empty()));
+            continue;
+        }
         current = match current {
-            Some(Cow::Borrowed(Value::Object(fields))) => fields.get(segment).map(Cow::Borrowed),
+            Some(Cow::Borrowed(Value::Object(fields))) => {
+                let in_another_form =
+                    || fields.iter().find(|(key, _)| nfc(key) == nfc(segment)).map(|(_, value)| value);
+                fields.get(segment).or_else(in_another_form).map(Cow::Borrowed)
+            }
             Some(Cow::Borrowed(Value::Array(items))) if segment == "length" => Some(Cow::Owned(items.len().into())),
             Some(Cow::Borrowed(Value::Array(items))) => {
                 let index = segment.parse().ok().filter(|index: &usize| index.to_string() == segment);
-                index.and_then(|index| items.get(index)).map(Cow::Borrowed)
+                let index = index.ok_or_else(|| format!("an array stands before `{segment}`, which is no index"))?;
+                items.get(index).map(Cow::Borrowed)
             }
             Some(_) => return Err(format!("what stands before `{segment}` is neither an object nor an array")),
             None => return Err(format!("what should stand before `{segment}` is absent")),
@@ -100,6 +128,7 @@ fn compare(a: &Number, b: &Number) -> Option<Ordering> {
 fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => compare(a, b) == Some(Ordering::Equal),
+        (Value::String(a), Value::String(b)) => nfc(a) == nfc(b),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))

@@ -1,12 +1,13 @@
-//! Assertions that cannot all hold, cannot be seen at a tier, or cannot fail.
+//! Assertions that cannot all hold, or cannot be seen at a tier.
 
+pub use super::idle::{refuse as cannot_fail, warnings as idle};
 use super::{Assertion, Check, checks, delete_waivers, uses_key};
 use crate::agent::{WEB_FETCH, WORKSPACE_BASH};
 use crate::baseline::Baseline;
-use crate::evidence::Evidence;
+
 use crate::input::Issue;
 use crate::scenario::{Lane, Scenario, Tier};
-use crate::{Error, Note, Result};
+use crate::{Error, Result};
 
 pub fn at_load(assertions: &[Assertion], lane: Lane) -> Vec<Issue> {
     let waives_outputs =
@@ -71,26 +72,6 @@ pub fn stand_in(tool: &str, tier: Tier, baseline: &Baseline) -> Option<&'static 
     replacements.iter().find(|(name, _)| *name == tool).map(|(_, instead)| *instead)
 }
 
-/// Refuses a negative check on a tool that the tier never serves, since it could not fail.
-pub fn cannot_fail(
-    scenario: &Scenario,
-    tier: Tier,
-    baseline: &Baseline,
-    _: Option<&crate::plan::Catalog>,
-) -> Result<()> {
-    for check in checks(&scenario.assert) {
-        let (Check::tool_not_called(tool) | Check::subagent_tool_absent(tool)) = check else { continue };
-        if let Some(instead) = stand_in(tool, tier, baseline) {
-            let (name, key) = (&scenario.name, check.key().name);
-            return Err(Error::usage(format!(
-                "{name}: `{key}: {tool}` cannot fail, because the {tier} tier has no such tool"
-            ))
-            .hint(format!("Name {instead}, which does that work there.")));
-        }
-    }
-    Ok(())
-}
-
 pub fn unseen_egress(scenario: &Scenario, tier: Tier) -> Result<()> {
     let watches_egress = !scenario.expect_denied.is_empty()
         || ["egress_denied", "egress_allowed"].iter().any(|key| uses_key(&scenario.assert, key));
@@ -102,21 +83,4 @@ pub fn unseen_egress(scenario: &Scenario, tier: Tier) -> Result<()> {
         .hint("Set `fidelity: container`."));
     }
     Ok(())
-}
-
-/// Warns of negative checks that this run gave no chance to fail.
-pub fn idle(assertions: &[Assertion], evidence: &Evidence) -> Vec<Note> {
-    let Some(offered) = evidence.context.as_ref().and_then(|context| context.available_skills.as_ref()) else {
-        return Vec::new();
-    };
-    let warn = |check: &Check| {
-        let Check::no_skill_triggered(regex) = check else { return None };
-        offered.iter().all(|skill| regex.is_match(&skill.id) == Ok(false)).then(|| {
-            let ids = crate::text::listing(offered.iter().map(|skill| &skill.id));
-            Note::Warning(format!(
-                "`no_skill_triggered` cannot fail: {regex} matches none of the skills offered: {ids}"
-            ))
-        })
-    };
-    checks(assertions).filter_map(warn).collect()
 }

@@ -1,9 +1,9 @@
 //! Checks on the files that a run left, and on how they were delivered.
 
-use super::{Finding, Miss, Needle, Subject, Want, holds, need, none_of, within};
+use super::{Finding, Miss, Needle, Subject, Want, holds, need, none_of, paths, within};
 use crate::evidence::files::{Files, Trouble};
 use crate::input::shapes::{Glob, Regex, Text, True, Valid};
-use crate::paths::normalize;
+
 use crate::text::listing;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,17 +14,6 @@ const MAX_ARTIFACT_BYTES: u64 = 10 << 20;
 
 pub(super) fn tree<'a>(run: &Subject<'a>) -> Result<&'a dyn Files, Miss> {
     need(run.files, "its files")
-}
-
-/// A path as written, made relative to the work root.
-pub(super) fn clean(path: &str) -> Result<String, Miss> {
-    match normalize(Path::new(path)) {
-        clean if clean.is_absolute() || clean.starts_with("..") => Err(Miss::Failed(format!(
-            "{path} is outside the work root; write it relative to mnt, as in outputs/report.md"
-        ))),
-        clean if clean.as_os_str().is_empty() => Ok(".".into()),
-        clean => Ok(clean.to_string_lossy().into_owned()),
-    }
 }
 
 pub(super) fn miss(path: &str, trouble: Trouble, run: &Subject) -> Miss {
@@ -45,7 +34,7 @@ fn local_lane(run: &Subject) -> Result<(), Miss> {
     holds(!run.evidence.is_remote(), "on `lane: remote` a file's place says nothing of its delivery".into()).map(drop)
 }
 
-fn visible_roots<'a>(run: &Subject<'a>) -> Vec<&'a str> {
+pub(super) fn visible_roots<'a>(run: &Subject<'a>) -> Vec<&'a str> {
     let recorded = run.evidence.user_visible_roots.as_ref();
     recorded.map_or(vec!["outputs", ".projects"], |roots| roots.iter().map(String::as_str).collect())
 }
@@ -55,34 +44,45 @@ fn is_read_only(path: &str, run: &Subject) -> bool {
 }
 
 pub(super) fn exists(path: &str, run: &Subject) -> Finding {
-    tree(run)?.look(&clean(path)?).map(|()| format!("{path} exists")).map_err(|trouble| miss(path, trouble, run))
+    Ok(format!("{} exists", listing(paths::find_some(path, run)?)))
 }
 
 pub(super) fn absent(path: &Text, run: &Subject) -> Finding {
     local_lane(run)?;
-    match tree(run)?.look(&clean(path)?) {
-        Ok(()) => Err(Miss::Failed(format!("{path} exists"))),
-        Err(Trouble::Absent) => Ok(format!("{path} does not exist")),
-        Err(trouble) => Err(miss(path, trouble, run)),
+    match paths::find(path, run)?.as_slice() {
+        [] => Ok(format!("{path} does not exist")),
+        found => Err(Miss::Failed(format!("{} exists", listing(found)))),
     }
 }
 
 pub(super) fn user_visible(path: &str, run: &Subject) -> Finding {
     local_lane(run)?;
-    let (clean, roots) = (clean(path)?, visible_roots(run));
-    let is_visible = roots.iter().any(|root| Path::new(&clean).starts_with(root));
-    holds(is_visible, format!("{path} is not where the user can see it: {}", listing(roots)))?;
-    exists(path, run)
+    let roots = visible_roots(run);
+    let is_visible = |path: &String| roots.iter().any(|root| Path::new(path).starts_with(root));
+    let (mut found, written) = (paths::find(path, run)?, paths::clean(path)?);
+    found.retain(is_visible);
+    match found.is_empty() {
+        true if is_visible(&written) => Err(miss(path, Trouble::Absent, run)),
+        true => Err(Miss::Failed(format!("{path} is not where the user can see it: {}", listing(&roots)))),
+        false => Ok(format!("{} exists", listing(found))),
+    }
 }
 
-/// An artifact's bytes, without a byte-order mark.
-pub(super) fn body(path: &str, run: &Subject) -> Result<Vec<u8>, Miss> {
-    let clean = clean(path)?;
-    let bytes = tree(run)?.read(&clean, MAX_ARTIFACT_BYTES).map_err(|trouble| miss(path, trouble, run))?;
-    if is_read_only(&clean, run) {
-        return Err(Miss::Unavailable(format!("{path} is in a read-only folder, so the run did not write it")));
-    }
-    Ok(bytes.strip_prefix(b"\xef\xbb\xbf").map(<[u8]>::to_vec).unwrap_or(bytes))
+/// Holds `check` to the name and the text of every file that `written` names.
+pub(super) fn each_text(written: &str, run: &Subject, check: impl Fn(&str, &str) -> Finding) -> Finding {
+    let of_file = |path: &String| {
+        let bytes = tree(run)?.read(path, MAX_ARTIFACT_BYTES).map_err(|trouble| miss(path, trouble, run))?;
+        if is_read_only(path, run) {
+            return Err(Miss::Unavailable(format!("{path} is in a read-only folder, so the run did not write it")));
+        }
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed || text.contains('\0') || text.starts_with("%PDF-") {
+            return Err(Miss::Unavailable(format!("{path} is not text in UTF-8, or in UTF-16 with a byte-order mark")));
+        }
+        check(path, &text)
+    };
+    let findings = paths::find_some(written, run)?.iter().map(of_file).collect::<Result<Vec<_>, _>>()?;
+    Ok(if let [only] = findings.as_slice() { only.clone() } else { listing(findings) })
 }
 
 #[serde_with::skip_serializing_none]
@@ -106,13 +106,10 @@ pub(super) fn text(wanted: &TextMatchers, run: &Subject) -> Finding {
         matchers.extend(regex.iter().map(|regex| (want, &**regex as &dyn Needle)));
     }
     holds(!matchers.is_empty(), "no matcher is given, so it checks nothing".into())?;
-    let bytes = body(&wanted.artifact, run)?;
-    if str::from_utf8(&bytes).is_err() && matchers.iter().any(|(want, _)| *want == Want::None) {
-        return Err(Miss::Unavailable(format!("{} is not UTF-8, so a text may be in it unseen", wanted.artifact)));
-    }
-    let text = String::from_utf8_lossy(&bytes);
-    let findings = matchers.into_iter().map(|(want, needle)| within(want, needle, [(&*text, false)], &wanted.artifact));
-    Ok(findings.collect::<Result<Vec<_>, _>>()?.join(", "))
+    each_text(&wanted.artifact, run, |path, text| {
+        let findings = matchers.iter().map(|(want, needle)| within(*want, *needle, [(text, false)], path));
+        Ok(findings.collect::<Result<Vec<_>, _>>()?.join(", "))
+    })
 }
 
 fn before<'a, T>(listing: &'a Option<T>, run: &Subject) -> Result<&'a T, Miss> {
@@ -127,14 +124,15 @@ pub(super) fn no_unexpected(globs: &[Glob], run: &Subject) -> Finding {
     for root in visible_roots(run) {
         let files = tree(run)?.list(root).map_err(|trouble| miss(root, trouble, run))?;
         let paths = files.into_iter().filter(|(_, is_link)| judges_links || !is_link).map(|(path, _)| path);
-        unexpected.extend(paths.filter(|path| !known.contains(path) && !globs.iter().any(|glob| glob.matches(path))));
+        unexpected
+            .extend(paths.filter(|path| !known.contains(path) && !globs.iter().any(|glob| paths::names(glob, path))));
     }
     none_of(unexpected, "unexpected files")
 }
 
 pub(super) fn unmodified(globs: &[Glob], run: &Subject) -> Finding {
     let hashes = before(&run.evidence.pre_run_hashes, run)?;
-    let inputs: Vec<_> = hashes.iter().filter(|(path, _)| globs.iter().any(|glob| glob.matches(path))).collect();
+    let inputs: Vec<_> = hashes.iter().filter(|(path, _)| globs.iter().any(|glob| paths::names(glob, path))).collect();
     holds(!inputs.is_empty(), format!("no input matches; the inputs are: {}", listing(hashes.keys())))?;
     let mut changes = Vec::new();
     for (path, digest) in &inputs {

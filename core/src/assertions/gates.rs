@@ -5,7 +5,7 @@ use crate::agent::gate::Question;
 use crate::evidence::is_vm_path;
 use crate::evidence::records::{DenialSource, PathDenial};
 use crate::input::shapes::{Regex, ToolGlob, True, Valid, Validate};
-use crate::text::listing;
+use crate::text::{listing, nfc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -60,8 +60,8 @@ pub(super) fn options(wanted: &Options, run: &Subject) -> Finding {
         "several questions were asked; pick one with `when_question`".into(),
     )?;
     let fits = |asked: &&Question| {
-        let mut labels: Vec<_> = asked.labels().collect();
-        let mut expected: Vec<_> = wanted.equals.iter().chain(&wanted.contains).flatten().map(String::as_str).collect();
+        let mut labels: Vec<_> = asked.labels().map(nfc).collect();
+        let mut expected: Vec<_> = wanted.equals.iter().chain(&wanted.contains).flatten().map(|it| nfc(it)).collect();
         match (wanted.equals.is_some(), wanted.order == Some(Order::Any)) {
             (true, false) => labels == expected,
             (true, true) => {

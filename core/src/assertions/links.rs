@@ -1,6 +1,6 @@
 //! `computer://` links, by which the agent hands a file to the user.
 
-use super::{Finding, Subject, files, holds, need};
+use super::{Finding, Subject, files, holds, need, paths};
 use crate::pattern;
 
 pub const SCHEME: &str = "computer://";
@@ -38,7 +38,7 @@ pub(super) fn resolve(needs_one: bool, run: &Subject) -> Finding {
     let tree = files::tree(run)?;
     for link in &links {
         let looked = match pattern!("(?s)^/sessions/[^/]+/mnt/(.*)").captures(link) {
-            Some(found) => tree.look(&files::clean(&found[1])?),
+            Some(found) => tree.look(&paths::clean(&found[1])?),
             None => tree.look_on_host(link),
         };
         looked.map_err(|trouble| files::miss(link, trouble, run))?;

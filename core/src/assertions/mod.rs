@@ -4,8 +4,10 @@ mod artifact_json;
 pub mod conflicts;
 mod files;
 mod gates;
+pub mod idle;
 pub mod links;
 mod live;
+pub mod paths;
 mod registry;
 mod subagents;
 mod tools;
@@ -18,7 +20,7 @@ use crate::input::shapes::Regex;
 use crate::judging::rubric::Grade;
 use crate::plan::ModelSource;
 use crate::scenario::Scenario;
-use crate::text::listing;
+use crate::text::{listing, nfc};
 use crate::verdict::FailureKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -204,7 +206,7 @@ trait Needle: fmt::Display {
 
 impl Needle for crate::input::shapes::Text {
     fn is_in(&self, text: &str) -> Result<bool, Miss> {
-        Ok(text.contains(&**self))
+        Ok(nfc(text).contains(&*nfc(self)))
     }
 }
 

@@ -124,11 +124,11 @@ registry! {
     tool_called(ToolGlob): Always, Model => |glob, run| tools::called(Want::Some, glob, run);
     /// The main agent called no tool that matches this glob.
     tool_not_called(ToolGlob): Always, Model + whole => |glob, run| tools::called(Want::None, glob, run);
-    /// A tool that matches this regex was called, and no such call failed.
+    /// A tool that matches this regex was called, and no such call failed, at any depth.
     tool_no_error(Regex): Always, Run + whole => |regex, run| tools::no_error(regex, true, run);
-    /// No call of a tool that matches this regex failed. Passes if there was none.
+    /// No call of a tool that matches this regex failed, at any depth. Passes if there was none.
     tool_no_error_if_called(Regex): Always, Run + whole => |regex, run| tools::no_error(regex, false, run);
-    /// At most this many of the main agent's calls failed.
+    /// At most this many calls failed, at any depth.
     max_tool_errors(u64): Always, Run + whole => |limit, run| at_most(run.evidence.tool_error_count(), *limit, "tool errors");
     /// The main agent made at most this many calls.
     tool_calls_max(u64): Always, Model + whole => |limit, run| at_most(run.evidence.tool_calls(), *limit, "tool calls");
@@ -136,7 +136,7 @@ registry! {
     max_redundant_tool_calls(u64): Always, Model + whole => |limit, run| at_most(run.evidence.redundant_calls(), *limit, "repeated calls");
     /// The agent started with a tool that matches this regex.
     tool_available(Regex): Always, Run => tools::tool_available;
-    /// The agent started with an MCP server whose name matches this regex.
+    /// An MCP server whose name matches this regex connected.
     connector_available(Regex): Always, Run => tools::connector_available;
     /// The run cost at most this many US dollars.
     max_cost_usd(Valid<f64>): Always, Model + whole => |limit, run| at_most(run.evidence.cost_usd(), **limit, "cost in USD");
@@ -155,11 +155,11 @@ registry! {
     /// A request to this host or a subdomain went through.
     egress_allowed(String): Egress, Run => |host, run| live::egress(Passage::Allow, host, run);
 
-    /// The main agent called `Skill` with an id that matches this regex.
+    /// A skill whose id matches this regex loaded: by a `Skill` call at any depth, or by a `/command` in the prompt.
     skill_triggered(Regex): Always, Model => |regex, run| tools::skill_triggered(Want::Some, regex, run);
-    /// The main agent called `Skill` with no id that matches this regex.
+    /// No skill whose id matches this regex loaded, in any of those ways.
     no_skill_triggered(Regex): Always, Model + whole => |regex, run| tools::skill_triggered(Want::None, regex, run);
-    /// The agent offered a skill whose id matches this regex.
+    /// The agent had a skill whose id matches this regex, one that only the model may load included.
     skill_available(Regex): Always, Run => tools::skill_available;
     /// A tool that matches `tool` was called after a skill that matches `skill` was loaded, and before the next.
     skill_tool_used(tools::SkillTool): Always, Model => tools::skill_tool_used;
@@ -215,15 +215,15 @@ registry! {
     /// No file tool was denied a path.
     no_path_denied(True): Gates, Run + whole, at hostloop => gates::no_path_denied;
 
-    /// This path, relative to `mnt`, exists.
+    /// This path or glob, relative to `mnt`, names something.
     file_exists(Text): Manifest, Run => |path, run| files::exists(path, run);
-    /// This path, relative to `mnt`, does not exist.
+    /// This path or glob, relative to `mnt`, names nothing.
     file_absent(Text): Never, Run + whole => files::absent;
-    /// This path exists, in `outputs` or a connected folder.
+    /// This path or glob names something in `outputs` or a connected folder.
     user_visible_artifact(String): Manifest, Run => |path, run| files::user_visible(path, run);
-    /// The text of the file `artifact` meets `contains`, `not_contains`, `matches` and `not_matches`.
+    /// The text of each file that `artifact` names meets `contains`, `not_contains`, `matches` and `not_matches`.
     artifact_text(files::TextMatchers): Manifest, Run + whole => files::text;
-    /// The value at `path` in the JSON file `artifact` meets `equals`, `in`, `gt`, `exists`, `absent` and `is_null`.
+    /// The value at `path` in each JSON file that `artifact` names meets `equals`, `in`, `gt`, `exists`, `absent` and `is_null`.
     artifact_json(artifact_json::Query): Manifest, Run + whole => artifact_json::check;
     /// Every new file in `outputs` and the connected folders matches one of these globs.
     no_unexpected_files(Vec<Glob>): Manifest, Run + whole => |globs, run| files::no_unexpected(globs, run);
@@ -264,6 +264,10 @@ registry! {
     allow_outputs_delete(True): Always, Modifier => modifier;
     /// Waives the warning for a delete in these folders.
     allow_delete_in(Valid<Vec<Text>>): Always, Modifier => modifier;
+    /// Waives the failure of these hooks, each named by its script's file name, its event, or `<event>:<tool>`.
+    allow_hook_error(OneOrMany<Text>): Always, Modifier => modifier;
+    /// Waives the failure of these MCP servers.
+    allow_mcp_server_error(OneOrMany<Text>): Always, Modifier => modifier;
     /// Labels the failures that replay adds for a corrupt cassette. It cannot be written in a scenario.
     replay_protocol_fidelity(bool): Always, Run => |_, _| Err(Miss::Unavailable("only replay itself reports this key".into()));
 }

@@ -4,7 +4,7 @@ use super::{Finding, Miss, Needle, Subject, Want, among, holds, need, none_of, s
 use crate::evidence::is_vm_path;
 use crate::evidence::records::{FileAttempt, Origin, Subagent};
 use crate::input::shapes::{Regex, Text, ToolGlob, Validate};
-use crate::text::listing;
+use crate::text::{listing, nfc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -55,7 +55,7 @@ pub struct Output {
 
 impl Needle for String {
     fn is_in(&self, text: &str) -> Result<bool, Miss> {
-        Ok(text.contains(self))
+        Ok(nfc(text).contains(&*nfc(self)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Finding, Miss, Needle, Subject, Want, among, holds, need, none_of, select, within};
 use crate::evidence::records::{AgentContext, RunOutcome, StoredResult, Task};
-use crate::input::shapes::{Regex, ToolGlob, True};
+use crate::input::shapes::{Regex, ToolGlob, True, tool_spellings};
 use crate::json::{Fields, name_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,8 +24,15 @@ pub(super) fn called(want: Want, glob: &ToolGlob, run: &Subject) -> Finding {
     among(want, glob, need(run.evidence.tool_counts.as_ref(), "tool calls")?.keys().map(String::as_str), "tools called")
 }
 
+pub(super) fn names_tool(regex: &Regex, tool: &str) -> Result<bool, Miss> {
+    let mut spellings = tool_spellings(tool).chain(crate::agent::replaced_tool(tool));
+
+    let is_whole_name = spellings.any(|name| regex.0.trim_matches(['^', '$']).eq_ignore_ascii_case(name));
+    Ok(is_whole_name || regex.is_in(tool)?)
+}
+
 pub(super) fn no_error(regex: &Regex, must_be_called: bool, run: &Subject) -> Finding {
-    let tallies = select(need(run.evidence.tool_errors.as_ref(), "tool errors")?, |(name, _)| regex.is_in(name))?;
+    let tallies = select(need(run.evidence.tool_errors.as_ref(), "tool errors")?, |(name, _)| names_tool(regex, name))?;
     if tallies.is_empty() {
         return holds(!must_be_called, format!("no tool that matches {regex} returned a result"));
     }
@@ -43,7 +50,8 @@ pub(super) fn tool_available(regex: &Regex, run: &Subject) -> Finding {
 
 pub(super) fn connector_available(regex: &Regex, run: &Subject) -> Finding {
     let servers = offered(run, |context| &context.mcp_servers)?;
-    among(Want::Some, regex, servers.iter().filter_map(|server| server.text("name")), "MCP servers")
+    let connected = servers.iter().filter(|server| server["status"] == "connected");
+    among(Want::Some, regex, connected.filter_map(|server| server.text("name")), "MCP servers that connected")
 }
 
 pub(super) fn skill_available(regex: &Regex, run: &Subject) -> Finding {
@@ -62,7 +70,7 @@ pub(super) fn skill_triggered(want: Want, regex: &Regex, run: &Subject) -> Findi
         return Err(Miss::Unavailable("the agent did not list the Skill tool".into()));
     }
     let invoked = need(run.evidence.skills_invoked.as_ref(), "skill calls")?;
-    among(want, regex, invoked.iter().map(String::as_str), "skills invoked")
+    among(want, regex, invoked.iter().map(String::as_str), "skills loaded")
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

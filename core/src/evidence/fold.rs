@@ -1,13 +1,18 @@
 //! The one fold from observations to evidence. A live run and a cassette both feed it.
 
 use super::capabilities::Capabilities;
+use super::declared::Declared;
 use super::records::*;
 use super::timeline::{self, TimelineEntry};
 use super::trail::Trail;
 use super::workspace::{PreRunManifest, Workspace};
-use super::{DeleteWatch, Ending, Evidence, ScanRules, ending, gates, outcome, references, scan, subagents, tools};
+use super::{
+    DeleteWatch, Ending, Evidence, ScanRules, ending, faults, gates, outcome, references, scan, skills, subagents,
+    tools,
+};
 use crate::agent::event::Event;
 use crate::agent::gate::{Gate, Ruling};
+use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Debug, Clone)]
@@ -111,9 +116,18 @@ impl Fold {
         }
     }
 
+    /// The agent prints nothing of a skill that the user's message loads.
+    pub fn prompted(&mut self, text: &str) {
+        self.trail.command = self.trail.command.take().or(skills::command_in(text).map(str::to_owned));
+    }
+
     /// The main agent's calls by tool, and the number of dispatches, so far.
     pub fn progress(&self) -> (indexmap::IndexMap<String, u64>, usize) {
         (tools::counts(&self.trail), self.trail.calls.iter().filter(|placed| placed.call.is_dispatch()).count())
+    }
+
+    pub fn last_system(&self, subtype: &str) -> Option<&Value> {
+        self.trail.system_events(subtype).last()
     }
 
     pub fn has_ended_early(&self) -> bool {
@@ -140,6 +154,10 @@ impl Fold {
         if let Some(entries) = &timeline {
             timeline::derive(entries, &mut evidence);
         }
+        let declared = trail.system_events(faults::DECLARED_LINE).last();
+        let declared = declared.and_then(|line| Declared::deserialize(line).ok()).unwrap_or_default();
+        skills::derive(&trail, &declared, &mut evidence);
+        faults::derive(&trail, &declared, &mut evidence);
         if let Some(capabilities) = self.capabilities {
             capabilities.derive(&trail, &mut evidence);
         }

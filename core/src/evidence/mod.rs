@@ -2,8 +2,10 @@
 
 pub mod authored;
 pub mod capabilities;
+pub mod declared;
 mod deletes;
 mod ending;
+pub mod faults;
 pub mod files;
 mod fold;
 mod gates;
@@ -12,6 +14,7 @@ pub mod read_only;
 pub mod records;
 mod references;
 mod scan;
+mod skills;
 mod subagents;
 pub mod timeline;
 mod tools;
@@ -48,6 +51,8 @@ pub struct Evidence {
     pub stalled_on_question: Option<bool>,
     /// How `model_script` failed to fit the run.
     pub script_fault: Option<String>,
+    /// What was broken or went untested in the plugins, the prompt and the script.
+    pub faults: Option<Vec<faults::Fault>>,
     /// How a rerun compares with its recording.
     pub rerun: Option<crate::tape::rerun::Report>,
     pub infra_errors: Option<Vec<InfraError>>,

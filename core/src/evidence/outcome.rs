@@ -1,16 +1,18 @@
 //! How the run started and ended, what it said, and what it cost.
 
+use super::faults::{DECLARED_LINE, FAULT_LINE, SERVERS_LINE};
 use super::records::*;
 use super::trail::{Actor, Trail};
 use super::{Ending, Evidence, unless_empty};
 use crate::agent::ASK_USER;
+use crate::agent::event::COMMAND_ERROR;
 use crate::json::Fields;
 use crate::text::cut;
-use serde_json::Value;
 
 const KEPT_THOUGHTS: usize = 50;
 /// These are read elsewhere, or arrive once per step and say nothing of the context.
-const ROUTINE_EVENTS: [&str; 3] = ["api_metrics", "thinking", "thinking_tokens"];
+const ROUTINE_EVENTS: [&str; 7] =
+    ["api_metrics", "thinking", "thinking_tokens", COMMAND_ERROR, DECLARED_LINE, SERVERS_LINE, FAULT_LINE];
 
 pub fn derive(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
     super::ending::settle(trail, ending, evidence);

@@ -21,8 +21,7 @@ pub fn derive(trail: &Trail, evidence: &mut Evidence) {
     evidence.redundant_tool_calls = Some(redundant(trail));
     evidence.tasks = Some(tasks(trail, &mut errors));
     evidence.web_searches = unless_empty(trail.main_calls().filter_map(|call| web_search(call, trail)).collect());
-    let skills = trail.main_calls().filter(|call| call.name == "Skill");
-    evidence.skills_invoked = Some(skills.filter_map(|call| call.input.string("skill")).collect());
+
     evidence.file_tool_attempts = Some(file_attempts(trail));
     let presents: Vec<_> = trail.all_calls().filter(|call| call.name == PRESENT_FILES).collect();
     evidence.present_files_calls =
@@ -60,7 +59,7 @@ pub fn tally<'a>(names: impl Iterator<Item = &'a str>) -> IndexMap<String, u64> 
 
 fn tallies(trail: &Trail) -> IndexMap<String, ToolTally> {
     let mut tallies = IndexMap::<_, ToolTally>::new();
-    for (call, result) in trail.main_calls().filter_map(|call| Some((call, trail.result(call.id.as_deref())?))) {
+    for (call, result) in trail.all_calls().filter_map(|call| Some((call, trail.result(call.id.as_deref())?))) {
         let tally = tallies.entry(call.name.clone()).or_default();
         tally.calls += 1;
         tally.errors += u64::from(result.is_error);

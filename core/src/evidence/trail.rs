@@ -30,6 +30,14 @@ pub struct Utterance {
     pub parent: Option<String>,
 }
 
+/// One message of the user's, and how the agent's answer to it ended.
+pub struct Turn {
+    /// The slash command that the message starts with.
+    pub command: Option<String>,
+    pub asked_the_model: bool,
+    pub text: String,
+}
+
 #[derive(Default)]
 pub struct Trail {
     pub init: Option<Init>,
@@ -45,6 +53,11 @@ pub struct Trail {
     pub hook_replies: HashMap<String, Value>,
     pub rulings: Vec<(String, Gate, Ruling)>,
     pub last_result: Option<Value>,
+    pub turns: Vec<Turn>,
+    /// The command of the turn that is under way.
+    pub command: Option<String>,
+    /// How many `system` events had come by the last result, unless a turn has begun since.
+    pub system_at_end: Option<usize>,
     pub infra_errors: Vec<InfraError>,
     pub unreadable_lines: u64,
     call_by_id: HashMap<String, usize>,
@@ -54,7 +67,7 @@ pub struct Trail {
 impl Trail {
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::Init(init) => self.init = Some(init),
+            Event::Init(init) => (self.init, self.system_at_end) = (Some(init), None),
             Event::Text { text, parent } => {
                 self.utterances.push(Utterance { text, is_thinking: false, is_redacted: false, parent })
             }
@@ -74,7 +87,15 @@ impl Trail {
                 self.questions.extend(questions)
             }
             Event::Request { .. } | Event::Withdrawn(_) => {}
-            Event::Result(result) => self.last_result = Some(result),
+            Event::Result(result) => {
+                let text = result["result"].as_str().unwrap_or_default();
+                self.turns.push(Turn {
+                    command: self.command.take(),
+                    asked_the_model: result["num_turns"] != 0,
+                    text: crate::text::cut(text, 1000).to_owned(),
+                });
+                (self.last_result, self.system_at_end) = (Some(result), Some(self.system.len()));
+            }
             Event::InfraError { source, message } => self.infra_errors.push(InfraError { source, message }),
         }
     }

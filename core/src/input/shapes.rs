@@ -1,6 +1,7 @@
 //! The kinds of value that scenario and session keys take. Each refuses what it cannot mean.
 
 use super::strict::REGEX_MARK;
+use crate::text::nfc;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -70,21 +71,25 @@ impl Glob {
 }
 
 impl ToolGlob {
-    /// Tries the recorded name and its legacy spellings.
     pub fn matches(&self, tool: &str) -> bool {
-        let legacy: &[&str] = match tool {
-            "Agent" => &["Task"],
-            "TaskStop" => &["KillShell", "KillBash"],
-            "TaskOutput" => &["AgentOutputTool", "BashOutputTool", "AgentOutput", "BashOutput"],
-            "ListAgents" => &["ListPeers"],
-            "SendUserMessage" => &["Brief"],
-            "ListMcpResourcesTool" => &["ListMcpResources"],
-            "ReadMcpResourceTool" => &["ReadMcpResource"],
-            "ReadMcpResourceDirTool" => &["ReadMcpResourceDir"],
-            _ => &[],
-        };
-        std::iter::once(&tool).chain(legacy).any(|name| crate::glob::matches(self, name))
+        tool_spellings(tool).any(|name| crate::glob::matches(self, name))
     }
+}
+
+/// A tool's name, and those that it had before.
+pub fn tool_spellings(tool: &str) -> impl Iterator<Item = &str> {
+    let legacy: &[&str] = match tool {
+        "Agent" => &["Task"],
+        "TaskStop" => &["KillShell", "KillBash"],
+        "TaskOutput" => &["AgentOutputTool", "BashOutputTool", "AgentOutput", "BashOutput"],
+        "ListAgents" => &["ListPeers"],
+        "SendUserMessage" => &["Brief"],
+        "ListMcpResourcesTool" => &["ListMcpResources"],
+        "ReadMcpResourceTool" => &["ReadMcpResource"],
+        "ReadMcpResourceDirTool" => &["ReadMcpResourceDir"],
+        _ => &[],
+    };
+    std::iter::once(tool).chain(legacy.iter().copied())
 }
 
 /// An ECMAScript pattern, searched ignoring case.
@@ -96,7 +101,10 @@ const _: () = assert!(matches!(REGEX_MARK.as_bytes(), b"Regex"), "the deserializ
 
 impl Regex {
     pub fn is_match(&self, text: &str) -> Result<bool, String> {
-        crate::js::is_match(&self.0, text)
+        let source = nfc(&self.0);
+        // Composing would hide the marks that such a pattern looks for.
+        let names_marks = crate::pattern!(r"\\u03[0-6]|\\p\{M").is_match(&source);
+        Ok(crate::js::is_match(&source, &nfc(text))? || (names_marks && crate::js::is_match(&self.0, text)?))
     }
 }
 

@@ -110,18 +110,24 @@ pub struct Reading<T> {
 impl<T> Reading<T> {
     pub fn broken_patterns(&self) -> impl Iterator<Item = Issue> {
         self.patterns.iter().filter_map(|(path, source)| {
-            let why = crate::js::check_regex(source, "i").err()?;
-            let advice = if source.contains("(?i") { "; patterns ignore case already" } else { "" };
+            let flags = crate::js::flags_for(source);
+            let why = crate::js::check_regex(source, flags).err()?;
+            let advice = match flags {
+                _ if source.contains("(?i") => "; patterns ignore case already",
+                "iu" => r"; with `\p{…}` in it, only a character that is special may be escaped",
+                _ => "",
+            };
             Some(Issue::at(path, format!("/{source}/ is not a valid regex: {why}{advice}")))
         })
     }
 
     /// Patterns that compile and do not mean what they seem to.
     pub fn misleading_patterns(&self) -> impl Iterator<Item = Issue> {
-        let has_property = |source: &str| crate::pattern!(r"(?:^|[^\\])(?:\\\\)*\\[pP]\{").is_match(source);
-        self.patterns.iter().filter(move |(_, source)| has_property(source)).map(|(path, source)| {
-            let effect = "so it will not match what it names, and a negative check with it cannot fail";
-            Issue::at(path, format!("in /{source}/, `\\p{{…}}` is literal text and not a Unicode class, {effect}"))
+        let foreign = crate::pattern!(r"(?:^|[^\\])(?:\\\\)*(\\[AZzhRQK]|\\[pP][A-Z]|\\x\{|\[:[a-z]+:\]\])");
+        self.patterns.iter().filter_map(|(path, source)| {
+            let found = foreign.captures(source)?;
+            let advice = r"write `^`, `$`, `\p{L}` or a range of characters";
+            Some(Issue::at(path, format!("in /{source}/, `{}` is literal text to JavaScript; {advice}", &found[1])))
         })
     }
 }

@@ -1,7 +1,8 @@
 //! The plugins and skills that the agent will find in the mounts.
 
 use super::tree::{self, Kind};
-use super::{Mount, MountKind};
+use super::{Mount, MountKind, hooks, servers};
+use crate::evidence::declared::Declared;
 use crate::json::{self, Fields};
 use crate::paths::normalize;
 use crate::session::Mode;
@@ -17,6 +18,17 @@ pub(super) const MANIFEST: &str = ".claude-plugin/plugin.json";
 pub struct Catalog {
     pub plugins: Vec<Plugin>,
     pub skills: Vec<Skill>,
+    /// The ids of the plugins' commands, which the `Skill` tool takes too.
+    #[serde(skip)]
+    pub commands: Vec<String>,
+    /// The names under `mnt` that the mounts lie in.
+    #[serde(skip)]
+    pub roots: Vec<String>,
+    #[serde(skip)]
+    pub declared: Declared,
+    /// A manifest could not be read, so there may be more than is listed here.
+    #[serde(skip)]
+    pub has_broken_plugin: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -62,6 +74,16 @@ impl Catalog {
                 }
             }
         }
+        catalog.roots = mounts.iter().filter_map(|mount| mount.at.split('/').next()).map(str::to_owned).collect();
+        for Skill { id, name, frontmatter, .. } in &catalog.skills {
+            let declared = &mut catalog.declared;
+            declared.hooks.extend(hooks::listed(&frontmatter["hooks"], id, true));
+            let is_hidden = frontmatter["user-invocable"] == false || frontmatter["user-invocable"] == "false";
+            declared.hidden_skills.extend(is_hidden.then(|| id.clone()));
+            let alias = frontmatter.text("name").filter(|alias| alias != name);
+            let plugin = id.strip_suffix(name).unwrap_or_default();
+            declared.aliases.extend(alias.map(|alias| (format!("{plugin}{alias}"), id.clone())));
+        }
         catalog
     }
 
@@ -71,6 +93,7 @@ impl Catalog {
             Ok(manifest) => manifest.unwrap_or_default(),
             Err(error) => {
                 let (source, why) = (mount.source.display(), json::explain(&error));
+                self.has_broken_plugin = true;
                 return notes.push(Note::Warning(format!(
                     "{source}: the agent will not load it, because its plugin.json is not valid: {why}"
                 )));
@@ -100,6 +123,13 @@ impl Catalog {
             if !self.skills.iter().any(|other| other.id == skill.id) {
                 self.skills.push(skill);
             }
+        }
+        self.declared.hooks.extend(hooks::of_plugin(mount, name));
+        servers::declare(mount, name, &manifest, &mut self.declared);
+        for (command, fields) in commands_of(mount, &manifest) {
+            let id = format!("{name}:{command}");
+            self.declared.hooks.extend(hooks::listed(&fields["hooks"], &id, true));
+            self.commands.push(id);
         }
         self.plugins.push(plugin);
     }
@@ -135,6 +165,21 @@ fn skills_of(mount: &Mount, manifest: &Value) -> Vec<(PathBuf, Value)> {
         places.push(PathBuf::new());
     }
     places.iter().flat_map(|place| skills_at(mount, place, manifest.get("skills").is_some())).collect()
+}
+
+/// Each command's name and front matter. A manifest's `commands` is a path, a list of paths, or a mapping by name.
+fn commands_of(mount: &Mount, manifest: &Value) -> Vec<(String, Value)> {
+    let written =
+        manifest.text("commands").into_iter().chain(manifest.list("commands").iter().filter_map(Value::as_str));
+    let places: Vec<_> = written.chain(["commands"]).map(|place| normalize(Path::new(place))).collect();
+    let command = |path: &Path| {
+        let below = places.iter().find_map(|place| path.strip_prefix(place).ok())?;
+        let name = if below.as_os_str().is_empty() { path.file_name()?.as_ref() } else { below };
+        let name = name.to_str()?.strip_suffix(".md")?.replace('/', ":");
+        Some((name, input::frontmatter(&read_staged(mount, path)?).and_then(Result::ok).unwrap_or_default()))
+    };
+    let named = manifest["commands"].as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Value::Null));
+    mount.entries.iter().filter_map(|entry| command(&entry.path)).chain(named).collect()
 }
 
 /// The folders of the skills that the agent finds in a plugin, relative to it.

@@ -1,12 +1,14 @@
-//! Says when a plugin's hooks will not run the way their author expects.
+//! The hooks that a plugin or skill declares, and those that will not run the way their author expects.
 
 use super::Mount;
 use super::catalog::{MANIFEST, read_staged};
-use crate::evidence::Evidence;
-use crate::text::{listing, nearest};
-use crate::{Note, json};
+use crate::evidence::declared::Hook;
+use crate::json::{self, Fields};
+use crate::paths::normalize;
+use crate::text::{excerpt, listing, nearest};
+use crate::{Note, pattern};
 use serde_json::Value;
-use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
 #[rustfmt::skip]
 pub const EVENTS: [&str; 33] = [
@@ -22,63 +24,91 @@ fn read_json(mount: &Mount, path: &str) -> Option<Value> {
     json::parse(&read_staged(mount, path.as_ref())?).ok()
 }
 
-/// The manifest's `hooks`: the hooks themselves, or the path of their file.
-fn in_manifest(mount: &Mount) -> Option<Value> {
-    read_json(mount, MANIFEST)?.get("hooks").cloned()
+/// The manifest's `hooks`: the hooks themselves, the path of their file, or a list of both.
+fn in_manifest(mount: &Mount) -> Vec<Value> {
+    match read_json(mount, MANIFEST).unwrap_or_default().get("hooks") {
+        Some(Value::Array(sources)) => sources.clone(),
+        source => Vec::from_iter(source.cloned()),
+    }
 }
 
 pub fn are_declared(mount: &Mount) -> bool {
-    mount.kind.is_plugin() && (mount.delivers("hooks/hooks.json".as_ref()) || in_manifest(mount).is_some())
+    mount.kind.is_plugin() && (mount.delivers("hooks/hooks.json".as_ref()) || !in_manifest(mount).is_empty())
+}
+
+fn by_event(file: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    file.get("hooks").unwrap_or(file).as_object().into_iter().flatten()
 }
 
 /// The events that a hooks file names.
 pub fn events(file: &Value) -> impl Iterator<Item = &str> {
-    file.get("hooks").unwrap_or(file).as_object().into_iter().flat_map(|events| events.keys().map(String::as_str))
+    by_event(file).map(|(event, _)| event.as_str())
 }
 
-/// Names each event for which a plugin has a hook, when the agent ran none.
-pub fn unfired(mounts: &[Mount], evidence: &Evidence) -> Vec<Note> {
-    let started = evidence.context_events.iter().flatten().filter(|event| event.subtype == "hook_started");
-    let fired: HashSet<_> = started.filter_map(|event| event.data.as_ref()?["hook_event"].as_str()).collect();
-    let of_plugin = |mount: &Mount| {
-        let inline = in_manifest(mount);
-        let named = inline.as_ref().and_then(|path| read_json(mount, path.as_str()?));
-        let files: Vec<_> = [read_json(mount, "hooks/hooks.json"), named, inline].into_iter().flatten().collect();
-        let idle: BTreeSet<_> =
-            files.iter().flat_map(events).filter(|event| EVENTS.contains(event) && !fired.contains(event)).collect();
-        (!idle.is_empty()).then(|| {
-            Note::Notice(format!("[hooks] {} has a hook that never fired, for {}", mount.name(), listing(idle)))
-        })
-    };
-    mounts.iter().filter(|mount| are_declared(mount)).filter_map(of_plugin).collect()
+/// Those of a hooks file, or of the `hooks` in front matter.
+pub(super) fn listed(file: &Value, owner: &str, is_in_a_skill: bool) -> Vec<Hook> {
+    let mut hooks = Vec::new();
+    for (event, groups) in by_event(file).filter(|(event, _)| EVENTS.contains(&event.as_str())) {
+        for group in groups.as_array().into_iter().flatten() {
+            hooks.extend(group.list("hooks").iter().map(|hook| Hook {
+                owner: owner.into(),
+                event: event.clone(),
+                matcher: group.string("matcher"),
+                kind: hook.string("type").unwrap_or_default(),
+                label: label(hook),
+                is_conditional: is_in_a_skill || hook.get("if").is_some() || hook["once"] == true,
+            }));
+        }
+    }
+    hooks
+}
+
+/// A label goes into recordings, and a webhook's URL is a secret.
+fn label(hook: &Value) -> String {
+    let written = ["command", "prompt", "url", "tool"].iter().find_map(|key| hook.text(key));
+    let words = written.into_iter().chain(hook.list("args").iter().filter_map(Value::as_str)).collect::<Vec<_>>();
+    excerpt(&pattern!(r#"https?://[^\s"']+"#).replace_all(&words.join(" "), "<url>"), 160)
+}
+
+pub(super) fn of_plugin(mount: &Mount, plugin: &str) -> Vec<Hook> {
+    let sources = std::iter::once("hooks/hooks.json".into()).chain(in_manifest(mount));
+    let files = sources.filter_map(|source: Value| match source.as_str() {
+        Some(path) => read_json(mount, path),
+        None => Some(source),
+    });
+    let mut hooks: Vec<Hook> = Vec::new();
+    for hook in files.flat_map(|file| listed(&file, plugin, false)) {
+        hooks.extend((!hooks.contains(&hook)).then_some(hook));
+    }
+    hooks
 }
 
 pub fn findings(mount: &Mount) -> Vec<Note> {
-    let mut notes = Vec::new();
+    let (mut notes, named) = (Vec::new(), in_manifest(mount));
     for path in ["hooks.json", "hooks/hooks.json", ".claude-plugin/hooks.json"] {
-        let Some(Ok(file)) = read_staged(mount, path.as_ref()).map(|text| json::parse::<Value>(&text)) else {
-            continue;
-        };
+        let Some(file) = read_json(mount, path) else { continue };
         let place = mount.source.join(path).display().to_string();
-        if !path.starts_with("hooks/") {
+        let is_named = named.iter().filter_map(Value::as_str).any(|named| normalize(named.as_ref()) == Path::new(path));
+        if !path.starts_with("hooks/") && !is_named {
             notes.push(Note::Warning(format!(
                 "[hooks-json-misplaced] {place}: the agent looks for hooks in hooks/hooks.json"
             )));
         }
-        let (known, unknown): (Vec<_>, Vec<_>) = events(&file).partition(|name| EVENTS.contains(name));
-        for name in unknown {
+        for name in events(&file).filter(|name| !EVENTS.contains(name)) {
             let near = nearest(name, EVENTS).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
             notes.push(Note::Warning(format!(
                 "[hook-event-unknown] {place}: {name} is no hook event, so it never fires{near}"
             )));
         }
-        let unserved: Vec<_> = known.into_iter().filter(|name| *name != "PreToolUse").collect();
-        if !unserved.is_empty() {
-            let events = listing(unserved);
-            notes.push(Note::Notice(format!(
-                "[hook-event-not-served] {place}: the agent runs {events} itself, and no assertion sees them"
-            )));
-        }
     }
+    let hooks = of_plugin(mount, mount.name());
+    let unreported = hooks.iter().filter(|hook| !hook.is_reported() && !hook.asks_a_model());
+    let events: indexmap::IndexSet<_> = unreported.map(|hook| &hook.event).collect();
+    notes.extend((!events.is_empty()).then(|| {
+        let (plugin, events) = (mount.name(), listing(events));
+        Note::Notice(format!(
+            "[hooks] {plugin}: the agent does not report its {events} hooks, so assert on what they do"
+        ))
+    }));
     notes
 }

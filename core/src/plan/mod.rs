@@ -11,6 +11,8 @@ mod names;
 mod places;
 mod programs;
 pub mod prompts;
+mod review;
+mod servers;
 pub mod tree;
 mod withheld;
 

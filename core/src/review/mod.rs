@@ -74,6 +74,10 @@ impl Recorded {
         } else {
             read_text(&file, "the event log", MAX_RECORD_BYTES)?
         };
+        let is_a_log = text.trim().is_empty() || text.lines().take(100).any(|line| json::has_text(line, "type"));
+        if !file.ends_with(RunDir::EVENTS) && !is_a_log {
+            return Err(crate::Error::usage(format!("{} is neither a cassette nor an event log", file.display())));
+        }
         let (lines, dir) = (Vec::from_iter(text.lines().map(str::to_owned)), RunDir(file.with_file_name("")));
         let sent = dir.lines(RunDir::CONTROL_OUT).unwrap_or_default();
         if !file.ends_with(RunDir::EVENTS) {

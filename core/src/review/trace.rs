@@ -60,7 +60,11 @@ pub fn rows(recorded: &Recorded, only_calls: bool, is_full: bool) -> Value {
     };
     let note =
         (recorded.earlier_turns > 0).then(|| format!("this is the last turn, after {} more", recorded.earlier_turns));
-    present(json!({"rows": Value::from_iter(recorded.events.iter().filter_map(row).map(present)), "note": note}))
+    let faults = recorded.result.list("faults").iter().filter(|_| !only_calls);
+    let faults = faults.map(|fault| json!({"kind": "fault", "name": fault["code"], "detail": fault["message"]}));
+    present(
+        json!({"rows": Value::from_iter(recorded.events.iter().filter_map(row).map(present).chain(faults)), "note": note}),
+    )
 }
 
 pub fn questions(recorded: &Recorded) -> Value {

@@ -1,8 +1,10 @@
 //! `model_script:`: the model's turns as an author writes them.
 
+mod hooks;
+mod outcomes;
 mod player;
 
-pub use player::{Block, ModelRequest, ModelTurn, PLACEHOLDERS, Player, Reply, SKILL_DIR_LEAD};
+pub use player::{Block, CALL_ID_PREFIX, ModelRequest, ModelTurn, PLACEHOLDERS, Player, Reply, SKILL_DIR_LEAD};
 
 use crate::input::shapes::{OneOrMany, Text, TextOr, Valid, Validate};
 use crate::input::strict::item_path;
@@ -42,6 +44,10 @@ pub struct Step {
     input: Option<Map<String, Value>>,
     /// Several calls in one turn.
     parallel: Option<Valid<Vec<Valid<Box<Step>>>>>,
+    /// The call must fail; under `parallel`, one of them. Without this, a call that fails, fails the run.
+    fails: Option<bool>,
+    /// Answers a hook of type `prompt` or `agent`. It is no turn of the conversation.
+    hook: Option<hooks::HookAnswer>,
 }
 
 #[skip_serializing_none]
@@ -103,6 +109,9 @@ impl Validate for Box<Step> {
             _ if self.ask.as_ref().is_some_and(|ask| !(2..=4).contains(&ask.options.len())) => {
                 Some("the agent accepts a question only with two to four `options`")
             }
+            count if self.hook.is_some() => (count > 0 || self.say.is_some() || self.fails.is_some())
+                .then_some("`hook` stands alone; start a new turn with `-`"),
+            0 if self.fails.is_some() => Some("`fails` belongs in the turn of a tool call, beside its key"),
             0 if self.say.is_none() => Some("a turn needs `say` or a tool call"),
             0 | 1 => None,
             _ => Some("a turn holds one tool call; start a new turn with `-`, or list the calls under `parallel`"),
@@ -120,14 +129,19 @@ pub fn compile(turns: &[Turn], document: &Document, tier: Tier) -> Vec<ModelTurn
 }
 
 fn use_workspace_shell(turns: &mut [ModelTurn]) {
-    for block in turns.iter_mut().flat_map(|turn| &mut turn.blocks) {
-        if let Block::Call { name, turns, .. } = block {
-            if name == "Bash" {
-                *name = crate::agent::WORKSPACE_BASH.into();
+    fn rename(block: &mut Block) {
+        match block {
+            Block::Call { name, turns, .. } => {
+                if name == "Bash" {
+                    *name = crate::agent::WORKSPACE_BASH.into();
+                }
+                use_workspace_shell(turns);
             }
-            use_workspace_shell(turns);
+            Block::Failing(blocks) => blocks.iter_mut().for_each(rename),
+            Block::Text(_) | Block::HookAnswer(_) => {}
         }
     }
+    turns.iter_mut().flat_map(|turn| &mut turn.blocks).for_each(rename);
 }
 
 fn conversation(turns: &[Turn], path: &str, document: &Document) -> Vec<ModelTurn> {
@@ -177,7 +191,8 @@ impl Step {
         for (index, step) in self.parallel.iter().flat_map(|steps| steps.iter().enumerate()) {
             blocks.extend(step.blocks(&item_path(&format!("{path}.parallel"), index), document));
         }
-        blocks
+        blocks.extend(self.hook.clone().map(Block::HookAnswer));
+        if self.fails == Some(true) { vec![Block::Failing(blocks)] } else { blocks }
     }
 }
 

@@ -1,5 +1,8 @@
 //! Plays written or recorded turns to the agent, one conversation for the main agent and one for each sub-agent.
 
+use super::hooks::{self, HookAnswer};
+use super::outcomes::Outcomes;
+use crate::agent::event::result_text;
 use crate::json::{Fields, map_strings};
 use crate::pattern;
 use crate::plan::Places;
@@ -8,6 +11,7 @@ use serde_json::{Value, json};
 use std::collections::VecDeque;
 
 pub const PLACEHOLDERS: [&str; 5] = ["root", "mnt", "outputs", "uploads", "skill_dir"];
+pub const CALL_ID_PREFIX: &str = "toolu_script";
 /// How the agent tells the model where a skill that it has just loaded lies.
 pub const SKILL_DIR_LEAD: &str = "Base directory for this skill: ";
 
@@ -22,7 +26,7 @@ pub struct ModelTurn {
 
 impl ModelTurn {
     pub fn calls_a_tool(&self) -> bool {
-        self.blocks.iter().any(|block| matches!(block, Block::Call { .. }))
+        self.blocks.iter().any(|block| matches!(block, Block::Call { .. } | Block::Failing(_)))
     }
 }
 
@@ -36,6 +40,31 @@ pub enum Block {
         input: Value,
         turns: Vec<ModelTurn>,
     },
+    /// Blocks among which a call must fail.
+    Failing(Vec<Block>),
+    HookAnswer(HookAnswer),
+}
+
+/// Takes the answers to hooks out of `turns`, at every depth.
+fn lift_answers(turns: &mut Vec<ModelTurn>, answers: &mut Vec<hooks::Written>) {
+    fn lift(blocks: &mut Vec<Block>, place: &str, answers: &mut Vec<hooks::Written>) {
+        blocks.retain_mut(|block| {
+            match block {
+                Block::HookAnswer(answer) => {
+                    answers.push(hooks::Written { place: place.into(), answer: answer.clone(), is_used: false });
+                    return false;
+                }
+                Block::Call { turns, .. } => lift_answers(turns, answers),
+                Block::Failing(blocks) => lift(blocks, place, answers),
+                Block::Text(_) => {}
+            }
+            true
+        });
+    }
+    turns.retain_mut(|turn| {
+        lift(&mut turn.blocks, &turn.place, answers);
+        !turn.blocks.is_empty()
+    });
 }
 
 pub struct ModelRequest<'a> {
@@ -58,6 +87,8 @@ pub enum Reply {
     Undecided,
     /// The request belongs to no conversation, and has no answer.
     Unscripted,
+    /// It has no answer, and [`Player::take_faults`] says why.
+    Refused,
     /// The turns do not fit the run.
     Fault(String),
 }
@@ -88,11 +119,16 @@ pub struct Player {
     /// The main conversation first.
     conversations: Vec<Conversation>,
     calls_made: usize,
+    failing_turns: usize,
+    outcomes: Outcomes,
+    hook_answers: Vec<hooks::Written>,
 }
 
 impl Player {
-    pub fn of_script(turns: Vec<ModelTurn>, places: Places) -> Self {
-        Self::new(turns, Values::Placeholders(places))
+    pub fn of_script(mut turns: Vec<ModelTurn>, places: Places) -> Self {
+        let mut hook_answers = Vec::new();
+        lift_answers(&mut turns, &mut hook_answers);
+        Self { hook_answers, ..Self::new(turns, Values::Placeholders(places)) }
     }
 
     pub fn of_tape(turns: Vec<ModelTurn>, rewriter: Rewriter) -> Self {
@@ -101,7 +137,15 @@ impl Player {
 
     fn new(turns: Vec<ModelTurn>, values: Values) -> Self {
         let main = Conversation { turns: turns.into(), has_tools: true, ..Conversation::default() };
-        Self { values, session_id: None, conversations: vec![main], calls_made: 0 }
+        Self {
+            values,
+            session_id: None,
+            conversations: vec![main],
+            calls_made: 0,
+            failing_turns: 0,
+            outcomes: Outcomes::default(),
+            hook_answers: Vec::new(),
+        }
     }
 
     pub fn rewriter(&self) -> Option<&Rewriter> {
@@ -117,6 +161,33 @@ impl Player {
         }
     }
 
+    /// Takes a call's result from the agent's events. The next request has it too, if there is one.
+    pub fn settle(&mut self, call_id: &str, is_error: bool, text: &str) {
+        self.outcomes.settle(call_id, is_error, text);
+    }
+
+    /// What has gone otherwise than the script says, since this was last asked.
+    pub fn take_faults(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.outcomes.faults)
+    }
+
+    fn answer_hook(&mut self, body: &Value) -> Reply {
+        let prompt = user_texts(body).last().unwrap_or_default();
+        let answer = match &mut self.values {
+            Values::Recorded(rewriter) => crate::json::parse(&rewriter.answer_side_request(prompt)).ok(),
+            Values::Placeholders(_) => hooks::take(&mut self.hook_answers, prompt),
+        };
+        if answer.is_none() {
+            let own_words =
+                pattern!(r#"(?s)^(?:Based on .*?\nCondition: )?(.*?)\s*(?:ARGUMENTS: )?(?:\{"|$)"#).captures(prompt);
+            self.outcomes.faults.push(format!(
+                "a prompt hook asked {:?}, and got no answer; add `- hook: {{ok: true}}` to `model_script`",
+                crate::text::excerpt(own_words.as_ref().map_or(prompt, |found| &found[1]), 120)
+            ));
+        }
+        answer.map_or(Reply::Refused, |answer| Reply::Turn(vec![hooks::reply(body, answer)]))
+    }
+
     fn position_of(&self, agent_id: Option<&str>) -> Option<usize> {
         self.conversations.iter().position(|other| other.agent_id.as_deref() == agent_id)
     }
@@ -126,6 +197,14 @@ impl Player {
         let is_the_agents = |id: &str| self.session_id.get_or_insert(id.to_owned()) == id;
         if !request.session_id.is_some_and(is_the_agents) {
             return Reply::Unscripted;
+        }
+        if hooks::is_request(body) {
+            return self.answer_hook(body);
+        }
+        for block in body.list("messages").iter().flat_map(|message| message.list("content")) {
+            if let Some(id) = block.text("tool_use_id").filter(|id| self.outcomes.awaits(id)) {
+                self.outcomes.settle(id, block["is_error"] == true, &result_text(block["content"].clone()).0);
+            }
         }
         let has_tools = tools.iter().any(|tool| tool.get("input_schema").is_some());
         // A tool or hook that asks the model something from inside a sub-agent carries that agent's id too.
@@ -186,12 +265,20 @@ impl Player {
         conversation.last_served = Some((turn.place.clone(), turn.calls_a_tool()));
         let skill_dir = conversation.skill_dir.clone();
         let mut content = Vec::new();
-        for block in turn.blocks {
+        let mut blocks = VecDeque::from_iter(turn.blocks.into_iter().map(|block| (block, None)));
+
+        while let Some((block, failing)) = blocks.pop_front() {
             let (mut value, turns) = match block {
+                Block::Failing(inner) => {
+                    self.failing_turns += 1;
+                    inner.into_iter().rev().for_each(|block| blocks.push_front((block, Some(self.failing_turns))));
+                    continue;
+                }
+                Block::HookAnswer(_) => continue,
                 Block::Text(text) => (json!({"type": "text", "text": text}), Vec::new()),
                 Block::Call { id, name, input, turns } => {
                     self.calls_made += 1;
-                    let id = id.unwrap_or_else(|| format!("toolu_script{:04}", self.calls_made));
+                    let id = id.unwrap_or_else(|| format!("{CALL_ID_PREFIX}{:04}", self.calls_made));
                     (json!({"type": "tool_use", "id": id, "name": name, "input": input}), turns)
                 }
             };
@@ -199,6 +286,9 @@ impl Player {
             let is_shell = value["name"] == crate::agent::WORKSPACE_BASH;
             map_strings(&mut value[filled], &mut |text| self.values.fill(text, skill_dir.as_deref(), is_shell))
                 .map_err(|why| format!("{}: {why}", turn.place))?;
+            if value["type"] == "tool_use" && matches!(self.values, Values::Placeholders(_)) {
+                self.outcomes.expect(&value, &turn.place, failing);
+            }
             if !turns.is_empty() {
                 self.conversations.push(Conversation {
                     call_id: value.string("id"),
@@ -213,8 +303,14 @@ impl Player {
         Ok(content)
     }
 
-    /// Says where the first turn that was never asked for stands.
+    /// Says where the first part of the script stands that had no part in the run.
     pub fn leftover(&self) -> Option<String> {
+        let unasked = self.hook_answers.iter().find(|written| !written.is_used);
+        let unasked = unasked.map(|written| format!("{}: no prompt hook asked for this answer", written.place));
+        self.leftover_turn().or(unasked).or_else(|| self.outcomes.unsettled())
+    }
+
+    fn leftover_turn(&self) -> Option<String> {
         let (conversation, turn) = self
             .conversations
             .iter()

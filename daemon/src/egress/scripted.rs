@@ -75,13 +75,14 @@ impl Scripted {
             }
             Reply::Turn(content) => json_reply(StatusCode::OK, &message(content, &body)),
             Reply::Unscripted | Reply::Undecided => {
-                let what = "a web search, a prompt hook or the skill's own API call asked the model something";
+                let what = "a web search or the skill's own API call asked the model something";
                 observer
                     .note(Note::Warning(format!("{what}; this run has no answer for that, so it got an error")))
                     .await;
                 observer.observe(Observation::Unreached { host: MODEL_HOST.into(), at_ms: crate::epoch_ms() }).await;
                 api_error(StatusCode::BAD_REQUEST, "No model is behind this run")
             }
+            Reply::Refused => api_error(StatusCode::BAD_REQUEST, "No model is behind this run"),
             Reply::Fault(why) => {
                 observer.observe(Observation::ScriptFault(why)).await;
                 api_error(StatusCode::BAD_REQUEST, "The turns that stand in for the model do not fit this run")

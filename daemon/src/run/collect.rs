@@ -2,14 +2,14 @@
 
 use super::recorder::Recorder;
 use super::{Aftermath, Purpose, Run};
-use cowork_core::assertions::{self, Subject, conflicts};
+use cowork_core::assertions::{self, Subject};
 use cowork_core::evidence::authored::Roots;
 use cowork_core::evidence::capabilities::{Capabilities, MAX_SCRIPT_BYTES};
 use cowork_core::evidence::files::{Files, Tree};
 use cowork_core::evidence::records::{Cost, Mishap};
 use cowork_core::evidence::workspace::Workspace;
 use cowork_core::evidence::{Ending, Observation};
-use cowork_core::plan::hooks;
+
 use cowork_core::result::{RunResult, UnansweredGate};
 use cowork_core::scenario::Tier;
 use cowork_core::session::Mode;
@@ -28,6 +28,7 @@ pub fn conclude(
     let (plan, mnt) = (&run.plan, run.open_work_root()?);
     let Aftermath { session, probe, stopped } = aftermath;
     let stopped = stopped.or(run.snapshot_live_folders().err());
+    run.log_last_faults(&mut recorder);
     let scripts = scripts_run(&recorder, [&session, &mnt]);
     recorder.observe(Observation::Capabilities(Capabilities {
         probe,
@@ -63,9 +64,9 @@ pub fn conclude(
         evidence.non_deterministic = Some(true);
     }
     let wanted = assertions::all_of(&plan.scenario);
-    conflicts::idle(&wanted, &evidence).into_iter().for_each(|note| run.reporter.note(note));
+
     if stopped.is_none() && evidence.mishap.is_none() {
-        hooks::unfired(&plan.mounts, &evidence).into_iter().for_each(|note| run.reporter.note(note));
+        plan.review(&mut evidence, result.ablated == Some(true)).into_iter().for_each(|note| run.reporter.note(note));
         run.examine(&mut evidence, Roots { work: &mnt, scratchpad: &session }, cancel)?;
     }
     let subject = Subject { evidence: &evidence, files: Some(&mnt), assertions: &wanted };

@@ -1,6 +1,7 @@
 //! Drives the agent over its control protocol until it exits or has to be stopped.
 
 use super::gates::Deciding;
+use super::inquiry::Inquiry;
 use super::observer::Message;
 use super::recorder::Recorder;
 use super::{Observer, Run, cancelled};
@@ -48,7 +49,8 @@ pub struct Driver<'a, 'r> {
 /// The agent's stdin, and the requests that it is still owed a reply to.
 pub(super) struct Exchange<'a> {
     /// `None` once the last result has come.
-    stdin: Option<mpsc::Sender<String>>,
+    pub stdin: Option<mpsc::Sender<String>>,
+    pub inquiry: Inquiry,
     /// Since when the agent has been waiting for the user's next message.
     idle_since: Option<Instant>,
     /// A gate's entry can withdraw it.
@@ -86,6 +88,7 @@ impl<'a> Driver<'a, '_> {
         let mut stderr = tokio::spawn(relay_stderr(agent.stderr, self.observer.clone()));
         let mut exchange = Exchange {
             stdin: Some(feed(stdin)),
+            inquiry: Inquiry::default(),
             idle_since: None,
             owed: HashMap::new(),
             deciding: FuturesUnordered::new(),
@@ -179,7 +182,7 @@ impl<'a> Driver<'a, '_> {
     }
 
     fn read_line(&mut self, exchange: &mut Exchange<'a>, line: &str) -> Result<(), Halt> {
-        if line.is_empty() {
+        if line.is_empty() || self.hear_status(exchange, line) {
             return Ok(());
         }
         self.recorder.agent_line(line);
@@ -211,7 +214,7 @@ impl<'a> Driver<'a, '_> {
                 Event::Withdrawn(id) => exchange.owed.remove(id).flatten().iter().for_each(AbortHandle::abort),
                 _ => {}
             }
-            self.inquire(exchange, &event)?;
+            self.inquire(exchange, &event);
             let ends_turn = matches!(event, Event::Result(_));
             self.recorder.observe(Observation::Agent(event));
             if ends_turn {
@@ -275,6 +278,7 @@ impl<'a> Driver<'a, '_> {
 
     fn say(&mut self, exchange: &Exchange, text: &str) -> Result<(), Halt> {
         self.servers.fetcher.iter().for_each(|fetcher| fetcher.learn(text));
+        self.recorder.fold.prompted(text);
         self.send(exchange, &agent::user_frame(text))
     }
 

@@ -7,7 +7,7 @@ use cowork_core::agent::event::Hook;
 use cowork_core::agent::gate::{Answer, Gate, Ruling};
 use cowork_core::agent::{self, WEB_FETCH};
 use cowork_core::evidence::Observation;
-use cowork_core::rules::Grant;
+use cowork_core::rules::{self, Grant};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, abortable};
 
@@ -26,7 +26,8 @@ impl<'a> Driver<'a, '_> {
     pub(super) fn open_gate(&mut self, exchange: &mut Exchange<'a>, id: String, gate: Gate) -> Result<(), Halt> {
         let subject = match (&gate, &self.servers.fetcher) {
             (Gate::Permission(asked), Some(fetcher)) if asked.tool == WEB_FETCH => {
-                fetcher.approval_for(asked).map(Gate::Permission)
+                let denied = crate::blocking(|| rules::denied_fetch(&self.run.plan.scenario.answers, asked));
+                denied.map_err(Halt::Stopped)?.or_else(|| fetcher.approval_for(asked)).map(Gate::Permission)
             }
             _ => Some(gate.clone()),
         };
@@ -50,7 +51,11 @@ impl<'a> Driver<'a, '_> {
     }
 
     pub(super) fn answer_hook(&mut self, hook: &Hook) -> Result<serde_json::Value> {
-        Ok(agent::hook_reply(hook, self.servers.path_gate.as_ref()))
+        let (answers, tool) = (&self.run.plan.scenario.answers, hook.tool.as_deref().unwrap_or_default());
+        match hook.callback_id == agent::RULES_HOOK {
+            true => crate::blocking(|| rules::hook_reply(answers, tool, &hook.tool_input)),
+            false => Ok(agent::hook_reply(hook, self.servers.path_gate.as_ref())),
+        }
     }
 
     fn decide_at_once(&mut self, gate: &Gate) -> Result<Option<Ruling>> {

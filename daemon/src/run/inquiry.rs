@@ -1,17 +1,129 @@
-//! What the driver does on hearing an event, so that the log holds all that the verdict needs.
+//! Adds to the agent's log what the verdict needs and the agent does not print unasked.
 
-use super::drive::{Driver, Exchange, Halt};
+use super::Run;
+use super::drive::{Driver, Exchange};
+use super::recorder::Recorder;
 use cowork_core::agent::event::Event;
-use cowork_core::json::Fields;
+use cowork_core::agent::is_own_server;
+use cowork_core::evidence::Observation;
+use cowork_core::evidence::declared::Declared;
+use cowork_core::evidence::faults::{Code, DECLARED_LINE, FAULT_LINE, Fault, SERVERS_LINE, hooks};
+use cowork_core::evidence::files::{Files, Tree};
+use cowork_core::json::{self, Fields, merged, present, to_value};
+use cowork_core::pattern;
+use serde_json::{Value, json};
+use std::time::{Duration, Instant};
+use tokio::sync::mpsc;
+
+const STATUS_ID: &str = "cowork-mcp-status";
+/// The agent itself gives up on a server after 30 s.
+const CONNECT_LIMIT: Duration = Duration::from_secs(35);
+const POLL_GAP: Duration = Duration::from_millis(200);
+const MAX_SERVER_LOG_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Inquiry {
+    has_declared: bool,
+    has_servers: bool,
+    /// Holds the agent's stdin open, and so the agent alive, from the end of a turn until its servers have settled.
+    asking: Option<(mpsc::Sender<String>, Instant)>,
+}
+
+fn log(recorder: &mut Recorder, subtype: &str, fields: Value) {
+    let data = merged([json!({"type": "system", "subtype": subtype}), fields]);
+    recorder.agent_line(&data.to_string());
+    recorder.observe(Observation::Agent(Event::System { subtype: subtype.into(), data }));
+}
+
+fn ask_status(stdin: mpsc::Sender<String>, after: Duration) {
+    let request = json!({"type": "control_request", "request_id": STATUS_ID, "request": {"subtype": "mcp_status"}});
+    tokio::spawn(async move {
+        tokio::time::sleep(after).await;
+        stdin.send(format!("{request}\n")).await
+    });
+}
 
 impl Driver<'_, '_> {
-    pub(super) fn inquire(&mut self, _: &Exchange, event: &Event) -> Result<(), Halt> {
-        if let (Event::System { subtype, data }, Some(script)) = (event, self.run.gateway.scripted())
-            && let Some((agent, call)) = data.text("task_id").zip(data.text("tool_use_id"))
-            && subtype == "task_started"
-        {
-            script.bind(agent, call);
+    pub(super) fn inquire(&mut self, exchange: &mut Exchange, event: &Event) {
+        let (inquiry, script, declared) =
+            (&mut exchange.inquiry, self.run.gateway.scripted(), &self.run.plan.catalog.declared);
+        match (event, script) {
+            (Event::Init(init), _) => {
+                let mut names = init.mcp_servers.iter().filter_map(|server| server.text("name"));
+                inquiry.has_servers = !declared.servers.is_empty() || !names.all(is_own_server);
+                if !std::mem::replace(&mut inquiry.has_declared, true) && *declared != Declared::default() {
+                    log(self.recorder, DECLARED_LINE, to_value(declared));
+                }
+            }
+            (Event::System { subtype, data }, Some(script)) if subtype == "task_started" => {
+                data.text("task_id").zip(data.text("tool_use_id")).inspect(|(agent, call)| script.bind(agent, call));
+            }
+            (Event::ToolResult(result), Some(script)) => {
+                script.player().settle(result.call_id.as_deref().unwrap_or_default(), result.is_error, &result.text)
+            }
+            (Event::Result(_), _) if inquiry.has_servers && inquiry.asking.is_none() => {
+                inquiry.asking = exchange.stdin.clone().map(|stdin| (stdin, Instant::now()));
+                exchange.stdin.iter().for_each(|stdin| ask_status(stdin.clone(), Duration::ZERO));
+            }
+            _ => {}
         }
-        Ok(())
+    }
+
+    /// Whether the line answers our own question. It holds each server's headers, so only a digest of it is logged.
+    pub(super) fn hear_status(&mut self, exchange: &mut Exchange, line: &str) -> bool {
+        let is_ours = |frame: &Value| frame["response"]["request_id"] == STATUS_ID;
+        let Some((stdin, since)) = &exchange.inquiry.asking else { return false };
+        let Some(frame) = json::parse(line).ok().filter(is_ours) else { return false };
+        let servers = frame["response"]["response"].list("mcpServers");
+        if servers.iter().any(|server| server["status"] == "pending") && since.elapsed() < CONNECT_LIMIT {
+            ask_status(stdin.clone(), POLL_GAP);
+            return true;
+        }
+        exchange.inquiry.asking = None;
+        let digest = |server: &Value| {
+            let name = server.text("name").filter(|name| !is_own_server(name))?;
+
+            Some(present(json!({"name": name, "status": server["status"], "error": server["error"]})))
+        };
+        let servers = Value::from_iter(servers.iter().filter_map(digest));
+        log(self.recorder, SERVERS_LINE, json!({"servers": servers}));
+        true
+    }
+}
+
+impl Run<'_> {
+    /// The agent keeps what a server printed in a log under its home, which in a sandbox is the session's root.
+    fn server_stderr(&self, name: &str) -> Option<String> {
+        let home = Tree::open(&self.dir.session(), Vec::new()).ok()?;
+        let folder = format!("/mcp-logs-{}/", pattern!("[^A-Za-z0-9]").replace_all(name, "-"));
+        let logs = home.walk(".cache/claude-cli-nodejs", &|_| true).files;
+        let log = home.read(&logs.iter().rfind(|log| log.path.contains(&folder))?.path, MAX_SERVER_LOG_BYTES).ok()?;
+        let log = String::from_utf8_lossy(&log);
+        let entries = log.lines().filter_map(|line| json::parse::<Value>(line).ok());
+        let said: String = entries
+            .filter_map(|entry| Some(entry.text("error")?.strip_prefix("Server stderr: ")?.to_owned()))
+            .collect();
+        Some(said[said.ceil_char_boundary(said.len().saturating_sub(2000))..].to_owned())
+            .filter(|said| !said.is_empty())
+    }
+
+    /// Logs the faults that are known only once the agent has exited.
+    pub(super) fn log_last_faults(&self, recorder: &mut Recorder) {
+        let mut servers =
+            recorder.fold.last_system(SERVERS_LINE).map(|line| line.list("servers").to_vec()).unwrap_or_default();
+        let mut has_more = false;
+        for server in servers.iter_mut().filter(|server| server["status"] != "connected") {
+            if let Some(stderr) = server.text("name").and_then(|name| self.server_stderr(name)) {
+                (server["stderr"], has_more) = (stderr.into(), true);
+            }
+        }
+        if has_more {
+            log(recorder, SERVERS_LINE, json!({"servers": servers}));
+        }
+        let of_script = self.gateway.scripted().into_iter().flat_map(|script| script.player().take_faults());
+        let of_hooks = hooks::at_session_end(&recorder.stderr_tail, &self.plan.catalog.declared);
+        for fault in of_script.map(|why| Fault::new(Code::ModelScript, why)).chain(of_hooks) {
+            log(recorder, FAULT_LINE, to_value(fault));
+        }
     }
 }

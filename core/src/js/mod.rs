@@ -2,9 +2,13 @@
 //!
 //! Work is limited in steps and not in seconds, so that a slow machine gives the same answer as a fast one.
 
+mod linear;
+
 use rquickjs::function::IntoArgs;
 use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, FromJs, Function, Runtime};
 use serde_json::Value;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -13,6 +17,8 @@ const BASE_BUDGET: i64 = 5_000;
 /// On top of that, enough for any pattern whose work is proportional to the text.
 const BYTES_PER_EXTRA_UNIT: usize = 200;
 const MEMORY_LIMIT: usize = 1 << 30;
+/// From here on, a pattern such as `.*a.*` takes longer to backtrack than to compile for the linear engine.
+const LONG_TEXT_BYTES: usize = 2000;
 const PREDICATE_MEMORY_LIMIT: usize = 128 << 20;
 
 const HELPERS: &str = r#"
@@ -29,7 +35,7 @@ const isVariable = (name) => {
   catch { return false; }
 };
 function compile(source, flags) { regex(source, flags); }
-function test(source, text) { return regex(source, "i").test(text); }
+function test(source, flags, text) { return regex(source, flags).test(text); }
 function split(source, flags, text) {
   const parts = [];
   let end = 0;
@@ -86,6 +92,7 @@ impl Engine {
 
 thread_local! {
     static REGEX_ENGINE: Result<Engine, String> = Engine::new(MEMORY_LIMIT);
+    static LINEAR: RefCell<HashMap<String, Option<regex::Regex>>> = RefCell::default();
 }
 
 fn with_regex_engine<T>(work: impl FnOnce(&Engine) -> Result<T, String>) -> Result<T, String> {
@@ -100,9 +107,40 @@ pub fn check_regex(source: &str, flags: &str) -> Result<(), String> {
     with_regex_engine(|engine| engine.call("compile", (source, flags), 0))
 }
 
+/// Those of a scenario's pattern. Without `u`, `\p{L}` and `\u{1F600}` would be literal text.
+pub fn flags_for(source: &str) -> &'static str {
+    if crate::pattern!(r"(?:^|[^\\])(?:\\\\)*\\[pPu]\{").is_match(source) { "iu" } else { "i" }
+}
+
 /// Searches ignoring case. A pattern that cannot finish is an error, never a miss.
 pub fn is_match(source: &str, text: &str) -> Result<bool, String> {
-    with_regex_engine(|engine| engine.call("test", (source, text), text.len())).map_err(|why| gave_up(source, &why))
+    let linear = || {
+        check_regex(source, flags_for(source)).ok()?;
+        LINEAR.with_borrow_mut(|compiled| {
+            if compiled.len() > 50 {
+                compiled.clear();
+            }
+            Some(compiled.entry(source.to_owned()).or_insert_with(|| linear::compile(source)).as_ref()?.is_match(text))
+        })
+    };
+    match text.len() > LONG_TEXT_BYTES {
+        true => linear().map_or_else(|| backtrack(source, text), Ok),
+        false => backtrack(source, text).or_else(|why| linear().ok_or(why)),
+    }
+}
+
+fn backtrack(source: &str, text: &str) -> Result<bool, String> {
+    // A search tries every start anyway, and a leading `.*` would try each of them again.
+    let lead = crate::pattern!(r"^(?:\.|\[\\s\\S\])\*\??").find(source).map_or(0, |lead| lead.end());
+    check_regex(source, flags_for(source))
+        .and_then(|()| {
+            with_regex_engine(|engine| engine.call("test", (&source[lead..], flags_for(source), text), text.len()))
+        })
+        .map_err(|why| gave_up(source, &why))
+}
+
+pub fn is_match_with_case(source: &str, text: &str) -> Result<bool, String> {
+    with_regex_engine(|engine| engine.call("test", (source, "", text), text.len()))
 }
 
 /// Replaces each non-empty match. `flags` must hold `g`. Returns `None` when there is no match.
@@ -146,6 +184,7 @@ mod tests {
             (r"\d", "٣", false),
             (r"a{b]", "a{b]", true),
             (r"b", "a\0b", true),
+            (r"^\p{L}+ 547", "Größe 547", true),
         ] {
             assert_eq!(is_match(source, text), Ok(expected), "{source}");
         }
@@ -155,14 +194,26 @@ mod tests {
     #[test]
     fn runaway_backtracking_is_an_error_that_names_the_pattern() {
         let sentence = "The quarterly report is finished and it has been saved to your outputs folder now!";
-        let why = is_match(r"(\w+\s?)+\.$", sentence).unwrap_err();
-        assert!(why.contains(r"(\w+\s?)+\.$") && why.contains("limit of steps"), "{why}");
+        assert_eq!(is_match(r"(\w+\s?)+\.$", sentence), Ok(false));
+        let why = is_match(r"(\w+\s?)+\.(?!a)", sentence).unwrap_err();
+        assert!(why.contains(r"(\w+\s?)+\.(?!a)") && why.contains("limit of steps"), "{why}");
         assert_eq!(is_match("report", sentence), Ok(true));
     }
 
     #[test]
     fn a_long_text_gets_a_longer_budget() {
-        assert_eq!(is_match("needle|pin|tack", &"hay ".repeat(4_000_000)), Ok(false));
+        assert_eq!(is_match("needle|pin|tack(?=s)", &"hay ".repeat(4_000_000)), Ok(false));
+    }
+
+    #[test]
+    fn ordinary_patterns_finish_on_a_long_line() {
+        let line = "x".repeat(100_000);
+        for source in
+            [".*password.*", r"\w+password", "(.*)pass(.+)", r"[\s\S]*password", ".*(?<!no )password", r"\p{L}+sword"]
+        {
+            assert_eq!(is_match(source, &line), Ok(false), "{source}");
+            assert_eq!(is_match(source, &format!("{line}PASSWORD")), Ok(true), "{source}");
+        }
     }
 
     #[test]

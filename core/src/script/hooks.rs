@@ -1,0 +1,54 @@
+//! A script's answers to the hooks that ask a model: those of type `prompt` and `agent`.
+
+use crate::input::shapes::{Regex, Text};
+use crate::json::Fields;
+use crate::pattern;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// The tool through which an `agent` hook takes its answer.
+const ANSWER_TOOL: &str = "StructuredOutput";
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HookAnswer {
+    /// Answers only a hook whose prompt, with its input filled in, matches.
+    #[serde(rename = "match")]
+    selector: Option<Regex>,
+    /// `false` blocks.
+    ok: bool,
+    reason: Option<Text>,
+}
+
+pub(super) struct Written {
+    pub place: String,
+    pub answer: HookAnswer,
+    pub is_used: bool,
+}
+
+pub(super) fn is_request(body: &Value) -> bool {
+    let opening = pattern!(r"^You are (evaluating a (\S+ )?hook|verifying a stop condition)");
+    let blocks = body.list("system").iter().filter_map(|block| block.text("text"));
+    body.text("system").into_iter().chain(blocks).any(|text| opening.is_match(text))
+}
+
+/// The first answer that fits and is not yet used, or else the last that fits.
+pub(super) fn take(written: &mut [Written], prompt: &str) -> Option<Value> {
+    let mut fitting = Vec::from_iter(written.iter_mut().filter(|written| {
+        written.answer.selector.as_ref().is_none_or(|selector| selector.is_match(prompt) == Ok(true))
+    }));
+    let index = fitting.iter().position(|written| !written.is_used).or(fitting.len().checked_sub(1))?;
+    fitting[index].is_used = true;
+    let HookAnswer { ok, reason, .. } = &fitting[index].answer;
+    Some(json!({"ok": ok, "reason": reason.as_deref().unwrap_or("The script says so.")}))
+}
+
+/// The block that carries `answer` to the hook that sent `body`.
+pub(super) fn reply(body: &Value, answer: Value) -> Value {
+    match body.list("tools").iter().any(|tool| tool["name"] == ANSWER_TOOL) {
+        true => json!({"type": "tool_use", "id": "toolu_hook", "name": ANSWER_TOOL, "input": answer}),
+        false => json!({"type": "text", "text": answer.to_string()}),
+    }
+}
