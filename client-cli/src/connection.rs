@@ -2,8 +2,10 @@
 
 use crate::Context;
 use cowork_core::error::Context as _;
+use cowork_core::settings::Var;
 use cowork_core::{Category, Error, Note, Result};
-use cowork_sdk::{Address, Client, ConnectError, Launcher, v1};
+use cowork_sdk::{ANSWER_TIMEOUT, Address, Client, ConnectError, Launcher, v1};
+use std::time::Duration;
 
 /// Only the commands that talk to the daemon pay for a runtime.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -12,6 +14,10 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 pub fn address(context: &Context) -> Result<Address> {
     Ok(Address::new(context.settings.state_dir()?))
+}
+
+fn patience(context: &Context) -> Result<Duration> {
+    context.settings.duration(Var::DaemonTimeout, ANSWER_TIMEOUT.as_millis() as u64)
 }
 
 /// Starts the daemon if there is none.
@@ -23,14 +29,14 @@ pub async fn connect(context: &Context) -> Result<Client> {
         config: context.settings.daemon_config().ok(),
         version: Some(context.build.into()),
     }
-    .connect()
+    .connect_within(patience(context)?)
     .await
     .map_err(unreachable)
 }
 
 /// Starts none, and takes one of any build: what it has in hand is all that is asked about.
 pub async fn find(context: &Context) -> Result<Option<Client>> {
-    Client::find(&address(context)?).await.map_err(unreachable)
+    Client::find_within(&address(context)?, patience(context)?).await.map_err(unreachable)
 }
 
 /// A folder as the daemon knows it, which is how a caller in it reports its directory.
@@ -39,6 +45,9 @@ pub fn project(context: &Context, dir: &std::path::Path) -> String {
 }
 
 pub fn unreachable(error: ConnectError) -> Error {
+    if matches!(&error, ConnectError::TimedOut(what) if what.ends_with("frozen")) {
+        return frozen(error.to_string());
+    }
     Error::runtime(error.to_string()).hint(match error {
         ConnectError::Busy { .. } => {
             "Try again when it is idle, and it is replaced. `cowork daemon stop --force` cancels its work."
@@ -69,7 +78,21 @@ pub fn error_of(failure: v1::Failure) -> Error {
 }
 
 pub fn refused(status: tonic::Status) -> Error {
-    v1::Failure::from_status(&status).map_or_else(|| lost(status.message()), error_of)
+    match v1::Failure::from_status(&status) {
+        Some(failure) => error_of(failure),
+        None if cowork_core::error::causes(&status).contains("keep-alive timed out") => {
+            frozen("the daemon has stopped answering, so coworkd seems frozen".into())
+        }
+        None => lost(status.message()),
+    }
+}
+
+fn frozen(message: String) -> Error {
+    Error::runtime(message).hint(format!(
+        "`cowork daemon logs` shows its pid. Resume it with `kill -CONT PID`, or end it with `kill -9 PID`, and the next \
+         command starts another. {} sets how long a client waits.",
+        Var::DaemonTimeout.name()
+    ))
 }
 
 pub fn lost(why: &str) -> Error {

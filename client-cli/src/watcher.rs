@@ -80,7 +80,11 @@ impl<'a> Watcher<'a> {
         decider: Option<&'a Decider>,
         is_compact: bool,
     ) -> Result<Self> {
-        connection::connect(context).await?;
+        if let Some(limit) = connection::connect(context).await?.inherited_limit() {
+            context.output.note(&Note::Warning(format!(
+                "the daemon has the {limit} of the command that started it, and is replaced only once it is idle"
+            )));
+        }
         Ok(Self { context, view, decider, interrupts: count_interrupts()?, is_compact })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Each direction of each stream has its own window, so one stalled stream never blocks another.
 
+use crate::footprint::Footprint;
 use std::io::{Error, ErrorKind, Result};
 
 pub const HEADER_LEN: usize = 9;
@@ -71,6 +72,12 @@ pub enum Frame {
         rss_bytes: u64,
         cpu_ms: u64,
     },
+    /// Down: ask for one `Measured`.
+    Measure {
+        memory_limit: u64,
+    },
+    /// Up: what the run's limits are checked against.
+    Measured(Footprint),
     /// Up: something connected to the proxy port.
     Connect {
         stream: u32,
@@ -134,6 +141,11 @@ impl Frame {
             Self::Stop { stream } => (14, *stream, &[]),
             Self::Guard(mounts) => (15, 0, &mounts.join("\0").into_bytes()),
             Self::Kill { stream } => (19, *stream, &[]),
+            Self::Measure { memory_limit } => (20, 0, &memory_limit.to_be_bytes()),
+            Self::Measured(Footprint { memory_bytes, disk_bytes, tmp_bytes, is_tmp_full, largest_open }) => {
+                let numbers = [*memory_bytes, *disk_bytes, *tmp_bytes, *largest_open];
+                (21, u32::from(*is_tmp_full), &numbers.map(u64::to_be_bytes).concat())
+            }
             Self::Guarding => (16, 0, &[]),
             Self::Unguarded(why) => (17, 0, why.as_bytes()),
             Self::Refused { mount, attempt } => (18, *mount, attempt.as_bytes()),
@@ -169,6 +181,19 @@ impl Frame {
             17 => Self::Unguarded(String::from_utf8_lossy(&payload).into_owned()),
             18 => Self::Refused { mount: stream, attempt: String::from_utf8_lossy(&payload).into_owned() },
             19 => Self::Kill { stream },
+            20 => Self::Measure { memory_limit: u64::from_be_bytes(exactly(&payload)?) },
+            21 => {
+                let bytes: [u8; 32] = exactly(&payload)?;
+                let [memory_bytes, disk_bytes, tmp_bytes, largest_open] =
+                    std::array::from_fn(|index| u64::from_be_bytes(bytes.as_chunks().0[index]));
+                Self::Measured(Footprint {
+                    memory_bytes,
+                    disk_bytes,
+                    tmp_bytes,
+                    is_tmp_full: stream != 0,
+                    largest_open,
+                })
+            }
             _ => return Err(malformed("unknown kind")),
         })
     }
@@ -228,6 +253,14 @@ mod tests {
             Frame::Exited { stream: 2, exit: Exit::Signal(9) },
             Frame::Exited { stream: 2, exit: Exit::NotStarted("no such file".into()) },
             Frame::KillAll,
+            Frame::Measure { memory_limit: 5 << 32 },
+            Frame::Measured(Footprint {
+                memory_bytes: 1,
+                disk_bytes: 2,
+                tmp_bytes: 3,
+                is_tmp_full: true,
+                largest_open: 4,
+            }),
             Frame::Sample,
             Frame::Usage { rss_bytes: 5 << 32, cpu_ms: 7 },
             Frame::Connect { stream: FIRST_CONNECTION },

@@ -3,6 +3,7 @@
 //! The daemon's build script compiles this file a second time, as a static Linux program, and embeds it.
 //! That is why the crate has no dependencies.
 
+pub mod footprint;
 pub mod frame;
 pub mod layout;
 pub mod system;

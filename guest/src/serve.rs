@@ -3,7 +3,7 @@
 use crate::frame::{FIRST_CONNECTION, Frame, HEADER_LEN, Header};
 use crate::processes::{self, Processes};
 use crate::streams::{Streams, background};
-use crate::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT, deletes, sys};
+use crate::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT, deletes, footprint, sys};
 use std::fs;
 use std::io::{Read, Result};
 use std::net::{Ipv4Addr, Shutdown, TcpListener};
@@ -41,6 +41,7 @@ pub fn serve() -> Result<()> {
             Frame::Kill { stream } => processes.kill(stream),
             Frame::KillAll => sys::kill_all(),
             Frame::Sample => streams.send(&processes::usage()),
+            Frame::Measure { memory_limit } => streams.send(&Frame::Measured(footprint::of_sandbox(memory_limit))),
             frame => streams.route(frame),
         }
     }

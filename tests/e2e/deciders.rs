@@ -122,7 +122,7 @@ fn the_callers_claude_is_retried_and_its_reply_checked(project: &mut Project) {
     project.set("PATH", &format!("{}:/usr/bin:/bin", project.path("bin").display()));
     let decide = |project: &Project| project.json(&["decide", "--decider-llm", "--intent", "Put it off"]);
     assert_eq!(decide(project).exits(0).envelope()["answer"], "Next week");
-    assert!(project.read("log").starts_with("-p --model sonnet --output-format json\n"));
+    assert!(project.read("log").starts_with("-p --model sonnet --output-format json --tools "));
     assert_has(&project.read("log"), "Put it off");
 
     project.write_program("bin/claude", &claude("Hard to say."));

@@ -54,6 +54,7 @@ fn ctrl_c_leaves_a_partial_run(project: &mut Project) {
     assert_has(&Outcome::of(client).exits(130).error().1, "cancelled");
     let result = filed(project, &dir);
     assert_eq!((&result["partial"], &result["assertions"]), (&json!(true), &json!([])));
+    assert_eq!(result["mishap"], "cancelled");
 }
 
 fn a_client_that_dies_cancels_its_run(project: &mut Project) {

@@ -8,6 +8,8 @@ use std::sync::Mutex;
 pub const TESTS: crate::Tests = crate::tests![
     the_judge_sees_what_the_run_wrote_as_data,
     a_judge_that_fails_never_passes,
+    the_judge_and_the_decider_are_in_the_cost_and_the_budget,
+    the_users_own_claude_judges_with_nothing_of_the_users,
     no_judge_is_paid_for_partial_evidence,
     a_page_that_loses_its_input_fails,
     a_run_names_idle_hooks_and_refused_hosts,
@@ -84,10 +86,65 @@ fn a_judge_that_fails_never_passes(project: &mut Project) {
     );
     project.write("notes/a", "");
     assert_eq!(graded(project, "min_pass: 1", "true").exits(1).result()["assertions"][0]["judgeInvalid"], true);
-    assert_has(&graded(project, "min_pass: 1", "true").exits(1).failures(), "the judge could not be asked");
+    let unasked = graded(project, "min_pass: 1", "true").exits(1);
+    assert_has(&unasked.failures(), "the judge could not be asked");
+    assert_eq!(unasked.result()["mishap"], "no_credit");
     assert_eq!(model.seen().len(), 3, "a spent quota is not retried");
     project.go_offline();
     assert_has(&graded(project, "min_pass: 1", "true").exits(2).error().1, "needs a credential");
+}
+
+fn the_judge_and_the_decider_are_in_the_cost_and_the_budget(project: &mut Project) {
+    // Each answer costs $0.00045.
+    let model = judge(project, &["1", "Unreadable.", HALF, "1"]);
+    project.scenario(&format!(
+        "on_unanswered: llm\nmodel_script: [ask: {{question: Which?, options: [Red, Blue]}}, Done.]\n\
+         assert: [semantic_matches: {{{RUBRIC}, min_pass: 1, judge_model: claude-sonnet-4-6}}]"
+    ));
+    let run = ["run", "test.yaml", "--decider-model", "claude-sonnet-4-6"];
+    let cost = project.json(&run).exits(0).result()["cost"].take();
+    let millionths = ["usd", "judgeUsd", "deciderUsd"].map(|key| (cost[key].as_f64().unwrap() * 1e6).round());
+    assert_eq!(millionths, [1350.0, 900.0, 450.0]);
+
+    std::fs::remove_dir_all(project.runs_root()).unwrap();
+    let stopped = project.json(&[&run[..], &["--max-budget-usd", "0.0004"]].concat()).exits(2);
+    assert_has(&stopped.error().1, "stopped at its budget");
+    assert_has(&stopped.file("status.json"), r#""mishap":"budget""#);
+    assert_eq!(model.seen().len(), 4, "the judge is not asked once the decider has spent the budget");
+}
+
+fn the_users_own_claude_judges_with_nothing_of_the_users(project: &mut Project) {
+    let model = judge(project, &[HALF, HALF]);
+    project.write("notes/a", "");
+    project.write("private.txt", "PRIVATE-FILE");
+    let (home, ran) = (project.home().to_owned(), project.path("ran"));
+    let touch = format!("/usr/bin/touch '{}'", ran.display());
+    let hook = json!([{"hooks": [{"type": "command", "command": touch}]}]);
+    let files = [
+        (
+            ".claude/settings.json",
+            json!({"hooks": {"SessionStart": hook, "UserPromptSubmit": hook}, "language": "PRIVATE-LANGUAGE"}),
+        ),
+        (".claude/CLAUDE.md", json!("PRIVATE-MEMORY")),
+        (
+            ".claude.json",
+            json!({"mcpServers": {"own": {"command": "/bin/sh", "args": ["-c", touch]}}, "primaryApiKey": "sk-ant-api03-test-only-login"}),
+        ),
+    ];
+    std::fs::create_dir(home.join(".claude")).unwrap();
+    files.iter().for_each(|(name, content)| std::fs::write(home.join(name), content.to_string()).unwrap());
+    project.set("COWORK_HARNESS_CLAUDE_BIN", &project.env["COWORK_AGENT_BINARY"].clone());
+    project.write("notes/mention", format!("See @\"{}\" now", project.path("private.txt").display()));
+    // With a key, and then with the user's login.
+    for _ in 0..2 {
+        graded(project, "min_pass: 1", "cp mnt/notes/mention mnt/outputs/report.md").exits(0);
+        let asked = model.seen().pop().unwrap().body;
+        assert!(
+            serde_json::from_str::<serde_json::Value>(&asked).unwrap()["tools"].as_array().is_none_or(Vec::is_empty)
+        );
+        assert!(asked.contains("private.txt") && !asked.contains("PRIVATE-") && !ran.exists(), "{asked}");
+        project.env.remove("ANTHROPIC_API_KEY");
+    }
 }
 
 fn no_judge_is_paid_for_partial_evidence(project: &mut Project) {

@@ -8,7 +8,11 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-pub const AS_ROOT: crate::Tests = crate::tests![a_full_disk_fails_the_run_and_loses_nothing];
+pub const AS_ROOT: crate::Tests = crate::tests![
+    a_full_disk_fails_the_run_and_loses_nothing,
+    a_disk_that_fills_while_staging_leaves_a_filed_run,
+    a_run_does_not_fill_a_small_disk
+];
 pub const DOCKER: crate::Tests = crate::tests![an_engine_that_goes_away_fails_its_runs];
 
 pub fn obstacle() -> Option<&'static str> {
@@ -18,11 +22,9 @@ pub fn obstacle() -> Option<&'static str> {
 struct SmallDisk(PathBuf);
 
 impl SmallDisk {
-    fn mount(at: PathBuf) -> Self {
+    fn mount(at: PathBuf, size: &str) -> Self {
         std::fs::create_dir_all(&at).unwrap();
-        assert!(
-            Command::new("mount").args(["-t", "tmpfs", "-o", "size=4m", "tmpfs"]).arg(&at).status().unwrap().success()
-        );
+        assert!(Command::new("mount").args(["-t", "tmpfs", "-o", size, "tmpfs"]).arg(&at).status().unwrap().success());
         Self(at)
     }
 }
@@ -37,7 +39,7 @@ fn a_full_disk_fails_the_run_and_loses_nothing(project: &mut Project) {
     project.use_any_backend();
     // The daemon's own log, journal and database are on it too.
     project.set("XDG_CACHE_HOME", project.path("cache").to_str().unwrap());
-    let disk = SmallDisk::mount(project.home().to_owned());
+    let disk = SmallDisk::mount(project.home().to_owned(), "size=4m");
     let (client, release) = project.held_run();
     let (daemon, filler) = (project.daemon_pid(), disk.0.join("filler"));
     let outputs = project.run_dirs()[0].join("work/session/mnt/outputs");
@@ -53,6 +55,27 @@ fn a_full_disk_fails_the_run_and_loses_nothing(project: &mut Project) {
     let filed = || Some(pick(&project.stats(&[])[0], &["runs", "passRate"])).filter(|counts| counts[0] == 2);
     assert_eq!(eventually("the first run to be filed", filed), json!([2, 0.5]));
     project.cowork(&["daemon", "stop"]).exits(0);
+}
+
+fn a_disk_that_fills_while_staging_leaves_a_filed_run(project: &mut Project) {
+    project.use_any_backend();
+    let _disk = SmallDisk::mount(project.runs_root(), "size=4m");
+    project.write("data/large", vec![1; 6 << 20]);
+    let run = project.shell("session: {folders: [from: data]}", "true").exits(2);
+    assert_has(&run.error().1, "No space left");
+    let status = serde_json::from_str(&run.file("status.json")).unwrap();
+    assert_eq!(pick(&status, &["state", "mishap", "pass"]), json!(["error", "infrastructure", false]));
+    assert!(!run.run_dir().join("work").exists());
+    assert_eq!(project.stats(&[])[0]["mishaps"], json!({"infrastructure": 1}));
+    project.shell("", "true").exits(0);
+}
+
+fn a_run_does_not_fill_a_small_disk(project: &mut Project) {
+    project.use_any_backend();
+    let _disk = SmallDisk::mount(project.runs_root(), "size=64m");
+    let run = project.shell("", "cat /dev/zero >mnt/outputs/big").exits(1);
+    assert_has(&run.failures(), "nine tenths of the disk's free space");
+    assert!(!run.run_dir().join("work/session/mnt/outputs/big").exists());
 }
 
 /// Stands between the daemon and the engine. The returned function cuts every connection, and the socket.

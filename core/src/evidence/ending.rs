@@ -25,6 +25,17 @@ pub enum Ending {
     },
     /// We stopped it, for this reason.
     Stopped(String),
+    /// We stopped it at one of the limits that every run has.
+    Limit(Accident),
+    /// A model call went wrong and no retry made up for it. The agent then ended in this way, or as if all were well.
+    After(Accident, Option<Box<Ending>>),
+}
+
+/// A mishap, and its cause in words.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Accident {
+    pub mishap: Mishap,
+    pub why: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +46,33 @@ pub enum Mishap {
     /// The model's endpoint, the sandbox, the agent's process or the daemon failed.
     Infrastructure,
     Budget,
+    /// The account's credit balance is empty.
+    NoCredit,
+    /// The model needs a newer agent.
+    AgentTooOld,
+    Cancelled,
+    /// The run reached its limit of memory or of bytes written.
+    ResourceLimit,
+}
+
+impl Mishap {
+    /// Of an error from the model's endpoint. `None` when the request itself is at fault, as one that is too long is.
+    pub fn of_refusal(status: Option<u64>, text: &str) -> Option<Self> {
+        let is_too_old = pattern!(concat!(
+            r"(?i)claude_code_version_too_old|version \S+ or newer is required|is older than the minimum version",
+            r"|newer version of Claude Code|Claude Code.{0,40}(too old|needs an update)|run .claude update"
+        ));
+        match status {
+            _ if status == Some(402) || is_out_of_credit(text) => Some(Self::NoCredit),
+            _ if is_too_old.is_match(text) => Some(Self::AgentTooOld),
+            Some(429) => Some(Self::RateLimit),
+            Some(408 | 500..) => Some(Self::Infrastructure),
+            _ if pattern!("rate_limit_error|specified (workspace )?API usage limits").is_match(text) => {
+                Some(Self::RateLimit)
+            }
+            _ => None,
+        }
+    }
 }
 
 pub(super) fn settle(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
@@ -51,6 +89,17 @@ pub(super) fn settle(trail: &Trail, ending: Option<Ending>, evidence: &mut Evide
             format!("the agent was killed at the time-out of {after_ms} ms"),
         ),
         (Some(Ending::Stopped(why)), _) => (None, ErrorKind::Agent, why),
+        (Some(Ending::Limit(Accident { mishap, why })), _) => {
+            evidence.mishap = Some(mishap);
+            ((mishap != Mishap::ResourceLimit).then_some(ErrorSource::Timeout), ErrorKind::Agent, why)
+        }
+        (Some(Ending::After(Accident { mishap, why }, then)), _) => {
+            settle(trail, then.map(|then| *then), evidence);
+            (evidence.result, evidence.mishap) = (RunOutcome::Error, Some(mishap));
+            let then = evidence.error_message.take().map(|then| format!("; then: {then}")).unwrap_or_default();
+            let kind = evidence.result_error_kind.unwrap_or(ErrorKind::Transport);
+            (evidence.error_source.or(Some(ErrorSource::Agent)), kind, why + &then)
+        }
         (_, Some(result)) => {
             let errors = result.list("errors").iter().filter_map(Value::as_str);
             let text = result
@@ -82,18 +131,26 @@ pub(super) fn settle(trail: &Trail, ending: Option<Ending>, evidence: &mut Evide
 }
 
 pub(super) fn mishap(trail: &Trail, evidence: &Evidence) -> Option<Mishap> {
+    if evidence.mishap.is_some() {
+        return evidence.mishap;
+    }
     let status = trail.last_result.as_ref().and_then(|result| result["api_error_status"].as_u64());
-    let is_unreachable = evidence
-        .error_message
-        .as_ref()
-        .is_some_and(|why| pattern!("API Error: (Unable to connect|Connection|Request timed out)").is_match(why));
+    let why = evidence.error_message.as_deref().unwrap_or_default();
+    let is_broken_off = pattern!(
+        "API Error: (Unable to connect|Connection|Request timed out|.*(mid-response|malformed response|[Oo]verloaded))"
+    );
     match (evidence.error_source?, evidence.result_error_kind?, status) {
         (ErrorSource::Timeout, ..) => Some(Mishap::Timeout),
+        (ErrorSource::Result, ..) if let Some(mishap) = Mishap::of_refusal(status, why) => Some(mishap),
         (_, ErrorKind::UsageLimit, _) | (_, _, Some(429)) => Some(Mishap::RateLimit),
         // A request that the model refuses, such as one that is too long, is the run's own doing.
-        (ErrorSource::Result, ErrorKind::Agent, None | Some(400 | 413)) if !is_unreachable => None,
+        (ErrorSource::Result, ErrorKind::Agent, None | Some(400 | 413)) if !is_broken_off.is_match(why) => None,
         _ => Some(Mishap::Infrastructure),
     }
+}
+
+fn is_out_of_credit(text: &str) -> bool {
+    pattern!("(?i)credit balance is too low|billing_error").is_match(text)
 }
 
 fn is_transport(text: &str) -> bool {
@@ -116,12 +173,30 @@ fn classify(text: &str, status: Option<u64>) -> ErrorKind {
 }
 
 pub fn is_spent_quota(text: &str) -> bool {
-    classify(text, None) == ErrorKind::UsageLimit || pattern!("(?i)credit balance is too low").is_match(text)
+    classify(text, None) == ErrorKind::UsageLimit || is_out_of_credit(text)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_is_a_mishap_unless_the_request_is_at_fault() {
+        for (status, text, mishap) in [
+            (400, "Your credit balance is too low to access the Anthropic API.", Some(Mishap::NoCredit)),
+            (
+                400,
+                "Claude Code 2.1.9 does not support this model; version 2.2.0 or newer is required",
+                Some(Mishap::AgentTooOld),
+            ),
+            (400, "You have reached your specified API usage limits.", Some(Mishap::RateLimit)),
+            (529, "Overloaded", Some(Mishap::Infrastructure)),
+            (400, "prompt is too long", None),
+            (404, "model: no-such", None),
+        ] {
+            assert_eq!(Mishap::of_refusal(Some(status), text), mishap, "{text}");
+        }
+    }
 
     #[test]
     fn a_spent_quota_is_told_from_a_busy_server() {

@@ -1,6 +1,6 @@
 //! The records inside [`super::Evidence`], in the shape that `result.json` stores.
 
-pub use super::ending::Mishap;
+pub use super::ending::{Accident, Mishap};
 use crate::agent::gate::Question;
 use indexmap::IndexMap;
 use schemars::JsonSchema;

@@ -1,15 +1,16 @@
 //! The `live` model source. The caller's credential is added here, outside the sandbox.
 
-use super::{MODEL_HOST, Response, api_error, placeholder, relay, unserved};
+use super::{Accidents, MODEL_HOST, Response, api_error, placeholder, relay, unserved};
 use crate::run::Observer;
 use crate::upstream::Upstream;
 use cowork_core::error::Context;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Note, Result};
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
+
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode};
+use std::sync::Arc;
 use url::Url;
 
 const MAX_ERROR_BYTES: usize = 1 << 20;
@@ -18,6 +19,7 @@ pub struct Live {
     /// With none, requests go out as the agent has signed them.
     pub(super) kind: Option<Var>,
     pub(super) placeholder: String,
+    pub(super) accidents: Arc<Accidents>,
     secret: String,
     /// The caller's `ANTHROPIC_BASE_URL`.
     own_base: Option<Url>,
@@ -42,6 +44,7 @@ impl Live {
         Ok(Self {
             kind: (!secret.is_empty()).then_some(kind),
             placeholder: placeholder(kind),
+            accidents: Accidents::new(settings)?,
             secret: secret.to_owned(),
             own_base: settings.get(Var::BaseUrl).map(parse_base).transpose()?,
             custom_headers: custom_headers(settings.get(Var::CustomHeaders).unwrap_or_default())?,
@@ -74,7 +77,7 @@ impl Live {
         }
     }
 
-    pub(super) async fn forward(&self, mut request: Request<Incoming>, observer: &Observer) -> Response {
+    pub(super) async fn forward(&self, mut request: Request<reqwest::Body>, observer: &Observer) -> Response {
         let Some(url) = self.destination(request.uri().path_and_query().map_or("/", |target| target.as_str())) else {
             let (parts, mut body) = request.into_parts();
             while let Some(Ok(_)) = body.frame().await {}

@@ -1,12 +1,16 @@
 //! Counts a run's model calls as their answers stream by, and ends them when the budget is spent.
 
 use super::Response;
+use super::accidents::Call;
 use crate::lock;
+use cowork_core::evidence::records::Cost;
 use cowork_core::json::Fields;
-use cowork_core::{Error, prices};
-use http_body_util::BodyExt;
+use cowork_core::{Error, Note, Result, prices};
+use hyper::body::{Body, Bytes, Frame, SizeHint};
 use serde_json::{Map, Value};
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
 use std::time::SystemTime;
 use tokio::sync::SetOnce;
 
@@ -16,10 +20,20 @@ const MAX_KEPT_CALLS: usize = 1000;
 #[derive(Default)]
 pub struct Meter {
     budget_usd: Option<f64>,
+    /// On the calls that went through the gateway.
     spent_usd: Mutex<f64>,
+    /// In the order of [`Helper`]. `None` for one that was never asked.
+    helpers_usd: Mutex<[Option<f64>; 2]>,
     calls: Mutex<Vec<ModelCall>>,
     /// Set when a call was refused.
     pub overdrawn: SetOnce<Error>,
+}
+
+/// A model that a run pays for beside its agent's.
+#[derive(Clone, Copy)]
+pub enum Helper {
+    Judge,
+    Decider,
 }
 
 #[derive(Clone)]
@@ -37,6 +51,9 @@ struct Tap {
     call: ModelCall,
     line: Vec<u8>,
     charged_usd: f64,
+    body: reqwest::Body,
+    /// Only a real model has accidents.
+    watched: Option<Call>,
 }
 
 impl Meter {
@@ -44,8 +61,31 @@ impl Meter {
         Arc::new(Self { budget_usd, ..Self::default() })
     }
 
-    pub fn spent_usd(&self) -> f64 {
+    pub fn agents_usd(&self) -> f64 {
         *lock(&self.spent_usd)
+    }
+
+    fn total_usd(&self) -> f64 {
+        self.agents_usd() + lock(&self.helpers_usd).iter().flatten().sum::<f64>()
+    }
+
+    pub fn charge(&self, helper: Helper, usd: f64) {
+        *lock(&self.helpers_usd)[helper as usize].get_or_insert_default() += usd;
+    }
+
+    /// The whole cost of a run whose agent has spent this much.
+    pub fn cost(&self, agents_usd: Option<f64>) -> Option<Cost> {
+        let [judge_usd, decider_usd] = *lock(&self.helpers_usd);
+        let usd = [agents_usd, judge_usd, decider_usd].into_iter().flatten().reduce(|sum, part| sum + part)?;
+        Some(Cost { usd: Some(usd), judge_usd, decider_usd })
+    }
+
+    /// For a run whose last call took it past the budget.
+    pub fn overspending(&self) -> Option<Note> {
+        let (budget, spent) = (self.budget_usd?, self.total_usd());
+        (spent > budget && !self.overdrawn.initialized()).then(|| {
+            Note::Warning(format!("the run's last model call took it to ${spent:.4}, past its budget of ${budget:.4}"))
+        })
     }
 
     pub fn calls(&self) -> Vec<ModelCall> {
@@ -53,30 +93,62 @@ impl Meter {
     }
 
     /// An answer that is paid for is not cut off, so the budget is met at the next call.
-    pub(super) fn permits_call(&self) -> bool {
-        let Some(budget) = self.budget_usd.filter(|budget| self.spent_usd() >= *budget) else { return true };
-        let why =
-            format!("the run was stopped at its budget of ${budget:.4}, having spent about ${:.4}", self.spent_usd());
-        let _ = self.overdrawn.set(Error::runtime(why).hint("Raise --max-budget-usd."));
-        false
+    pub fn permit_call(&self) -> Result<()> {
+        let spent = self.total_usd();
+        let Some(budget) = self.budget_usd.filter(|budget| spent >= *budget) else { return Ok(()) };
+        let why = format!("the run was stopped at its budget of ${budget:.4}, having spent about ${spent:.4}");
+        let refusal = Error::runtime(why).hint("Raise --max-budget-usd.");
+        let _ = self.overdrawn.set(refusal.clone());
+        Err(refusal)
     }
 
-    pub(super) fn tap(self: &Arc<Self>, began: SystemTime, response: Response) -> Response {
+    pub(super) fn tap(self: &Arc<Self>, began: SystemTime, response: Response, mut watched: Option<Call>) -> Response {
         let status = response.status().as_u16();
+        watched.iter_mut().for_each(|watched| watched.answered(status, response.headers()));
         let call = ModelCall { began, ended: began, status, model: String::new(), usage: Map::new() };
-        let mut tap = Tap { meter: Arc::clone(self), call, line: Vec::new(), charged_usd: 0.0 };
         response.map(|body| {
-            reqwest::Body::wrap(body.map_frame(move |frame| {
-                frame.data_ref().into_iter().for_each(|bytes| tap.read(bytes));
-                frame
-            }))
+            let mut tap = Tap { meter: Arc::clone(self), call, line: Vec::new(), charged_usd: 0.0, body, watched };
+            if tap.is_end_stream() {
+                tap.end();
+            }
+            reqwest::Body::wrap(tap)
         })
+    }
+}
+
+impl Body for Tap {
+    type Data = Bytes;
+    type Error = reqwest::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
+        let polled = Pin::new(&mut self.body).poll_frame(context);
+        match &polled {
+            Poll::Pending => self.watched.iter_mut().for_each(|watched| watched.poll_silence(context)),
+            Poll::Ready(Some(Ok(frame))) => {
+                frame.data_ref().into_iter().for_each(|bytes| self.read(bytes));
+                // A body of known length is not polled again.
+                if self.is_end_stream() {
+                    self.end();
+                }
+            }
+            Poll::Ready(_) => self.end(),
+        }
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream() || self.body.size_hint().exact() == Some(0)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }
 
 impl Tap {
     /// An event of a stream is one line. An answer that is not streamed is one document, of any number of lines.
     fn read(&mut self, bytes: &[u8]) {
+        self.watched.iter_mut().for_each(|watched| watched.heard(bytes));
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.line.extend(piece.iter().take(MAX_LINE_BYTES - self.line.len()));
             if piece.ends_with(b"\n") && !self.line.starts_with(b"{") {
@@ -85,9 +157,15 @@ impl Tap {
         }
     }
 
+    fn end(&mut self) {
+        self.settle();
+        self.watched.iter_mut().for_each(Call::ended);
+    }
+
     fn settle(&mut self) {
         let line = std::mem::take(&mut self.line);
         let Ok(event) = serde_json::from_slice::<Value>(line.strip_prefix(b"data:").unwrap_or(&line)) else { return };
+        self.watched.iter_mut().for_each(|watched| watched.read(&event));
         let message = event.get("message").unwrap_or(&event);
         let Some(usage) = message["usage"].as_object() else { return };
         message.text("model").into_iter().for_each(|model| self.call.model = cowork_core::text::cut(model, 100).into());
@@ -111,13 +189,14 @@ impl Drop for Tap {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use http_body_util::BodyExt;
 
     async fn spent_on(answer: &'static str, chunk: usize) -> f64 {
         let meter = Meter::new(None);
         let chunks = futures_util::stream::iter(answer.as_bytes().chunks(chunk).map(Ok::<_, std::io::Error>));
-        let response = meter.tap(SystemTime::now(), Response::new(reqwest::Body::wrap_stream(chunks)));
+        let response = meter.tap(SystemTime::now(), Response::new(reqwest::Body::wrap_stream(chunks)), None);
         assert_eq!(response.into_body().collect().await.unwrap().to_bytes(), answer);
-        meter.spent_usd()
+        meter.agents_usd()
     }
 
     #[tokio::test]

@@ -1,21 +1,25 @@
 //! A run's only way out: an HTTP proxy that enforces the allow-list, and the model gateway behind it.
 
+mod accidents;
 mod authority;
 mod live;
 mod meter;
 mod proxy;
 mod scripted;
 
+pub use accidents::Accidents;
 pub use authority::Authority;
 pub use live::Live;
-pub use meter::{Meter, ModelCall};
+pub use meter::{Helper, Meter, ModelCall};
 pub use proxy::Proxy;
 pub use scripted::Scripted;
 
 use crate::run::Observer;
 use cowork_core::agent::MODEL_HOST;
+use cowork_core::evidence::records::Accident;
 use cowork_core::settings::Var;
 use cowork_guest::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap};
 use hyper::{Request, StatusCode};
@@ -23,6 +27,9 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 
 const LOOPBACK_IS_DIRECT: (&str, &str) = ("NO_PROXY", "localhost,127.0.0.1,::1");
+
+/// Twice what the Messages API takes.
+const MAX_CALL_BYTES: usize = 64 << 20;
 
 type Response = hyper::Response<reqwest::Body>;
 
@@ -44,14 +51,40 @@ impl Gateway {
 
     async fn answer(&self, request: Request<Incoming>, observer: &Observer) -> Response {
         let (began, is_model_call) = (std::time::SystemTime::now(), request.uri().path() == "/v1/messages");
-        if is_model_call && !self.meter.permits_call() {
+        if is_model_call && self.meter.permit_call().is_err() {
             return api_error(StatusCode::BAD_REQUEST, "This run's budget is spent");
         }
-        let response = match &*self.source {
-            Source::Live(live) => live.forward(request, observer).await,
-            Source::Scripted(scripted) => scripted.answer(request, observer).await,
+        let (response, watched) = match &*self.source {
+            Source::Scripted(scripted) => (scripted.answer(request, observer).await, None),
+            Source::Live(live) if is_model_call => {
+                let (parts, body) = request.into_parts();
+                let Ok(body) = Limited::new(body, MAX_CALL_BYTES).collect().await.map(|body| body.to_bytes()) else {
+                    return api_error(StatusCode::PAYLOAD_TOO_LARGE, "The request is too large, or broke off");
+                };
+                let mut watched = live.accidents.watch(&parts.headers, &body);
+                let mut forwarded = std::pin::pin!(live.forward(Request::from_parts(parts, body.into()), observer));
+                let response = std::future::poll_fn(|context| {
+                    watched.poll_silence(context);
+                    forwarded.as_mut().poll(context)
+                });
+                (response.await, Some(watched))
+            }
+            Source::Live(live) => (live.forward(request.map(reqwest::Body::wrap), observer).await, None),
         };
-        if is_model_call { self.meter.tap(began, response) } else { response }
+        if is_model_call { self.meter.tap(began, response, watched) } else { response }
+    }
+
+    /// Only a real model has any.
+    pub fn accidents(&self) -> Option<&Accidents> {
+        if let Source::Live(live) = &*self.source { Some(&live.accidents) } else { None }
+    }
+
+    /// Resolves when the model has been silent for too long.
+    pub async fn silence(&self) -> Accident {
+        match self.accidents() {
+            Some(accidents) => accidents.silence.wait().await.clone(),
+            None => std::future::pending().await,
+        }
     }
 
     pub fn scripted(&self) -> Option<&Scripted> {
@@ -154,7 +187,10 @@ fn strip_hop_headers(headers: &mut HeaderMap) {
 }
 
 /// Sends a request on to `url` and its response back, streaming both bodies.
-async fn relay(client: &reqwest::Client, url: url::Url, request: Request<Incoming>) -> reqwest::Result<Response> {
+async fn relay<B>(client: &reqwest::Client, url: url::Url, request: Request<B>) -> reqwest::Result<Response>
+where
+    B: hyper::body::Body<Data = bytes::Bytes, Error: std::error::Error + Send + Sync> + Send + Sync + 'static,
+{
     let (mut parts, body) = request.into_parts();
     strip_hop_headers(&mut parts.headers);
     let mut response = Response::from(

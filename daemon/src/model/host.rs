@@ -1,6 +1,6 @@
 //! The caller's own `claude`, which may have a login of its own.
 
-use super::{Call, Exited};
+use super::{Call, Exited, PLAIN_SWITCHES};
 use cowork_core::agent::binary::is_program;
 use cowork_core::error::Context;
 use cowork_core::settings::{Settings, Var};
@@ -20,7 +20,12 @@ pub async fn run(program: &Path, call: &Call<'_>) -> Result<Exited> {
     // The prompt quotes a skill, so the program gets no project to read.
     let empty = tempfile::tempdir().cannot("make a temporary folder")?;
     let mut command = tokio::process::Command::new(program);
-    command.args(call.args).env_clear().envs(call.settings.variables()).current_dir(&empty).kill_on_drop(true);
+    command.args(&call.args).env_clear().envs(call.settings.variables()).current_dir(&empty).kill_on_drop(true);
+    command.envs(PLAIN_SWITCHES.map(|name| (name, "1")));
+    // Only the login needs the user's own config dir.
+    if call.settings.credential().is_some() {
+        command.env(Var::ClaudeConfigDir.name(), empty.path().join("config"));
+    }
     let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = started.map_err(|error| Error::internal(format!("cannot run {}: {error}", program.display())))?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())

@@ -7,20 +7,47 @@ mod stand_in;
 pub use stand_in::StandIn;
 
 use crate::Daemon;
+use crate::egress::{Helper, Meter};
 use cowork_core::evidence::is_spent_quota;
+use cowork_core::evidence::records::{Accident, Mishap};
 use cowork_core::json::{self, Fields};
 use cowork_core::settings::{Settings, Var};
 use cowork_core::text::excerpt;
-use cowork_core::{Error, Result};
+use cowork_core::{Error, Result, prices};
 use cowork_proto::v1::CompleteResponse;
-use serde_json::Value;
+use serde_json::{Value, json};
+use std::sync::OnceLock;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const RETRY_STEP: Duration = Duration::from_millis(250);
 
+/// The prompt quotes what a skill wrote, so the agent gets no tool, and no settings, hooks, plugins or MCP servers.
+#[rustfmt::skip]
+const PLAIN_FLAGS: [&str; 9] = [
+    "--tools", "", "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands", "--no-session-persistence",
+    "--system-prompt", "Answer in exactly the format that is asked for.",
+];
+/// Each is set to 1. Without the first, `@path` in a prompt attaches that file.
+const PLAIN_SWITCHES: [&str; 5] = [
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS",
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "CLAUDE_CODE_SAFE_MODE",
+];
+
+/// The run on whose behalf a model is asked.
+#[derive(Clone, Copy)]
+pub struct Payer<'a> {
+    pub meter: &'a Meter,
+    pub helper: Helper,
+    /// Gets the reason why the model could not be asked.
+    pub accident: &'a OnceLock<Accident>,
+}
+
 struct Call<'a> {
-    args: [&'a str; 5],
+    args: Vec<&'a str>,
     prompt: &'a str,
     settings: &'a Settings,
     max_bytes: u64,
@@ -52,8 +79,35 @@ pub fn check(settings: &Settings) -> Result<()> {
         .hint("Set CLAUDE_CODE_OAUTH_TOKEN or ANTHROPIC_API_KEY. `answers:` rules need none."))
 }
 
-/// Uses the caller's own `claude` if there is one, and otherwise our agent in an empty sandbox.
+/// For a caller that is no run.
 pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str) -> Result<CompleteResponse> {
+    ask_for(None, daemon, settings, model, prompt).await
+}
+
+pub async fn ask_for(
+    payer: Option<Payer<'_>>,
+    daemon: &Daemon,
+    settings: &Settings,
+    model: &str,
+    prompt: &str,
+) -> Result<CompleteResponse> {
+    let mut mishap = Mishap::Infrastructure;
+    let said = ask_with_retries(payer, daemon, settings, [model, prompt], &mut mishap).await;
+    if let (Some(payer), Err(error)) = (payer, &said) {
+        let who = if let Helper::Judge = payer.helper { "judge" } else { "decider" };
+        payer.accident.get_or_init(|| Accident { mishap, why: format!("the {who} could not be asked: {error}") });
+    }
+    said
+}
+
+/// Uses the caller's own `claude` if there is one, and otherwise our agent in an empty sandbox.
+async fn ask_with_retries(
+    payer: Option<Payer<'_>>,
+    daemon: &Daemon,
+    settings: &Settings,
+    [model, prompt]: [&str; 2],
+    mishap: &mut Mishap,
+) -> Result<CompleteResponse> {
     check(settings)?;
     let (limit, max_bytes) =
         (settings.duration(Var::LlmTimeout, 600_000)?, settings.positive(Var::LlmMaxBytes, 8 << 20)?);
@@ -61,18 +115,24 @@ pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str
         .get(Var::LlmRetries)
         .and_then(|text| text.parse::<i64>().ok())
         .map_or(2, |count| count.clamp(0, 10) as u32);
-    let call = Call { args: ["-p", "--model", model, "--output-format", "json"], prompt, settings, max_bytes };
+    let args = ["-p", "--model", model, "--output-format", "json"].into_iter().chain(PLAIN_FLAGS).collect();
+    let call = Call { args, prompt, settings, max_bytes };
     let mut attempts = 0;
     loop {
+        payer.iter().try_for_each(|payer| payer.meter.permit_call())?;
         let attempt = async {
             match host::program(settings) {
                 Some(program) => host::run(&program, &call).await,
                 None => sandboxed::run(daemon, &call).await,
             }
         };
-        let late = |_| Error::internal(format!("the model did not answer within {} ms", limit.as_millis()));
+        let late = |_| {
+            let name = Var::LlmTimeout.name();
+            Error::internal(format!("the model did not answer within {} ms; {name} changes that", limit.as_millis()))
+        };
         let exited = tokio::time::timeout(limit, attempt).await.map_err(late)??;
         let reply: Value = json::parse(&exited.stdout).unwrap_or_default();
+        payer.iter().for_each(|payer| payer.meter.charge(payer.helper, cost_usd(&reply).unwrap_or_default()));
         if exited.is_success {
             return said(&reply, model).ok_or_else(|| {
                 Error::internal(format!(
@@ -83,7 +143,9 @@ pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str
         }
         let why = format!("{} {}", reply.text("result").unwrap_or(&exited.stdout), exited.stderr);
         attempts += 1;
-        if attempts > retries || is_spent_quota(&why) {
+        let refusal = Mishap::of_refusal(reply["api_error_status"].as_u64(), &why);
+        if attempts > retries || is_spent_quota(&why) || refusal == Some(Mishap::AgentTooOld) {
+            *mishap = refusal.unwrap_or(if is_spent_quota(&why) { Mishap::RateLimit } else { *mishap });
             return Err(Error::internal(format!(
                 "the model's client failed {attempts} time(s): {}",
                 excerpt(&why, 300)
@@ -91,6 +153,18 @@ pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str
         }
         tokio::time::sleep(RETRY_STEP * attempts).await;
     }
+}
+
+/// A client that names no cost is priced by its tokens.
+fn cost_usd(reply: &Value) -> Option<f64> {
+    let priced = |(model, used): (&String, &Value)| {
+        let usage = json!({
+            "input_tokens": used["inputTokens"], "output_tokens": used["outputTokens"],
+            "cache_read_input_tokens": used["cacheReadInputTokens"], "cache_creation_input_tokens": used["cacheCreationInputTokens"],
+        });
+        used["costUSD"].as_f64().or(used["outputTokens"].is_u64().then(|| prices::cost_usd(model, &usage)))
+    };
+    reply["total_cost_usd"].as_f64().or_else(|| reply["modelUsage"].as_object()?.iter().map(priced).sum())
 }
 
 /// The client may also have used a small model for chores of its own.
@@ -102,7 +176,7 @@ fn said(reply: &Value, wanted: &str) -> Option<CompleteResponse> {
     Some(CompleteResponse {
         text: reply.string("result")?,
         model: model.clone(),
-        cost_usd: reply["total_cost_usd"].as_f64(),
+        cost_usd: cost_usd(reply),
         input_tokens: count("inputTokens"),
         output_tokens: count("outputTokens"),
         cache_read_tokens: count("cacheReadInputTokens"),

@@ -1,22 +1,19 @@
 //! Our agent with no tools, in a sandbox that can reach only the model gateway.
 
-use super::{Call, Exited};
+use super::{Call, Exited, PLAIN_SWITCHES};
 use crate::egress::{Gateway, Live, Proxy, Source};
 use crate::run::Observer;
 use crate::sandbox::{Backend, Bind, Spec};
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
-use cowork_core::Result;
 use cowork_core::agent::MODEL_HOST;
 use cowork_core::allowlist::Allowlist;
 use cowork_core::baseline::Baseline;
 use cowork_core::plan::AGENT_PATH;
 use cowork_core::scenario::Tier;
+use cowork_core::{Error, Result};
 use cowork_guest::frame::{Command, Exit};
 use tokio::io::AsyncWriteExt;
-
-const PLAIN: [&str; 4] = ["--tools", "", "--system-prompt", "Answer in exactly the format that is asked for."];
-const ENVIRONMENT: [(&str, &str); 2] = [("HOME", "/tmp"), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")];
 
 pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
     let (settings, upstream) = (call.settings, Upstream::new(call.settings));
@@ -29,24 +26,28 @@ pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
     let spec = Spec { run_id: crate::run::new_id(), binds, is_locked_down: true };
     let (guest, connections) = backend.lease(&spec, &daemon.journal).await?;
 
-    let env = ENVIRONMENT
-        .map(|(name, value)| (name.into(), value.into()))
+    let env = PLAIN_SWITCHES
+        .map(|name| (name.into(), "1".into()))
         .into_iter()
+        .chain([("HOME".into(), "/tmp".into())])
         .chain(gateway.sandbox_environment())
         .chain(gateway.credential())
         .collect();
     let observer = Observer::new().0;
-    let _proxy =
-        Proxy::new(daemon, Allowlist::new([MODEL_HOST]), gateway, upstream, observer).serve_sandbox(connections);
+    let _proxy = Proxy::new(daemon, Allowlist::new([MODEL_HOST]), gateway.clone(), upstream, observer)
+        .serve_sandbox(connections);
     guest.handle().trust(&daemon.authority.certificate_pem).await;
-    let argv = [AGENT_PATH].iter().chain(&call.args).chain(&PLAIN).map(|word| word.to_string()).collect();
+    let argv = [AGENT_PATH].iter().chain(&call.args).map(|word| word.to_string()).collect();
     let process = guest.handle().spawn(Command { cwd: "/tmp".into(), argv, env }).await;
     let (stdout, mut stdin) = tokio::io::split(process.stdio);
     let write = async move {
         let _ = stdin.write_all(call.prompt.as_bytes()).await;
         stdin.shutdown().await.or(Ok(()))
     };
-    let ((), stdout, stderr) = tokio::try_join!(write, call.read(stdout), call.read(process.stderr))?;
+    let ((), stdout, stderr) = tokio::select! {
+        said = async { tokio::try_join!(write, call.read(stdout), call.read(process.stderr)) } => said?,
+        silence = gateway.silence() => return Err(Error::runtime(silence.why)),
+    };
     let is_success = process.exit.await == Ok(Exit::Code(0));
     guest.close().await;
     Ok(Exited { is_success, stdout, stderr })

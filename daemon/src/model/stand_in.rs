@@ -1,5 +1,6 @@
 //! The model decider: one call for each question of a gate.
 
+use super::Payer;
 use crate::Daemon;
 use cowork_core::agent::choice::Pick;
 use cowork_core::agent::gate::{Gate, Ruling};
@@ -20,14 +21,31 @@ impl From<v1::ModelDecider> for StandIn {
 }
 
 impl StandIn {
+    /// For a caller that is no run.
     pub async fn decide(&self, daemon: &Daemon, settings: &Settings, gate: &Gate, context: &str) -> Result<Ruling> {
+        self.decide_for(None, daemon, settings, gate, context).await
+    }
+
+    pub async fn decide_for(
+        &self,
+        payer: Option<Payer<'_>>,
+        daemon: &Daemon,
+        settings: &Settings,
+        gate: &Gate,
+        context: &str,
+    ) -> Result<Ruling> {
         let (intent, scrubber) = (self.0.intent.as_deref(), Scrubber::new(settings));
         let wanted = self.0.model.as_deref().or(settings.get(Var::DeciderModel)).unwrap_or("sonnet");
         let (mut picks, mut model, mut rationale) = (Vec::new(), None, intent.unwrap_or("LLM judgment").to_owned());
         for question in stand_in::questions(gate) {
-            let said =
-                super::ask(daemon, settings, wanted, &scrubber.text(&stand_in::prompt(&question, context, intent)))
-                    .await?;
+            let said = super::ask_for(
+                payer,
+                daemon,
+                settings,
+                wanted,
+                &scrubber.text(&stand_in::prompt(&question, context, intent)),
+            )
+            .await?;
             let pick = stand_in::read(&question, &said.text)
                 .filter(|pick| !gate.is_fetch_approval() || matches!(pick, Pick::Labels(_)));
             picks.push(pick.ok_or_else(|| {

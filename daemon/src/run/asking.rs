@@ -1,6 +1,7 @@
 //! Gets an answer to a gate that the rules have left open: from whoever answers it in the hub, or from a model.
 
 use super::{Order, Purpose, Run};
+use crate::egress::Helper;
 use cowork_core::agent::channel;
 use cowork_core::agent::gate::{Gate, Question, Ruling};
 use cowork_core::scenario::OnUnanswered;
@@ -51,7 +52,11 @@ impl Run<'_> {
     pub(super) async fn ask(&self, request_id: &str, gate: &Gate, context: &str) -> Result<Ruling> {
         let (daemon, reporter) = (self.daemon, self.reporter);
         if self.plan.on_unanswered == OnUnanswered::Llm {
-            return self.order.stand_in.decide(daemon, &self.order.settings, gate, context).await;
+            return self
+                .order
+                .stand_in
+                .decide_for(Some(self.payer(Helper::Decider)), daemon, &self.order.settings, gate, context)
+                .await;
         }
         let dialog_limit = self.patience.dialog.filter(|_| matches!(gate, Gate::Dialog { .. }));
         let limit = dialog_limit.or(self.patience.gate);

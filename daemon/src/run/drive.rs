@@ -4,12 +4,13 @@ use super::gates::Deciding;
 use super::inquiry::Inquiry;
 use super::observer::Message;
 use super::recorder::Recorder;
-use super::{Observer, Run, cancelled};
+use super::{Observer, Purpose, Run, cancelled};
+use crate::egress::Accidents;
 use crate::mcp::{Served, Servers};
 use crate::sandbox::{Process, Seat};
 use cowork_core::agent::event::{Event, Request, Unreadable, parse_line};
 use cowork_core::agent::{self, channel};
-use cowork_core::evidence::records::ResourceSample;
+use cowork_core::evidence::records::{Accident, Mishap, ResourceSample};
 use cowork_core::evidence::{Ending, Observation};
 
 use cowork_core::tape::gates::Deck;
@@ -23,7 +24,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, WriteHalf};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
 
@@ -74,14 +75,31 @@ fn protocol_error(why: impl std::fmt::Display) -> Halt {
 impl<'a> Driver<'a, '_> {
     /// `None` is a clean exit.
     pub async fn drive(mut self, agent: Process, cancel: &CancellationToken) -> Result<Option<Ending>> {
-        match self.converse(agent, cancel).await {
-            Ok(()) => Ok(None),
-            Err(Halt::Ended(ending)) => Ok(Some(ending)),
-            Err(Halt::Stopped(error)) => Err(error),
+        let mut accident = None;
+        let ending = match self.converse(agent, &mut accident, cancel).await {
+            Ok(()) => None,
+            Err(Halt::Ended(Ending::Limit(limit))) if limit.mishap != Mishap::Timeout => {
+                return Ok(Some(Ending::Limit(limit)));
+            }
+            Err(Halt::Ended(ending)) => Some(ending),
+            Err(Halt::Stopped(error)) => return Err(error),
+        };
+        if let Some(limit) = self.run.limits.last_look(self.seat).await {
+            return Ok(Some(Ending::Limit(limit)));
         }
+        Ok(match accident.or_else(|| self.run.gateway.accidents()?.take()) {
+            Some(accident) => Some(Ending::After(accident, ending.map(Box::new))),
+            None => ending,
+        })
     }
 
-    async fn converse(&mut self, agent: Process, cancel: &CancellationToken) -> Result<(), Halt> {
+    /// `accident` gets the first that spoilt a turn before the last.
+    async fn converse(
+        &mut self,
+        agent: Process,
+        accident: &mut Option<Accident>,
+        cancel: &CancellationToken,
+    ) -> Result<(), Halt> {
         let (stdout, stdin) = tokio::io::split(agent.stdio);
         let mut lines =
             FramedRead::new(stdout, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES));
@@ -100,8 +118,8 @@ impl<'a> Driver<'a, '_> {
             prompt => self.say(&exchange, prompt)?,
         }
 
-        let timeout_ms = self.run.plan.scenario.timeout_ms.map(u64::from);
-        let mut timeout = std::pin::pin!(sleep(timeout_ms.map_or(Duration::MAX, Duration::from_millis)));
+        let run = self.run;
+        let (mut clock, mut breach) = (run.limits.start_clock(), std::pin::pin!(run.limits.breach(self.seat)));
         let [mut status_tick, mut sample_tick] = [self.run.status_interval, self.run.sample_interval].map(|period| {
             let mut tick = interval_at(Instant::now() + period, period);
             tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -111,7 +129,9 @@ impl<'a> Driver<'a, '_> {
         let (mut exit_signal, mut exit, mut is_stdout_open, mut is_stderr_open) = (agent.exit, None, true, true);
         while is_stdout_open || is_stderr_open || exit.is_none() {
             let gives_up_at = exchange.idle_since.zip(self.run.patience.turn).map(|(since, limit)| since + limit);
-            self.run.slot.rest(exchange.idle_since.is_some() || !exchange.deciding.is_empty());
+            let is_waiting = exchange.idle_since.is_some() || !exchange.deciding.is_empty();
+            run.slot.rest(is_waiting);
+            clock.set_waiting(is_waiting);
             tokio::select! {
                 line = lines.next(), if is_stdout_open => match line {
                     Some(Ok(line)) => {
@@ -127,6 +147,14 @@ impl<'a> Driver<'a, '_> {
                 },
                 turn = self.turns.recv(), if exchange.idle_since.is_some() => {
                     last_line = Instant::now();
+                    clock.restart();
+                    // A new message is no retry, except from a person in a chat.
+                    if turn.is_some() && let Some(found) = run.gateway.accidents().and_then(Accidents::take) {
+                        match run.order.purpose {
+                            Purpose::Chat => self.recorder.note(Note::Warning(found.why)),
+                            _ => _ = accident.get_or_insert(found),
+                        }
+                    }
                     self.take_turn(&mut exchange, turn)?;
                 }
                 Some(()) = OptionFuture::from(gives_up_at.map(sleep_until)) => {
@@ -153,7 +181,9 @@ impl<'a> Driver<'a, '_> {
                     self.recorder.note(Note::Warning("the agent gave its result and did not exit, so it was stopped".into()));
                     return Ok(());
                 }
-                () = &mut timeout => return Err(Halt::Ended(Ending::TimedOut { after_ms: timeout_ms.unwrap_or_default() })),
+                () = sleep_until(clock.deadline), if clock.is_running() => return Err(Halt::Ended(run.limits.out_of_time())),
+                limit = &mut breach => return Err(Halt::Ended(Ending::Limit(limit))),
+                limit = run.gateway.silence() => return Err(Halt::Ended(Ending::Limit(limit))),
                 error = self.run.gateway.meter.overdrawn.wait() => return Err(Halt::Stopped(error.clone())),
                 () = cancel.cancelled() => return Err(Halt::Stopped(cancelled())),
             }

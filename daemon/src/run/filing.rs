@@ -53,6 +53,7 @@ pub(super) fn identity(run: &Run) -> RunResult {
         sandbox: Some(run.facts()),
         execution: Some(json!({"location": "local"})),
         run_label: run.order.label.clone(),
+        project: Some(text(run.order.settings.cwd.clone())),
         turn: Some(run.turn()),
         ablated: run.order.overrides.ablates.then_some(true),
         out_dir: text(run.dir.0.clone()),
@@ -79,9 +80,10 @@ fn skill_commit(run: &Run) -> Option<String> {
 pub(super) fn final_status(stored: &Value) -> (&'static str, Value) {
     let has_succeeded = stored["result"] == "success";
     let mut details = json!({"subagentCount": stored.list("subagents").len(), "pass": stored["verdict"]["pass"]});
-    let on_error = ["errorSource", "resultErrorKind", "resultSubtype", "stderrLogPath", "mishap"];
-    let keys =
-        ["toolCounts", "result", "durationMs"].into_iter().chain(on_error.into_iter().filter(|_| !has_succeeded));
+    let on_error = ["errorSource", "resultErrorKind", "resultSubtype", "stderrLogPath"];
+    let keys = ["toolCounts", "result", "durationMs", "mishap"]
+        .into_iter()
+        .chain(on_error.into_iter().filter(|_| !has_succeeded));
     keys.for_each(|key| details[key] = stored[key].clone());
     (if has_succeeded { "done" } else { "error" }, details)
 }

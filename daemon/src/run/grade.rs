@@ -1,7 +1,8 @@
 //! The two assertion keys that need more than the fold: a model's grade, and the write-back detector.
 
-use super::Run;
-use crate::model;
+use super::{Run, cancelled};
+use crate::egress::Helper;
+use crate::model::{self, Payer};
 use cowork_core::Result;
 use cowork_core::assertions::{Check, checks, uses_key};
 use cowork_core::evidence::Evidence;
@@ -18,7 +19,11 @@ pub fn budget(settings: &Settings) -> Result<u64> {
 }
 
 impl Run<'_> {
-    /// It blocks while the judge is asked.
+    pub(super) fn payer(&self, helper: Helper) -> Payer<'_> {
+        Payer { meter: &self.gateway.meter, helper, accident: &self.helpers_accident }
+    }
+
+    /// It blocks while the judge is asked. An error stops the run.
     pub(super) fn examine(&self, evidence: &mut Evidence, roots: Roots, cancel: &CancellationToken) -> Result<()> {
         let assertions = &self.plan.scenario.assert;
         if uses_key(assertions, "no_lost_write_back") {
@@ -33,10 +38,10 @@ impl Run<'_> {
         let files = rubric::capture(&rubrics, evidence, roots, budget(&self.order.settings)?, &self.reporter.scrubber);
         for rubric in rubrics {
             let graded = cancel.run_until_cancelled(self.grade(rubric, evidence, files.as_deref()));
-            let grade = tokio::runtime::Handle::current().block_on(graded);
-            evidence.grades.extend(grade.map(|grade| (rubric.clone(), grade)));
+            let grade = tokio::runtime::Handle::current().block_on(graded).ok_or_else(cancelled)?;
+            evidence.grades.push((rubric.clone(), grade));
         }
-        Ok(())
+        self.gateway.meter.overdrawn.get().cloned().map_or(Ok(()), Err)
     }
 
     async fn grade(&self, rubric: &Rubric, evidence: &Evidence, files: Option<&[Captured]>) -> Grade {
@@ -48,7 +53,7 @@ impl Run<'_> {
         let wanted = rubric.judge_model.as_deref().or(settings.get(Var::JudgeModel)).unwrap_or(DEFAULT_MODEL);
         let mut grade = Grade { semantic_evidence: Some(showing), ..Grade::default() };
         for _ in 0..ATTEMPTS {
-            match model::ask(self.daemon, settings, wanted, &prompt).await {
+            match model::ask_for(Some(self.payer(Helper::Judge)), self.daemon, settings, wanted, &prompt).await {
                 Err(error) => return Grade { error: Some(error.message), ..grade },
                 Ok(said) => {
                     (grade.semantic_claims, grade.judge_model) = (rubric.read_reply(&said.text), Some(said.model))

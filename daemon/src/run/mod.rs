@@ -13,6 +13,7 @@ mod inhabit;
 mod inquiry;
 mod lease;
 mod leftovers;
+mod limits;
 mod observer;
 mod order;
 mod pinned;
@@ -21,6 +22,7 @@ mod report;
 mod screen;
 mod stage;
 mod status;
+mod written;
 
 pub use filing::Filing;
 pub use observer::Observer;
@@ -39,6 +41,7 @@ use cowork_core::cassette::frozen::Frozen;
 use cowork_core::error::Context;
 use cowork_core::evidence::capabilities::Probe;
 use cowork_core::evidence::files::Tree;
+use cowork_core::evidence::records::Accident;
 use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, PreRunManifest};
 use cowork_core::evidence::{Observation, ScanRules};
 use cowork_core::fingerprint::{Fingerprint, Sources};
@@ -47,13 +50,15 @@ use cowork_core::result::SandboxFacts;
 use cowork_core::run_dir::RunDir;
 use cowork_core::scenario::{OnUnanswered, Tier};
 use cowork_core::script::Player;
+use cowork_core::session::Mode;
 use cowork_core::settings::Var;
 use cowork_core::tape::rerun::Rerun;
 use cowork_core::{Error, Note, Result, assertions, json};
+use limits::Limits;
 use pinned::Pinned;
 use recorder::Recorder;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -72,6 +77,10 @@ fn cancelled() -> Error {
     Error::runtime("the run was cancelled")
 }
 
+fn is_disk_full(error: &Error) -> bool {
+    [libc::ENOSPC, libc::EDQUOT].iter().any(|code| error.message.contains(&format!("(os error {code})")))
+}
+
 /// A run for which everything that can be refused has been checked.
 struct Run<'a> {
     daemon: &'a Daemon,
@@ -84,6 +93,9 @@ struct Run<'a> {
     rerun: Option<Rerun>,
     pinned: Option<Pinned>,
     patience: Patience,
+    limits: Limits,
+    /// Why the judge or the decider could not be asked.
+    helpers_accident: OnceLock<Accident>,
     /// Taken before staging, so that it describes what ran.
     fingerprint: Fingerprint,
     launch: Launch,
@@ -122,15 +134,24 @@ pub async fn run(
     let entry = daemon.journal.write(&Entry::Run(filing.clone().into()))?;
     let mut recorder = blocking(|| Recorder::create(&run)).inspect_err(|_| entry.strike())?;
     let status = recorder.status();
-    let aftermath = run.execute(&mut recorder, turns, cancel).await.inspect_err(|_| {
-        status.abandon();
-        entry.strike();
-    })?;
+    let aftermath = match run.execute(&mut recorder, turns, cancel).await {
+        Err(error) if !is_disk_full(&error) => {
+            match status.abandon() {
+                Ok(()) => entry.strike(),
+                Err(_) => daemon.unfiled.add(filing, entry),
+            }
+            return Err(error);
+        }
+        aftermath => aftermath,
+    };
     reporter.trace.enter("judge");
     // If this fails, as on a full disk, the entry stays, and the run is filed later from its logs.
     let mut is_filed = false;
     let finished = blocking(|| {
-        let (result, stopped) = collect::conclude(&run, recorder, aftermath, identity, cancel)?;
+        let (result, stopped) = match aftermath {
+            Ok(aftermath) => collect::conclude(&run, recorder, aftermath, identity, cancel)?,
+            Err(error) => collect::unstarted(recorder, identity, error),
+        };
         let (finished, stored) = filing.write_turn(result, &reporter.scrubber)?;
         let (state, details) = filing::final_status(&stored);
         reporter
@@ -145,7 +166,7 @@ pub async fn run(
         }
         Ok(Finished { stopped, ..finished })
     });
-    let finished = finished.inspect_err(|_| status.abandon());
+    let finished = finished.inspect_err(|_| drop(status.abandon()));
     if is_filed {
         entry.strike();
     } else {
@@ -196,6 +217,7 @@ impl<'a> Run<'a> {
         };
         let gateway = Gateway::new(source, order.budget_usd);
         let patience = Patience::of(order, plan.on_unanswered)?;
+        let limits = Limits::new(settings, plan.scenario.timeout_ms)?;
         if plan.on_unanswered == OnUnanswered::Llm || assertions::uses_key(&plan.scenario.assert, "semantic_matches") {
             crate::model::check(settings).and(grade::budget(settings))?;
         }
@@ -236,6 +258,8 @@ impl<'a> Run<'a> {
             rerun,
             pinned,
             patience,
+            limits,
+            helpers_accident: OnceLock::new(),
             fingerprint,
             launch,
             backend,
@@ -266,11 +290,13 @@ impl<'a> Run<'a> {
         turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
     ) -> Result<Aftermath> {
-        let (lease, _refill) = self.lease().await?.unzip();
-        let (guest, connections) = lease.unzip();
+        let (lease, _refill) = self.lease().await.inspect_err(|_| self.remove_half_copy())?.unzip();
+        let ((guest, connections), mut is_staged) = (lease.unzip(), false);
         let outcome = async {
             self.reporter.trace.enter("stage");
             let session = blocking(|| self.stage(recorder))?;
+            is_staged = true;
+            blocking(|| self.count_writes());
             self.reporter.trace.enter("drive");
             let (probe, stopped) = self
                 .inhabit(guest.as_ref().map(Guest::handle).zip(connections), &session, recorder, turns, cancel)
@@ -281,8 +307,32 @@ impl<'a> Run<'a> {
         if let Some(guest) = guest {
             self.release(guest, recorder.fold.has_ended_early() || outcome.is_err()).await;
         }
+        if !is_staged {
+            self.remove_half_copy();
+        }
+        let removed = self.limits.free_the_disk();
+        if let Some(largest) = removed.first() {
+            let others =
+                if removed.len() > 1 { format!(" and {} more file(s)", removed.len() - 1) } else { String::new() };
+            recorder.note(Note::Warning(format!(
+                "to free the disk, what the run wrote to {}{others} was removed",
+                largest.display()
+            )));
+        }
         self.reporter.trace.add_model_calls(|| self.gateway.meter.calls());
         outcome
+    }
+
+    fn count_writes(&self) {
+        let users = self.plan.mounts.iter().filter(|mount| mount.is_live && mount.mode != Mode::R);
+        self.limits.count_writes_in(self.dir.join(RunDir::BARE_MNT), users.map(|mount| mount.source.clone()));
+    }
+
+    /// A resumed session holds the work of its earlier turns, and stays.
+    fn remove_half_copy(&self) {
+        if !self.order.resumes() {
+            let _ = blocking(|| std::fs::remove_dir_all(self.dir.join(RunDir::BARE_MNT)));
+        }
     }
 
     fn stage(&self, recorder: &mut Recorder) -> Result<Tree> {

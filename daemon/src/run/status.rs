@@ -23,6 +23,7 @@ impl<'a> Status<'a> {
         let constant = json!({
             "schemaVersion": 1, "state": null, "pid": std::process::id(), "scenario": run.plan.scenario.name,
             "fidelity": run.plan.tier, "sessionId": run.order.session_id, "runLabel": run.order.label, "startedAt": crate::timestamp(),
+            "project": run.order.settings.cwd.to_string_lossy(),
         });
         let path = (run.order.purpose != Purpose::Chat).then(|| run.dir.join(RunDir::STATUS));
         Self { path, started: Instant::now(), constant, reporter: run.reporter }
@@ -48,7 +49,7 @@ impl<'a> Status<'a> {
     }
 
     /// For a run that ends with no result.
-    pub fn abandon(&self) {
-        let _ = self.write("error", json!({"toolCounts": {}, "subagentCount": 0}));
+    pub fn abandon(&self) -> Result<()> {
+        self.write("error", json!({"toolCounts": {}, "subagentCount": 0}))
     }
 }

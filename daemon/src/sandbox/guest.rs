@@ -4,6 +4,7 @@ use super::mux::{MAX_STREAMS, Mux, read_frame};
 use super::{Lease, Pipe};
 use cowork_core::evidence::DeleteWatch;
 use cowork_core::{Error, Result};
+use cowork_guest::footprint::Footprint;
 use cowork_guest::frame::{Command, Exit, Frame};
 use futures_util::future::BoxFuture;
 use std::sync::Arc;
@@ -133,6 +134,15 @@ impl Handle<'_> {
     /// The answer arrives through [`Handle::usage`].
     pub fn request_usage(self) {
         let _ = self.mux.frames.try_send(Frame::Sample);
+    }
+
+    /// The last that it gave, if it does not answer.
+    pub async fn footprint(self, memory_limit: u64) -> Footprint {
+        let mut answers = self.mux.footprint.subscribe();
+        if !self.mux.is_closed() && self.mux.frames.try_send(Frame::Measure { memory_limit }).is_ok() {
+            let _ = tokio::time::timeout(ANSWER_LIMIT, answers.changed()).await;
+        }
+        *answers.borrow()
     }
 
     /// Resident bytes and CPU milliseconds.

@@ -3,6 +3,7 @@
 use crate::lock;
 use cowork_core::evidence::DeleteWatch;
 use cowork_core::text::cut;
+use cowork_guest::footprint::Footprint;
 use cowork_guest::frame::{CHUNK, Exit, FIRST_CONNECTION, Frame, HEADER_LEN, Header, WINDOW};
 use std::collections::HashMap;
 use std::io::{Error, Result};
@@ -19,6 +20,7 @@ pub struct Mux {
     pub frames: mpsc::Sender<Frame>,
     /// Resident bytes and CPU milliseconds, as last reported.
     pub usage: watch::Sender<(u64, u64)>,
+    pub footprint: watch::Sender<Footprint>,
     /// `None` until the guest has said whether it refuses deletes.
     pub deletes: Mutex<Option<DeleteWatch>>,
     /// `None` once the pipe has closed.
@@ -47,6 +49,7 @@ impl Mux {
         Arc::new(Self {
             frames,
             usage: watch::Sender::default(),
+            footprint: watch::Sender::default(),
             deletes: Mutex::default(),
             streams: Mutex::new(Some(Streams::default())),
         })
@@ -64,6 +67,10 @@ impl Mux {
                 return error;
             }
         }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        lock(&self.streams).is_none()
     }
 
     pub fn close(&self) {
@@ -97,6 +104,7 @@ impl Mux {
             Frame::Stop { stream } => streams.windows.get(&stream).into_iter().for_each(|window| window.close()),
             Frame::Exited { stream, exit } => drop(streams.exits.remove(&stream).map(|waiter| waiter.send(exit))),
             Frame::Usage { rss_bytes, cpu_ms } => drop(self.usage.send_replace((rss_bytes, cpu_ms))),
+            Frame::Measured(footprint) => _ = self.footprint.send_replace(footprint),
             Frame::Guarding => _ = lock(&self.deletes).get_or_insert_default(),
             Frame::Unguarded(why) => lock(&self.deletes).get_or_insert_default().gap = Some(cut(&why, 300).into()),
             Frame::Refused { mount, attempt } => match lock(&self.deletes).as_mut() {

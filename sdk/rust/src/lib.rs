@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
+mod inherited;
 mod start;
 mod user;
 
@@ -19,7 +20,8 @@ use v1::history_client::HistoryClient;
 use v1::runs_client::RunsClient;
 use v1::setup_client::SetupClient;
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a daemon may give no sign of life before it counts as frozen.
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 /// Why there is no connection.
@@ -47,6 +49,11 @@ pub struct Client {
 impl Client {
     /// Connects to a daemon of any version, if one is listening.
     pub async fn find(address: &Address) -> Result<Option<Self>, ConnectError> {
+        Self::find_within(address, ANSWER_TIMEOUT).await
+    }
+
+    /// As [`Client::find`]. This, and any later call or stream, fails if the daemon shows no sign of life for `patience`.
+    pub async fn find_within(address: &Address, patience: Duration) -> Result<Option<Self>, ConnectError> {
         address.check_owner().map_err(|source| ConnectError::Folder { dir: address.state_dir.clone(), source })?;
         let socket = address.socket.clone();
         let connector = tower::service_fn(move |_| {
@@ -54,12 +61,20 @@ impl Client {
             async move { UnixStream::connect(socket).await.map(TokioIo::new) }
         });
         let greet = async {
-            let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await.ok()?;
+            let endpoint = Endpoint::from_static("http://localhost").http2_keep_alive_interval(patience / 4);
+            let channel = endpoint.keep_alive_timeout(patience).connect_with_connector(connector).await.ok()?;
             let status = DaemonClient::new(channel.clone()).get_status(v1::GetStatusRequest {}).await.ok()?;
             Some(Self { channel, status: status.into_inner() })
         };
-        let silent = || ConnectError::TimedOut(format!("an answer on {}", address.socket.display()));
-        tokio::time::timeout(ANSWER_TIMEOUT, greet).await.map_err(|_| silent())
+        let silent =
+            || ConnectError::TimedOut(format!("an answer on {}, so coworkd seems frozen", address.socket.display()));
+        tokio::time::timeout(patience, greet).await.map_err(|_| silent())
+    }
+
+    /// The `ulimit` or niceness that the daemon has from the client that started it, and that this process is free of.
+    /// [`Launcher`] replaces such a daemon when it is idle. Only Linux tells.
+    pub fn inherited_limit(&self) -> Option<String> {
+        inherited::tighter_than_ours(self.status.pid)
     }
 
     /// Its status, and shutdown.

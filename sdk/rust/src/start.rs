@@ -1,6 +1,6 @@
 //! Starts the daemon on demand, so that any number of racing clients end up with one.
 
-use crate::{Address, Client, ConnectError, v1};
+use crate::{ANSWER_TIMEOUT, Address, Client, ConnectError, v1};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
@@ -28,24 +28,36 @@ pub struct Launcher {
 impl Launcher {
     /// Starts the daemon if none that fits is listening.
     pub async fn connect(&self) -> Result<Client, ConnectError> {
-        let fits = |client: &Client| self.version.as_ref().is_none_or(|version| *version == client.status.version);
-        if let Some(client) = Client::find(&self.address).await?.filter(fits) {
+        self.connect_within(ANSWER_TIMEOUT).await
+    }
+
+    /// With the `patience` of [`Client::find_within`].
+    pub async fn connect_within(&self, patience: Duration) -> Result<Client, ConnectError> {
+        let is_our_version =
+            |client: &Client| self.version.as_ref().is_none_or(|version| *version == client.status.version);
+        let fits = |client: &Client| {
+            is_our_version(client) && (client.status.active_jobs > 0 || client.inherited_limit().is_none())
+        };
+        if let Some(client) = Client::find_within(&self.address, patience).await?.filter(fits) {
             return Ok(client);
         }
         let _starting = acquire(&self.address, Address::starting_lock, "another client to start the daemon").await?;
-        match Client::find(&self.address).await? {
+        match Client::find_within(&self.address, patience).await? {
             Some(client) if fits(&client) => return Ok(client),
-            Some(other) => retire(&other).await?,
+            Some(other) => match retire(&other).await {
+                Err(_) if is_our_version(&other) => return Ok(other),
+                retired => retired?,
+            },
             None => {}
         }
-        self.start().await
+        self.start(patience).await
     }
 
-    async fn start(&self) -> Result<Client, ConnectError> {
+    async fn start(&self, patience: Duration) -> Result<Client, ConnectError> {
         let began = Instant::now();
         let mut started: Option<Child> = None;
         while began.elapsed() < PATIENCE {
-            if let Some(client) = Client::find(&self.address).await? {
+            if let Some(client) = Client::find_within(&self.address, patience).await? {
                 return Ok(client);
             }
             // While the lock is held, some daemon is on its way in or out.
@@ -67,7 +79,7 @@ impl Launcher {
         Err(ConnectError::TimedOut(format!("coworkd to listen on {}", self.address.socket.display())))
     }
 
-    /// The daemon serves every project, so it gets nothing of this one's: no variable, folder, terminal or open file.
+    /// The daemon serves every project, so it gets nothing of this one's: no variable, folder, terminal, open file or limit.
     fn spawn(&self) -> io::Result<Child> {
         let log = File::options().create(true).append(true).mode(0o600).open(self.address.log())?;
         let mut command = Command::new(&self.program);
@@ -78,10 +90,11 @@ impl Launcher {
             .args(["--exit-when-idle", "--log-to-file"]);
         command.args(self.config.iter().flat_map(|file| ["--config".as_ref(), file.as_os_str()]));
         command.env_clear().current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
-        // SAFETY: both calls are async-signal-safe and allocate nothing.
+        // SAFETY: these calls are async-signal-safe and allocate nothing.
         unsafe {
             command.pre_exec(|| {
                 close_fds::set_fds_cloexec(3, &[]);
+                crate::inherited::shed();
                 Ok(rustix::process::setsid().map(drop)?)
             })
         };

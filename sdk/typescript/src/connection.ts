@@ -13,6 +13,9 @@ const CHANNEL_OPTIONS = {
   "grpc.max_receive_message_length": -1,
   // A shared pool would hand a new client the reconnection delay of one whose daemon has gone.
   "grpc.use_local_subchannel_pool": 1,
+  // A call to a frozen daemon fails when a ping gets no answer.
+  "grpc.keepalive_time_ms": 5_000,
+  "grpc.keepalive_timeout_ms": 20_000,
 };
 
 export class Connection {

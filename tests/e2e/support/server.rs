@@ -69,6 +69,11 @@ impl Server {
         })
     }
 
+    /// It takes requests, and never says a word.
+    pub fn silent() -> Self {
+        Self::start(|_, _| std::thread::sleep(std::time::Duration::from_secs(600)))
+    }
+
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }

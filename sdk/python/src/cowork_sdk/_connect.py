@@ -20,6 +20,11 @@ CHANNEL_OPTIONS = [
     ("grpc.max_metadata_size", 1 << 22),
     # Otherwise a new client inherits the back-off of one whose daemon has gone.
     ("grpc.use_local_subchannel_pool", 1),
+    # A call to a frozen daemon fails when a ping gets no answer.
+    ("grpc.keepalive_time_ms", 5_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
 
 
