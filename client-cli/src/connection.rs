@@ -7,6 +7,8 @@ use cowork_core::{Category, Error, Note, Result};
 use cowork_sdk::{ANSWER_TIMEOUT, Address, Client, ConnectError, Launcher, v1};
 use std::time::Duration;
 
+const SECOND_LOOK: Duration = Duration::from_secs(1);
+
 /// Only the commands that talk to the daemon pay for a runtime.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().cannot("start")?.block_on(work)
@@ -78,12 +80,18 @@ pub fn error_of(failure: v1::Failure) -> Error {
 }
 
 pub fn refused(status: tonic::Status) -> Error {
-    match v1::Failure::from_status(&status) {
-        Some(failure) => error_of(failure),
-        None if cowork_core::error::causes(&status).contains("keep-alive timed out") => {
+    v1::Failure::from_status(&status).map_or_else(|| lost(status.message()), error_of)
+}
+
+/// Why a stream broke off. It does so in the same way whether the daemon has died or has stopped answering pings.
+pub async fn broken(context: &Context, status: tonic::Status) -> Error {
+    let is_frozen =
+        async |address| matches!(Client::find_within(&address, SECOND_LOOK).await, Err(ConnectError::TimedOut(_)));
+    match address(context) {
+        Ok(address) if v1::Failure::from_status(&status).is_none() && is_frozen(address.clone()).await => {
             frozen("the daemon has stopped answering, so coworkd seems frozen".into())
         }
-        None => lost(status.message()),
+        _ => refused(status),
     }
 }
 

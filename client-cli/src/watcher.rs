@@ -188,7 +188,10 @@ impl Following<'_> {
         loop {
             tokio::select! {
                 event = self.events.message() => {
-                    let event = event.map_err(refused).and_then(|event| event.ok_or_else(|| lost("the run's stream ended early")));
+                    let event = match event {
+                        Ok(event) => event.ok_or_else(|| lost("the run's stream ended early")),
+                        Err(status) => Err(connection::broken(self.watcher.context, status).await),
+                    };
                     if !matches!(event, Ok(v1::RunEvent { event: Some(Event::Download(_)), .. })) {
                         self.downloading.clear();
                     }

@@ -114,7 +114,8 @@ fn the_judge_and_the_decider_are_in_the_cost_and_the_budget(project: &mut Projec
 }
 
 fn the_users_own_claude_judges_with_nothing_of_the_users(project: &mut Project) {
-    let model = judge(project, &[HALF, HALF]);
+    // The agent greets the endpoint before each call.
+    let model = judge(project, &["", HALF, "", HALF]);
     project.write("notes/a", "");
     project.write("private.txt", "PRIVATE-FILE");
     let (home, ran) = (project.home().to_owned(), project.path("ran"));
@@ -143,6 +144,7 @@ fn the_users_own_claude_judges_with_nothing_of_the_users(project: &mut Project) 
             serde_json::from_str::<serde_json::Value>(&asked).unwrap()["tools"].as_array().is_none_or(Vec::is_empty)
         );
         assert!(asked.contains("private.txt") && !asked.contains("PRIVATE-") && !ran.exists(), "{asked}");
+
         project.env.remove("ANTHROPIC_API_KEY");
     }
 }

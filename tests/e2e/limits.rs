@@ -42,7 +42,11 @@ fn waiting_for_an_answer_takes_none_of_the_time(project: &mut Project) {
     project.use_any_backend();
     project.set("COWORK_RUN_TIMEOUT_MS", "15000");
     project.scenario("model_script: [ask: {question: Which?, options: [Red, Blue]}, Done.]");
-    let slow = r#"read gate; sleep 16; echo '{"answers": {"Which?": 1}}'; cat"#;
+    let slow = r#"python3 -c '
+import json, time
+gate = json.loads(input())
+time.sleep(16)
+print(json.dumps({"id": gate["id"], "answers": {"Which?": 1}}))'"#;
     project.json(&["run", "test.yaml", "--decider-cmd", slow]).exits(0);
 }
 
@@ -98,6 +102,7 @@ fn memory_and_writes_are_limited_where_the_agent_is_on_the_host(project: &mut Pr
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     [WRITTEN, MEMORY, ("HTTPS_PROXY", &wall.url())].into_iter().for_each(|(name, value)| project.set(name, value));
     project.write("notes/given", "mine");
+    std::fs::set_permissions(project.path("notes"), std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
     let run = |tier: &str, script: &str| {
         let session =
             "session: {folders: [from: notes]}\nallow_host_writes: true\nanswers: [{when_tool: Bash, decide: allow}]";

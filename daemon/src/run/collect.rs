@@ -1,8 +1,8 @@
 //! After the sandbox is gone: look at the files, fold the evidence, and judge it.
 
 use super::recorder::Recorder;
-use cowork_core::assertions::{self, Subject};
 use super::{Aftermath, Purpose, Run, cancelled};
+use cowork_core::assertions::{self, Subject};
 use cowork_core::evidence::authored::Roots;
 use cowork_core::evidence::capabilities::{Capabilities, MAX_SCRIPT_BYTES};
 use cowork_core::evidence::files::{Files, Tree};

@@ -53,6 +53,7 @@ pub(super) fn identity(run: &Run) -> RunResult {
         sandbox: Some(run.facts()),
         execution: Some(json!({"location": "local"})),
         run_label: run.order.label.clone(),
+        git_ignored: Some(run.plan.git_ignored.clone()).filter(|paths| !paths.is_empty()),
         project: Some(text(run.order.settings.cwd.clone())),
         turn: Some(run.turn()),
         ablated: run.order.overrides.ablates.then_some(true),
@@ -142,6 +143,7 @@ impl Filing {
     /// Does whatever is left to do. A result that was written stands, and any other run is filed as partial.
     pub fn salvage(&self, index: &Arc<Index>) -> Result<()> {
         let dir = RunDir(self.dir.clone());
+        super::leftovers::redact_mcp_configs(&dir);
         let turn = RunDir(dir.turn(self.turn));
         if !turn.0.is_dir() {
             return Ok(());

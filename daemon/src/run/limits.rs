@@ -77,7 +77,7 @@ impl Limits {
         })
     }
 
-    /// What these folders hold by now is not the run's doing. `own` is the session's, and the others are the user's.
+    /// What these folders hold by now is not the run's doing. `own` is the run dir, and the others are the user's.
     pub fn count_writes_in(&self, own: PathBuf, users: impl Iterator<Item = PathBuf>) {
         *lock(&self.written) = Written::new(own, users);
     }
@@ -158,7 +158,7 @@ impl Limits {
             return Ok((memory_limit - memory).min(written_limit - bytes).min(disk_share - growth));
         };
         seat.kill_all();
-        seat.sandboxes().into_iter().for_each(|sandbox| sandbox.kill_all());
+
         lock(&self.written).is_excessive = is_of_writes;
         Err(Accident { mishap: Mishap::ResourceLimit, why: format!("the run was stopped at {reached}") })
     }

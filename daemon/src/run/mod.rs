@@ -136,6 +136,7 @@ pub async fn run(
     let status = recorder.status();
     let aftermath = match run.execute(&mut recorder, turns, cancel).await {
         Err(error) if !is_disk_full(&error) => {
+            blocking(|| run.clean_files());
             match status.abandon() {
                 Ok(()) => entry.strike(),
                 Err(_) => daemon.unfiled.add(filing, entry),
@@ -148,10 +149,12 @@ pub async fn run(
     // If this fails, as on a full disk, the entry stays, and the run is filed later from its logs.
     let mut is_filed = false;
     let finished = blocking(|| {
-        let (result, stopped) = match aftermath {
-            Ok(aftermath) => collect::conclude(&run, recorder, aftermath, identity, cancel)?,
-            Err(error) => collect::unstarted(recorder, identity, error),
+        let concluded = match aftermath {
+            Ok(aftermath) => collect::conclude(&run, recorder, aftermath, identity, cancel),
+            Err(error) => Ok(collect::unstarted(recorder, identity, error)),
         };
+        let (mut result, stopped) = concluded.inspect_err(|_| drop(run.clean_files()))?;
+        run.clean_files_of(&mut result);
         let (finished, stored) = filing.write_turn(result, &reporter.scrubber)?;
         let (state, details) = filing::final_status(&stored);
         reporter
@@ -195,6 +198,9 @@ impl<'a> Run<'a> {
         let (settings, slot) = (&order.settings, await_turn(daemon, order, reporter).await?);
         reporter.trace.enter("prepare");
         let (file, rerun, mut plan) = blocking(|| order.resolve())?;
+        reporter
+            .scrubber
+            .learn(plan.mcp_config.as_deref().map(cowork_core::secrets::in_mcp_config).unwrap_or_default());
         let fingerprint = blocking(|| {
             let sources = Sources::of_file(&file, settings)?;
             Fingerprint::of(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)
@@ -325,7 +331,7 @@ impl<'a> Run<'a> {
 
     fn count_writes(&self) {
         let users = self.plan.mounts.iter().filter(|mount| mount.is_live && mount.mode != Mode::R);
-        self.limits.count_writes_in(self.dir.join(RunDir::BARE_MNT), users.map(|mount| mount.source.clone()));
+        self.limits.count_writes_in(self.dir.0.clone(), users.map(|mount| mount.source.clone()));
     }
 
     /// A resumed session holds the work of its earlier turns, and stays.

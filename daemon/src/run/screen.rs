@@ -39,8 +39,13 @@ pub async fn on_screen(
     blocking(|| skip_first_run_screens(&run, &env).and_then(|()| stage::stage(&run)))?;
     run.slot.rest(true);
     let _proxy = run.confine((guest.handle(), connections), &Observer::new().0).await;
-    let code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)).await;
+    blocking(|| run.count_writes());
+    let code = tokio::select! {
+        code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)) => code,
+        limit = run.limits.breach(crate::sandbox::Seat::Sandbox(guest.handle())) => Some(Err(Error::runtime(limit.why))),
+    };
     guest.close().await;
+    run.limits.free_the_disk();
     blocking(|| run.clean_files());
     Ok(Finished { pass: code.ok_or_else(cancelled)?? == 0, ..Finished::default() })
 }

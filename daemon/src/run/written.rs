@@ -6,7 +6,9 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
+use walkdir::{DirEntry, WalkDir};
 
+const LOG_FOLDERS: [&str; 2] = ["turns", "proxy"];
 /// Between walks the disk's free space stands in for them. It misleads when another program deletes.
 const WALK_EVERY: Duration = Duration::from_secs(5);
 /// Below this, a full disk is not the run's doing.
@@ -17,7 +19,7 @@ type FileId = (u64, u64);
 
 #[derive(Default)]
 pub struct Written {
-    /// The session's folder, and then those of the user's that the run writes in directly.
+    /// The run dir, and then the user's folders that the run writes in directly.
     roots: Vec<PathBuf>,
     began: Option<SystemTime>,
     /// The space and the length that each file had at first.
@@ -68,7 +70,13 @@ impl Written {
 
     /// Each once, however many names it has.
     fn files(&self) -> impl Iterator<Item = (PathBuf, Metadata)> {
-        let walked = self.roots.iter().flat_map(walkdir::WalkDir::new).flatten();
+        // The run's logs have limits of their own.
+        let is_log = |entry: &DirEntry| {
+            entry.path().parent() == self.roots.first().map(PathBuf::as_path)
+                && (entry.file_type().is_file() || LOG_FOLDERS.iter().any(|name| entry.file_name() == *name))
+        };
+        let walk = move |root| WalkDir::new(root).into_iter().filter_entry(move |entry| !is_log(entry));
+        let walked = self.roots.iter().flat_map(walk).flatten();
         let walked = walked.filter_map(|entry| entry.metadata().ok().map(|file| (entry.into_path(), file)));
         let elsewhere = self.elsewhere.iter().filter_map(|(seen, path)| {
             Some((path.clone(), path.symlink_metadata().ok().filter(|file| id(file) == *seen)?))
@@ -114,7 +122,7 @@ impl Written {
         growth
     }
 
-    /// Undoes the largest writes, until a tenth of the limit is left. Outside the session it touches only a file that the
+    /// Undoes the largest writes, until a tenth of the limit is left. Outside the run dir it touches only a file that the
     /// run made and was seen writing to, since the user may have put others there meanwhile.
     pub fn remove_excess(&self, limit: u64) -> Vec<PathBuf> {
         let Some(own) = self.roots.first().filter(|_| self.is_excessive) else { return Vec::new() };
@@ -151,12 +159,15 @@ mod tests {
     #[test]
     fn only_what_the_run_wrote_is_removed() {
         let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let [own, users] = folders.each_ref().map(|folder| folder.path().canonicalize().unwrap());
+        let [dir, users] = folders.each_ref().map(|folder| folder.path().canonicalize().unwrap());
         let fill = |path: PathBuf, mib: usize| fs::write(path, vec![1; mib << 20]).unwrap();
+        let own = dir.join("work");
+        fs::create_dir(&own).unwrap();
         fill(own.join("staged"), 3);
-        let mut written = Written::new(own.clone(), [users.clone()].into_iter());
+        let mut written = Written::new(dir.clone(), [users.clone()].into_iter());
         assert_eq!(written.growth(1 << 20, true), 0);
         fill(own.join("big"), 2);
+        fill(dir.join("events.jsonl"), 3);
         fill(users.join("download"), 4);
         fs::write(own.join("small"), "kept").unwrap();
         assert!(written.growth(1 << 20, true) >= 6 << 20);
