@@ -18,10 +18,10 @@ inputs:
     description: latest, a release's tag, or the path or URL of an archive; or the path of the program
     default: latest
   strict:
-    description: Pass --strict to replay, rerun, lint, lint-skill and analyze-skill
+    description: Pass --strict to replay, lint, lint-skill and analyze-skill
     default: "false"
   fail-on-skill-drift:
-    description: Pass --fail-on-skill-drift to replay and rerun
+    description: No effect, since a stale recording fails unless extra-args has --allow-stale
     default: "false"
   extra-args:
     description: More arguments, as a JSON array or split at whitespace

@@ -12,6 +12,7 @@ from pathlib import Path
 from measuring import RELEASE_BUILD, compare, measure, resident_mb, scratch_environment
 
 SCENARIOS = 50
+FORMATS = ("text", "json")
 
 
 def write_history(runs_root: Path, count: int) -> None:
@@ -70,9 +71,15 @@ def main() -> None:
                     raise SystemExit(f"{shlex.join(tool)} counted {counted} runs")
             ours, *others = compare([[*tool, "stats"] for tool in tools], project, args.repeats)
             daemon_mb = resident_mb(json.loads(ask(*cowork, "daemon", "status"))["pid"])
+            list_runs = [*cowork, "stats", "--runs", "--output-format"]
+            listings = [measure([*list_runs, name], project, environment) for name in FORMATS]
+            listed_mb = resident_mb(json.loads(ask(*cowork, "daemon", "status"))["pid"])
         finally:
             ask(*cowork, "daemon", "stop")
         print(f"later calls: {ours.seconds * 1000:.0f} ms; the daemon then holds {daemon_mb:.1f} MB")
+        for name, listing in zip(FORMATS, listings, strict=True):
+            print(f"--runs as {name}: {listing.seconds:.2f} s, and {listing.peak_mib:.0f} MiB in the client")
+        print(f"the daemon then holds {listed_mb:.1f} MB")
         for other in others:
             ratio = other.seconds / ours.seconds
             print(f"  the other tool: {other.seconds * 1000:.0f} ms ({ratio:.1f}x), {other.peak_mib:.0f} MiB")

@@ -24,7 +24,7 @@ const TASKS: [(&str, &[&str]); 8] = [
         "Record once, test with no token",
         &[
             "record scenarios/report.yaml",
-            "rerun cassettes --strict",
+            "rerun cassettes --accept",
             "replay cassettes --junit junit.xml",
             "verify-cassettes cassettes",
             "init-redact",

@@ -77,10 +77,6 @@ fn passed_over(files: &[PathBuf], why: &str) -> Option<Note> {
     }
 }
 
-pub fn find(target: &Path) -> Result<Found> {
-    scenarios(target, &Settings::default())
-}
-
 pub fn scenarios(target: &Path, settings: &Settings) -> Result<Found> {
     if !target.is_dir() {
         return Ok(Found { scenarios: vec![(target.to_owned(), ScenarioFile::load(target))], ..Found::default() });

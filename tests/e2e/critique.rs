@@ -61,7 +61,11 @@ fn findings_need_a_real_quotation(project: &mut Project) {
         };
         turn(out, &say(&json!({"items": items}).to_string()))
     });
-    let report = critique(project, &["--out", "report.json"]).exits(0).envelope();
+    project.write("report.json", "{}");
+    assert_has(&critique(project, &["--out", "report.json"]).exits(2).stderr, "--force");
+    let report = critique(project, &["--out", "report.json", "--force"]).exits(0).envelope();
+    let spent = project.stats(&[])[0]["totalUsd"].as_f64().unwrap();
+    assert!((spent - report["costUsd"]["totalUsd"].as_f64().unwrap()).abs() < 1e-9);
     assert_eq!(
         Value::from_iter(
             report["items"].as_array().unwrap().iter().map(|item| pick(item, &["idea", "source", "citationResolved"]))
@@ -98,6 +102,7 @@ fn findings_need_a_real_quotation(project: &mut Project) {
             .iter()
             .all(|name| dir.join(name).exists())
     );
+    critique(project, &["--out", "report.json"]).exits(0);
 
     let text = project.cowork(&["critique", "kit", "--prompt", "Sum it."]).exits(0).stdout;
     [

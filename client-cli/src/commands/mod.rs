@@ -39,25 +39,8 @@ use crate::Context;
 use cowork_core::{Error, Result, locate};
 use std::path::{Path, PathBuf};
 
-fn cassette_files(target: &Path, session: Option<&Path>, allows_empty: bool) -> Result<Vec<PathBuf>> {
-    cassettes_with(&Default::default(), &mut Vec::new(), target, session, allows_empty)
-}
-
-fn cassettes(context: &Context, target: &Path, session: Option<&Path>, allows_empty: bool) -> Result<Vec<PathBuf>> {
-    let mut notes = Vec::new();
-    let files = cassettes_with(&context.settings, &mut notes, target, session, allows_empty);
-    context.output.notes(&notes);
-    files
-}
-
 /// The cassettes that a target names. `--session` stands in for one cassette's session, so it rules out a folder.
-fn cassettes_with(
-    settings: &cowork_core::settings::Settings,
-    notes: &mut Vec<cowork_core::Note>,
-    target: &Path,
-    session: Option<&Path>,
-    allows_empty: bool,
-) -> Result<Vec<PathBuf>> {
+fn cassettes(context: &Context, target: &Path, session: Option<&Path>, allows_empty: bool) -> Result<Vec<PathBuf>> {
     if !target.exists() {
         return Err(Error::usage(format!("there is no cassette or folder at {}", target.display())));
     } else if let Some(session) = session.filter(|session| !session.is_file()) {
@@ -65,7 +48,9 @@ fn cassettes_with(
     } else if session.is_some() && target.is_dir() {
         return Err(Error::usage("--session is for one cassette, and not for a folder"));
     }
-    let files = cowork_core::targets::cassettes(target, settings, notes)?;
+    let mut notes = Vec::new();
+    let files = cowork_core::targets::cassettes(target, &context.settings, &mut notes)?;
+    context.output.notes(&notes);
     if files.is_empty() && !allows_empty {
         return Err(Error::usage(format!("{} holds no *{} file", target.display(), cowork_core::cassette::ENDING)));
     }

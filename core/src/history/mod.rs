@@ -10,10 +10,12 @@ mod row;
 pub use project::{ProjectFilter, project_of};
 pub use row::{Row, index_row, parse_line};
 
+use crate::error::Context;
 use crate::json::Fields;
 use serde_json::Value;
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 pub const INDEX: &str = "index.jsonl";
@@ -30,6 +32,18 @@ pub fn rows(runs_root: &Path) -> impl Iterator<Item = Value> + use<> {
         .into_iter()
         .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
     lines.filter_map(|line| parse_line(&line).ok())
+}
+
+/// One write, which starts a new line if an earlier writer died in the middle of one.
+pub fn append(runs_root: &Path, row: &Value) -> crate::Result<()> {
+    let path = runs_root.join(INDEX);
+    let write = || {
+        let mut file = std::fs::File::options().create(true).read(true).append(true).open(&path)?;
+        let mut last = *b"\n";
+        file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+        file.write_all(format!("{}{row}\n", if last == *b"\n" { "" } else { "\n" }).as_bytes())
+    };
+    write().cannot_path("append to", &path)
 }
 
 /// By scenario name, and by whether the agent's model was real: a scripted run pays only for its judge and decider.

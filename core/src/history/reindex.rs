@@ -105,6 +105,13 @@ impl Rebuilt {
     }
 }
 
+/// Adds the evaluator's cost to the index, once the critique's report is in its run dir.
+pub fn index_critique(runs_root: &Path, dir: &Path) -> crate::Result<()> {
+    let task = super::rows(runs_root).find(|row| row.text("outDir").map(Path::new) == Some(dir));
+    task.and_then(|task| critique_rollup(&RunDir(dir.into()), &task))
+        .map_or(Ok(()), |row| super::append(runs_root, &row))
+}
+
 /// What a critique's evaluator cost, on top of the run's own turns.
 fn critique_rollup(dir: &RunDir, task: &Value) -> Option<Value> {
     const REPORT: &str = "critique-report.json";

@@ -16,9 +16,7 @@ use cowork_core::text::write_atomically;
 use cowork_core::{Note, Result};
 use cowork_proto::v1;
 use serde_json::Value;
-use std::fs::File;
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use store::Store;
@@ -59,9 +57,9 @@ impl Index {
     }
 
     pub fn add(self: &Arc<Self>, runs_root: &Path, row: &Value) -> Result<()> {
-        let (file, root) = (runs_root.join(INDEX), runs_root.to_owned());
+        let root = runs_root.to_owned();
         let _writing = lock(&self.writing);
-        append_line(&file, &row.to_string()).cannot_path("append to", &file)?;
+        cowork_core::history::append(runs_root, row)?;
         self.in_background(move |database| store::follow(database, &root).map(drop));
         Ok(())
     }
@@ -106,12 +104,4 @@ impl Index {
         self.with_database(|database| store::forget(database, runs_root))?;
         Ok(response)
     }
-}
-
-/// One write, which starts a new line if an earlier writer died in the middle of one.
-fn append_line(path: &Path, line: &str) -> std::io::Result<()> {
-    let mut file = File::options().create(true).read(true).append(true).open(path)?;
-    let mut last = *b"\n";
-    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
-    file.write_all(format!("{}{line}\n", if last == *b"\n" { "" } else { "\n" }).as_bytes())
 }

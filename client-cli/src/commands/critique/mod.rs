@@ -12,6 +12,7 @@ use crate::watcher::{Watcher, interrupted};
 use cowork_core::critique::items::Findings;
 use cowork_core::critique::{Corpus, Package, prompts};
 use cowork_core::judging::DEFAULT_MODEL;
+use cowork_core::paths::check_replaceable;
 use cowork_core::settings::Var;
 use cowork_core::{Error, Result};
 use cowork_sdk::v1;
@@ -51,6 +52,9 @@ pub struct Args {
     /// Write the report here too
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Let it replace a file that is no earlier critique
+    #[arg(long, requires = "out")]
+    force: bool,
     /// Read variables from this file
     #[arg(long, value_name = "PATH")]
     pub dotenv: Option<String>,
@@ -129,6 +133,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         return Err(Error::usage("critique runs unattended, so --on-unanswered is `fail` or `first`"));
     }
     args.live.decider.refuse_idle_model()?;
+    args.out.iter().try_for_each(|out| check_replaceable(out, "critique", args.force, report::is_report))?;
     let (settings, turns) = (&context.settings, turns::Turns::new(context, args)?);
     let corpus = Corpus::read(&settings.absolute(args.source.as_ref()), args.skill.as_deref(), settings)?;
     let (decider, mut report) = (args.live.open_decider(context)?, turns.report(&corpus));
