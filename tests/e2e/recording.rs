@@ -48,7 +48,7 @@ fn an_edit_makes_a_cassette_stale_until_it_is_recorded_again(project: &mut Proje
     assert_eq!(project.read(CASSETTE), first);
 
     project.edit("plugins/expenses/skills/report/SKILL.md", "Do not", "Never");
-    assert_has(&project.json(&["replay", CASSETTE]).exits(0).stderr, "skills/report/SKILL.md");
+    assert_has(&project.json(&["replay", CASSETTE]).exits(1).failures(), "skills/report/SKILL.md");
     project.json(&["replay", CASSETTE, "--fail-on-skill-drift"]).exits(1);
     project.json(&["verify-cassettes", CASSETTE]).exits(1);
     project.json(&["record", "cassettes", "--rerecord-stale"]).exits(0);
@@ -65,8 +65,8 @@ fn assertions_change_without_a_new_recording(project: &mut Project) {
     record_example(project);
     let first = project.read(CASSETTE);
     project.edit(SCENARIO, "equals: 547.45", "equals: 1");
-    project.json(&["replay", CASSETTE]).exits(0);
-    project.json(&["replay", CASSETTE, "--reassert"]).exits(1);
+    project.json(&["replay", CASSETTE, "--recorded"]).exits(0);
+    project.json(&["replay", CASSETTE]).exits(1);
     project.json(&["replay", CASSETTE, "--reassert", "--write"]).exits(2);
     assert_eq!(project.read(CASSETTE), first);
 
@@ -128,7 +128,7 @@ fn a_live_recording_holds_no_key_and_prices_the_next(project: &mut Project) {
     project.scenario("session: {uploads: [key]}");
     // Each of the two answers costs $0.00045.
     let recorded = project.json(&["record", "test.yaml", "--max-budget-usd", "0.0006"]).exits(0);
-    assert_has(&recorded.stderr, "the budget cannot be checked");
+    assert_has(&recorded.stderr, "there is no estimate");
     let cassette = project.read_json(TEST_CASSETTE);
     assert!(cassette["artifacts"][0]["body"].as_str().unwrap().starts_with("[REDACTED"), "{}", cassette["artifacts"]);
     assert_eq!(cassette["environment"]["model"], json!({"id": "claude-sonnet-4-6", "source": "user_setting"}));

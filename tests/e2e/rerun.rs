@@ -56,7 +56,7 @@ fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     let rerun_with = |old: &str, new: &str, flags: &[&str]| {
         project.write(SCRIPT, &original);
         project.edit(SCRIPT, old, new);
-        project.json(&["replay", TEST_CASSETTE]).exits(0);
+        project.json(&["replay", TEST_CASSETTE, "--allow-stale"]).exits(0);
         rerun(project, flags)
     };
 
@@ -68,19 +68,19 @@ fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     assert_eq!((&commented["modelSource"], &commented["command"]), (&json!("tape"), &json!("rerun")));
 
     let off_by_one = rerun_with("csv.DictReader(file):", "list(csv.DictReader(file))[1:]:", &[]).exits(1);
-    assert_eq!(off_by_one.divergences(), ["3 result", "3 file"]);
+    assert_eq!(off_by_one.divergences(), ["3 result!", "3 file!"]);
     assert_eq!(off_by_one.passes(), [true, false]);
     let shown = project.cowork(&["rerun", TEST_CASSETTE]).exits(1).stderr;
     assert_has(&shown, "step 3 (Bash: python3 …/expenses/skills/report/scripts/total.py");
     assert_has(&shown, "│-total 547.45, mostly lodging\n    │+total ");
 
     let broken_import = rerun_with("import csv", "import cvs", &[]).exits(1);
-    assert_eq!(broken_import.divergences(), ["3 newly-fails!", "3 file"]);
+    assert_eq!(broken_import.divergences(), ["3 newly-fails!", "3 file!"]);
     assert_has(broken_import.result()["rerun"]["divergences"][0]["diff"].as_str().unwrap(), "+ModuleNotFoundError");
 
     let fetch =
         "import csv, urllib.request\ntry: urllib.request.urlopen('https://rates.invalid')\nexcept OSError: pass";
-    assert_eq!(rerun_with("import csv", fetch, &[]).exits(0).divergences(), ["3 egress"]);
+    assert_eq!(rerun_with("import csv", fetch, &[]).exits(1).divergences(), ["3 egress!"]);
     assert_has(&rerun(project, &["--strict"]).exits(1).failures(), "refused a request to rates.invalid, which is new");
 
     let stray =
@@ -105,13 +105,14 @@ fn text_that_the_model_reads_is_named_as_drift(project: &mut Project) {
     project.write("plugins/expenses/skills/report/references/rates.csv", "");
     project.write("plugins/expenses/README.md", "");
     project.edit("test.yaml", "Go.", "Start.");
-    let warned = rerun(project, &[]).exits(0);
+    let warned = rerun(project, &["--allow-stale"]).exits(0);
     assert_eq!(warned.signals(), ["skill_drift"]);
     assert_eq!(warned.result()["rerun"]["changes"]["covered"], json!(["README.md"]));
     assert_eq!(
-        rerun(project, &["--fail-on-skill-drift"]).exits(1).failures(),
-        "the model might now choose differently, because text that it reads has changed: \
-         skills/report/SKILL.md, skills/report/references/rates.csv, the scenario's prompt\n"
+        rerun(project, &[]).exits(1).failures(),
+        "the recording is stale: the model might now choose differently, because text that it reads has changed: \
+         skills/report/SKILL.md, skills/report/references/rates.csv, the prompt of test.yaml. \
+         Record it again, or pass --allow-stale\n"
     );
 }
 
@@ -121,9 +122,9 @@ fn checks_are_evaluated_marked_or_listed_as_skipped(project: &mut Project) {
     let checks = "file_absent: outputs/report.json, no_delete_in_outputs: true, tool_called: Bash, max_tokens: 549, \
                   max_tokens: 550, semantic_matches: {rubric: [It is polite]}";
     project.edit("test.yaml", "computer_links_resolve: true", checks);
-    assert_has(&rerun(project, &[]).exits(0).stderr, "now has other assertions");
+    rerun(project, &["--recorded"]).exits(0);
 
-    let run = rerun(project, &["--reassert"]).exits(1);
+    let run = rerun(project, &[]).exits(1);
     assert_eq!(run.passes(), [false, true, true, false, true]);
     let result = run.result();
     let marks: Vec<_> =
@@ -147,7 +148,10 @@ fn a_check_that_cannot_fail_is_named(project: &mut Project) {
 
 fn a_call_that_newly_succeeds_fails(project: &mut Project) {
     project.write("flag", "off");
-    record(project, "session: {uploads: [flag]}\nmodel_script: [bash: grep on mnt/uploads/flag && true, Done.]");
+    record(
+        project,
+        "session: {uploads: [flag]}\nmodel_script: [{bash: grep on mnt/uploads/flag && true, fails: true}, Done.]",
+    );
     project.write("flag", "on");
     assert_eq!(rerun(project, &[]).exits(1).divergences(), ["1 newly-succeeds!"]);
 }
@@ -178,7 +182,7 @@ fn a_redacted_tape_is_never_a_pass(project: &mut Project) {
     std::fs::rename(project.path(TEST_CASSETTE), project.path("cassettes/usable.cassette.json")).unwrap();
 
     record(project, "session: {uploads: [to]}\nmodel_script: [Done.]\nassert: [transcript_not_contains: x@y.invalid]");
-    assert_has(&rerun(project, &[]).exits(2).error().1, "its assertions were redacted");
+    assert_has(&rerun(project, &["--recorded"]).exits(2).error().1, "its assertions were redacted");
     record(project, "session: {uploads: [to]}\nmodel_script: [bash: echo x@y.invalid, Done.]");
     assert_has(&rerun(project, &[]).exits(2).error().1, "unusable as a tape: redaction changed the input of step 1");
 
