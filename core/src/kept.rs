@@ -3,22 +3,22 @@
 use crate::agent::decide::scripted_answers;
 use crate::agent::event::{Event, Request, parse_line};
 use crate::agent::gate::{Gate, Question, joined_titles};
-use crate::assertions::{self, AssertionResult, Check, Replay, Subject, checks, conflicts};
+use crate::assertions::{self, AssertionResult, Check, Replay, Subject, checks, idle};
 use crate::cassette::reassert;
 use crate::cassette::replay::Playback;
 use crate::cassette::staleness::{Checker, Strictness};
-use crate::cassette::{Cassette, drift};
+use crate::cassette::{Cassette, drift, redact};
 use crate::evidence::Evidence;
 use crate::evidence::authored::{Analyser, Roots};
 use crate::evidence::files::{Files, Tree};
-use crate::fingerprint::{Fingerprint, Sources};
+use crate::fingerprint::{Fingerprint, Sources, changed_files};
 use crate::history::layout;
 use crate::json::{self, Fields};
 use crate::plan::ModelSource;
 use crate::result::RunResult;
 use crate::run_dir::RunDir;
 use crate::scenario::{OnUnanswered, Scenario, ScenarioFile};
-use crate::scrub::Scrubber;
+
 use crate::settings::Settings;
 use crate::text::{MAX_RECORD_BYTES, read_text};
 use crate::verdict::{FailureKind, Vantage};
@@ -109,7 +109,7 @@ impl KeptRun {
         notes: &mut Vec<Note>,
     ) -> Result<(RunResult, Option<AnswerCoverage>)> {
         let scenario = &file.scenario;
-        let wanted = reassert::scrubbed(assertions::all_of(scenario), &Scrubber::new(settings));
+        let wanted = reassert::scrubbed(assertions::all_of(scenario), &redact::scrubber(file, settings));
         let folders = read_json(&self.dir.join(RunDir::MOUNTS)).unwrap_or_default()["folders"].take();
         let sources = folders
             .as_object()
@@ -144,7 +144,7 @@ impl KeptRun {
             result.evidence.lost_writes =
                 Some(analyser.lost_writes(&result.evidence, Roots { work, scratchpad: &scratchpad }));
         }
-        notes.extend(conflicts::idle(&wanted, &result.evidence));
+        notes.extend(idle::warnings(&wanted, &result.evidence));
         let subject = Subject {
             evidence: &result.evidence,
             files: tree.as_ref().map(|tree| tree as &dyn Files),
@@ -168,9 +168,11 @@ impl KeptRun {
         };
         let gates = self.gates.as_ref().ok_or_else(|| again("its event log is missing or damaged"))?;
         if let Some(recorded) = self.result.fingerprint.as_ref().filter(|recorded| recorded.skill_hash.is_some()) {
-            let now =
-                Fingerprint::of_skills(&Sources::of_file(file, settings)?, &file.scenario.skills, settings, notes)?;
-            if now.skill_hash != recorded.skill_hash {
+            let sources = Sources::of_file(file, settings)?;
+            let now = Fingerprint::of_skills(&sources, &file.scenario.skills, settings, notes)?;
+            let listed = recorded.file_sigs.as_ref().zip(now.file_sigs.as_ref());
+            let is_same = listed.is_some_and(|(then, now)| changed_files(then, now, &sources.roots()).is_empty());
+            if now.skill_hash != recorded.skill_hash && !is_same {
                 return Err(again("the skills have changed since"));
             }
         }

@@ -16,6 +16,7 @@ pub const TESTS: crate::Tests = crate::tests![
     accepting_blesses_no_crash_and_no_new_instructions,
     a_recording_that_ends_on_empty_replies_reruns,
     prompt_hooks_get_their_recorded_answers,
+    what_a_hook_tells_the_model_is_compared,
 ];
 
 const SKILL: &str = "---\nname: sum\ndescription: Adds up.\n---\nRun sum.sh.";
@@ -251,4 +252,20 @@ fn prompt_hooks_get_their_recorded_answers(project: &mut Project) {
     }
     project.edit("p/hooks/hooks.json", "right?", "left?");
     assert_has(&rerun(project, &[]).exits(1).failures(), "text that it reads has changed: hooks/hooks.json");
+}
+
+fn what_a_hook_tells_the_model_is_compared(project: &mut Project) {
+    project.use_any_backend();
+    project.write("p/.claude-plugin/plugin.json", r#"{"name": "p"}"#);
+    let hook = json!({"type": "command", "command": "sh \"${CLAUDE_PLUGIN_ROOT}/start.sh\""});
+    project.write("p/hooks/hooks.json", json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}}).to_string());
+    project.write("p/start.sh", "echo Use euros.");
+    project.scenario("session: {plugins: {local_plugins: [p]}}\nmodel_script: [Done.]");
+    project.json(&["record", "test.yaml"]).exits(0);
+    project.edit("p/start.sh", "echo", ": ; echo");
+    rerun(project, &[]).exits(0);
+    project.edit("p/start.sh", "euros", "yen");
+    assert_has(&rerun(project, &[]).exits(1).failures(), "the output of the SessionStart hook differs");
+    project.edit("test.yaml", "[Done.]", "[Done.]\nrerun_ignore: [SessionStart hook]");
+    assert_eq!(rerun(project, &[]).exits(0).divergences(), [""; 0]);
 }

@@ -11,6 +11,8 @@ pub const TESTS: crate::Tests = crate::tests![
     each_command_fails_on_what_it_cannot_vouch_for,
     git_and_a_newer_baseline_make_nothing_stale,
     watch_shows_staleness_and_goes_on,
+    a_skills_own_tests_and_secrets_are_no_part_of_it,
+    a_run_that_failed_does_not_replay_as_a_pass,
     a_run_that_checks_nothing_fails,
     replay_checks_egress,
     verify_run_takes_a_cassette,
@@ -81,6 +83,31 @@ fn git_and_a_newer_baseline_make_nothing_stale(project: &mut Project) {
     for command in ["replay", "rerun"] {
         assert_has(&project.json(&[command, "cassettes"]).exits(0).stderr, "recorded for Desktop 1.0.0");
     }
+}
+
+fn a_skills_own_tests_and_secrets_are_no_part_of_it(project: &mut Project) {
+    project.use_any_backend();
+    project.set("COWORK_HARNESS_RUNS_DIR", project.path("runs").to_str().unwrap());
+    project.write("SKILL.md", "---\nname: own\ndescription: Its own project.\n---\nWork.");
+    project.write(".env", "SERVICE_TOKEN=placeholder-1");
+    project.scenario("session: {skills: {local: [.]}}\nmodel_script: [Done.]\nassert: [result: success]");
+    project.json(&["record", "test.yaml"]).exits(0);
+    project.edit(".env", "1", "2");
+    project.edit("test.yaml", "success", "success, transcript_contains: Done");
+    assert_eq!(exits(project, &[]), [0, 0]);
+    project.write("rates.yaml", "euro: 1");
+    assert_eq!(exits(project, &[]), [1, 0]);
+}
+
+fn a_run_that_failed_does_not_replay_as_a_pass(project: &mut Project) {
+    project.use_any_backend();
+    project.scenario(
+        "model_script: [bash: 'touch {{outputs}}/a; rm {{outputs}}/a; true', Done.]\nassert: [result: success]",
+    );
+    project.json(&["record", "test.yaml", "--allow-failing"]).exits(0);
+    assert_has(&project.json(&["replay", "cassettes"]).exits(1).failures(), "failed with outputs_delete");
+    project.edit("test.yaml", "success", "success, allow_outputs_delete: true");
+    project.json(&["replay", "cassettes"]).exits(0);
 }
 
 fn watch_shows_staleness_and_goes_on(project: &mut Project) {

@@ -86,12 +86,22 @@ pub struct Recording {
     pub egress: Option<Vec<EgressEntry>>,
     /// Set when `rerun --accept` stored results that the model never saw.
     pub accepted: Option<accept::Accepted>,
+    /// The signals that failed the run, when it was recorded with `--allow-failing`.
+    pub failed_signals: Option<Vec<FailedSignal>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct FolderPrefix {
     pub from: String,
     pub mount: String,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FailedSignal {
+    pub code: String,
+    /// The key that waives it.
+    pub waiver: Option<String>,
 }
 
 /// A recording that has passed the checks at the door.

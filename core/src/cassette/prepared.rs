@@ -4,7 +4,7 @@ use super::Cassette;
 use super::reassert::{self, Choice};
 use super::replay::Playback;
 use super::staleness::{Checker, Staleness, Strictness};
-use crate::assertions::{Assertion, AssertionResult, conflicts};
+use crate::assertions::{Assertion, AssertionResult, idle};
 use crate::baseline::Baseline;
 use crate::input::strict;
 use crate::result::RunResult;
@@ -60,5 +60,5 @@ fn cannot_fail(cassette: &Cassette, wanted: &[Assertion], baseline: &Baseline) -
     let mut scenario = strict::read::<Scenario>(&json!({"name": cassette.name(), "prompt": ""})).ok()?.value;
     scenario.assert = wanted.to_vec();
     let tier = serde_json::from_value(cassette.tier().into()).ok()?;
-    conflicts::cannot_fail(&scenario, tier, baseline, None).err().map(|error| Note::Warning(error.message))
+    idle::refuse(&scenario, tier, baseline, None).err().map(|error| Note::Warning(error.message))
 }

@@ -1,6 +1,6 @@
 //! Judging a recording by the assertions that are on disk now, and freezing those into it.
 
-use super::redact::{Policy, tokens};
+use super::redact::{Policy, scrubber, tokens};
 use super::replay::Playback;
 use super::{Cassette, drift, read_document, write_document};
 use crate::assertions::{self, Assertion, Replay, checks};
@@ -107,7 +107,8 @@ pub fn for_replay(
     if !recording.events.iter().chain(files).chain(hosts).any(|text| text.contains("[REDACTED")) {
         return Ok(wanted);
     }
-    let (policy, scrubber) = (Policy::load(&[source.dir(), cassette.dir()], settings, notes)?, Scrubber::new(settings));
+    let (policy, scrubber) =
+        (Policy::load(&[source.dir(), cassette.dir()], settings, notes)?, scrubber(source, settings));
     let frozen = cassette.all_assertions();
     let redacted = |entry: Assertion| {
         let mut written = to_value(&entry);
@@ -172,7 +173,7 @@ pub fn write(cassette: &Cassette, source: &ScenarioFile, settings: &Settings, no
     for (key, mut block) in
         [("assert", to_value(&source.scenario.assert)), ("expect_denied", to_value(&source.scenario.expect_denied))]
     {
-        Scrubber::new(settings).value(&mut block);
+        scrubber(source, settings).value(&mut block);
         policy.value(&mut block)?;
         if *document["scenario"].get(key).unwrap_or(&serde_json::json!([])) != block {
             (document["scenario"][key], is_changed) = (block, true);

@@ -5,20 +5,21 @@ use super::effects::Effects;
 use super::frozen::Frozen;
 use super::privacy::{self, Class};
 use super::replay::{Playback, replies};
-use super::{Cassette, ENDING, FolderPrefix, Recording, SCHEMA_ID, VERSION, manifest, write_document};
-use crate::assertions::{Check, checks};
+use super::{Cassette, ENDING, FailedSignal, FolderPrefix, Recording, SCHEMA_ID, VERSION, manifest, write_document};
+use crate::assertions::{Check, checks, paths};
 use crate::baseline::Baseline;
 use crate::error::Context;
 use crate::fingerprint::{Sources, labels, session};
 use crate::json::{self, Fields, present, to_value};
-use crate::paths::normalize;
+
 use crate::plan::ModelSource;
 use crate::result::{FORMAT_OWNER, RunResult};
 use crate::run_dir::{RunDir, slug};
 use crate::scenario::ScenarioFile;
-use crate::scrub::Scrubber;
+
 use crate::settings::{Settings, Var};
 use crate::text::{listing, write_atomically};
+use crate::verdict::{self, Severity, Vantage};
 use crate::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -51,7 +52,7 @@ impl Take<'_> {
             (self.settings, &self.result.evidence, RunDir(self.result.out_dir.clone().into()));
         let cassette_dir = settings.absolute(self.out).with_file_name("");
         let sources = Sources::of_file(self.file, settings)?;
-        let scrubber = Scrubber::new(settings);
+        let scrubber = super::redact::scrubber(self.file, settings);
 
         let Frozen { mut scenario, scenario_source, inline_session } =
             Frozen::new(self.file, !self.is_embedded, &cassette_dir, settings)?;
@@ -104,9 +105,22 @@ impl Take<'_> {
             effects: Effects::of(evidence, &dir),
             egress: super::effects::egress(evidence),
             accepted: None,
+            failed_signals: Some(self.failed_signals()).filter(|failed| !failed.is_empty()),
             model_source: self.result.model_source.filter(|source| *source != ModelSource::Live),
         };
         Cassette::from_document(self.out, to_value(recording))
+    }
+
+    fn failed_signals(&self) -> Vec<FailedSignal> {
+        let verdict = verdict::judge(&self.result.evidence, &self.file.scenario.assert, &[], Vantage::Live);
+        let failed = verdict.signals.into_iter().filter(|signal| signal.severity == Severity::Fail);
+        // The events hold the agent's own reports, so replay judges those afresh.
+        let reported =
+            Vec::from_iter(self.result.evidence.faults.iter().flatten().map(|fault| json::name_of(fault.code)));
+        let failed = failed.filter(|signal| !reported.contains(&signal.code));
+        let waiver =
+            |message: &str| Some(crate::pattern!(r"\(`(\w+): true` waives this\)$").captures(message)?[1].to_owned());
+        failed.map(|signal| FailedSignal { waiver: waiver(&signal.message), code: signal.code }).collect()
     }
 
     fn channel(&self) -> Option<&'static str> {
@@ -161,14 +175,14 @@ pub fn check_bodies(cassette: &Cassette) -> Result<()> {
         Check::artifact_text(matchers) => Some(&matchers.artifact),
         _ => None,
     });
-    let asserted: Vec<_> = asserted.map(|path| normalize(Path::new(&**path))).collect();
+    let asserted: Vec<_> = asserted.collect();
     let mut too_large = cassette
         .recording
         .artifacts
         .iter()
         .flatten()
         .filter(|artifact| artifact.truncation_reason.as_deref() == Some("size"));
-    match too_large.find(|artifact| asserted.iter().any(|path| path == Path::new(&artifact.path))) {
+    match too_large.find(|artifact| asserted.iter().any(|path| paths::names(path, &artifact.path))) {
         Some(artifact) => Err(Error::usage(format!(
             "{} is asserted on, and at {} bytes it is too large to record",
             artifact.path, artifact.bytes

@@ -4,6 +4,8 @@ use super::replay::Playback;
 use super::{Cassette, Recording};
 use crate::assertions::links::SCHEME;
 use crate::json::{self, KeyOrder};
+use crate::scenario::ScenarioFile;
+use crate::scrub::Scrubber;
 use crate::settings::{Settings, Var};
 use crate::text::{MAX_CONFIG_BYTES, read_text, sha256_hex};
 use crate::{Error, Note, Result, js, pattern};
@@ -34,6 +36,13 @@ struct Pattern {
     flags: Option<String>,
     #[serde(skip)]
     linear: Option<regex::Regex>,
+}
+
+/// Knows the caller's secrets, and those of the scenario's MCP config.
+pub fn scrubber(file: &ScenarioFile, settings: &Settings) -> Scrubber {
+    let scrubber = Scrubber::new(settings);
+    scrubber.learn(crate::secrets::of_scenario(file, settings));
+    scrubber
 }
 
 fn token(label: &str, hidden: &str) -> String {

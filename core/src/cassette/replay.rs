@@ -1,10 +1,10 @@
 //! Feeds a cassette to the same fold and the same judge as a live run.
 
 use super::manifest::Manifest;
-use super::{Cassette, rejected};
+use super::{Cassette, FailedSignal, rejected};
 use crate::agent::event::{Event, Request, Unreadable, parse_line};
 use crate::agent::gate::{Gate, Ruling};
-use crate::assertions::{Assertion, AssertionResult, Basis, Check, Replay, Subject, checks, conflicts};
+use crate::assertions::{Assertion, AssertionResult, Basis, Check, Replay, Subject, checks, idle};
 use crate::evidence::files::Files;
 use crate::evidence::timeline::TimelineEntry;
 use crate::evidence::{Ending, Evidence, Fold, Observation};
@@ -157,7 +157,7 @@ impl<'a> Playback<'a> {
     pub fn judge(self, wanted: &[Assertion], added: Vec<AssertionResult>, notes: &mut Vec<Note>) -> RunResult {
         let cassette = self.cassette;
         let (assertions, skips) = self.supported(wanted, notes);
-        notes.extend(conflicts::idle(&assertions, &self.evidence));
+        notes.extend(idle::warnings(&assertions, &self.evidence));
         let faults = self.faults.iter().map(|why| {
             AssertionResult::added(FailureKind::CassetteFormat, Some("replay_protocol_fidelity"), why.clone())
         });
@@ -181,6 +181,21 @@ impl<'a> Playback<'a> {
         };
         skips.enter(&mut result, &assertions, "Use `cowork rerun`, or add a check that a cassette can answer");
         result.conclude(&assertions, Vantage::Replay);
+        // A cassette lacks the evidence for some signals, and a run that they failed must not pass for that.
+        let is_unsaid = |failed: &&FailedSignal| {
+            let is_waived = checks(wanted).any(|check| failed.waiver.as_deref() == Some(check.key().name));
+            let is_raised = result.verdict.signals.iter().any(|signal| signal.code == failed.code);
+            !is_waived && !is_raised
+        };
+        let unsaid = Vec::from_iter(
+            cassette.recording.failed_signals.iter().flatten().filter(is_unsaid).map(|failed| &failed.code),
+        );
+        if !unsaid.is_empty() {
+            let why =
+                format!("the run that was recorded failed with {}. Mend that, and record it again", listing(unsaid));
+            result.assertions.push(AssertionResult::added(FailureKind::Guard, None, why));
+            result.conclude(&assertions, Vantage::Replay);
+        }
         result
     }
 
@@ -245,6 +260,7 @@ pub fn replies(control_out: &[String], faults: &mut Vec<String>) -> HashMap<Stri
 
 fn fold(cassette: &Cassette, faults: &mut Vec<String>) -> Evidence {
     let (recording, mut fold) = (&cassette.recording, Fold::default());
+    fold.prompted(cassette.frozen("prompt", ""));
     let replies = has_replies(cassette).then(|| replies(recording.control_out.as_deref().unwrap_or_default(), faults));
     replies.iter().for_each(|_| fold.apply(Observation::Answering));
     if let Some(Ok(entries)) = recording.timeline.as_ref().map(Vec::<TimelineEntry>::deserialize) {

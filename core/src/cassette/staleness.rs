@@ -14,7 +14,7 @@ use crate::verdict::FailureKind;
 use crate::{Note, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -172,7 +172,7 @@ impl<'a> Checker<'a> {
             Ok(_) if cassette.recording.cassette_version < VERSION => {
                 findings.push(unverifiable("its digests are from before format 12; run `cowork rehash`".into()))
             }
-            Ok(today) => findings.extend(self.skills(recorded, &today.skills)),
+            Ok(today) => findings.extend(self.skills(recorded, today)),
         }
         let roots = today.as_ref().map(|today| today.sources.roots()).unwrap_or_default();
         let drifted = recorded.label_provenance.iter().flatten().filter(|source| source.has_drifted(&roots));
@@ -240,12 +240,13 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn skills(&mut self, recorded: &Fingerprint, now: &Fingerprint) -> Vec<Staleness> {
-        let changed = changed_files(recorded, now);
-        // The same files give other digests in and out of git, which lists no empty folder.
-        if recorded.skill_hash == now.skill_hash
-            || (recorded.file_sigs.is_some() && recorded.file_sigs == now.file_sigs)
-        {
+    fn skills(&mut self, recorded: &Fingerprint, today: &Today) -> Vec<Staleness> {
+        let now = &today.skills;
+        let listed = recorded.file_sigs.as_ref().zip(now.file_sigs.as_ref());
+        let listed = listed.map(|(then, now)| fingerprint::changed_files(then, now, &today.sources.roots()));
+        let changed = Vec::from_iter(listed.iter().flatten().map(String::as_str));
+        // The hash covers folders too, and git lists no empty one.
+        if recorded.skill_hash == now.skill_hash || (listed.is_some() && changed.is_empty()) {
             return Vec::new();
         } else if recorded.is_git_mode() != now.is_git_mode() {
             let [then, now] =
@@ -288,12 +289,6 @@ impl<'a> Checker<'a> {
         ];
         findings.into_iter().flatten().collect()
     }
-}
-
-fn changed_files<'a>(recorded: &'a Fingerprint, now: &'a Fingerprint) -> Vec<&'a str> {
-    let Some((then, now)) = recorded.file_sigs.as_ref().zip(now.file_sigs.as_ref()) else { return Vec::new() };
-    let (then, now) = (BTreeSet::from_iter(then), BTreeSet::from_iter(now));
-    Vec::from_iter(BTreeSet::from_iter(then.symmetric_difference(&now).map(|&(path, _)| path.as_str())))
 }
 
 fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {

@@ -5,6 +5,7 @@ use super::ignore::{IGNORE_FILE, Ignore};
 use crate::error::Context;
 use crate::json::{self, KeyOrder};
 use crate::paths::{normalize, relative_to};
+use crate::plan::Withheld;
 use crate::plan::tree::{self, Kind};
 use crate::settings::{Settings, Var};
 use crate::text::{sha256_hex, stored_order};
@@ -71,20 +72,27 @@ impl FileSet {
             scopes_agents: scopes_agents && unknown.is_none(),
             shared_hash: None,
         };
-        let mut shared = Vec::new();
+        let (mut shared, withheld) = (Vec::new(), Withheld::of(settings));
         for root in roots {
             let git = tree::git_files(root, settings)?;
+            let real_root = root.canonicalize().unwrap_or(root.to_owned());
+            let is_staged = |path: &Path| !withheld.covers(&real_root.join(path));
             files.is_tracked_only &= git.is_some();
             let walked = Ignore::read(root, &sources.session.staleness.hash_ignore).and_then(|ignore| {
                 let is_scoped = |path: &Path| scope.is_empty() || unknown.is_some() || is_within(root, path, scope);
                 files.entries.extend(walk(
                     root,
                     &ignore,
-                    &|path| git.as_ref().is_none_or(|git| git.covers(path)) && is_scoped(path),
+                    &|path| git.as_ref().is_none_or(|git| git.covers(path)) && is_scoped(path) && is_staged(path),
                     notes,
                 )?);
                 if has_shared_part {
-                    shared.extend(walk(root, &ignore, &|path| is_within(root, path, &[]), &mut Vec::new())?);
+                    shared.extend(walk(
+                        root,
+                        &ignore,
+                        &|path| is_within(root, path, &[]) && is_staged(path),
+                        &mut Vec::new(),
+                    )?);
                 }
                 Ok(())
             });

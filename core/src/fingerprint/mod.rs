@@ -1,10 +1,12 @@
 //! Digests of what a run depended on, by which a recording knows that it has gone stale.
 
+mod changed;
 mod files;
 mod ignore;
 pub mod labels;
 pub mod session;
 
+pub use changed::changed_files;
 pub use files::{FileSet, agent_name};
 
 use crate::baseline::Baseline;

@@ -2,14 +2,13 @@
 
 use super::Tape;
 use crate::cassette::{Cassette, VERSION};
-use crate::fingerprint::{FileSet, Sources};
+use crate::fingerprint::{FileSet, Sources, changed_files};
 use crate::json::{Fields, KeyOrder};
 use crate::settings::Settings;
 use crate::text::listing;
 use crate::{Note, Result, pattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -67,9 +66,7 @@ impl Changes {
         let Some(then) = &recorded.file_sigs else {
             return unknown("the skills have changed, and the recording does not list their files");
         };
-        let now = files.signatures(order);
-        let (then, now) = (BTreeSet::from_iter(then), BTreeSet::from_iter(&now));
-        let changed: BTreeSet<_> = then.symmetric_difference(&now).map(|(path, _)| path.clone()).collect();
+        let changed = changed_files(then, &files.signatures(order), &sources.roots());
         let (model_facing, covered) = changed.into_iter().partition(|path| is_for_the_model(path, tape));
         Ok(Self { covered, model_facing, ..Self::default() })
     }

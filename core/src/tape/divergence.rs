@@ -1,6 +1,7 @@
 //! Compares a rerun with its recording: each tool result, each file, and each host.
 
 use super::Tape;
+use super::changes::Changes;
 use super::ignore::Ignored;
 use super::rewrite::Rewriter;
 use super::witness::Witness;
@@ -65,6 +66,7 @@ pub struct Comparison<'a> {
     /// The session root, and its `mnt`.
     pub trees: [&'a Tree; 2],
     pub scrubber: &'a Scrubber,
+    pub changes: &'a Changes,
 }
 
 pub(super) struct Found {
@@ -99,6 +101,7 @@ impl Comparison<'_> {
         });
         let mut all: Vec<_> =
             self.results(&ignored).chain(self.files(&visible, &ignored)).chain(self.strays(strays, &ignored)).collect();
+        all.extend(self.context(&ignored));
         all.extend(self.hosts().chain(self.hosts_left_out()).chain(misfits).chain(idle));
         all.sort_by_key(|found| found.step.unwrap_or(usize::MAX));
         let live = self.live_steps();
@@ -154,6 +157,19 @@ impl Comparison<'_> {
                 }
             };
             Some(found(Some(index), kind, what, diff))
+        })
+    }
+
+    /// The agent words some of this itself, so it is compared only when a program has changed and the instructions have not.
+    fn context(&self, ignored: &Ignored) -> impl Iterator<Item = Found> {
+        let is_compared = !self.changes.covered.is_empty() && self.changes.doubt().is_none();
+        let pairs = self
+            .tape
+            .context
+            .beside(&self.witness.context)
+            .filter(move |(source, _)| is_compared && !ignored.has_source(source));
+        pairs.filter_map(|(source, [then, now])| {
+            Some(found(None, Kind::Result, format!("{source} differs"), Some(self.diff(&then, &now)?)))
         })
     }
 

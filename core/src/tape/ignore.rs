@@ -10,6 +10,8 @@ pub struct Ignored {
     globs: Vec<String>,
     /// By the index of the step.
     steps: Vec<bool>,
+    /// Hooks and skills whose text is not compared.
+    sources: Vec<String>,
     /// The entries that name nothing.
     pub idle: Vec<String>,
 }
@@ -36,7 +38,8 @@ fn as_words(entry: &str) -> Option<Regex> {
 impl Ignored {
     /// `files` are those that either run wrote.
     pub fn new(entries: &[Text], tape: &Tape, files: &[&str]) -> Self {
-        let mut ignored = Self { globs: Vec::new(), steps: vec![false; tape.steps.len()], idle: Vec::new() };
+        let mut ignored =
+            Self { globs: Vec::new(), steps: vec![false; tape.steps.len()], sources: Vec::new(), idle: Vec::new() };
         for entry in entries.iter().map(|entry| entry.trim()) {
             let (glob, words) = (as_glob(entry), as_words(entry));
             let names_files = files.iter().any(|path| covers(&glob, path));
@@ -50,7 +53,11 @@ impl Ignored {
                 }
             };
             let named: Vec<_> = (0..tape.steps.len()).filter(|index| names(*index, &tape.steps[*index])).collect();
-            ignored.idle.extend((!names_files && named.is_empty()).then(|| entry.to_owned()));
+            // The whole ending, since a skill's name is also a word of its scripts' paths.
+            let ends_with_it = |source: &&str| entry.contains(' ') && source.ends_with(&format!(" {entry}"));
+            let sources = Vec::from_iter(tape.context.sources().filter(ends_with_it).map(str::to_owned));
+            ignored.idle.extend((!names_files && named.is_empty() && sources.is_empty()).then(|| entry.to_owned()));
+            ignored.sources.extend(sources);
             ignored.globs.extend(names_files.then_some(glob));
             named.into_iter().for_each(|index| ignored.steps[index] = true);
         }
@@ -59,6 +66,10 @@ impl Ignored {
 
     pub fn has_result(&self, step: usize) -> bool {
         self.steps[step]
+    }
+
+    pub fn has_source(&self, source: &str) -> bool {
+        self.sources.iter().any(|named| named == source)
     }
 
     pub fn has_file(&self, path: &str) -> bool {

@@ -1,6 +1,7 @@
 //! A tape is the model's part of a recording: its turns, with the results and answers that it saw.
 
 pub mod changes;
+mod context;
 mod diff;
 pub mod divergence;
 mod files;
@@ -46,6 +47,7 @@ pub struct Tape {
     /// Each plugin's name and folder in the recorded sandbox.
     plugins: Vec<(String, String)>,
     objections: hooks::Objections,
+    context: context::Context,
 }
 
 pub struct Step {

@@ -107,6 +107,7 @@ impl Reader {
             _ => {}
         }
         for event in events {
+            self.tape.context.add(&event);
             match event {
                 Event::Init(init) => self.note_start(frame, init.cwd.as_deref()),
                 Event::Text { text, .. } => self.say(&parent, Block::Text(text)),

@@ -229,7 +229,7 @@ impl Rerun {
         if rewriter.has_answered_hook {
             changes.count_hooks_as_read();
         }
-        let comparison = Comparison { tape, recording, rewriter, witness, result, trees, scrubber };
+        let comparison = Comparison { tape, recording, rewriter, witness, result, trees, scrubber, changes: &changes };
         // What a run left undone when it was cut short is no difference.
         let is_whole = result.partial.is_none() && result.evidence.mishap.is_none();
         let divergences =

@@ -25,6 +25,7 @@ pub struct Witness {
     pub(super) contacts: IndexMap<(String, bool, usize), i64>,
     /// The call, if there is one, and how the tape failed to fit.
     pub(super) misfits: Vec<(Option<String>, String)>,
+    pub(super) context: super::context::Context,
 }
 
 impl Witness {
@@ -37,6 +38,9 @@ impl Witness {
 
     pub fn observe(&mut self, observation: &Observation, now_ms: i64) {
         let calls = self.finished.len();
+        if let Observation::Agent(event) = observation {
+            self.context.add(event);
+        }
         match observation {
             Observation::Agent(Event::Call(call)) => self.called_ms.extend(call.id.clone().map(|id| (id, now_ms))),
             Observation::Agent(Event::ToolResult(result)) => {

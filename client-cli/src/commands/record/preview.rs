@@ -5,7 +5,7 @@ use crate::Context;
 use crate::output::Exit;
 use crate::terminal::line;
 use cowork_core::agent::binary::{Location, locate};
-use cowork_core::assertions::conflicts;
+use cowork_core::assertions::{conflicts, idle};
 use cowork_core::baseline::Baseline;
 use cowork_core::cassette::destination::check_scenario;
 use cowork_core::{Error, Note, Result};
@@ -87,7 +87,7 @@ fn doubts(context: &Context, member: &Member) -> Vec<Note> {
         |error| vec![Err(error)],
         |baseline| {
             let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), &context.settings);
-            vec![conflicts::cannot_fail(scenario, tier, &baseline, None), conflicts::unseen_egress(scenario, tier)]
+            vec![idle::refuse(scenario, tier, &baseline, None), conflicts::unseen_egress(scenario, tier)]
         },
     );
     let warnings = problems.into_iter().filter_map(Result::err).map(|error| Note::Warning(error.message));
