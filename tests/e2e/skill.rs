@@ -45,7 +45,9 @@ fn a_resumed_session_recalls_its_first_turn(project: &mut Project) {
     assert_has(&second.file("events.jsonl"), r#"{"_emu":"turn_start","turn":2}"#);
     assert_eq!(project.json(&["rerun", "sess-s1", "--strict"]).exits(0).result()["finalMessage"], "Recalled.");
 
-    assert!(!turn("Start again.", &[]).exits(0).run_dir().join("turns/2").exists());
+    assert_has(&turn("Start again.", &[]).exits(2).error().1, "--force");
+    assert_eq!(second.file("work/session/mnt/outputs/note"), "kept\n");
+    assert!(!turn("Start again.", &["--force"]).exits(0).run_dir().join("turns/2").exists());
 }
 
 fn a_pinned_session_is_not_another_projects_to_take(project: &mut Project) {
@@ -55,7 +57,7 @@ fn a_pinned_session_is_not_another_projects_to_take(project: &mut Project) {
     let turn =
         |folder: &str, more: &[&str]| project.json(&[&["skill", folder, "Go.", "--session-id", "s1"], more].concat());
     let first = turn("my kit", &[]).exits(0);
-    for more in [&[][..], &["--resume"]] {
+    for more in [&[][..], &["--resume"], &["--force"]] {
         assert_has(&turn("other/my kit", more).exits(2).error().1, "cannot be shown to be this one's");
     }
     turn("my kit", &["--resume", "--detach"]).exits(0);

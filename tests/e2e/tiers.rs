@@ -13,7 +13,7 @@ pub const ON_BOTH: crate::Tests = crate::tests![
 pub const TESTS: crate::Tests = crate::tests![
     a_vm_path_is_denied_at_hostloop_alone,
     the_path_gate_keeps_file_tools_to_the_session,
-    hooks_on_the_host_need_consent_or_are_disclosed,
+    hooks_on_the_host_need_consent_and_are_disclosed,
     protocol_isolates_the_config_dir_or_fails,
     protocol_asks_for_no_title,
     an_agent_on_the_host_leaves_nothing_running,
@@ -173,7 +173,7 @@ assert: [file_exists: notes/c, input_unmodified: notes/a, input_unmodified: note
     assert_has(&project.cowork(&["run", "test.yaml"]).exits(1).stderr, &shown);
 }
 
-fn hooks_on_the_host_need_consent_or_are_disclosed(project: &mut Project) {
+fn hooks_on_the_host_need_consent_and_are_disclosed(project: &mut Project) {
     let _wall = fence(project);
     let hook = json!({"type": "command", "command": format!("echo \"$DB_PASS$OTHER\" >'{}'", project.path("fired").display())});
     project.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#);
@@ -184,8 +184,8 @@ fn hooks_on_the_host_need_consent_or_are_disclosed(project: &mut Project) {
     let session = "session: {plugins: {local_plugins: [kit]}}";
     assert_has(&run_at(project, "protocol", session, json!(["Done."])).exits(2).stdout, "allow_host_hooks");
     assert!(!project.path("fired").exists());
-    for (tier, consent, seen) in [("protocol", "allow_host_hooks: true", "named\n"), ("hostloop", "", "\n")] {
-        let run = run_at(project, tier, &format!("{consent}\n{session}"), json!(["Done."])).exits(0);
+    for (tier, seen) in [("protocol", "named\n"), ("hostloop", "\n")] {
+        let run = run_at(project, tier, &format!("allow_host_hooks: true\n{session}"), json!(["Done."])).exits(0);
         assert_has(&run.stderr, "run on this machine, with no sandbox");
         assert_eq!(project.read("fired"), seen);
     }
@@ -259,8 +259,14 @@ fn an_agent_on_the_host_leaves_nothing_running(project: &mut Project) {
 
 fn a_shell_that_dies_fails_the_run(project: &mut Project) {
     let _wall = fence(project);
-    let (client, _) = start_sleeper(project, "hostloop");
-    project.kill_sandboxes();
+    let (client, dir) = start_sleeper(project, "hostloop");
+    // Only the agent's sandbox has the config dir's skills.
+    let agents = processes_naming(&format!("{}/claude-config/skills", dir.canonicalize().unwrap().display()));
+    let shells = project.sandboxes().into_iter().map(|pid| pid.parse().unwrap()).filter(|pid| !agents.contains(pid));
+    match cfg!(target_os = "linux") {
+        true => shells.for_each(|pid| signal(pid, rustix::process::Signal::KILL)),
+        false => project.kill_sandboxes(),
+    }
     assert_eq!(Outcome::of(client).exits(1).signals(), ["infra_error"]);
 }
 

@@ -33,12 +33,15 @@ pub struct Args {
     rules: RuleArgs,
     #[command(flatten)]
     live: LiveArgs,
-    /// Name the session, so that it can be resumed. Naming it again starts it afresh
+    /// Name the session, so that it can be resumed
     #[arg(long, value_name = "ID", conflicts_with = "repeat", value_parser = session_id)]
     session_id: Option<String>,
     /// Send the prompt as that session's next turn
     #[arg(long, requires = "session_id", conflicts_with = "ablate_skill")]
     resume: bool,
+    /// Delete the earlier session of that name, and start afresh
+    #[arg(long, requires = "session_id", conflicts_with = "resume")]
+    force: bool,
     /// Leave out every skill and plugin, as a control
     #[arg(long)]
     ablate_skill: bool,
@@ -117,6 +120,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let request = v1::RunRequest {
         session_id: args.session_id.clone(),
         resume: args.resume,
+        force: args.force,
         ablate_skill: args.ablate_skill,
         label: args.report.label.clone(),
         ..scenario.request(Purpose::Skill, live.request(context, scenario.place())?)

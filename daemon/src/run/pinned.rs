@@ -53,6 +53,12 @@ impl Pinned {
         if !pin.resumes {
             if dir.0.exists() && !is_ours {
                 return Err(foreign().hint("Use another --session-id, or remove that folder."));
+            } else if dir.0.exists() && !pin.replaces {
+                return Err(Error::usage(format!(
+                    "the session {id} exists, and starting it again would delete its files in {}",
+                    dir.0.display()
+                ))
+                .hint("Add --resume to continue it, or --force to replace it, or use another --session-id."));
             } else if dir.0.exists() {
                 std::fs::remove_dir_all(&dir.0).cannot_path("remove the earlier", &dir.0)?;
             }
