@@ -32,6 +32,11 @@ struct Marketplace {
     manifest: Value,
 }
 
+fn may_come_from_elsewhere(plugins: &Plugins) -> bool {
+    let Plugins { config_dir, marketplaces, local_plugins, remote_plugins, .. } = plugins;
+    config_dir.is_some() || [marketplaces, local_plugins, remote_plugins].iter().any(|list| !list.is_empty())
+}
+
 pub(super) fn enabled_plugins(plugins: &Plugins, resolver: &mut Resolver) -> Result<Vec<EnabledPlugin>> {
     let mut marketplaces = Vec::new();
     for written in &plugins.local_marketplaces {
@@ -52,6 +57,10 @@ pub(super) fn enabled_plugins(plugins: &Plugins, resolver: &mut Resolver) -> Res
             (None, Some(market)) if qualifier.is_some() => resolver.missing(
                 Error::usage(format!("plugins.enabled: the marketplace {} has no plugin {name:?}", market.name))
                     .hint(format!("It has: {}.", listing(market.entries().filter_map(|entry| entry.text("name"))))),
+            )?,
+            (None, Some(_)) if !may_come_from_elsewhere(plugins) => resolver.missing(
+                Error::usage(format!("plugins.enabled: no marketplace has a plugin {name:?}"))
+                    .hint("Correct the name, or add its marketplace to `plugins.local_marketplaces`."),
             )?,
             _ => None,
         };

@@ -132,8 +132,12 @@ fn a_marketplace_mounts_only_what_is_enabled() {
         [".local-plugins/marketplaces/shop/near"]
     );
     assert_eq!(plan.catalog.plugins[0].id, "near@shop");
-    for (entry, why) in [("far@shop", "remote source"), ("out", "not a folder inside"), ("gone@shop", "has no plugin")]
-    {
+    for (entry, why) in [
+        ("far@shop", "remote source"),
+        ("out", "not a folder inside"),
+        ("gone@shop", "has no plugin"),
+        ("gone", "no marketplace has"),
+    ] {
         assert!(enable(entry).err().unwrap().message.contains(why), "{entry}");
     }
 }
