@@ -146,7 +146,7 @@ fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
 
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     project.set("HTTPS_PROXY", &wall.url());
-    let script = "[write: {path: '{{outputs}}/a', content: a}, bash: 'echo b >>mnt/outputs/a; cat mnt/outputs/a; rm mnt/outputs/a', Done.]";
+    let script = "[write: {path: '{{outputs}}/a', content: a}, bash: 'echo b >>mnt/outputs/a; cat mnt/outputs/a; rm mnt/outputs/a; true', Done.]";
     project.write(
         "test.yaml",
         format!("{{fidelity: hostloop, prompt: Go., assert: [allow_outputs_delete: true], model_script: {script}}}"),

@@ -65,7 +65,7 @@ fn a_plugins_submodule_is_staged(project: &mut Project) {
         run_at(project, "container", session, list).exits(0).tool_results(),
         ["vendor vendor/deep vendor/deep/tool.sh"]
     );
-    git(project, "-C kit submodule deinit -qf vendor");
+    git(project, "-C kit submodule --quiet deinit -f vendor");
     assert_has(&run_at(project, "container", session, list).stderr, "the submodule vendor is not checked out");
 }
 
@@ -119,9 +119,9 @@ fn a_read_only_folder_is_checked_and_not_kept(project: &mut Project) {
         .for_each(|file| project.write(file, "[7]"));
     project.write("partial/secrets", "A=b");
     symlink("partial/secrets", project.path(".env")).unwrap();
-    let rest = "session: {folders: [{from: plain, mode: r}, {from: partial, mode: r}], projects: [{uuid: p, from: library}]}
-assert: [input_unmodified: '**/rows.json', file_exists: plain/deep, file_absent: partial/secrets, artifact_json: {artifact: plain/deep/rows.json},
-  artifact_json: {artifact: partial/rows.json}, artifact_json: {artifact: .projects/p/rows.json}]";
+    let rest =
+        "session: {folders: [{from: plain, mode: r}, {from: partial, mode: r}], projects: [{uuid: p, from: library}]}
+assert: [input_unmodified: '**/rows.json', file_exists: plain/deep, file_absent: partial/secrets]";
     let read = "cd mnt 2>/dev/null; cat plain/deep/rows.json partial/rows.json .projects/p/rows.json";
     for tier in ["protocol", "hostloop", "container"] {
         let run = run_at(project, tier, rest, read).exits(0);

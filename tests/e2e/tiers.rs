@@ -82,12 +82,14 @@ assert:
 
 fn a_vm_path_is_denied_at_hostloop_alone(project: &mut Project) {
     let _wall = fence(project);
-    let script = json!([{"write": {"path": "{{root}}/mnt/outputs/a.md", "content": "a"}}, "Done."]);
+    let script =
+        |fails| json!([{"write": {"path": "{{root}}/mnt/outputs/a.md", "content": "a"}, "fails": fails}, "Done."]);
     let assertion = "assert: [tool_no_error: Write]";
     for tier in ["protocol", "container"] {
-        run_at(project, tier, assertion, script.clone()).exits(0);
+        run_at(project, tier, assertion, script(false)).exits(0);
     }
-    let run = run_at(project, "hostloop", "assert: [tool_no_error: Write, vm_path_denied: true]", script).exits(1);
+    let run =
+        run_at(project, "hostloop", "assert: [tool_no_error: Write, vm_path_denied: true]", script(true)).exits(1);
     assert_eq!(run.passes(), [false, true]);
     assert_has(&run.tool_results()[0], "is a VM path");
 }
@@ -98,11 +100,11 @@ fn the_path_gate_keeps_file_tools_to_the_session(project: &mut Project) {
     let secret = project.path("secret").canonicalize().unwrap();
     let script = json!([
         {"bash": format!("ln -s '{}' mnt/outputs/door", secret.display())},
-        {"read": "{{outputs}}/door"},
-        {"read": secret},
-        {"present": secret},
-        {"write": {"path": "{{uploads}}/new.txt", "content": "a"}},
-        {"write": {"path": "{{mnt}}/library/new.txt", "content": "a"}},
+        {"read": "{{outputs}}/door", "fails": true},
+        {"read": secret, "fails": true},
+        {"present": secret, "fails": true},
+        {"write": {"path": "{{uploads}}/new.txt", "content": "a"}, "fails": true},
+        {"write": {"path": "{{mnt}}/library/new.txt", "content": "a"}, "fails": true},
         {"read": "{{mnt}}/library/a"},
         {"present": "{{uploads}}/in.txt"},
         "Done.",
@@ -126,12 +128,12 @@ fn the_path_gate_keeps_file_tools_to_the_session(project: &mut Project) {
 
 fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
     let _wall = fence(project);
-    let shell = |input: Value| json!({"tool": "mcp__workspace__bash", "input": input});
+    let shell = |input: Value| json!({"tool": "mcp__workspace__bash", "input": input, "fails": true});
     let script = json!([
         {"write": {"path": "{{outputs}}/sub/a", "content": "one\n"}},
         {"bash": "cd mnt/outputs/sub; echo two >>a; touch b; cat a; export LEFT=over; (sleep 600 &)"},
         {"bash": format!("echo \"$(whoami) [$LEFT] ${{PWD%/*}}\"; env | grep -c -i -e anthropic -e claude; ls '{}' 2>&1 >/dev/null | wc -l", project.home().display())},
-        {"bash": "curl -s https://denied.test/; rm mnt/outputs/sub/a 2>/dev/null; echo out; echo error >&2; exit 3"},
+        {"bash": "curl -s https://denied.test/; rm mnt/outputs/sub/a 2>/dev/null; echo out; echo error >&2; exit 3", "fails": true},
         shell(json!({"command": "echo begun; sleep 601; echo ended", "timeout_ms": 1})),
         {"bash": "grep -l '^sleep.60[1]' /proc/[0-9]*/cmdline | wc -l"},
         "Done.",
@@ -152,7 +154,7 @@ fn the_host_loop_works_in_the_users_own_folders(project: &mut Project) {
     // Under root, the shell is another user.
     std::process::Command::new("chmod").args(["-R", "a+rwX"]).arg(project.path("notes")).status().unwrap();
     let script = json!([
-        {"bash": "echo new >mnt/notes/a; rm mnt/notes/b"},
+        {"bash": "echo new >mnt/notes/a; rm mnt/notes/b", "fails": true},
         {"write": {"path": "{{mnt}}/notes/c", "content": "made"}},
         "[View it](computer://{{mnt}}/notes/c)",
     ]);

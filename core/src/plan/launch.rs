@@ -103,7 +103,8 @@ impl Plan {
         let mut argv = vec![program.to_owned(), "-p".into(), "--verbose".into()];
         argv.extend((!is_cowork).then(|| "--include-partial-messages".into()));
         // Only so can a run say which of them never fired.
-        argv.extend(self.mounts.iter().any(super::hooks::are_declared).then(|| "--include-hook-events".into()));
+        let has_hooks = !self.catalog.declared.hooks.is_empty() || self.mounts.iter().any(super::hooks::are_declared);
+        argv.extend(has_hooks.then(|| "--include-hook-events".into()));
         let mut flag = |name: &str, values: Vec<String>| {
             if !values.is_empty() {
                 argv.push(name.to_owned());

@@ -24,7 +24,7 @@ pub use withheld::Withheld;
 
 use crate::agent::decide::Decider;
 use crate::allowlist::Allowlist;
-use crate::assertions::{conflicts, uses_key};
+use crate::assertions::{conflicts, idle, uses_key};
 use crate::baseline::{Baseline, Spawn};
 use crate::scenario::{OnUnanswered, Scenario, ScenarioFile, Tier};
 use crate::script::{self, ModelTurn};
@@ -172,7 +172,9 @@ impl Plan {
         host::require_consent(&scenario, tier, &mounts, &mut resolver.notes)?;
         let is_live = scenario.model_script.is_none() && !overrides.has_tape;
         let catalog = Catalog::of(&mounts, &mut resolver.notes);
-        match conflicts::cannot_fail(&scenario, tier, &baseline, (!overrides.ablates).then_some(&catalog)) {
+        let keeps_own_config = tier == Tier::Protocol && host::wants_own_config(settings)? && is_live;
+        let knows_every_skill = !overrides.ablates && !keeps_own_config && session.plugins.config_dir.is_none();
+        match idle::refuse(&scenario, tier, &baseline, knows_every_skill.then_some(&catalog)) {
             // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
             Err(error) if overrides.has_tape => resolver.notes.push(Note::Warning(error.message)),
             verdict => verdict?,
@@ -180,7 +182,7 @@ impl Plan {
         resolver.notes.extend(mounts.iter().filter(|mount| mount.kind.is_plugin()).flat_map(hooks::findings));
         Ok(Self {
             script: scenario.model_script.as_ref().map(|turns| script::compile(turns, &file.document, tier)),
-            keeps_own_config: tier == Tier::Protocol && host::wants_own_config(settings)? && is_live,
+            keeps_own_config,
             effort: effort(&session, model.as_deref(), &spawn)?,
             allowlist: allowlist(&session, &baseline),
             agent_settings: host::deny_dotenv(agent_settings(&session, &resolver)?, &mounts, &resolver.withheld)?,

@@ -86,6 +86,8 @@ impl Run<'_> {
         let (mut argv, mut env) = (self.launch.argv.clone(), self.environment());
         argv[0] = AGENT_PATH.into();
         env.push(("HOME".into(), home_at.map_or("/tmp".into(), |at| at.to_string_lossy().into())));
+        // The agent logs there what a server printed, which is read after the home is gone.
+        env.push(("XDG_CACHE_HOME".into(), format!("{}/.cache", self.launch.places.config)));
         // To this agent `localhost` is the user's machine, once the session has named that.
         for (_, direct) in env.iter_mut().filter(|(name, _)| name.eq_ignore_ascii_case("NO_PROXY")) {
             *direct = Vec::from_iter(direct.split(',').filter(|host| !self.plan.allowlist.names(host))).join(",");
