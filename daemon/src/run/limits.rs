@@ -129,18 +129,19 @@ impl Limits {
         let (written, host_root) = (Arc::clone(&self.written), seat.host_root().filter(|_| !is_last));
         let (memory_limit, written_limit) = (self.memory_bytes, self.written_bytes);
         let open: Vec<_> = parts.iter().map(|part| part.largest_open).collect();
+        let in_tmp = parts.iter().map(|part| part.tmp_bytes).fold(0, u64::saturating_add);
         let on_disk = tokio::task::spawn_blocking(move || {
             let (pids, host) = host_root.map(|root| on_host(root, memory_limit)).unwrap_or_default();
             let mut written = lock(&written);
             written.note_open(open, pids.into_iter().flat_map(footprint::open_for_writing));
-            (host, written.growth(written_limit, is_last), written.disk_share())
+            (host, written.growth(written_limit.saturating_sub(in_tmp), is_last), written.disk_share())
         });
         let Ok((host, growth, disk_share)) = on_disk.await else { return Ok(0) };
         parts.push(host);
         let total = |part: fn(&Footprint) -> u64| parts.iter().map(part).fold(0, u64::saturating_add);
         let memory = total(|part| part.memory_bytes);
         // The kernel's count misses disks in memory, and the folders miss what is written elsewhere.
-        let bytes = growth.max(total(|part| part.disk_bytes)).saturating_add(total(|part| part.tmp_bytes));
+        let bytes = growth.max(total(|part| part.disk_bytes)).saturating_add(in_tmp);
         let (reached, is_of_writes) = if bytes > written_limit {
             (format!("the limit of {} written; {} changes it", size(written_limit), Var::MaxWritten.name()), true)
         } else if growth > disk_share {

@@ -132,7 +132,13 @@ pub async fn run(
     let identity = blocking(|| filing::identity(&run));
     let filing = blocking(|| Filing::new(&run, &identity));
     let entry = daemon.journal.write(&Entry::Run(filing.clone().into()))?;
-    let mut recorder = blocking(|| Recorder::create(&run)).inspect_err(|_| entry.strike())?;
+    let mut recorder = blocking(|| Recorder::create(&run)).inspect_err(|error| {
+        entry.strike();
+        // With no room even for its status, the folder would never be known as a run.
+        if is_disk_full(error) && !order.resumes() {
+            let _ = std::fs::remove_dir_all(&run.dir.0);
+        }
+    })?;
     let status = recorder.status();
     let aftermath = match run.execute(&mut recorder, turns, cancel).await {
         Err(error) if !is_disk_full(&error) => {

@@ -104,7 +104,7 @@ impl Written {
         }
     }
 
-    /// An estimate while it is below the limits, and exact above them.
+    /// Exact if it is above `limit` or the disk's share. Otherwise it may be an estimate that counts other programs' writes.
     pub fn growth(&mut self, limit: u64, is_last: bool) -> u64 {
         let free: Vec<_> = self.roots.iter().map(|root| free_space(root)).collect();
         if let Some(walk) = self.last_walk.as_ref().filter(|walk| !is_last && walk.at.elapsed() < WALK_EVERY) {

@@ -71,6 +71,7 @@ class Skill:
         decider_dir: StrPath | None = None,
         prompt_file: StrPath | None = None,
         check: bool = False,
+        force: bool = False,
     ) -> Result:
         """Runs one prompt. `answers` maps a regex of a question to its choice, and a decider takes the rest."""
         if (prompt is None) == (prompt_file is None):
@@ -83,6 +84,7 @@ class Skill:
             *flags("folder", folder),
             *flags("session-id", session_id),
             *(["--resume"] if resume else []),
+            *(["--force"] if force and not resume else []),
             *flags("decider-cmd", decider_cmd),
             *flags("decider-dir", decider_dir),
             *flags("on-unanswered", on_unanswered if decider_cmd is None and decider_dir is None else None),
