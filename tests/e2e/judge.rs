@@ -191,6 +191,7 @@ fn a_run_names_idle_hooks_and_refused_hosts(project: &mut Project) {
         "model_script: [agent: {prompt: Go., turns: [Done.]}, bash: 'curl -s https://refused.invalid; true', Done.]";
     project.scenario(&format!("session: {{plugins: {{local_plugins: [kit]}}}}\n{script}"));
     let said = project.cowork(&["run", "test.yaml"]).exits(0).stderr;
-    assert_has(&said, "kit has a hook that never fired, for PreCompact, PreToolUse\n");
+    assert_has(&said, "the PreToolUse hook `true` (matcher `Write`) of kit never fired\n");
+    assert_eq!(said.matches("never fired").count(), 1, "{said}");
     assert_has(&said, "hosts that were refused: refused.invalid\n");
 }
