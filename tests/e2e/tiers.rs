@@ -67,7 +67,9 @@ assert:
         if tier != "cowork" {
             project.json(&["rerun", "--strict", run.run_dir().to_str().unwrap()]).exits(0);
             project.json(&["verify-run", run.run_dir().to_str().unwrap(), "test.yaml"]).exits(0);
-            project.cowork(&["scaffold", "--script", run.run_dir().to_str().unwrap(), "--out", "again.yaml"]).exits(0);
+            project
+                .cowork(&["scaffold", "--script", run.run_dir().to_str().unwrap(), "--out", "again.yaml", "--force"])
+                .exits(0);
             assert_has(&project.read("again.yaml"), "{{outputs}}/note.md");
             assert!(!project.read("again.yaml").contains(".cowork-harness"));
         } else {
@@ -269,7 +271,7 @@ fn a_shell_that_dies_fails_the_run(project: &mut Project) {
         true => shells.for_each(|pid| signal(pid, rustix::process::Signal::KILL)),
         false => project.kill_sandboxes(),
     }
-    assert_eq!(Outcome::of(client).exits(1).signals(), ["infra_error"]);
+    assert_eq!(Outcome::of(client).exits(1).signals(), ["model_script", "infra_error"]);
 }
 
 fn the_host_agents_proxy_serves_nobody_else(project: &mut Project) {
