@@ -99,11 +99,11 @@ fn a_decorator_is_no_email_address(project: &mut Project) {
 fn a_pattern_that_cannot_run_fails_and_is_named(project: &mut Project) {
     let sentence = "The quarterly report is finished and it has been saved to your outputs folder!!";
     let assert = json!([
-        {"tool_result_not_matches": r"(\w+\s?)+\.$"}, {"no_skill_triggered": "("}, {"tool_result_matches": "report"},
+        {"tool_result_not_matches": r"(\w+\s?)+\1\.$"}, {"no_skill_triggered": "("}, {"tool_result_matches": "report"},
     ]);
     let run = replay(project, &cassette(sentence, assert)).exits(1);
     assert_eq!(run.passes(), [false, false, true]);
-    assert_has(&run.failures(), r"/(\w+\s?)+\.$/ could not be run");
+    assert_has(&run.failures(), r"/(\w+\s?)+\1\.$/ could not be run");
     assert_has(&run.failures(), "/(/ is not a valid regex");
 }
 
@@ -152,8 +152,8 @@ fn deep_and_truncated_cassettes_are_refused(project: &mut Project) {
 fn checks_that_cannot_fail_get_a_warning(project: &mut Project) {
     let assert = json!([{"no_skill_triggered": "pfd"}, {"transcript_not_matches": r"\p{Han}"}]);
     let run = replay(project, &cassette("", assert)).exits(0);
-    assert_has(&run.stderr, "`no_skill_triggered` cannot fail: /pfd/ matches none of the skills offered: pdf");
-    assert_has(&run.stderr, r"`\p{…}` is literal text");
+    assert_has(&run.stderr, "`no_skill_triggered: pfd` cannot fail: it matches none of the skills offered: pdf");
+    assert_has(&run.stderr, r"a `\p{…}` that names no class of characters spoils transcript_not_matches");
     assert_eq!(run.signals(), [""; 0]);
     let sound = replay(project, &cassette("", json!([{"no_skill_triggered": "pdf"}]))).exits(0);
     assert!(!sound.stderr.contains("cannot fail"), "{}", sound.stderr);

@@ -144,6 +144,13 @@ fn a_check_that_cannot_fail_is_named(project: &mut Project) {
     assert!(!said().contains("cannot fail"));
     project.edit("test.yaml", "Write", "mcp__workspace__bash");
     assert_has(&said(), "`tool_not_called: mcp__workspace__bash` cannot fail");
+
+    // As an older recorder kept it, which took this for literal text.
+    let mut cassette = project.read_json(TEST_CASSETTE);
+    cassette["scenario"]["assert"] = json!([{"result": "success"}, {"transcript_not_matches": r"\p{Han}"}]);
+    project.write(TEST_CASSETTE, cassette.to_string());
+    project.scenario(&format!("model_script: [Done.]\nassert: {}", cassette["scenario"]["assert"]));
+    assert_eq!(rerun(project, &[]).exits(0).result()["skippedAssertions"]["full"], 1);
 }
 
 fn a_call_that_newly_succeeds_fails(project: &mut Project) {
@@ -186,7 +193,7 @@ fn a_redacted_tape_is_never_a_pass(project: &mut Project) {
     record(project, "session: {uploads: [to]}\nmodel_script: [bash: echo x@y.invalid, Done.]");
     assert_has(&rerun(project, &[]).exits(2).error().1, "unusable as a tape: redaction changed the input of step 1");
 
-    let batch = project.json(&["rerun", "cassettes"]).exits(2).envelope();
+    let batch = project.json(&["rerun", "cassettes", "--allow-stale"]).exits(2).envelope();
     let passes: Vec<_> = batch["results"].as_array().unwrap().iter().map(|result| &result["verdict"]["pass"]).collect();
     assert_eq!((&batch["ok"], passes), (&json!(false), vec![&json!(false), &json!(true)]));
 }
@@ -198,7 +205,9 @@ fn a_change_on_the_live_network_is_never_a_pass(project: &mut Project) {
     let fetch = format!("curl -s --noproxy '' {}", site.url());
     record(
         project,
-        &format!("session: {{egress: {{unrestricted: true}}}}\nmodel_script:\n- bash: echo\n- bash: {fetch}\n- Done."),
+        &format!(
+            "session: {{egress: {{extra_allow: [127.0.0.1]}}}}\nmodel_script:\n- bash: echo\n- bash: {fetch}\n- Done."
+        ),
     );
     rerun(project, &["--strict"]).exits(0);
     let changed = rerun(project, &[]).exits(1);

@@ -13,6 +13,7 @@ pub const TESTS: crate::Tests = crate::tests![
     watch_shows_staleness_and_goes_on,
     a_skills_own_tests_and_secrets_are_no_part_of_it,
     a_run_that_failed_does_not_replay_as_a_pass,
+    a_script_that_cannot_be_run_is_a_change,
     a_run_that_checks_nothing_fails,
     replay_checks_egress,
     verify_run_takes_a_cassette,
@@ -97,6 +98,16 @@ fn a_skills_own_tests_and_secrets_are_no_part_of_it(project: &mut Project) {
     assert_eq!(exits(project, &[]), [0, 0]);
     project.write("rates.yaml", "euro: 1");
     assert_eq!(exits(project, &[]), [1, 0]);
+}
+
+fn a_script_that_cannot_be_run_is_a_change(project: &mut Project) {
+    project.write_program("sum/tool", "true");
+    record_script(project, TOTAL, "", "");
+    std::fs::remove_file(project.path("sum/tool")).unwrap();
+    project.write("sum/tool", "true");
+    assert_has(&project.json(&["replay", "cassettes"]).exits(1).failures(), "cannot now: tool");
+    project.json(&["rerun", "cassettes", "--accept"]).exits(0);
+    project.json(&["replay", "cassettes"]).exits(0);
 }
 
 fn a_run_that_failed_does_not_replay_as_a_pass(project: &mut Project) {

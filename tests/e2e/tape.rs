@@ -143,6 +143,7 @@ fn a_tape_that_no_longer_fits_fails(project: &mut Project) {
 
 fn a_scaffolded_script_makes_the_same_calls(project: &mut Project) {
     let awkward = r##"  - write: {path: '{{outputs}}/a: b', content: " #\t'\"\r\n\n  yes\u0085 é \n"}
+  - {bash: exit 3, fails: true}
   - ask: {question: 'Which (one)?', options: ['No', '2']}
   - say: 'null'
     tool: Glob

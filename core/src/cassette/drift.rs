@@ -51,6 +51,11 @@ pub fn has_other_assertions(cassette: &Cassette, file: &ScenarioFile) -> bool {
         || cassette.strings("expect_denied") != file.scenario.expect_denied
 }
 
+pub fn names_other_session(cassette: &Cassette, file: &ScenarioFile, settings: &Settings) -> bool {
+    let real = |file: crate::Result<Option<PathBuf>>| file.ok().map(|file| file.map(|file| file.canonicalize().ok()));
+    real(cassette.session_file(None, settings)) != real(file.session_file(settings))
+}
+
 /// The fields that shape a recording, where `file` differs from what was recorded.
 pub fn differences(cassette: &Cassette, file: &ScenarioFile, settings: &Settings) -> Vec<&'static str> {
     let defaults = [

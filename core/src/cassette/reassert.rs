@@ -1,10 +1,10 @@
 //! Judging a recording by the assertions that are on disk now, and freezing those into it.
 
 use super::redact::{Policy, scrubber, tokens};
-use super::replay::Playback;
+use super::replay::{Playback, has_unknown_class};
 use super::{Cassette, drift, read_document, write_document};
 use crate::assertions::{self, Assertion, Replay, checks};
-use crate::input::strict;
+use crate::input::{Document, strict};
 use crate::json::to_value;
 use crate::scenario::ScenarioFile;
 use crate::scrub::Scrubber;
@@ -12,7 +12,7 @@ use crate::settings::Settings;
 use crate::text::listing;
 use crate::{Error, Note, Result};
 use serde_json::Value;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Which assertions judge a recording.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -69,7 +69,9 @@ impl Choice {
             loaded if *self == Self::Source => return loaded.map(Some),
             Ok(file) if is_other(&file) => "it has the recording's name, and another prompt".into(),
             Ok(file) => return Ok(Some(file)),
-            Err(error) if *self == Self::OnDisk && !source.is_found_by_name => {
+            Err(error)
+                if *self == Self::OnDisk && !source.is_found_by_name && !is_as_recorded(cassette, &source.file) =>
+            {
                 let hint = format!("{shown} is judged by that scenario. Mend it, or pass --recorded.");
                 let hint = error.hint.as_ref().map_or(hint.clone(), |own| format!("{own} {hint}"));
                 return Err(error.hint(hint));
@@ -79,6 +81,17 @@ impl Choice {
         notes.push(Note::Warning(format!("{} is not used for {shown}: {why}", source.file.display())));
         Ok(None)
     }
+}
+
+/// Whether a file that does not load is held up by a check which the cassette holds too, and has no other.
+fn is_as_recorded(cassette: &Cassette, file: &Path) -> bool {
+    let is_same = |written: &Value, key: &str| {
+        let none = serde_json::json!([]);
+        drift::same(cassette.recording.scenario.get(key).unwrap_or(&none), written.get(key).unwrap_or(&none))
+    };
+    checks(&cassette.assertions).any(has_unknown_class)
+        && Document::load(file, "scenario")
+            .is_ok_and(|document| ["prompt", "assert", "expect_denied"].iter().all(|key| is_same(&document.value, key)))
 }
 
 /// Refuses a scenario that was asked for by name, and that would make another recording.

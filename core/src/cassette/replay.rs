@@ -9,12 +9,13 @@ use crate::evidence::files::Files;
 use crate::evidence::timeline::TimelineEntry;
 use crate::evidence::{Ending, Evidence, Fold, Observation};
 use crate::fingerprint::Fingerprint;
+use crate::input::strict;
 use crate::json::{self, Fields};
 use crate::plan::ModelSource;
 use crate::result::{FORMAT_OWNER, RunResult};
 use crate::text::listing;
 use crate::verdict::{FailureKind, Vantage};
-use crate::{Error, Note, Result};
+use crate::{Error, Note, Result, js};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -64,6 +65,15 @@ impl Skips {
     }
 }
 
+/// Whether it holds a pattern such as `\p{Han}`, which older recorders took for literal text and which names no class.
+pub fn has_unknown_class(check: &Check) -> bool {
+    let written = json::to_value(Assertion(vec![check.clone()]));
+    let is_unknown = |(_, source): &(String, String)| {
+        js::flags_for(source) != "i" && js::check_regex(source, "iu").is_err() && js::check_regex(source, "i").is_ok()
+    };
+    strict::read::<Assertion>(&written).is_ok_and(|reading| reading.patterns.iter().any(is_unknown))
+}
+
 /// What a cassette shows, ready for any list of assertions.
 pub struct Playback<'a> {
     pub cassette: &'a Cassette,
@@ -103,6 +113,7 @@ impl<'a> Playback<'a> {
         let evidence = &self.evidence;
         match (check.key().replay, check) {
             (Replay::Never, _) => Some("only a live run can check"),
+            _ if has_unknown_class(check) => Some(r"a `\p{…}` that names no class of characters spoils"),
             (Replay::Egress, _) if evidence.egress.is_none() => Some("the cassette has no network log for"),
             (Replay::Gates, _) if !has_replies(self.cassette) => Some("the cassette has no controlOut for"),
             (Replay::Manifest, _) if self.files.is_none() => Some("the cassette has no artifact manifest for"),

@@ -193,12 +193,10 @@ impl<'a> Checker<'a> {
         let mut findings = Vec::new();
         if let Some(source) = source {
             let mut fields = drift::differences(cassette, source, self.settings);
-            let real = |file: Result<Option<PathBuf>>| file.ok().map(|file| file.map(|file| file.canonicalize().ok()));
-            if !only_lends && !self.has_other_session() && !fields.contains(&"session") {
-                let is_other =
-                    real(cassette.session_file(None, self.settings)) != real(source.session_file(self.settings));
-                fields.extend(is_other.then_some("session"));
-            }
+            let is_judged = !only_lends && !self.has_other_session() && !fields.contains(&"session");
+            fields.extend(
+                (is_judged && drift::names_other_session(cassette, source, self.settings)).then_some("session"),
+            );
             let differs = |class, fields: &[&str]| {
                 stale(
                     class,
@@ -247,7 +245,15 @@ impl<'a> Checker<'a> {
         let changed = Vec::from_iter(listed.iter().flatten().map(String::as_str));
         // The hash covers folders too, and git lists no empty one.
         if recorded.skill_hash == now.skill_hash || (listed.is_some() && changed.is_empty()) {
-            return Vec::new();
+            let lost =
+                recorded.lost_executables(now.file_sigs.as_deref().unwrap_or_default(), now.executables.as_ref());
+            let finding = || {
+                stale(
+                    Class::Skill,
+                    format!("these files could be run when it was recorded, and cannot now: {}", listing(&lost)),
+                )
+            };
+            return Vec::from_iter((!lost.is_empty()).then(finding));
         } else if recorded.is_git_mode() != now.is_git_mode() {
             let [then, now] =
                 [recorded, now].map(|print| if print.is_git_mode() { "git's tracked files" } else { "all files" });

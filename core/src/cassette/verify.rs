@@ -110,7 +110,13 @@ impl Verifier<'_> {
     fn compare_scenario(&self, cassette: &Cassette, report: &mut Report) {
         let Some(source) = drift::source(cassette) else { return };
         let fields = match ScenarioFile::load(&source.file) {
-            Ok(file) => drift::differences(cassette, &file, self.settings),
+            Ok(file) => {
+                let mut fields = drift::differences(cassette, &file, self.settings);
+                let is_other =
+                    !self.checker.has_other_session() && drift::names_other_session(cassette, &file, self.settings);
+                fields.extend((is_other && !fields.contains(&"session")).then_some("session"));
+                fields
+            }
             Err(error) => return report.notes.push(format!("scenario-drift: its source does not load: {error}")),
         };
         let message = format!("{} differs from the recording in {}", source.file.display(), listing(&fields));

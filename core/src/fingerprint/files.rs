@@ -11,7 +11,9 @@ use crate::settings::{Settings, Var};
 use crate::text::{sha256_hex, stored_order};
 use crate::{Note, Result};
 use sha2::{Digest, Sha256};
+use std::collections::BTreeSet;
 use std::fs::FileType;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 const BUILD_FOLDERS: [&str; 5] = [".git", "node_modules", "__pycache__", ".pytest_cache", ".mypy_cache"];
@@ -23,6 +25,7 @@ enum Content {
     File {
         sorted: String,
         as_written: String,
+        is_executable: bool,
     },
     Link(String),
 }
@@ -117,6 +120,13 @@ impl FileSet {
         (!lines.is_empty()).then(|| sha256_hex(lines.join("\0")))
     }
 
+    /// The digests of the files that can be run.
+    pub fn executables(&self) -> BTreeSet<String> {
+        let programs =
+            self.entries.iter().filter(|(_, content)| matches!(content, Content::File { is_executable: true, .. }));
+        programs.map(|(_, content)| content.signature(KeyOrder::Sorted)).collect()
+    }
+
     pub fn signatures(&self, order: KeyOrder) -> Vec<(String, String)> {
         let files = self.entries.iter().filter(|(_, content)| !matches!(content, Content::Dir));
         let mut signatures: Vec<_> = files.map(|(path, content)| (path.clone(), content.signature(order))).collect();
@@ -137,7 +147,9 @@ impl Content {
     fn signature(&self, order: KeyOrder) -> String {
         match self {
             Self::Dir => String::new(),
-            Self::File { sorted, as_written } => (if order == KeyOrder::Sorted { sorted } else { as_written }).clone(),
+            Self::File { sorted, as_written, .. } => {
+                (if order == KeyOrder::Sorted { sorted } else { as_written }).clone()
+            }
             Self::Link(target) => format!("lnk:{target}"),
         }
     }
@@ -207,10 +219,14 @@ fn digest_file(file: &Path, path: &str) -> std::io::Result<Content> {
         manifest.as_object_mut().map(|fields| fields.shift_remove("version"));
         let [sorted, as_written] =
             [KeyOrder::Sorted, KeyOrder::Source].map(|order| sha256_hex(json::stringify(&manifest, order)));
-        return Ok(Content::File { sorted, as_written });
+        return Ok(Content::File { sorted, as_written, is_executable: false });
     }
     let mut digest = Sha256::new();
     std::io::copy(&mut std::fs::File::open(file)?, &mut digest)?;
     let digest = hex::encode(digest.finalize());
-    Ok(Content::File { sorted: digest.clone(), as_written: digest })
+    Ok(Content::File {
+        sorted: digest.clone(),
+        as_written: digest,
+        is_executable: file.metadata()?.mode() & 0o100 != 0,
+    })
 }

@@ -20,6 +20,7 @@ use crate::text::{sha256_hex, stored_order};
 use crate::{Note, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub const HASH_FORMAT: &str = "jcs1";
@@ -42,6 +43,8 @@ pub struct Fingerprint {
     /// Each file's path and digest.
     pub file_sigs: Option<Vec<(String, String)>>,
     pub file_sigs_omitted: Option<bool>,
+    /// The digests of the files that can be run.
+    pub executables: Option<BTreeSet<String>>,
     pub skill_scope: Option<Vec<String>>,
     pub shared_hash: Option<String>,
     pub label_provenance: Option<Vec<labels::LabelSource>>,
@@ -126,12 +129,21 @@ impl Fingerprint {
             skill_sources,
             mode: files.is_tracked_only.then(|| "git".into()),
             agent_scope: files.scopes_agents.then(|| "skill".into()),
+            executables: Some(files.executables()).filter(|all| !all.is_empty() && signatures.len() <= MAX_FILE_SIGS),
             file_sigs_omitted: (signatures.len() > MAX_FILE_SIGS).then_some(true),
             file_sigs: (signatures.len() <= MAX_FILE_SIGS).then_some(signatures),
             skill_scope: (!scope.is_empty()).then_some(skill_scope),
             shared_hash: files.shared_hash,
             ..Self::default()
         })
+    }
+
+    /// Today's files that could be run when this was taken, and cannot now.
+    pub fn lost_executables(&self, files: &[(String, String)], executables: Option<&BTreeSet<String>>) -> Vec<String> {
+        let holds = |all: Option<&BTreeSet<String>>, digest| all.is_some_and(|all| all.contains(digest));
+        let lost =
+            files.iter().filter(|(_, digest)| holds(self.executables.as_ref(), digest) && !holds(executables, digest));
+        lost.map(|(path, _)| path.clone()).collect()
     }
 
     pub fn is_git_mode(&self) -> bool {

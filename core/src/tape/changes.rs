@@ -61,7 +61,8 @@ impl Changes {
         };
         let order = if cassette.recording.cassette_version < VERSION { KeyOrder::Source } else { KeyOrder::Sorted };
         if files.hash(order) == *hash {
-            return Ok(Self::default());
+            let covered = recorded.lost_executables(&files.signatures(order), Some(&files.executables()));
+            return Ok(Self { covered, ..Self::default() });
         }
         let Some(then) = &recorded.file_sigs else {
             return unknown("the skills have changed, and the recording does not list their files");

@@ -9,7 +9,7 @@ use super::rewrite::Rewriter;
 use super::witness::Witness;
 use crate::assertions::{Assertion, AssertionResult, Check, Subject};
 use crate::cassette::reassert::Choice;
-use crate::cassette::replay::{Playback, Skips};
+use crate::cassette::replay::{Playback, Skips, has_unknown_class};
 use crate::cassette::staleness::{Checker, Class, Staleness};
 use crate::cassette::{Cassette, accept, drift, started_at};
 use crate::evidence::Evidence;
@@ -85,7 +85,7 @@ fn scenario(
     source: Option<&ScenarioFile>,
     options: &Options,
     settings: &Settings,
-) -> Result<ScenarioFile> {
+) -> Result<(ScenarioFile, Skips)> {
     let absolute = Path::new("");
     let mut scenario = cassette.thawed(absolute, settings)?;
     let is_inline = cassette.frozen("session", INLINE_SESSION) == INLINE_SESSION;
@@ -124,18 +124,27 @@ fn scenario(
         return Err(Error::usage(format!("{}: its session, {file}, cannot be found", cassette.file.display()))
             .hint("If the cassette has moved, name the session with --session."));
     }
-    ScenarioFile::read(Document::of_value(&cassette.file, scenario))
+    let mut wanted =
+        source.filter(|_| !is_frozen).map_or(&cassette.assertions, |source| &source.scenario.assert).clone();
+    let skips = skip_unanswerable(&mut wanted);
+    scenario["assert"] = to_value(wanted);
+    Ok((ScenarioFile::read(Document::of_value(&cassette.file, scenario))?, skips))
 }
 
-/// Takes out the checks that need a judge.
-fn skip_judged(assertions: &mut Vec<Assertion>) -> Skips {
+/// Takes out the checks that need a judge, and those whose pattern is none.
+fn skip_unanswerable(assertions: &mut Vec<Assertion>) -> Skips {
     let mut skips = Skips::default();
     assertions.retain_mut(|entry| {
-        let judged: Vec<_> = entry.0.extract_if(.., |check| matches!(check, Check::semantic_matches(_))).collect();
-        judged.iter().for_each(|check| skips.add(check, "it needs a judge".into()));
+        let needs_judge = |check: &Check| matches!(check, Check::semantic_matches(_));
+        let lost: Vec<_> = entry.0.extract_if(.., |check| needs_judge(check) || has_unknown_class(check)).collect();
+        for check in &lost {
+            let why =
+                if needs_judge(check) { "it needs a judge" } else { r"its `\p{…}` names no class of characters" };
+            skips.add(check, why.into());
+        }
         let counts = &mut skips.counts;
-        *(if entry.0.is_empty() { &mut counts.full } else { &mut counts.partial }) += u64::from(!judged.is_empty());
-        judged.is_empty() || !entry.0.is_empty()
+        *(if entry.0.is_empty() { &mut counts.full } else { &mut counts.partial }) += u64::from(!lost.is_empty());
+        lost.is_empty() || !entry.0.is_empty()
     });
     skips
 }
@@ -154,7 +163,7 @@ impl Rerun {
         }
         let mut notes = Vec::new();
         let source = options.assertions.source(&cassette, settings, &mut notes)?;
-        let mut file = scenario(&cassette, source.as_ref(), options, settings)?;
+        let (mut file, skips) = scenario(&cassette, source.as_ref(), options, settings)?;
         let mut changes = Changes::since(&cassette, &tape, &Sources::of_file(&file, settings)?, settings, &mut notes)?;
         changes.is_waived = options.allows_stale;
         if let Some(source) = &source {
@@ -168,12 +177,9 @@ impl Rerun {
         let newer = Checker::new(settings, None).newer_baseline(&cassette);
         notes.extend(newer.map(|newer| Note::Warning(format!("{}: {}", path.display(), newer.message))));
         notes.extend(cassette.recording.accepted.as_ref().map(|_| Note::Notice(accept::REMARK.into())));
-        let skips = skip_judged(&mut file.scenario.assert);
-        if let count @ 1.. = skips.assertions().count() {
-            notes.push(Note::Warning(format!(
-                "skipped, and not checked: {count} `semantic_matches`, which needs a judge"
-            )));
-        }
+
+        let keys = Vec::from_iter(skips.assertions().filter_map(|check| check.as_object()?.keys().next()));
+        notes.extend((!keys.is_empty()).then(|| Note::Warning(format!("skipped, and not checked: {}", listing(keys)))));
         if !changes.covered.is_empty() {
             notes.push(Note::Notice(format!(
                 "changed since the recording, which a passing rerun covers: {}",
