@@ -161,6 +161,8 @@ fn no_judge_is_paid_for_partial_evidence(project: &mut Project) {
     assert_eq!(reason(project, "evidence_files: [outputs/big.md]", 65), "in_scope_truncated");
     project.set("COWORK_HARNESS_AUTHORED_TOTAL_BYTES", "1000000");
     assert_eq!(reason(project, "evidence_files: [outputs/big.md]", 300), "authored_evidence_truncated");
+    let talk = format!("model_script: [{}]\nassert: [semantic_matches: {{{RUBRIC}}}]", "word ".repeat(60_000));
+    assert_has(&project.run(&talk).exits(1).failures(), "what the agent said does not fit");
     assert_eq!(model.seen().len(), 0);
     assert_eq!(reason(project, "evidence_files: [outputs/big.md]", 65), "graded");
 }

@@ -56,6 +56,8 @@ fn assert_mishap(project: &mut Project, model: &Server, scenario: &str, mishap: 
 fn a_reply_that_breaks_off_is_a_mishap(project: &mut Project) {
     let cut = Server::start(|_, out| break_off(out, None));
     assert_mishap(project, &cut, "assert: [tool_not_called: Write]", "infrastructure", "cut short inside a tool call");
+    let recorded = project.json(&["record", "test.yaml", "--allow-failing"]);
+    assert!(recorded.code != Some(0) && !project.path(crate::support::TEST_CASSETTE).exists(), "{}", recorded.stdout);
     let overloaded = Server::start(|_, out| break_off(out, Some(error("overloaded_error", "Overloaded"))));
     assert_mishap(project, &overloaded, "assert: [result: error]", "infrastructure", "overloaded_error: Overloaded");
 }

@@ -80,6 +80,7 @@ impl Showing {
     pub fn explain(&self) -> String {
         let advice = match self.reason.as_str() {
             "no_pre_run_manifest" => return "it is not known which files the run wrote".into(),
+            "transcript_too_long" => return "what the agent said does not fit in what a judge reads".into(),
             "scope_matched_nothing" => "`evidence_files` matches none of the files written",
             "authored_evidence_truncated" => {
                 "these files do not fit in what a judge reads; name fewer in `evidence_files`"
@@ -159,19 +160,20 @@ impl Rubric {
         scrubber: &Scrubber,
     ) -> Result<(String, Showing), Showing> {
         let (armour, shown) = (Armour::fresh(), self.shown(files)?);
-        let capped = |text: &str, chars| {
-            let text = defuse(&scrubber.text(text));
-            marked(cut(&text, chars), &text)
-        };
-        let mut document =
-            armour.section("The final answer", &capped(evidence.final_message.as_deref().unwrap_or_default(), 32_768));
-        document += &armour
-            .section("All that the agent said", &capped(evidence.transcript.as_deref().unwrap_or_default(), 131_072));
+        let shown_as = |text: &str| defuse(&scrubber.text(text));
+        let answer = shown_as(evidence.final_message.as_deref().unwrap_or_default());
+        // The next section has all of it.
+        let mut document = armour.section("The final answer", &marked(cut(&answer, 32_768), &answer));
+        document +=
+            &armour.section("All that the agent said", &shown_as(evidence.transcript.as_deref().unwrap_or_default()));
         for subagent in evidence.subagents.iter().flatten().filter(|_| self.include_subagent_text == Some(true)) {
             let said =
                 subagent.reasoning.iter().flatten().filter(|turn| turn.kind == "text").map(|turn| turn.text.as_str());
-            let room = DOCUMENT_CHARS.saturating_sub(document.len()).min(16_384);
-            document += &armour.section("What a sub-agent said", &capped(&Vec::from_iter(said).join("\n"), room));
+            document += &armour.section("What a sub-agent said", &shown_as(&Vec::from_iter(said).join("\n")));
+        }
+        let is_too_long = |document: &str| cut(document, DOCUMENT_CHARS).len() < document.len();
+        if is_too_long(&document) {
+            return Err(Showing::of("transcript_too_long", []));
         }
         for file in &shown {
             let title =
@@ -185,7 +187,7 @@ impl Rubric {
                 )),
             );
         }
-        if !shown.is_empty() && cut(&document, DOCUMENT_CHARS).len() < document.len() {
+        if is_too_long(&document) {
             return Err(Showing::of("authored_evidence_truncated", shown));
         }
         let claims: String = self
