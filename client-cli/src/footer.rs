@@ -4,8 +4,8 @@ use crate::output::{Colour, Output};
 use crate::terminal::{block, line, shell_word};
 use cowork_core::agent::gate::Question;
 use cowork_core::json::Fields;
-use cowork_core::rules;
 use cowork_core::text::{cut, excerpt, listing};
+use cowork_core::{Error, rules};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -59,6 +59,18 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
         line(result.text("scenario").unwrap_or_default()),
         line(&facts(result).join(", "))
     ));
+}
+
+/// What else had gone wrong in a run that `error` stopped, and may be why it did.
+pub fn other_failures<'a>(partial: &'a Value, error: &'a Error) -> impl Iterator<Item = &'a str> {
+    let failures = partial["verdict"].list("failures").iter().filter_map(|failure| failure.text("message"));
+    failures.filter(|why| !why.contains(&error.message) && !error.message.contains(why))
+}
+
+pub fn stopped(output: &Output, partial: &Value, error: &Error) {
+    for why in other_failures(partial, error).filter(|_| !output.is_json) {
+        output.say(&format!("  {} {}", output.paint(Colour::Red, "✗"), line(why)));
+    }
 }
 
 /// Who answered the gates that no rule did, and the lines that would script those answers.

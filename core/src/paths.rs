@@ -77,8 +77,13 @@ pub fn check_replaceable(path: &Path, what: &str, force: bool, is_ours: impl FnO
 /// Makes its folder too. A stream is written to and a link is written through, so neither is replaced.
 pub fn write_output(path: &Path, content: &str) -> Result<()> {
     if is_stream(path) {
-        let stream = std::fs::File::options().append(true).open(path);
-        return stream.and_then(|mut stream| stream.write_all(content.as_bytes())).cannot_path("write", path);
+        // Opened again, a redirected descriptor would get an offset of its own, and later output would overwrite this.
+        let written = match path.to_str() {
+            Some("/dev/stdout" | "/dev/fd/1") => std::io::stdout().write_all(content.as_bytes()),
+            Some("/dev/stderr" | "/dev/fd/2") => std::io::stderr().write_all(content.as_bytes()),
+            _ => std::fs::File::options().append(true).open(path).and_then(|mut to| to.write_all(content.as_bytes())),
+        };
+        return written.cannot_path("write", path);
     } else if path.is_symlink() {
         return std::fs::write(path, content).cannot_path("write", path);
     }

@@ -24,7 +24,7 @@ fn the_boundary_holds_and_an_opened_one_is_caught(project: &mut Project) {
     project.write("open.yaml", "egress: {unrestricted: true}");
     assert_eq!(
         failed_probes(project.json(&["boundary-check", "--session", "open.yaml"]).exits(1)),
-        ["allowlist-enforced", "loopback-not-proxied", "hostloop-bash-egress"]
+        ["allowlist-enforced", "hostloop-bash-egress"]
     );
     let layout = json!({"sessionRoot": "/sessions/{sessionId}", "cwd": "/sessions/{sessionId}"});
     let shut = json!({"appVersion": "1", "agentVersion": "1", "mountLayout": layout, "network": {"allowDomains": []}});

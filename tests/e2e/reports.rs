@@ -11,6 +11,7 @@ pub const TESTS: crate::Tests = crate::tests![
     replays_reruns_and_kept_runs_are_reported,
     skipped_checks_and_warnings_are_in_every_report,
     a_long_message_is_whole_in_every_report,
+    what_failed_before_a_run_was_stopped_is_told_too,
     no_text_of_a_run_is_a_command_to_a_runner,
     a_file_that_git_ignores_has_no_preview,
 ];
@@ -99,7 +100,9 @@ fn replays_reruns_and_kept_runs_are_reported(project: &mut Project) {
     project.copy_examples();
     project.write("cassettes/torn.cassette.json", "{");
     project.edit("plugins/release-notes/skills/draft/scripts/draft.py", r#"kind != "internal""#, "True");
-    project.cowork(&["replay", "cassettes", "--junit", "junit.xml", "--markdown", "summary.md"]).exits(2);
+    project
+        .cowork(&["replay", "cassettes", "--allow-stale", "--junit", "junit.xml", "--markdown", "summary.md"])
+        .exits(2);
     assert_eq!(junit(project), json!([["release-notes"], ["cassettes/torn.cassette.json", "error"]]));
     assert_has(&project.read("summary.md"), "stale: ");
 
@@ -155,6 +158,20 @@ fn a_long_message_is_whole_in_every_report(project: &mut Project) {
     project.cowork(&[&["report", "run.json"], &EVERY_FILE[..]].concat()).exits(0);
     for text in every_file(project) {
         ["the cause", "not tested"].iter().for_each(|part| assert_has(&text, part));
+    }
+}
+
+fn what_failed_before_a_run_was_stopped_is_told_too(project: &mut Project) {
+    project.use_any_backend();
+    project.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#);
+    let hook = json!({"type": "command", "command": "echo boom$((1+1)) >&2; exit 1"});
+    project.write("kit/hooks/hooks.json", json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}}).to_string());
+    project.scenario(
+        "session: {plugins: {local_plugins: [kit]}}\nmodel_script: [ask: {question: Which?, options: [A, B]}, Done.]",
+    );
+    let said = project.cowork(&[&["run", "test.yaml"], &EVERY_FILE[..]].concat()).exits(2).stderr;
+    for text in every_file(project).into_iter().chain([said]) {
+        ["no rule answers", "boom2"].iter().for_each(|part| assert_has(&text, part));
     }
 }
 

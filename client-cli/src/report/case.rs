@@ -77,14 +77,12 @@ impl Case {
 
     /// Never empty for a case that has not passed.
     pub fn failures(&self) -> Vec<String> {
+        if let Some(error) = &self.error {
+            let told = [Some(&*error.message), error.hint.as_deref()].into_iter().flatten();
+            return vec![Vec::from_iter(told.chain(footer::other_failures(&self.result, error))).join("\n")];
+        }
         let failures = self.result["verdict"].list("failures").iter().filter_map(|failure| failure.string("message"));
         let mut failures: Vec<_> = failures.collect();
-        if let Some(error) = &self.error {
-            // What had gone wrong before the run was stopped may be why it was.
-            failures.retain(|why| !why.contains(&error.message) && !error.message.contains(why));
-            let told = [Some(&*error.message), error.hint.as_deref()].into_iter().flatten().map(str::to_owned);
-            return vec![told.chain(failures).collect::<Vec<_>>().join("\n")];
-        }
         if failures.is_empty() && self.standing() != Standing::Passed {
             failures.push(self.result.string("errorMessage").unwrap_or("the run did not pass".into()));
         }
