@@ -96,7 +96,7 @@ fn the_inputs_shape_the_command_and_it_always_reports(project: &mut Project) {
     assert!(project.path("a b $(touch ran).xml").exists() && !project.path("ran").exists());
 
     project.edit("plugins/release-notes/skills/draft/SKILL.md", "---\n\n", "---\n\nNew. ");
-    step(project, "run.sh", &[("PATH", "cassettes"), ("EXTRA_ARGS", " --junit\n *.xml ")]).exits(0);
+    step(project, "run.sh", &[("PATH", "cassettes"), ("EXTRA_ARGS", " --allow-stale --junit\n *.xml ")]).exits(0);
     assert!(project.path("*.xml").exists());
     assert_has(&outputs(project)["summary-md"], "stale: ");
     let failed =
