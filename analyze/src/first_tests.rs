@@ -114,9 +114,7 @@ fn scenario(skill: &Skill, session: &str) -> String {
         (_, true) => (format!("Use the skill {id}."), format!("  - skill: {{name: {}, turns: [Done.]}}", quoted(id))),
         _ => (format!("Use the skill {id}."), format!("  - skill: {}", quoted(id))),
     };
-    // The agent's list of skills holds only those that a user can type.
-    let offered = (!is_set(&fields["user-invocable"], false))
-        .then(|| format!("  - skill_available: {}\n", quoted(&format!("^{}$", regex::escape(id).replace(r"\-", "-")))));
+    let exactly = quoted(&format!("^{}$", regex::escape(id).replace(r"\-", "-")));
     format!(
         "# Checks that the skill is offered and loads, with the real agent in a sandbox like Cowork's.
 # {limits}
@@ -132,7 +130,9 @@ model_script:
   - say: Done.
 assert:
   - result: success
-{offered}{loaded}  - max_tool_errors: 0
+  - skill_available: {exactly}
+  - skill_triggered: {exactly}
+  - max_tool_errors: 0
   # Then assert on what it wrote (`cowork assertions --list` has every key):
   # - file_exists: outputs/result.txt
 
@@ -142,7 +142,5 @@ assert:
         limits = LIMITS.join("\n# "),
         prompt = quoted(&prompt),
         call = script_call(skill),
-        offered = offered.unwrap_or_default(),
-        loaded = if is_typed_only { "" } else { "  - tool_no_error: ^Skill$\n" },
     )
 }

@@ -23,9 +23,12 @@ fn judge(project: &Project, scenario: &str, checks: &[(&str, bool)]) -> Outcome 
 fn calls_and_loads_count_at_every_depth(project: &mut Project) {
     plugin(project);
     project.write("p/skills/manual/SKILL.md", "---\ndescription: By hand.\ndisable-model-invocation: true\n---\nGo.\n");
-    let inner = "[skill: 'p:sum', {bash: exit 1, fails: true}, Added.]";
-    let turns =
-        format!("[bash: 'true', {{skill: 'p:manual', fails: true}}, agent: {{prompt: Add, turns: {inner}}}, Done.]");
+    project.write("p/agents/adder.md", "---\nname: adder\ndescription: Adds.\ntools: Skill, Bash, Grep\n---\nAdd.\n");
+    project.write("p/skills/sum/scripts/sum.sh", "exit 1");
+    let inner = "[skill: 'p:sum', {bash: 'cd {{skill_dir}} && sh scripts/sum.sh', fails: true}, Added.]";
+    let turns = format!(
+        "[bash: 'true', {{skill: 'p:manual', fails: true}}, agent: {{type: 'p:adder', prompt: Add, turns: {inner}}}, Done.]"
+    );
     let checks = [
         ("tool_no_error: Bash", false),
         ("tool_no_error_if_called: Bash", false),
@@ -34,6 +37,9 @@ fn calls_and_loads_count_at_every_depth(project: &mut Project) {
         ("skill_triggered: sum", true),
         ("no_skill_triggered: sum", false),
         ("skill_triggered: manual", false),
+        ("no_observed_reference_access: sum.sh", false),
+        ("subagent_declared_but_unused: Bash", true),
+        ("subagent_declared_but_unused: Grep", false),
     ];
     judge(project, &format!("{PLUGIN}\nmodel_script: {turns}"), &checks);
 }

@@ -1,5 +1,6 @@
 //! What the agent reports as broken in a plugin fails the run.
 
+use crate::support::server::{Server, call, say};
 use crate::support::{Outcome, Project, TEST_CASSETTE, assert_has};
 use serde_json::{Value, json};
 
@@ -9,6 +10,7 @@ pub const TESTS: crate::Tests = crate::tests![
     a_block_is_no_crash_and_each_idle_hook_is_named,
     a_dead_server_fails_and_one_out_of_reach_is_not_tested,
     a_command_in_the_prompt_has_to_run,
+    a_live_models_wrong_guess_only_warns,
 ];
 
 pub const PLUGIN: &str = "session: {plugins: {local_plugins: [p]}}";
@@ -46,6 +48,13 @@ fn a_plugin_that_did_not_load_fails_everywhere(project: &mut Project) {
         project.write(&format!("p/{file}"), sound);
     }
     run(project, "Done.", "").exits(0);
+    for session in ["skills: {local: [p]}", "plugins: {local_plugins: [p/skills]}"] {
+        assert_eq!(
+            project.run(&format!("session: {{{session}}}\nmodel_script: [Done.]")).exits(1).signals(),
+            ["plugin_error"]
+        );
+    }
+    project.scenario(&format!("{PLUGIN}\nmodel_script: [Done.]"));
 
     project.write("p/.claude-plugin/plugin.json", r#"{"name": "p", "commands": ["./gone.md"]}"#);
     let reports = [["--junit", "r.xml"], ["--markdown", "r.md"], ["--html", "r.html"]];
@@ -77,8 +86,7 @@ fn a_hook_that_crashed_fails_unless_it_is_waived(project: &mut Project) {
     std::fs::remove_dir_all(project.path("p/hooks")).unwrap();
     let front = "hooks: {PostToolUse: [{matcher: Bash, hooks: [{type: command, command: no-such-program}]}]}";
     project.write("p/skills/sum/SKILL.md", format!("---\ndescription: Adds.\n{front}\n---\nAdd.\n"));
-    let rule = format!("{PLUGIN}\nanswers: [{{when_tool: Skill, decide: allow}}]");
-    let own = project.run(&format!("{rule}\nmodel_script: [skill: 'p:sum', {turns}]")).exits(1);
+    let own = run(project, &format!("skill: 'p:sum', {turns}"), "").exits(1);
     assert_has(&own.failures(), "of p:sum failed with exit code 127");
 }
 
@@ -150,4 +158,11 @@ fn a_command_in_the_prompt_has_to_run(project: &mut Project) {
         assert_eq!(failed.passes(), [false, true, true]);
         assert_has(&failed.failures(), said);
     }
+}
+
+fn a_live_models_wrong_guess_only_warns(project: &mut Project) {
+    plugin(project);
+    let model = Server::model(vec![call("Skill", json!({"skill": "p:add"})), say("Done.")]);
+    project.go_live(&model);
+    assert_eq!(project.run(PLUGIN).exits(0).signals(), ["unknown_skill"]);
 }

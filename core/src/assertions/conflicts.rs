@@ -1,6 +1,5 @@
 //! Assertions that cannot all hold, or cannot be seen at a tier.
 
-pub use super::idle::{refuse as cannot_fail, warnings as idle};
 use super::{Assertion, Check, checks, delete_waivers, uses_key};
 use crate::agent::{WEB_FETCH, WORKSPACE_BASH};
 use crate::baseline::Baseline;

@@ -163,7 +163,7 @@ registry! {
     skill_available(Regex): Always, Run => tools::skill_available;
     /// A tool that matches `tool` was called after a skill that matches `skill` was loaded, and before the next.
     skill_tool_used(tools::SkillTool): Always, Model => tools::skill_tool_used;
-    /// A plugin file under `references/` or `scripts/` that matches this regex was read, searched or run.
+    /// A plugin's or skill's file under `references/` or `scripts/` that matches this regex was read, searched or run.
     reference_read(Valid<Regex>): Always, Model => |regex, run| tools::references(Want::Some, regex, run);
     /// No such file that matches this regex was seen to be read, searched or run.
     no_observed_reference_access(Valid<Regex>): Always, Model + whole => |regex, run| tools::references(Want::None, regex, run);
@@ -175,7 +175,7 @@ registry! {
     subagent_tool_used(ToolGlob): Always, Model => |glob, run| subagents::used(Want::Some, glob, run);
     /// No sub-agent called a tool that matches this glob.
     subagent_tool_absent(ToolGlob): Always, Model + whole => |glob, run| subagents::used(Want::None, glob, run);
-    /// No sub-agent was given this tool and left it unused.
+    /// No sub-agent has this tool among its `tools` and left it unused.
     subagent_declared_but_unused(String): Always, Model + whole => |tool, run| subagents::declared_but_unused(tool, run);
     /// The output of a sub-agent (one that matches `match`, if given) has the substring `contains`.
     subagent_output_contains(subagents::Output): Always, Model => subagents::output_contains;

@@ -1,6 +1,7 @@
 //! Checks on dispatches and what their sub-agents did.
 
 use super::{Finding, Miss, Needle, Subject, Want, among, holds, need, none_of, select, within};
+use crate::agent::replaced_tool;
 use crate::evidence::is_vm_path;
 use crate::evidence::records::{FileAttempt, Origin, Subagent};
 use crate::input::shapes::{Regex, Text, ToolGlob, Validate};
@@ -36,7 +37,7 @@ pub(super) fn used(want: Want, glob: &ToolGlob, run: &Subject) -> Finding {
 pub(super) fn declared_but_unused(tool: &str, run: &Subject) -> Finding {
     let is_idle = |subagent: &&Subagent| {
         subagent.declared_tools.iter().any(|declared| declared == tool)
-            && !subagent.tools_used.iter().any(|used| used.name == tool)
+            && !subagent.tools_used.iter().any(|used| used.name == tool || replaced_tool(&used.name) == Some(tool))
     };
     none_of(
         selected(None, run)?.into_iter().filter(is_idle).map(|subagent| &subagent.dispatch_agent_type),

@@ -96,11 +96,6 @@ fn entries(assert: &str) -> Vec<Assertion> {
 }
 
 #[test]
-fn there_are_eighty_keys() {
-    assert_eq!(KEYS.len(), 80);
-}
-
-#[test]
 fn no_key_passes_on_evidence_that_was_not_collected() {
     let samples = [
         json!(true),
@@ -155,7 +150,7 @@ fn a_skill_inside_a_subagent_does_not_hide_its_calls() {
         .call("s", Some("d"), "Skill", json!({"skill": "p:a"}), "")
         .call("b", Some("s"), "Bash", json!({}), "");
     let assert = "[subagent_tool_absent: Bash, tool_not_called: Bash, tool_called: Task, no_skill_triggered: a]";
-    assert_eq!(run.passes(assert), [false, true, true, true]);
+    assert_eq!(run.passes(assert), [false, true, true, false]);
 }
 
 #[test]

@@ -232,7 +232,7 @@ fn run_live(dir: &RunDir, file: &ScenarioFile, steps: &[Step], is_error: bool) -
     ] {
         live.fold.apply(observation);
     }
-    let (tools, servers) = (["Bash", "Skill"], [json!({"name": "cowork"})]);
+    let (tools, servers) = (["Bash", "Skill"], [json!({"name": "cowork", "status": "connected"})]);
     live.frame(json!({"type": "system", "subtype": "init", "cwd": "/sessions/s", "tools": tools, "mcp_servers": servers, "skills": ["p:a"]}));
     steps.iter().for_each(|step| live.take(step));
     let (count, usage) = (steps.len(), json!({"input_tokens": steps.len() * 10, "output_tokens": 1}));

@@ -15,6 +15,8 @@ pub struct Declared {
     pub hidden_skills: Vec<String>,
     /// The id of each skill whose `name` is not its folder's, by that name.
     pub aliases: IndexMap<String, String>,
+    /// The `tools` of each of the plugins' agents that lists any, by its type.
+    pub agent_tools: IndexMap<String, Vec<String>>,
     /// Why a file was of no use, where the agent passes over it in silence.
     pub unreadable: Vec<String>,
 }

@@ -147,15 +147,15 @@ impl Fold {
         outcome::derive(&trail, ending, &mut evidence);
         tools::derive(&trail, &mut evidence);
         references::derive(&trail, &mut evidence);
-        subagents::derive(&trail, &mut evidence);
+        let declared = trail.system_events(faults::DECLARED_LINE).last();
+        let declared = declared.and_then(|line| Declared::deserialize(line).ok()).unwrap_or_default();
+        subagents::derive(&trail, &declared, &mut evidence);
         if self.is_answering {
             gates::derive(&trail, &mut evidence);
         }
         if let Some(entries) = &timeline {
             timeline::derive(entries, &mut evidence);
         }
-        let declared = trail.system_events(faults::DECLARED_LINE).last();
-        let declared = declared.and_then(|line| Declared::deserialize(line).ok()).unwrap_or_default();
         skills::derive(&trail, &declared, &mut evidence);
         faults::derive(&trail, &declared, &mut evidence);
         if let Some(capabilities) = self.capabilities {
@@ -167,7 +167,10 @@ impl Fold {
                 .as_ref()
                 .zip(self.workspace.as_ref())
                 .map(|(before, after)| before.vanished_outputs(after));
-            evidence.scan = scan::derive(&trail, &live.rules, self.deletes.as_ref(), vanished.unwrap_or_default());
+            // An unreadable frame ends the run, and then finding nothing proves nothing. A stray line of text hides no call.
+            let is_whole = trail.unreadable_lines == 0 || evidence.result == RunOutcome::Success;
+            let scan = || scan::derive(&trail, &live.rules, self.deletes.as_ref(), vanished.unwrap_or_default());
+            evidence.scan = is_whole.then(scan);
             if let Some(warning) = self.deletes.as_ref().and_then(DeleteWatch::warning) {
                 evidence.fidelity_warnings.get_or_insert_default().push(warning);
             }

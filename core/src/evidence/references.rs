@@ -1,4 +1,4 @@
-//! Which of a plugin's `references/` and `scripts/` files the run touched.
+//! Which of a plugin's or skill's `references/` and `scripts/` files the run touched.
 
 use super::records::ReferenceAccess;
 use super::trail::Trail;
@@ -24,33 +24,37 @@ pub fn read_by<'a>(calls: impl Iterator<Item = &'a Call>) -> Option<Vec<String>>
 }
 
 pub fn accessed_by<'a>(calls: impl Iterator<Item = &'a Call>) -> Vec<ReferenceAccess> {
-    let mut accesses = IndexMap::<&str, IndexSet<&str>>::new();
+    let mut accesses = IndexMap::<String, IndexSet<&str>>::new();
+    // The agent's shell stays where a `cd` left it.
+    let mut folder = String::new();
     for call in calls {
         let (via, paths) = match (call.name.as_str(), call.shell_command()) {
-            ("Read", _) => ("read", call.input.text("file_path").into_iter().collect()),
-            ("Grep", _) => ("grep", call.input.text("path").into_iter().collect()),
-            (_, Some(command)) if command.contains("-plugins/") => ("bash", operands_read(command)),
+            ("Read", _) => ("read", Vec::from_iter(call.input.string("file_path"))),
+            ("Grep", _) => ("grep", Vec::from_iter(call.input.string("path"))),
+            (_, Some(command)) => ("bash", operands_read(command, &mut folder)),
             _ => continue,
         };
-        for path in paths.into_iter().filter_map(tail) {
-            accesses.entry(path).or_default().insert(via);
+        for path in paths.iter().filter_map(|path| tail(path)) {
+            accesses.entry(path.into()).or_default().insert(via);
         }
     }
-    let record = |(path, via): (&str, IndexSet<&str>)| ReferenceAccess {
-        path: path.into(),
+    let record = |(path, via): (String, IndexSet<&str>)| ReferenceAccess {
+        path,
         via: via.into_iter().map(Into::into).collect(),
     };
     accesses.into_iter().map(record).collect()
 }
 
-/// From the first `references` or `scripts` folder inside a plugin mount.
+/// From the first `references` or `scripts` folder inside the mount of a plugin or skill.
 fn tail(path: &str) -> Option<&str> {
-    let start = [".local-plugins/", ".remote-plugins/"].iter().filter_map(|mount| path.find(mount)).min()?;
+    let mounts = [".local-plugins/", ".remote-plugins/", ".claude/skills/", "claude-config/skills/"];
+    let start = mounts.iter().filter_map(|mount| path.find(mount)).min()?;
     let at = ["/references/", "/scripts/"].iter().filter_map(|folder| path[start..].find(folder)).min()?;
     Some(&path[start + at + 1..]).filter(|_| !path.contains(".."))
 }
 
-fn operands_read(command: &str) -> Vec<&str> {
+/// A relative path is taken from `folder`, which follows each `cd`.
+fn operands_read(command: &str, folder: &mut String) -> Vec<String> {
     let tokens: Vec<_> = pattern!(r#""[^"]*"|'[^']*'|>+&?|[;|&\n()`<]|[^\s;|&()`<>"']+"#)
         .find_iter(command)
         .map(|token| token.as_str())
@@ -65,11 +69,26 @@ fn operands_read(command: &str) -> Vec<&str> {
         match words.first().and_then(|program| program.rsplit('/').next()) {
             Some(program) if NOT_READERS.contains(&program) => continue,
             Some("cp") => drop(words.pop()),
+            Some("cd") => {
+                *folder = in_folder(folder, words.get(1).unwrap_or(&"/"));
+                continue;
+            }
             _ => {}
         }
-        read.extend(words);
+        let is_staged = tail(&format!("{folder}/scripts/")).is_some();
+        // In the skill's own folder only a path counts, and in `scripts` any word with an extension.
+        let names_a_file = |word: &&&str| word.contains('/') || (is_staged && word.contains('.'));
+        read.extend(words.iter().filter(names_a_file).map(|word| in_folder(folder, word)));
     }
     read
+}
+
+fn in_folder(folder: &str, path: &str) -> String {
+    if path.starts_with(['/', '$']) {
+        path.into()
+    } else {
+        format!("{}/{}", folder.trim_end_matches('/'), path.trim_start_matches("./"))
+    }
 }
 
 #[cfg(test)]
@@ -83,10 +102,15 @@ mod tests {
             ("ls P/references/a.md && cat \"P/references/b c.md\"", vec!["references/b c.md"]),
             ("cp P/references/a.md P/references/b.md", vec!["references/a.md"]),
             ("cat x >P/references/a.md; rm P/scripts/a.py; cat P/references/../a.md", vec![]),
-            ("cat /sessions/s/mnt/.claude/skills/s/references/a.md", vec![]),
+            ("cat /sessions/s/mnt/.claude/skills/s/references/a.md", vec!["references/a.md"]),
+            (
+                "cd P/ && python3 scripts/a.py; cd scripts; sh ./b.sh; cd /tmp; sh scripts/c.sh",
+                vec!["scripts/a.py", "scripts/b.sh"],
+            ),
         ] {
             let command = command.replace("P/", "/sessions/s/mnt/.local-plugins/p/");
-            assert_eq!(operands_read(&command).into_iter().filter_map(tail).collect::<Vec<_>>(), expected, "{command}");
+            let read = operands_read(&command, &mut String::new());
+            assert_eq!(Vec::from_iter(read.iter().filter_map(|path| tail(path))), expected, "{command}");
         }
     }
 }

@@ -44,16 +44,7 @@ fn guessed_deletes(trail: &Trail, rules: &ScanRules, vanished_outputs: Vec<Strin
     found.map(|(mount, command)| MountDelete { mount: mount.into(), command }).collect()
 }
 
-/// `None` when some of the log could not be read, since then finding nothing proves nothing.
-pub fn derive(
-    trail: &Trail,
-    rules: &ScanRules,
-    watch: Option<&DeleteWatch>,
-    vanished_outputs: Vec<String>,
-) -> Option<Scan> {
-    if trail.unreadable_lines > 0 {
-        return None;
-    }
+pub fn derive(trail: &Trail, rules: &ScanRules, watch: Option<&DeleteWatch>, vanished_outputs: Vec<String>) -> Scan {
     let commands = || trail.all_calls().filter_map(|call| call.shell_command());
     let refused = watch.iter().flat_map(|watch| &watch.refused).filter_map(|(position, attempt)| {
         let mount = rules.guarded_roots.get(*position)?;
@@ -74,7 +65,7 @@ pub fn derive(
         .map(String::as_str)
         .chain(trail.system.iter().filter_map(|(_, event)| event.text("content")))
         .find_map(host_path);
-    Some(Scan {
+    Scan {
         outputs_deletes: mount_deletes
             .iter()
             .filter(|delete| delete.mount == "outputs")
@@ -86,7 +77,7 @@ pub fn derive(
         host_path,
         self_heal_ran: commands()
             .any(|command| pattern!(r#"/sessions/[^\s"']*/mnt/\.local-plugins"#).is_match(command)),
-    })
+    }
 }
 
 fn host_path(text: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! One record for each dispatch, with the calls and words that belong to it.
 
+use super::declared::Declared;
 use super::records::*;
 use super::trail::{Actor, Trail, Utterance};
 use super::{Evidence, references, tools, unless_empty};
@@ -11,7 +12,7 @@ use std::collections::HashMap;
 
 const KEPT_REASONING: usize = 50;
 
-pub fn derive(trail: &Trail, evidence: &mut Evidence) {
+pub fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence) {
     let mut calls = HashMap::<usize, Vec<&Call>>::new();
     let mut said = HashMap::<usize, Vec<&Utterance>>::new();
     for placed in &trail.calls {
@@ -35,6 +36,9 @@ pub fn derive(trail: &Trail, evidence: &mut Evidence) {
         let result = trail.result(call.id.as_deref());
         let (calls, said) = (calls.remove(&index).unwrap_or_default(), said.remove(&index).unwrap_or_default());
         let used = tools::tally(calls.iter().map(|call| call.name.as_str()));
+        let by_call = call.declared_tools().iter().filter_map(Value::as_str).map(str::to_owned);
+        let by_plugin =
+            started.get(id).copied().or(call.dispatch_type()).and_then(|kind| declared.agent_tools.get(kind));
         let elided = said.len().saturating_sub(KEPT_REASONING);
         Subagent {
             tool_use_id: id.to_owned(),
@@ -42,7 +46,7 @@ pub fn derive(trail: &Trail, evidence: &mut Evidence) {
             dispatch_agent_type: call.dispatch_type().unwrap_or("unknown").to_owned(),
             resolved_agent_type: started.get(id).map(|kind| kind.to_string()).or_else(|| result?.agent_type.clone()),
             dispatch_type_omitted: call.dispatch_type().is_none().then_some(true),
-            declared_tools: call.declared_tools().iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+            declared_tools: by_call.chain(by_plugin.into_iter().flatten().cloned()).collect(),
             tools_used: used.into_iter().map(|(name, count)| ToolUse { name, count }).collect(),
             references_read: references::read_by(calls.iter().copied()),
             references_accessed: Some(references::accessed_by(calls.iter().copied())),

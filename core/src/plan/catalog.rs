@@ -62,15 +62,17 @@ impl Catalog {
     pub(super) fn of(mounts: &[Mount], notes: &mut Vec<Note>) -> Self {
         let mut catalog = Self::default();
         for mount in mounts {
-            let source = mount.source.display();
             if mount.kind.is_plugin() {
                 catalog.add_plugin(mount, notes);
             } else if mount.kind == MountKind::Skill {
                 match frontmatter(mount, Path::new("")) {
                     Some(fields) => catalog.skills.push(Skill::new(mount.name(), mount.source.clone(), &fields, None)),
-                    None => notes.push(Note::Warning(format!(
-                        "skills.local: {source} has no SKILL.md, so no skill is offered from it"
-                    ))),
+                    None => {
+                        let why =
+                            format!("skills.local: {} has no SKILL.md, so no skill is offered from it", mount.name());
+                        notes.push(Note::Warning(why.clone()));
+                        catalog.declared.unreadable.push(why);
+                    }
                 }
             }
         }
@@ -126,10 +128,24 @@ impl Catalog {
         }
         self.declared.hooks.extend(hooks::of_plugin(mount, name));
         servers::declare(mount, name, &manifest, &mut self.declared);
-        for (command, fields) in commands_of(mount, &manifest) {
+        for (command, fields) in documents(mount, &manifest, "commands") {
             let id = format!("{name}:{command}");
             self.declared.hooks.extend(hooks::listed(&fields["hooks"], &id, true));
             self.commands.push(id);
+        }
+        for (agent, fields) in documents(mount, &manifest, "agents") {
+            let listed = fields.list("tools").iter().filter_map(Value::as_str).chain(fields.text("tools"));
+            let tools = Vec::from_iter(listed.flat_map(|tools| tools.split(',')).map(|tool| tool.trim().to_owned()));
+            let kind = format!("{name}:{}", fields.text("name").unwrap_or(&agent));
+            self.declared.agent_tools.extend((!tools.is_empty()).then_some((kind, tools)));
+        }
+        let has_parts = |path: &&str| mount.delivers(path.as_ref());
+        if ![MANIFEST, "SKILL.md", "skills", "commands", "agents", "hooks", ".mcp.json"].iter().any(has_parts)
+            && mount.kind != MountKind::MarketplacePlugin
+        {
+            self.declared
+                .unreadable
+                .push(format!("{name} is no plugin: it has no {MANIFEST}, and nothing that the agent loads"));
         }
         self.plugins.push(plugin);
     }
@@ -167,19 +183,18 @@ fn skills_of(mount: &Mount, manifest: &Value) -> Vec<(PathBuf, Value)> {
     places.iter().flat_map(|place| skills_at(mount, place, manifest.get("skills").is_some())).collect()
 }
 
-/// Each command's name and front matter. A manifest's `commands` is a path, a list of paths, or a mapping by name.
-fn commands_of(mount: &Mount, manifest: &Value) -> Vec<(String, Value)> {
-    let written =
-        manifest.text("commands").into_iter().chain(manifest.list("commands").iter().filter_map(Value::as_str));
-    let places: Vec<_> = written.chain(["commands"]).map(|place| normalize(Path::new(place))).collect();
-    let command = |path: &Path| {
+/// The name and front matter of each of the `commands` or `agents`. A manifest gives a path, a list, or a mapping by name.
+fn documents(mount: &Mount, manifest: &Value, key: &str) -> Vec<(String, Value)> {
+    let written = manifest.text(key).into_iter().chain(manifest.list(key).iter().filter_map(Value::as_str));
+    let places: Vec<_> = written.chain([key]).map(|place| normalize(Path::new(place))).collect();
+    let document = |path: &Path| {
         let below = places.iter().find_map(|place| path.strip_prefix(place).ok())?;
         let name = if below.as_os_str().is_empty() { path.file_name()?.as_ref() } else { below };
         let name = name.to_str()?.strip_suffix(".md")?.replace('/', ":");
         Some((name, input::frontmatter(&read_staged(mount, path)?).and_then(Result::ok).unwrap_or_default()))
     };
-    let named = manifest["commands"].as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Value::Null));
-    mount.entries.iter().filter_map(|entry| command(&entry.path)).chain(named).collect()
+    let named = manifest[key].as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Value::Null));
+    mount.entries.iter().filter_map(|entry| document(&entry.path)).chain(named).collect()
 }
 
 /// The folders of the skills that the agent finds in a plugin, relative to it.

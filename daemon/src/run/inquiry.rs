@@ -92,9 +92,10 @@ impl Driver<'_, '_> {
 }
 
 impl Run<'_> {
-    /// The agent keeps what a server printed in a log under its home, which in a sandbox is the session's root.
+    /// The agent keeps what a server printed in a log under its home. At `protocol` that is the user's, and is not read.
     fn server_stderr(&self, name: &str) -> Option<String> {
-        let home = Tree::open(&self.dir.session(), Vec::new()).ok()?;
+        let home = if self.plan.is_host_loop() { self.launch.places.config.clone().into() } else { self.dir.session() };
+        let home = Tree::open(&home, Vec::new()).ok()?;
         let folder = format!("/mcp-logs-{}/", pattern!("[^A-Za-z0-9]").replace_all(name, "-"));
         let logs = home.walk(".cache/claude-cli-nodejs", &|_| true).files;
         let log = home.read(&logs.iter().rfind(|log| log.path.contains(&folder))?.path, MAX_SERVER_LOG_BYTES).ok()?;
