@@ -165,7 +165,9 @@ impl<'a> Watcher<'a> {
                 .filter(|_| !self.is_compact)
                 .into_iter()
                 .for_each(|dir| output.note(&Note::Notice(format!("the partial run is in {dir}"))));
-            return Err(Stopped { error: error_of(stopped), partial: result.into() });
+            let error = error_of(stopped);
+            footer::stopped(output, &result, &error);
+            return Err(Stopped { error, partial: result.into() });
         }
         if !output.is_json {
             // An ad hoc run is made for its reply.

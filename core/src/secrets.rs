@@ -158,11 +158,8 @@ pub fn of_scenario(file: &ScenarioFile, settings: &Settings) -> Vec<String> {
 pub fn redact_mcp_config(text: &str) -> String {
     fn blank(name: &str, value: &mut Value) {
         match value {
-            Value::String(text) if names_a_secret(&in_upper_snake_case(name)) => {
-                if !["true", "false", ""].contains(&text.as_str()) {
-                    *text = REDACTED.into();
-                }
-            }
+            Value::String(text) if ["true", "false", ""].contains(&text.as_str()) => {}
+            Value::String(text) if names_a_secret(&in_upper_snake_case(name)) => *text = REDACTED.into(),
             Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| blank(name, field)),
             _ => {}
         }

@@ -151,13 +151,14 @@ fn a_command_in_the_prompt_has_to_run(project: &mut Project) {
         let loaded = ask(prompt);
         assert_eq!((loaded.passes(), loaded.signals()), (vec![true, false, true], vec!["assertion".to_owned()]));
     }
-    for (prompt, said) in
-        [("/p:summ", "Unknown command: /p:summ"), ("/p:inner", "only the model"), ("/p:broken", "no-such-program")]
-    {
+    for (prompt, said) in [("/p:summ", "Unknown command: /p:summ"), ("/p:inner", "only the model")] {
         let failed = ask(prompt);
         assert_eq!(failed.passes(), [false, true, true]);
         assert_has(&failed.failures(), said);
     }
+    // In Cowork the agent does not run a command's `!` lines.
+    project.write("ask.yaml", format!("fidelity: protocol\nprompt: /p:broken\n{PLUGIN}\nmodel_script: [Done.]"));
+    assert_has(&project.json(&["run", "ask.yaml"]).exits(1).failures(), "no-such-program");
 }
 
 fn a_live_models_wrong_guess_only_warns(project: &mut Project) {

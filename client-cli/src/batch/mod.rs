@@ -255,7 +255,6 @@ impl Session<'_> {
         let result = match outcome {
             Ok(result) => result,
             Err(Stopped { error, partial }) => {
-                crate::footer::stopped(output, &partial, &error);
                 let is_first = self.ends_at_an_error && !self.has_ended.replace(true);
                 // The error that ends the batch is given at its end.
                 if !is_first && !self.watcher.was_interrupted() {

@@ -47,7 +47,7 @@ impl Run<'_> {
     fn write_listings(&self, listings: &[Listing]) -> Result<()> {
         match listings {
             [] => Ok(()),
-            _ => write_atomically(&self.dir.join(LISTINGS_FILE), &json::to_value(&listings).to_string()),
+            _ => write_atomically(&self.dir.join(LISTINGS_FILE), &json::to_value(listings).to_string()),
         }
     }
 
