@@ -125,14 +125,15 @@ fn a_dead_server_fails_and_one_out_of_reach_is_not_tested(project: &mut Project)
     assert!(!passed.file("events.jsonl").contains("not-for-the-log"));
 
     servers["late"] = json!({"command": "sh", "args": ["-c", "sleep 6; echo out of cheese >&2; exit 1"]});
+    servers["absent"] = json!({"command": "no-such-program"});
     servers["untyped"] = json!({"url": "https://other.test/mcp"});
     project.write("p/.mcp.json", json!({"mcpServers": servers}).to_string());
     let failed = run(project, "Done.", "connector_available: late, connector_available: remote").exits(1);
     assert_eq!(failed.passes(), [false, false]);
-    for said in ["plugin:p:late failed", "out of cheese", "plugin:p:untyped failed"] {
+    for said in ["plugin:p:late failed", "out of cheese", "plugin:p:untyped failed", "Executable not found"] {
         assert_has(&failed.failures(), said);
     }
-    run(project, "Done.", "allow_mcp_server_error: [late, 'plugin:p:untyped']").exits(0);
+    run(project, "Done.", "allow_mcp_server_error: [late, absent, 'plugin:p:untyped']").exits(0);
 }
 
 fn a_command_in_the_prompt_has_to_run(project: &mut Project) {

@@ -45,6 +45,13 @@ pub(super) fn take(written: &mut [Written], prompt: &str) -> Option<Value> {
     Some(json!({"ok": ok, "reason": reason.as_deref().unwrap_or("The script says so.")}))
 }
 
+/// Quotes the hook's own words, without what the agent puts around them.
+pub(super) fn unanswered(prompt: &str) -> String {
+    let found = pattern!(r#"(?s)^(?:Based on .*?\nCondition: )?(.*?)\s*(?:ARGUMENTS: )?(?:\{"|$)"#).captures(prompt);
+    let asked = crate::text::excerpt(found.as_ref().map_or(prompt, |found| &found[1]), 120);
+    format!("a prompt hook asked {asked:?}, and got no answer; add `- hook: {{ok: true}}` to `model_script`")
+}
+
 /// The block that carries `answer` to the hook that sent `body`.
 pub(super) fn reply(body: &Value, answer: Value) -> Value {
     match body.list("tools").iter().any(|tool| tool["name"] == ANSWER_TOOL) {

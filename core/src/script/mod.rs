@@ -3,8 +3,12 @@
 mod hooks;
 mod outcomes;
 mod player;
+mod turns;
+mod values;
 
-pub use player::{Block, CALL_ID_PREFIX, ModelRequest, ModelTurn, PLACEHOLDERS, Player, Reply, SKILL_DIR_LEAD};
+pub use player::{CALL_ID_PREFIX, ModelRequest, Player, Reply, SKILL_DIR_LEAD};
+pub use turns::{Block, ModelTurn};
+pub use values::PLACEHOLDERS;
 
 use crate::input::shapes::{OneOrMany, Text, TextOr, Valid, Validate};
 use crate::input::strict::item_path;

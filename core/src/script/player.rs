@@ -1,71 +1,20 @@
 //! Plays written or recorded turns to the agent, one conversation for the main agent and one for each sub-agent.
 
-use super::hooks::{self, HookAnswer};
+use super::hooks;
 use super::outcomes::Outcomes;
+use super::turns::{Block, ModelTurn, lift_answers};
+use super::values::Values;
 use crate::agent::event::result_text;
 use crate::json::{Fields, map_strings};
-use crate::pattern;
+
 use crate::plan::Places;
 use crate::tape::rewrite::Rewriter;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
 
-pub const PLACEHOLDERS: [&str; 5] = ["root", "mnt", "outputs", "uploads", "skill_dir"];
 pub const CALL_ID_PREFIX: &str = "toolu_script";
 /// How the agent tells the model where a skill that it has just loaded lies.
 pub const SKILL_DIR_LEAD: &str = "Base directory for this skill: ";
-
-#[derive(Debug, Clone)]
-pub struct ModelTurn {
-    /// Where it was written or recorded.
-    pub place: String,
-    pub blocks: Vec<Block>,
-    /// It is no fault if the agent never asks for it.
-    pub is_optional: bool,
-}
-
-impl ModelTurn {
-    pub fn calls_a_tool(&self) -> bool {
-        self.blocks.iter().any(|block| matches!(block, Block::Call { .. } | Block::Failing(_)))
-    }
-}
-
-#[derive(Debug, Clone)]
-pub enum Block {
-    Text(String),
-    /// `turns` are those of the conversation that the call starts, if it starts one.
-    Call {
-        id: Option<String>,
-        name: String,
-        input: Value,
-        turns: Vec<ModelTurn>,
-    },
-    /// Blocks among which a call must fail.
-    Failing(Vec<Block>),
-    HookAnswer(HookAnswer),
-}
-
-/// Takes the answers to hooks out of `turns`, at every depth.
-fn lift_answers(turns: &mut Vec<ModelTurn>, answers: &mut Vec<hooks::Written>) {
-    fn lift(blocks: &mut Vec<Block>, place: &str, answers: &mut Vec<hooks::Written>) {
-        blocks.retain_mut(|block| {
-            match block {
-                Block::HookAnswer(answer) => {
-                    answers.push(hooks::Written { place: place.into(), answer: answer.clone(), is_used: false });
-                    return false;
-                }
-                Block::Call { turns, .. } => lift_answers(turns, answers),
-                Block::Failing(blocks) => lift(blocks, place, answers),
-                Block::Text(_) => {}
-            }
-            true
-        });
-    }
-    turns.retain_mut(|turn| {
-        lift(&mut turn.blocks, &turn.place, answers);
-        !turn.blocks.is_empty()
-    });
-}
 
 pub struct ModelRequest<'a> {
     /// The agent's id for its session. A request that a skill makes itself has another, or none.
@@ -105,12 +54,6 @@ struct Conversation {
     last_served: Option<(String, bool)>,
     has_tools: bool,
     skill_dir: Option<String>,
-}
-
-/// Where the values that differ from run to run come from.
-enum Values {
-    Placeholders(Places),
-    Recorded(Box<Rewriter>),
 }
 
 pub struct Player {
@@ -177,14 +120,7 @@ impl Player {
             Values::Recorded(rewriter) => crate::json::parse(&rewriter.answer_side_request(prompt)).ok(),
             Values::Placeholders(_) => hooks::take(&mut self.hook_answers, prompt),
         };
-        if answer.is_none() {
-            let own_words =
-                pattern!(r#"(?s)^(?:Based on .*?\nCondition: )?(.*?)\s*(?:ARGUMENTS: )?(?:\{"|$)"#).captures(prompt);
-            self.outcomes.faults.push(format!(
-                "a prompt hook asked {:?}, and got no answer; add `- hook: {{ok: true}}` to `model_script`",
-                crate::text::excerpt(own_words.as_ref().map_or(prompt, |found| &found[1]), 120)
-            ));
-        }
+        self.outcomes.faults.extend(answer.is_none().then(|| hooks::unanswered(prompt)));
         answer.map_or(Reply::Refused, |answer| Reply::Turn(vec![hooks::reply(body, answer)]))
     }
 
@@ -322,45 +258,6 @@ impl Player {
             Some((_, true)) => "the agent stopped asking",
         };
         Some(format!("{}: {count} turn(s) left over from here on, because {why}", turn.place))
-    }
-}
-
-impl Values {
-    /// At `hostloop` a placeholder stands for the path that this tool can use.
-    fn fill(&self, text: &mut String, skill_dir: Option<&str>, is_shell: bool) -> Result<(), &'static str> {
-        let places = match self {
-            Self::Placeholders(places) => places,
-            Self::Recorded(rewriter) => {
-                *text = rewriter.apply(text);
-                return Ok(());
-            }
-        };
-        let (mut lacks_skill, mnt) = (false, if is_shell { &places.shell_mnt } else { &places.mnt });
-        let placeholder = pattern!(r"\{\{\s*(\w+)\s*\}\}(/[^\n{]*)?");
-        let filled = placeholder.replace_all(text, |found: &regex::Captures| {
-            let rest = found.get(2).map_or("", |rest| rest.as_str());
-            let value = match &found[1] {
-                // A connected folder can lie elsewhere.
-                "mnt" if !is_shell && !rest.is_empty() => return places.of(&rest[1..]),
-                "root" => places.root.clone(),
-                "mnt" => mnt.clone(),
-                name @ ("outputs" | "uploads") => format!("{mnt}/{name}"),
-                "skill_dir" => {
-                    lacks_skill |= skill_dir.is_none();
-                    let dir = skill_dir.unwrap_or_default();
-                    if is_shell { places.for_shell(dir) } else { dir.to_owned() }
-                }
-                _ => return found[0].to_owned(),
-            };
-            value + rest
-        });
-        *text = filled.into_owned();
-        if lacks_skill {
-            return Err(
-                "this turn uses {{skill_dir}}, and no skill has loaded; `run --dry-run` lists the skills on offer",
-            );
-        }
-        Ok(())
     }
 }
 

@@ -23,7 +23,13 @@ pub(super) fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence
         let (name, status) = (server.text("name")?, server.text("status").filter(|status| *status != "connected")?);
         let said = ["error", "stderr"].iter().filter_map(|key| server.text(key)).collect::<Vec<_>>().join(": ");
         let own = declared.servers.iter().find(|own| own.name == name);
-        let said = if said.is_empty() { format!("its status is `{status}`") } else { quote(&said) };
+        let said = match status {
+            // The agent takes the proxy's 403 for the server's.
+            "needs-auth" => "it wants a login, or the network refused its host".into(),
+            "pending" => "it was still starting when the run ended".into(),
+            _ if said.is_empty() => format!("its status is `{status}`"),
+            _ => quote(&said),
+        };
         Some(match own.map_or(Some(String::new()), |own| excuse(own, status, &said)) {
             Some(excuse) => untested(name, &format!("{excuse}{said}")),
             None => broken(name, &said),

@@ -1,10 +1,15 @@
 //! Scripted answers: the rules of a scenario, and how a written choice finds an offered label.
 
-use crate::agent::gate::{Permission, Question};
-use crate::input::shapes::tool_spellings;
+mod shadows;
+mod tools;
+
+pub use shadows::shadowed;
+pub use tools::{decide_tool, denied_fetch, denies, hook_registration, hook_reply};
+
+use crate::agent::gate::Question;
 use crate::input::shapes::{OneOrMany, Predicate, Regex, Valid, Validate};
 use crate::text::{listing, nearest};
-use crate::{Error, Note, Result, js, pattern};
+use crate::{Error, Result, pattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -178,109 +183,6 @@ pub fn find_label<'a>(choice: &str, labels: &[&'a str], leniency: Leniency) -> O
         .or_else(|| first_that(&|label| choice == "recommended" && recommended.is_match(label)))
         .or_else(|| first_that(&|_| choice == "first" && leniency >= Leniency::Terminal))
         .or_else(|| by_prefix().filter(|_| leniency == Leniency::Rule))
-}
-
-/// The agent asks no permission for most tools, so a rule that can deny needs a hook to be heard.
-pub fn hook_registration(rules: &[Rule]) -> Option<Value> {
-    let can_deny = |rule: &Rule| rule.when_tool.is_some() && rule.decide != Some(Decide::Allow);
-    rules.iter().any(can_deny).then(|| serde_json::json!({"hookCallbackIds": [crate::agent::RULES_HOOK]}))
-}
-
-/// The answer to that hook. It has the agent ask, so that a denial is a gate like any other.
-pub fn hook_reply(rules: &[Rule], tool: &str, input: &Value) -> Result<Value> {
-    let ask =
-        || serde_json::json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}});
-    let is_denied = match crate::agent::replaced_tool(tool).unwrap_or(tool) {
-        "WebFetch" => {
-            denied_fetch(rules, &Permission { tool: tool.into(), input: input.clone(), ..Permission::default() })?
-                .is_some()
-        }
-        _ => denies(rules, tool, input)?,
-    };
-    Ok(if is_denied { ask() } else { serde_json::json!({}) })
-}
-
-pub fn denies(rules: &[Rule], tool: &str, input: &Value) -> Result<bool> {
-    Ok(matches!(decide_tool(rules, tool, input)?, Some((Decide::Deny, _))))
-}
-
-/// The request that a rule denies, for the tool or for the host, though the fetch may need no approval.
-pub fn denied_fetch(rules: &[Rule], asked: &Permission) -> Result<Option<Permission>> {
-    let url = asked.input["url"].as_str().and_then(|url| url::Url::parse(url).ok());
-    let of_host =
-        url.as_ref().and_then(url::Url::host_str).map(crate::allowlist::canonical_host).map(|host| Permission {
-            tool: format!("{WEB_FETCH_PREFIX}{host}"),
-            input: serde_json::json!({"domain": host, "url": asked.input["url"]}),
-            ..asked.clone()
-        });
-    for request in [asked.clone()].into_iter().chain(of_host) {
-        if denies(rules, &request.tool, &request.input)? {
-            return Ok(Some(request));
-        }
-    }
-    Ok(None)
-}
-
-/// Whether a rule for `written` is one for `tool`. The shell and the fetch have another name at some tiers.
-fn names(written: &str, tool: &str) -> bool {
-    let own = |name| crate::agent::replaced_tool(name).unwrap_or(name);
-    tool_spellings(own(tool)).any(|name| name == own(written))
-}
-
-/// Reports each rule that was never used, because an earlier one takes what it is for.
-pub fn shadowed(rules: &[Rule], asked: &[Question]) -> Vec<Note> {
-    let fits = |rule: &Rule, text: &str| {
-        rule.when_question.as_ref().is_some_and(|pattern| !pattern.0.is_empty() && pattern.is_match(text) == Ok(true))
-    };
-    let taker = |text: &str| rules.iter().position(|rule| fits(rule, text));
-    let shadow = |index: usize, rule: &Rule| match (&rule.when_tool, &rule.when_question) {
-        (Some(tool), _) => {
-            let is_same = |other: &Rule| other.when_tool.as_ref().is_some_and(|other| names(other, tool));
-            rules[..index].iter().position(is_same).map(|earlier| (earlier, tool.clone()))
-        }
-        (_, Some(pattern)) if asked.iter().all(|asked| taker(&asked.question) != Some(index)) => {
-            let texts = asked.iter().map(|asked| asked.question.as_str());
-            // A pattern of plain words stands for the questions that it is meant for.
-            let plain = Some(pattern.0.as_str()).filter(|source| escape(source) == *source);
-            let taken = texts.chain(plain).filter(|text| fits(rule, text)).find_map(|text| Some((taker(text)?, text)));
-            let same = rules[..index].iter().position(|other| other.when_question.as_ref() == Some(pattern));
-            // A broad rule after a narrow one is a fallback, and may go unused.
-            let is_fallback =
-                |earlier: usize| rules[earlier].when_question.as_ref().is_some_and(|it| fits(rule, &it.0));
-            let taken = taken.filter(|(earlier, _)| *earlier < index && !is_fallback(*earlier));
-            same.map(|earlier| (earlier, pattern.to_string()))
-                .or(taken.map(|(earlier, text)| (earlier, format!("{text:?}"))))
-        }
-        _ => None,
-    };
-    let report = |(index, rule): (usize, &Rule)| {
-        let (earlier, what) = shadow(index, rule)?;
-        Some(Note::Warning(format!(
-            "answers[{index}] is never used: the earlier rule answers[{earlier}] shadows it for {what}; put the narrower rule first"
-        )))
-    };
-    rules.iter().enumerate().filter_map(report).collect()
-}
-
-/// What the first rule that names `tool` decides.
-pub fn decide_tool(rules: &[Rule], tool: &str, input: &Value) -> Result<Option<(Decide, Grant)>> {
-    let Some(rule) = rules.iter().find(|rule| rule.when_tool.as_ref().is_some_and(|written| names(written, tool)))
-    else {
-        return Ok(None);
-    };
-    let decision = match (&rule.allow_if, rule.decide) {
-        (Some(predicate), _) => match js::evaluate_predicate(predicate, input) {
-            Ok(true) => Decide::Allow,
-            Ok(false) => rule.otherwise.unwrap_or(Decide::Deny),
-            Err(why) => {
-                return Err(Error::usage(format!("`allow_if: {predicate}` failed on a {tool} request: {why}")).hint(
-                    "Reach a field that may be missing through `input`, as in `input.command?.includes('rm')`.",
-                ));
-            }
-        },
-        (None, decision) => decision.unwrap_or(Decide::Deny),
-    };
-    Ok(Some((decision, rule.grant.unwrap_or_default())))
 }
 
 #[cfg(test)]
