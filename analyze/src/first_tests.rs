@@ -132,7 +132,6 @@ assert:
   - result: success
   - skill_available: {exactly}
   - skill_triggered: {exactly}
-  - max_tool_errors: 0
   # Then assert on what it wrote (`cowork assertions --list` has every key):
   # - file_exists: outputs/result.txt
 

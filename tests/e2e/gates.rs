@@ -107,7 +107,7 @@ fn permissions_fetches_and_elicitations_are_parked_too(project: &mut Project) {
         "session: {mcp: {config: mcp.json}}\non_unanswered: wait\nmodel_script:
   - {tool: ToolSearch, input: {query: 'select:mcp__crm__add,mcp__workspace__web_fetch'}}
   - {tool: mcp__crm__add}
-  - {tool: mcp__workspace__web_fetch, input: {url: 'https://rates.invalid/'}}
+  - {tool: mcp__workspace__web_fetch, input: {url: 'https://rates.invalid/'}, fails: true}
   - Done.
 assert: [tool_result_contains: added Acme, tool_result_contains: Web fetch was not allowed]",
     );

@@ -53,7 +53,7 @@ fn the_commented_next_step_works_as_written(project: &mut Project) {
     project.write("tally/scripts/make.py", "import sys; open(sys.argv[1], 'w').write('1')");
     project.cowork(&["init", "tally"]).exits(0);
     project.edit("scenarios/tally.yaml", "# - file_exists", "- file_exists");
-    assert_eq!(project.json(&["run", "scenarios"]).exits(1).passes(), [true, true, true, true, false]);
+    assert_eq!(project.json(&["run", "scenarios"]).exits(1).passes(), [true, true, true, false]);
     project.edit(
         "scenarios/tally.yaml",
         "# - bash: python3 {{skill_dir}}/scripts/make.py",

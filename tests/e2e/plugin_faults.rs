@@ -92,12 +92,17 @@ fn a_hook_that_crashed_fails_unless_it_is_waived(project: &mut Project) {
 
 fn a_block_is_no_crash_and_each_idle_hook_is_named(project: &mut Project) {
     plugin(project);
-    let before = [commands("Bash", &["echo Not here. >&2; exit 2"]), commands("bash", &["echo typo"])];
+    let before = [
+        commands("Bash", &["echo Not here. >&2; exit 2"]),
+        commands("bash", &["echo typo"]),
+        json!({"type": "command", "command": "echo astray"}),
+    ];
     let background = json!({"hooks": [{"type": "command", "command": "sleep 60", "async": true}]});
     hooks(project, json!({"PreToolUse": before, "Stop": [background], "SessionEnd": [commands("", &["true"])]}));
     let passed = run(project, "{bash: 'true', fails: true}, Done.", "").exits(0);
     let idle = Vec::from_iter(passed.stderr.lines().filter(|line| line.contains("never fired")));
-    assert_eq!(idle.len(), 1, "{idle:?}");
+    assert_eq!(idle.len(), 2, "{idle:?}");
+    assert_has(idle[1], "`echo astray`");
     assert_has(idle[0], "`echo typo` (matcher `bash`)");
 }
 
@@ -157,6 +162,11 @@ fn a_command_in_the_prompt_has_to_run(project: &mut Project) {
         assert_eq!(failed.passes(), [false, true, true]);
         assert_has(&failed.failures(), said);
     }
+    project.write("p/skills/apart/SKILL.md", "---\ndescription: Forks.\ncontext: fork\n---\nGo.\n");
+    let script =
+        "model_script: [{bash: exit 1, fails: true}, Done.]\nassert: [skill_triggered: apart, max_tool_errors: 0]";
+    project.write("ask.yaml", format!("fidelity: container\nprompt: /p:apart\n{PLUGIN}\n{script}"));
+    assert_eq!(project.json(&["run", "ask.yaml"]).exits(1).passes(), [true, false]);
     // In Cowork the agent does not run a command's `!` lines.
     project.write("ask.yaml", format!("fidelity: protocol\nprompt: /p:broken\n{PLUGIN}\nmodel_script: [Done.]"));
     assert_has(&project.json(&["run", "ask.yaml"]).exits(1).failures(), "no-such-program");

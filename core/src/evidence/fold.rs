@@ -140,7 +140,7 @@ impl Fold {
     }
 
     pub fn finish(self) -> Evidence {
-        let Self { trail, timeline, .. } = self;
+        let Self { mut trail, timeline, .. } = self;
         let mut evidence = Evidence { script_fault: self.script_fault, ..Evidence::default() };
         let has_path_gate = self.live.as_ref().is_some_and(|live| live.rules.has_path_gate);
         let ending = self.ending.or_else(|| has_path_gate.then(|| gates::ungated_call(&trail))?.map(Ending::Protocol));
@@ -186,7 +186,8 @@ impl Fold {
         if let Some(workspace) = self.workspace {
             workspace.derive(&mut evidence);
         }
-        evidence.tool_results = Some(trail.results.into_iter().map(tools::stored).collect());
+        evidence.tool_results = Some(std::mem::take(&mut trail.results).into_iter().map(tools::stored).collect());
+        skills::forget_unseen_calls(&trail, &declared, &mut evidence);
         evidence
     }
 }

@@ -57,6 +57,19 @@ pub(super) fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence
     offered.extend(hidden.map(|id| OfferedSkill { id: id.clone(), when_to_use: None }));
 }
 
+/// An older agent logs nothing of a forked skill that the prompt starts, so no check on calls may pass on such a run.
+pub(super) fn forget_unseen_calls(trail: &Trail, declared: &Declared, evidence: &mut Evidence) {
+    let is_forked = |turn: &Turn| {
+        !turn.asked_the_model
+            && trail.init.as_ref().is_some_and(|init| loaded_by_command(turn, init, declared).is_some())
+    };
+    if trail.turns.iter().any(is_forked) && trail.system_events("task_started").next().is_none() {
+        (evidence.tool_counts, evidence.tool_errors, evidence.redundant_tool_calls) = (None, None, None);
+        (evidence.subagents, evidence.references_accessed, evidence.file_tool_attempts) = (None, None, None);
+        evidence.tool_results = None;
+    }
+}
+
 pub(super) fn faults(trail: &Trail, declared: &Declared) -> Vec<Fault> {
     let unknown = trail.turns.iter().filter_map(|turn| unknown_command(turn, trail.init.as_ref(), declared));
     let failed = trail.system_events(COMMAND_ERROR).filter_map(|event| event.text("message").map(quote));

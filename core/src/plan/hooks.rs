@@ -50,13 +50,15 @@ pub(super) fn listed(file: &Value, owner: &str, is_in_a_skill: bool) -> Vec<Hook
     let mut hooks = Vec::new();
     for (event, groups) in by_event(file).filter(|(event, _)| EVENTS.contains(&event.as_str())) {
         for group in groups.as_array().into_iter().flatten() {
-            hooks.extend(group.list("hooks").iter().map(|hook| Hook {
+            // The agent passes over a hook that is not inside a group's `hooks`.
+            let astray = Some(group).filter(|group| group.get("hooks").is_none());
+            hooks.extend(group.list("hooks").iter().chain(astray).map(|hook| Hook {
                 owner: owner.into(),
                 event: event.clone(),
                 matcher: group.string("matcher"),
                 kind: hook.string("type").unwrap_or_default(),
                 label: label(hook),
-                is_conditional: is_in_a_skill || hook.get("if").is_some() || hook["once"] == true,
+                is_conditional: is_in_a_skill || astray.is_some() || hook.get("if").is_some() || hook["once"] == true,
             }));
         }
     }
