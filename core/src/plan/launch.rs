@@ -93,7 +93,7 @@ impl Plan {
     /// Whether `suggest_skills` is served, and if so whether in its proactive form.
     pub fn skill_suggestions(&self) -> Option<bool> {
         let skills = &self.session.skills;
-        let is_proactive = skills.proactive_suggest_enabled.unwrap_or(self.baseline.suggests_proactively());
+        let is_proactive = skills.proactive_suggest_enabled.unwrap_or(self.baseline.behaviour().suggests_proactively);
         skills.suggest_enabled.unwrap_or(self.baseline.suggests_skills()).then_some(is_proactive)
     }
 

@@ -71,7 +71,7 @@ pub(super) fn resolve(
     tier: Tier,
     resolver: &mut Resolver,
 ) -> Result<Vec<Mount>> {
-    let is_legacy = baseline.has_legacy_layout();
+    let is_legacy = !baseline.behaviour().mounts_by_name;
     let mut mounts = folders(session, is_legacy, tier, resolver)?;
     let mut add =
         |kind, source, at| mounts.push(Mount { kind, source, at, mode: Mode::R, is_live: false, entries: Vec::new() });
