@@ -1,10 +1,11 @@
 //! A baseline: how one release of Claude Desktop starts the agent. Only what a run reads is typed.
 
 mod behaviour;
+mod shipped;
 mod store;
 
 pub use behaviour::Behaviour;
-pub use store::{Named, all, document, find};
+pub use store::{Named, all, document, find, nearest, nearest_with_spawn};
 
 use crate::Result;
 use crate::json::{Fields, is_truthy};
@@ -42,6 +43,9 @@ pub struct AgentBinary {
     pub staged_path: Option<String>,
     /// The macOS program, which Desktop runs at `hostloop`.
     pub native_staged_path: Option<String>,
+    /// By processor, `arm64` or `x64`: the name of the folder in that path which holds its build.
+    #[serde(default)]
+    pub native_builds: IndexMap<String, String>,
     pub format: Option<String>,
     /// Of the linux-arm64 file.
     pub sha256: Option<String>,
@@ -131,18 +135,23 @@ pub fn is_version(text: &str) -> bool {
     crate::pattern!(r"^[0-9][0-9A-Za-z.+-]*$").is_match(text)
 }
 
-impl Baseline {
-    pub fn load(name: &str, settings: &Settings) -> Result<Self> {
-        let found = find(name, settings)?;
-        let baseline: Self = found.parse()?;
+impl Named {
+    pub fn load(&self) -> Result<Baseline> {
+        let baseline: Baseline = self.parse()?;
         // These two end up in a download's address and in a mount point.
         if !is_version(&baseline.agent_version) {
-            return Err(found.invalid(&format!("agentVersion {:?} is not a version", baseline.agent_version)));
+            return Err(self.invalid(&format!("agentVersion {:?} is not a version", baseline.agent_version)));
         }
         if !crate::pattern!(r"^/sessions/\{sessionId\}(/mnt)?$").is_match(&baseline.mount_layout.session_root) {
-            return Err(found.invalid("mountLayout.sessionRoot is not /sessions/{sessionId}"));
+            return Err(self.invalid("mountLayout.sessionRoot is not /sessions/{sessionId}"));
         }
         Ok(baseline)
+    }
+}
+
+impl Baseline {
+    pub fn load(name: &str, settings: &Settings) -> Result<Self> {
+        find(name, settings)?.load()
     }
 
     fn gate(&self, id: &str) -> Option<&Value> {

@@ -1,52 +1,43 @@
 //! Finds a baseline by its name: one that is built in, one of the user's own, or a file.
 
-use super::version_key;
+use super::{is_version, shipped, version_key};
 use crate::json;
 use crate::settings::Settings;
-use crate::text::{MAX_CONFIG_BYTES, listing, read_text};
+use crate::text::{MAX_CONFIG_BYTES, read_text};
 use crate::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
-
-macro_rules! shipped {
-    ($($version:literal),* $(,)?) => {
-        &[$((concat!("desktop-", $version), include_str!(concat!("../../../baselines/desktop-", $version, ".json")))),*]
-    };
-}
-
-/// Oldest first.
-const SHIPPED: &[(&str, &str)] = shipped![
-    "1.11847.5",
-    "1.32352.0",
-    "1.32885.1",
-    "1.34493.1",
-    "1.40609.1",
-    "1.44121.1",
-    "1.46388.3",
-    "1.46388.4",
-    "4.23118.0"
-];
 
 /// A baseline that can be loaded.
 pub struct Named {
     pub name: String,
     /// `None` for one that is built in.
     pub file: Option<PathBuf>,
-    built_in: &'static str,
+}
+
+/// The version in `1.2.3`, `desktop-1.2.3` or `desktop-1.2.3.json`.
+fn version_in(name: &str) -> Option<&str> {
+    let bare = name.strip_suffix(".json").unwrap_or(name);
+    Some(bare.strip_prefix("desktop-").unwrap_or(bare)).filter(|version| is_version(version))
 }
 
 impl Named {
-    fn of_file(path: PathBuf) -> Self {
-        Self { name: path.file_stem().unwrap_or_default().to_string_lossy().into(), file: Some(path), built_in: "" }
+    pub(super) fn of_file(path: PathBuf) -> Self {
+        Self { name: path.file_stem().unwrap_or_default().to_string_lossy().into(), file: Some(path) }
+    }
+
+    /// The release of Desktop that its name gives. A user's own may have any name.
+    fn release(&self) -> Option<&str> {
+        self.name.strip_prefix("desktop-").filter(|version| is_version(version))
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let text = self
-            .file
-            .as_ref()
-            .map_or(Ok(self.built_in.into()), |path| read_text(path, "baseline", MAX_CONFIG_BYTES))?;
-        json::parse(&text).map_err(|error| self.invalid(&json::explain(&error)))
+        let parsed = match &self.file {
+            Some(path) => json::parse(&read_text(path, "baseline", MAX_CONFIG_BYTES)?),
+            None => serde_json::from_value(shipped::document(self.release().unwrap_or_default())),
+        };
+        parsed.map_err(|error| self.invalid(&json::explain(&error)))
     }
 
     pub(super) fn invalid(&self, why: &str) -> Error {
@@ -63,9 +54,9 @@ impl Named {
 pub fn all(settings: &Settings) -> Result<Vec<Named>> {
     let folder = settings.baselines_dir().ok().filter(|folder| folder.is_dir());
     let own = folder.map(|folder| crate::paths::files_in(&folder, &[".json"])).transpose()?;
-    let built_in = SHIPPED.iter().map(|(name, built_in)| Named { name: (*name).into(), file: None, built_in });
+    let built_in = shipped::versions().map(|version| Named { name: format!("desktop-{version}"), file: None });
     let mut all: Vec<_> = own.into_iter().flatten().map(Named::of_file).chain(built_in).collect();
-    all.sort_by_key(|named| (named.name.strip_prefix("desktop-").map(version_key), named.name.clone()));
+    all.sort_by_cached_key(|named| (named.release().map(version_key), named.name.clone()));
     all.dedup_by(|later, earlier| later.name == earlier.name);
     Ok(all)
 }
@@ -74,12 +65,35 @@ pub fn find(name: &str, settings: &Settings) -> Result<Named> {
     if Path::new(name).is_absolute() {
         return Ok(Named::of_file(name.into()));
     }
-    let (all, bare) = (all(settings)?, name.strip_suffix(".json").unwrap_or(name));
-    let known = listing(all.iter().rev().map(|named| &named.name));
-    all.into_iter().rfind(|named| name == "latest" || named.name == bare).ok_or_else(|| {
-        Error::usage(format!("there is no baseline named {name:?}"))
-            .hint(format!("Use latest, one of {known}, or the absolute path of a baseline file."))
-    })
+    let bare = name.strip_suffix(".json").unwrap_or(name);
+    if let Some(found) = all(settings)?.into_iter().rfind(|named| name == "latest" || named.name == bare) {
+        return Ok(found);
+    }
+    let hint = match version_in(name).and_then(|version| nearest_with_spawn(version, settings).ok()) {
+        Some(Named { name: nearest, .. }) => format!(
+            "The nearest is {nearest}: write `baseline: {nearest}`. `cowork list` names the others, and `cowork sync` adds one."
+        ),
+        None => "Use latest, a name that `cowork list` shows, or the absolute path of a baseline file.".into(),
+    };
+    Err(Error::usage(format!("there is no baseline named {name:?}")).hint(hint))
+}
+
+/// The newest that is not newer than this Desktop, or else the oldest. It takes a version, or a baseline's name.
+pub fn nearest(version: &str, settings: &Settings) -> Result<Named> {
+    nearest_that(version, settings, |_| true)
+}
+
+/// As `nearest`, among those that serve every tier. The oldest has no `spawn`, and so serves only `protocol`.
+pub fn nearest_with_spawn(version: &str, settings: &Settings) -> Result<Named> {
+    nearest_that(version, settings, |named| named.load().is_ok_and(|baseline| baseline.spawn.is_some()))
+}
+
+fn nearest_that(version: &str, settings: &Settings, is_fit: impl Fn(&Named) -> bool) -> Result<Named> {
+    let wanted = version_in(version).map(version_key);
+    let releases = all(settings)?.into_iter().filter(|named| named.release().is_some());
+    let (older, newer): (Vec<_>, Vec<_>) = releases.partition(|named| named.release().map(version_key) <= wanted);
+    let found = older.into_iter().rev().chain(newer).find(is_fit);
+    found.ok_or_else(|| Error::usage(format!("there is no baseline near {version:?}")))
 }
 
 /// All of its file, and not only what a run reads.
@@ -90,18 +104,20 @@ pub fn document(name: &str, settings: &Settings) -> Result<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::baseline::Baseline;
 
     #[test]
-    fn every_baseline_file_is_shipped_in_version_order() {
-        let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../baselines");
-        let files = crate::paths::files_in(&dir, &[".json"]).unwrap();
-        let mut versions: Vec<_> = files
-            .iter()
-            .map(|file| Baseline::load(file.to_str().unwrap(), &Settings::default()).unwrap().app_version)
-            .collect();
-        versions.sort_by_key(|version| version_key(version));
-        let names: Vec<_> = versions.iter().map(|version| format!("desktop-{version}")).collect();
-        assert_eq!(names, SHIPPED.iter().map(|(name, _)| *name).collect::<Vec<_>>());
+    fn the_nearest_is_never_newer_unless_all_are() {
+        let settings = Settings::default();
+        for (asked, expected) in [
+            ("2.9939.4", "desktop-2.9939.4"),
+            ("2.9939.10", "desktop-2.9939.4"),
+            ("desktop-2.10000.0.json", "desktop-2.9939.4"),
+            ("1.20186.0", "desktop-1.11847.5"),
+            ("0.0.1", "desktop-1.11847.5"),
+            ("100.0.0", &find("latest", &settings).unwrap().name),
+        ] {
+            assert_eq!(nearest(asked, &settings).unwrap().name, expected, "{asked}");
+        }
+        assert_eq!(nearest_with_spawn("1.20186.0", &settings).unwrap().name, "desktop-1.32352.0");
     }
 }
