@@ -32,11 +32,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             );
         }
     } else {
-        // The commands that only read files work without it.
         eprintln!("{musl_error}");
-        println!("cargo::warning=this build cannot start sandboxes: {remedy}");
-        println!("cargo::rerun-if-changed=never-present-so-that-the-next-build-tries-again");
-        std::fs::write(output, "")?;
+        println!("cargo::error=cannot build the sandbox's guest, which is a Linux program: {remedy}");
+        println!(
+            "cargo::error=if your Rust does not come from rustup, as Homebrew's does not, install it from https://rustup.rs first"
+        );
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Takes the caller's secrets out of everything that is written or sent.
 
 use crate::json;
+use crate::provider::Provider;
 use crate::settings::{CREDENTIALS, Settings, Var};
 use base64::Engine;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -37,6 +38,7 @@ impl Scrubber {
         let known = CREDENTIALS.into_iter().chain([Var::CustomHeaders]).filter_map(|var| settings.get(var));
         let mut secrets: Vec<String> = known.map(str::to_owned).collect();
         secrets.extend(settings.list(Var::ScrubKeys).iter().filter_map(|name| settings.variables().get(name).cloned()));
+        secrets.extend(Provider::chosen(settings).into_iter().flat_map(|provider| provider.secrets(settings)));
         secrets.extend(settings.list(Var::ScrubValues));
         secrets.extend(settings.json_list(Var::DotenvSecrets));
         let scrubber = Self::default();

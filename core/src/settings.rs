@@ -1,7 +1,8 @@
-//! The caller's directory and environment variables. Every variable that `cowork` reads is declared here.
+//! The caller's directory and environment variables. Every variable that `cowork` itself reads is declared here.
 
 use crate::paths::normalize;
-use crate::{Error, Result};
+use crate::provider::Provider;
+use crate::{Error, Result, npmrc};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,12 @@ variables! {
     AuthToken = "ANTHROPIC_AUTH_TOKEN",
     BaseUrl = "ANTHROPIC_BASE_URL",
     CustomHeaders = "ANTHROPIC_CUSTOM_HEADERS",
+    UseBedrock = "CLAUDE_CODE_USE_BEDROCK",
+    UseVertex = "CLAUDE_CODE_USE_VERTEX",
+    UseFoundry = "CLAUDE_CODE_USE_FOUNDRY",
+    UseMantle = "CLAUDE_CODE_USE_MANTLE",
+    UseAnthropicAws = "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    UseAnthropicGoogleCloud = "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
     ForceHostLoop = "CLAUDE_FORCE_HOST_LOOP",
 
     Sandbox = "COWORK_SANDBOX",
@@ -152,9 +159,14 @@ impl Settings {
     /// Keeps only the variables that `cowork`, or a program that it runs for the caller, has a use for.
     pub fn new(cwd: PathBuf, environment: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut settings = Self { cwd, variables: environment.into_iter().collect() };
-        let scrubbed = settings.list(Var::ScrubKeys);
+        let mut named = npmrc::named_variables(&settings);
+        named.extend(settings.list(Var::ScrubKeys));
+        let provider = Provider::chosen(&settings);
         settings.variables.retain(|name, _| {
-            Var::ALL.iter().any(|var| var.name() == name) || is_for_npm(name) || scrubbed.contains(name)
+            Var::ALL.iter().any(|var| var.name() == name)
+                || is_for_npm(name)
+                || named.contains(name)
+                || provider.is_some_and(|provider| provider.reads(name))
         });
         settings
     }
@@ -225,6 +237,15 @@ impl Settings {
         CREDENTIALS.into_iter().find_map(|var| Some((var, self.get(var)?)))
     }
 
+    /// The variable by which a real model is reached: a provider's switch, or else a credential.
+    pub fn model_access(&self) -> Option<Var> {
+        Provider::chosen(self).map(|provider| provider.switch).or(self.credential().map(|(kind, _)| kind))
+    }
+
+    pub fn require_model_access(&self) -> Result<Var> {
+        self.model_access().map_or_else(|| self.require_credential().map(|(kind, _)| kind), Ok)
+    }
+
     pub fn require_credential(&self) -> Result<(Var, &str)> {
         self.credential().ok_or_else(|| {
             let names = CREDENTIALS.map(Var::name).join(", ");
@@ -235,11 +256,17 @@ impl Settings {
         })
     }
 
-    /// The environment for `git`, `npm` and `limactl`. It holds no credential of the model's.
+    /// The environment for `git` and `limactl`. It holds no credential of the model's.
     pub fn for_tools(&self) -> impl Iterator<Item = (&String, &String)> {
         use Var::{CertDir, CertFile, ConfigHome, GitCeiling, Home, LimaHome, NodeCerts, Path};
         let wanted = [Home, Path, ConfigHome, GitCeiling, CertFile, CertDir, NodeCerts, LimaHome];
         self.variables.iter().filter(move |(name, _)| is_for_npm(name) || wanted.iter().any(|var| var.name() == *name))
+    }
+
+    /// The same, with the variables that npm's settings name.
+    pub fn for_npm(&self) -> impl Iterator<Item = (&String, &String)> {
+        let named = npmrc::named_variables(self);
+        self.for_tools().chain(self.variables.iter().filter(move |(name, _)| named.contains(*name)))
     }
 
     pub fn home(&self) -> Result<PathBuf> {

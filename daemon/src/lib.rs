@@ -13,6 +13,7 @@ mod log;
 mod mcp;
 mod memory;
 mod model;
+mod open_files;
 mod recent;
 mod recovery;
 mod run;
@@ -77,6 +78,7 @@ pub fn main(version: &'static str) -> ExitCode {
     let _ = rustix::thread::set_name(c"coworkd");
     // The umask of whoever happened to start the daemon must not shape every project's files.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    open_files::raise_limit();
     memory::configure();
     log::start();
     match start(options, version) {

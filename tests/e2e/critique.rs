@@ -88,7 +88,7 @@ fn findings_need_a_real_quotation(project: &mut Project) {
                 "evaluatorModel"
             ]
         ),
-        json!(["report", true, {"pass1Canary": true, "pass2Canary": false}, {"pass1": 1, "pass2": 0}, "claude-opus-4-8"])
+        json!(["report", true, {"pass1Canary": true, "pass2Canary": false}, {"pass1": 1, "pass2": 0}, "claude-opus-5-5"])
     );
     assert_eq!((&report["costUsd"]["complete"], project.read_json("report.json")), (&json!(true), report.clone()));
     let passes: Vec<_> =

@@ -3,21 +3,24 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{line, write_out};
-use cowork_core::Result;
 use cowork_core::json::name_of;
 use cowork_core::plan::{Launch, ModelSource, Occasion, Plan};
 use cowork_core::text::excerpt;
+use cowork_core::{Note, Result};
 use serde_json::{Value, json};
 
 pub fn show(context: &Context, plans: &[Plan]) -> Result<Exit> {
     let (settings, id) = (&context.settings, "local_dryrun");
-    let credential = context.settings.credential().map(|(kind, _)| kind.name());
+    let credential = context.settings.model_access().map(|kind| kind.name());
     let mut described = Vec::new();
     for plan in plans {
         plan.notes.iter().for_each(|note| context.output.note(note));
         let run_dir =
             settings.runs_root().unwrap_or_default().join(cowork_core::run_dir::slug(&plan.scenario.name)).join(id);
         let launch = plan.launch(&Occasion::new(id, &run_dir, jiff::Zoned::now(), settings), settings);
+        if let Some(refusal) = credential.and_then(|_| plan.check_credential(settings).err()) {
+            context.output.note(&Note::Warning(format!("a run would be refused: {refusal}")));
+        }
         if context.output.is_json {
             described.push(as_json(plan, &launch, credential));
         } else {

@@ -8,6 +8,7 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+pub const RELEASE_SITE: &str = "https://downloads.claude.ai/claude-code-releases";
 pub const IS_ARM: bool = cfg!(target_arch = "aarch64");
 /// The sandbox is Linux, whatever the host is.
 pub const PLATFORM: &str = if IS_ARM { "linux-arm64" } else { "linux-x64" };
@@ -75,8 +76,20 @@ pub fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
+/// Where Desktop got its agent, unless that is the place of the published builds.
+pub fn candidate_url(baseline: &Baseline) -> Option<&str> {
+    let url = baseline.agent_binary.release_base_url.as_deref()?.trim().trim_end_matches('/');
+    (!url.is_empty() && url != RELEASE_SITE).then_some(url)
+}
+
+/// A release candidate has the number of a published build, so it is kept apart by its address.
+pub fn cache_path(version: &str, platform: &str, candidate_url: Option<&str>, settings: &Settings) -> Result<PathBuf> {
+    let suffix = candidate_url.map(|url| format!("-{:.16}", crate::text::sha256_hex(url))).unwrap_or_default();
+    Ok(settings.cache_dir()?.join(format!("agents/{version}-{platform}{suffix}/claude")))
+}
+
 fn in_cache(baseline: &Baseline, settings: &Settings, platform: &str) -> Result<Location> {
-    let cache = settings.cache_dir()?.join(format!("agents/{}-{platform}/claude", baseline.agent_version));
+    let cache = cache_path(&baseline.agent_version, platform, candidate_url(baseline), settings)?;
     Ok(if cache.is_file() { Location::Cached(cache) } else { Location::Absent { cache } })
 }
 

@@ -5,7 +5,7 @@ pub mod rubric;
 use crate::pattern;
 use serde_json::Value;
 
-pub const DEFAULT_MODEL: &str = "claude-opus-4-8";
+pub const DEFAULT_MODEL: &str = "claude-opus-5-5";
 /// More than any reply has. It bounds the work on one that is all braces.
 const MAX_OPENINGS: usize = 1000;
 

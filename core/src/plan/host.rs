@@ -1,6 +1,7 @@
 //! What a plan must settle before an agent runs on the user's own machine.
 
 use super::{Mount, MountKind, Withheld, programs};
+use crate::provider::Provider;
 use crate::scenario::{Scenario, Tier};
 use crate::session::Mode;
 use crate::settings::{Settings, Var};
@@ -9,16 +10,22 @@ use crate::{Error, Note, Result};
 use serde_json::{Value, json};
 
 /// Whether the agent, and so its hooks and MCP servers, are in a sandbox. The host loop's can be only on Linux, where
-/// it is the same program.
-pub(super) fn confines_agent(scenario: &Scenario, tier: Tier) -> bool {
+/// it is the same program, and not with a provider, whose credentials stay out of every sandbox.
+pub(super) fn confines_agent(scenario: &Scenario, tier: Tier, provider: Option<Provider>) -> bool {
     match tier {
         Tier::Protocol => false,
-        Tier::Hostloop => cfg!(target_os = "linux") && scenario.allow_host_hooks != Some(true),
+        Tier::Hostloop => cfg!(target_os = "linux") && scenario.allow_host_hooks != Some(true) && provider.is_none(),
         _ => true,
     }
 }
 
-pub(super) fn require_consent(scenario: &Scenario, tier: Tier, mounts: &[Mount], notes: &mut Vec<Note>) -> Result<()> {
+pub(super) fn require_consent(
+    scenario: &Scenario,
+    tier: Tier,
+    provider: Option<Provider>,
+    mounts: &[Mount],
+    notes: &mut Vec<Note>,
+) -> Result<()> {
     let writable = mounts.iter().filter(|mount| mount.kind == MountKind::Folder && mount.mode != Mode::R);
     let writable = Vec::from_iter(writable.map(|mount| mount.source.to_string_lossy()));
     let writable = (!writable.is_empty()).then(|| listing(writable));
@@ -31,11 +38,13 @@ pub(super) fn require_consent(scenario: &Scenario, tier: Tier, mounts: &[Mount],
     let declaring = |mount: &Mount| {
         Vec::from_iter(programs::declared_in(mount).iter().map(|file| mount.source.join(file).display().to_string()))
     };
-    let files = Vec::from_iter(mounts.iter().filter(|_| !confines_agent(scenario, tier)).flat_map(declaring));
+    let files = Vec::from_iter(mounts.iter().filter(|_| !confines_agent(scenario, tier, provider)).flat_map(declaring));
     if files.is_empty() {
         return Ok(());
     }
-    let fact = format!("at `{tier}` the hooks and servers of {} run on this machine, with no sandbox", listing(files));
+    let with = provider.map(|provider| format!(" with {}", provider.switch.name())).unwrap_or_default();
+    let fact =
+        format!("at `{tier}`{with} the hooks and servers of {} run on this machine, with no sandbox", listing(files));
     if scenario.allow_host_hooks != Some(true) {
         return Err(
             Error::usage(fact).hint("Set `allow_host_hooks: true` (or pass --allow-host-hooks), or use `container`.")
@@ -66,7 +75,7 @@ pub(super) fn wants_own_config(settings: &Settings) -> Result<bool> {
     match settings.get(Var::ManagedConfig) {
         Some("1") => Ok(false),
         Some("0") => Ok(settings.get(Var::ApiKey).is_none()),
-        None => Ok(settings.credential().is_none()),
+        None => Ok(settings.model_access().is_none()),
         Some(other) => Err(Error::usage(format!("{} is {other:?}; it must be 0 or 1", Var::ManagedConfig.name()))),
     }
 }

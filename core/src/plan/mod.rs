@@ -26,6 +26,7 @@ use crate::agent::decide::Decider;
 use crate::allowlist::Allowlist;
 use crate::assertions::{conflicts, idle, uses_key};
 use crate::baseline::{Baseline, Spawn};
+use crate::provider::Provider;
 use crate::scenario::{OnUnanswered, Scenario, ScenarioFile, Tier};
 use crate::script::{self, ModelTurn};
 use crate::session::{Effort, Mode, Plugins, Session};
@@ -83,6 +84,8 @@ pub struct Plan {
     pub config_dir: Option<PathBuf>,
     /// At `protocol`, the agent takes the user's config dir, and can use their login.
     pub keeps_own_config: bool,
+    /// The cloud that serves a real model in place of Anthropic's API.
+    provider: Option<Provider>,
     pub notes: Vec<Note>,
     spawn: Spawn,
     effort: String,
@@ -165,12 +168,14 @@ impl Plan {
             None => {}
         }
 
+        let is_live = scenario.model_script.is_none() && !overrides.has_tape;
+        let provider = Provider::chosen(settings).filter(|_| is_live);
+        resolver.notes.extend(provider.and_then(|provider| provider.notice(tier)));
         let mut mounts = mounts::resolve(&session, &baseline, tier, &mut resolver)?;
         for mount in &mut mounts {
-            contents::settle_links(mount, host::confines_agent(&scenario, tier), &mut resolver);
+            contents::settle_links(mount, host::confines_agent(&scenario, tier, provider), &mut resolver);
         }
-        host::require_consent(&scenario, tier, &mounts, &mut resolver.notes)?;
-        let is_live = scenario.model_script.is_none() && !overrides.has_tape;
+        host::require_consent(&scenario, tier, provider, &mounts, &mut resolver.notes)?;
         let catalog = Catalog::of(&mounts, &mut resolver.notes);
         let keeps_own_config = tier == Tier::Protocol && host::wants_own_config(settings)? && is_live;
         let knows_every_skill = !overrides.ablates && !keeps_own_config && session.plugins.config_dir.is_none();
@@ -183,6 +188,7 @@ impl Plan {
         Ok(Self {
             script: scenario.model_script.as_ref().map(|turns| script::compile(turns, &file.document, tier)),
             keeps_own_config,
+            provider,
             effort: effort(&session, model.as_deref(), &spawn)?,
             allowlist: allowlist(&session, &baseline),
             agent_settings: host::deny_dotenv(agent_settings(&session, &resolver)?, &mounts, &resolver.withheld)?,
@@ -218,6 +224,9 @@ impl Plan {
     }
 
     pub fn check_credential(&self, settings: &Settings) -> Result<()> {
+        if let Some(provider) = self.provider {
+            return provider.check_tier(self.tier);
+        }
         let needs_one = self.model_source() == ModelSource::Live && !self.keeps_own_config;
         needs_one.then(|| settings.require_credential()).transpose().map(drop)
     }
@@ -228,7 +237,7 @@ impl Plan {
 
     /// Whether the agent itself is in a sandbox.
     pub fn confines_agent(&self) -> bool {
-        host::confines_agent(&self.scenario, self.tier)
+        host::confines_agent(&self.scenario, self.tier, self.provider)
     }
 
     pub fn decider(&self) -> Decider<'_> {

@@ -1,26 +1,34 @@
 //! Gets Anthropic's agent binary ready for a run: checks the one that is here, or downloads it.
 
+mod candidate;
+mod download;
 mod npm;
+mod pin;
 mod release_site;
 
 pub use release_site::published_checksum;
 
 use crate::blocking;
-use cowork_core::agent::binary::{HOST_PLATFORM, Location, PLATFORM, locate, locate_for_host};
+use cowork_core::agent::binary::{
+    HOST_PLATFORM, Location, PLATFORM, cache_path, candidate_url, locate, locate_for_host,
+};
 use cowork_core::baseline::Baseline;
 use cowork_core::error::Context;
 use cowork_core::scenario::Tier;
 use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Note, Result};
+use cowork_core::text::{sha256_hex, write_atomically};
+use cowork_core::{Category, Error, Note, Result};
 use cowork_proto::v1::Download;
+use download::{Fetch, install, release_digest};
+use pin::{Origin, PINNED_PLATFORM, Pin};
 use sha2::{Digest, Sha256};
-use std::fs::{self, File, Permissions, TryLockError};
-
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const MAX_AGENT_BYTES: u64 = 2 << 30;
+/// Behind a firewall each try at a candidate takes as long as the connection's time-out, so runs seldom make another.
+const RETRY_CANDIDATE_AFTER: Duration = Duration::from_secs(86_400);
 
 pub enum Progress {
     Note(Note),
@@ -29,92 +37,97 @@ pub enum Progress {
 
 type Report<'a> = &'a (dyn Fn(Progress) + Sync);
 
-/// One download: the sources write the agent to `scratch/claude`, having checked it against their own digest.
-struct Fetch<'a> {
+struct Wanted<'a> {
     version: &'a str,
     platform: &'static str,
-    scratch: &'a Path,
+    pin: Option<Pin<'a>>,
+    retry_candidate_after: Duration,
     settings: &'a Settings,
     report: Report<'a>,
 }
 
-impl Fetch<'_> {
-    fn target(&self) -> PathBuf {
-        self.scratch.join("claude")
-    }
-
-    fn progress(&self, received_bytes: u64, total_bytes: Option<u64>) {
-        (self.report)(Progress::Download(Download {
-            what: format!("agent {}", self.version),
-            received_bytes,
-            total_bytes,
-        }));
-    }
-}
-
 pub async fn resolve(baseline: &Baseline, tier: Tier, settings: &Settings, report: Report<'_>) -> Result<PathBuf> {
-    let (platform, location) = match tier.runs_on_host() {
-        true => (HOST_PLATFORM, locate_for_host(baseline, settings, tier)?),
-        false => (PLATFORM, locate(baseline, settings)?),
-    };
-    // A baseline pins only the linux-arm64 file.
-    let pin = baseline
-        .agent_binary
-        .sha256
-        .as_deref()
-        .filter(|_| platform == "linux-arm64" && tier != Tier::Protocol && !settings.is(Var::VerifyAgentSha, "0"));
-    let verify = |path: &Path, is_binding: bool| match pin
-        .map(|pin| expect_digest::<Sha256>(path, pin, |digest| hex::encode(digest)))
-    {
-        Some(Err(error)) if is_binding => Err(error),
-        Some(Err(error)) => {
-            report(Progress::Note(Note::Warning(error.message)));
-            Ok(())
-        }
-        _ => Ok(()),
-    };
-    let cached = match location {
-        Location::Chosen(path) => return verify(&path, false).map(|()| path),
-        Location::Staged(path) => {
-            return verify(&path, baseline.agent_binary.sha_provenance.as_deref() == Some("measured-local"))
-                .map(|()| path);
-        }
-        Location::Cached(path) => return Ok(path),
-        Location::Absent { cache } => cache,
-    };
-    let (version, dir) = (&baseline.agent_version, cached.with_file_name(""));
-    let _lock = lock(&dir, report).await?;
-    if !cached.is_file() {
-        // Only the lock's holder uses this folder, so whatever is there was left by a download that died.
-        let _ = fs::remove_dir_all(dir.join("partial"));
-        let scratch =
-            tempfile::Builder::new().prefix("partial").rand_bytes(0).tempdir_in(&dir).cannot_path("write in", &dir)?;
-        let fetch = Fetch { version, platform, scratch: scratch.path(), settings, report };
-        report(Progress::Note(Note::Notice(format!(
-            "[agent] downloading Anthropic's agent {version} for {platform}, once"
-        ))));
-        if settings.get(Var::AgentReleaseUrl).is_some() || !npm::download(&fetch).await? {
-            release_site::download(&fetch).await?;
-        }
-        verify(&fetch.target(), true)?;
-        let installed = fs::set_permissions(fetch.target(), Permissions::from_mode(0o755))
-            .and_then(|()| fs::rename(fetch.target(), &cached));
-        installed.cannot_path("write", &cached)?;
-    }
-    Ok(cached)
+    Wanted::new(baseline, tier, settings, report).resolve(baseline, tier).await
 }
 
-/// A file lock, since daemons with different state folders can share one cache.
-async fn lock(dir: &Path, report: Report<'_>) -> Result<File> {
-    let file = fs::create_dir_all(dir).and_then(|()| File::create(dir.join("lock"))).cannot_path("write in", dir)?;
-    let mut notice = Some(Note::Notice("[agent] another run is downloading the agent; waiting for it".into()));
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::Error(error)) => return Err(error).cannot_path("lock", dir),
-            Err(TryLockError::WouldBlock) => notice.take().map(Progress::Note).into_iter().for_each(report),
+/// For `cowork agent fetch`, which always tries the baseline's release candidate again.
+pub async fn fetch(baseline: &Baseline, settings: &Settings, report: Report<'_>) -> Result<PathBuf> {
+    let wanted = Wanted::new(baseline, Tier::Container, settings, report);
+    Wanted { retry_candidate_after: Duration::ZERO, ..wanted }.resolve(baseline, Tier::Container).await
+}
+
+impl<'a> Wanted<'a> {
+    fn new(baseline: &'a Baseline, tier: Tier, settings: &'a Settings, report: Report<'a>) -> Self {
+        let (version, platform) =
+            (&*baseline.agent_version, if tier.runs_on_host() { HOST_PLATFORM } else { PLATFORM });
+        let is_pinned = tier != Tier::Protocol && !settings.is(Var::VerifyAgentSha, "0");
+        let sha256 = baseline.agent_binary.sha256.as_deref().filter(|_| is_pinned);
+        let pin = sha256.map(|sha256| Pin { sha256, version, is_of_this_file: platform == PINNED_PLATFORM });
+        Self { version, platform, pin, retry_candidate_after: RETRY_CANDIDATE_AFTER, settings, report }
+    }
+
+    async fn resolve(&self, baseline: &Baseline, tier: Tier) -> Result<PathBuf> {
+        let location = match tier.runs_on_host() {
+            true => locate_for_host(baseline, self.settings, tier)?,
+            false => locate(baseline, self.settings)?,
+        };
+        let is_measured = baseline.agent_binary.sha_provenance.as_deref() == Some("measured-local");
+        let (path, origin) = match (location, candidate_url(baseline)) {
+            (Location::Staged(path), _) if is_measured => (path, Origin::Staged),
+            (Location::Chosen(path) | Location::Staged(path), _) => (path, Origin::Chosen),
+            (Location::Cached(path), Some(_)) => (path, Origin::Candidate),
+            (Location::Absent { cache }, Some(url)) => self.candidate_or_published(url, cache).await?,
+            (Location::Cached(cache) | Location::Absent { cache }, None) => {
+                install(self, &cache, None, Origin::Published).await?;
+                (cache, Origin::Published)
+            }
+        };
+        let Some(pin) = &self.pin else { return Ok(path) };
+        let digest = match origin {
+            Origin::Chosen | Origin::Staged => pin.is_of_this_file.then(|| sha256_of(&path)).transpose()?,
+            _ => release_digest(&path),
+        };
+        let warning = digest.map(|digest| pin.check(&digest, origin)).transpose()?.flatten();
+        warning.map(Progress::Note).into_iter().for_each(self.report);
+        Ok(path)
+    }
+
+    /// Many networks reach only an npm mirror, and candidates are not on npm. The published build is then the nearest.
+    async fn candidate_or_published(&self, url: &str, cache: PathBuf) -> Result<(PathBuf, Origin)> {
+        let why = match self.install_candidate(url, &cache).await {
+            Ok(()) => return Ok((cache, Origin::Candidate)),
+            Err(error) if error.category == Category::Runtime => error.message,
+            Err(error) => return Err(error),
+        };
+        let (version, published) = (self.version, cache_path(self.version, self.platform, None, self.settings)?);
+        let lack = format!(
+            "the baseline's Desktop staged a release candidate of agent {version}, which is not to be had ({why})"
+        );
+        let installed = install(self, &published, None, Origin::PublishedInstead).await;
+        installed
+            .map_err(|error| Error { message: format!("{lack}, and nor is a published build: {error}"), ..error })?;
+        // Some candidates are published unchanged.
+        if self.pin.as_ref().is_none_or(|pin| release_digest(&published).as_deref() != Some(pin.sha256)) {
+            (self.report)(Progress::Note(Note::Warning(format!(
+                "{lack}. The published build of that number takes its place, and may differ; `cowork agent fetch` with the baseline's name tries again"
+            ))));
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        Ok((published, Origin::PublishedInstead))
+    }
+
+    async fn install_candidate(&self, url: &str, cache: &Path) -> Result<()> {
+        let site = candidate::site(url, self.settings.get(Var::AgentReleaseUrl))?;
+        let failure = cache.with_file_name(format!("failure-{:.16}", sha256_hex(&site)));
+        let age = failure.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+        let has_published = cache_path(self.version, self.platform, None, self.settings)?.is_file();
+        if has_published && age.is_some_and(|age| age < self.retry_candidate_after) {
+            return Err(Error::runtime(fs::read_to_string(&failure).unwrap_or_default()));
+        }
+        let installed = install(self, cache, Some(&site), Origin::Candidate).await;
+        if let Some(error) = installed.as_ref().err().filter(|error| error.category == Category::Runtime) {
+            let _ = write_atomically(&failure, &error.message);
+        }
+        installed
     }
 }
 
@@ -136,6 +149,6 @@ fn expect_digest<D: Digest + std::io::Write>(
     match spell(&digest_of::<D>(path)?) {
         actual if actual == expected => Ok(()),
         actual => Err(Error::boundary(format!("{} has the digest {actual}, and should have {expected}", path.display()))
-            .hint("It is damaged, or it is not Anthropic's agent. Try again, or set COWORK_AGENT_BINARY to a copy that you trust.")),
+            .hint("The download is not the file that its source lists. Try again, or set COWORK_AGENT_BINARY to a copy that you trust.")),
     }
 }

@@ -44,7 +44,7 @@ async fn npm(fetch: &Fetch<'_>, args: &[&str]) -> Result<Option<String>> {
         .args(["--cache=cache", "--pack-destination=.", "--json=false", "--loglevel=error", "--no-update-notifier"])
         .current_dir(fetch.scratch)
         .env_clear()
-        .envs(fetch.settings.for_tools())
+        .envs(fetch.settings.for_npm())
         .stdin(Stdio::null())
         .kill_on_drop(true)
         .output()
@@ -60,10 +60,7 @@ async fn npm(fetch: &Fetch<'_>, args: &[&str]) -> Result<Option<String>> {
 }
 
 fn failed(why: &str) -> Error {
-    Error::runtime(format!("npm could not download the agent: {why}")).hint(format!(
-        "Check the network and npm's settings. Or bypass npm with COWORK_AGENT_RELEASE_URL={}, or set COWORK_AGENT_BINARY to a copy that you have.",
-        super::release_site::DEFAULT_URL
-    ))
+    Error::runtime(format!("npm could not download the agent: {why}"))
 }
 
 fn unpack(tarball: &Path, target: &Path) -> io::Result<()> {

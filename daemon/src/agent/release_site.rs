@@ -1,52 +1,59 @@
 //! Downloads the agent from Anthropic's release site, or a mirror of it.
 
+use super::pin::PINNED_PLATFORM;
 use super::{Fetch, MAX_AGENT_BYTES, expect_digest};
 use crate::upstream::Upstream;
+use cowork_core::agent::binary::RELEASE_SITE;
 use cowork_core::error::Context;
 use cowork_core::json::Fields;
 use cowork_core::settings::{Settings, Var};
-use cowork_core::{Category, Error, Result};
+use cowork_core::{Error, Result};
+use serde_json::Value;
 use std::time::{Duration, Instant};
 use tokio::io::AsyncWriteExt;
 
-pub const DEFAULT_URL: &str = "https://downloads.claude.ai/claude-code-releases";
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 
-pub async fn download(fetch: &Fetch<'_>) -> Result<()> {
-    fetch_and_check(fetch).await.map_err(|error| match error.category {
-        Category::Runtime => {
-            error.hint("Check the network, or set COWORK_AGENT_BINARY to a copy of the agent that you have.")
-        }
-        _ => error,
-    })
+/// The caller's mirror outranks Anthropic's site.
+pub fn of_published_builds(settings: &Settings) -> &str {
+    settings.get(Var::AgentReleaseUrl).unwrap_or(RELEASE_SITE)
 }
 
-/// `site` is where a release of Desktop says that its agent is. The caller's mirror outranks it.
-async fn get(site: Option<&str>, path: &str, settings: &Settings) -> Result<reqwest::Response> {
-    let site = settings.get(Var::AgentReleaseUrl).or(site).unwrap_or(DEFAULT_URL).trim_end_matches('/');
+async fn get(site: &str, path: &str, settings: &Settings) -> Result<reqwest::Response> {
     let builder = Upstream::new(settings).builder()?.redirect(reqwest::redirect::Policy::default());
     let client = builder.read_timeout(STALL_LIMIT).build().cannot("set up HTTP")?;
-    let response = client.get(format!("{site}/{path}")).send().await;
+    let response = client.get(format!("{}/{path}", site.trim_end_matches('/'))).send().await;
     response.and_then(reqwest::Response::error_for_status).cannot("download the agent")
 }
 
+async fn manifest(site: &str, version: &str, settings: &Settings) -> Result<Value> {
+    let response = get(site, &format!("{version}/manifest.json"), settings).await?;
+    let text = response.text().await.cannot("download the agent's manifest")?;
+    serde_json::from_str(&text).cannot("read the agent's manifest")
+}
+
+fn checksum(manifest: &Value, version: &str, platform: &str) -> Result<String> {
+    let unlisted = || Error::runtime(format!("the manifest of agent {version} has no checksum for {platform}"));
+    manifest["platforms"][platform].string("checksum").ok_or_else(unlisted)
+}
+
+/// `site` is where a release of Desktop says that its agent is. The caller's mirror outranks it.
 pub async fn published_checksum(
     site: Option<&str>,
     version: &str,
     platform: &str,
     settings: &Settings,
 ) -> Result<String> {
-    let manifest = get(site, &format!("{version}/manifest.json"), settings).await?;
-    let manifest = manifest.text().await.cannot("download the agent's manifest")?;
-    let manifest: serde_json::Value = serde_json::from_str(&manifest).cannot("read the agent's manifest")?;
-    let unlisted = || Error::runtime(format!("the manifest of agent {version} has no checksum for {platform}"));
-    manifest["platforms"][platform].string("checksum").ok_or_else(unlisted)
+    let site = settings.get(Var::AgentReleaseUrl).or(site).unwrap_or(RELEASE_SITE);
+    checksum(&manifest(site, version, settings).await?, version, platform)
 }
 
-async fn fetch_and_check(fetch: &Fetch<'_>) -> Result<()> {
-    let checksum = published_checksum(None, fetch.version, fetch.platform, fetch.settings).await?;
+/// Returns the digest of the same release's file for the platform that baselines pin, if the manifest lists it.
+pub async fn download(fetch: &Fetch<'_>, site: &str) -> Result<Option<String>> {
+    let manifest = manifest(site, fetch.version, fetch.settings).await?;
+    let expected = checksum(&manifest, fetch.version, fetch.platform)?;
     let program = format!("{}/{}/claude", fetch.version, fetch.platform);
-    let (mut response, target) = (get(None, &program, fetch.settings).await?, fetch.target());
+    let (mut response, target) = (get(site, &program, fetch.settings).await?, fetch.target());
     let mut file = tokio::fs::File::create(&target).await.cannot_path("write", &target)?;
     let (total, mut received, mut last_report) = (response.content_length(), 0, Instant::now());
     while let Some(chunk) = response.chunk().await.cannot("download the agent")? {
@@ -62,5 +69,6 @@ async fn fetch_and_check(fetch: &Fetch<'_>) -> Result<()> {
     }
     file.flush().await.and(file.sync_all().await).cannot_path("write", &target)?;
     fetch.progress(received, total);
-    expect_digest::<sha2::Sha256>(&target, &checksum, |digest| hex::encode(digest))
+    expect_digest::<sha2::Sha256>(&target, &expected, |digest| hex::encode(digest))?;
+    Ok(checksum(&manifest, fetch.version, PINNED_PLATFORM).ok())
 }

@@ -68,7 +68,7 @@ impl v1::setup_server::Setup for Api {
                 Progress::Note(said) => emitter.emit(Event::Note(note(said))),
                 Progress::Download(download) => emitter.emit(Event::Download(download)),
             };
-            Ok(agent::resolve(&baseline, Tier::Container, &settings, &report).await?.to_string_lossy().into_owned())
+            Ok(agent::fetch(&baseline, &settings, &report).await?.to_string_lossy().into_owned())
         })
     }
 

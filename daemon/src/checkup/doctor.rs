@@ -155,8 +155,10 @@ pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Resul
         false => agent("agent", "Agent", locate(&baseline, settings)),
     });
     // Scripted runs and recordings need none.
-    let token = settings.require_credential().map(|(kind, _)| format!("{} is set", kind.name()));
+    let token = settings.require_model_access().map(|kind| format!("{} is set", kind.name()));
+    let unserved =
+        cowork_core::provider::Provider::chosen(settings).and_then(|provider| provider.check_tier(tier).err());
     let absent = |error| Error { message: "none is set, and only a run on a real model needs one".into(), ..error };
-    found.push(finding("token", "Credential", false, token.map_err(absent)));
+    found.push(finding("token", "Credential", false, unserved.map_or(token.map_err(absent), Err)));
     Ok(found)
 }

@@ -65,6 +65,8 @@ impl Accidents {
             deadline: Box::pin(sleep(self.silence_limit.saturating_sub(waited))),
             accidents: Arc::clone(self),
             conversation,
+            session: session.map(str::to_owned),
+            model: request.string("model").unwrap_or_default(),
             status: 200,
             head: Vec::new(),
             open_block: None,
@@ -77,6 +79,10 @@ impl Accidents {
 pub(super) struct Call {
     accidents: Arc<Accidents>,
     conversation: String,
+    /// The agent's id for its session. A skill's own call has none.
+    pub session: Option<String>,
+    /// The one that was asked for.
+    pub model: String,
     matters: bool,
     is_subagents: bool,
     wants_stream: bool,

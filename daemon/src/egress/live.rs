@@ -4,6 +4,7 @@ use super::{Accidents, MODEL_HOST, Response, api_error, placeholder, relay, unse
 use crate::run::Observer;
 use crate::upstream::Upstream;
 use cowork_core::error::Context;
+use cowork_core::provider::Provider;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Note, Result};
 use http_body_util::{BodyExt, Limited};
@@ -20,6 +21,8 @@ pub struct Live {
     pub(super) kind: Option<Var>,
     pub(super) placeholder: String,
     pub(super) accidents: Arc<Accidents>,
+    /// For a cloud provider, which the agent calls by itself and not through the gateway.
+    pub(super) provider_environment: Option<Vec<(String, String)>>,
     secret: String,
     /// The caller's `ANTHROPIC_BASE_URL`.
     own_base: Option<Url>,
@@ -29,7 +32,8 @@ pub struct Live {
 
 impl Live {
     pub fn new(settings: &Settings, upstream: &Upstream) -> Result<Self> {
-        let (kind, secret) = settings.credential().unwrap_or((Var::OauthToken, ""));
+        let provider = Provider::chosen(settings);
+        let (kind, secret) = settings.credential().filter(|_| provider.is_none()).unwrap_or((Var::OauthToken, ""));
         if !secret.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
             return Err(Error::usage(format!(
                 "{} holds a line break or another character that no credential has",
@@ -45,6 +49,7 @@ impl Live {
             kind: (!secret.is_empty()).then_some(kind),
             placeholder: placeholder(kind),
             accidents: Accidents::new(settings)?,
+            provider_environment: provider.map(|provider| provider.environment(settings)),
             secret: secret.to_owned(),
             own_base: settings.get(Var::BaseUrl).map(parse_base).transpose()?,
             custom_headers: custom_headers(settings.get(Var::CustomHeaders).unwrap_or_default())?,

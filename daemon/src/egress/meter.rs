@@ -8,6 +8,7 @@ use cowork_core::json::Fields;
 use cowork_core::{Error, Note, Result, prices};
 use hyper::body::{Body, Bytes, Frame, SizeHint};
 use serde_json::{Map, Value};
+use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
@@ -20,8 +21,8 @@ const MAX_KEPT_CALLS: usize = 1000;
 #[derive(Default)]
 pub struct Meter {
     budget_usd: Option<f64>,
-    /// On the calls that went through the gateway.
-    spent_usd: Mutex<f64>,
+    /// By the agent's session: what the agent last reported, and our estimate of the calls since.
+    spent_usd: Mutex<HashMap<Option<String>, f64>>,
     /// In the order of [`Helper`]. `None` for one that was never asked.
     helpers_usd: Mutex<[Option<f64>; 2]>,
     calls: Mutex<Vec<ModelCall>>,
@@ -62,7 +63,24 @@ impl Meter {
     }
 
     pub fn agents_usd(&self) -> f64 {
-        *lock(&self.spent_usd)
+        lock(&self.spent_usd).values().fold(0.0, |sum, usd| sum + usd)
+    }
+
+    /// Takes the `result` that ends a turn. The agent knows newer prices than we do, so its figure replaces our estimate.
+    pub fn adopt_report(&self, result: &Value) {
+        let Some(reported) = result["total_cost_usd"].as_f64().filter(|usd| *usd > 0.0) else { return };
+        let mut sessions = lock(&self.spent_usd);
+        let spent = sessions.entry(result.string("session_id")).or_default();
+        // A turn that failed may have calls that the agent has not counted.
+        *spent = if result["is_error"] == true { spent.max(reported) } else { reported };
+        drop(sessions);
+        if result["subtype"] == "error_max_budget_usd" {
+            let _ = self.permit_call();
+        }
+    }
+
+    pub(super) fn budget_usd(&self) -> Option<f64> {
+        self.budget_usd
     }
 
     fn total_usd(&self) -> f64 {
@@ -171,8 +189,12 @@ impl Tap {
         message.text("model").into_iter().for_each(|model| self.call.model = cowork_core::text::cut(model, 100).into());
         // Later counts replace earlier ones.
         self.call.usage.extend(usage.clone().into_iter().filter(|(_, count)| !count.is_null()));
-        let cost = prices::cost_usd(&self.call.model, &self.call.usage.clone().into());
-        *lock(&self.meter.spent_usd) += cost - std::mem::replace(&mut self.charged_usd, cost);
+        // A gateway may answer under a name of its own.
+        let asked = self.watched.as_ref().map(|watched| &watched.model).filter(|_| !prices::is_known(&self.call.model));
+        let cost = prices::cost_usd(asked.unwrap_or(&self.call.model), &self.call.usage.clone().into());
+        let session = self.watched.as_ref().and_then(|watched| watched.session.clone());
+        *lock(&self.meter.spent_usd).entry(session).or_default() +=
+            cost - std::mem::replace(&mut self.charged_usd, cost);
     }
 }
 
@@ -211,7 +233,7 @@ mod tests {
         let whole = "{\n\"model\": \"unheard-of\",\n\"usage\": {\"input_tokens\": 1000000}\n}\n";
         for chunk in [1, 7, 1000] {
             assert!((spent_on(streamed, chunk).await - 6.0).abs() < 1e-9);
-            assert_eq!(spent_on(whole, chunk).await, 15.0);
+            assert_eq!(spent_on(whole, chunk).await, 10.0);
         }
     }
 }

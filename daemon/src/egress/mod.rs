@@ -109,7 +109,17 @@ impl Gateway {
             .into_iter()
             .chain([trust])
             .chain(self.credential())
+            .chain(self.provider_environment().into_iter().flatten().cloned())
             .collect()
+    }
+
+    /// The gateway does not see the calls to a provider, so there the agent must keep to the budget itself.
+    pub fn budget_flag(&self) -> Option<String> {
+        self.provider_environment().and(self.meter.budget_usd()).map(|usd| format!("--max-budget-usd={usd}"))
+    }
+
+    fn provider_environment(&self) -> Option<&[(String, String)]> {
+        if let Source::Live(live) = &*self.source { live.provider_environment.as_deref() } else { None }
     }
 
     /// What makes the agent believe that it has one. `None` when it is to use the user's own login.

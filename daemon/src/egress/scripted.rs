@@ -3,6 +3,7 @@
 use super::{MODEL_HOST, Response, api_error, json_reply, reply, unserved};
 use crate::run::Observer;
 use cowork_core::evidence::Observation;
+use cowork_core::json::Fields;
 use cowork_core::script::{ModelRequest, Player, Reply};
 use cowork_core::{Note, json};
 use http_body_util::{BodyExt, Limited};
@@ -15,6 +16,7 @@ use tokio::sync::Notify;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const BYTES_PER_TOKEN: usize = 4;
+const SAFEGUARD_RESULTS: &str = "safeguard_results";
 /// How long a sub-agent with a twin waits for the agent to name its call, before it takes the first that fits.
 const BIND_LIMIT: Duration = Duration::from_secs(3);
 
@@ -94,14 +96,35 @@ impl Scripted {
 /// No model ran, so no token was used.
 fn message(content: Vec<Value>, request: &Value) -> Value {
     let stop_reason = if content.iter().any(|block| block["type"] == "tool_use") { "tool_use" } else { "end_turn" };
-    json!({
+    let results = safeguard_results(&content, request);
+    let mut message = json!({
         "id": format!("msg_{}", uuid::Uuid::new_v4().simple()), "type": "message", "role": "assistant", "model": request["model"],
         "content": content, "stop_reason": stop_reason, "stop_sequence": null, "usage": {"input_tokens": 0, "output_tokens": 0},
-    })
+    });
+    if !results.is_empty() {
+        message[SAFEGUARD_RESULTS] = results.into();
+    }
+    message
+}
+
+/// A newer agent asks the API to review each tool call, and runs no shell command without a verdict. These calls are the
+/// test's own, so none is flagged.
+fn safeguard_results(content: &[Value], request: &Value) -> Vec<Value> {
+    let calls = content.iter().filter(|block| block["type"] == "tool_use").filter_map(|block| block.string("id"));
+    let verdicts: Value = calls.map(|id| (id, json!({"type": "evaluated", "outcome": "not_flagged"}))).collect();
+    let answer = |kind| match kind {
+        "dangerous_tool_use" => json!({"type": kind, "status": {"type": "available", "tool_uses": verdicts}}),
+        _ => json!({"type": kind, "status": {"type": "unsupported"}}),
+    };
+    request.list("safeguards").iter().filter_map(|safeguard| safeguard.text("type")).map(answer).collect()
 }
 
 fn event_stream(mut message: Value) -> String {
-    let (content, stop_reason) = (std::mem::replace(&mut message["content"], json!([])), message["stop_reason"].take());
+    let content = std::mem::replace(&mut message["content"], json!([]));
+    let mut ending = json!({"stop_reason": message["stop_reason"].take(), "stop_sequence": null});
+    if let Some(results) = message.as_object_mut().and_then(|message| message.remove(SAFEGUARD_RESULTS)) {
+        ending[SAFEGUARD_RESULTS] = results;
+    }
     let mut events = vec![json!({"type": "message_start", "message": message})];
     for (index, mut block) in content.as_array().into_iter().flatten().cloned().enumerate() {
         let delta = match block["type"] == "text" {
@@ -114,7 +137,7 @@ fn event_stream(mut message: Value) -> String {
         events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
-    events.push(json!({"type": "message_delta", "delta": {"stop_reason": stop_reason, "stop_sequence": null}, "usage": {"output_tokens": 0}}));
+    events.push(json!({"type": "message_delta", "delta": ending, "usage": {"output_tokens": 0}}));
     events.push(json!({"type": "message_stop"}));
     events
         .iter()

@@ -2,7 +2,10 @@
 
 use super::{Call, Exited, PLAIN_SWITCHES};
 use cowork_core::agent::binary::is_program;
+use cowork_core::baseline::Baseline;
 use cowork_core::error::Context;
+use cowork_core::provider::Provider;
+use cowork_core::scenario::Tier;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::{Error, Result};
 use std::path::{Path, PathBuf};
@@ -16,14 +19,19 @@ pub fn program(settings: &Settings) -> Option<PathBuf> {
     installed.or(chosen.map(|path| settings.absolute(path.as_ref())))
 }
 
+pub async fn our_agent(settings: &Settings) -> Result<PathBuf> {
+    crate::agent::resolve(&Baseline::load("latest", settings)?, Tier::Protocol, settings, &drop).await
+}
+
 pub async fn run(program: &Path, call: &Call<'_>) -> Result<Exited> {
     // The prompt quotes a skill, so the program gets no project to read.
     let empty = tempfile::tempdir().cannot("make a temporary folder")?;
     let mut command = tokio::process::Command::new(program);
     command.args(&call.args).env_clear().envs(call.settings.variables()).current_dir(&empty).kill_on_drop(true);
+    command.envs(Provider::chosen(call.settings).into_iter().flat_map(|provider| provider.environment(call.settings)));
     command.envs(PLAIN_SWITCHES.map(|name| (name, "1")));
     // Only the login needs the user's own config dir.
-    if call.settings.credential().is_some() {
+    if call.settings.model_access().is_some() {
         command.env(Var::ClaudeConfigDir.name(), empty.path().join("config"));
     }
     let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();

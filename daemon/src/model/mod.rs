@@ -11,6 +11,7 @@ use crate::egress::{Helper, Meter};
 use cowork_core::evidence::is_spent_quota;
 use cowork_core::evidence::records::{Accident, Mishap};
 use cowork_core::json::{self, Fields};
+use cowork_core::provider::Provider;
 use cowork_core::settings::{Settings, Var};
 use cowork_core::text::excerpt;
 use cowork_core::{Error, Result, prices};
@@ -72,7 +73,7 @@ impl Call<'_> {
 
 /// Refuses, before a run is paid for, when there is no way to reach a model.
 pub fn check(settings: &Settings) -> Result<()> {
-    if host::program(settings).is_some() || settings.credential().is_some() {
+    if host::program(settings).is_some() || settings.model_access().is_some() {
         return Ok(());
     }
     Err(Error::runtime("a model decider or judge needs a credential, or `claude` on PATH")
@@ -100,7 +101,7 @@ pub async fn ask_for(
     said
 }
 
-/// Uses the caller's own `claude` if there is one, and otherwise our agent in an empty sandbox.
+/// Uses the caller's own `claude` if there is one, and otherwise our agent, in an empty sandbox unless it needs a provider's credentials.
 async fn ask_with_retries(
     payer: Option<Payer<'_>>,
     daemon: &Daemon,
@@ -123,6 +124,9 @@ async fn ask_with_retries(
         let attempt = async {
             match host::program(settings) {
                 Some(program) => host::run(&program, &call).await,
+                None if Provider::chosen(settings).is_some() => {
+                    host::run(&host::our_agent(settings).await?, &call).await
+                }
                 None => sandboxed::run(daemon, &call).await,
             }
         };

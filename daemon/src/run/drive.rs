@@ -237,7 +237,10 @@ impl<'a> Driver<'a, '_> {
                 }
                 // A short run would otherwise end before its first sample.
                 Event::Init(_) => self.seat.request_usage(),
-                Event::Result(_) => self.seat.request_usage(),
+                Event::Result(result) => {
+                    self.run.gateway.meter.adopt_report(result);
+                    self.seat.request_usage()
+                }
                 Event::Text { text, parent: None } => {
                     channel::extend_context(&mut self.context, &self.run.reporter.scrubber.text(text))
                 }

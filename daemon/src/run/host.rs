@@ -36,6 +36,7 @@ impl Run<'_> {
         }
         let mut argv = self.launch.argv.clone();
         argv[0] = self.agent.to_string_lossy().into();
+        argv.extend(self.gateway.budget_flag());
         let (host, process) = HostAgent::start(Command { cwd: self.launch.cwd.clone(), argv, env }, settings)?;
         Ok((host, process, guard))
     }

@@ -174,6 +174,8 @@ impl Docker {
             ..Mount::default()
         };
         let hardened = |value: &str| spec.is_locked_down.then(|| vec![value.to_owned()]);
+        // SELinux would refuse every bind. `:z` would relabel the user's own folders for good, so the container goes without labels.
+        let security_options = hardened("no-new-privileges").into_iter().flatten().chain(["label=disable".into()]);
         // The guest needs these two to make a user namespace, and loses them in it before it serves.
         let (mode, (uid, gid), capabilities) = match self.users {
             Users::RootIsCaller => ("demote", (0, 0), Some(vec!["SYS_ADMIN".into(), "SETFCAP".into()])),
@@ -211,7 +213,7 @@ impl Docker {
                 userns_mode,
                 cap_add: capabilities,
                 cap_drop: hardened("ALL"),
-                security_opt: hardened("no-new-privileges"),
+                security_opt: Some(security_options.collect()),
                 pids_limit: spec.is_locked_down.then_some(MAX_PROCESSES.into()),
                 ..HostConfig::default()
             }),

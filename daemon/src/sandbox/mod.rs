@@ -208,11 +208,6 @@ fn spawn_guest(command: &mut tokio::process::Command) -> std::io::Result<tokio::
 }
 
 fn guest_program(settings: &Settings) -> Result<PathBuf> {
-    if GUEST_PROGRAM.is_empty() {
-        return Err(Error::runtime("this build of cowork has no guest program, so it cannot start a sandbox").hint(
-            format!("Run `rustup target add {}-unknown-linux-musl`, and install cowork again.", std::env::consts::ARCH),
-        ));
-    }
     static NAME: LazyLock<String> = LazyLock::new(|| cached_name("guest", GUEST_PROGRAM));
     cached_file(&settings.cache_dir()?.join("sandbox"), &NAME, GUEST_PROGRAM)
 }

@@ -46,7 +46,7 @@ pub struct Args {
     /// Which of a plugin's skills to grade
     #[arg(long, value_name = "NAME")]
     skill: Option<String>,
-    /// [default: $COWORK_HARNESS_EVALUATOR_MODEL, else claude-opus-4-8]
+    /// [default: $COWORK_HARNESS_EVALUATOR_MODEL, else claude-opus-5-5]
     #[arg(long, value_name = "ID")]
     evaluator_model: Option<String>,
     /// Write the report here too

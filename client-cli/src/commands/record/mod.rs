@@ -113,7 +113,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         .filter(|member| member.file.scenario.fidelity != Some(cowork_core::scenario::Tier::Protocol))
         .any(|member| member.file.scenario.model_script.is_none() && check_scenario(&member.file).is_ok())
     {
-        context.settings.require_credential()?;
+        context.settings.require_model_access()?;
     }
     connection::block_on(async {
         if is_batch { recorder.all(&batch).await } else { recorder.one(&batch.members[0]).await }

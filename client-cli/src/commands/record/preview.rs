@@ -73,7 +73,7 @@ pub fn show(recorder: &Recorder, batch: &Batch, estimate: &Estimate) -> Result<E
         }),
     };
     details.as_object().into_iter().flatten().for_each(|(key, value)| payload[key] = value.clone());
-    payload["token"] = context.settings.credential().is_some().into();
+    payload["token"] = context.settings.model_access().is_some().into();
     payload["agent"] = agent(context);
     let ok = batch.broken.is_empty() && refusals.is_empty();
     output.envelope(ok, payload);
