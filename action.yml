@@ -15,8 +15,8 @@ inputs:
     description: The command's argument
     required: true
   version:
-    description: latest, a release's tag, or the path or URL of an archive; or the path of the program
-    default: latest
+    description: latest, a release's tag, or the path or URL of an archive; or the path of the program. By default, the Action's own release
+    default: ""
   strict:
     description: Pass --strict to replay, lint, lint-skill and analyze-skill
     default: "false"

@@ -14,7 +14,9 @@ download() {
         fail "cowork could not be downloaded. Check that the input 'version' names a release with an archive for this runner."
 }
 
-version=${INPUT_VERSION:-latest}
+# A release's tag is its version, so this also serves a workflow that pins the Action by a commit.
+own_version=$(sed -n '/^\[workspace.package]/,/^$/s/^version = "\([^"]*\)".*/\1/p' "$(dirname "$0")/../Cargo.toml")
+version=${INPUT_VERSION:-$own_version}
 home=$(mktemp -d "$RUNNER_TEMP/cowork.XXXXXX")
 archive=$home/$ARCHIVE
 

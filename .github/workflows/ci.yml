@@ -35,6 +35,19 @@ jobs:
           apt-get update -qq && apt-get install -y -qq python3-venv
       - run: .ci/run
 
+  # The job above sees only the code for Linux on x86-64.
+  other-platforms:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04-arm, macos-15]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install 1.95 --profile minimal --component clippy --target aarch64-unknown-linux-musl
+      - run: cargo +1.95 clippy --locked --all-targets -- -D warnings
+
   action:
     strategy:
       fail-fast: false
@@ -48,6 +61,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
+      - if: runner.os == 'macOS'
+        run: rustup target add aarch64-unknown-linux-musl
       - run: cargo build --locked --bin cowork
       - uses: ./
         with:

@@ -11,10 +11,9 @@ jobs:
   archives:
     strategy:
       matrix:
-        # The oldest Ubuntu, so that the programs run with the oldest glibc.
         include:
-          - {os: ubuntu-22.04, processor: x86_64}
-          - {os: ubuntu-22.04-arm, processor: aarch64}
+          - {os: ubuntu-24.04, processor: x86_64}
+          - {os: ubuntu-24.04-arm, processor: aarch64}
           - {os: macos-15-intel, processor: x86_64}
           - {os: macos-15, processor: aarch64}
     runs-on: ${{ matrix.os }}
@@ -23,14 +22,20 @@ jobs:
       - uses: actions/checkout@v5
       # The sandbox's guest is a static Linux program, on a Mac too.
       - run: rustup target add ${{ matrix.processor }}-unknown-linux-musl
-      - run: cargo build --locked --release --bins
+      - if: runner.os == 'Linux'
+        run: packaging/build-linux.sh
+      - if: runner.os == 'macOS'
+        run: cargo build --locked --release --bins
       - name: The tag is the version
         run: test "v$(target/release/cowork --version)" = "$GITHUB_REF_NAME"
       - name: A first test passes
         run: |
           target/release/cowork init examples/plugins/expenses --out "$RUNNER_TEMP/scenarios"
           target/release/cowork replay examples/cassettes
-          if [ "$RUNNER_OS" = Linux ]; then target/release/cowork run "$RUNNER_TEMP/scenarios"; fi
+          if [ "$RUNNER_OS" = Linux ]; then
+            sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+            target/release/cowork run "$RUNNER_TEMP/scenarios"
+          fi
       - run: packaging/archive.sh
       - uses: actions/upload-artifact@v4
         with:

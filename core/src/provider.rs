@@ -58,7 +58,9 @@ impl Provider {
             let path = settings.path(value, &settings.cwd).ok().filter(|_| names_a_path(name));
             (name.clone(), path.map_or_else(|| value.clone(), |path| path.to_string_lossy().into()))
         };
-        settings.variables().iter().filter(|(name, _)| self.reads(name)).map(resolve).collect()
+        // Desktop sets it, and with it the agent reads no profile or login of the cloud's, and waits for Desktop's.
+        let unmanaged = ("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST".to_owned(), String::new());
+        settings.variables().iter().filter(|(name, _)| self.reads(name)).map(resolve).chain([unmanaged]).collect()
     }
 
     pub fn secrets(self, settings: &Settings) -> Vec<String> {
@@ -108,7 +110,11 @@ mod tests {
             let given = [("AWS_SECRET_ACCESS_KEY", "1"), ("GOOGLE_APPLICATION_CREDENTIALS", "key.json"), switch];
             let settings = Settings::for_test(Path::new("/project"), &given);
             let passed = Provider::chosen(&settings).map(|provider| provider.environment(&settings));
-            let pairs = passed.into_iter().flatten().map(|(name, value)| format!("{name}={value}"));
+            let pairs = passed
+                .into_iter()
+                .flatten()
+                .filter(|(_, value)| !value.is_empty())
+                .map(|(name, value)| format!("{name}={value}"));
             (Vec::from_iter(pairs), settings.variables().contains_key("AWS_SECRET_ACCESS_KEY"))
         };
         assert_eq!(kept(("CLAUDE_CODE_USE_BEDROCK", "0")), (vec![], false));

@@ -76,6 +76,11 @@ fn a_release_is_installed_only_with_its_digest(project: &mut Project) {
             ["coworkd", "../share/man/man1/cowork-run.1"].iter().all(|file| Path::new(bin.trim()).join(file).is_file())
         );
     }
+    let asked = site.seen().len();
+    step(project, "install.sh", &[("VERSION", "")]);
+    let own = site.seen().remove(asked).url;
+    assert!(own.starts_with(concat!("/download/v", env!("CARGO_PKG_VERSION"), "/")), "{own}");
+
     project.write(&archive, "changed");
     for (version, cause) in [("latest", "digest"), ("v9", "could not be downloaded"), ("./none", "must be latest")] {
         assert_has(&step(project, "install.sh", &[("VERSION", version)]).exits(2).stderr, cause);

@@ -46,6 +46,18 @@ fn runs_a_skill(project: &mut Project, variable: &str) {
 
     let containers = || crate::support::docker(&["-H", &format!("unix://{socket}"), "ps", "--quiet"]).unwrap();
     eventually("a warm sandbox", || (!containers().is_empty()).then_some(()));
+    let options = |id: &str| {
+        crate::support::docker(&[
+            "-H",
+            &format!("unix://{socket}"),
+            "inspect",
+            "--format",
+            "{{.HostConfig.SecurityOpt}}",
+            id,
+        ])
+    };
+    let options = eventually("a sandbox's options", || containers().lines().find_map(options));
+    assert!(options.contains("label=disable") && options.contains("no-new-privileges"), "{options}");
     crate::support::signal(project.daemon_pid(), rustix::process::Signal::KILL);
     eventually("the sandboxes to die with the daemon", || containers().is_empty().then_some(()));
 }

@@ -31,11 +31,14 @@ mod linters;
 mod manual;
 mod microvm;
 mod mishaps;
+mod newer_agent;
+mod open_files;
 mod outages;
 mod overwriting;
 mod plugin_faults;
 mod pool;
 mod projects;
+mod providers;
 mod queue;
 mod recording;
 mod refusals;
@@ -98,6 +101,9 @@ fn main() {
         daemon::TESTS,
         refusals::TESTS,
         agent::TESTS,
+        newer_agent::TESTS,
+        providers::TESTS,
+        open_files::TESTS,
         recording::TESTS,
         replay::TESTS,
         rerun::TESTS,

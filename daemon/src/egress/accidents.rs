@@ -1,6 +1,7 @@
 //! Follows a run's calls of a real model, for what the agent does not own up to: it takes a reply that was cut short for a
 //! whole one, goes on without a sub-agent whose model failed, and retries a silent endpoint for a quarter of an hour.
 
+use super::SAFEGUARD_RESULTS;
 use crate::lock;
 use cowork_core::Result;
 use cowork_core::evidence::records::{Accident, Mishap};
@@ -12,6 +13,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Context;
 use std::time::Duration;
@@ -29,6 +31,8 @@ pub struct Accidents {
     standing: Mutex<IndexMap<String, Accident>>,
     /// By conversation: how long its calls had heard nothing when the agent dropped them.
     unanswered_for: Mutex<HashMap<String, Duration>>,
+    /// Whether any reply has held the review of its tool calls that a newer agent asks for.
+    has_seen_review: AtomicBool,
     /// Set when a conversation has waited for the whole limit.
     pub silence: SetOnce<Accident>,
 }
@@ -39,6 +43,7 @@ impl Accidents {
             silence_limit: settings.duration(Var::ModelSilence, DEFAULT_SILENCE_MS)?,
             standing: Mutex::default(),
             unanswered_for: Mutex::default(),
+            has_seen_review: AtomicBool::new(false),
             silence: SetOnce::new(),
         }))
     }
@@ -46,6 +51,22 @@ impl Accidents {
     /// The first that no later call of its conversation has made up for. All are then forgotten.
     pub fn take(&self) -> Option<Accident> {
         std::mem::take(&mut *lock(&self.standing)).into_values().next()
+    }
+
+    /// An endpoint that drops the review has every shell call refused, and the run would go on without its shell.
+    fn notice_missing_review(&self, request: &Value) {
+        if request.list("safeguards").is_empty() || self.has_seen_review.load(Ordering::Relaxed) {
+            return;
+        }
+        let blocks = request.list("messages").iter().flat_map(|message| message.list("content"));
+        let mut errors = blocks.filter(|block| block["is_error"] == true).map(|block| block["content"].to_string());
+        if errors.any(|text| text.contains("safety check gave no verdict")) {
+            let why = format!(
+                "the agent refused a tool call, because no reply of the model held `{SAFEGUARD_RESULTS}`; a gateway must pass on that \
+                 field, the request's `safeguards` and the anthropic-beta header"
+            );
+            lock(&self.standing).insert(SAFEGUARD_RESULTS.into(), Accident { mishap: Mishap::Infrastructure, why });
+        }
     }
 
     pub(super) fn watch(self: &Arc<Self>, headers: &HeaderMap, body: &[u8]) -> Call {
@@ -56,6 +77,7 @@ impl Accidents {
         let texts = request["messages"][0].list("content").iter().filter_map(|block| block.text("text"));
         let conversation =
             sha256_hex(session.into_iter().chain(agent).chain(opening.as_str()).chain(texts).collect::<String>());
+        self.notice_missing_review(&request);
         let waited = lock(&self.unanswered_for).remove(&conversation).unwrap_or_default();
         Call {
             // The agent does well without its chores, such as a title, and a skill's own calls are the skill's affair.
@@ -124,6 +146,9 @@ impl Call {
 
     /// An event of a stream, or the whole of a reply that is not streamed.
     pub fn read(&mut self, event: &Value) {
+        if [event, &event["delta"]].iter().any(|part| part[SAFEGUARD_RESULTS].is_array()) {
+            self.accidents.has_seen_review.store(true, Ordering::Relaxed);
+        }
         let is_last = event["type"] == "message_stop" || event["delta"]["stop_reason"].is_string();
         match event.text("type") {
             _ if self.status != 200 => {}

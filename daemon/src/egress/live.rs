@@ -57,14 +57,17 @@ impl Live {
         })
     }
 
-    /// `None` for what the caller's own endpoint has no business with, such as the agent's telemetry.
+    /// `None` for what is not sent when the caller has an endpoint or a provider of their own, such as the agent's telemetry.
     fn destination(&self, path_and_query: &str) -> Option<Url> {
         let official = Url::parse(&format!("https://{MODEL_HOST}/{}", path_and_query.strip_prefix('/')?)).ok()?;
-        let Some(base) = &self.own_base else { return Some(official) };
+        let is_api = official.path().starts_with("/v1/");
+        let Some(base) = &self.own_base else {
+            return (is_api || self.provider_environment.is_none()).then_some(official);
+        };
         let mut url = base.clone();
         url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), official.path()));
         url.set_query(official.query());
-        official.path().starts_with("/v1/").then_some(url)
+        is_api.then_some(url)
     }
 
     /// Puts the credential wherever the placeholder stands for it.

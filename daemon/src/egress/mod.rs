@@ -28,6 +28,8 @@ use std::sync::Arc;
 
 const LOOPBACK_IS_DIRECT: (&str, &str) = ("NO_PROXY", "localhost,127.0.0.1,::1");
 
+/// The field of a reply that holds the API's review of its tool calls.
+const SAFEGUARD_RESULTS: &str = "safeguard_results";
 /// Twice what the Messages API takes.
 const MAX_CALL_BYTES: usize = 64 << 20;
 

@@ -1,6 +1,6 @@
 //! The `script` and `tape` model sources: the gateway answers the Messages API itself, and nothing leaves the machine.
 
-use super::{MODEL_HOST, Response, api_error, json_reply, reply, unserved};
+use super::{MODEL_HOST, Response, SAFEGUARD_RESULTS, api_error, json_reply, reply, unserved};
 use crate::run::Observer;
 use cowork_core::evidence::Observation;
 use cowork_core::json::Fields;
@@ -16,7 +16,6 @@ use tokio::sync::Notify;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const BYTES_PER_TOKEN: usize = 4;
-const SAFEGUARD_RESULTS: &str = "safeguard_results";
 /// How long a sub-agent with a twin waits for the agent to name its call, before it takes the first that fits.
 const BIND_LIMIT: Duration = Duration::from_secs(3);
 
