@@ -4,6 +4,7 @@
 mod action;
 mod agent;
 mod api;
+mod baselines;
 mod batch;
 mod boundary;
 mod checks;
@@ -115,6 +116,7 @@ fn main() {
         skill::TESTS,
         status::TESTS,
         history::TESTS,
+        baselines::TESTS,
         batch::TESTS,
         pool::TESTS,
         queue::TESTS,

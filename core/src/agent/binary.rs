@@ -62,8 +62,8 @@ pub fn locate_for_host(baseline: &Baseline, settings: &Settings, tier: Tier) -> 
     }
     let is_chosen = HOST_PLATFORM == PLATFORM && settings.get(Var::AgentBinary).is_some();
     let installed = settings.on_path("claude").find(|path| is_program(path));
-    let staged =
-        baseline.agent_binary.native_staged_path.as_ref().and_then(|path| settings.path(path, &settings.cwd).ok());
+    let staged = baseline.agent_binary.native_path_for(if IS_ARM { "arm64" } else { "x64" });
+    let staged = staged.and_then(|path| settings.path(&path, &settings.cwd).ok());
     match (installed.filter(|_| tier == Tier::Protocol && !is_chosen), staged.filter(|path| is_program(path))) {
         (Some(installed), _) => Ok(Location::Chosen(installed)),
         _ if HOST_PLATFORM == PLATFORM => locate(baseline, settings),

@@ -1,10 +1,13 @@
 //! A baseline: how one release of Claude Desktop starts the agent. Only what a run reads is typed.
 
 mod behaviour;
+mod import;
 mod shipped;
 mod store;
 
 pub use behaviour::Behaviour;
+pub use import::{Imported, import};
+pub use shipped::newest as newest_built_in;
 pub use store::{Named, all, document, find, nearest, nearest_with_spawn};
 
 use crate::Result;
@@ -12,14 +15,14 @@ use crate::json::{Fields, is_truthy};
 use crate::scenario::Tier;
 use crate::settings::Settings;
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const HOST_LOOP_GATE: &str = "1143815894";
 const SUGGEST_SKILLS_GATE: &str = "245679952";
 const RUNTIME_CONFIG_GATE: &str = "1978029737";
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Baseline {
     pub app_version: String,
@@ -37,7 +40,7 @@ pub struct Baseline {
     provenance: Provenance,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentBinary {
     pub staged_path: Option<String>,
@@ -54,7 +57,7 @@ pub struct AgentBinary {
     pub release_base_url: Option<String>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MountLayout {
     pub session_root: String,
@@ -63,27 +66,27 @@ pub struct MountLayout {
     mounts: Vec<MountRow>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 struct MountRow {
     name: String,
     mode: String,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Fence {
     min_cli: String,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Network {
     pub allow_domains: Vec<String>,
     web_fetch_vendor_deny: Option<Vec<String>>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spawn {
     pub setting_sources: Option<Vec<String>>,
@@ -97,17 +100,20 @@ pub struct Spawn {
     pub env: IndexMap<String, String>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 struct EffortLevels {
     pattern: String,
     effort_levels: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 struct Provenance {
     gates: IndexMap<String, Value>,
+    /// Every variable in Desktop's code, set or not. By it `sync` knows a new one.
+    #[serde(rename = "spawnEnvKeys")]
+    spawn_env_keys: Value,
 }
 
 /// How `web_fetch` behaves when it is Desktop, and not the agent, that fetches.
@@ -115,6 +121,16 @@ struct Provenance {
 pub struct FetchConfig {
     /// How long, in milliseconds, and how many fetches are remembered.
     pub dedup: Option<(u64, usize)>,
+}
+
+impl AgentBinary {
+    /// `native_staged_path` on a Mac with this processor, which need not be that of the Mac that was described.
+    pub fn native_path_for(&self, processor: &str) -> Option<String> {
+        let path = self.native_staged_path.as_deref()?;
+        let described = self.native_builds.values().find(|build| path.split('/').any(|folder| folder == *build));
+        let Some(described) = described else { return Some(path.into()) };
+        Some(path.replace(&format!("/{described}/"), &format!("/{}/", self.native_builds.get(processor)?)))
+    }
 }
 
 impl Spawn {
@@ -129,6 +145,11 @@ impl Spawn {
 
 pub fn version_key(version: &str) -> Vec<u64> {
     version.split('.').map(|segment| segment.parse().unwrap_or(0)).collect()
+}
+
+/// A gate is written as `name:id`, or as its id alone.
+pub fn gate_id(key: &str) -> &str {
+    key.rsplit(':').next().unwrap_or(key)
 }
 
 pub fn is_version(text: &str) -> bool {
@@ -154,8 +175,16 @@ impl Baseline {
         find(name, settings)?.load()
     }
 
+    /// As if its file left every rule to the table of releases.
+    pub fn without_own_rules(&self) -> Self {
+        let mut plain = Self { host_loop_fence: None, ..self.clone() };
+        plain.mount_layout.mounts.clear();
+        plain.network.web_fetch_vendor_deny = None;
+        plain
+    }
+
     fn gate(&self, id: &str) -> Option<&Value> {
-        let is_it = |key: &str| !key.starts_with('$') && key.rsplit(':').next() == Some(id);
+        let is_it = |key: &str| !key.starts_with('$') && gate_id(key) == id;
         self.provenance.gates.iter().find(|(key, _)| is_it(key)).map(|(_, gate)| gate)
     }
 
@@ -200,6 +229,20 @@ impl Baseline {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_staged_mac_agent_is_that_of_the_processor() {
+        let of = |name| Baseline::load(name, &Settings::default()).unwrap().agent_binary;
+        let at = |folder| {
+            format!("~/Library/Application Support/Claude/claude-code/{folder}/claude.app/Contents/MacOS/claude")
+        };
+        let mut current = of("desktop-4.23118.0");
+        assert_eq!(current.native_path_for("arm64"), Some(at("2.1.317/91184d3d9ba3")));
+        assert_eq!(current.native_path_for("x64"), Some(at("2.1.317/534c07a0b5d9")));
+        assert_eq!(of("desktop-2.16120.0").native_path_for("x64"), Some(at("2.1.284")));
+        current.native_builds.shift_remove("x64");
+        assert_eq!(current.native_path_for("x64"), None);
+    }
 
     #[test]
     fn latest_resolves_cowork_to_the_host_loop() {

@@ -22,6 +22,10 @@ pub fn document(version: &str) -> Value {
     document
 }
 
+pub fn newest() -> Value {
+    document(versions().last().unwrap_or_default())
+}
+
 /// A JSON merge patch (RFC 7396), except that a list can also be given `add` and `remove`.
 fn apply(target: &mut Value, patch: &Value) {
     match (target, patch) {

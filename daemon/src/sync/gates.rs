@@ -1,6 +1,7 @@
 //! Desktop's cache of feature gates, and the ones among them that a baseline pins.
 
 use cowork_core::Note;
+use cowork_core::baseline::gate_id;
 use cowork_core::json::{is_truthy, merged};
 use serde_json::{Value, json};
 use std::io::{Error, Read, Result};
@@ -8,7 +9,7 @@ use std::path::Path;
 
 const MAX_BYTES: u64 = 64 << 20;
 /// The server leaves these out until they are launched.
-const OFF_WHEN_ABSENT: [&str; 5] = ["2614807392", "1129419822", "4200321681", "1447478638", "4074604942"];
+const OFF_WHEN_ABSENT: [&str; 6] = ["123929380", "2614807392", "1129419822", "4200321681", "1447478638", "4074604942"];
 
 /// `CLF`, five more bytes, then gzipped JSON.
 pub fn read(path: &Path) -> Result<Value> {
@@ -29,11 +30,21 @@ pub fn state(cache: &Value, id: &str) -> Option<Value> {
     }
 }
 
+/// An earlier baseline may lack a gate that runs have since come to read.
+pub fn add_missing(pinned: &mut Value, wanted: &Value, cache: &Value) {
+    for key in wanted.as_object().into_iter().flatten().map(|(key, _)| key) {
+        let is_pinned = pinned.as_object().is_some_and(|gates| gates.keys().any(|it| gate_id(it) == gate_id(key)));
+        if let Some(now) = state(cache, gate_id(key)).filter(|_| !is_pinned) {
+            pinned[key] = now;
+        }
+    }
+}
+
 /// Says whether the cache has any of them.
 pub fn refresh(pinned: &mut Value, cache: &Value, notes: &mut Vec<Note>) -> bool {
     let mut has_any = false;
     for (key, gate) in pinned.as_object_mut().into_iter().flatten().filter(|(key, _)| !key.starts_with('$')) {
-        let id = key.rsplit(':').next().unwrap_or(key);
+        let id = gate_id(key);
         has_any |= !cache["features"][id].is_null();
         let Some(now) = state(cache, id) else {
             notes.push(Note::Warning(format!("the gate {key} is not in Desktop's cache, and keeps its earlier state")));

@@ -53,10 +53,16 @@ pub fn ternary(code: &str) -> Option<(&str, &str, &str)> {
     Some((&code[..mark], then, &code[mark + then.len() + 2..]))
 }
 
-/// Splits `condition&&{…}`.
+/// Splits `condition&&value` at its last `&&`.
 pub fn guarded(code: &str) -> Option<(&str, &str)> {
-    let brace = top_level(code).find(|(at, byte)| *byte == b'{' && code[..*at].ends_with("&&"))?.0;
-    Some((&code[..brace - 2], &code[brace..]))
+    let (at, _) = top_level(code).filter(|(at, byte)| *byte == b'&' && code[*at..].starts_with("&&")).last()?;
+    Some((&code[..at], &code[at + 2..]))
+}
+
+/// The function and the arguments of `function(arguments)`.
+pub fn call(code: &str) -> Option<(&str, &str)> {
+    let (function, rest) = code.split_once('(')?;
+    inside(&code[function.len()..]).filter(|list| Some(*list) == rest.strip_suffix(')')).map(|list| (function, list))
 }
 
 pub fn string(code: &str) -> Option<String> {
@@ -126,7 +132,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The one value that `read` gets from what a name is set to. A name that has several is not guessed at.
-    pub fn constant<T: PartialEq>(self, name: &'a str, read: &impl Fn(&str) -> Option<T>) -> Option<T> {
+    pub fn constant<T: PartialEq>(self, name: &'a str, read: &impl Fn(&'a str) -> Option<T>) -> Option<T> {
         let is_name = |code: &str| pattern!(r"^[A-Za-z_$][\w$]*(\.[\w$]+)?$").is_match(code);
         let mut codes = vec![(self, name)];
         for _ in 0..MAX_HOPS {
@@ -151,9 +157,11 @@ impl<'a> Scope<'a> {
         let of_function = |(scope, name): (Self, &'a str)| {
             scope.after(r"function NAME\([^()]*\)", name).into_iter().filter_map(move |rest| {
                 let body = inside(rest)?;
-                let last =
-                    top_level(body).filter(|(_, byte)| *byte == b';').last().map_or(body, |(at, _)| &body[at + 1..]);
-                Some((scope, last.strip_prefix("return")?.trim()))
+                let starts_statement = |at: usize| at == 0 || body[..at].ends_with([';', '}']);
+                let is_return = |at: usize| body[at..].starts_with("return") && starts_statement(at);
+                let (last, _) = top_level(body).filter(|(at, byte)| *byte == b'r' && is_return(*at)).last()?;
+                let returned = &body[last + "return".len()..];
+                until(returned, b";").is_none().then_some((scope, returned.trim()))
             })
         };
         let [only] = self.locals(name).into_iter().flat_map(of_function).collect::<Vec<_>>()[..] else { return None };

@@ -5,17 +5,18 @@ mod asar;
 mod bundle;
 mod gates;
 mod minified;
+mod rules;
 mod spawn_env;
 
 use crate::blocking;
-use cowork_core::baseline::{self, Baseline};
+use cowork_core::baseline::{self, Behaviour, gate_id};
 use cowork_core::error::Context;
 use cowork_core::json::{self, Fields};
 use cowork_core::settings::Settings;
 use cowork_core::text::{MAX_CONFIG_BYTES, read_text, sha256_hex};
 use cowork_core::{Error, Note, Result, pattern};
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 pub struct Draft {
@@ -48,16 +49,18 @@ impl Draft {
             )
         })?;
         let agent_version = version(&support.join("claude-code-vm/.sdk-version"), |text| Some(text))?;
-        Baseline::load("latest", settings)?;
-        let mut draft =
-            Self { baseline: baseline::document("latest", settings)?, deltas: Vec::new(), notes: Vec::new() };
+        let nearest = baseline::nearest_with_spawn(&app_version, settings)?;
+        let mut plain = nearest.load()?.without_own_rules();
+        plain.app_version.clone_from(&app_version);
+        let mut draft = Self { baseline: nearest.document()?, deltas: Vec::new(), notes: Vec::new() };
+        rules::forget(&mut draft.baseline);
         draft.baseline["appVersion"] = app_version.into();
         draft.baseline["agentVersion"] = agent_version.as_str().into();
         draft.baseline["capturedAt"] = jiff::Zoned::now().date().to_string().into();
         let site = blocking(|| {
             draft.read_config(&support.join("config.json"));
             let cache = draft.read_gates(&support.join("fcache"));
-            draft.read_code(&app.join("Contents/Resources/app.asar"), &cache)
+            draft.read_code(&app.join("Contents/Resources/app.asar"), &cache, &plain.behaviour())
         });
         draft.baseline["agentBinary"] =
             agent::describe(support, &agent_version, site, settings, &mut draft.notes).await;
@@ -84,6 +87,7 @@ impl Draft {
     fn read_gates(&mut self, path: &Path) -> Value {
         let Some(cache) = self.or_delta(gates::read(path).cannot_path("read", path)) else { return Value::Null };
         let provenance = &mut self.baseline["provenance"];
+        gates::add_missing(&mut provenance["gates"], &baseline::newest_built_in()["provenance"]["gates"], &cache);
         if !gates::refresh(&mut provenance["gates"], &cache, &mut self.notes) {
             self.deltas.push(format!("{} has none of the pinned gates", path.display()));
         }
@@ -93,9 +97,10 @@ impl Draft {
     }
 
     /// Returns where the agent is published.
-    fn read_code(&mut self, archive: &Path, cache: &Value) -> Option<String> {
+    fn read_code(&mut self, archive: &Path, cache: &Value, usual: &Behaviour) -> Option<String> {
         let code = self.or_delta(asar::chunks(archive).cannot_path("read", archive))?;
         self.read_variables(&code, cache);
+        self.read_rules(&code, usual);
         self.deltas.extend(bundle::vanished(&code, &self.baseline["spawn"]));
         if let Some((by_model, default)) =
             self.or_delta(bundle::efforts(&code).ok_or(Error::runtime("cannot find each model's efforts")))
@@ -111,22 +116,24 @@ impl Draft {
 
     fn read_variables(&mut self, code: &[asar::Chunk], cache: &Value) {
         let provenance = &self.baseline["provenance"];
-        let pinned: BTreeSet<_> =
-            self.baseline["spawn"]["env"].as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect();
         let gate = |id: &str| {
-            let earlier = provenance["gates"].as_object()?.iter().find(|(key, _)| key.rsplit(':').next() == Some(id));
+            let earlier = provenance["gates"].as_object()?.iter().find(|(key, _)| gate_id(key) == id);
             gates::state(cache, id).or(earlier.map(|(_, gate)| gate.clone()))?["on"].as_bool()
         };
-        let derived = spawn_env::Reader {
-            pinned: &pinned,
-            known: &names(provenance.list("spawnEnvKeys")).collect(),
-            gate: &gate,
+        let pinned: BTreeMap<_, _> = serde_json::from_value(self.baseline["spawn"]["env"].clone()).unwrap_or_default();
+        // A baseline of the user's own may know fewer of the variables that are left out than the built-in ones do.
+        let newest = baseline::newest_built_in();
+        let left_out =
+            names(newest["provenance"].list("spawnEnvKeys")).filter(|key| newest["spawn"]["env"][key].is_null());
+        let known: BTreeSet<_> = names(provenance.list("spawnEnvKeys")).chain(left_out).collect();
+        match (spawn_env::Reader { pinned: &pinned, known: &known, gate: &gate }).read(code) {
+            Ok(derived) => {
+                self.baseline["spawn"]["env"] = Value::from_iter(derived.env);
+                self.baseline["provenance"]["spawnEnvKeys"] = Value::from_iter(derived.keys);
+                self.deltas.extend(derived.deltas);
+                self.notes.extend(derived.notes.into_iter().map(Note::Warning));
+            }
+            Err(gaps) => self.deltas.extend(gaps),
         }
-        .read(code);
-        if derived.deltas.is_empty() {
-            self.baseline["spawn"]["env"] = derived.env().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-            self.baseline["provenance"]["spawnEnvKeys"] = Value::from_iter(derived.keys);
-        }
-        self.deltas.extend(derived.deltas);
     }
 }

@@ -1,45 +1,65 @@
 //! Works out the variables that Desktop gives the agent, from the three object literals that build them.
 
 use super::asar::Chunk;
-use super::minified::{Scope, guarded, inside, items, string, ternary};
+use super::minified::{Scope, call, guarded, inside, items, literal, string, ternary};
 use cowork_core::pattern;
 use cowork_core::text::excerpt;
+use regex::Regex;
+use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_NESTING: usize = 16;
 
 /// Whether a part of a literal counts for a Cowork session of Anthropic's own.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Applies {
     Never,
     GateOff,
+    /// It depends on a gate whose state is not known.
+    Undecided,
     /// It depends on something that the code does not show.
     Perhaps,
     GateOn,
     Always,
 }
 
+/// Where in the code an object is, and on what terms it is read.
+#[derive(Clone, Copy)]
+struct Walk<'a> {
+    scope: Scope<'a>,
+    applies: Applies,
+    follows_calls: bool,
+    depth: usize,
+}
+
 pub struct Reader<'a> {
-    /// The previous baseline's variables.
-    pub pinned: &'a BTreeSet<String>,
-    /// Those that it saw, and left out as particular to a host or a session.
+    /// The earlier baseline's variables.
+    pub pinned: &'a BTreeMap<String, String>,
+    /// Those that were seen before, and left out as particular to a host or a session.
     pub known: &'a BTreeSet<String>,
     pub gate: &'a dyn Fn(&str) -> Option<bool>,
 }
 
 #[derive(Default)]
 pub struct Derived {
+    /// A variable that cannot be explained has its earlier value.
+    pub env: BTreeMap<String, String>,
+    /// Without those that are new and cannot be explained, which the next `sync` must report again.
     pub keys: BTreeSet<String>,
     pub deltas: Vec<String>,
-    /// An error holds the code that could not be resolved.
-    values: BTreeMap<String, Result<String, String>>,
-    gated_off: BTreeSet<String>,
+    pub notes: Vec<String>,
 }
 
-impl Derived {
-    pub fn env(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.values.iter().filter_map(|(key, value)| Some((key, value.as_ref().ok()?)))
-    }
+#[derive(Default)]
+struct Seen {
+    keys: BTreeSet<String>,
+    /// An error holds the code that could not be resolved.
+    values: BTreeMap<String, Result<String, String>>,
+    perhaps: BTreeSet<String>,
+    unknown_gates: BTreeSet<String>,
+    undecided: BTreeSet<String>,
+    /// Whole objects that could not be read, any of which may override any variable.
+    gaps: Vec<String>,
 }
 
 fn number(code: &str) -> Option<String> {
@@ -55,84 +75,155 @@ fn first_party(condition: &str) -> Option<bool> {
     Some(&pattern!(r#"^[\w$.?()]+([!=])==["`]3p["`]$"#).captures(condition)?[1] == "!")
 }
 
+fn has_entry(object: &str, key: &str) -> bool {
+    inside(object).is_some_and(|list| items(list).iter().any(|entry| entry.starts_with(key)))
+}
+
+/// The one object that sets `key`, by the first anchor that finds any.
+fn find_object<'a>(bundle: &'a [Chunk], key: &str, anchors: &[&Regex]) -> Result<(Scope<'a>, &'a str), String> {
+    let is_it = |(_, code): &(Scope, &str)| {
+        let after = inside(code).map_or("", |list| &code[list.len() + 2..]);
+        has_entry(code, key) && (key != "CLAUDE_CONFIG_DIR" || after.starts_with(",systemPrompt:"))
+    };
+    let mut found =
+        anchors.iter().map(|anchor| Vec::from_iter(Scope::search(bundle, anchor).into_iter().filter(is_it)));
+    match found.find(|found| !found.is_empty()).unwrap_or_default()[..] {
+        [object] => Ok(object),
+        ref objects => Err(format!("{} objects set {key}, and one should", objects.len())),
+    }
+}
+
 impl Reader<'_> {
-    pub fn read(&self, bundle: &[Chunk]) -> Derived {
-        let windows = [
-            ("DISABLE_AUTOUPDATER", pattern!(r#"return ?(\{[^;]{0,2000}?DISABLE_AUTOUPDATER:["`]1["`])"#)),
-            ("CLAUDE_CODE_ENTRYPOINT", pattern!(r"return ?(\{CLAUDE_CODE_ENTRYPOINT)")),
-            ("CLAUDE_CONFIG_DIR", pattern!(r"env:(\{CLAUDE_CONFIG_DIR)")),
+    /// The error lists what stood in the way of reading any of them.
+    pub fn read(&self, bundle: &[Chunk]) -> Result<Derived, Vec<String>> {
+        let mut seen = Seen::default();
+        let shared = [
+            pattern!(r#"return ?(\{DISABLE_AUTOUPDATER:["`]1["`])"#),
+            pattern!(r#"return ?(\{[^;]{0,2000}?DISABLE_AUTOUPDATER:["`]1["`])"#),
         ];
-        let mut derived = Derived::default();
-        for (key, anchor) in windows {
-            let is_it = |(_, code): &(Scope, &str)| {
-                inside(code).is_some_and(|list| {
-                    items(list).iter().any(|entry| entry.starts_with(key))
-                        && (key != "CLAUDE_CONFIG_DIR" || code[list.len() + 2..].starts_with(",systemPrompt:"))
-                })
-            };
-            match Scope::search(bundle, anchor).into_iter().filter(is_it).collect::<Vec<_>>()[..] {
-                [(scope, code)] => self.walk(scope, code, Applies::Always, MAX_NESTING, &mut derived),
-                ref found => derived.deltas.push(format!("{} objects set {key}, and one should", found.len())),
+        // Each overrides those before it. The later two spread the earlier by calls, so only the first's are followed.
+        for (key, anchors, follows_calls) in [
+            ("DISABLE_AUTOUPDATER", &shared[..], true),
+            ("CLAUDE_CODE_ENTRYPOINT", &[pattern!(r"return ?(\{CLAUDE_CODE_ENTRYPOINT)")], false),
+            ("CLAUDE_CONFIG_DIR", &[pattern!(r"env:(\{CLAUDE_CONFIG_DIR)")], false),
+        ] {
+            match find_object(bundle, key, anchors) {
+                Ok((scope, object)) => {
+                    let walk = Walk { scope, applies: Applies::Always, follows_calls, depth: MAX_NESTING };
+                    self.walk(walk, object, &mut seen);
+                }
+                Err(gap) => seen.gaps.push(gap),
             }
         }
-        let new = derived.keys.iter().filter(|key| !self.pinned.contains(*key) && !self.known.contains(*key));
-        let gone =
-            self.pinned.iter().filter(|key| !derived.values.contains_key(*key) && !derived.gated_off.contains(*key));
-        let unresolved = derived.values.iter().filter_map(|(key, value)| Some((key, value.as_ref().err()?)));
-        let deltas: Vec<_> = new
-            .map(|key| format!("the variable {key} is new"))
-            .chain(gone.map(|key| format!("the variable {key} is no longer set")))
-            .chain(unresolved.map(|(key, code)| format!("cannot tell what {key} is from `{}`", excerpt(code, 80))))
-            .collect();
-        derived.deltas.extend(deltas);
+        if seen.gaps.is_empty() { Ok(self.conclude(seen, bundle)) } else { Err(seen.gaps) }
+    }
+
+    fn is_new(&self, key: &str) -> bool {
+        !self.pinned.contains_key(key) && !self.known.contains(key)
+    }
+
+    fn conclude(&self, seen: Seen, bundle: &[Chunk]) -> Derived {
+        let (mut derived, mut unexplained) = (Derived::default(), seen.undecided);
+        let lacking = |id| format!("the gate {id} decides a variable, and Desktop's cache lacks it");
+        derived.deltas.extend(seen.unknown_gates.iter().map(lacking));
+        for key in seen.perhaps.iter().filter(|key| self.is_new(key) && !seen.values.contains_key(*key)) {
+            derived.notes.push(format!("the new variable {key} is set only for some sessions, and is left out"));
+        }
+        for (key, value) in seen.values {
+            match value {
+                Ok(value) => drop(derived.env.insert(key, value)),
+                Err(code) => {
+                    derived.deltas.push(format!("cannot tell what {key} is from `{}`", excerpt(&code, 80)));
+                    unexplained.insert(key);
+                }
+            }
+        }
+        // A name that is nowhere in the code is gone. One that is elsewhere may have moved to where it is not read.
+        for key in self.pinned.keys().filter(|key| !seen.keys.contains(*key)) {
+            if bundle.iter().any(|chunk| chunk.code.contains(key.as_str())) {
+                derived.deltas.push(format!("cannot tell whether the variable {key} is still set"));
+                unexplained.insert(key.clone());
+            } else {
+                derived.notes.push(format!("the variable {key} is no longer set"));
+            }
+        }
+        derived.keys = seen.keys;
+        for key in unexplained {
+            match self.pinned.get(&key) {
+                Some(earlier) => drop(derived.env.insert(key, earlier.clone())),
+                None if self.is_new(&key) => drop((derived.env.remove(&key), derived.keys.remove(&key))),
+                None => drop(derived.env.remove(&key)),
+            }
+        }
+        let added = derived.env.iter().filter(|(key, _)| self.is_new(key));
+        derived.notes.extend(added.map(|(key, value)| format!("the variable {key} is new, and is set to {value:?}")));
         derived
     }
 
-    fn walk<'a>(&self, scope: Scope<'a>, object: &'a str, applies: Applies, depth: usize, derived: &mut Derived) {
-        let Some(depth) = depth.checked_sub(1) else {
-            return derived.deltas.push("the variables are nested too deeply".into());
+    fn walk<'a>(&self, at: Walk<'a>, object: &'a str, seen: &mut Seen) {
+        let Some(depth) = at.depth.checked_sub(1) else {
+            return seen.gaps.push("the variables are nested too deeply".into());
         };
+        let at = Walk { depth, ..at };
         for entry in items(inside(object).unwrap_or_default()) {
             if let Some(found) = pattern!(r"^([A-Z][A-Z0-9_]*):").captures(entry) {
-                self.assign(scope, &found[1], &entry[found[0].len()..], applies, derived);
-            }
-            let Some(spread) = entry.strip_prefix("...") else { continue };
-            let arms = match (ternary(spread), guarded(spread)) {
-                (Some((condition, then, otherwise)), _) => vec![(condition, true, then), (condition, false, otherwise)],
-                (_, Some((condition, object))) => vec![(condition, true, object)],
-                _ => continue,
-            };
-            for (condition, wanted, object) in arms.into_iter().filter(|(.., arm)| arm.starts_with('{')) {
-                let own = match (first_party(condition), gate_id(condition).map(|id| (id, (self.gate)(id)))) {
-                    (Some(holds), _) => [Applies::Never, Applies::Always][usize::from(holds == wanted)],
-                    (_, Some((_, Some(is_on)))) => [Applies::GateOff, Applies::GateOn][usize::from(is_on == wanted)],
-                    (_, Some((id, None))) if applies > Applies::Perhaps => {
-                        derived.deltas.push(format!("the gate {id} decides a variable, and Desktop's cache lacks it"));
-                        Applies::GateOff
-                    }
-                    _ => Applies::Perhaps,
-                };
-                self.walk(scope, object, if own < applies { own } else { applies }, depth, derived);
+                self.assign(at, &found[1], &entry[found[0].len()..], seen);
+            } else if let Some(spread) = entry.strip_prefix("...") {
+                self.spread(at, spread, seen);
             }
         }
     }
 
-    fn assign<'a>(&self, scope: Scope<'a>, key: &str, code: &'a str, applies: Applies, derived: &mut Derived) {
-        derived.keys.insert(key.into());
-        let (is_pinned, value) =
-            (self.pinned.contains(key), || self.value(scope, code, MAX_NESTING).ok_or(code.to_owned()));
-        let value = match applies {
-            Applies::GateOff => return derived.gated_off.extend([key.into()]),
-            Applies::GateOn if is_pinned || value().is_ok() => value(),
-            Applies::Always if is_pinned => value(),
-            // It is pinned, so it is set in Cowork. But which of two values it gets cannot be told.
-            Applies::Perhaps if is_pinned => match derived.values.get(key) {
+    fn spread<'a>(&self, at: Walk<'a>, code: &'a str, seen: &mut Seen) {
+        let arms = match (ternary(code), guarded(code), call(code)) {
+            (Some((condition, then, otherwise)), ..) => vec![(condition, true, then), (condition, false, otherwise)],
+            (_, Some((condition, object)), _) => vec![(condition, true, object)],
+            (.., Some((function, _))) if at.follows_calls => {
+                return match at.scope.returned(function).filter(|(_, object)| object.starts_with('{')) {
+                    Some((scope, object)) => self.walk(Walk { scope, ..at }, object, seen),
+                    None => seen.gaps.push(format!("cannot tell which variables `{}` sets", excerpt(code, 80))),
+                };
+            }
+            _ => return,
+        };
+        for (condition, wanted, arm) in arms {
+            // Another module's object is read only if it is all constants, since its names mean nothing here.
+            let constants = |code: &'a str| literal(code).filter(Value::is_object).map(|_| code);
+            let imported = || at.scope.constant(arm, &constants).filter(|_| arm.contains('.'));
+            let Some(object) = Some(arm).filter(|arm| arm.starts_with('{')).or_else(imported) else { continue };
+            let own = match (first_party(condition), gate_id(condition).map(|id| (id, (self.gate)(id)))) {
+                (Some(holds), _) => [Applies::Never, Applies::Always][usize::from(holds == wanted)],
+                (_, Some((_, Some(is_on)))) => [Applies::GateOff, Applies::GateOn][usize::from(is_on == wanted)],
+                (_, Some((id, None))) if at.applies > Applies::Perhaps => {
+                    seen.unknown_gates.insert(id.into());
+                    Applies::Undecided
+                }
+                // The test for a third party is often kept in a local name, and only its branch sets this.
+                _ if has_entry(object, "DISABLE_GROWTHBOOK:") => Applies::Never,
+                _ => Applies::Perhaps,
+            };
+            self.walk(Walk { applies: own.min(at.applies), ..at }, object, seen);
+        }
+    }
+
+    fn assign<'a>(&self, at: Walk<'a>, key: &str, code: &'a str, seen: &mut Seen) {
+        seen.keys.insert(key.into());
+        let value = || self.value(at.scope, code, MAX_NESTING).ok_or(code.to_owned());
+        let (is_pinned, earlier) = (self.pinned.contains_key(key), seen.values.get(key));
+        let is_wanted = is_pinned || self.is_new(key);
+        let value = match at.applies {
+            Applies::Undecided => return seen.undecided.extend([key.into()]),
+            Applies::GateOn if is_wanted || value().is_ok() => value(),
+            Applies::Always if is_wanted => value(),
+            // It is set in Cowork. But which of two values it gets cannot be told.
+            Applies::Perhaps if is_pinned || earlier.is_some() => match earlier {
                 Some(earlier) if *earlier != value() => Err(code.into()),
                 _ => value(),
             },
+            Applies::Perhaps => return seen.perhaps.extend([key.into()]),
             _ => return,
         };
-        derived.values.insert(key.into(), value);
+        seen.values.insert(key.into(), value);
     }
 
     fn value<'a>(&self, scope: Scope<'a>, code: &'a str, depth: usize) -> Option<String> {
@@ -149,12 +240,9 @@ impl Reader<'_> {
             };
             return self.value(scope, if holds { then } else { otherwise }, depth);
         }
-        let call = |code: &'a str| {
-            code.split_once('(').filter(|(name, rest)| inside(&code[name.len()..]) == rest.strip_suffix(')'))
-        };
         match call(code)? {
-            ("String", rest) => match call(rest.strip_suffix(')')?) {
-                None => scope.constant(rest.strip_suffix(')')?, &number),
+            ("String", argument) => match call(argument) {
+                None => scope.constant(argument, &number),
                 Some((function, _)) => {
                     let (scope, returned) = scope.returned(function)?;
                     scope.constant(returned.rsplit_once("??")?.1, &number)
