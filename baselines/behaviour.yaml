@@ -6,6 +6,7 @@
 "2.2553.1": { tells_app_version: true }
 "2.7032.0": { starts_in_empty_folder: true }
 "2.16120.0": { allows_deletes_in_outputs: true }
+"2.19675.0": { resolves_slash_commands: true }
 "4.4212.0":
   fetch_deny_list: [a-api.anthropic.com, a-cdn.anthropic.com, s-cdn.anthropic.com, notebook.anthropic.com]
   scheduled_tasks_ignore_file_mentions: true

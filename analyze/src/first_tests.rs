@@ -5,7 +5,7 @@ use crate::starter::quoted;
 use cowork_core::input::Document;
 use cowork_core::json::Fields;
 use cowork_core::paths::relative_to;
-use cowork_core::plan::{Overrides, Plan, Skill};
+use cowork_core::plan::{Overrides, Plan, Skill, declared_programs};
 use cowork_core::run_dir::slug;
 use cowork_core::scenario::ScenarioFile;
 use cowork_core::settings::Settings;
@@ -18,6 +18,8 @@ pub const LIMITS: [&str; 2] = [
     "The model's turns are scripted, so a pass does not prove that a model would choose the skill, follow it,",
     "or do the work well. None of the skill's own scripts runs until you add it.",
 ];
+
+const UNCONFINED: &str = "# Except on Linux, this plugin's hooks and servers have no sandbox, so a run needs your consent:";
 
 pub struct FirstTest {
     pub skill: String,
@@ -53,23 +55,28 @@ impl Subject {
         ))
     }
 
-    /// As a run would find them, with its refusals and warnings.
-    fn skills(&self, settings: &Settings, notes: &mut Vec<Note>) -> Result<Vec<Skill>> {
+    /// What a run would find, with its refusals and warnings. This tier needs no consent on any machine.
+    fn plan(&self, settings: &Settings, notes: &mut Vec<Note>) -> Result<Plan> {
         let session = json!({self.keys.0: {self.keys.1: [self.folder.to_string_lossy()]}});
         let scenario = json!({"fidelity": "container", "prompt": "Go.", "model_script": ["Done."], "session": session});
         let file = ScenarioFile::read(Document::of_value("init".as_ref(), scenario))?;
         let mut plan = Plan::resolve(&file, &Overrides::default(), settings)?;
         notes.append(&mut plan.notes);
-        Ok(plan.catalog.skills)
+        Ok(plan)
     }
 }
 
-pub fn of(target: &Path, out: &Path, settings: &Settings, notes: &mut Vec<Note>) -> Result<Vec<FirstTest>> {
+/// Whether the user lets hooks and servers run with no sandbox, given the files that declare them. `None` where they
+/// have a sandbox.
+pub type Consent<'a> = Option<&'a dyn Fn(&[String]) -> bool>;
+
+pub fn of(target: &Path, out: &Path, consent: Consent, settings: &Settings, notes: &mut Vec<Note>) -> Result<Vec<FirstTest>> {
     let missing = |error| Error::usage(format!("cannot find a plugin or a skill at {}: {error}", target.display()));
     let given = target.canonicalize().map_err(missing)?;
     let folder = if given.ends_with("SKILL.md") { given.parent().unwrap_or(&given) } else { &given };
     let subject = Subject::at(folder)?;
-    let mut skills = subject.skills(settings, notes)?;
+    let plan = subject.plan(settings, notes)?;
+    let (programs, mut skills) = (declared_programs(&plan.mounts), plan.catalog.skills);
     skills.retain(|skill| skill.source.starts_with(folder));
     if skills.is_empty() {
         return Err(Error::usage(format!("{} offers no skill", target.display()))
@@ -77,8 +84,12 @@ pub fn of(target: &Path, out: &Path, settings: &Settings, notes: &mut Vec<Note>)
     }
     let (section, key) = subject.keys;
     let path = relative_to(&subject.folder, &settings.absolute(out));
+    let consent = match consent.filter(|_| !programs.is_empty()).map(|ask| ask(&programs)) {
+        None => String::new(),
+        Some(is_given) => format!("{UNCONFINED}\n{}allow_host_hooks: true\n", if is_given { "" } else { "# " }),
+    };
     let session = format!(
-        "  {section}:\n    {key}: [{}]",
+        "{consent}session:\n  {section}:\n    {key}: [{}]",
         quoted(&if path.starts_with('~') { format!("./{path}") } else { path })
     );
     let test = |skill: Skill| {
@@ -118,8 +129,7 @@ fn scenario(skill: &Skill, session: &str) -> String {
     format!(
         "# Checks that the skill is offered and loads, with the real agent in a sandbox like Cowork's.
 # {limits}
-fidelity: container
-session:
+fidelity: cowork
 {session}
   # uploads: [input.csv]    # a script finds it in {{{{uploads}}}}
 prompt: {prompt}
@@ -142,4 +152,26 @@ assert:
         prompt = quoted(&prompt),
         call = script_call(skill),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn consent_to_hooks_on_the_host_is_written_only_when_it_is_needed_and_given() {
+        let plugin = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| cowork_core::text::write_atomically(&plugin.path().join(name), text).unwrap();
+        let settings = Settings::new(plugin.path().into(), []);
+        let consents = |consent: Consent| {
+            let yaml = of(plugin.path(), "tests".as_ref(), consent, &settings, &mut Vec::new()).unwrap().remove(0).yaml;
+            ScenarioFile::load_in(plugin.path(), "a.yaml".as_ref(), Some(&yaml)).unwrap().scenario.allow_host_hooks
+        };
+        write("skills/a/SKILL.md", "---\ndescription: Works.\n---\nWork.");
+        assert_eq!(consents(Some(&|_| panic!("there is nothing to ask about"))), None);
+        write("hooks/hooks.json", r#"{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}"#);
+        assert_eq!(consents(None), None);
+        assert_eq!(consents(Some(&|_| false)), None);
+        assert_eq!(consents(Some(&|files| files[0].ends_with("hooks/hooks.json"))), Some(true));
+    }
 }

@@ -34,10 +34,10 @@ impl Starter {
             gate.split_once('=').ok_or_else(|| Error::usage(format!("--gate {gate:?} must be REGEX=CHOICE")))
         });
         let gates = gates.collect::<Result<Vec<_>>>()?;
-        let mut tier = self.tier.as_deref().unwrap_or("container");
+        let mut tier = self.tier.as_deref().unwrap_or("cowork");
         if tier == "protocol" && self.checks.iter().any(|(key, _)| key.starts_with("egress_")) {
-            notes.push(Note::Notice("`protocol` has no network boundary, so the tier is `container`".into()));
-            tier = "container";
+            notes.push(Note::Notice("`protocol` has no network boundary, so the tier is `cowork`".into()));
+            tier = "cowork";
         }
         let mut lines = Vec::from_iter(
             self.skill

@@ -1,5 +1,5 @@
 # The companion skill is offered and loads. tests/e2e/manual.rs runs every command that it teaches.
-fidelity: container
+fidelity: cowork
 session:
   plugins: {local_plugins: [..]}
 prompt: Test my skill under Cowork's conditions.

@@ -40,6 +40,10 @@ impl RunDir {
     pub const TRACE: &str = "trace.json";
     pub const RESOURCES: &str = "resources.jsonl";
     pub const MOUNTS: &str = "mounts.json";
+    /// What the user allowed during the session.
+    pub const GRANTS: &str = "grants.json";
+    /// Where the host loop's agent starts on a machine with no `/var/empty`.
+    pub const HOST_CWD: &str = "host-cwd";
     /// The work root, and at `protocol` the other.
     pub const MNT: &str = "work/session/mnt";
     pub const BARE_MNT: &str = "work";

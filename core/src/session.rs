@@ -27,6 +27,12 @@ pub struct Session {
     pub permission_parity: Parity,
     /// Folders that the user has connected. A run gets copies, except at `hostloop`.
     pub folders: Vec<Folder>,
+    /// Folders that the user connects only when the agent asks, and a rule allows it. A run gets copies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub folders_on_request: Vec<Text>,
+    /// A scheduled task. No user is there, so the agent has no `AskUserQuestion`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub scheduled: bool,
     pub projects: Vec<Project>,
     /// Files, read-only under `mnt/uploads`.
     pub uploads: Vec<Text>,
@@ -72,6 +78,7 @@ impl Session {
         let lists = [
             &mut self.uploads,
             &mut self.trusted_folders,
+            &mut self.folders_on_request,
             &mut self.skills.local,
             local_marketplaces,
             local_plugins,

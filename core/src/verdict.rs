@@ -287,16 +287,17 @@ impl Judge<'_> {
         };
         if !self.asserts("no_delete_in_outputs") {
             let deletes =
-                if_any(&scan.outputs_deletes, |commands| format!("Cowork refuses deletes in outputs: {commands}"));
+                if_any(scan.refused_in_outputs(), |commands| format!("Cowork refuses deletes in outputs: {commands}"));
             self.raise("outputs_delete", Severity::Fail, Some("allow_outputs_delete"), deletes);
         }
         let waived = delete_waivers(self.assertions);
         let deletes = scan
             .mount_deletes
             .iter()
-            .filter(|delete| delete.mount != "outputs" && !waived.contains(&delete.mount.as_str()));
+            .filter(|delete| delete.mount != "outputs" && !waived.contains(&delete.mount.as_str()))
+            .filter(|delete| !scan.allows_deletes_in(&delete.mount));
         let deletes = if_any(deletes.map(|delete| format!("{}: {}", delete.mount, delete.command)), |commands| {
-            format!("Cowork refuses deletes in an `rw` folder: {commands}")
+            format!("Cowork refuses deletes in an `rw` folder until `allow_cowork_file_delete` is approved: {commands}")
         });
         self.raise("mount_delete", Severity::Warn, Some("no_delete_in_mounts"), deletes);
         let leak = self.has_leak().then(|| {
@@ -354,7 +355,7 @@ impl Judge<'_> {
             ("host-path", scanned(self.has_leak())),
             (
                 "outputs-delete",
-                scanned(self.evidence.scan.as_ref().is_some_and(|scan| !scan.outputs_deletes.is_empty())),
+                scanned(self.evidence.scan.as_ref().is_some_and(|scan| !scan.refused_in_outputs().is_empty())),
             ),
         ];
         statuses

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schema/scenario.schema.json
 # A skill whose bundled script makes a JSON deliverable.
-fidelity: container
+fidelity: cowork
 session:
   uploads: [../data/expenses.csv]
   plugins:

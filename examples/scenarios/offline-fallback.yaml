@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schema/scenario.schema.json
 # A skill that falls back when Cowork's network refuses it.
-fidelity: container
+fidelity: cowork
 session:
   plugins:
     local_plugins: [../plugins/holidays]

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schema/scenario.schema.json
 # A skill that asks the user a question, and uses a sub-agent.
-fidelity: container
+fidelity: cowork
 session: ../sessions/release-notes.yaml
 
 prompt: Draft release notes from changes.txt.

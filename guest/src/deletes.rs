@@ -1,8 +1,8 @@
-//! Cowork's rule: nothing is deleted from a guarded mount, or moved out of it.
+//! Cowork's rule: nothing is deleted from a guarded mount, or moved out of it, until that is allowed.
 //!
 //! A program can change a path between our look and the kernel's, so this is for fidelity and is no security boundary.
 
-use crate::frame::{Frame, MAX_REFUSALS_PER_MOUNT};
+use crate::frame::{Frame, MAX_REPORTS_PER_MOUNT};
 use crate::seccomp::{Held, Listener, PathArgument};
 use crate::streams::Streams;
 use crate::sys;
@@ -13,25 +13,47 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::channel;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const AT_FDCWD: i32 = -100;
 const PATH_MAX: usize = 4096;
 
-/// It holds for every process that the calling thread starts afterwards.
-pub fn guard(mounts: Vec<String>, streams: &Arc<Streams>) -> Result<()> {
-    let (hand_over, listener) = channel();
-    let refusals = vec![0; mounts.len()];
-    let mut warden = Warden { mounts, refusals, has_missed_one: false, streams: Arc::clone(streams) };
-    // The thread comes first, since a filter with nobody to answer it would fail every delete.
-    std::thread::Builder::new().spawn(move || listener.recv().map(|listener| warden.serve(&listener)))?;
-    Listener::install().map(|listener| drop(hand_over.send(listener)))
+struct Mount {
+    path: String,
+    allows: bool,
+    attempts: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Rules(Arc<Mutex<Vec<Mount>>>);
+
+impl Rules {
+    fn mounts(&self) -> MutexGuard<'_, Vec<Mount>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set(&self, path: String, allows: bool) {
+        let mut mounts = self.mounts();
+        match mounts.iter_mut().find(|mount| mount.path == path) {
+            Some(mount) => mount.allows = allows,
+            None => mounts.push(Mount { path, allows, attempts: 0 }),
+        }
+    }
+
+    /// They hold for every process that the calling thread starts afterwards.
+    pub fn enforce(&self, mounts: Vec<String>, streams: &Arc<Streams>) -> Result<()> {
+        mounts.into_iter().for_each(|mount| self.set(mount, false));
+        let (hand_over, listener) = channel();
+        let mut warden = Warden { rules: self.clone(), has_missed_one: false, streams: Arc::clone(streams) };
+        // The thread comes first, since a filter with nobody to answer it would fail every delete.
+        std::thread::Builder::new().spawn(move || listener.recv().map(|listener| warden.serve(&listener)))?;
+        Listener::install().map(|listener| drop(hand_over.send(listener)))
+    }
 }
 
 struct Warden {
-    mounts: Vec<String>,
-    refusals: Vec<usize>,
+    rules: Rules,
     has_missed_one: bool,
     streams: Arc<Streams>,
 }
@@ -40,15 +62,14 @@ impl Warden {
     fn serve(&mut self, listener: &Listener) {
         loop {
             let Ok(held) = listener.next() else { continue };
-            let offence = self.offence(&held);
             // Reported first, so that the daemon knows of it before it hears of any exit.
-            offence.iter().for_each(|(mount, path)| self.report(*mount, path, held.thread));
-            listener.release(&held, offence.is_none());
+            let is_allowed = self.delete_in(&held).is_none_or(|(mount, path)| self.report(mount, &path, held.thread));
+            listener.release(&held, is_allowed);
         }
     }
 
-    /// The mount and the path. A call that the kernel will refuse for a bad path is none.
-    fn offence(&mut self, held: &Held) -> Option<(usize, PathBuf)> {
+    /// The mount and the path. A call that the kernel will refuse for a bad path is no delete.
+    fn delete_in(&mut self, held: &Held) -> Option<(usize, PathBuf)> {
         let (call, memory) = (held.call()?, self.memory_of(held.thread)?);
         let path = locate(held, &memory, call.subject)?;
         let mount = self.mount_of(&path)?;
@@ -60,7 +81,7 @@ impl Warden {
     }
 
     fn mount_of(&self, path: &Path) -> Option<usize> {
-        self.mounts.iter().position(|mount| path.parent().is_some_and(|folder| folder.starts_with(mount)))
+        self.rules.mounts().iter().position(|mount| path.parent().is_some_and(|folder| folder.starts_with(&mount.path)))
     }
 
     fn memory_of(&mut self, thread: u32) -> Option<File> {
@@ -73,13 +94,17 @@ impl Warden {
         memory.ok()
     }
 
-    fn report(&mut self, mount: usize, path: &Path, thread: u32) {
-        self.refusals[mount] += 1;
-        if self.refusals[mount] <= MAX_REFUSALS_PER_MOUNT {
-            let inside = path.strip_prefix(&self.mounts[mount]).unwrap_or(path);
-            let attempt = format!("{}, by `{}`", inside.display(), command_line(thread));
-            self.streams.send(&Frame::Refused { mount: mount as u32, attempt });
-        }
+    /// Says whether the delete goes through.
+    fn report(&self, position: usize, path: &Path, thread: u32) -> bool {
+        let (attempt, allows) = {
+            let mount = &mut self.rules.mounts()[position];
+            mount.attempts += 1;
+            let inside = path.strip_prefix(&mount.path).unwrap_or(path).display();
+            let describe = || format!("{inside}, by `{}`", command_line(thread));
+            ((mount.attempts <= MAX_REPORTS_PER_MOUNT).then(describe), mount.allows)
+        };
+        attempt.into_iter().for_each(|attempt| self.streams.send(&Frame::Delete { mount: position as u32, attempt }));
+        allows
     }
 }
 

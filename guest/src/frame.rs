@@ -14,8 +14,8 @@ pub const CHUNK: usize = 32 << 10;
 pub const WINDOW: usize = 256 << 10;
 /// The guest numbers its connections from here; the daemon numbers processes below.
 pub const FIRST_CONNECTION: u32 = 1 << 31;
-/// Further deletes are refused too, and not reported.
-pub const MAX_REFUSALS_PER_MOUNT: usize = 100;
+/// Further deletes follow the same rule, and are not reported.
+pub const MAX_REPORTS_PER_MOUNT: usize = 100;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Command {
@@ -40,12 +40,17 @@ pub enum Frame {
     Trust(Vec<u8>),
     /// Down: refuse deletes under these mount points, to every process that is started from now on.
     Guard(Vec<String>),
-    /// Up: that is in force.
+    /// Down: from now on, deletes under this mount point go through, or do not. They are reported either way.
+    DeleteRule {
+        mount: String,
+        allows: bool,
+    },
+    /// Up: the `Guard` is in force.
     Guarding,
     /// Up: it is not, or not for every process, for this reason.
     Unguarded(String),
-    /// Up: a delete was refused. `mount` is a position in the `Guard` frame.
-    Refused {
+    /// Up: a delete was tried. `mount` counts the mount points in the order in which they were first named.
+    Delete {
         mount: u32,
         attempt: String,
     },
@@ -146,9 +151,10 @@ impl Frame {
                 let numbers = [*memory_bytes, *disk_bytes, *tmp_bytes, *largest_open];
                 (21, u32::from(*is_tmp_full), &numbers.map(u64::to_be_bytes).concat())
             }
+            Self::DeleteRule { mount, allows } => (22, u32::from(*allows), mount.as_bytes()),
             Self::Guarding => (16, 0, &[]),
             Self::Unguarded(why) => (17, 0, why.as_bytes()),
-            Self::Refused { mount, attempt } => (18, *mount, attempt.as_bytes()),
+            Self::Delete { mount, attempt } => (18, *mount, attempt.as_bytes()),
         };
         [&[kind][..], &stream.to_be_bytes(), &(payload.len() as u32).to_be_bytes(), payload].concat()
     }
@@ -179,7 +185,7 @@ impl Frame {
             15 => Self::Guard(String::from_utf8_lossy(&payload).split_terminator('\0').map(Into::into).collect()),
             16 => Self::Guarding,
             17 => Self::Unguarded(String::from_utf8_lossy(&payload).into_owned()),
-            18 => Self::Refused { mount: stream, attempt: String::from_utf8_lossy(&payload).into_owned() },
+            18 => Self::Delete { mount: stream, attempt: String::from_utf8_lossy(&payload).into_owned() },
             19 => Self::Kill { stream },
             20 => Self::Measure { memory_limit: u64::from_be_bytes(exactly(&payload)?) },
             21 => {
@@ -194,6 +200,7 @@ impl Frame {
                     largest_open,
                 })
             }
+            22 => Self::DeleteRule { mount: String::from_utf8_lossy(&payload).into_owned(), allows: stream != 0 },
             _ => return Err(malformed("unknown kind")),
         })
     }
@@ -272,7 +279,8 @@ mod tests {
             Frame::Guarding,
             Frame::Kill { stream: 2 },
             Frame::Unguarded("too old".into()),
-            Frame::Refused { mount: 1, attempt: "a, by `rm a`".into() },
+            Frame::Delete { mount: 1, attempt: "a, by `rm a`".into() },
+            Frame::DeleteRule { mount: "/m/notes".into(), allows: true },
         ] {
             assert_eq!(decode(&frame.encode()).unwrap(), frame);
         }

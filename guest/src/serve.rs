@@ -25,6 +25,7 @@ pub fn serve() -> Result<()> {
     let relayed = Arc::clone(&streams);
     background(move || relay_connections(&listener, &relayed));
 
+    let delete_rules = deletes::Rules::default();
     let mut pipe = std::io::stdin().lock();
     let mut header = [0; HEADER_LEN];
     while pipe.read_exact(&mut header).is_ok() {
@@ -33,10 +34,11 @@ pub fn serve() -> Result<()> {
         pipe.read_exact(&mut payload)?;
         match Frame::decode(&header, payload)? {
             Frame::Trust(pem) => trust(&pem)?,
-            Frame::Guard(mounts) => streams.send(&match deletes::guard(mounts, &streams) {
+            Frame::Guard(mounts) => streams.send(&match delete_rules.enforce(mounts, &streams) {
                 Ok(()) => Frame::Guarding,
                 Err(error) => Frame::Unguarded(format!("the kernel refuses the filter: {error}")),
             }),
+            Frame::DeleteRule { mount, allows } => delete_rules.set(mount, allows),
             Frame::Spawn { stream, command } => processes.spawn(stream, command),
             Frame::Kill { stream } => processes.kill(stream),
             Frame::KillAll => sys::kill_all(),

@@ -50,7 +50,7 @@ pub fn examine(sheet: &mut Sheet) {
             "fidelity-defaulted",
             sheet.at(""),
             "no tier is named, so it runs at `container`",
-            "Add `fidelity: container`, or `cowork` for Desktop's own.",
+            "Add `fidelity: cowork`, which is how Desktop runs the agent.",
         );
     }
     let prompt = scenario.text("prompt").filter(|prompt| !prompt.trim_start().starts_with('/')).unwrap_or_default();

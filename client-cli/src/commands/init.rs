@@ -4,9 +4,11 @@ use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{line, shell_word};
 use cowork_analyze::first_tests;
-use cowork_core::Result;
+use cowork_core::plan::CAN_CONFINE_HOST_LOOP;
+use cowork_core::{Note, Result};
 use cowork_core::error::Context as _;
-use cowork_core::text::write_atomically;
+use cowork_core::text::{listing, write_atomically};
+use std::io::{IsTerminal, stdin};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -18,11 +20,34 @@ pub struct Args {
     /// Where the scenarios go. One that is there already is kept
     #[arg(long, value_name = "DIR", default_value = "scenarios")]
     out: PathBuf,
+    /// Consent to a plugin's hooks and servers running with no sandbox, which they do except on Linux
+    #[arg(long)]
+    allow_host_hooks: bool,
+}
+
+/// Only a person at a terminal is asked, and anything but a yes is a no.
+fn consents(context: &Context, args: &Args, files: &[String]) -> bool {
+    let output = &context.output;
+    let fact = format!("here the hooks and servers of {} would run on your machine, with no sandbox", listing(files));
+    output.note(&Note::Warning(fact));
+    let ask = || {
+        output.say("Let the tests run them? [y/N]");
+        let mut answer = String::new();
+        stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+    };
+    let is_given = args.allow_host_hooks || (stdin().is_terminal() && !output.is_json && ask());
+    if !is_given {
+        let way_on = "`cowork run` refuses these scenarios until you uncomment `allow_host_hooks: true` in them";
+        output.note(&Note::Warning(way_on.into()));
+    }
+    is_given
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let (output, mut notes) = (&context.output, Vec::new());
-    let tests = first_tests::of(&args.target, &args.out, &context.settings, &mut notes);
+    let ask = |files: &[String]| consents(context, args, files);
+    let consent: first_tests::Consent = if CAN_CONFINE_HOST_LOOP { None } else { Some(&ask) };
+    let tests = first_tests::of(&args.target, &args.out, consent, &context.settings, &mut notes);
     output.notes(&notes);
     let tests = tests?;
     std::fs::create_dir_all(&args.out).cannot_path("create", &args.out)?;

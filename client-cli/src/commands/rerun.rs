@@ -35,6 +35,9 @@ pub struct Args {
     /// The session file of a recording that has moved
     #[arg(long, value_name = "FILE")]
     session: Option<String>,
+    /// Rerun under this baseline, such as `latest`, and not under the recording's own
+    #[arg(long, value_name = "NAME")]
+    baseline: Option<String>,
     #[command(flatten)]
     view: ViewArgs,
     #[command(flatten)]
@@ -73,11 +76,11 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
         output.ledger.enter(|| Case { order, source: Some(file.clone()), ..Case::of_attempt(&name, outcome, output) })
     };
     let rerun = async |(order, recording): (usize, &PathBuf)| {
-        let (rerun, label) = (Some(options.clone()), args.report.label.clone());
+        let (rerun, label, baseline) = (Some(options.clone()), args.report.label.clone(), args.baseline.clone());
         let outcome =
-            watcher.attempt(v1::RunRequest { rerun, label, ..args.view.request(context, recording)? }, jobs == 1).await;
+            watcher.attempt(v1::RunRequest { rerun, label, baseline, ..args.view.request(context, recording)? }, jobs == 1).await;
         let outcome =
-            outcome.and_then(|result| match args.accept.then(|| accept(context, &options, recording, &result)) {
+            outcome.and_then(|result| match args.accept.then(|| accept(context, args, &options, recording, &result)) {
                 Some(Err(error)) => Err(Stopped { error, partial: result.into() }),
                 _ => Ok(result),
             });
@@ -122,7 +125,7 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
 }
 
 /// A rerun that fails all the same leaves its cassette alone.
-fn accept(context: &Context, flags: &v1::RerunOptions, file: &Path, stored: &Value) -> Result<()> {
+fn accept(context: &Context, args: &Args, flags: &v1::RerunOptions, file: &Path, stored: &Value) -> Result<()> {
     let (output, shown, mut notes) = (&context.output, file.display(), Vec::new());
     if stored["verdict"]["pass"] != true {
         output.note(&Note::Warning(format!("{shown} is left as it is: the rerun fails for more than its differences")));
@@ -131,6 +134,7 @@ fn accept(context: &Context, flags: &v1::RerunOptions, file: &Path, stored: &Val
     let options = tape::rerun::Options {
         allows_stale: flags.allow_stale,
         accepts: true,
+        baseline: args.baseline.clone(),
         session: flags.session.as_ref().map(Into::into),
         assertions: Choice::of_flags(flags.recorded, flags.reassert, flags.assert_from.as_ref().map(Into::into)),
     };

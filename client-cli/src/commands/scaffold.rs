@@ -38,7 +38,7 @@ struct FromScratch {
     name: Option<String>,
     #[arg(long, value_name = "FILE")]
     session: Option<String>,
-    /// [default: container]
+    /// [default: cowork]
     #[arg(long, value_parser = TIERS)]
     tier: Option<String>,
     #[arg(long)]

@@ -1,5 +1,6 @@
 //! The chain that settles a gate: the scenario's rules, then Cowork's default for permissions, then the policy.
 
+use super::{ACCESS_TOOLS, REQUEST_FOLDER};
 use super::gate::{Answer, Gate, Permission, Question, Ruling};
 use crate::rules::{self, Decide, Grant, Rule, WEB_FETCH_PREFIX};
 use crate::scenario::OnUnanswered;
@@ -56,8 +57,8 @@ impl Decider<'_> {
         Ok(match rules::decide_tool(self.rules, tool, input)? {
             Some((Decide::Allow, grant)) => Some(Ruling::new(allow(grant), "scripted")),
             Some((Decide::Deny, _)) => Some(denial()),
-            None if tool.starts_with(WEB_FETCH_PREFIX) => {
-                (!self.policy.asks_someone()).then(|| Ruling::new(deny(FETCH_REFUSED), "abstain-fallback"))
+            None if tool.starts_with(WEB_FETCH_PREFIX) || ACCESS_TOOLS.contains(&tool.as_str()) => {
+                return self.without_default(tool, input);
             }
             None if ["Read", "Glob", "Grep"].contains(&tool.as_str()) => {
                 by_default(allow(Grant::Once), "default-allow built-in")
@@ -68,6 +69,22 @@ impl Decider<'_> {
             None if self.policy == OnUnanswered::Wait && !self.accepts_auto_allow => None,
             None => by_default(allow(Grant::Once), AUTO_ALLOWED),
         })
+    }
+
+    /// Cowork waits for the user here. To allow would reach the user's files or the network with nobody's consent.
+    fn without_default(&self, tool: &str, input: &serde_json::Value) -> Result<Option<Ruling>> {
+        let refusal = if tool.starts_with(WEB_FETCH_PREFIX) { FETCH_REFUSED } else { "The user declined." };
+        match self.policy {
+            OnUnanswered::Llm if tool != REQUEST_FOLDER => Ok(None),
+            OnUnanswered::Prompt | OnUnanswered::Wait => Ok(None),
+            OnUnanswered::Fail if self.parity == Parity::Cowork => {
+                let (subject, name) = (excerpt(&input.to_string(), 300), serde_json::Value::from(tool));
+                Err(Error::unanswered(format!("no rule answers the request for {tool}: {subject}")).hint(format!(
+                    "Add this to the scenario:\nanswers:\n  - when_tool: {name}\n    decide: allow  # or deny"
+                )))
+            }
+            _ => Ok(Some(Ruling::new(deny(refusal), "abstain-fallback"))),
+        }
     }
 
     fn questions(&self, questions: &[Question], notes: &mut Vec<Note>) -> Result<Option<Ruling>> {
@@ -211,7 +228,7 @@ mod tests {
             ("Read", "", Parity::Strict, "allow", "strict"),
             ("mcp__crm__send", "", Parity::Strict, "deny", "strict"),
             ("mcp__crm__send", "", Parity::Cowork, "allow", "cowork"),
-            ("webfetch:a.test", "", Parity::Cowork, "deny", "abstain-fallback"),
+            ("webfetch:a.test", "", Parity::Strict, "deny", "abstain-fallback"),
         ] {
             let request = json!({"subtype": "can_use_tool", "tool_name": tool, "input": {"command": command}});
             let (reply, who) = decide(rules, parity, OnUnanswered::Fail, request).unwrap();
@@ -222,6 +239,18 @@ mod tests {
             decide(rules, Parity::Cowork, OnUnanswered::Fail, no_command).unwrap_err().category,
             Category::Usage
         );
+    }
+
+    #[test]
+    fn a_fetch_a_delete_and_a_folder_are_never_settled_by_default() {
+        for tool in ["webfetch:a.test", ACCESS_TOOLS[0], ACCESS_TOOLS[1]] {
+            let request = || json!({"subtype": "can_use_tool", "tool_name": tool, "input": {}});
+            let error = decide("", Parity::Cowork, OnUnanswered::Fail, request()).unwrap_err();
+            assert_eq!(error.category, Category::Unanswered);
+            let pasted = error.hint.unwrap().split_once('\n').unwrap().1.to_owned();
+            assert_eq!(decide(&pasted, Parity::Cowork, OnUnanswered::Fail, request()).unwrap().0["behavior"], "allow");
+            assert_eq!(decide("", Parity::Cowork, OnUnanswered::First, request()).unwrap().0["behavior"], "deny");
+        }
     }
 
     #[test]

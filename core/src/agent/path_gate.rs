@@ -6,10 +6,12 @@ use crate::json::Fields;
 use crate::paths::real_path;
 use crate::plan::{Places, Plan};
 use crate::session::Mode;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const READERS: [&str; 3] = ["Read", "Glob", "Grep"];
+const SEARCHES: [&str; 2] = ["Glob", "Grep"];
 
 /// All of its paths are real ones.
 pub struct PathGate {
@@ -20,6 +22,16 @@ pub struct PathGate {
     /// Outputs, folders and projects, with whether each can be written.
     visible: Vec<(PathBuf, bool)>,
     uploads: PathBuf,
+    /// The agent's directory, unless that is `outputs`.
+    empty_folder: Option<PathBuf>,
+    added: Mutex<Vec<AddedFolder>>,
+}
+
+/// A folder that was connected during the run.
+struct AddedFolder {
+    /// The paths by which the user and the model know it.
+    names: Vec<PathBuf>,
+    copy: PathBuf,
 }
 
 fn paths(input: &Value) -> impl Iterator<Item = &str> {
@@ -47,26 +59,76 @@ impl PathGate {
             sealed: sealed.into_iter().chain(plugins).map(real).collect(),
             visible: connected.chain([(outputs.clone(), true)]).collect(),
             uploads: real(places.of("uploads")),
+            empty_folder: places.empty_folder.as_ref().map(Into::into),
+            added: Mutex::default(),
             outputs,
             home,
         }
     }
 
-    /// Why the hook blocks this call, if it does.
-    pub fn objection(&self, tool: &str, input: &Value) -> Option<String> {
+    pub fn add_folder(&self, names: Vec<PathBuf>, copy: PathBuf) {
+        self.added().push(AddedFolder { names, copy });
+    }
+
+    fn added(&self) -> MutexGuard<'_, Vec<AddedFolder>> {
+        self.added.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_added(&self, real: &Path) -> bool {
+        self.added().iter().any(|folder| real.starts_with(&folder.copy))
+    }
+
+    fn expand(&self, written: &str) -> PathBuf {
+        let given = Path::new(written.trim());
+        given.strip_prefix("~").map_or_else(|_| given.into(), |rest| self.home.join(rest))
+    }
+
+    /// The input that the call gets in place of its own, if any. An error is why the call is blocked.
+    pub fn check(&self, tool: &str, input: &Value) -> Result<Option<Value>, String> {
+        let is_search = SEARCHES.contains(&tool);
+        let (key, written) = match input.text(if is_search { "path" } else { "file_path" }) {
+            Some(written) => (if is_search { "path" } else { "file_path" }, written),
+            None if is_search => ("path", "."),
+            None => return self.objection(tool, input).map_or(Ok(None), Err),
+        };
+        let path = self.expand(written);
+        let relative = self.empty_folder.as_ref().and_then(|folder| match path.is_relative() {
+            true => Some(path.as_path()),
+            false => path.strip_prefix(folder).ok(),
+        });
+        let has_own_start = tool == "Glob" && input.text("pattern").is_some_and(|it| self.expand(it).is_absolute());
+        let moved = match relative {
+            Some(_) if !is_search => {
+                return Err(format!("{written} is a relative path. Give an absolute one, such as in {}.", self.outputs.display()));
+            }
+            Some(rest) => (!has_own_start).then(|| crate::paths::normalize(&self.outputs.join(rest))),
+            None => self.in_copy(&path),
+        };
+        let updated = moved.map(|path| crate::json::merged([input.clone(), json!({key: path.to_string_lossy()})]));
+        self.objection(tool, updated.as_ref().unwrap_or(input)).map_or(Ok(updated), Err)
+    }
+
+    /// Where the run has a path that lies in an added folder, and in nothing that it had before.
+    fn in_copy(&self, path: &Path) -> Option<PathBuf> {
+        let is_known = self.sealed.iter().chain(self.visible.iter().map(|(root, _)| root)).any(|root| path.starts_with(root));
+        let moved = |folder: &AddedFolder| {
+            folder.names.iter().find_map(|name| Some(folder.copy.join(path.strip_prefix(name).ok()?)))
+        };
+        (!is_known && !self.is_added(path)).then(|| self.added().iter().find_map(moved))?
+    }
+
+    fn objection(&self, tool: &str, input: &Value) -> Option<String> {
         if let Some(path) = paths(input).find(|path| tool != "MultiEdit" && is_vm_path(path)) {
             return Some(in_the_vm(path));
         }
         let written = paths(input).next()?;
-        let given = Path::new(written.trim());
-        let path = given.strip_prefix("~").map_or_else(|_| self.outputs.join(given), |rest| self.home.join(rest));
-        let Ok(real) = real_path(&path) else { return Some(format!("{written} cannot be resolved to a real path.")) };
+        let Ok(real) = real_path(&self.outputs.join(self.expand(written))) else { return Some(format!("{written} cannot be resolved to a real path.")) };
         let only_reads = READERS.contains(&tool);
         if self.sealed.iter().any(|root| real.starts_with(root)) {
             return (!only_reads).then(|| format!("{written} is read-only. Copy it to outputs, and change the copy."));
         }
         let permits = |(root, is_writable): &(PathBuf, bool)| real.starts_with(root) && (*is_writable || only_reads);
-        (!self.visible.iter().any(permits)).then(|| outside(written))
+        (!self.visible.iter().any(permits) && !self.is_added(&real)).then(|| outside(written))
     }
 
     /// Whether it is a regular file that the user can open.
@@ -74,7 +136,7 @@ impl PathGate {
         let mut roots = self.visible.iter().map(|(root, _)| root).chain([&self.uploads]);
         path.is_absolute()
             && path.symlink_metadata().is_ok_and(|found| found.is_file())
-            && path.canonicalize().is_ok_and(|real| roots.any(|root| real.starts_with(root)))
+            && path.canonicalize().is_ok_and(|real| roots.any(|root| real.starts_with(root)) || self.is_added(&real))
     }
 }
 
@@ -103,7 +165,7 @@ mod tests {
             .and_then(|()| symlink(home.join("absent"), outputs.join("dangling")))
             .unwrap();
         let visible = vec![(outputs.clone(), true), (library, false)];
-        let gate = PathGate { outputs, home, sealed: vec![uploads.clone()], visible, uploads };
+        let gate = PathGate { outputs, home, sealed: vec![uploads.clone()], visible, uploads, empty_folder: None, added: Mutex::default() };
         for (tool, path, objection) in [
             ("Write", " new/folder/é.md ", None),
             ("Read", "~/uploads/a", None),
@@ -123,6 +185,35 @@ mod tests {
                 objection.map(|_| true),
                 "{path}"
             );
+        }
+    }
+
+    #[test]
+    fn from_the_empty_folder_only_a_search_may_be_relative() {
+        let scratch = tempfile::tempdir().unwrap();
+        let home = scratch.path().canonicalize().unwrap();
+        let (outputs, copy) = (home.join("outputs"), home.join("copy"));
+        let gate = PathGate {
+            visible: vec![(outputs.clone(), true)],
+            sealed: Vec::new(),
+            uploads: home.join("uploads"),
+            empty_folder: Some("/var/empty".into()),
+            added: Mutex::default(),
+            outputs: outputs.clone(),
+            home: home.clone(),
+        };
+        gate.add_folder(vec![home.join("Invoices")], copy.clone());
+        for (tool, input, expected) in [
+            ("Grep", json!({"pattern": "a"}), Ok(Some(json!({"pattern": "a", "path": outputs})))),
+            ("Glob", json!({"path": "/var/empty/sub"}), Ok(Some(json!({"path": outputs.join("sub")})))),
+            ("Glob", json!({"pattern": "/a/*"}), Ok(None)),
+            ("Grep", json!({"path": ".."}), Err(())),
+            ("Write", json!({"file_path": "a.md"}), Err(())),
+            ("Write", json!({"file_path": outputs.join("a.md")}), Ok(None)),
+            ("Read", json!({"file_path": "~/Invoices/a"}), Ok(Some(json!({"file_path": copy.join("a")})))),
+            ("Read", json!({"file_path": "~/Invoices/../secret"}), Err(())),
+        ] {
+            assert_eq!(gate.check(tool, &input).map_err(drop), expected, "{tool} {input}");
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use super::conflicts::stand_in;
 use super::{Assertion, Check, artifact_json, checks, paths, tools};
-use crate::agent::{WEB_FETCH, WORKSPACE_BASH, is_own_server};
+use crate::agent::{ACCESS_TOOLS, PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH, is_own_server};
 use crate::baseline::Baseline;
 use crate::evidence::Evidence;
 use crate::input::shapes::ToolGlob;
 use crate::input::strict;
 use crate::json::{Fields, to_value};
 use crate::plan::{Catalog, RESERVED};
-use crate::rules::{Decide, WEB_FETCH_PREFIX};
+use crate::rules::{Decide, WEB_FETCH_PREFIX, access_tool};
 use crate::scenario::{Scenario, Tier};
 use crate::text::{listing, nearest};
 use crate::{Error, Note, Result, pattern};
@@ -30,6 +30,7 @@ pub fn refuse(scenario: &Scenario, tier: Tier, baseline: &Baseline, catalog: Opt
     let of_rule = |tool: &str| {
         let why = match tool.contains(['*', '|']) {
             true => "a rule takes one exact name".to_owned(),
+            false if access_tool(tool).is_some() => return None,
             false if tool.starts_with(WEB_FETCH_PREFIX) || stand_in(tool, tier, baseline).is_some() => return None,
             false => unknown_tool(&tool.to_owned().try_into().ok()?, tier, baseline)?,
         };
@@ -95,7 +96,7 @@ fn unknown_tool(glob: &ToolGlob, tier: Tier, baseline: &Baseline) -> Option<Stri
     if may_be_mcp || known.iter().any(|tool| glob.matches(tool)) || (tier == Tier::Protocol && !is_mistyped) {
         return None;
     }
-    known.extend([crate::agent::PRESENT_FILES, WEB_FETCH]);
+    known.extend([PRESENT_FILES, WEB_FETCH].into_iter().chain(ACCESS_TOOLS));
     Some(no_such_tool(glob, &known))
 }
 

@@ -237,7 +237,7 @@ registry! {
     present_files_called(True): Always, Model, at container | hostloop => files::presented;
     /// Every scratchpad file that was presented reached `outputs`.
     no_scratchpad_leak(True): Always, Run + whole, at container => files::no_scratchpad_leak;
-    /// Nothing tried to delete in `outputs`.
+    /// Nothing tried to delete in `outputs`, even where Cowork allows it.
     no_delete_in_outputs(True): Never, Run + whole => live::no_delete_in_outputs;
     /// Nothing tried to delete in `outputs` or an `rw` folder, those in `allow_delete_in` aside.
     no_delete_in_mounts(True): Never, Run + whole => live::no_delete_in_mounts;
@@ -260,7 +260,7 @@ registry! {
     allow_stall(True): Always, Modifier => modifier;
     /// Waives the warning for files left in the scratchpad.
     allow_undelivered_deliverables(True): Always, Modifier => modifier;
-    /// Waives the failure for a delete in `outputs`, which is still refused.
+    /// Waives the failure for a delete in `outputs` on a baseline before Desktop 2.16120.0, which still refuses it.
     allow_outputs_delete(True): Always, Modifier => modifier;
     /// Waives the warning for a delete in these folders.
     allow_delete_in(Valid<Vec<Text>>): Always, Modifier => modifier;

@@ -1,6 +1,8 @@
 //! How Cowork's rules differ from one release of Desktop to the next. The table is `baselines/behaviour.yaml`.
 
 use super::{Baseline, version_key};
+use crate::Result;
+use crate::settings::Settings;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -30,6 +32,8 @@ pub struct Behaviour {
     /// Hosts, with their subdomains, that a fetch refuses even where the allow-list has them.
     pub fetch_deny_list: Vec<String>,
     pub scheduled_tasks_ignore_file_mentions: bool,
+    /// Desktop looks up a typed `/command` itself, and knows fewer spellings than the agent.
+    pub resolves_slash_commands: bool,
     /// The first agent that is told to keep its own file tools to the task's folders.
     pub fence_from_agent: Option<String>,
 }
@@ -47,6 +51,17 @@ impl Behaviour {
 }
 
 impl Baseline {
+    /// That of this release of Desktop or, if there is none, the nearest that can start an agent, under its number.
+    pub fn for_release(version: &str, settings: &Settings) -> Result<Self> {
+        let nearest = Self::load(&super::nearest_with_spawn(version, settings)?.name, settings)?;
+        Ok(Self { app_version: version.into(), ..nearest })
+    }
+
+    pub fn with_behaviour(self) -> (Self, Behaviour) {
+        let behaviour = self.behaviour();
+        (self, behaviour)
+    }
+
     /// That of its release, except where its own file says otherwise.
     pub fn behaviour(&self) -> Behaviour {
         let usual = Behaviour::of_release(&self.app_version);

@@ -4,6 +4,7 @@ use super::manifest::DEFAULT_BODY_CAP;
 use super::record::{self, Take};
 use super::redact::Policy;
 use super::{Cassette, Recording, drift, read_document};
+use crate::fingerprint::Fingerprint;
 use crate::json::{self, Fields, to_value};
 use crate::result::RunResult;
 use crate::settings::{Settings, Var};
@@ -58,7 +59,8 @@ pub fn store(
     keep_origin(&rerun, options, &mut new);
     if report.changes.doubt().is_some() {
         // The model has still not read today's text.
-        new.fingerprint.clone_from(&old.recording.fingerprint);
+        let baseline = result.baseline.clone();
+        new.fingerprint = old.recording.fingerprint.clone().map(|print| Fingerprint { baseline, ..print });
         new.cassette_version = old.recording.cassette_version;
     }
     new.accepted = Some(Accepted { at: stamp.into() });
@@ -81,7 +83,9 @@ fn is_current(rerun: &Rerun, report: &crate::tape::rerun::Report, settings: &Set
     let mut checker = super::staleness::Checker::new(settings, None);
     let is_stale = report.changes.doubt().is_some();
     let has_same_session = checker.scenario_findings(cassette, source, false).is_empty();
+    let has_same_release = cassette.recording.fingerprint.as_ref().is_none_or(|print| print.baseline == rerun.release.0.app_version);
     report.divergences.is_empty()
+        && has_same_release
         && (is_stale || (report.changes.covered.is_empty() && has_same_session))
         && source.is_none_or(|source| !drift::has_other_assertions(cassette, source))
 }
@@ -110,24 +114,14 @@ fn keep_origin(rerun: &Rerun, options: &Options, new: &mut Recording) {
         new["model"] = model.clone();
     }
     if let Some((new, old)) = new.fingerprint.as_mut().zip(old.fingerprint.as_ref()) {
-        (new.baseline, new.prompt_assets_hash) = (old.baseline.clone(), old.prompt_assets_hash.clone());
+        new.prompt_assets_hash.clone_from(&old.prompt_assets_hash);
     }
 }
 
 /// With the recorded id back in place, the model's turns read as they were recorded.
 fn rename_session(recording: &mut Recording, from: &str, to: &str) {
     let dashed = |id: &str| id.replace('_', "-");
-    let renamed = |text: &str| text.replace(from, to).replace(&dashed(from), &dashed(to));
-    for line in recording.events.iter_mut().chain(recording.control_out.iter_mut().flatten()) {
-        *line = renamed(line);
-    }
-    for artifact in recording.artifacts.iter_mut().flatten().filter(|artifact| !artifact.is_base64()) {
-        artifact.path = renamed(&artifact.path);
-        if let Some(body) = artifact.body.as_deref().filter(|body| body.contains(from)).map(renamed) {
-            artifact.bytes = body.len() as u64;
-            artifact.replace_body(body);
-        }
-    }
+    super::relocate::replace_in(recording, &|text| text.replace(from, to).replace(&dashed(from), &dashed(to)));
 }
 
 /// Puts back what a tape does not play: the model's thinking, what it spent, and its compactions.

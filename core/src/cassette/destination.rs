@@ -79,7 +79,8 @@ impl Destination<'_> {
         let fidelity = scenario.fidelity.unwrap_or_default();
         let tier = Baseline::load(&scenario.baseline, settings)
             .map_or(fidelity, |baseline| baseline.effective_tier(fidelity, settings));
-        if matches!(tier, Tier::Protocol | Tier::Hostloop) {
+        let has_own_config = || file.session(settings).is_ok_and(|(session, _)| session.plugins.config_dir.is_some());
+        if tier == Tier::Protocol || (tier == Tier::Hostloop && has_own_config()) {
             let risk = format!(
                 "at {tier} the agent lists your own servers, account and skills, and {shown} would be committed"
             );

@@ -17,12 +17,14 @@ pub mod reassert;
 pub mod record;
 pub mod redact;
 pub mod rehash;
+mod relocate;
 pub mod replay;
 pub mod staleness;
 pub mod verify;
 
 pub use document::{read_document, write_document};
 
+use crate::baseline::{self, Baseline};
 use crate::assertions::{Assertion, Check};
 use crate::evidence::records::EgressEntry;
 use crate::fingerprint::{Fingerprint, HASH_FORMAT, Sources};
@@ -210,6 +212,19 @@ impl Cassette {
 
     pub fn baseline(&self) -> &str {
         self.frozen("baseline", "latest")
+    }
+
+    /// The one that it was recorded under. The nearest stands in for one that is not here, with that release's rules.
+    pub fn load_baseline(&self, settings: &Settings) -> Result<Baseline> {
+        let (name, named) = (self.baseline(), Baseline::load(self.baseline(), settings));
+        let recorded = self.recording.fingerprint.as_ref().map(|print| print.baseline.as_str());
+        let version = recorded.or(name.strip_prefix("desktop-")).filter(|version| baseline::is_version(version));
+        match version {
+            Some(version) if !named.as_ref().is_ok_and(|named| named.app_version == version) => {
+                Baseline::for_release(version, settings)
+            }
+            _ => named,
+        }
     }
 
     /// As the scenario gave it.

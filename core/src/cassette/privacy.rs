@@ -131,8 +131,9 @@ fn lists_capabilities(frame: &Value) -> bool {
 pub fn scan(document: &Value) -> Option<Vec<Finding>> {
     document["events"].as_array().filter(|events| events.iter().all(Value::is_string))?;
     let (mut scan, scenario) = (Scan::default(), &document["scenario"]);
-    let is_sealed =
-        matches!(document.text("effectiveFidelity").or(scenario.text("fidelity")), Some("container" | "microvm"));
+    // An agent with a config dir of its own knows only what the session gave it.
+    let is_sealed = document["environment"]["freshConfig"] == true
+        || matches!(document.text("effectiveFidelity").or(scenario.text("fidelity")), Some("container" | "microvm"));
     let mut inventory = inventory::Inventory::default();
     for stream in ["events", "controlOut"] {
         for (index, line) in

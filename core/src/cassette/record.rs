@@ -79,7 +79,7 @@ impl Take<'_> {
                     .for_each(|digest| *digest = None);
             }
         }
-        let recording = Recording {
+        let mut recording = Recording {
             schema: Some(SCHEMA_ID.into()),
             generator: Some(FORMAT_OWNER.into()),
             cassette_version: VERSION,
@@ -108,6 +108,9 @@ impl Take<'_> {
             failed_signals: Some(self.failed_signals()).filter(|failed| !failed.is_empty()),
             model_source: self.result.model_source.filter(|source| *source != ModelSource::Live),
         };
+        if evidence.tier() == "hostloop" {
+            super::relocate::hide_host_paths(&mut recording, &crate::paths::real_path(&dir.0).unwrap_or(dir.0));
+        }
         Cassette::from_document(self.out, to_value(recording))
     }
 
@@ -134,11 +137,14 @@ impl Take<'_> {
     fn environment(&self, sources: &Sources) -> Result<Value> {
         let named = self.model.or(sources.session.model.as_deref()).or(self.settings.get(Var::Model));
         let ran = self.result.evidence.models.as_ref().and_then(|models| models.first()).map(String::as_str);
+        let baseline = Baseline::load(&self.file.scenario.baseline, self.settings)
+            .or_else(|_| Baseline::for_release(&self.result.baseline, self.settings))?;
         let sandbox = self.result.sandbox.as_ref();
         Ok(present(json!({
             "location": "local",
             "tier": self.result.evidence.effective_fidelity,
-            "agentBinaryFormat": Baseline::load(&self.file.scenario.baseline, self.settings)?.agent_binary.format,
+            "agentBinaryFormat": baseline.agent_binary.format,
+            "freshConfig": (self.result.evidence.tier() == "hostloop" && sources.session.plugins.config_dir.is_none()).then_some(true),
             "harnessVersion": env!("CARGO_PKG_VERSION"),
             "agentImage": sandbox.and_then(|sandbox| sandbox.image.as_ref()),
             "model": named.or(ran).map(|id| json!({"id": id, "source": if named.is_some() { "user_setting" } else { "unresolved" }})),

@@ -153,7 +153,7 @@ impl<'a> Checker<'a> {
     pub fn findings(&mut self, cassette: &Cassette) -> Vec<Staleness> {
         let mut findings = Vec::from_iter(tier(cassette, self.settings));
         let Some(recorded) = &cassette.recording.fingerprint else { return findings };
-        findings.extend(self.platform(recorded));
+        findings.extend(self.platform(recorded, cassette.recording.effects.is_some()));
         if recorded.skill_hash.is_none() && recorded.skill_sources.is_none() {
             return findings;
         }
@@ -218,11 +218,8 @@ impl<'a> Checker<'a> {
         findings
     }
 
-    pub fn newer_baseline(&self, cassette: &Cassette) -> Option<Staleness> {
-        self.platform(cassette.recording.fingerprint.as_ref()?).filter(|finding| finding.class == Class::Baseline)
-    }
-
-    fn platform(&self, recorded: &Fingerprint) -> Option<Staleness> {
+    /// `cowork-harness` words the same prompt differently, so its digest says nothing here.
+    fn platform(&self, recorded: &Fingerprint, is_ours: bool) -> Option<Staleness> {
         let then = &recorded.baseline;
         match &self.latest {
             Err(error) => Some(stale(Class::UnverifiableBaseline, &error.message)),
@@ -230,11 +227,8 @@ impl<'a> Checker<'a> {
                 Class::Baseline,
                 format!("it was recorded for Desktop {then}, and the latest is {}", latest.app_version),
             )),
-            Ok(_) => (recorded
-                .prompt_assets_hash
-                .as_ref()
-                .filter(|hash| !fingerprint::is_current_prompts_hash(hash, then)))
-            .map(|_| stale(Class::PromptAssets, "Cowork's system prompt has been reworded since it was recorded")),
+            Ok(_) => (recorded.prompt_assets_hash.as_ref().filter(|hash| is_ours && **hash != fingerprint::own_prompts_hash()))
+                .map(|_| stale(Class::PromptAssets, "Cowork's system prompt has been reworded since it was recorded")),
         }
     }
 
@@ -305,6 +299,7 @@ fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {
         return Some(stale(Class::UnverifiableTier, "it does not say which tier `cowork` stood for"));
     };
     match Baseline::load(cassette.baseline(), settings)
+        .or_else(|_| cassette.load_baseline(settings))
         .map(|baseline| baseline.effective_tier(Tier::Cowork, &Settings::default()))
     {
         Err(error) => Some(stale(Class::UnverifiableTier, error.message)),

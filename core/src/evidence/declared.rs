@@ -35,6 +35,8 @@ pub struct Hook {
     pub label: String,
     /// It needs more than its matcher to fire: an `if`, or its skill.
     pub is_conditional: bool,
+    /// It has `onFailure: block`, on an event where that counts.
+    pub blocks_on_failure: Option<bool>,
 }
 
 #[skip_serializing_none]

@@ -43,6 +43,13 @@ pub enum Observation {
     McpError(McpError),
     Sampled(ResourceSample),
     Deletes(DeleteWatch),
+    /// The user has allowed deletes in this mount.
+    DeletesAllowed(String),
+    /// The user has connected a folder, which holds these files.
+    Connected {
+        mount: String,
+        files: PreRunManifest,
+    },
     Capabilities(Capabilities),
     PreRun(PreRunManifest),
     Workspace(Workspace),
@@ -103,6 +110,12 @@ impl Fold {
             (Observation::McpError(error), Some(live), _) => live.mcp_errors.push(error),
             (Observation::Sampled(sample), Some(live), _) => live.samples.push(sample),
             (Observation::Deletes(watch), ..) => self.deletes = Some(watch),
+            (Observation::DeletesAllowed(mount), Some(live), _) => live.rules.deletes_allowed_in.push(mount),
+            (Observation::Connected { mount, files }, Some(live), _) => {
+                live.rules.guarded_roots.push(mount);
+                self.pre_run.iter_mut().zip([files]).for_each(|(manifest, files)| manifest.extend(files));
+            }
+            (Observation::DeletesAllowed(_) | Observation::Connected { .. }, ..) => {}
             (Observation::Capabilities(found), ..) => self.capabilities = Some(found),
             (Observation::PreRun(manifest), ..) => self.pre_run = Some(manifest),
             (Observation::Workspace(workspace), ..) => self.workspace = Some(workspace),

@@ -6,7 +6,7 @@ use super::trail::Trail;
 use super::{Evidence, is_vm_path, unless_empty};
 use crate::agent::decide::AUTO_ALLOWED;
 use crate::agent::gate::{Answer, Gate, Ruling, joined_titles};
-use crate::agent::{ASK_USER, FILE_TOOLS, PATH_GATE_HOOK, RULES_HOOK};
+use crate::agent::{ASK_HOOK, ASK_USER, FILE_TOOLS, PATH_GATE_HOOK, RULES_HOOK};
 use crate::json::Fields;
 use crate::text::cut;
 use serde_json::{Value, json};
@@ -123,7 +123,7 @@ fn denied_path(input: &Value) -> Option<String> {
 
 fn hooks_and_denials(trail: &Trail, evidence: &mut Evidence) {
     let (mut hooks, mut denials) = (Vec::new(), Vec::new());
-    let of_cowork = trail.hooks.iter().filter(|(_, hook)| hook.callback_id != RULES_HOOK);
+    let of_cowork = trail.hooks.iter().filter(|(_, hook)| ![RULES_HOOK, ASK_HOOK].contains(&hook.callback_id.as_str()));
     for (hook, reply) in of_cowork.filter_map(|(id, hook)| Some((hook, trail.hook_replies.get(id)?))) {
         let specific = &reply["hookSpecificOutput"];
         let is_block = reply["decision"] == "block" || specific["permissionDecision"] == "deny";

@@ -24,6 +24,7 @@ pub mod workspace;
 pub use ending::{Ending, is_spent_quota};
 pub use fold::{Fold, Observation};
 pub use scan::{DeleteWatch, ScanRules};
+pub use skills::command_in;
 
 use crate::agent::gate::Question;
 use crate::judging::rubric::{Grade, Rubric};

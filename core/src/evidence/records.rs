@@ -295,7 +295,9 @@ records! {
     pub struct Scan {
         pub outputs_deletes: Vec<String>,
         pub mount_deletes: Vec<MountDelete>,
-        /// The sandbox refused every delete, and the lists hold what it saw. Otherwise they are guessed from commands.
+        /// The mounts in which Cowork lets a delete through, from the start or since the user allowed it.
+        pub deletes_allowed_in: Option<Vec<String>>,
+        /// The sandbox saw every delete, and the lists hold those. Otherwise they are guessed from commands.
         pub deletes_enforced: Option<bool>,
         pub host_path_leaked: bool,
         /// The first host path that was found.

@@ -11,6 +11,8 @@ use crate::text::cut;
 pub struct ScanRules {
     /// `outputs` and the `rw` folders.
     pub guarded_roots: Vec<String>,
+    /// Those of them in which deletes go through, from the start or since the user allowed it.
+    pub deletes_allowed_in: Vec<String>,
     /// Every file tool should have passed the path gate.
     pub has_path_gate: bool,
     /// More places where deleting is known to be harmless.
@@ -21,7 +23,7 @@ pub struct ScanRules {
 #[derive(Debug, Clone, Default)]
 pub struct DeleteWatch {
     /// A position among the guarded roots, and a path in that root with the program that tried.
-    pub refused: Vec<(usize, String)>,
+    pub attempts: Vec<(usize, String)>,
     /// Why it could not see them all.
     pub gap: Option<String>,
 }
@@ -30,6 +32,16 @@ impl DeleteWatch {
     pub fn warning(&self) -> Option<String> {
         let consequence = "deletes were not refused as in Cowork, and are guessed from the text of shell commands";
         self.gap.as_ref().map(|why| format!("{consequence}: {why}"))
+    }
+}
+
+impl Scan {
+    pub fn allows_deletes_in(&self, mount: &str) -> bool {
+        self.deletes_allowed_in.iter().flatten().any(|allowed| allowed == mount)
+    }
+
+    pub fn refused_in_outputs(&self) -> &[String] {
+        if self.allows_deletes_in("outputs") { &[] } else { &self.outputs_deletes }
     }
 }
 
@@ -46,11 +58,11 @@ fn guessed_deletes(trail: &Trail, rules: &ScanRules, vanished_outputs: Vec<Strin
 
 pub fn derive(trail: &Trail, rules: &ScanRules, watch: Option<&DeleteWatch>, vanished_outputs: Vec<String>) -> Scan {
     let commands = || trail.all_calls().filter_map(|call| call.shell_command());
-    let refused = watch.iter().flat_map(|watch| &watch.refused).filter_map(|(position, attempt)| {
+    let seen = watch.iter().flat_map(|watch| &watch.attempts).filter_map(|(position, attempt)| {
         let mount = rules.guarded_roots.get(*position)?;
         Some(MountDelete { mount: mount.clone(), command: format!("{mount}/{attempt}") })
     });
-    let (mut mount_deletes, is_enforced) = (Vec::from_iter(refused), watch.is_some_and(|watch| watch.gap.is_none()));
+    let (mut mount_deletes, is_enforced) = (Vec::from_iter(seen), watch.is_some_and(|watch| watch.gap.is_none()));
     if !is_enforced {
         mount_deletes.extend(guessed_deletes(trail, rules, vanished_outputs));
     }
@@ -72,6 +84,7 @@ pub fn derive(trail: &Trail, rules: &ScanRules, watch: Option<&DeleteWatch>, van
             .map(|delete| delete.command.clone())
             .collect(),
         mount_deletes,
+        deletes_allowed_in: super::unless_empty(rules.deletes_allowed_in.clone()),
         deletes_enforced: Some(is_enforced),
         host_path_leaked: host_path.is_some(),
         host_path,

@@ -10,7 +10,7 @@ use crate::json::Fields;
 use crate::pattern;
 
 /// The agent takes a prompt that starts with a path for text.
-pub(super) fn command_in(prompt: &str) -> Option<&str> {
+pub fn command_in(prompt: &str) -> Option<&str> {
     let name = pattern!(r"^/([A-Za-z0-9_:-]+)(?:\s|$)").captures(prompt)?.get(1)?.as_str();
     let folders = ["sessions", "tmp", "mnt", "home", "usr", "etc", "var", "opt", "root", "bin", "dev", "proc", "Users"];
     Some(name).filter(|name| !folders.contains(name))

@@ -166,7 +166,7 @@ fn presented(call: &Call, trail: &Trail) -> Option<Vec<PresentedFile>> {
         if !source.is_absolute() || !target.is_absolute() {
             return None;
         }
-        // At `hostloop` the agent's directory is outputs itself, and there is no scratchpad to leak from.
+        // On an older baseline the host loop's agent starts in outputs itself, which is no scratchpad.
         let root = Some(Path::new(cwd?)).filter(|root| !root.ends_with("mnt/outputs"));
         let scratch_root = root.filter(|root| source.starts_with(root) && !source.starts_with(root.join("mnt")));
         let promoted = scratch_root.is_some_and(|root| target.starts_with(root.join("mnt/outputs")));

@@ -31,8 +31,11 @@ pub struct PreRunManifest {
 
 impl PreRunManifest {
     pub fn take(mnt: &Tree, visible_roots: &[String], cap: u64) -> Self {
-        let walks: Vec<_> =
-            visible_roots.iter().map(String::as_str).chain(["uploads"]).map(|root| mnt.walk(root, &|_| true)).collect();
+        Self::of_roots(mnt, visible_roots.iter().map(String::as_str).chain(["uploads"]), cap)
+    }
+
+    pub fn of_roots<'a>(mnt: &Tree, roots: impl IntoIterator<Item = &'a str>, cap: u64) -> Self {
+        let walks: Vec<_> = roots.into_iter().map(|root| mnt.walk(root, &|_| true)).collect();
         let origin = if walks.iter().all(|walk| walk.gap.is_none()) { WHOLE_WALK } else { "local-unreadable" };
         let mut files: Vec<_> = walks.into_iter().flat_map(|walk| walk.files).collect();
         files.sort_by(|a, b| stored_order(&a.path, &b.path));
@@ -45,6 +48,15 @@ impl PreRunManifest {
             manifest.hashes.insert(file.path, digest.ok());
         }
         manifest
+    }
+
+    pub(super) fn extend(&mut self, other: Self) {
+        if other.origin != WHOLE_WALK {
+            self.origin = other.origin;
+        }
+        self.paths.extend(other.paths);
+        self.paths.sort_by(|a, b| stored_order(a, b));
+        self.hashes.extend(other.hashes);
     }
 
     /// Outputs that are gone, and whose content has not turned up under a new name.

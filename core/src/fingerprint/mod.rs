@@ -151,18 +151,9 @@ impl Fingerprint {
     }
 }
 
-fn own_prompts_hash() -> String {
+pub fn own_prompts_hash() -> String {
     sha256_hex(format!("promptTemplate\0{}\0subagentAppend\0{}\0", prompts::MAIN.trim(), prompts::SUBAGENT.trim()))
         [..16]
         .to_owned()
 }
 
-/// Our own prompts, or those that `cowork-harness` ships for that version of Desktop, which say the same in other words.
-pub fn is_current_prompts_hash(hash: &str, app_version: &str) -> bool {
-    let theirs = match app_version {
-        "1.46388.3" | "1.46388.4" => Some("94cc15684ac2b074"),
-        "1.34493.1" | "1.40609.0" | "1.40609.1" | "1.44121.1" => Some("491afe2862dc67ea"),
-        _ => None,
-    };
-    theirs == Some(hash) || hash == own_prompts_hash()
-}

@@ -44,6 +44,12 @@ fn shape(session: &Session) -> Value {
     if !session.projects.is_empty() {
         shape["projects"] = json!(collated(&session.projects, |project| &project.uuid));
     }
+    if !session.folders_on_request.is_empty() {
+        shape["folders_on_request"] = json!(session.folders_on_request);
+    }
+    if session.scheduled {
+        shape["scheduled"] = true.into();
+    }
     shape
 }
 

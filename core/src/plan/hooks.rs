@@ -20,6 +20,8 @@ pub const EVENTS: [&str; 33] = [
     "MessageDisplay",
 ];
 
+const NEVER_BLOCKED_BY_FAILURE: [&str; 4] = ["Stop", "SubagentStop", "TaskCompleted", "TeammateIdle"];
+
 fn read_json(mount: &Mount, path: &str) -> Option<Value> {
     json::parse(&read_staged(mount, path.as_ref())?).ok()
 }
@@ -58,6 +60,8 @@ pub(super) fn listed(file: &Value, owner: &str, is_in_a_skill: bool) -> Vec<Hook
                 matcher: group.string("matcher"),
                 kind: hook.string("type").unwrap_or_default(),
                 label: label(hook),
+                blocks_on_failure: (hook["onFailure"] == "block" && !NEVER_BLOCKED_BY_FAILURE.contains(&event.as_str()))
+                    .then_some(true),
                 is_conditional: is_in_a_skill || astray.is_some() || hook.get("if").is_some() || hook["once"] == true,
             }));
         }

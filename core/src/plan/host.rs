@@ -9,12 +9,22 @@ use crate::text::listing;
 use crate::{Error, Note, Result};
 use serde_json::{Value, json};
 
-/// Whether the agent, and so its hooks and MCP servers, are in a sandbox. The host loop's can be only on Linux, where
-/// it is the same program, and not with a provider, whose credentials stay out of every sandbox.
+/// The host loop's agent can be in a sandbox only on Linux, where it is the same program.
+pub const CAN_CONFINE_HOST_LOOP: bool = cfg!(target_os = "linux");
+
+/// The files that declare hooks or servers, which the agent starts by itself.
+pub fn declared_programs(mounts: &[Mount]) -> Vec<String> {
+    let of_mount = |mount: &Mount| {
+        Vec::from_iter(programs::declared_in(mount).iter().map(|file| mount.source.join(file).display().to_string()))
+    };
+    mounts.iter().flat_map(of_mount).collect()
+}
+
+/// Whether the agent, and so its hooks and MCP servers, are in a sandbox. A provider's credentials stay out of every sandbox.
 pub(super) fn confines_agent(scenario: &Scenario, tier: Tier, provider: Option<Provider>) -> bool {
     match tier {
         Tier::Protocol => false,
-        Tier::Hostloop => cfg!(target_os = "linux") && scenario.allow_host_hooks != Some(true) && provider.is_none(),
+        Tier::Hostloop => CAN_CONFINE_HOST_LOOP && scenario.allow_host_hooks != Some(true) && provider.is_none(),
         _ => true,
     }
 }
@@ -35,10 +45,7 @@ pub(super) fn require_consent(
         ))
         .hint("Set `allow_host_writes: true` (or pass --allow-host-writes), or give the folder `mode: r`."));
     }
-    let declaring = |mount: &Mount| {
-        Vec::from_iter(programs::declared_in(mount).iter().map(|file| mount.source.join(file).display().to_string()))
-    };
-    let files = Vec::from_iter(mounts.iter().filter(|_| !confines_agent(scenario, tier, provider)).flat_map(declaring));
+    let files = if confines_agent(scenario, tier, provider) { Vec::new() } else { declared_programs(mounts) };
     if files.is_empty() {
         return Ok(());
     }

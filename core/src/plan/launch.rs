@@ -1,7 +1,7 @@
 //! How the agent is started for one run: its command line, its environment and the first frame that it reads.
 
-use super::{Mount, Places, Plan, prompts};
-use crate::agent::{BACKGROUND_HOOK, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH};
+use super::{Mount, Places, Plan, fence, prompts};
+use crate::agent::{ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH};
 use crate::json::name_of;
 use crate::scenario::{Lane, Tier};
 use crate::settings::{Settings, Var};
@@ -31,6 +31,8 @@ pub struct Occasion {
     pub now: Zoned,
     /// An IANA name.
     pub time_zone: String,
+    /// That of an agent which the caller has chosen in place of the baseline's.
+    pub agent_version: Option<String>,
 }
 
 impl Occasion {
@@ -43,6 +45,7 @@ impl Occasion {
             run_dir: crate::paths::real_path(run_dir).unwrap_or(run_dir.into()),
             time_zone: now.time_zone().iana_name().unwrap_or("UTC").to_owned(),
             now,
+            agent_version: None,
         }
     }
 }
@@ -57,6 +60,9 @@ pub struct Launch {
     pub env: IndexMap<String, String>,
     /// The body of the `initialize` control request.
     pub initialize: Value,
+    /// Those in its `--settings`.
+    #[serde(skip)]
+    pub permissions: Option<Value>,
     #[serde(skip)]
     pub places: Places,
 }
@@ -67,12 +73,13 @@ impl Plan {
         Launch {
             cwd: match self.tier {
                 Tier::Protocol => places.mnt.clone(),
-                Tier::Hostloop => places.of("outputs"),
+                Tier::Hostloop => places.empty_folder.clone().unwrap_or(places.of("outputs")),
                 _ => self.baseline.mount_layout.cwd.replace("{sessionId}", &occasion.session_id),
             },
             argv: self.argv(occasion, &places),
             env: self.env(occasion, &places, settings),
             initialize: self.initialize(occasion, &places),
+            permissions: self.permissions(occasion, &places),
             session_root: places.root.clone(),
             places,
         }
@@ -93,7 +100,7 @@ impl Plan {
     /// Whether `suggest_skills` is served, and if so whether in its proactive form.
     pub fn skill_suggestions(&self) -> Option<bool> {
         let skills = &self.session.skills;
-        let is_proactive = skills.proactive_suggest_enabled.unwrap_or(self.baseline.behaviour().suggests_proactively);
+        let is_proactive = skills.proactive_suggest_enabled.unwrap_or(self.behaviour.suggests_proactively);
         skills.suggest_enabled.unwrap_or(self.baseline.suggests_skills()).then_some(is_proactive)
     }
 
@@ -120,6 +127,8 @@ impl Plan {
         let sources = spawn.setting_sources.as_ref().map_or("user".into(), |sources| sources.join(","));
         flag("--setting-sources", Vec::from_iter(is_cowork.then_some(sources)));
         flag("--settings", Vec::from_iter(self.keeps_own_config.then(|| format!("{}/settings.json", places.config))));
+        let permissions = self.permissions(occasion, places);
+        flag("--settings", Vec::from_iter(permissions.map(|rules| json!({"permissions": rules}).to_string())));
         flag("--effort", one(&self.effort));
         let usual_thinking =
             spawn.max_thinking_tokens.as_ref().and_then(Value::as_u64).unwrap_or(DEFAULT_THINKING_TOKENS);
@@ -131,10 +140,12 @@ impl Plan {
         flag("--thinking-display", session.debug.thinking_display.iter().map(name_of).collect());
         flag("--max-turns", session.agent_max_turns.iter().map(ToString::to_string).collect());
 
-        let disallowed = match self.tier {
+        let mut disallowed = match self.tier {
             Tier::Hostloop => HOST_ONLY_TOOLS.map(String::from).into(),
             _ => Vec::from_iter(self.swaps_fetch().then(|| "WebFetch".to_owned())),
         };
+        disallowed.extend(session.scheduled.then(|| ASK_USER.to_owned()));
+        disallowed.extend(places.empty_folder.iter().flat_map(|folder| fence::deny_rules(folder)));
         flag("--disallowedTools", disallowed.clone());
         let templates = [prompts::MAIN].into_iter().chain(self.is_host_loop().then_some(prompts::HOST_SHELL));
         let prompt: Vec<_> = templates.map(|template| prompts::render(template, self, occasion, places)).collect();
@@ -158,7 +169,8 @@ impl Plan {
             let kept = built_in.iter().filter(|tool| !disallowed.contains(tool)).cloned();
             kept.chain(served.into_iter().flatten().map(str::to_owned)).filter(|_| is_cowork).collect()
         };
-        flag("--tools", tools(&spawn.tools, self.swaps_fetch()));
+        let access = ACCESS_TOOLS.map(String::from).into_iter().filter(|_| self.servers().contains(&"cowork"));
+        flag("--tools", [tools(&spawn.tools, self.swaps_fetch()), access.collect()].concat());
         flag("--allowedTools", tools(&spawn.allowed_tools, self.swaps_fetch() && self.baseline.web_fetch().is_none()));
         argv
     }
@@ -188,6 +200,19 @@ impl Plan {
         } else {
             set("CLAUDE_CODE_HOST_PLATFORM", if cfg!(target_os = "macos") { "darwin" } else { "linux" });
         }
+        let (behaviour, is_scheduled) = (&self.behaviour, self.session.scheduled);
+        for (name, is_set) in [
+            ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", !behaviour.has_auto_memory),
+            ("CLAUDE_CODE_HOST_SCHEDULED_RUN", is_scheduled),
+            ("CLAUDE_CODE_DISABLE_FILE_MENTIONS", is_scheduled && behaviour.scheduled_tasks_ignore_file_mentions),
+        ] {
+            if is_set {
+                set(name, "1");
+            }
+        }
+        if behaviour.tells_app_version && self.tier != Tier::Protocol {
+            set("CLAUDE_CODE_DESKTOP_APP_VERSION", &self.baseline.app_version);
+        }
         set("TZ", &occasion.time_zone);
         if self.is_host_loop() {
             let paths = |is_wanted: fn(&Mount) -> bool| {
@@ -208,6 +233,8 @@ impl Plan {
         hooks.extend(
             self.is_host_loop().then(|| json!({"matcher": FILE_TOOLS.join("|"), "hookCallbackIds": [PATH_GATE_HOOK]})),
         );
+        let always_asks = json!({"matcher": ACCESS_TOOLS.join("|"), "hookCallbackIds": [ASK_HOOK]});
+        hooks.extend(self.servers().contains(&"cowork").then_some(always_asks));
         hooks.extend(crate::rules::hook_registration(&self.scenario.answers));
         let template = if self.is_host_loop() { prompts::HOST_SUBAGENT } else { prompts::SUBAGENT };
         let for_subagents = (self.tier != Tier::Protocol).then(|| prompts::render(template, self, occasion, places));

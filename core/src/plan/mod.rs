@@ -2,6 +2,7 @@
 
 mod catalog;
 mod contents;
+mod fence;
 pub mod hooks;
 mod host;
 mod launch;
@@ -11,12 +12,15 @@ mod names;
 mod places;
 mod programs;
 pub mod prompts;
+pub mod requests;
 mod review;
 mod servers;
+mod slash;
 pub mod tree;
 mod withheld;
 
 pub use catalog::{Catalog, Plugin, Skill, offered_skills};
+pub use host::{CAN_CONFINE_HOST_LOOP, declared_programs};
 pub use launch::{AGENT_PATH, Launch, Occasion};
 pub use mounts::{Mount, MountKind, RESERVED};
 pub use places::Places;
@@ -25,7 +29,7 @@ pub use withheld::Withheld;
 use crate::agent::decide::Decider;
 use crate::allowlist::Allowlist;
 use crate::assertions::{conflicts, idle, uses_key};
-use crate::baseline::{Baseline, Spawn};
+use crate::baseline::{Baseline, Behaviour, Spawn};
 use crate::provider::Provider;
 use crate::scenario::{OnUnanswered, Scenario, ScenarioFile, Tier};
 use crate::script::{self, ModelTurn};
@@ -47,6 +51,8 @@ pub struct Overrides {
     pub ablates: bool,
     /// The model's turns come from a recording.
     pub has_tape: bool,
+    /// The release that a recording or a resumed session began under, in place of the scenario's.
+    pub release: Option<(Baseline, Behaviour)>,
 }
 
 /// Where the model's turns come from. Only `live` says anything about what a model would choose.
@@ -63,12 +69,15 @@ pub struct Plan {
     pub scenario: Scenario,
     pub session: Session,
     pub baseline: Baseline,
+    pub behaviour: Behaviour,
     /// The tier that runs.
     pub tier: Tier,
     pub model: Option<String>,
     pub script: Option<Vec<ModelTurn>>,
     pub on_unanswered: OnUnanswered,
     pub mounts: Vec<Mount>,
+    /// The real paths of `folders_on_request`.
+    pub requestable: Vec<PathBuf>,
     pub withheld: Withheld,
     /// What git ignores in the connected folders, by its path under `mnt`.
     pub git_ignored: Vec<String>,
@@ -141,7 +150,10 @@ impl Resolver<'_> {
 impl Plan {
     pub fn resolve(file: &ScenarioFile, overrides: &Overrides, settings: &Settings) -> Result<Self> {
         let scenario = file.scenario.clone();
-        let baseline = Baseline::load(&scenario.baseline, settings)?;
+        let (baseline, behaviour) = match overrides.release.clone() {
+            Some(release) => release,
+            None => Baseline::load(&scenario.baseline, settings)?.with_behaviour(),
+        };
         let (mut session, base) = file.session(settings)?;
         if overrides.ablates {
             session.plugins = Plugins { config_dir: session.plugins.config_dir.take(), ..Plugins::default() };
@@ -176,10 +188,15 @@ impl Plan {
             contents::settle_links(mount, host::confines_agent(&scenario, tier, provider), &mut resolver);
         }
         host::require_consent(&scenario, tier, provider, &mounts, &mut resolver.notes)?;
-        let catalog = Catalog::of(&mounts, &mut resolver.notes);
+        let requestable = session.folders_on_request.iter().map(|path| resolver.source("folders_on_request", path, true));
+        let requestable = Vec::from_iter(requestable.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        let mut catalog = Catalog::of(&mounts, &mut resolver.notes);
+        catalog.roots.extend(requestable.iter().filter_map(|folder| names::basename(folder).ok()));
         let keeps_own_config = tier == Tier::Protocol && host::wants_own_config(settings)? && is_live;
         let knows_every_skill = !overrides.ablates && !keeps_own_config && session.plugins.config_dir.is_none();
-        match idle::refuse(&scenario, tier, &baseline, knows_every_skill.then_some(&catalog)) {
+        let looks_up_commands = behaviour.resolves_slash_commands && tier != Tier::Protocol;
+        let command = if looks_up_commands { slash::refuse(&scenario, &catalog) } else { Ok(()) };
+        match command.and_then(|()| idle::refuse(&scenario, tier, &baseline, knows_every_skill.then_some(&catalog))) {
             // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
             Err(error) if overrides.has_tape => resolver.notes.push(Note::Warning(error.message)),
             verdict => verdict?,
@@ -206,6 +223,8 @@ impl Plan {
             scenario,
             session,
             baseline,
+            behaviour,
+            requestable,
             tier,
             model,
             on_unanswered,
@@ -258,7 +277,7 @@ impl Plan {
         std::iter::once("outputs".to_owned()).chain(self.connected().map(|mount| mount.at.clone())).collect()
     }
 
-    /// Those in which Cowork refuses deletes.
+    /// Those in which deletes are watched. Cowork refuses them, in `outputs` only on an older baseline.
     pub fn guarded_roots(&self) -> Vec<String> {
         [vec!["outputs".into()], self.roots_with_mode(Mode::Rw)].concat()
     }

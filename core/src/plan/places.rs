@@ -19,12 +19,14 @@ pub struct Places {
     pub config: String,
     /// What the agent finds elsewhere than under its `mnt`: a path under the shell's, and the agent's own.
     pub elsewhere: Vec<(String, String)>,
+    /// Where the host loop's agent starts, unless that is `outputs`.
+    pub empty_folder: Option<String>,
 }
 
 impl Places {
     pub fn in_sandbox(root: &str) -> Self {
         let mnt = format!("{root}/mnt");
-        Self { root: root.into(), shell_mnt: mnt.clone(), config: format!("{mnt}/.claude"), mnt, elsewhere: Vec::new() }
+        Self { root: root.into(), shell_mnt: mnt.clone(), config: format!("{mnt}/.claude"), mnt, ..Self::default() }
     }
 
     pub(super) fn new(plan: &Plan, occasion: &Occasion) -> Self {
@@ -35,12 +37,13 @@ impl Places {
         match plan.tier {
             Tier::Protocol => {
                 let work = text(&run_dir.join("work"));
-                Self { root: work.clone(), shell_mnt: work.clone(), mnt: work, config, elsewhere }
+                Self { root: work.clone(), shell_mnt: work.clone(), mnt: work, config, elsewhere, empty_folder: None }
             }
             Tier::Hostloop => {
                 let folders = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Folder);
                 elsewhere.extend(folders.map(|mount| (mount.at.clone(), text(&mount.source))));
-                Self { mnt: text(&run_dir.join(RunDir::MNT)), config, elsewhere, ..sandboxed }
+                let empty_folder = plan.empty_folder(run_dir);
+Self { mnt: text(&run_dir.join(RunDir::MNT)), config, elsewhere, empty_folder, ..sandboxed }
             }
             _ => sandboxed,
         }

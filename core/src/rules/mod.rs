@@ -4,7 +4,7 @@ mod shadows;
 mod tools;
 
 pub use shadows::shadowed;
-pub use tools::{decide_tool, denied_fetch, denies, hook_registration, hook_reply};
+pub use tools::{access_tool, decide_tool, denied_fetch, denies, hook_registration, hook_reply};
 
 use crate::agent::gate::Question;
 use crate::input::shapes::{OneOrMany, Predicate, Regex, Valid, Validate};

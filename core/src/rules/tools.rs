@@ -14,8 +14,6 @@ pub fn hook_registration(rules: &[Rule]) -> Option<Value> {
 
 /// The answer to that hook. It has the agent ask, so that a denial is a gate like any other.
 pub fn hook_reply(rules: &[Rule], tool: &str, input: &Value) -> Result<Value> {
-    let ask =
-        || serde_json::json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}});
     let is_denied = match crate::agent::replaced_tool(tool).unwrap_or(tool) {
         "WebFetch" => {
             denied_fetch(rules, &Permission { tool: tool.into(), input: input.clone(), ..Permission::default() })?
@@ -23,7 +21,7 @@ pub fn hook_reply(rules: &[Rule], tool: &str, input: &Value) -> Result<Value> {
         }
         _ => denies(rules, tool, input)?,
     };
-    Ok(if is_denied { ask() } else { serde_json::json!({}) })
+    Ok(if is_denied { crate::agent::ask_reply() } else { serde_json::json!({}) })
 }
 
 pub fn denies(rules: &[Rule], tool: &str, input: &Value) -> Result<bool> {
@@ -50,7 +48,12 @@ pub fn denied_fetch(rules: &[Rule], asked: &Permission) -> Result<Option<Permiss
 /// Whether a rule for `written` is one for `tool`. The shell and the fetch have another name at some tiers.
 pub(super) fn names(written: &str, tool: &str) -> bool {
     let own = |name| crate::agent::replaced_tool(name).unwrap_or(name);
-    tool_spellings(own(tool)).any(|name| name == own(written))
+    tool_spellings(own(tool)).any(|name| name == own(written)) || access_tool(written) == Some(tool)
+}
+
+/// The tool that asks for more access, if `written` is its name without `mcp__cowork__`.
+pub fn access_tool(written: &str) -> Option<&'static str> {
+    crate::agent::ACCESS_TOOLS.into_iter().find(|tool| tool.strip_prefix("mcp__cowork__") == Some(written))
 }
 
 /// What the first rule that names `tool` decides.

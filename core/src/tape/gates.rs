@@ -23,7 +23,8 @@ impl Deck {
         };
         let Some(index) = self.gates.iter().position(is_counterpart) else {
             // Some recorders settle a fetch's approval inside the tool, where no gate is logged.
-            return by_rules.filter(|_| gate.is_fetch_approval());
+            let refused = || Ruling::new(gate.refusal(crate::agent::decide::FETCH_REFUSED), "abstain-fallback");
+            return gate.is_fetch_approval().then(|| by_rules.unwrap_or_else(refused));
         };
         let answer = match (self.gates.remove(index), gate) {
             // A question's text may have been rewritten, so answers go by position.

@@ -12,6 +12,7 @@ pub mod noise;
 pub mod packages;
 mod pdf;
 mod reader;
+mod release;
 pub mod rerun;
 pub mod rewrite;
 pub mod scaffold;
@@ -44,6 +45,9 @@ pub struct Tape {
     session_id: Option<String>,
     /// For an agent on the host, the folder that held `outputs`. It may be redacted.
     host_mnt: Option<String>,
+    /// What the recording shows of the rules that it ran under. `None` where it does not say.
+    had_auto_memory: Option<bool>,
+    shell_rewrote_paths: Option<bool>,
     /// Each plugin's name and folder in the recorded sandbox.
     plugins: Vec<(String, String)>,
     objections: hooks::Objections,

@@ -4,6 +4,8 @@ use super::{Step, Tape};
 use crate::agent::event::{Event, Request, Unreadable, parse_line};
 use crate::cassette::Cassette;
 use crate::cassette::replay::replies;
+use crate::evidence::faults::HOST_LOOP_LINE;
+use crate::run_dir::RunDir;
 use crate::json::{self, Fields};
 use crate::script::{Block, ModelTurn, SKILL_DIR_LEAD};
 use crate::{Error, Result, pattern};
@@ -62,6 +64,9 @@ impl Tape {
         let turns = reader.turns_of(None, 0).map_err(refuse)?;
         if turns.is_empty() {
             return Err(refuse("it holds no turn of a model's".into()));
+        }
+        if reader.tape.host_mnt.is_none() && reader.tape.session_id.is_none() {
+            reader.tape.host_mnt = reader.named_host_mnt();
         }
         let script = recording.scenario.get("model_script");
         reader.tape.objections.were_unanswered =
@@ -133,6 +138,10 @@ impl Reader {
                 Event::System { subtype, data } if subtype == "task_progress" && data["usage"]["tool_uses"] != 0 => {
                     self.used_tools.extend(data.string("tool_use_id"))
                 }
+                Event::System { subtype, data } if subtype == HOST_LOOP_LINE => {
+                    self.tape.host_mnt = data.text("outputs").and_then(|path| path.strip_suffix("/outputs")).map(Into::into);
+                    self.tape.shell_rewrote_paths = data["rewritesPluginPaths"].as_bool();
+                }
                 Event::Request { id, request: Request::Gate(gate) } => {
                     let answer = self.replies.get(&id).map(|reply| gate.read_reply(reply));
                     self.tape.gates.extend(answer.map(|answer| (gate, answer)));
@@ -194,11 +203,24 @@ impl Reader {
     fn note_start(&mut self, init: &Value, cwd: Option<&str>) {
         let session = cwd.and_then(|cwd| cwd.strip_prefix("/sessions/")?.split('/').next());
         self.tape.session_id = session.filter(|id| !id.is_empty()).map(str::to_owned);
-        let on_host = cwd.filter(|_| session.is_none());
-        self.tape.host_mnt = on_host.map(|cwd| cwd.strip_suffix("/outputs").unwrap_or(cwd).to_owned());
+        let is_empty_folder = |cwd: &&str| cwd.ends_with("/var/empty") || cwd.ends_with(RunDir::HOST_CWD);
+        if let Some(cwd) = cwd.filter(|cwd| session.is_none() && !is_empty_folder(cwd)) {
+            self.tape.host_mnt = Some(cwd.strip_suffix("/outputs").unwrap_or(cwd).to_owned());
+            // Recorders learnt of the rewriting only after the agent had stopped starting in `outputs`.
+            self.tape.shell_rewrote_paths.get_or_insert(false);
+        }
+        self.tape.had_auto_memory = Some(init.get("memory_paths").is_some());
         self.tape.model = init.string("model");
         self.tape.plugins =
             init.list("plugins").iter().filter_map(|plugin| plugin.string("name").zip(plugin.string("path"))).collect();
+    }
+
+    /// `cowork-harness` does not say where `outputs` was, but its plugins and the model's calls lie beside it.
+    fn named_host_mnt(&self) -> Option<String> {
+        let inputs = self.tape.steps.values().flat_map(|step| ["file_path", "path"].map(|key| step.input.text(key)));
+        let mut paths = self.tape.plugins.iter().map(|(_, path)| path.as_str()).chain(inputs.flatten());
+        let mnt = pattern!(r"^(.+?/mnt)/(?:outputs|uploads|\.local-plugins|\.remote-plugins)(?:/|$)");
+        paths.find_map(|path| Some(mnt.captures(path).filter(|_| !path.starts_with("/sessions/"))?[1].to_owned()))
     }
 
     fn note_skill(&mut self, injected: &str) {

@@ -8,9 +8,10 @@ use super::reader::{is_redacted, unusable};
 use super::rewrite::Rewriter;
 use super::witness::Witness;
 use crate::assertions::{Assertion, AssertionResult, Check, Subject};
+use crate::baseline::{Baseline, Behaviour};
 use crate::cassette::reassert::Choice;
 use crate::cassette::replay::{Playback, Skips, has_unknown_class};
-use crate::cassette::staleness::{Checker, Class, Staleness};
+use crate::cassette::staleness::{Class, Staleness};
 use crate::cassette::{Cassette, accept, drift, started_at};
 use crate::evidence::Evidence;
 use crate::evidence::files::Tree;
@@ -42,6 +43,8 @@ pub struct Options {
     /// Stands in for the recorded session.
     pub session: Option<PathBuf>,
     pub assertions: Choice,
+    /// Stands in for the recorded baseline.
+    pub baseline: Option<String>,
 }
 
 /// The `rerun` of a result.
@@ -66,6 +69,7 @@ pub struct Rerun {
     pub cassette: Cassette,
     /// The scenario on disk.
     pub source: Option<ScenarioFile>,
+    pub release: (Baseline, Behaviour),
     options: Options,
     changes: Changes,
     ignore: Vec<Text>,
@@ -174,8 +178,7 @@ impl Rerun {
             let name = source.document.file.file_name().unwrap_or_default().to_string_lossy();
             changes.model_facing.extend(fields.iter().map(|field| format!("the {field} of {name}")));
         }
-        let newer = Checker::new(settings, None).newer_baseline(&cassette);
-        notes.extend(newer.map(|newer| Note::Warning(format!("{}: {}", path.display(), newer.message))));
+        let release = super::release::of(&cassette, &tape, source.as_ref(), options.baseline.as_deref(), settings, &mut notes)?;
         notes.extend(cassette.recording.accepted.as_ref().map(|_| Note::Notice(accept::REMARK.into())));
 
         let keys = Vec::from_iter(skips.assertions().filter_map(|check| check.as_object()?.keys().next()));
@@ -190,7 +193,7 @@ impl Rerun {
         let recorded = Playback::new(&cassette)?.evidence;
         let (ignore, kept) = (file.scenario.rerun_ignore.clone(), crate::assertions::all_of(&file.scenario));
         let (tape, options) = (tape.into(), options.clone());
-        Ok((Self { tape, cassette, source, options, changes, ignore, skips, kept, recorded }, file))
+        Ok((Self { tape, cassette, source, release, options, changes, ignore, skips, kept, recorded }, file))
     }
 
     pub fn takes_assertions_from_disk(&self) -> bool {

@@ -49,7 +49,7 @@ pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut
 /// An older recording may forbid a tool that Cowork has since replaced, and `run` refuses such a check.
 fn rename_unserved_tools(cassette: &Cassette, assert: &mut Value, settings: &Settings) -> Vec<Note> {
     let (Ok(baseline), Ok(tier)) =
-        (Baseline::load(cassette.baseline(), settings), serde_json::from_value(cassette.tier().into()))
+        (Baseline::load(cassette.baseline(), settings).or_else(|_| cassette.load_baseline(settings)), serde_json::from_value(cassette.tier().into()))
     else {
         return Vec::new();
     };

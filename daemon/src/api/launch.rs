@@ -71,10 +71,11 @@ fn order(request: v1::RunRequest) -> Result<Order, Status> {
         session_id: pin.as_ref().map_or_else(run::new_id, |pin| format!("{PINNED_PREFIX}{}", pin.id)),
         settings: settings_of(request.caller)?,
         scenario: request.scenario.into(),
-        overrides: Overrides { model: request.model, on_unanswered, ablates: request.ablate_skill, has_tape: false },
+        overrides: Overrides { model: request.model, on_unanswered, ablates: request.ablate_skill, ..Overrides::default() },
         rerun: request.rerun.map(|options| rerun::Options {
             allows_stale: options.allow_stale,
             accepts: options.accept,
+            baseline: request.baseline.clone(),
             session: options.session.map(Into::into),
             assertions: Choice::of_flags(options.recorded, options.reassert, options.assert_from.map(Into::into)),
         }),

@@ -1,5 +1,6 @@
 //! The MCP servers that Cowork runs in its own process, and that the agent reaches through control requests.
 
+mod access;
 mod discovery;
 mod present;
 mod provenance;
@@ -9,6 +10,7 @@ mod web_fetch;
 pub use shell::Shell;
 pub use web_fetch::Fetcher;
 
+use crate::run::Grants;
 use cowork_core::agent::path_gate::PathGate;
 use cowork_core::evidence::files::Tree;
 use cowork_core::evidence::records::McpError;
@@ -27,6 +29,8 @@ pub struct Servers<'a> {
     /// These two are `hostloop`'s.
     pub shell: Option<Shell<'a>>,
     pub path_gate: Option<PathGate>,
+    /// `None` at `protocol`.
+    pub grants: Option<Grants<'a>>,
 }
 
 #[derive(Default)]
@@ -35,6 +39,8 @@ pub struct Served {
     pub reply: Value,
     /// A user message to send after it.
     pub follow_up: Option<String>,
+    /// Settings that the agent must have before it.
+    pub settings: Option<Value>,
     /// The server itself failed.
     pub fault: Option<McpError>,
 }
@@ -45,6 +51,7 @@ struct Output {
     texts: Vec<String>,
     is_error: bool,
     follow_up: Option<String>,
+    settings: Option<Value>,
 }
 
 impl Output {
@@ -89,8 +96,8 @@ impl Servers<'_> {
             Some("tools/list") => Ok(json!({"tools": self.tools(server)})),
             Some("tools/call") => {
                 match self.call(server, params.text("name").unwrap_or_default(), &params["arguments"]).await {
-                    Ok(Output { texts, is_error, follow_up }) => {
-                        served.follow_up = follow_up;
+                    Ok(Output { texts, is_error, follow_up, settings }) => {
+                        (served.follow_up, served.settings) = (follow_up, settings);
                         let content: Vec<_> = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
                         Ok(if is_error {
                             json!({"content": content, "isError": true})
@@ -112,7 +119,7 @@ impl Servers<'_> {
 
     fn tools(&self, server: &str) -> Vec<Value> {
         match server {
-            "cowork" => vec![present::declaration(self.path_gate.is_some())],
+            "cowork" => [present::declaration(self.path_gate.is_some())].into_iter().chain(access::declarations()).collect(),
             "skills" => discovery::skill_tools(self.plan.skill_suggestions()),
             "plugins" => discovery::plugin_tools(),
             _ => self.shell.iter().map(|_| shell::declaration()).chain([web_fetch::declaration()]).collect(),
@@ -126,6 +133,7 @@ impl Servers<'_> {
         check(&declared["inputSchema"], if arguments.is_null() { &none } else { arguments }, "arguments")?;
         match (name, &self.fetcher, &self.shell) {
             ("present_files", ..) => crate::blocking(|| present::files(self, arguments)),
+            (access::ALLOW_DELETE | access::REQUEST_FOLDER, ..) => access::call(self, name, arguments).await,
             ("bash", _, Some(shell)) => Ok(shell.run(arguments, self.session).await),
             ("web_fetch", Some(fetcher), _) => Ok(fetcher.fetch(arguments.text("url").unwrap_or_default()).await),
             _ => Ok(Output::text(discovery::call(&self.plan.catalog, name, arguments).to_string())),

@@ -40,10 +40,9 @@ pub fn files(servers: &Servers, arguments: &Value) -> Called {
             None => Ok(Output { texts, ..Output::default() }),
         };
     }
-    let is_visible = |rest: &Path| {
-        let connected = servers.plan.connected().map(|mount| mount.at.as_str());
-        ALWAYS_VISIBLE.into_iter().chain(connected).any(|root| rest.starts_with(root))
-    };
+    let roots = servers.grants.as_ref().map(|grants| grants.visible_roots()).unwrap_or_default();
+    let is_visible =
+        |rest: &Path| ALWAYS_VISIBLE.into_iter().chain(roots.iter().map(String::as_str)).any(|root| rest.starts_with(root));
     // Each path as given, with its place in the scratchpad if that is where it is.
     let classify = |file: &Value| {
         let given = file.string("file_path").unwrap_or_default();
@@ -78,7 +77,7 @@ pub fn files(servers: &Servers, arguments: &Value) -> Called {
             }
         }
     }
-    Ok(Output { texts, is_error: false, follow_up: (!news.is_empty()).then(|| news.join("\n")) })
+    Ok(Output { texts, follow_up: (!news.is_empty()).then(|| news.join("\n")), ..Output::default() })
 }
 
 /// Returns the copy's path in the session. The skill is still running, so every step stays inside the tree by construction.

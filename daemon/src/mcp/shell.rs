@@ -4,6 +4,7 @@ use super::{Output, tool};
 use crate::run::Observer;
 use crate::sandbox::{Handle, Process};
 use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt};
+use cowork_core::agent::shell_paths::ShellPaths;
 use cowork_core::evidence::files::Tree;
 use cowork_core::json::Fields;
 use cowork_guest::frame::{CHUNK, Command, Exit};
@@ -36,6 +37,7 @@ pub struct Shell<'a> {
     pub root: &'a str,
     pub env: Vec<(String, String)>,
     pub observer: &'a Observer,
+    pub paths: ShellPaths,
 }
 
 /// Reads on past the limit, so that the writer never blocks.
@@ -77,7 +79,7 @@ fn spoken(limit: Duration) -> String {
 
 impl Shell<'_> {
     pub(super) async fn run(&self, arguments: &Value, session: &Tree) -> Output {
-        let command = arguments.text("command").unwrap_or_default();
+        let command = self.paths.rewrite(arguments.text("command").unwrap_or_default());
         if command.trim().is_empty() || command.len() >= MAX_COMMAND_BYTES || command.contains('\0') {
             return Output::error("The command must be text of less than 128 KiB, and not empty.".into());
         }
@@ -85,7 +87,7 @@ impl Shell<'_> {
             crate::blocking(|| hand_over_outputs(session));
         }
         let limit = arguments["timeout_ms"].as_f64().unwrap_or(120_000.0).clamp(1000.0, 600_000.0);
-        let (limit, argv) = (Duration::from_millis(limit as u64), vec!["bash".into(), "-c".into(), command.into()]);
+        let (limit, argv) = (Duration::from_millis(limit as u64), vec!["bash".into(), "-c".into(), command]);
         let Process { stream, mut stdio, mut stderr, exit } =
             self.guest.spawn(Command { cwd: self.root.into(), argv, env: self.env.clone() }).await;
         let _ = stdio.shutdown().await;

@@ -6,7 +6,7 @@ use crate::lock;
 use crate::run::Observer;
 use crate::upstream::{NoRoute, Upstream};
 use cowork_core::agent::gate::Permission;
-use cowork_core::allowlist::{Allowlist, canonical_host};
+use cowork_core::allowlist::{Allowlist, canonical_host, is_subdomain};
 use cowork_core::baseline::FetchConfig;
 use cowork_core::evidence::Observation;
 use cowork_core::evidence::records::{EgressEntry, Passage};
@@ -39,6 +39,8 @@ pub struct Fetcher {
     reach: Allowlist,
     /// With an older baseline, `reach` decides in the place of provenance.
     obeys_allowlist: bool,
+    /// Hosts that are refused with their subdomains, though `reach` has them.
+    deny_list: Vec<String>,
     /// In this mode the agent asks nobody, so nothing could ever be approved.
     skips_permissions: bool,
     upstream: Arc<Upstream>,
@@ -65,10 +67,12 @@ impl Fetcher {
         let reach = if obeys_allowlist { plan.allowlist.clone() } else { Allowlist::new(["*"]) };
         let approved = session.web_fetch.approved_domains.iter().map(|host| &**host);
         let named = session.egress.extra_allow.iter().map(|host| &**host).chain(approved);
+        let is_open = session.egress.unrestricted || session.egress.extra_allow.iter().any(|host| &**host == "*");
         plan.swaps_fetch().then(|| Self {
             config: plan.baseline.web_fetch().unwrap_or(FetchConfig { dedup: None }),
             reach: reach.naming(named),
             obeys_allowlist,
+            deny_list: if obeys_allowlist && !is_open { plan.behaviour.fetch_deny_list.clone() } else { Vec::new() },
             skips_permissions: plan.session.permission_mode == Some(PermissionMode::BypassPermissions),
             upstream: Arc::clone(upstream),
             observer: observer.clone(),
@@ -136,7 +140,11 @@ impl Fetcher {
         if !matches!(url.scheme(), "http" | "https") {
             return Err("only http and https are fetched");
         }
-        let permit = self.reach.permit(&host_of(url)).ok_or("its host is not on this session's allow-list")?;
+        let host = host_of(url);
+        if self.deny_list.iter().any(|denied| *denied == host || is_subdomain(&host, denied)) {
+            return Err("Cowork fetches nothing from its host");
+        }
+        let permit = self.reach.permit(&host).ok_or("its host is not on this session's allow-list")?;
         let route = self.upstream.route(&permit, url).await.map_err(|why| match why {
             NoRoute::Local => "it is on the user's own machine or network",
             NoRoute::Unresolved(_) => "its name does not resolve",

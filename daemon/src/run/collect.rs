@@ -36,11 +36,15 @@ pub fn conclude(
         scripts,
     }));
     let workspace =
-        Workspace::survey(&session, &mnt, plan.visible_roots(), plan.roots_with_mode(Mode::R), run.hash_cap);
+        Workspace::survey(&session, &mnt, run.visible_roots(), plan.roots_with_mode(Mode::R), run.hash_cap);
     recorder.observe(Observation::Workspace(workspace));
     let mut stopped = stopped.or(recorder.failure.take());
     stopped.iter().for_each(|error| recorder.observe(Observation::Ended(Ending::Stopped(error.message.clone()))));
 
+    let ignored = Vec::from_iter(crate::lock(&run.granted).folders.iter().flat_map(|folder| folder.git_ignored.clone()));
+    if !ignored.is_empty() {
+        result.git_ignored.get_or_insert_default().extend(ignored);
+    }
     let duration = recorder.started.elapsed();
     result.set_evidence(recorder.fold.finish());
     let (mut evidence, meter) = (std::mem::take(&mut result.evidence), &run.gateway.meter);

@@ -34,12 +34,14 @@ impl Run<'_> {
         let config = Path::new(&places.config);
         // The shell mounts `projects` and the gate seals `skills`, so a hook must not be able to put links there.
         let own = [
-            (PathBuf::from(&places.mnt), false),
-            (places.of("outputs").into(), true),
+            (PathBuf::from(&places.mnt), true),
             (config.into(), true),
             (config.join("projects"), true),
             (config.join("skills"), false),
         ];
+        // `mnt` takes the folders that are connected later. What it holds now stays where it is.
+        let fixed = stage::mount_points(self).into_iter().map(|(at, _)| (Path::new(&places.mnt).join(at), at == "outputs"));
+        let own = own.into_iter().chain(fixed);
         let live = self.plan.mounts.iter().filter(|mount| mount.is_live);
         // By path, parents come first. A folder that is connected twice is writable if either is.
         let mut binds = BTreeMap::new();
@@ -62,7 +64,8 @@ impl Run<'_> {
             stage::hand_over(config)?;
         }
         let agent = Bind { source: self.agent.clone(), at: AGENT_PATH.into(), is_writable: false };
-        Ok(binds.into_values().chain([agent]).collect())
+        let empty = places.empty_folder.clone().map(|at| Ok(Bind { source: self.make_empty_folder(None)?, at, is_writable: false }));
+        binds.into_values().chain([agent]).map(Ok).chain(empty).collect()
     }
 
     /// `fallback` is the shell's back end. The guard holds the proxy.

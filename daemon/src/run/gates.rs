@@ -4,7 +4,7 @@ use super::drive::{Driver, Exchange, Halt};
 use cowork_core::Result;
 use cowork_core::agent::decide::FETCH_REFUSED;
 use cowork_core::agent::event::Hook;
-use cowork_core::agent::gate::{Answer, Gate, Ruling};
+use cowork_core::agent::gate::{Answer, Gate, Permission, Ruling};
 use cowork_core::agent::{self, WEB_FETCH};
 use cowork_core::evidence::Observation;
 use cowork_core::rules::{self, Grant};
@@ -64,6 +64,11 @@ impl<'a> Driver<'a, '_> {
         {
             return Ok(Some(Ruling::new(Answer::Deny { message }, "cowork").because("the host loop's path gate")));
         }
+        if let (Gate::Permission(asked), Some(grants)) = (gate, &self.servers.grants)
+            && let Some(message) = grants.refusal(asked)
+        {
+            return Ok(Some(Ruling::new(Answer::Deny { message: message.into() }, "cowork").because("a folder that Cowork never connects")));
+        }
         let (mut notes, decider) = (Vec::new(), self.run.plan.decider());
         let mut decide = || decider.decide(gate, &mut notes);
         // Only a rule's pattern or predicate can take long.
@@ -87,6 +92,12 @@ impl<'a> Driver<'a, '_> {
                 (_, Some(_), _) => Answer::Deny { message: FETCH_REFUSED.into() },
                 (.., answer) => answer.clone(),
             };
+        if let (Gate::Permission(asked), Some(grants), Answer::Allow { updated_input, .. }) = (&gate, &self.servers.grants, &answer)
+            && agent::ACCESS_TOOLS.contains(&asked.tool.as_str())
+        {
+            let approved = Permission { input: updated_input.clone().unwrap_or(asked.input.clone()), ..asked.clone() };
+            grants.approve(&approved, &ruling).map_err(Halt::Stopped)?;
+        }
         exchange.owed.remove(&id);
         self.send(exchange, &agent::reply_frame(&id, &gate.reply(&answer)))?;
         self.recorder.observe(Observation::Decided { request_id: id, gate: subject, ruling });

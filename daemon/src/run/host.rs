@@ -11,7 +11,25 @@ use cowork_core::text::{MAX_CONFIG_BYTES, read_text, write_atomically};
 use cowork_core::{Result, agent};
 use cowork_guest::frame::Command;
 
+use cowork_core::error::Context;
+use cowork_core::run_dir::RunDir;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
 use tokio_util::sync::DropGuard;
+
+const VERSION_LIMIT: Duration = Duration::from_secs(10);
+
+/// What an agent of the caller's own says it is.
+pub(super) async fn version_of(agent: &Path) -> Option<String> {
+    let home = tempfile::tempdir().ok()?;
+    let mut command = tokio::process::Command::new(agent);
+    command.arg("--version").env_clear().env("HOME", home.path()).current_dir(home.path()).kill_on_drop(true);
+    let said = tokio::time::timeout(VERSION_LIMIT, command.stdin(Stdio::null()).output()).await.ok()?.ok()?.stdout;
+    Some(cowork_core::pattern!(r"^\d+\.\d+\.\d+").find(&String::from_utf8_lossy(&said))?.as_str().to_owned())
+}
 
 impl Run<'_> {
     /// The guard holds its proxy.
@@ -34,6 +52,9 @@ impl Run<'_> {
                 .filter(|name| CREDENTIALS.iter().all(|var| var.name() != name));
             env.splice(..0, declared.filter_map(|name| Some((name.clone(), settings.variables().get(&name)?.clone()))));
         }
+        if Path::new(&self.launch.cwd).ends_with(RunDir::HOST_CWD) {
+            self.make_empty_folder(Some(r#"{"private": true}"#))?;
+        }
         let mut argv = self.launch.argv.clone();
         argv[0] = self.agent.to_string_lossy().into();
         argv.extend(self.gateway.budget_flag());
@@ -41,17 +62,30 @@ impl Run<'_> {
         Ok((host, process, guard))
     }
 
+    /// The agent's directory. A `package.json` keeps Node's tools from looking above it.
+    pub(super) fn make_empty_folder(&self, package: Option<&str>) -> Result<PathBuf> {
+        let folder = self.dir.join(RunDir::HOST_CWD);
+        let mode = if package.is_some() { 0o700 } else { 0o755 };
+        DirBuilder::new().recursive(true).mode(mode).create(&folder).cannot_path("create", &folder)?;
+        package.map(|text| write_atomically(&folder.join("package.json"), text)).transpose()?;
+        Ok(folder)
+    }
+
     /// Whether the agent's config dir is the user's own, by whatever name.
     pub(super) fn reads_own_config(&self) -> bool {
         let settings = &self.order.settings;
         let own = settings.path(settings.get(Var::ClaudeConfigDir).unwrap_or("~/.claude"), &settings.cwd);
-        let real = |dir: &std::path::Path| dir.canonicalize().ok();
+        let real = |dir: &Path| dir.canonicalize().ok();
         let chosen = self.plan.config_dir.as_deref().and_then(real);
         self.plan.keeps_own_config || (chosen.is_some() && chosen == own.ok().as_deref().and_then(real))
     }
 
     pub(super) fn path_gate(&self) -> Option<agent::path_gate::PathGate> {
         let home = self.order.settings.home().unwrap_or_default();
-        self.plan.is_host_loop().then(|| agent::path_gate::PathGate::new(&self.plan, &self.launch.places, home))
+        let gate = self.plan.is_host_loop().then(|| agent::path_gate::PathGate::new(&self.plan, &self.launch.places, home))?;
+        for folder in &crate::lock(&self.granted).folders {
+            gate.add_folder(folder.names(), self.launch.places.of(&folder.at).into());
+        }
+        Some(gate)
     }
 }

@@ -1,11 +1,12 @@
 //! All that happens between staging and judging: the network opens, the agent starts, and it is driven to its end.
 
 use super::recorder::Recorder;
-use super::{Observer, Run, drive, stage};
+use super::{Grants, Observer, Run, drive, stage};
 use crate::blocking;
 use crate::egress::Proxy;
 use crate::mcp::{Fetcher, Servers, Shell};
 use crate::sandbox::{Handle, Process, Seat};
+use cowork_core::agent::shell_paths::ShellPaths;
 use cowork_core::allowlist::Allowlist;
 use cowork_core::evidence::capabilities::Probe;
 use cowork_core::evidence::files::Tree;
@@ -31,7 +32,10 @@ impl Run<'_> {
     /// Puts Cowork's rules for the network and for deletes in force. The guard holds the proxy.
     pub(super) async fn confine(&self, (guest, connections): Sandbox<'_>, observer: &Observer) -> DropGuard {
         let mount_point = |at: &String| format!("{}/{at}", self.launch.places.shell_mnt);
-        guest.guard(self.plan.guarded_roots().iter().map(mount_point).collect()).await;
+        guest.guard(self.guarded_roots().iter().map(mount_point).collect()).await;
+        for at in self.deletes_allowed_in() {
+            guest.set_delete_rule(mount_point(&at), true).await;
+        }
         guest.trust(&self.daemon.authority.certificate_pem).await;
         self.proxy(self.plan.allowlist.clone(), observer).serve_sandbox(connections)
     }
@@ -45,7 +49,7 @@ impl Run<'_> {
         let (root, mut env) = (&self.launch.places.root, self.gateway.sandbox_environment());
         env.push(("HOME".into(), root.clone()));
         env.extend(self.launch.env.get("TZ").map(|zone| ("TZ".into(), zone.clone())));
-        Shell { guest, root, env, observer }
+        Shell { guest, root, env, observer, paths: ShellPaths::of(&self.plan, &self.launch.places) }
     }
 
     async fn probe(&self, guest: Option<Handle<'_>>) -> Result<Probe> {
@@ -108,6 +112,7 @@ impl Run<'_> {
             fetcher: Fetcher::new(&self.plan, &self.upstream, &observer),
             shell: guest.filter(|_| self.plan.is_host_loop()).map(|guest| self.shell(guest, &observer)),
             path_gate: self.path_gate(),
+            grants: guest.map(|guest| Grants::new(self, guest, &observer)),
         };
         let tape = self.rerun.as_ref().map(|rerun| &rerun.tape);
         let driver = drive::Driver {

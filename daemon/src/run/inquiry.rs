@@ -7,7 +7,7 @@ use cowork_core::agent::event::Event;
 use cowork_core::agent::is_own_server;
 use cowork_core::evidence::Observation;
 use cowork_core::evidence::declared::Declared;
-use cowork_core::evidence::faults::{Code, DECLARED_LINE, FAULT_LINE, Fault, SERVERS_LINE, hooks};
+use cowork_core::evidence::faults::{Code, DECLARED_LINE, FAULT_LINE, Fault, HOST_LOOP_LINE, SERVERS_LINE, hooks};
 use cowork_core::evidence::files::{Files, Tree};
 use cowork_core::json::{self, Fields, merged, present, to_value};
 use cowork_core::pattern;
@@ -51,8 +51,15 @@ impl Driver<'_, '_> {
             (Event::Init(init), _) => {
                 let mut names = init.mcp_servers.iter().filter_map(|server| server.text("name"));
                 inquiry.has_servers = !declared.servers.is_empty() || !names.all(is_own_server);
-                if !std::mem::replace(&mut inquiry.has_declared, true) && *declared != Declared::default() {
+                if std::mem::replace(&mut inquiry.has_declared, true) {
+                    return;
+                }
+                if *declared != Declared::default() {
                     log(self.recorder, DECLARED_LINE, to_value(declared));
+                }
+                if self.run.plan.is_host_loop() {
+                    let (outputs, rewrites) = (self.run.launch.places.of("outputs"), self.run.plan.behaviour.shell_rewrites_plugin_paths);
+                    log(self.recorder, HOST_LOOP_LINE, json!({"outputs": outputs, "rewritesPluginPaths": rewrites}));
                 }
             }
             (Event::System { subtype, data }, Some(script)) if subtype == "task_started" => {

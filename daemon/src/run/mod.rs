@@ -8,6 +8,7 @@ mod drive;
 mod filing;
 mod gates;
 mod grade;
+mod grants;
 mod host;
 mod inhabit;
 mod inquiry;
@@ -25,6 +26,7 @@ mod status;
 mod written;
 
 pub use filing::Filing;
+pub use grants::Grants;
 pub use observer::Observer;
 pub use order::{Order, Pin, Purpose, new_id};
 pub use report::Reporter;
@@ -54,11 +56,12 @@ use cowork_core::session::Mode;
 use cowork_core::settings::Var;
 use cowork_core::tape::rerun::Rerun;
 use cowork_core::{Error, Note, Result, assertions, json};
+use grants::Granted;
 use limits::Limits;
 use pinned::Pinned;
 use recorder::Recorder;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -94,6 +97,7 @@ struct Run<'a> {
     pinned: Option<Pinned>,
     patience: Patience,
     limits: Limits,
+    granted: Mutex<Granted>,
     /// Why the judge or the decider could not be asked.
     helpers_accident: OnceLock<Accident>,
     /// Taken before staging, so that it describes what ran.
@@ -192,7 +196,7 @@ async fn await_turn<'a>(daemon: &'a Daemon, order: &Order, reporter: &Reporter) 
         blocking(|| {
             let (_, _, plan) = order.resolve()?;
             plan.check_credential(&order.settings)?;
-            order.run_dir(&plan).map(|dir| reporter.queued(&dir, &plan))
+            order.run_dir(&plan.scenario).map(|dir| reporter.queued(&dir, &plan))
         })?;
         slot.granted().await;
     }
@@ -213,8 +217,8 @@ impl<'a> Run<'a> {
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
         plan.check_credential(settings)?;
-        let dir = order.run_dir(&plan)?;
-        let occasion = Occasion::new(&order.session_id, &dir.0, jiff::Zoned::now(), settings);
+        let dir = order.run_dir(&plan.scenario)?;
+        let mut occasion = Occasion::new(&order.session_id, &dir.0, jiff::Zoned::now(), settings);
         let mut launch = plan.launch(&occasion, settings);
         if plan.is_host_loop() {
             reporter.places.get_or_init(|| launch.places.clone());
@@ -222,7 +226,7 @@ impl<'a> Run<'a> {
         let upstream = Upstream::new(settings);
         let script = plan.script.clone().map(|turns| Player::of_script(turns, launch.places.clone()));
         let source = match script
-            .or(rerun.as_ref().map(|rerun| rerun.player(&plan, &launch.places, &order.session_id, occasion.now)))
+            .or(rerun.as_ref().map(|rerun| rerun.player(&plan, &launch.places, &order.session_id, occasion.now.clone())))
         {
             Some(player) => Source::Scripted(Scripted::new(player).into()),
             None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
@@ -252,6 +256,11 @@ impl<'a> Run<'a> {
         };
         let agent =
             agent::resolve(&plan.baseline, plan.tier, settings, &|progress| reporter.progress(progress)).await?;
+        let is_chosen = [Var::AgentBinary, Var::HostAgentBinary].iter().any(|var| settings.get(*var).is_some());
+        if is_chosen && launch.permissions.is_some() {
+            occasion.agent_version = host::version_of(&agent).await;
+            launch = plan.launch(&occasion, settings);
+        }
 
         if !daemon.hub.claim(&reporter.run_id, &dir.0) {
             return Err(Error::runtime(format!("the session {} is in use by another run", order.session_id))
@@ -261,6 +270,7 @@ impl<'a> Run<'a> {
             blocking(|| order.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
         launch.argv.splice(1..1, pinned.iter().flat_map(|pinned| pinned.args.clone()));
         Ok(Self {
+            granted: if order.resumes() { Granted::read(&dir) } else { Granted::default() }.into(),
             daemon,
             order,
             reporter,
@@ -349,7 +359,8 @@ impl<'a> Run<'a> {
 
     fn stage(&self, recorder: &mut Recorder) -> Result<Tree> {
         let rules = ScanRules {
-            guarded_roots: self.plan.guarded_roots(),
+            guarded_roots: self.guarded_roots(),
+            deletes_allowed_in: self.deletes_allowed_in(),
             has_path_gate: self.plan.is_host_loop(),
             safe_prefixes: self.order.settings.list(Var::SafeStagingPrefix),
         };

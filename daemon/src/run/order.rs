@@ -2,10 +2,11 @@
 
 use crate::model::StandIn;
 use cowork_core::Result;
+use cowork_core::baseline::{Baseline, Behaviour};
 use cowork_core::matrix::Variant;
 use cowork_core::plan::{Overrides, Plan};
 use cowork_core::run_dir::{RunDir, slug};
-use cowork_core::scenario::ScenarioFile;
+use cowork_core::scenario::{Scenario, ScenarioFile};
 use cowork_core::settings::Settings;
 use cowork_core::tape::rerun::{self, Rerun};
 use serde::Serialize;
@@ -64,22 +65,33 @@ impl Order {
         let (file, rerun, overrides) = match &self.rerun {
             Some(options) => {
                 let (rerun, file) = Rerun::load(&self.scenario, options, &self.settings)?;
-                let model = rerun.tape.model.clone();
-                (file, Some(rerun), Overrides { model, on_unanswered: None, has_tape: true, ..self.overrides })
+                let (model, release) = (rerun.tape.model.clone(), Some(rerun.release.clone()));
+                (file, Some(rerun), Overrides { model, release, on_unanswered: None, has_tape: true, ..self.overrides })
             }
             None => {
                 let mut file =
                     ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?;
                 self.variant.apply(&mut file, &self.settings)?;
-                (file, None, self.overrides.clone())
+                let release = self.release_of_session(&file)?;
+                (file, None, Overrides { release, ..self.overrides.clone() })
             }
         };
         let plan = Plan::resolve(&file, &overrides, &self.settings)?;
         Ok((file, rerun, plan))
     }
 
-    pub(super) fn run_dir(&self, plan: &Plan) -> Result<RunDir> {
-        Ok(RunDir(self.settings.runs_root()?.join(slug(&plan.scenario.name)).join(&self.session_id)))
+    /// A resumed session stays on the release that was the latest when it began.
+    fn release_of_session(&self, file: &ScenarioFile) -> Result<Option<(Baseline, Behaviour)>> {
+        if !self.resumes() || file.scenario.baseline != "latest" {
+            return Ok(None);
+        }
+        let first = RunDir(self.run_dir(&file.scenario)?.turn(1)).json(RunDir::RESULT);
+        let began_under = first["baseline"].as_str().map(|version| Baseline::for_release(version, &self.settings));
+        Ok(began_under.transpose()?.map(Baseline::with_behaviour))
+    }
+
+    pub(super) fn run_dir(&self, scenario: &Scenario) -> Result<RunDir> {
+        Ok(RunDir(self.settings.runs_root()?.join(slug(&scenario.name)).join(&self.session_id)))
     }
 
     pub(super) fn resumes(&self) -> bool {

@@ -99,6 +99,11 @@ impl Handle<'_> {
         let _ = self.mux.frames.send(Frame::Guard(mounts)).await;
     }
 
+    /// Guards one more mount point, or changes the rule of one.
+    pub async fn set_delete_rule(self, mount: String, allows: bool) {
+        let _ = self.mux.frames.send(Frame::DeleteRule { mount, allows }).await;
+    }
+
     /// `None` if the guest never answered.
     pub fn deletes(self) -> Option<DeleteWatch> {
         crate::lock(&self.mux.deletes).clone()

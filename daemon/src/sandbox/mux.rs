@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 /// Past this many open connections, new ones are closed at once.
 pub const MAX_STREAMS: usize = 512;
-const MAX_REFUSALS: usize = 20_000;
+const MAX_DELETES: usize = 20_000;
 
 pub struct Mux {
     pub frames: mpsc::Sender<Frame>,
@@ -107,9 +107,9 @@ impl Mux {
             Frame::Measured(footprint) => _ = self.footprint.send_replace(footprint),
             Frame::Guarding => _ = lock(&self.deletes).get_or_insert_default(),
             Frame::Unguarded(why) => lock(&self.deletes).get_or_insert_default().gap = Some(cut(&why, 300).into()),
-            Frame::Refused { mount, attempt } => match lock(&self.deletes).as_mut() {
-                Some(watch) if watch.refused.len() < MAX_REFUSALS => {
-                    watch.refused.push((mount as usize, cut(&attempt, 300).into()))
+            Frame::Delete { mount, attempt } => match lock(&self.deletes).as_mut() {
+                Some(watch) if watch.attempts.len() < MAX_DELETES => {
+                    watch.attempts.push((mount as usize, cut(&attempt, 300).into()))
                 }
                 _ => return broke("reported more deletes than it may"),
             },
@@ -202,8 +202,8 @@ mod tests {
             cut_off([Frame::Connect { stream }, Frame::Credit { stream, bytes: u32::MAX }]).await.contains("never got")
         );
         assert!(cut_off([Frame::Connect { stream: 0 }]).await.contains("reused a stream"));
-        let refusals = std::iter::repeat_n(Frame::Refused { mount: 0, attempt: "a".into() }, MAX_REFUSALS + 1);
-        assert!(cut_off([Frame::Guarding].into_iter().chain(refusals)).await.contains("more deletes"));
+        let deletes = std::iter::repeat_n(Frame::Delete { mount: 0, attempt: "a".into() }, MAX_DELETES + 1);
+        assert!(cut_off([Frame::Guarding].into_iter().chain(deletes)).await.contains("more deletes"));
         assert!(cut_off([Frame::KillAll]).await.contains("only the daemon"));
     }
 }

@@ -1,5 +1,5 @@
 # The model is scripted, so this needs no token. No rule answers its questions: that is left to drive.py.
-fidelity: container
+fidelity: cowork
 prompt: Plan the release notes.
 
 model_script:

@@ -1,5 +1,5 @@
 # No rule answers the question, so it waits for the driving agent.
-fidelity: container
+fidelity: cowork
 prompt: Draft the release notes.
 model_script:
   - ask: {question: Who are the notes for?, options: [Engineers, Customers]}

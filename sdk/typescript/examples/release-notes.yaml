@@ -1,5 +1,5 @@
 # The model's turns are scripted, so this needs no token.
-fidelity: container
+fidelity: cowork
 prompt: Draft the release notes.
 model_script:
   - ask: {question: Who are the notes for?, options: [Engineers, Customers]}

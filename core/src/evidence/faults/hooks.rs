@@ -62,6 +62,8 @@ pub(super) fn failed(trail: &Trail, declared: &Declared) -> Vec<Fault> {
             Some(hook) => vec![*hook],
             None => suspects(declared, name(frame), said.unwrap_or_default()),
         };
+        let blocks = !suspects.is_empty() && suspects.iter().all(|hook| hook.blocks_on_failure == Some(true));
+        let how = if blocks { format!("{how}, which its `onFailure` makes a block") } else { how };
         Some(crash(name(frame), &suspects, &how, said))
     };
     trail.system.iter().enumerate().filter_map(fault).collect()

@@ -15,6 +15,8 @@ use serde_json::Value;
 /// The subtypes of the `system` lines that we add to the agent's, so that a recording holds all that its verdict needs.
 pub const DECLARED_LINE: &str = "cowork_declared";
 pub const SERVERS_LINE: &str = "cowork_servers";
+/// Where the host loop's `outputs` is, and whether its shell rewrites plugins' paths.
+pub const HOST_LOOP_LINE: &str = "cowork_host_loop";
 pub const FAULT_LINE: &str = "cowork_fault";
 
 /// How much of the agent's message a fault quotes.
