@@ -1,6 +1,7 @@
 //! End-to-end tests: the built binaries, the real daemon over its socket, the real agent, and both sandboxes.
 //! Only the model is scripted.
 
+mod access;
 mod action;
 mod agent;
 mod api;
@@ -43,6 +44,7 @@ mod providers;
 mod queue;
 mod recording;
 mod refusals;
+mod releases;
 mod replay;
 mod reports;
 mod rerun;
@@ -54,6 +56,7 @@ mod skill;
 mod staging;
 mod staleness;
 mod status;
+mod stored;
 mod support;
 mod sync;
 mod tape;
@@ -97,6 +100,7 @@ fn main() {
         confinement::ON_BOTH,
         staging::ON_BOTH,
         secrets::ON_BOTH,
+        access::ON_BOTH,
     ];
     let once = [
         daemon::TESTS,
@@ -145,6 +149,9 @@ fn main() {
         staging::TESTS,
         secrets::TESTS,
         reports::TESTS,
+        access::TESTS,
+        releases::TESTS,
+        stored::TESTS,
     ];
     let mut groups = vec![
         (None, once.concat(), None),

@@ -34,8 +34,9 @@ fn spellings(path: &str) -> [String; 4] {
 pub(super) fn hide_host_paths(recording: &mut Recording, run_dir: &Path) {
     let id = run_dir.file_name().unwrap_or_default().to_string_lossy();
     let mut moves = vec![(run_dir.to_string_lossy().into_owned(), format!("{RUNS}/{id}"))];
-    // Elsewhere a path tells nothing of its owner, and may be as short as a word.
-    for folder in recording.folder_prefix_map.iter_mut().flatten().filter(|folder| host_path().is_match(&folder.from)) {
+    // A folder such as `/data` tells nothing of its owner, and its path turns up inside others.
+    let is_telling = |path: &str| host_path().is_match(path) || path.matches('/').count() > 2;
+    for folder in recording.folder_prefix_map.iter_mut().flatten().filter(|folder| is_telling(&folder.from)) {
         let neutral = format!("{FOLDERS}/{}", folder.mount);
         moves.push((std::mem::replace(&mut folder.from, neutral.clone()), neutral));
     }

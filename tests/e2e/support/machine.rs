@@ -44,18 +44,25 @@ pub fn processes_naming(text: &str) -> Vec<u32> {
 }
 
 /// Downloaded by the product, with the developer's npm settings, into a cache that outlives the test run.
-pub static AGENT: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static AGENT: LazyLock<PathBuf> = LazyLock::new(|| fetch_agent("latest", ""));
+
+/// The last release on which deletes in `outputs` were refused, and the agent started there.
+pub const OLD_BASELINE: &str = "desktop-1.46388.4";
+pub static OLD_AGENT: LazyLock<PathBuf> = LazyLock::new(|| fetch_agent(OLD_BASELINE, "/old"));
+
+fn fetch_agent(baseline: &str, cache: &str) -> PathBuf {
     let mut project = Project::new(None);
     let is_for_download = |name: &str| {
-        name.starts_with("NPM_") || name.ends_with("_PROXY") || name.contains("CERT") || name == "COWORK_AGENT_BINARY"
+        let is_choice = name == "COWORK_AGENT_BINARY" && baseline == "latest";
+        name.starts_with("NPM_") || name.ends_with("_PROXY") || name.contains("CERT") || is_choice
     };
     for (name, value) in std::env::vars().filter(|(name, _)| is_for_download(&name.to_uppercase())) {
         project.set(&name, &value);
     }
     project.set("npm_config_userconfig", &format!("{}/.npmrc", std::env::var("HOME").unwrap_or_default()));
-    project.set("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
-    Path::new(project.cowork(&["agent", "fetch"]).exits(0).stdout.trim()).to_owned()
-});
+    project.set("XDG_CACHE_HOME", &format!("{}{cache}", env!("CARGO_TARGET_TMPDIR")));
+    Path::new(project.cowork(&["agent", "fetch", baseline]).exits(0).stdout.trim()).to_owned()
+}
 
 pub static DOCKER_HOST: LazyLock<String> = LazyLock::new(|| {
     docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]).expect("no Docker client")

@@ -7,7 +7,7 @@ pub mod server;
 mod tmux;
 
 pub use background::Background;
-pub use machine::{Backend, base_image, containers_of, docker, processes_naming};
+pub use machine::{Backend, OLD_BASELINE, base_image, containers_of, docker, processes_naming};
 pub use outcome::Outcome;
 pub use project::Project;
 pub use tmux::Tmux;

@@ -1,6 +1,6 @@
 //! A user's project: its own folder, home and daemon, and an environment with nothing of the developer's in it.
 
-use super::machine::{AGENT, DOCKER_HOST, IMAGE, docker, processes_naming};
+use super::machine::{AGENT, DOCKER_HOST, IMAGE, OLD_AGENT, docker, processes_naming};
 use super::server::Server;
 use super::{Backend, Outcome};
 use std::collections::BTreeMap;
@@ -51,6 +51,22 @@ impl Project {
     /// For a test that needs some sandbox, and not each.
     pub fn use_any_backend(&mut self) {
         self.use_backend(if cfg!(target_os = "linux") { Backend::Native } else { Backend::Docker });
+    }
+
+    /// Runs with the agent that goes with the baseline, and returns the scenario's line for that.
+    pub fn use_baseline(&mut self, name: &str) -> String {
+        if self.backend.is_none() {
+            self.use_any_backend();
+        }
+        let agent = if name.starts_with("desktop-1.") { &OLD_AGENT } else { &AGENT };
+        self.set("COWORK_AGENT_BINARY", agent.to_str().unwrap());
+        format!("baseline: {name}")
+    }
+
+    /// Writes `test.yaml` for this tier and script, and runs it. `rest` is more of the scenario.
+    pub fn play(&self, tier: &str, rest: &str, script: serde_json::Value) -> Outcome {
+        self.write("test.yaml", format!("fidelity: {tier}\nprompt: Go.\n{rest}\nmodel_script: {script}"));
+        self.json(&["run", "test.yaml"])
     }
 
     /// The build's own folder may be closed to others, so that user gets copies of the programs.
