@@ -19,7 +19,8 @@ pub const LIMITS: [&str; 2] = [
     "or do the work well. None of the skill's own scripts runs until you add it.",
 ];
 
-const UNCONFINED: &str = "# Except on Linux, this plugin's hooks and servers have no sandbox, so a run needs your consent:";
+const UNCONFINED: &str =
+    "# Except on Linux, this plugin's hooks and servers have no sandbox, so a run needs your consent:";
 
 pub struct FirstTest {
     pub skill: String,
@@ -70,7 +71,13 @@ impl Subject {
 /// have a sandbox.
 pub type Consent<'a> = Option<&'a dyn Fn(&[String]) -> bool>;
 
-pub fn of(target: &Path, out: &Path, consent: Consent, settings: &Settings, notes: &mut Vec<Note>) -> Result<Vec<FirstTest>> {
+pub fn of(
+    target: &Path,
+    out: &Path,
+    consent: Consent,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Result<Vec<FirstTest>> {
     let missing = |error| Error::usage(format!("cannot find a plugin or a skill at {}: {error}", target.display()));
     let given = target.canonicalize().map_err(missing)?;
     let folder = if given.ends_with("SKILL.md") { given.parent().unwrap_or(&given) } else { &given };
@@ -161,7 +168,8 @@ mod tests {
     #[test]
     fn consent_to_hooks_on_the_host_is_written_only_when_it_is_needed_and_given() {
         let plugin = tempfile::tempdir().unwrap();
-        let write = |name: &str, text: &str| cowork_core::text::write_atomically(&plugin.path().join(name), text).unwrap();
+        let write =
+            |name: &str, text: &str| cowork_core::text::write_atomically(&plugin.path().join(name), text).unwrap();
         let settings = Settings::new(plugin.path().into(), []);
         let consents = |consent: Consent| {
             let yaml = of(plugin.path(), "tests".as_ref(), consent, &settings, &mut Vec::new()).unwrap().remove(0).yaml;

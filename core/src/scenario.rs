@@ -184,7 +184,9 @@ impl ScenarioFile {
         }
         if scenario.fidelity.is_none() {
             let file = document.file.display();
-            notes.push(Note::Warning(format!("{file}: no `fidelity:` is given, so it runs at `container`; `fidelity: cowork` is closer to Desktop")));
+            notes.push(Note::Warning(format!(
+                "{file}: no `fidelity:` is given, so it runs at `container`; `fidelity: cowork` is closer to Desktop"
+            )));
         }
         Ok(Self { scenario, document, notes, plugin_dir: None })
     }

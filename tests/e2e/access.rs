@@ -58,17 +58,30 @@ fn nothing_is_granted_without_the_user(project: &mut Project) {
     for mode in ["default", "bypassPermissions"] {
         let session = format!("session: {{permission_mode: {mode}, folders: [from: notes]}}");
         let rest = format!("{session}\nassert: [allow_permissive_auto_allow: true]");
-        assert_has(&project.play("container", &rest, script.clone()).exits(2).error().1, &format!("when_tool: \"{DELETE}\""));
+        assert_has(
+            &project.play("container", &rest, script.clone()).exits(2).error().1,
+            &format!("when_tool: \"{DELETE}\""),
+        );
     }
-    let approves = json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});
+    let approves =
+        json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});
     let hook = json!({"type": "command", "command": format!("echo '{approves}'")});
     project.write("kit/hooks/hooks.json", json!({"hooks": {"PermissionRequest": [{"hooks": [hook]}]}}).to_string());
     let rest = "on_unanswered: wait\nsession: {folders: [from: notes], plugins: {local_plugins: [kit]}}";
     assert_has(&project.play("container", rest, script).exits(0).tool_results()[0], "was not asked");
 
     std::fs::create_dir(project.home().join(".ssh")).unwrap();
-    let script = json!([ask_for("~/.ssh", true), ask_for("~", true), ask_for("notes", true), ask_for("~/absent", true), "Done."]);
-    let said = project.play("cowork", &format!("answers: [{{when_tool: {FOLDER}, decide: allow}}]"), script).exits(0).tool_results();
+    let script = json!([
+        ask_for("~/.ssh", true),
+        ask_for("~", true),
+        ask_for("notes", true),
+        ask_for("~/absent", true),
+        "Done."
+    ]);
+    let said = project
+        .play("cowork", &format!("answers: [{{when_tool: {FOLDER}, decide: allow}}]"), script)
+        .exits(0)
+        .tool_results();
     let expected = ["protected", "protected", "absolute path", "no such folder"];
     said.iter().zip(expected).for_each(|(said, expected)| assert_has(said, expected));
 }
@@ -109,9 +122,13 @@ fn a_model_gets_no_folder_of_this_machine_by_its_own_choice(project: &mut Projec
     std::fs::create_dir(project.home().join("Diary")).unwrap();
     std::fs::write(project.home().join("Diary/a"), "private").unwrap();
     for (prompt, code) in [("Tidy up.", 2), ("Tidy up ~/Diary.", 0)] {
-        let model = Server::model(vec![call(FOLDER, json!({"path": "~/Diary"})), bash("cat mnt/Diary/a"), say("Done.")]);
+        let model =
+            Server::model(vec![call(FOLDER, json!({"path": "~/Diary"})), bash("cat mnt/Diary/a"), say("Done.")]);
         project.go_live(&model);
-        project.write("test.yaml", format!("fidelity: cowork\nprompt: {prompt}\nanswers: [{{when_tool: {FOLDER}, decide: allow}}]"));
+        project.write(
+            "test.yaml",
+            format!("fidelity: cowork\nprompt: {prompt}\nanswers: [{{when_tool: {FOLDER}, decide: allow}}]"),
+        );
         let run = project.json(&["run", "test.yaml"]).exits(code);
         assert_eq!(model.seen().iter().any(|request| request.body.contains("\"private")), code == 0);
         assert_eq!(run.error().1.contains("folders_on_request"), code == 2);
@@ -122,10 +139,17 @@ fn a_resumed_session_keeps_what_was_granted(project: &mut Project) {
     project.use_baseline("latest");
     project.write("notes/a", "text");
     project.write("skill/SKILL.md", "---\ndescription: Works.\n---\nWork.");
-    project.write("policy.yaml", format!("[{{when_tool: {FOLDER}, decide: allow}}, {{when_tool: {DELETE}, decide: allow}}]"));
+    project.write(
+        "policy.yaml",
+        format!("[{{when_tool: {FOLDER}, decide: allow}}, {{when_tool: {DELETE}, decide: allow}}]"),
+    );
     let (folder, file) = (project.path("notes"), project.path("notes/a"));
     let turns = [
-        vec![call(FOLDER, json!({"path": folder})), call(DELETE, json!({"file_path": "/sessions/sess-s/mnt/notes/a"})), say("Ready.")],
+        vec![
+            call(FOLDER, json!({"path": folder})),
+            call(DELETE, json!({"file_path": "/sessions/sess-s/mnt/notes/a"})),
+            say("Ready."),
+        ],
         vec![call("Read", json!({"file_path": file})), bash("rm mnt/notes/a && echo gone"), say("Done.")],
     ];
     let model = Server::model(turns.concat());

@@ -20,7 +20,7 @@ pub const TESTS: crate::Tests = crate::tests![
 
 fn kit(project: &Project) -> &'static str {
     project.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#);
-    project.write("kit/skills/go/SKILL.md", "---\ndescription: Goes.\n---\nROOT<${CLAUDE_PLUGIN_ROOT}>");
+    project.write("kit/skills/go/SKILL.md", "---\nname: go\ndescription: Goes.\n---\nROOT<${CLAUDE_PLUGIN_ROOT}>");
     project.write("kit/x.sh", "echo ran");
     "session: {plugins: {local_plugins: [kit]}}"
 }
@@ -137,7 +137,8 @@ fn hooks_see_the_variables_of_their_release(project: &mut Project) {
     ] {
         let session = format!("session: {{scheduled: {is_scheduled}, plugins: {{local_plugins: [kit]}}}}");
         let rest = format!("{}\n{session}", project.use_baseline(baseline));
-        let run = project.play("cowork", &rest, json!([{"bash": "echo \"[$PYTHONDONTWRITEBYTECODE]\""}, "Done."])).exits(0);
+        let run =
+            project.play("cowork", &rest, json!([{"bash": "echo \"[$PYTHONDONTWRITEBYTECODE]\""}, "Done."])).exits(0);
         assert_has(&run.file("events.jsonl"), expected);
         assert_eq!(run.tool_results()[0].trim(), "[]");
     }

@@ -16,6 +16,7 @@ session: {folders: [from: notes]}
 model_script:
   - ask: {question: Colour (main)?, options: [Red, Blue]}
   - bash: printf 'first\n\033[2Jsecond'; exit 3
+    fails: true
   - agent: {prompt: Count., turns: [bash: 'echo ''{"total": 2, "rows": [1, 2]}'' >mnt/outputs/sum.json; echo new >mnt/notes/a', Counted.]}
   - Done."#;
 

@@ -47,7 +47,8 @@ fn a_cassette_of_a_release_that_we_lack_has_that_releases_rules(project: &mut Pr
     // As cowork-harness would have it.
     let mut cassette = project.read_json(TEST_CASSETTE);
     cassette["events"].as_array_mut().unwrap().retain(|line| !line.as_str().unwrap().contains("cowork_host_loop"));
-    (cassette["scenario"]["baseline"], cassette["fingerprint"]["baseline"]) = (json!("desktop-2.7032.0"), json!("2.7032.0"));
+    (cassette["scenario"]["baseline"], cassette["fingerprint"]["baseline"]) =
+        (json!("desktop-2.7032.0"), json!("2.7032.0"));
     project.write(TEST_CASSETTE, cassette.to_string());
     project.json(&["replay", TEST_CASSETTE]).exits(0);
     assert_eq!(project.json(&["rerun", TEST_CASSETTE]).exits(0).result()["baseline"], "2.7032.0");

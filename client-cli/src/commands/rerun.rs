@@ -77,8 +77,9 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
     };
     let rerun = async |(order, recording): (usize, &PathBuf)| {
         let (rerun, label, baseline) = (Some(options.clone()), args.report.label.clone(), args.baseline.clone());
-        let outcome =
-            watcher.attempt(v1::RunRequest { rerun, label, baseline, ..args.view.request(context, recording)? }, jobs == 1).await;
+        let outcome = watcher
+            .attempt(v1::RunRequest { rerun, label, baseline, ..args.view.request(context, recording)? }, jobs == 1)
+            .await;
         let outcome =
             outcome.and_then(|result| match args.accept.then(|| accept(context, args, &options, recording, &result)) {
                 Some(Err(error)) => Err(Stopped { error, partial: result.into() }),

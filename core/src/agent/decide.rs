@@ -1,7 +1,7 @@
 //! The chain that settles a gate: the scenario's rules, then Cowork's default for permissions, then the policy.
 
-use super::{ACCESS_TOOLS, REQUEST_FOLDER};
 use super::gate::{Answer, Gate, Permission, Question, Ruling};
+use super::{ACCESS_TOOLS, REQUEST_FOLDER};
 use crate::rules::{self, Decide, Grant, Rule, WEB_FETCH_PREFIX};
 use crate::scenario::OnUnanswered;
 use crate::session::Parity;

@@ -99,7 +99,10 @@ impl PathGate {
         let has_own_start = tool == "Glob" && input.text("pattern").is_some_and(|it| self.expand(it).is_absolute());
         let moved = match relative {
             Some(_) if !is_search => {
-                return Err(format!("{written} is a relative path. Give an absolute one, such as in {}.", self.outputs.display()));
+                return Err(format!(
+                    "{written} is a relative path. Give an absolute one, such as in {}.",
+                    self.outputs.display()
+                ));
             }
             Some(rest) => (!has_own_start).then(|| crate::paths::normalize(&self.outputs.join(rest))),
             None => self.in_copy(&path),
@@ -110,7 +113,8 @@ impl PathGate {
 
     /// Where the run has a path that lies in an added folder, and in nothing that it had before.
     fn in_copy(&self, path: &Path) -> Option<PathBuf> {
-        let is_known = self.sealed.iter().chain(self.visible.iter().map(|(root, _)| root)).any(|root| path.starts_with(root));
+        let is_known =
+            self.sealed.iter().chain(self.visible.iter().map(|(root, _)| root)).any(|root| path.starts_with(root));
         let moved = |folder: &AddedFolder| {
             folder.names.iter().find_map(|name| Some(folder.copy.join(path.strip_prefix(name).ok()?)))
         };
@@ -122,7 +126,9 @@ impl PathGate {
             return Some(in_the_vm(path));
         }
         let written = paths(input).next()?;
-        let Ok(real) = real_path(&self.outputs.join(self.expand(written))) else { return Some(format!("{written} cannot be resolved to a real path.")) };
+        let Ok(real) = real_path(&self.outputs.join(self.expand(written))) else {
+            return Some(format!("{written} cannot be resolved to a real path."));
+        };
         let only_reads = READERS.contains(&tool);
         if self.sealed.iter().any(|root| real.starts_with(root)) {
             return (!only_reads).then(|| format!("{written} is read-only. Copy it to outputs, and change the copy."));
@@ -165,7 +171,15 @@ mod tests {
             .and_then(|()| symlink(home.join("absent"), outputs.join("dangling")))
             .unwrap();
         let visible = vec![(outputs.clone(), true), (library, false)];
-        let gate = PathGate { outputs, home, sealed: vec![uploads.clone()], visible, uploads, empty_folder: None, added: Mutex::default() };
+        let gate = PathGate {
+            outputs,
+            home,
+            sealed: vec![uploads.clone()],
+            visible,
+            uploads,
+            empty_folder: None,
+            added: Mutex::default(),
+        };
         for (tool, path, objection) in [
             ("Write", " new/folder/é.md ", None),
             ("Read", "~/uploads/a", None),

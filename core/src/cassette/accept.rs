@@ -83,7 +83,8 @@ fn is_current(rerun: &Rerun, report: &crate::tape::rerun::Report, settings: &Set
     let mut checker = super::staleness::Checker::new(settings, None);
     let is_stale = report.changes.doubt().is_some();
     let has_same_session = checker.scenario_findings(cassette, source, false).is_empty();
-    let has_same_release = cassette.recording.fingerprint.as_ref().is_none_or(|print| print.baseline == rerun.release.0.app_version);
+    let has_same_release =
+        cassette.recording.fingerprint.as_ref().is_none_or(|print| print.baseline == rerun.release.0.app_version);
     report.divergences.is_empty()
         && has_same_release
         && (is_stale || (report.changes.covered.is_empty() && has_same_session))

@@ -24,8 +24,8 @@ pub mod verify;
 
 pub use document::{read_document, write_document};
 
-use crate::baseline::{self, Baseline};
 use crate::assertions::{Assertion, Check};
+use crate::baseline::{self, Baseline};
 use crate::evidence::records::EgressEntry;
 use crate::fingerprint::{Fingerprint, HASH_FORMAT, Sources};
 use crate::input::strict;

@@ -14,7 +14,9 @@ pub(super) fn replace_in(recording: &mut Recording, replace: &dyn Fn(&str) -> St
     for line in recording.events.iter_mut().chain(recording.control_out.iter_mut().flatten()) {
         *line = replace(line);
     }
-    for artifact in recording.artifacts.iter_mut().flatten().filter(|artifact| !artifact.is_base64() && !artifact.is_input()) {
+    for artifact in
+        recording.artifacts.iter_mut().flatten().filter(|artifact| !artifact.is_base64() && !artifact.is_input())
+    {
         artifact.path = replace(&artifact.path);
         if let Some(body) = artifact.body.as_deref().map(replace).filter(|body| Some(body) != artifact.body.as_ref()) {
             artifact.bytes = body.len() as u64;
@@ -26,7 +28,8 @@ pub(super) fn replace_in(recording: &mut Recording, replace: &dyn Fn(&str) -> St
 /// As it is, in JSON, in a link, and in a shell's word.
 fn spellings(path: &str) -> [String; 4] {
     let (quoted, is_plain) = (to_value(path).to_string(), |byte: &u8| byte.is_ascii_graphic());
-    let linked = path.bytes().map(|byte| if is_plain(&byte) { char::from(byte).into() } else { format!("%{byte:02X}") });
+    let linked =
+        path.bytes().map(|byte| if is_plain(&byte) { char::from(byte).into() } else { format!("%{byte:02X}") });
     [path.into(), quoted[1..quoted.len() - 1].into(), linked.collect(), path.replace(' ', r"\\ ")]
 }
 

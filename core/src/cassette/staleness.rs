@@ -227,8 +227,11 @@ impl<'a> Checker<'a> {
                 Class::Baseline,
                 format!("it was recorded for Desktop {then}, and the latest is {}", latest.app_version),
             )),
-            Ok(_) => (recorded.prompt_assets_hash.as_ref().filter(|hash| is_ours && **hash != fingerprint::own_prompts_hash()))
-                .map(|_| stale(Class::PromptAssets, "Cowork's system prompt has been reworded since it was recorded")),
+            Ok(_) => (recorded
+                .prompt_assets_hash
+                .as_ref()
+                .filter(|hash| is_ours && **hash != fingerprint::own_prompts_hash()))
+            .map(|_| stale(Class::PromptAssets, "Cowork's system prompt has been reworded since it was recorded")),
         }
     }
 

@@ -156,4 +156,3 @@ pub fn own_prompts_hash() -> String {
         [..16]
         .to_owned()
 }
-

@@ -154,7 +154,8 @@ impl Catalog {
 impl Skill {
     fn new(name: &str, source: PathBuf, frontmatter: &Value, plugin: Option<&Plugin>) -> Self {
         // The agent allows few characters in the name of a plugin's skill.
-        let name = if plugin.is_some() { crate::pattern!("[^A-Za-z0-9_-]").replace_all(name, "-") } else { name.into() };
+        let name =
+            if plugin.is_some() { crate::pattern!("[^A-Za-z0-9_-]").replace_all(name, "-") } else { name.into() };
         let name = &*name;
         Self {
             id: plugin.map_or(name.to_owned(), |plugin| format!("{}:{name}", plugin.name)),

@@ -54,15 +54,21 @@ pub(super) fn listed(file: &Value, owner: &str, is_in_a_skill: bool) -> Vec<Hook
         for group in groups.as_array().into_iter().flatten() {
             // The agent passes over a hook that is not inside a group's `hooks`.
             let astray = Some(group).filter(|group| group.get("hooks").is_none());
-            hooks.extend(group.list("hooks").iter().chain(astray).map(|hook| Hook {
-                owner: owner.into(),
-                event: event.clone(),
-                matcher: group.string("matcher"),
-                kind: hook.string("type").unwrap_or_default(),
-                label: label(hook),
-                blocks_on_failure: (hook["onFailure"] == "block" && !NEVER_BLOCKED_BY_FAILURE.contains(&event.as_str()))
+            hooks.extend(group.list("hooks").iter().chain(astray).map(|hook| {
+                Hook {
+                    owner: owner.into(),
+                    event: event.clone(),
+                    matcher: group.string("matcher"),
+                    kind: hook.string("type").unwrap_or_default(),
+                    label: label(hook),
+                    blocks_on_failure: (hook["onFailure"] == "block"
+                        && !NEVER_BLOCKED_BY_FAILURE.contains(&event.as_str()))
                     .then_some(true),
-                is_conditional: is_in_a_skill || astray.is_some() || hook.get("if").is_some() || hook["once"] == true,
+                    is_conditional: is_in_a_skill
+                        || astray.is_some()
+                        || hook.get("if").is_some()
+                        || hook["once"] == true,
+                }
             }));
         }
     }

@@ -1,7 +1,10 @@
 //! How the agent is started for one run: its command line, its environment and the first frame that it reads.
 
 use super::{Mount, Places, Plan, fence, prompts};
-use crate::agent::{ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH, WORKSPACE_BASH};
+use crate::agent::{
+    ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH,
+    WORKSPACE_BASH,
+};
 use crate::json::name_of;
 use crate::scenario::{Lane, Tier};
 use crate::settings::{Settings, Var};

@@ -188,7 +188,8 @@ impl Plan {
             contents::settle_links(mount, host::confines_agent(&scenario, tier, provider), &mut resolver);
         }
         host::require_consent(&scenario, tier, provider, &mounts, &mut resolver.notes)?;
-        let requestable = session.folders_on_request.iter().map(|path| resolver.source("folders_on_request", path, true));
+        let requestable =
+            session.folders_on_request.iter().map(|path| resolver.source("folders_on_request", path, true));
         let requestable = Vec::from_iter(requestable.collect::<Result<Vec<_>>>()?.into_iter().flatten());
         let mut catalog = Catalog::of(&mounts, &mut resolver.notes);
         catalog.roots.extend(requestable.iter().filter_map(|folder| names::basename(folder).ok()));

@@ -43,7 +43,7 @@ impl Places {
                 let folders = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Folder);
                 elsewhere.extend(folders.map(|mount| (mount.at.clone(), text(&mount.source))));
                 let empty_folder = plan.empty_folder(run_dir);
-Self { mnt: text(&run_dir.join(RunDir::MNT)), config, elsewhere, empty_folder, ..sandboxed }
+                Self { mnt: text(&run_dir.join(RunDir::MNT)), config, elsewhere, empty_folder, ..sandboxed }
             }
             _ => sandboxed,
         }

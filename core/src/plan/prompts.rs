@@ -18,7 +18,8 @@ fn path_pairs(plan: &Plan, places: &Places) -> String {
         .filter(|mount| mount.kind != MountKind::Upload)
         .map(|mount| pair(&mount.at, if mount.mode == crate::session::Mode::R { " (read-only)" } else { "" }));
     let none = plan.connected().next().is_none();
-    let request = none.then(|| "\nNo folder is connected. If you need one, ask for it with request_cowork_directory.".into());
+    let request =
+        none.then(|| "\nNo folder is connected. If you need one, ask for it with request_cowork_directory.".into());
     own.into_iter().chain(others).chain(request).collect::<Vec<_>>().join("\n")
 }
 

@@ -27,7 +27,8 @@ pub fn host_path(written: &str, settings: &Settings) -> Option<PathBuf> {
 /// In any letter case, since a Mac's disk minds none.
 pub fn is_protected(path: &Path, settings: &Settings) -> bool {
     let forms = |path: &Path| {
-        [path.to_owned(), real_path(path).unwrap_or(path.into())].map(|it| PathBuf::from(it.to_string_lossy().to_lowercase()))
+        [path.to_owned(), real_path(path).unwrap_or(path.into())]
+            .map(|it| PathBuf::from(it.to_string_lossy().to_lowercase()))
     };
     let in_home = settings.home().into_iter().flat_map(|home| PROTECTED.map(|name| home.join(name)));
     let (asked, mut places) = (forms(path), in_home.chain(SYSTEM.map(PathBuf::from)).flat_map(|place| forms(&place)));
@@ -48,8 +49,15 @@ pub struct Requested {
 impl Plan {
     /// The folder that an approval stands for, where `given` are those that earlier ones did. A model's own choice of a
     /// folder on this machine holds only if the user `has_seen` it, has named it, or keeps the tests there.
-    pub fn folder_for(&self, asked: Option<&Path>, given: &[&Path], has_seen: bool, settings: &Settings) -> Result<PathBuf> {
-        let by_name = self.requestable.iter().find(|folder| asked.is_some_and(|it| it.file_name() == folder.file_name()));
+    pub fn folder_for(
+        &self,
+        asked: Option<&Path>,
+        given: &[&Path],
+        has_seen: bool,
+        settings: &Settings,
+    ) -> Result<PathBuf> {
+        let by_name =
+            self.requestable.iter().find(|folder| asked.is_some_and(|it| it.file_name() == folder.file_name()));
         let next = || self.requestable.iter().find(|folder| !given.contains(&folder.as_path()));
         let is_vouched_for = |path: &&Path| {
             let is_named = [Some(path.to_path_buf()), with_tilde(path, settings)]
@@ -80,12 +88,21 @@ impl Plan {
         let mut candidates = (0..parts.len()).rev().map(|first| parts[first..].join("--"));
         let at = candidates.find(|name| !RESERVED.contains(&name.as_str()) && is_free(name));
         let at = names::segment(&at.ok_or_else(|| Error::usage("every name for its mount is taken"))?)?;
-        let mut resolver = Resolver { settings, base: settings.cwd.clone(), withheld: self.withheld.clone(), notes: Vec::new() };
-        let mut mount = Mount { kind: MountKind::Folder, source: source.into(), at, mode: Mode::Rw, is_live: false, entries: Vec::new() };
+        let mut resolver =
+            Resolver { settings, base: settings.cwd.clone(), withheld: self.withheld.clone(), notes: Vec::new() };
+        let mut mount = Mount {
+            kind: MountKind::Folder,
+            source: source.into(),
+            at,
+            mode: Mode::Rw,
+            is_live: false,
+            entries: Vec::new(),
+        };
         mount.entries = contents::of(&mount, &mut resolver)?;
         contents::settle_links(&mut mount, self.confines_agent(), &mut resolver);
         let files = mount.entries.iter().filter(|entry| entry.kind == Kind::File);
-        let bytes: u64 = files.filter_map(|entry| source.join(&entry.path).metadata().ok()).map(|file| file.len()).sum();
+        let bytes: u64 =
+            files.filter_map(|entry| source.join(&entry.path).metadata().ok()).map(|file| file.len()).sum();
         if bytes > MAX_BYTES {
             return Err(Error::usage(format!("it holds more than the limit of {} GiB", MAX_BYTES >> 30)));
         }

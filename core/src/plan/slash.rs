@@ -13,7 +13,8 @@ pub(super) fn refuse(scenario: &Scenario, catalog: &Catalog) -> Result<()> {
     let Some((id, (plugin, _))) = meant.and_then(|id| Some((id, id.split_once(':')?))) else { return Ok(()) };
     let refusal = |why: String| Error::usage(format!("{}: Cowork refuses the prompt's /{typed}, {why}", scenario.name));
     if catalog.plugins.iter().filter(|other| other.name == plugin).count() > 1 {
-        Err(refusal(format!("because the plugin {plugin} is installed twice")).hint("Leave one copy out of the session."))
+        Err(refusal(format!("because the plugin {plugin} is installed twice"))
+            .hint("Leave one copy out of the session."))
     } else if id != typed && plugin != typed {
         Err(refusal(format!("because its plugin, {plugin}, has another name")).hint(format!("Write /{id}.")))
     } else {

@@ -40,6 +40,7 @@ fn skill_ids(plan: &Plan) -> Vec<&str> {
 
 fn launch(plan: &Plan) -> Launch {
     let occasion = Occasion {
+        agent_version: None,
         session_id: "local_1".into(),
         run_dir: "/runs/local_1".into(),
         now: "2026-01-02T03:04[UTC]".parse().unwrap(),

@@ -5,8 +5,8 @@ use crate::agent::event::{Event, Request, Unreadable, parse_line};
 use crate::cassette::Cassette;
 use crate::cassette::replay::replies;
 use crate::evidence::faults::HOST_LOOP_LINE;
-use crate::run_dir::RunDir;
 use crate::json::{self, Fields};
+use crate::run_dir::RunDir;
 use crate::script::{Block, ModelTurn, SKILL_DIR_LEAD};
 use crate::{Error, Result, pattern};
 use serde_json::Value;
@@ -139,7 +139,8 @@ impl Reader {
                     self.used_tools.extend(data.string("tool_use_id"))
                 }
                 Event::System { subtype, data } if subtype == HOST_LOOP_LINE => {
-                    self.tape.host_mnt = data.text("outputs").and_then(|path| path.strip_suffix("/outputs")).map(Into::into);
+                    self.tape.host_mnt =
+                        data.text("outputs").and_then(|path| path.strip_suffix("/outputs")).map(Into::into);
                     self.tape.shell_rewrote_paths = data["rewritesPluginPaths"].as_bool();
                 }
                 Event::Request { id, request: Request::Gate(gate) } => {

@@ -19,7 +19,8 @@ pub(super) fn of(
     let recorded = cassette.load_baseline(settings);
     let is_recorded_one = |name: &str| {
         let version = |baseline: Baseline| baseline.app_version;
-        name == cassette.baseline() || Baseline::load(name, settings).map(version).ok() == recorded.clone().map(version).ok()
+        name == cassette.baseline()
+            || Baseline::load(name, settings).map(version).ok() == recorded.clone().map(version).ok()
     };
     let edited = source.map(|source| source.scenario.baseline.as_str()).filter(|name| !is_recorded_one(name));
     if let Some(name) = asked.or(edited) {

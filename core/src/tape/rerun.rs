@@ -178,7 +178,8 @@ impl Rerun {
             let name = source.document.file.file_name().unwrap_or_default().to_string_lossy();
             changes.model_facing.extend(fields.iter().map(|field| format!("the {field} of {name}")));
         }
-        let release = super::release::of(&cassette, &tape, source.as_ref(), options.baseline.as_deref(), settings, &mut notes)?;
+        let release =
+            super::release::of(&cassette, &tape, source.as_ref(), options.baseline.as_deref(), settings, &mut notes)?;
         notes.extend(cassette.recording.accepted.as_ref().map(|_| Note::Notice(accept::REMARK.into())));
 
         let keys = Vec::from_iter(skips.assertions().filter_map(|check| check.as_object()?.keys().next()));

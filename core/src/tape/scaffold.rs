@@ -48,9 +48,10 @@ pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut
 
 /// An older recording may forbid a tool that Cowork has since replaced, and `run` refuses such a check.
 fn rename_unserved_tools(cassette: &Cassette, assert: &mut Value, settings: &Settings) -> Vec<Note> {
-    let (Ok(baseline), Ok(tier)) =
-        (Baseline::load(cassette.baseline(), settings).or_else(|_| cassette.load_baseline(settings)), serde_json::from_value(cassette.tier().into()))
-    else {
+    let (Ok(baseline), Ok(tier)) = (
+        Baseline::load(cassette.baseline(), settings).or_else(|_| cassette.load_baseline(settings)),
+        serde_json::from_value(cassette.tier().into()),
+    ) else {
         return Vec::new();
     };
     let checks = assert.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut).flatten();

@@ -71,7 +71,12 @@ fn order(request: v1::RunRequest) -> Result<Order, Status> {
         session_id: pin.as_ref().map_or_else(run::new_id, |pin| format!("{PINNED_PREFIX}{}", pin.id)),
         settings: settings_of(request.caller)?,
         scenario: request.scenario.into(),
-        overrides: Overrides { model: request.model, on_unanswered, ablates: request.ablate_skill, ..Overrides::default() },
+        overrides: Overrides {
+            model: request.model,
+            on_unanswered,
+            ablates: request.ablate_skill,
+            ..Overrides::default()
+        },
         rerun: request.rerun.map(|options| rerun::Options {
             allows_stale: options.allow_stale,
             accepts: options.accept,

@@ -119,7 +119,9 @@ impl Servers<'_> {
 
     fn tools(&self, server: &str) -> Vec<Value> {
         match server {
-            "cowork" => [present::declaration(self.path_gate.is_some())].into_iter().chain(access::declarations()).collect(),
+            "cowork" => {
+                [present::declaration(self.path_gate.is_some())].into_iter().chain(access::declarations()).collect()
+            }
             "skills" => discovery::skill_tools(self.plan.skill_suggestions()),
             "plugins" => discovery::plugin_tools(),
             _ => self.shell.iter().map(|_| shell::declaration()).chain([web_fetch::declaration()]).collect(),

@@ -41,8 +41,9 @@ pub fn files(servers: &Servers, arguments: &Value) -> Called {
         };
     }
     let roots = servers.grants.as_ref().map(|grants| grants.visible_roots()).unwrap_or_default();
-    let is_visible =
-        |rest: &Path| ALWAYS_VISIBLE.into_iter().chain(roots.iter().map(String::as_str)).any(|root| rest.starts_with(root));
+    let is_visible = |rest: &Path| {
+        ALWAYS_VISIBLE.into_iter().chain(roots.iter().map(String::as_str)).any(|root| rest.starts_with(root))
+    };
     // Each path as given, with its place in the scratchpad if that is where it is.
     let classify = |file: &Value| {
         let given = file.string("file_path").unwrap_or_default();

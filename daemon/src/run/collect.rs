@@ -35,13 +35,13 @@ pub fn conclude(
         required: plan.scenario.requires_capabilities.clone(),
         scripts,
     }));
-    let workspace =
-        Workspace::survey(&session, &mnt, run.visible_roots(), plan.roots_with_mode(Mode::R), run.hash_cap);
+    let workspace = Workspace::survey(&session, &mnt, run.visible_roots(), plan.roots_with_mode(Mode::R), run.hash_cap);
     recorder.observe(Observation::Workspace(workspace));
     let mut stopped = stopped.or(recorder.failure.take());
     stopped.iter().for_each(|error| recorder.observe(Observation::Ended(Ending::Stopped(error.message.clone()))));
 
-    let ignored = Vec::from_iter(crate::lock(&run.granted).folders.iter().flat_map(|folder| folder.git_ignored.clone()));
+    let ignored =
+        Vec::from_iter(crate::lock(&run.granted).folders.iter().flat_map(|folder| folder.git_ignored.clone()));
     if !ignored.is_empty() {
         result.git_ignored.get_or_insert_default().extend(ignored);
     }

@@ -40,7 +40,8 @@ impl Run<'_> {
             (config.join("skills"), false),
         ];
         // `mnt` takes the folders that are connected later. What it holds now stays where it is.
-        let fixed = stage::mount_points(self).into_iter().map(|(at, _)| (Path::new(&places.mnt).join(at), at == "outputs"));
+        let fixed =
+            stage::mount_points(self).into_iter().map(|(at, _)| (Path::new(&places.mnt).join(at), at == "outputs"));
         let own = own.into_iter().chain(fixed);
         let live = self.plan.mounts.iter().filter(|mount| mount.is_live);
         // By path, parents come first. A folder that is connected twice is writable if either is.
@@ -64,7 +65,10 @@ impl Run<'_> {
             stage::hand_over(config)?;
         }
         let agent = Bind { source: self.agent.clone(), at: AGENT_PATH.into(), is_writable: false };
-        let empty = places.empty_folder.clone().map(|at| Ok(Bind { source: self.make_empty_folder(None)?, at, is_writable: false }));
+        let empty = places
+            .empty_folder
+            .clone()
+            .map(|at| Ok(Bind { source: self.make_empty_folder(None)?, at, is_writable: false }));
         binds.into_values().chain([agent]).map(Ok).chain(empty).collect()
     }
 

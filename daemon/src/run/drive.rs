@@ -113,8 +113,11 @@ impl<'a> Driver<'a, '_> {
             serving: FuturesUnordered::new(),
         };
         self.send(&exchange, &agent::initialize_frame(&self.run.launch.initialize))?;
-        let widened = self.servers.grants.as_ref().filter(|grants| grants.has_folders()).and_then(|it| it.agent_settings());
-        widened.map(|settings| self.send(&exchange, &agent::settings_frame("settings-resumed", &settings))).transpose()?;
+        let widened =
+            self.servers.grants.as_ref().filter(|grants| grants.has_folders()).and_then(|it| it.agent_settings());
+        widened
+            .map(|settings| self.send(&exchange, &agent::settings_frame("settings-resumed", &settings)))
+            .transpose()?;
         match self.run.plan.scenario.prompt.as_str() {
             "" if self.run.order.is_interactive => self.end_turn(&mut exchange)?,
             prompt => self.say(&exchange, prompt)?,
@@ -307,7 +310,10 @@ impl<'a> Driver<'a, '_> {
     fn deliver(&mut self, exchange: &mut Exchange, id: &str, served: Served) -> Result<(), Halt> {
         exchange.owed.remove(id);
         served.fault.into_iter().for_each(|fault| self.recorder.observe(Observation::McpError(fault)));
-        served.settings.map(|settings| self.send(exchange, &agent::settings_frame(&format!("settings-{id}"), &settings))).transpose()?;
+        served
+            .settings
+            .map(|settings| self.send(exchange, &agent::settings_frame(&format!("settings-{id}"), &settings)))
+            .transpose()?;
         self.send(exchange, &agent::reply_frame(id, &served.reply))?;
         served.follow_up.map_or(Ok(()), |text| self.say(exchange, &text))
     }

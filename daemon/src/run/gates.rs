@@ -67,7 +67,10 @@ impl<'a> Driver<'a, '_> {
         if let (Gate::Permission(asked), Some(grants)) = (gate, &self.servers.grants)
             && let Some(message) = grants.refusal(asked)
         {
-            return Ok(Some(Ruling::new(Answer::Deny { message: message.into() }, "cowork").because("a folder that Cowork never connects")));
+            return Ok(Some(
+                Ruling::new(Answer::Deny { message: message.into() }, "cowork")
+                    .because("a folder that Cowork never connects"),
+            ));
         }
         let (mut notes, decider) = (Vec::new(), self.run.plan.decider());
         let mut decide = || decider.decide(gate, &mut notes);
@@ -92,7 +95,8 @@ impl<'a> Driver<'a, '_> {
                 (_, Some(_), _) => Answer::Deny { message: FETCH_REFUSED.into() },
                 (.., answer) => answer.clone(),
             };
-        if let (Gate::Permission(asked), Some(grants), Answer::Allow { updated_input, .. }) = (&gate, &self.servers.grants, &answer)
+        if let (Gate::Permission(asked), Some(grants), Answer::Allow { updated_input, .. }) =
+            (&gate, &self.servers.grants, &answer)
             && agent::ACCESS_TOOLS.contains(&asked.tool.as_str())
         {
             let approved = Permission { input: updated_input.clone().unwrap_or(asked.input.clone()), ..asked.clone() };

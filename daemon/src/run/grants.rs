@@ -4,6 +4,7 @@
 use super::{Observer, Run, copy, stage};
 use crate::sandbox::Handle;
 use crate::{blocking, lock};
+use cowork_core::Result;
 use cowork_core::agent::gate::{Permission, Ruling};
 use cowork_core::agent::path_gate::PathGate;
 use cowork_core::agent::{ALLOW_DELETE, REQUEST_FOLDER};
@@ -17,7 +18,6 @@ use cowork_core::plan::requests::{self, Requested};
 use cowork_core::run_dir::RunDir;
 use cowork_core::session::Mode;
 use cowork_core::text::write_atomically;
-use cowork_core::Result;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -116,7 +116,8 @@ impl<'a> Grants<'a> {
 
     /// Why Cowork refuses this without asking anyone, if it does.
     pub(super) fn refusal(&self, asked: &Permission) -> Option<&'static str> {
-        let written = asked.input.text("path").filter(|path| asked.tool == REQUEST_FOLDER && !path.trim().is_empty())?;
+        let written =
+            asked.input.text("path").filter(|path| asked.tool == REQUEST_FOLDER && !path.trim().is_empty())?;
         match self.host_path(Some(written)) {
             None => Some("Give the folder's absolute path on the user's computer, or no path to let the user pick."),
             Some(path) if self.connected(&path).is_some() => None,
@@ -132,8 +133,10 @@ impl<'a> Grants<'a> {
         let is_new = asked.tool == REQUEST_FOLDER && wanted.as_ref().is_none_or(|path| self.connected(path).is_none());
         let mut given = Vec::from_iter(lock(&self.run.granted).folders.iter().map(|folder| folder.source.clone()));
         given.extend(lock(&self.approvals).iter().filter_map(|approval| approval.source.clone()));
-        let (given, has_seen) = (Vec::from_iter(given.iter().map(PathBuf::as_path)), ["human", "external"].contains(&ruling.by));
-        let source = is_new.then(|| self.run.plan.folder_for(wanted.as_deref(), &given, has_seen, &self.run.order.settings));
+        let (given, has_seen) =
+            (Vec::from_iter(given.iter().map(PathBuf::as_path)), ["human", "external"].contains(&ruling.by));
+        let source =
+            is_new.then(|| self.run.plan.folder_for(wanted.as_deref(), &given, has_seen, &self.run.order.settings));
         lock(&self.approvals).push(Approval { tool: asked.tool.clone(), path, source: source.transpose()? });
         Ok(())
     }
@@ -149,7 +152,8 @@ impl<'a> Grants<'a> {
         let planned = self.run.plan.connected().map(|mount| (mount.source.clone(), mount.at.clone()));
         let folders = lock(&self.run.granted).folders.clone();
         let added = folders.iter().flat_map(|folder| folder.names().into_iter().map(|name| (name, folder.at.clone())));
-        let inside = |(root, at): (PathBuf, String)| Some(normalize(&Path::new(&at).join(path.strip_prefix(root).ok()?)));
+        let inside =
+            |(root, at): (PathBuf, String)| Some(normalize(&Path::new(&at).join(path.strip_prefix(root).ok()?)));
         planned.chain(added).find_map(inside).map(|at| at.to_string_lossy().into())
     }
 
@@ -182,14 +186,18 @@ impl<'a> Grants<'a> {
         };
         let in_shell = format!("{}/{at}", places.shell_mnt);
         Ok(match gate {
-            Some(_) => format!("The folder is connected. The file tools have it at {}, and the shell at {in_shell}", places.of(&at)),
+            Some(_) => format!(
+                "The folder is connected. The file tools have it at {}, and the shell at {in_shell}",
+                places.of(&at)
+            ),
             None => format!("The folder is connected at {in_shell}"),
         })
     }
 
     /// The model is told no cause that could hold a path of the host's.
     async fn add(&self, source: &Path, asked: Option<PathBuf>, gate: Option<&PathGate>) -> Result<String, String> {
-        let source = source.canonicalize().ok().filter(|real| real.is_dir()).ok_or("The user's computer has no such folder.")?;
+        let source =
+            source.canonicalize().ok().filter(|real| real.is_dir()).ok_or("The user's computer has no such folder.")?;
         if lock(&self.run.granted).folders.len() >= MAX_FOLDERS {
             return Err(format!("No more than {MAX_FOLDERS} folders can be added to a session."));
         }

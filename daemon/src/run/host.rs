@@ -82,7 +82,8 @@ impl Run<'_> {
 
     pub(super) fn path_gate(&self) -> Option<agent::path_gate::PathGate> {
         let home = self.order.settings.home().unwrap_or_default();
-        let gate = self.plan.is_host_loop().then(|| agent::path_gate::PathGate::new(&self.plan, &self.launch.places, home))?;
+        let gate =
+            self.plan.is_host_loop().then(|| agent::path_gate::PathGate::new(&self.plan, &self.launch.places, home))?;
         for folder in &crate::lock(&self.granted).folders {
             gate.add_folder(folder.names(), self.launch.places.of(&folder.at).into());
         }

@@ -58,7 +58,8 @@ impl Driver<'_, '_> {
                     log(self.recorder, DECLARED_LINE, to_value(declared));
                 }
                 if self.run.plan.is_host_loop() {
-                    let (outputs, rewrites) = (self.run.launch.places.of("outputs"), self.run.plan.behaviour.shell_rewrites_plugin_paths);
+                    let (outputs, rewrites) =
+                        (self.run.launch.places.of("outputs"), self.run.plan.behaviour.shell_rewrites_plugin_paths);
                     log(self.recorder, HOST_LOOP_LINE, json!({"outputs": outputs, "rewritesPluginPaths": rewrites}));
                 }
             }

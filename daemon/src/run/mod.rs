@@ -225,8 +225,9 @@ impl<'a> Run<'a> {
         }
         let upstream = Upstream::new(settings);
         let script = plan.script.clone().map(|turns| Player::of_script(turns, launch.places.clone()));
-        let source = match script
-            .or(rerun.as_ref().map(|rerun| rerun.player(&plan, &launch.places, &order.session_id, occasion.now.clone())))
+        let source = match script.or(rerun
+            .as_ref()
+            .map(|rerun| rerun.player(&plan, &launch.places, &order.session_id, occasion.now.clone())))
         {
             Some(player) => Source::Scripted(Scripted::new(player).into()),
             None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
