@@ -23,6 +23,7 @@ const GOOGLE: &[&str] = &[
     "GCLOUD_PROJECT",
     "GOOGLE_APPLICATION_CREDENTIALS",
     "GOOGLE_CLOUD_",
+    "METADATA_SERVER_DETECTION",
     "VERTEX_REGION_",
 ];
 /// In the order in which the agent tries them.

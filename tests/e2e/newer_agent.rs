@@ -9,6 +9,7 @@ pub const TESTS: crate::Tests = crate::tests![
     a_real_models_review_reaches_the_agent_and_its_absence_is_no_pass,
     the_gateway_prices_a_call_as_the_agent_does,
     the_agents_own_figure_replaces_the_gateways_estimate,
+    a_resumed_turn_costs_only_its_own_calls,
 ];
 
 /// It runs no shell command that the API has not reviewed, unless the command only reads, as `echo` does.
@@ -153,4 +154,21 @@ fn the_agents_own_figure_replaces_the_gateways_estimate(project: &mut Project) {
     std::fs::remove_dir_all(project.runs_root()).unwrap();
     let stopped = project.json(&["run", "test.yaml", "--max-budget-usd", "0.012"]).exits(2);
     assert_has(&stopped.error().1, "having spent about $0.0150");
+}
+
+fn a_resumed_turn_costs_only_its_own_calls(project: &mut Project) {
+    use_newer_agent(project);
+    // Each answer costs $0.00045.
+    let model = Server::start(|_, out| turn(out, &say("Done.")));
+    project.go_live(&model);
+    project.write("kit/SKILL.md", "---\ndescription: Paints walls.\n---\nPaint.");
+    for tier in ["container", "hostloop", "protocol"] {
+        for (prompt, flags) in [("The word is plum.", &[][..]), ("Go on.", &["--resume"]), ("Again.", &["--resume"])] {
+            let command = [&["skill", "kit", prompt, "--fidelity", tier, "--session-id", tier], flags].concat();
+            let result = project.json(&command).exits(0).result();
+            assert_eq!((result["cost"]["usd"].as_f64().unwrap() * 1e6).round(), 450.0, "{tier}: {prompt}");
+            assert_eq!(result["modelUsage"]["claude-sonnet-4-6"]["outputTokens"], 10);
+            assert_has(&model.seen().pop().unwrap().body, "The word is plum.");
+        }
+    }
 }

@@ -66,6 +66,7 @@ fn a_provider_serves_an_agent_on_this_machine_and_its_key_is_not_kept(project: &
         ("ANTHROPIC_VERTEX_PROJECT_ID", "own-project"),
         ("CLOUD_ML_REGION", "europe-west1"),
         ("CLAUDE_CODE_SKIP_VERTEX_AUTH", "1"),
+        ("METADATA_SERVER_DETECTION", "none"),
     ];
     set_up(project, &model, &vertex);
     run_at(project, "hostloop", "assert: [result: success]", &[]).exits(0);

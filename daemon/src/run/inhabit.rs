@@ -90,6 +90,7 @@ impl Run<'_> {
         }
         if self.order.resumes() {
             blocking(|| stage::restore_read_only_folders(self))?;
+            blocking(|| super::earlier_cost::reset(self))?;
         }
         let (_mcp_config, mut confined) = (self.unlock_mcp_config()?, None);
         let (seat, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {

@@ -5,6 +5,7 @@ mod collect;
 mod confined;
 mod copy;
 mod drive;
+mod earlier_cost;
 mod filing;
 mod gates;
 mod grade;
