@@ -146,13 +146,10 @@ fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
 
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     project.set("HTTPS_PROXY", &wall.url());
-    let script = "[write: {path: '{{outputs}}/a', content: a}, bash: 'echo b >>mnt/outputs/a; cat mnt/outputs/a; rm mnt/outputs/a; true', Done.]";
-    project.write(
-        "test.yaml",
-        format!("{{fidelity: hostloop, prompt: Go., assert: [allow_outputs_delete: true], model_script: {script}}}"),
-    );
+    let script = "[write: {path: '{{outputs}}/a', content: a}, bash: 'echo b >>mnt/outputs/a; cat mnt/outputs/a; rm mnt/outputs/a; ls mnt/outputs | wc -l', Done.]";
+    project.write("test.yaml", format!("{{fidelity: hostloop, prompt: Go.,  model_script: {script}}}"));
     let run = project.json(&["run", "test.yaml"]).exits(0);
-    assert_has(&run.tool_results()[1], "ab\nrm: cannot remove");
+    assert_eq!(run.tool_results()[1].trim(), "ab\n0");
     project.cowork(&["prune", "--keep-last", "1"]).exits(0);
     assert_eq!(project.run_dirs(), [run.run_dir()]);
 }

@@ -60,7 +60,7 @@ fn the_host_loops_hooks_are_confined(project: &mut Project) {
     let own = project.path("").canonicalize().unwrap();
     let command = format!(
         r#"cd '{own}'; {{ cat private library/a; touch made library/made "$CLAUDE_PLUGIN_ROOT/made" ~/made; ls ~/made >/dev/null && echo ' home'
-        curl -sf {url}/; }} >"$CLAUDE_PROJECT_DIR/seen" 2>/dev/null; true"#,
+        curl -sf {url}/; }} >"${{CLAUDE_PLUGIN_ROOT%/.local-plugins/*}}/outputs/seen" 2>/dev/null; true"#,
         own = own.display(),
         url = site.url(),
     );

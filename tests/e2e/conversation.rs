@@ -1,5 +1,6 @@
 //! The control protocol, the in-process servers and the script, as the real agent uses them.
 
+use crate::support::OLD_BASELINE;
 use crate::support::{Project, assert_has};
 use serde_json::{Value, json};
 
@@ -17,7 +18,7 @@ fn a_script_that_does_not_fit_fails_and_says_where(project: &mut Project) {
         ("  - bash: echo a", "test.yaml:4:5: model_script[0]: the script ran out"),
         ("  - Hello.\n  - bash: echo a\n  - Done.", "test.yaml:5:5: model_script[1]: 2 turn(s) left over"),
         (
-            "  - skill: missing\n  - bash: ls {{skill_dir}}\n  - Done.",
+            "  - {skill: missing, fails: true}\n  - bash: ls {{skill_dir}}\n  - Done.",
             "test.yaml:5:5: model_script[1]: this turn uses {{skill_dir}}",
         ),
         (
@@ -27,7 +28,7 @@ fn a_script_that_does_not_fit_fails_and_says_where(project: &mut Project) {
     ] {
         let run = project.run(&format!("model_script:\n{script}")).exits(1);
         assert_eq!(run.signals()[0], "model_script");
-        assert_has(run.result()["verdict"]["failures"][0]["message"].as_str().unwrap(), expected);
+        assert_has(&run.failures(), expected);
     }
 }
 
@@ -42,6 +43,7 @@ model_script:
   - skill: {name: "kit:aside", turns: [bash: "basename {{skill_dir}} > {{outputs}}/c.txt", Third.]}
   - tool: WebSearch
     input: {query: anything}
+    fails: true
   - Done.
 assert:
   - subagent_output_contains: {match: again, contains: Second.}
@@ -95,16 +97,19 @@ fn permissions_follow_rules_and_parity(project: &mut Project) {
         "mcp.json",
         json!({"mcpServers": {"crm": {"command": "python3", "args": ["-c", MCP_SERVER]}}}).to_string(),
     );
-    let run = |parity: &str, rules: &str| {
-        let calls = "[{tool: ToolSearch, input: {query: 'select:mcp__crm__send'}}, {tool: mcp__crm__send, input: {to: team}}, {tool: mcp__crm__send, input: {to: all}}, Done.]";
+    let run = |parity: &str, rules: &str, [first, second]: [bool; 2]| {
+        let send = |to, fails| json!({"tool": "mcp__crm__send", "input": {"to": to}, "fails": fails});
+        let search = json!({"tool": "ToolSearch", "input": {"query": "select:mcp__crm__send"}});
+        let calls = json!([search, send("team", first), send("all", second), "Done."]);
         project.run(&format!("session: {{mcp: {{config: mcp.json}}, permission_parity: {parity}}}\nanswers: [{rules}]\nmodel_script: {calls}"))
     };
     assert_eq!(
-        run("cowork", "{when_tool: mcp__crm__send, allow_if: \"to !== 'all'\"}").exits(0).tool_results()[1..],
+        run("cowork", "{when_tool: mcp__crm__send, allow_if: \"to !== 'all'\"}", [false, true]).exits(0).tool_results()
+            [1..],
         ["sent", "denied by scenario policy"]
     );
-    assert_eq!(run("strict", "").exits(0).tool_results()[1], "denied (strict, off-registry)");
-    assert_eq!(run("cowork", "").exits(1).signals(), ["permissive_auto_allow"]);
+    assert_eq!(run("strict", "", [true; 2]).exits(0).tool_results()[1], "denied (strict, off-registry)");
+    assert_eq!(run("cowork", "", [false; 2]).exits(1).signals(), ["permissive_auto_allow"]);
 }
 
 fn coworks_own_tools_are_served(project: &mut Project) {
@@ -114,7 +119,7 @@ fn coworks_own_tools_are_served(project: &mut Project) {
 model_script:
   - bash: echo new > a.md; echo old > mnt/outputs/a.md; touch run.SH
   - present: ["{{root}}/a.md", "{{outputs}}/a.md", "{{root}}/run.SH"]
-  - present: /etc/passwd
+  - {present: /etc/passwd, fails: true}
   - {tool: mcp__skills__list_skills, input: {keywords: [CHART]}}
   - {tool: mcp__plugins__list_plugins}
   - Done.
@@ -144,10 +149,14 @@ assert:
 }
 
 fn deletes_and_missing_tools_fail_unasked(project: &mut Project) {
+    let old = project.use_baseline(OLD_BASELINE);
     project.write("notes/a.txt", "a");
     let rest = "session: {folders: [{from: notes}]}\nassert: [input_unmodified: notes/*]";
     let run = project
-        .shell(rest, "echo b > mnt/notes/a.txt; touch mnt/outputs/x; rm mnt/outputs/x; python3 -c 'import wand'")
+        .shell(
+            &format!("{old}\n{rest}"),
+            "echo b > mnt/notes/a.txt; touch mnt/outputs/x; rm mnt/outputs/x; python3 -c 'import wand'",
+        )
         .exits(1);
     let has_wand = run.result()["toolResults"][0]["isError"] == false;
     assert_eq!(run.signals().contains(&"missing_capability".into()), !has_wand);

@@ -1,5 +1,6 @@
 //! Cowork's no-delete rule, as the guest enforces it.
 
+use crate::support::OLD_BASELINE;
 use crate::support::{Outcome, Project, assert_has};
 use serde_json::json;
 
@@ -29,6 +30,7 @@ fn attempts(run: &Outcome) -> Vec<String> {
 }
 
 fn a_delete_is_refused_however_it_is_spelled(project: &mut Project) {
+    let old = project.use_baseline(OLD_BASELINE);
     let script = r#"
 import os, shutil, threading
 os.chdir("mnt/outputs")
@@ -57,7 +59,7 @@ other.join()
     furnish(project, script);
     let command =
         "python3 mnt/uploads/tidy.py; find mnt/notes -type f -delete 2>&1 | grep -c 'not permitted'; ls mnt/notes";
-    let run = project.shell(&format!("{FOLDERS}\nassert: [no_delete_in_mounts: true]"), command).exits(1);
+    let run = project.shell(&format!("{old}\n{FOLDERS}\nassert: [no_delete_in_mounts: true]"), command).exits(1);
     assert_eq!(run.tool_results(), ["1 1 1 1 1 1 1 1\na"]);
     let in_outputs = ["é", "link", "fd", "proc", "empty", "moved", "thread"].map(|name| format!("outputs/{name}"));
     assert_eq!(attempts(&run), [&in_outputs[..], &["notes/a".into()]].concat());
@@ -81,18 +83,23 @@ fn what_only_looks_like_a_delete_passes(project: &mut Project) {
 }
 
 fn a_flood_in_a_waived_folder_hides_no_other_delete(project: &mut Project) {
+    let old = project.use_baseline(OLD_BASELINE);
     furnish(project, "");
     let command = "cd mnt/notes; touch $(seq 500) ../outputs/last; rm * ../outputs/last 2>&1 | wc -l";
     let run = project
-        .shell(&format!("{FOLDERS}\nassert: [allow_delete_in: [notes], allow_permissive_auto_allow: true]"), command)
+        .shell(
+            &format!("{old}\n{FOLDERS}\nassert: [allow_delete_in: [notes], allow_permissive_auto_allow: true]"),
+            command,
+        )
         .exits(1);
     assert_eq!((run.tool_results(), run.signals()), (vec!["502".into()], vec!["outputs_delete".into()]));
     assert_eq!(attempts(&run).len(), 101);
 }
 
 fn a_program_that_cannot_be_read_is_not_vouched_for(project: &mut Project) {
+    let old = project.use_baseline(OLD_BASELINE);
     let undumpable = "import ctypes, os; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); os.remove('mnt/outputs/a')";
-    let run = project.shell("", &format!("touch mnt/outputs/a; python3 -c \"{undumpable}\"")).exits(1);
+    let run = project.shell(&old, &format!("touch mnt/outputs/a; python3 -c \"{undumpable}\"")).exits(1);
     assert_eq!(
         (run.signals(), &run.result()["scan"]["deletesEnforced"]),
         (vec!["outputs_delete".into()], &json!(false))

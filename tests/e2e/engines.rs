@@ -31,11 +31,12 @@ fn runs_a_skill(project: &mut Project, variable: &str) {
     project.json(&["boundary-check"]).exits(0);
 
     project.write("in.txt", "");
+    project.write("notes/a", "");
     let script = "whoami; grep -h '^CapEff' /proc/1/status /proc/self/status | cut -f2; touch mnt/outputs/made
-        touch mnt/uploads/in.txt /usr/new 2>&1 | grep -c Read-only; rm mnt/outputs/made 2>&1 | grep -c 'not permitted'
+        touch mnt/uploads/in.txt /usr/new 2>&1 | grep -c Read-only; rm mnt/notes/a 2>&1 | grep -c 'not permitted'
         ls /proc/1/fd 2>&1 | grep -c denied";
     for _ in 0..2 {
-        let run = project.shell("session: {uploads: [in.txt]}\nassert: [allow_outputs_delete: true]", script).exits(0);
+        let run = project.shell("session: {uploads: [in.txt], folders: [{from: notes}]}", script).exits(0);
         assert_eq!(run.tool_results(), ["ubuntu\n0000000000000000\n0000000000000000\n2\n1\n1"]);
         assert!(
             walkdir::WalkDir::new(run.run_dir())
@@ -44,6 +45,7 @@ fn runs_a_skill(project: &mut Project, variable: &str) {
         );
     }
 
+    project.shell("", "true").exits(0);
     let containers = || crate::support::docker(&["-H", &format!("unix://{socket}"), "ps", "--quiet"]).unwrap();
     eventually("a warm sandbox", || (!containers().is_empty()).then_some(()));
     let options = |id: &str| {

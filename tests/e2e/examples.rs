@@ -126,7 +126,7 @@ fn plugins_stage_as_people_publish_them(project: &mut Project) {
     let ids = |skills: &Value| {
         let mut ids: Vec<_> =
             skills.as_array().unwrap().iter().map(|skill| skill["id"].as_str().unwrap().to_owned()).collect();
-        ids.retain(|id| id != "deep-research");
+        ids.retain(|id| id != "deep-research" && id != "design");
         ids.sort();
         ids
     };

@@ -173,7 +173,7 @@ fn web_fetch_follows_provenance_and_approval(project: &mut Project) {
     });
     project.go_live(&web);
     project.set("HTTP_PROXY", &web.url());
-    let rules = "answers: [{when_tool: 'webfetch:ruled.test', decide: allow, grant: domain}]";
+    let rules = "answers: [{when_tool: 'webfetch:ruled.test', decide: allow, grant: domain}, {when_tool: 'webfetch:unknown.test', decide: deny}]";
     project.write("test.yaml", format!("fidelity: container\nprompt: Read http://given.test/a\n{rules}\nassert: [egress_allowed: linked.test, egress_denied: localhost]"));
     let run = project.json(&["run", "test.yaml"]).exits(0);
     let expected = [

@@ -26,8 +26,10 @@ fn vm(project: &Project, action: &str) -> Value {
 fn a_run_makes_the_machine_and_is_confined_in_it(project: &mut Project) {
     install_lima(project);
     project.write("in.txt", "given");
-    let rest = "session: {uploads: [in.txt]}\nexpect_denied: [refused.invalid]\nassert: [file_exists: outputs/in.txt, allow_outputs_delete: true]";
-    let script = "whoami; ls /sessions | wc -l; cp mnt/uploads/in.txt mnt/outputs; rm mnt/outputs/in.txt 2>&1 | grep -c 'not permitted'
+    project.write("notes/a", "kept");
+    let rest = "session: {uploads: [in.txt], folders: [{from: notes}]}\nexpect_denied: [refused.invalid]\nassert: [file_exists: outputs/in.txt, allow_delete_in: [notes]]";
+    let script =
+        "whoami; ls /sessions | wc -l; cp mnt/uploads/in.txt mnt/outputs; rm mnt/notes/a 2>&1 | grep -c 'not permitted'
                   curl -s https://refused.invalid; ls /mnt 2>/dev/null; true";
     let first = shell(project, rest, script).exits(0);
     assert_has(&first.stderr, "[microvm] making the machine cowork-vm-");

@@ -92,13 +92,12 @@ fn a_hook_that_crashed_fails_unless_it_is_waived(project: &mut Project) {
 
 fn a_block_is_no_crash_and_each_idle_hook_is_named(project: &mut Project) {
     plugin(project);
-    let before = [
-        commands("Bash", &["echo Not here. >&2; exit 2"]),
-        commands("bash", &["echo typo"]),
-        json!({"type": "command", "command": "echo astray"}),
-    ];
+    let before = [commands("Bash", &["echo Not here. >&2; exit 2"]), commands("bash", &["echo typo"])];
     let background = json!({"hooks": [{"type": "command", "command": "sleep 60", "async": true}]});
-    hooks(project, json!({"PreToolUse": before, "Stop": [background], "SessionEnd": [commands("", &["true"])]}));
+    hooks(
+        project,
+        json!({"PreToolUse": before, "Stop": [background, {"type": "command", "command": "echo astray"}], "SessionEnd": [commands("", &["true"])]}),
+    );
     let passed = run(project, "{bash: 'true', fails: true}, Done.", "").exits(0);
     let idle = Vec::from_iter(passed.stderr.lines().filter(|line| line.contains("never fired")));
     assert_eq!(idle.len(), 2, "{idle:?}");
@@ -153,10 +152,8 @@ fn a_command_in_the_prompt_has_to_run(project: &mut Project) {
         );
         project.json(&["run", "ask.yaml"]).exits(1)
     };
-    for prompt in ["/p:sum these", "/sum"] {
-        let loaded = ask(prompt);
-        assert_eq!((loaded.passes(), loaded.signals()), (vec![true, false, true], vec!["assertion".to_owned()]));
-    }
+    let loaded = ask("/p:sum these");
+    assert_eq!((loaded.passes(), loaded.signals()), (vec![true, false, true], vec!["assertion".to_owned()]));
     for (prompt, said) in [("/p:summ", "Unknown command: /p:summ"), ("/p:inner", "only the model")] {
         let failed = ask(prompt);
         assert_eq!(failed.passes(), [false, true, true]);

@@ -47,8 +47,10 @@ fn a_run_that_names_no_project_is_counted_everywhere_and_pruned_on_request(proje
     let dirs = [(); 2].map(|()| project.run(SCRIPTED).exits(0).run_dir());
     let files = dirs.iter().flat_map(|dir| [dir.join("status.json"), dir.join("turns/1/result.json")]);
     for file in files.chain([project.runs_root().join("index.jsonl")]) {
+        let written = file.metadata().unwrap().modified().unwrap();
         std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace(r#""project":"#, r#""unknown":"#))
             .unwrap();
+        std::fs::File::open(&file).unwrap().set_modified(written).unwrap();
     }
     let other = project.neighbour();
     assert_eq!(other.stats(&[])[0]["runs"], 2);

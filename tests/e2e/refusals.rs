@@ -70,7 +70,7 @@ fn a_dry_run_prints_the_plan_and_starts_nothing(project: &mut Project) {
     for part in [
         &format!("mnt/uploads/expenses.csv (r) ← {}", upload.display()),
         "expenses:report  Totals a CSV",
-        "agent 2.1.260",
+        "agent 2.1.317",
         "--plugin-dir",
     ] {
         assert_has(&plan, part);

@@ -191,7 +191,7 @@ fn a_newer_format_fails_and_an_older_one_is_rehashed(project: &mut Project) {
     older["cassetteVersion"] = 10.into();
     older["scenario"]["session"] = "session.yaml".into();
     older["fingerprint"] =
-        json!({"baseline": "1.46388.4", "skillHash": digest(&format!("F:SKILL.md\0{}", digest("text")))});
+        json!({"baseline": "4.23118.0", "skillHash": digest(&format!("F:SKILL.md\0{}", digest("text")))});
     older["kept"] = true.into();
     assert_has(&replay(project, &older).exits(1).failures(), "cowork rehash");
     project.json(&["rehash", "."]).exits(0);

@@ -103,7 +103,7 @@ fn a_scenario_is_scaffolded_from_flags(project: &mut Project) {
         "a.example",
     ];
     let made = project.cowork(&flags).exits(0);
-    assert_has(&made.stderr, "the tier is `container`");
+    assert_has(&made.stderr, "the tier is `cowork`");
     assert_has(&made.stdout, "  - when_question: 'it''s \\d'\n    choose: 'A=B'\n");
     project.write("test.yaml", &made.stdout);
     assert_eq!(

@@ -1,6 +1,7 @@
 //! Recordings are judged by today's files.
 
 use crate::differences::record_script;
+use crate::support::OLD_BASELINE;
 use crate::support::server::{Server, say};
 use crate::support::{Project, TEST_CASSETTE, assert_has};
 use serde_json::json;
@@ -111,10 +112,9 @@ fn a_script_that_cannot_be_run_is_a_change(project: &mut Project) {
 }
 
 fn a_run_that_failed_does_not_replay_as_a_pass(project: &mut Project) {
-    project.use_any_backend();
-    project.scenario(
-        "model_script: [bash: 'touch {{outputs}}/a; rm {{outputs}}/a; true', Done.]\nassert: [result: success]",
-    );
+    let old = project.use_baseline(OLD_BASELINE);
+    let script = "model_script: [bash: 'touch {{outputs}}/a; rm {{outputs}}/a; true', Done.]";
+    project.scenario(&format!("{old}\n{script}\nassert: [result: success]"));
     project.json(&["record", "test.yaml", "--allow-failing"]).exits(0);
     assert_has(&project.json(&["replay", "cassettes"]).exits(1).failures(), "failed with outputs_delete");
     project.edit("test.yaml", "success", "success, allow_outputs_delete: true");

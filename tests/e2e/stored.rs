@@ -41,7 +41,7 @@ fn a_recording_moves_to_another_release_only_when_asked(project: &mut Project) {
 fn a_cassette_of_a_release_that_we_lack_has_that_releases_rules(project: &mut Project) {
     project.use_baseline("latest");
     let script = json!([{"write": {"path": "a.md", "content": "a"}, "fails": true}, {"read": "{{outputs}}/b", "fails": true}, "Done."]);
-    project.play("cowork", "assert: [file_absent: outputs/a.md]", script).exits(0);
+    project.play("cowork", "assert: [file_absent: outputs/a.md, result: success]", script).exits(0);
     project.json(&["record", "test.yaml"]).exits(0);
     std::fs::remove_file(project.path("test.yaml")).unwrap();
     // As cowork-harness would have it.

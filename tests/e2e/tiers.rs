@@ -1,5 +1,6 @@
 //! The tiers at which the agent runs on this machine: `protocol`, and `hostloop` with its shell in a sandbox.
 
+use crate::support::OLD_BASELINE;
 use crate::support::server::{Server, respond, say};
 use crate::support::{Outcome, Project, assert_has, eventually, processes_naming, signal};
 use serde_json::{Value, json};
@@ -129,6 +130,7 @@ fn the_path_gate_keeps_file_tools_to_the_session(project: &mut Project) {
 }
 
 fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
+    let old = project.use_baseline(OLD_BASELINE);
     let _wall = fence(project);
     let shell = |input: Value| json!({"tool": "mcp__workspace__bash", "input": input, "fails": true});
     let script = json!([
@@ -140,7 +142,7 @@ fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
         {"bash": "grep -l '^sleep.60[1]' /proc/[0-9]*/cmdline | wc -l"},
         "Done.",
     ]);
-    let run = run_at(project, "hostloop", "expect_denied: [denied.test]", script).exits(1);
+    let run = run_at(project, "hostloop", &format!("{old}\nexpect_denied: [denied.test]"), script).exits(1);
     let said: Vec<_> = run.tool_results()[1..].iter().map(|said| said.trim().to_owned()).collect();
     let expected =
         ["one\ntwo", "ubuntu [] /sessions\n0\n1", "[exit 3]\nout\nerror", "begun\n\nCommand timed out after 1s", "0"];

@@ -17,7 +17,7 @@ use crate::{Error, Note, Result, pattern};
 /// The agent has these whatever the baseline lists: its name for `Task`, and those that come with an MCP server.
 const UNLISTED_TOOLS: [&str; 4] = ["Agent", "ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool"];
 /// The agent brings these itself.
-const BUNDLED_SKILLS: [&str; 1] = ["deep-research"];
+const BUNDLED_SKILLS: [&str; 2] = ["deep-research", "design"];
 
 /// Refuses before the run. Without a catalog, what is staged is not known.
 pub fn refuse(scenario: &Scenario, tier: Tier, baseline: &Baseline, catalog: Option<&Catalog>) -> Result<()> {

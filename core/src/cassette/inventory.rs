@@ -9,9 +9,9 @@ const OWN_SERVERS: [&str; 4] = ["cowork", "plugins", "skills", "workspace"];
 const BUILT_IN_AGENTS: [&str; 6] =
     ["claude", "claude-code-guide", "Explore", "general-purpose", "Plan", "statusline-setup"];
 #[rustfmt::skip]
-const BUILT_IN_SKILLS: [&str; 16] = [
-    "batch", "claude-api", "code-review", "dataviz", "debug", "deep-research", "design-sync", "doctor",
-    "fewer-permission-prompts", "loop", "run", "run-skill-generator", "simplify", "update-config", "verify",
+const BUILT_IN_SKILLS: [&str; 17] = [
+    "batch", "claude-api", "code-review", "dataviz", "debug", "deep-research", "design", "design-sync",
+    "doctor", "fewer-permission-prompts", "loop", "run", "run-skill-generator", "simplify", "update-config", "verify",
     "workflow-authoring",
 ];
 

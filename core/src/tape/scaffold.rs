@@ -173,10 +173,14 @@ impl<'a> Writer<'a> {
     }
 
     fn with_placeholders(&self, text: &str, skill_dir: Option<&str>) -> String {
-        let text = skill_dir.map_or(text.to_owned(), |dir| text.replace(&format!("{dir}/"), "{{skill_dir}}/"));
         let id = self.tape.session_id.as_deref().or_else(|| self.tape.shells_session_id());
         let root = id.map(|id| format!("/sessions/{id}"));
         let mnts = self.tape.host_mnt.clone().into_iter().chain(root.as_ref().map(|root| format!("{root}/mnt")));
+        // At the host loop the shell has its own path for the skill's folder.
+        let in_shell =
+            || Some(format!("{}/mnt{}", root.as_ref()?, skill_dir?.strip_prefix(self.tape.host_mnt.as_ref()?)?));
+        let skill_dirs = skill_dir.map(str::to_owned).into_iter().chain(in_shell());
+        let text = skill_dirs.fold(text.to_owned(), |text, dir| text.replace(&format!("{dir}/"), "{{skill_dir}}/"));
         let tails = [("/outputs", "{{outputs}}"), ("/uploads", "{{uploads}}"), ("", "{{mnt}}")];
         let places = mnts.flat_map(|mnt| tails.map(|(tail, placeholder)| (format!("{mnt}{tail}"), placeholder)));
         places

@@ -65,7 +65,8 @@ pub fn files(servers: &Servers, arguments: &Value) -> Called {
             None => texts.push(given),
             Some(Ok(copy)) => {
                 let copy = format!("{}/{copy}", servers.session_root);
-                news.push(format!("{given} was copied to {copy}. Edit that copy from now on."));
+                // The agent takes a message that starts with `/` for a command, and holds it back for a turn of its own.
+                news.push(format!("The file {given} was copied to {copy}. Edit that copy from now on."));
                 texts.push(copy);
             }
             Some(Err(Trouble::Absent)) => {
