@@ -3,13 +3,16 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-const DAEMON_SOURCES: [&str; 9] = [
+const DAEMON_SOURCES: [&str; 12] = [
     "Cargo.lock",
-    "analyze/src",
     "baselines",
-    "core/src",
+    "crates/analyze/src",
+    "crates/guest/src",
+    "crates/plan/src",
+    "crates/store/src",
+    "crates/types/src",
+    "crates/verdict/src",
     "daemon/src",
-    "guest/src",
     "images",
     "proto/cowork",
     "proto/src",

@@ -1,13 +1,15 @@
 //! A scenario that is made of flags, for the commands that take a skill's folder and a prompt.
 
 use crate::Context;
-use cowork_core::json::{merged, present};
-use cowork_core::rules::{self, Rule};
-use cowork_core::scenario::ScenarioFile;
-use cowork_core::settings::Var;
-use cowork_core::text::{MAX_CONFIG_BYTES, cut, read_text};
-use cowork_core::{Error, Result, input, pattern};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_plan::scenario_file::{self, ScenarioFile};
+use cowork_plan::yaml;
 use cowork_sdk::v1;
+use cowork_types::json::{merged, present};
+use cowork_types::rules::Rule;
+use cowork_types::settings::Var;
+use cowork_types::text::cut;
+use cowork_types::{Error, Result, pattern};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -98,11 +100,11 @@ impl RuleArgs {
                 (flag.split_once('=').filter(|(pattern, choice)| !pattern.is_empty() && !choice.is_empty()))
                     .ok_or_else(|| Error::usage(format!("--answer {flag:?} must be REGEX=CHOICE")))?;
             let rule =
-                input::Document::of_value(Path::new("--answer"), json!({"when_question": pattern, "choose": choice}));
+                yaml::Document::of_value(Path::new("--answer"), json!({"when_question": pattern, "choose": choice}));
             Ok(rule.read(|_| Vec::new())?.value)
         };
         let mut rules = self.answer.iter().map(read).collect::<Result<Vec<_>>>()?;
-        rules.extend(self.answer_policy.as_deref().map(rules::load_policy).transpose()?.unwrap_or_default());
+        rules.extend(self.answer_policy.as_deref().map(scenario_file::load_policy).transpose()?.unwrap_or_default());
         Ok(rules)
     }
 }

@@ -6,8 +6,10 @@ use crate::commands::{
     verify_run, vm, watch,
 };
 use crate::output::Format;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use cowork_core::{Error, Result};
+use clap::CommandFactory;
+use clap::FromArgMatches;
+use clap::{Parser, Subcommand};
+use cowork_types::{Error, Result};
 use std::ffi::OsString;
 
 const GLOBALS: [&str; 2] = ["--dotenv", "--run-dir"];
@@ -219,7 +221,7 @@ fn refusal(error: clap::Error) -> Error {
     let text = error.render().to_string();
     match text.strip_prefix("error: ").and_then(|text| text.split_once("\n\n")) {
         Some((message, hint)) => {
-            Error::usage(cowork_core::text::excerpt(message, 500)).hint(hint.trim().replace("\n\n", "\n"))
+            Error::usage(cowork_types::text::excerpt(message, 500)).hint(hint.trim().replace("\n\n", "\n"))
         }
         None => Error::usage("a subcommand is missing").hint(text.trim()),
     }

@@ -1,10 +1,11 @@
 //! What a batch is likely to cost, by the dearest earlier run of each scenario in this project.
 
 use crate::output::Output;
-use cowork_core::scenario::Scenario;
-use cowork_core::settings::Settings;
-use cowork_core::text::listing;
-use cowork_core::{Error, Note, Result, history};
+use cowork_store::history::{self, project};
+use cowork_types::scenario::Scenario;
+use cowork_types::settings::Settings;
+use cowork_types::text::listing;
+use cowork_types::{Error, Note, Result};
 
 pub fn amount(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0).ok_or("it must be a number above 0")
@@ -21,7 +22,7 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn of<'a>(scenarios: impl IntoIterator<Item = &'a Scenario>, settings: &Settings) -> Result<Self> {
-        let costs = history::costs(&settings.runs_root()?, history::ProjectFilter::new(settings, false));
+        let costs = history::costs(&settings.runs_root()?, project::ProjectFilter::new(settings, false));
         let mut estimate = Self::default();
         for scenario in scenarios.into_iter().filter(|scenario| crate::spending::spends(scenario)) {
             match costs.get(&(scenario.name.clone(), scenario.model_script.is_none())) {

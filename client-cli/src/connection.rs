@@ -1,10 +1,10 @@
 //! Reaching the daemon, and translating between its messages and ours.
 
 use crate::Context;
-use cowork_core::error::Context as _;
-use cowork_core::settings::Var;
-use cowork_core::{Category, Error, Note, Result};
 use cowork_sdk::{ANSWER_TIMEOUT, Address, Client, ConnectError, Launcher, v1};
+use cowork_types::error::Context as _;
+use cowork_types::settings::Var;
+use cowork_types::{Category, Error, Note, Result};
 use std::time::Duration;
 
 const SECOND_LOOK: Duration = Duration::from_secs(1);
@@ -76,7 +76,7 @@ pub fn error_of(failure: v1::Failure) -> Error {
         v1::failure::Category::Runtime => Category::Runtime,
         v1::failure::Category::Internal | v1::failure::Category::Unspecified => Category::Internal,
     };
-    Error { category, message: failure.message, hint: failure.hint }
+    Error { hint: failure.hint, ..Error::new(category, failure.message) }
 }
 
 pub fn refused(status: tonic::Status) -> Error {

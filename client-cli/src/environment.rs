@@ -1,9 +1,11 @@
 //! The one place that reads this process's directory, environment and `.env` files.
 
-use cowork_core::error::Context;
-use cowork_core::settings::{Settings, Var, parse_dotenv};
-use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
-use cowork_core::{Result, secrets};
+use cowork_plan::environment::parse_dotenv;
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_plan::secrets;
+use cowork_types::Result;
+use cowork_types::error::Context;
+use cowork_types::settings::{Settings, Var};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -21,7 +23,7 @@ pub fn settings(dotenv: Option<&str>, run_dir: Option<&str>) -> Result<Settings>
     };
     let (mut texts, mut files) = (Vec::new(), Vec::new());
     if let Some(file) = dotenv {
-        let file = Settings::new(cwd.clone(), variables.clone()).path(file, &cwd)?;
+        let file = cowork_plan::environment::read_settings(cwd.clone(), variables.clone()).path(file, &cwd)?;
         texts.push(read(&file)?);
         files.push(file);
     }
@@ -41,7 +43,7 @@ pub fn settings(dotenv: Option<&str>, run_dir: Option<&str>) -> Result<Settings>
         secrets.extend(secrets::in_variable(&name, &value));
         variables.entry(name).or_insert(value);
     }
-    let mut settings = Settings::new(cwd, variables);
+    let mut settings = cowork_plan::environment::read_settings(cwd, variables);
     // Resolved here, since `/dev/stdin` is another file to the daemon.
     let files = files.iter().filter_map(|file| file.canonicalize().ok());
     settings.extend_json_list(Var::DotenvFiles, files.map(|file| file.to_string_lossy().into()));

@@ -3,11 +3,11 @@
 use crate::deciders::{self, Decider};
 use crate::lines::Lines;
 use crate::{Context, connection};
-use cowork_core::plan::Overrides;
-use cowork_core::settings::Var;
-use cowork_core::{Error, Result};
+use cowork_plan::Overrides;
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::OnUnanswered as Policy;
+use cowork_types::settings::Var;
+use cowork_types::{Error, Result};
 use std::io::IsTerminal;
 use std::path::Path;
 
@@ -154,7 +154,7 @@ impl StrictnessArgs {
 pub fn without_credential(mut request: v1::RunRequest) -> v1::RunRequest {
     let Some(caller) = &mut request.caller else { return request };
     // They are still secrets, to be scrubbed if a skill comes by one.
-    let secrets = cowork_core::settings::CREDENTIALS.iter().filter_map(|var| caller.env.remove(var.name()));
+    let secrets = cowork_types::settings::CREDENTIALS.iter().filter_map(|var| caller.env.remove(var.name()));
     let mut scrubbed: Vec<_> = secrets.collect();
     scrubbed.extend(caller.env.remove(Var::ScrubValues.name()));
     caller.env.insert(Var::ScrubValues.name().into(), scrubbed.join(","));

@@ -1,8 +1,9 @@
 //! Waits for a folder's content to change.
 
-use cowork_core::Result;
-use cowork_core::error::Context;
-use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use cowork_types::Result;
+use cowork_types::error::Context;
+use notify::Watcher;
+use notify::{RecommendedWatcher, RecursiveMode};
 use std::path::Path;
 use std::sync::Arc;
 use tokio::sync::Notify;

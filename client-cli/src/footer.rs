@@ -2,10 +2,10 @@
 
 use crate::output::{Colour, Output};
 use crate::terminal::{block, line, shell_word};
-use cowork_core::agent::gate::Question;
-use cowork_core::json::Fields;
-use cowork_core::text::{cut, excerpt, listing};
-use cowork_core::{Error, rules};
+use cowork_types::agent::gate::Question;
+use cowork_types::json::Fields;
+use cowork_types::text::{cut, excerpt, listing};
+use cowork_types::{Error, rules};
 use serde::Deserialize;
 use serde_json::Value;
 

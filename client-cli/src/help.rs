@@ -1,12 +1,12 @@
 //! The commands by task, each with an example: for `--help`, the man pages and the completions.
 
 use crate::args::Cli;
+use clap::Command;
+use clap::CommandFactory;
 use clap::builder::styling::Style;
-use clap::{Command, CommandFactory};
 
 const HEADING: Style = Style::new().bold().underline();
 const LITERAL: Style = Style::new().bold();
-
 /// An example begins with its command's name.
 const TASKS: [(&str, &[&str]); 8] = [
     ("Write tests", &["init my-plugin", "scaffold --script cassettes/report.cassette.json", "assertions --list"]),
@@ -126,7 +126,7 @@ mod tests {
         all.sort();
         assert_eq!(listed, all);
         for example in examples {
-            let words = cowork_core::pattern!("'[^']*'|[^ ]+").find_iter(example);
+            let words = cowork_types::pattern!("'[^']*'|[^ ]+").find_iter(example);
             let words: Vec<_> = words.map(|word| word.as_str().trim_matches('\'').into()).collect();
             assert_eq!(crate::args::parse(&words).err().map(|error| error.message), None, "{example}");
         }

@@ -21,9 +21,14 @@ mod terminal;
 mod watcher;
 
 use args::{Command, Parsed};
-use cowork_core::Result;
-use cowork_core::result::Image;
-use cowork_core::settings::Settings;
+use commands::{
+    analyze, answer, assertions, cancel, chat, checkup, critique, daemon, decide, diff, gates, init, init_redact, lint,
+    manual, migrate, probe_dispatch, prune, record, rehash, replay, rerun, run, scaffold, setup, skill, stats, status,
+    sync, trace, verify_cassettes, verify_run, vm, watch,
+};
+use cowork_types::Result;
+use cowork_types::result::Image;
+use cowork_types::settings::Settings;
 use output::{Exit, Output};
 use std::process::ExitCode;
 
@@ -78,47 +83,47 @@ fn dispatch(
     output.configure(cli.output_format, &settings)?;
     let context = Context { build, local_image, settings, output: output.clone() };
     match cli.command {
-        Command::Init(args) => commands::init::run(&context, &args),
+        Command::Init(args) => init::run(&context, &args),
         Command::Report(args) => commands::report::run(&context, args),
-        Command::Completions { shell } => Ok(commands::manual::completions(shell)),
-        Command::Man { out } => commands::manual::man(&context, out.as_deref()),
-        Command::Run(args) => args.files.around(&context, |context| commands::run::run(context, &args)),
-        Command::Skill(args) => commands::skill::run(&context, &args),
-        Command::Chat(args) => commands::chat::run(&context, &args),
-        Command::ProbeDispatch(args) => commands::probe_dispatch::run(&context, &args),
-        Command::Status(args) => commands::status::run(&context, &args),
-        Command::Gates(args) => commands::gates::run(&context, &args),
-        Command::Answer(args) => commands::answer::run(&context, &args),
-        Command::Cancel { run } => commands::cancel::run(&context, &run),
-        Command::Decide(args) => commands::decide::run(&context, &args),
-        Command::Record(args) => commands::record::run(&context, &args),
-        Command::Replay(args) => args.files.around(&context, |context| commands::replay::run(context, &args)),
-        Command::Rerun(args) => args.files.around(&context, |context| commands::rerun::run(context, &args)),
-        Command::Watch(args) => commands::watch::run(&context, &args),
-        Command::Trace(args) => commands::trace::trace(&context, &args),
-        Command::Inspect { run } => commands::trace::inspect(&context, &run),
-        Command::Diff(args) => commands::diff::run(&context, &args),
-        Command::Scaffold(args) => commands::scaffold::run(&context, args),
-        Command::Lint(args) => commands::lint::scenarios(&context, &args),
-        Command::LintSkill(args) => Ok(commands::lint::skills(&context, &args)),
-        Command::AnalyzeSkill(args) => commands::analyze::run(&context, &args),
-        Command::ResolveAgentTypes(args) => Ok(commands::lint::agent_types(&context, &args)),
-        Command::Critique(args) => commands::critique::run(&context, &args),
-        Command::VerifyCassettes(args) => commands::verify_cassettes::run(&context, &args),
-        Command::VerifyRun(args) => commands::verify_run::run(&context, &args),
-        Command::Rehash(args) => commands::rehash::run(&context, &args),
-        Command::InitRedact { force } => commands::init_redact::run(&context, force),
-        Command::Assertions { .. } => Ok(commands::assertions::run(&context)),
-        Command::Stats(args) => commands::stats::run(&context, args),
-        Command::Prune(args) => commands::prune::run(&context, &args),
-        Command::MigrateRunDir(args) => commands::migrate::run(&context, &args),
-        Command::Doctor(args) => commands::checkup::doctor(&context, args),
-        Command::BoundaryCheck(args) => commands::checkup::boundary(&context, args),
-        Command::List => commands::checkup::list(&context),
-        Command::Sync(args) => commands::sync::run(&context, args),
-        Command::Vm(args) => commands::vm::run(&context, args),
-        Command::Daemon(command) => commands::daemon::run(&context, command),
-        Command::Agent(command) => commands::setup::agent(&context, command),
-        Command::Image(command) => commands::setup::image(&context, command),
+        Command::Completions { shell } => Ok(manual::completions(shell)),
+        Command::Man { out } => manual::man(&context, out.as_deref()),
+        Command::Run(args) => args.files.around(&context, |context| run::run(context, &args)),
+        Command::Skill(args) => skill::run(&context, &args),
+        Command::Chat(args) => chat::run(&context, &args),
+        Command::ProbeDispatch(args) => probe_dispatch::run(&context, &args),
+        Command::Status(args) => status::run(&context, &args),
+        Command::Gates(args) => gates::run(&context, &args),
+        Command::Answer(args) => answer::run(&context, &args),
+        Command::Cancel { run } => cancel::run(&context, &run),
+        Command::Decide(args) => decide::run(&context, &args),
+        Command::Record(args) => record::run(&context, &args),
+        Command::Replay(args) => args.files.around(&context, |context| replay::run(context, &args)),
+        Command::Rerun(args) => args.files.around(&context, |context| rerun::run(context, &args)),
+        Command::Watch(args) => watch::run(&context, &args),
+        Command::Trace(args) => trace::trace(&context, &args),
+        Command::Inspect { run } => trace::inspect(&context, &run),
+        Command::Diff(args) => diff::run(&context, &args),
+        Command::Scaffold(args) => scaffold::run(&context, args),
+        Command::Lint(args) => lint::scenarios(&context, &args),
+        Command::LintSkill(args) => Ok(lint::skills(&context, &args)),
+        Command::AnalyzeSkill(args) => analyze::run(&context, &args),
+        Command::ResolveAgentTypes(args) => Ok(lint::agent_types(&context, &args)),
+        Command::Critique(args) => critique::run(&context, &args),
+        Command::VerifyCassettes(args) => verify_cassettes::run(&context, &args),
+        Command::VerifyRun(args) => verify_run::run(&context, &args),
+        Command::Rehash(args) => rehash::run(&context, &args),
+        Command::InitRedact { force } => init_redact::run(&context, force),
+        Command::Assertions { .. } => Ok(assertions::run(&context)),
+        Command::Stats(args) => stats::run(&context, args),
+        Command::Prune(args) => prune::run(&context, &args),
+        Command::MigrateRunDir(args) => migrate::run(&context, &args),
+        Command::Doctor(args) => checkup::doctor(&context, args),
+        Command::BoundaryCheck(args) => checkup::boundary(&context, args),
+        Command::List => checkup::list(&context),
+        Command::Sync(args) => sync::run(&context, args),
+        Command::Vm(args) => vm::run(&context, args),
+        Command::Daemon(command) => daemon::run(&context, command),
+        Command::Agent(command) => setup::agent(&context, command),
+        Command::Image(command) => setup::image(&context, command),
     }
 }

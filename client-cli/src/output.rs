@@ -2,11 +2,11 @@
 
 use crate::report::Ledger;
 use crate::terminal::{block, defused, line, write_err};
-use cowork_core::json::merged;
-use cowork_core::result::{FORMAT_OWNER, provenance};
-use cowork_core::scrub::Scrubber;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Category, Error, Note, Result};
+use cowork_types::json::merged;
+use cowork_types::result::{FORMAT_OWNER, provenance};
+use cowork_types::scrub::Scrubber;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Category, Error, Note, Result};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use std::ffi::OsString;

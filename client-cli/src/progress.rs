@@ -2,11 +2,10 @@
 
 use crate::output::{Colour, Output};
 use crate::terminal::{block, line};
-use cowork_core::agent::channel::gate_of;
-use cowork_core::tape::without_root;
-use cowork_core::text::{excerpt, listing};
+use cowork_plan::gates::channel::gate_of;
 use cowork_sdk::v1::activity::Kind;
 use cowork_sdk::v1::{Activity, Download, Gate, gate};
+use cowork_types::text::{excerpt, listing, without_root};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use std::io::IsTerminal;
 

@@ -2,11 +2,15 @@
 
 use crate::Context;
 use crate::terminal::line;
-use cowork_core::scenario::{OnUnanswered, Scenario, ScenarioFile};
-use cowork_core::settings::Var;
-use cowork_core::targets::is_in_subfolder;
-use cowork_core::text::listing;
-use cowork_core::{Error, Result};
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_plan::targets::is_in_subfolder;
+use cowork_types::assertions::Tag;
+use cowork_types::assertions::has_tag;
+use cowork_types::scenario::Scenario;
+use cowork_types::settings::Var;
+use cowork_types::text::listing;
+use cowork_types::tier::OnUnanswered;
+use cowork_types::{Error, Result};
 use std::io::IsTerminal;
 use std::path::Path;
 
@@ -22,7 +26,7 @@ pub struct Args {
 pub fn spends(scenario: &Scenario) -> bool {
     scenario.model_script.is_none()
         || scenario.on_unanswered == Some(OnUnanswered::Llm)
-        || cowork_core::assertions::uses_key(&scenario.assert, "semantic_matches")
+        || has_tag(&scenario.assert, Tag::Judged)
 }
 
 /// What a command is about to start.

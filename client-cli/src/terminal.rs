@@ -12,7 +12,7 @@ pub fn write_out(text: &str) {
 
 /// A CI runner takes this for the start of a command, anywhere in a line.
 fn runner_marker() -> &'static regex::Regex {
-    cowork_core::pattern!(r"(?i)(##(?:vso)?)\[")
+    cowork_types::pattern!(r"(?i)(##(?:vso)?)\[")
 }
 
 /// JSON escapes only the first 32 control characters, and a terminal obeys others too.
@@ -44,13 +44,13 @@ pub fn write_pretty_json(document: &Value) {
     let spell = |found: &regex::Captures| format!("\\u{:04x}", found[0].chars().next().map_or(0, u32::from));
     let text = format!("{document:#}");
     write_out(
-        &runner_marker().replace_all(&cowork_core::pattern!(r"[\x7f-\x9f]").replace_all(&text, spell), r"$1\u005b"),
+        &runner_marker().replace_all(&cowork_types::pattern!(r"[\x7f-\x9f]").replace_all(&text, spell), r"$1\u005b"),
     );
 }
 
 /// As a POSIX shell reads one word.
 pub fn shell_word(text: &str) -> String {
-    let is_plain = cowork_core::pattern!(r"^[\w./-]+$").is_match(text);
+    let is_plain = cowork_types::pattern!(r"^[\w./-]+$").is_match(text);
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
@@ -100,7 +100,7 @@ pub fn line(text: &str) -> String {
 /// CI runners take a line that starts with `::` for a command, so none does.
 pub fn defused(text: &str) -> Cow<'_, str> {
     if text.contains("::") {
-        cowork_core::pattern!(r"(?m)^([^\S\n]*::)").replace_all(text, "| $1")
+        cowork_types::pattern!(r"(?m)^([^\S\n]*::)").replace_all(text, "| $1")
     } else {
         text.into()
     }
@@ -117,17 +117,20 @@ pub fn block(margin: &str, text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::terminal::block;
+    use crate::terminal::serialize;
     #[test]
     fn escapes_and_ci_commands_are_inert() {
-        assert_eq!(super::line("a\x1b[2J\r\u{9b}é\nb"), r"a\u{1b}[2J\r\u{9b}é b");
-        assert_eq!(super::block("  ", "ok\n ::error::x"), "  ok\n  |  ::error::x");
-        assert_eq!(super::line("log: ###[error]x ##vso[task] #[a]"), r"log: ###\[error]x ##vso\[task] #[a]");
+        assert_eq!(line("a\x1b[2J\r\u{9b}é\nb"), r"a\u{1b}[2J\r\u{9b}é b");
+        assert_eq!(block("  ", "ok\n ::error::x"), "  ok\n  |  ::error::x");
+        assert_eq!(line("log: ###[error]x ##vso[task] #[a]"), r"log: ###\[error]x ##vso\[task] #[a]");
     }
 
     #[test]
     fn json_hides_a_runners_command_and_keeps_its_value() {
         let (value, mut written) = (serde_json::json!({"##[a]": "b ##[error]\u{9b}"}), Vec::new());
-        super::serialize(&mut written, &value).unwrap();
+        serialize(&mut written, &value).unwrap();
         assert!(!String::from_utf8_lossy(&written).contains("##["));
         assert_eq!(serde_json::from_slice::<serde_json::Value>(&written).unwrap(), value);
     }

@@ -1,7 +1,7 @@
 //! `daemon.yaml`, which sizes the queue and the pool.
 
-use cowork_core::Result;
-use cowork_core::input::Document;
+use cowork_plan::yaml::Document;
+use cowork_types::Result;
 use serde::Deserialize;
 use std::num::NonZeroU32;
 use std::path::Path;

@@ -3,10 +3,12 @@
 //! Each daemon has a folder, and holds a lock in it for life. A folder whose lock is free is a dead daemon's.
 
 use crate::run::Filing;
-use cowork_core::Result;
-use cowork_core::error::Context;
-use cowork_core::history::layout::{folders, name};
-use cowork_core::text::{sha256_hex, write_atomically};
+use cowork_plan::fs::write_atomically;
+use cowork_store::run_dir::layout::folders;
+use cowork_types::Result;
+use cowork_types::error::Context;
+use cowork_types::paths::name;
+use cowork_types::text::sha256_hex;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -73,7 +75,7 @@ impl Journal {
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        cowork_core::paths::files_in(&self.dir, &[".json"]).unwrap_or_default()
+        cowork_plan::fs::files_in(&self.dir, &[".json"]).unwrap_or_default()
     }
 
     pub fn entries(&self) -> Vec<(Entry, Written)> {

@@ -4,6 +4,7 @@ mod agent;
 mod api;
 mod checkup;
 mod config;
+pub mod critique;
 mod egress;
 mod history;
 mod hub;
@@ -14,6 +15,7 @@ mod mcp;
 mod memory;
 mod model;
 mod open_files;
+mod player;
 mod recent;
 mod recovery;
 mod run;
@@ -27,10 +29,10 @@ mod upstream;
 pub use sandbox::local_image;
 
 use clap::Parser;
-use cowork_core::Result;
-use cowork_core::error::Context;
-use cowork_core::settings::{Settings, Var};
 use cowork_proto::Address;
+use cowork_types::Result;
+use cowork_types::error::Context;
+use cowork_types::settings::Var;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -93,7 +95,7 @@ pub fn main(version: &'static str) -> ExitCode {
 fn start(options: Options, version: &'static str) -> Result<()> {
     let own = [Var::Home, Var::StateHome, Var::ConfigHome]
         .map(|var| Some((var.name().to_owned(), std::env::var(var.name()).ok()?)));
-    let own = Settings::new("/".into(), own.into_iter().flatten());
+    let own = cowork_plan::environment::read_settings("/".into(), own.into_iter().flatten());
     let state_dir =
         options.state_dir.map_or_else(|| own.state_dir(), |dir| std::path::absolute(&dir).cannot_path("find", &dir))?;
     let service = server::Service {
@@ -137,3 +139,6 @@ fn timestamp() -> String {
 fn epoch_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
+
+#[cfg(test)]
+mod testing;

@@ -1,11 +1,12 @@
 //! Decides which run starts next: the oldest of the project that has the fewest under way.
 
 use crate::lock;
-use cowork_core::{Error, Result};
 use cowork_proto::v1;
+use cowork_types::{Error, Result};
 use indexmap::IndexMap;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use tokio::sync::SetOnce;
 

@@ -3,9 +3,9 @@
 use crate::config::Config;
 use crate::journal::Journal;
 use crate::{Daemon, api, blocking, egress, history, hub, jobs, log, memory, recovery, sandbox, schedule};
-use cowork_core::error::Context;
-use cowork_core::{Error, Result};
 use cowork_proto::Address;
+use cowork_types::error::Context;
+use cowork_types::{Error, Result};
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;

@@ -1,12 +1,13 @@
 //! The way out of this machine for one caller: its proxy, and the certificates that it trusts.
 
 use crate::recent::Recent;
-use cowork_core::allowlist::{Permit, is_local_name};
-use cowork_core::error::Context;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Result};
+use cowork_types::allowlist::{Permit, is_local_name};
+use cowork_types::error::Context;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Error, Result};
 use hyper::Uri;
-use hyper_util::client::legacy::connect::{HttpConnector, proxy::Tunnel};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};

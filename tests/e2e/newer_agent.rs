@@ -131,7 +131,7 @@ fn the_gateway_prices_a_call_as_the_agent_does(project: &mut Project) {
         project.set("COWORK_HARNESS_MODEL", name);
         let result = project.run("assert: [result: success]").exits(0).result();
         let (id, reported) = result["modelUsage"].as_object().unwrap().iter().next().unwrap();
-        let (ours, theirs) = (cowork_core::prices::cost_usd(id, &usage), reported["costUSD"].as_f64().unwrap());
+        let (ours, theirs) = (cowork_verdict::prices::cost_usd(id, &usage), reported["costUSD"].as_f64().unwrap());
         assert!(theirs > 0.0 && (ours - theirs).abs() < 1e-9, "{id} with {usage}: {ours} is not {theirs}");
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Heartbeat;
 use crate::output::Output;
-use cowork_core::json::{Fields, present};
-use cowork_core::text::listing;
+use cowork_types::json::{Fields, present};
+use cowork_types::text::listing;
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 use serde_json::{Value, json};
 use std::cell::RefCell;

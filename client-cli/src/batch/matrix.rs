@@ -3,10 +3,10 @@
 use super::Done;
 use crate::output::Output;
 use crate::terminal::line;
-use cowork_core::json::{Fields, present, to_value};
-use cowork_core::matrix::{Axes, Matrix};
-use cowork_core::settings::Settings;
-use cowork_core::{Note, Result};
+use cowork_plan::matrix::{Axes, Matrix};
+use cowork_types::json::{Fields, present, to_value};
+use cowork_types::settings::Settings;
+use cowork_types::{Note, Result};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 

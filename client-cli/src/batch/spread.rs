@@ -1,6 +1,6 @@
 //! Spreading a batch over several runs at once, and over several machines.
 
-use cowork_core::{Error, Result};
+use cowork_types::{Error, Result};
 
 #[derive(clap::Args)]
 #[group(id = "spread")]

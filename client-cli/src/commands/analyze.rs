@@ -5,9 +5,9 @@ use crate::output::Exit;
 use crate::terminal::line;
 use cowork_analyze::paths;
 use cowork_analyze::writeback::{is_html, twin};
-use cowork_core::Result;
-use cowork_core::json::{Fields, merged, present, to_value};
-use cowork_core::text::listing;
+use cowork_types::Result;
+use cowork_types::json::{Fields, merged, present, to_value};
+use cowork_types::text::listing;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 

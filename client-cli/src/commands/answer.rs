@@ -6,13 +6,13 @@ use crate::connection::{self, refused};
 use crate::deciders::{folder, wire_answer};
 use crate::output::Exit;
 use crate::terminal::line;
-use cowork_core::agent::channel::{answer_of, gate_of};
-use cowork_core::agent::gate::{Gate, Question};
-use cowork_core::json::{self, merged};
-use cowork_core::text::listing;
-use cowork_core::{Error, Result};
-use cowork_sdk::v1;
-use cowork_sdk::v1::answer_gate_request::{self as wire, answers::Item};
+use cowork_plan::gates::channel::{answer_of, gate_of};
+use cowork_sdk::v1::answer_gate_request::answers::Item;
+use cowork_sdk::v1::{self, answer_gate_request as wire};
+use cowork_types::agent::gate::{Gate, Question};
+use cowork_types::json::{self, merged};
+use cowork_types::text::listing;
+use cowork_types::{Error, Result};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -110,7 +110,7 @@ fn to_folder(dir: &Path, args: &Args) -> Result<Value> {
         Error::usage(format!("gate {number} of {} {why}", dir.display())).hint("`cowork gates` lists those that are.")
     })?;
     let reply = args.as_reply(&request)?;
-    cowork_core::agent::channel::read_reply(&request, &reply.to_string())?;
+    cowork_plan::gates::channel::read_reply(&request, &reply.to_string())?;
     folder::write(dir, &folder::reply_name(number), &reply)?;
     Ok(reply.get("answers").cloned().unwrap_or(json!({})))
 }

@@ -3,7 +3,7 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::write_out;
-use cowork_core::assertions::KEYS;
+use cowork_types::assertions::KEYS;
 use serde_json::json;
 
 pub fn run(context: &Context) -> Exit {

@@ -4,8 +4,8 @@ use crate::Context;
 use crate::connection::{self, refused};
 use crate::output::Exit;
 use crate::terminal::line;
-use cowork_core::{Error, Result};
 use cowork_sdk::v1;
+use cowork_types::{Error, Result};
 use serde_json::json;
 
 /// Returns once the run has been filed.

@@ -5,10 +5,11 @@ use crate::ad_hoc::TIERS;
 use crate::connection::{block_on, caller, connect, refused};
 use crate::output::{Colour, Exit};
 use crate::terminal::{line, write_out};
-use cowork_core::json::present;
-use cowork_core::{Result, baseline};
+use cowork_plan::baselines;
 use cowork_sdk::v1;
 use cowork_sdk::v1::diagnosis::Status;
+use cowork_types::Result;
+use cowork_types::json::present;
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -81,7 +82,8 @@ pub fn boundary(context: &Context, BoundaryArgs { baseline, session }: BoundaryA
 }
 
 pub fn list(context: &Context) -> Result<Exit> {
-    let files = baseline::all(&context.settings)?.into_iter().map(|named| (format!("{}.json", named.name), named.name));
+    let files =
+        baselines::all(&context.settings)?.into_iter().map(|named| (format!("{}.json", named.name), named.name));
     match context.output.is_json {
         true => {
             crate::terminal::write_pretty_json(&files.map(|(file, name)| json!({"file": file, "name": name})).collect())

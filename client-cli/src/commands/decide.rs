@@ -7,11 +7,11 @@ use crate::deciders::{self, Decider};
 use crate::output::Exit;
 use crate::terminal::line;
 use crate::watcher::count_interrupts;
-use cowork_core::agent::channel;
-use cowork_core::agent::gate::{Choice, Gate, Question};
-use cowork_core::json::present;
-use cowork_core::{Category, Error, Result, rules};
+use cowork_plan::gates::channel;
 use cowork_sdk::v1;
+use cowork_types::agent::gate::{Choice, Gate, Question};
+use cowork_types::json::present;
+use cowork_types::{Category, Error, Result, rules};
 use serde_json::json;
 
 const CONTEXT: &str = "(sample transcript context)";

@@ -3,10 +3,10 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{line, write_out};
-use cowork_core::diff::baselines::Entry;
-use cowork_core::diff::{Side, baselines, runs};
-use cowork_core::json::{Fields, merged};
-use cowork_core::{Error, Result};
+use cowork_store::diff::baselines::{self, Entry};
+use cowork_store::diff::{Side, runs};
+use cowork_types::json::{Fields, merged};
+use cowork_types::{Error, Result};
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]

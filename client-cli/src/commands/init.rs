@@ -4,12 +4,14 @@ use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{line, shell_word};
 use cowork_analyze::first_tests;
-use cowork_core::error::Context as _;
-use cowork_core::plan::CAN_CONFINE_HOST_LOOP;
-use cowork_core::text::{listing, write_atomically};
-use cowork_core::{Note, Result};
+use cowork_plan::fs::write_atomically;
+use cowork_plan::host::CAN_CONFINE_HOST_LOOP;
+use cowork_types::error::Context as _;
+use cowork_types::text::listing;
+use cowork_types::{Note, Result};
 use serde_json::json;
-use std::io::{IsTerminal, stdin};
+use std::io::IsTerminal;
+use std::io::stdin;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

@@ -3,13 +3,14 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{line, write_json, write_out};
-use cowork_core::cassette::redact::{POLICY_FILE, Policy};
-use cowork_core::text::write_atomically;
-use cowork_core::{Error, Result};
+use cowork_plan::fs::write_atomically;
+use cowork_store::cassette::redact::Policy;
+use cowork_types::file_names::REDACTION_POLICY;
+use cowork_types::{Error, Result};
 use serde_json::json;
 
 pub fn run(context: &Context, force: bool) -> Result<Exit> {
-    let path = context.settings.cwd.join(POLICY_FILE);
+    let path = context.settings.cwd.join(REDACTION_POLICY);
     if path.symlink_metadata().is_ok() && !force {
         return Err(Error::usage(format!("{} is there already", path.display())).hint("Pass --force to replace it."));
     }

@@ -5,7 +5,7 @@ use crate::output::Exit;
 use crate::report::github::{self, Annotation};
 use crate::terminal::{line, write_out, write_pretty_json};
 use cowork_analyze::{Finding, Severity, lint, skill};
-use cowork_core::Result;
+use cowork_types::Result;
 use serde_json::json;
 use std::path::PathBuf;
 

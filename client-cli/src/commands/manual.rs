@@ -3,8 +3,8 @@
 use crate::output::{Exit, VERSION};
 use crate::terminal::{line, write_out};
 use crate::{Context, help};
-use cowork_core::Result;
-use cowork_core::error::Context as _;
+use cowork_types::Result;
+use cowork_types::error::Context as _;
 use std::path::Path;
 
 pub fn completions(shell: clap_complete::Shell) -> Exit {

@@ -3,11 +3,12 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::line;
-use cowork_core::history::layout::{self, MIGRATING, name};
-use cowork_core::history::migrate;
-use cowork_core::run_dir::RunDir;
-use cowork_core::text::listing;
-use cowork_core::{Error, Result};
+use cowork_store::history::migrate;
+use cowork_store::run_dir::RunDir;
+use cowork_store::run_dir::layout::{self, MIGRATING};
+use cowork_types::paths::name;
+use cowork_types::text::listing;
+use cowork_types::{Error, Result};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 
@@ -56,7 +57,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let verb = if args.write { "migrated" } else { "would migrate" };
     let dirs = scenarios.iter().filter(is_chosen).flat_map(|folder| layout::folders(folder)).map(RunDir);
     for dir in dirs.filter(|dir| !layout::markers(dir).is_empty() && !migrate::journal_of(&root, dir).exists()) {
-        let done = migrate::plan(&dir).and_then(|ops| match args.write {
+        let done = migrate::plan::plan(&dir).and_then(|ops| match args.write {
             true => migrate::apply(&root, &dir, ops.clone()).map(|()| ops),
             false => Ok(ops),
         });

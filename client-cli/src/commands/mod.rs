@@ -36,7 +36,8 @@ pub mod vm;
 pub mod watch;
 
 use crate::Context;
-use cowork_core::{Error, Result, locate};
+use cowork_store::locate;
+use cowork_types::{Error, Result};
 use std::path::{Path, PathBuf};
 
 /// The cassettes that a target names. `--session` stands in for one cassette's session, so it rules out a folder.
@@ -49,10 +50,14 @@ fn cassettes(context: &Context, target: &Path, session: Option<&Path>, allows_em
         return Err(Error::usage("--session is for one cassette, and not for a folder"));
     }
     let mut notes = Vec::new();
-    let files = cowork_core::targets::cassettes(target, &context.settings, &mut notes)?;
+    let files = cowork_plan::targets::cassettes(target, &context.settings, &mut notes)?;
     context.output.notes(&notes);
     if files.is_empty() && !allows_empty {
-        return Err(Error::usage(format!("{} holds no *{} file", target.display(), cowork_core::cassette::ENDING)));
+        return Err(Error::usage(format!(
+            "{} holds no *{} file",
+            target.display(),
+            cowork_types::file_names::CASSETTE_ENDING
+        )));
     }
     Ok(files)
 }
@@ -60,7 +65,7 @@ fn cassettes(context: &Context, target: &Path, session: Option<&Path>, allows_em
 /// The cassettes that a target names, or the one run dir.
 fn recordings(context: &Context, target: &str, session: Option<&Path>) -> Result<Vec<PathBuf>> {
     let path = Path::new(target);
-    let is_run = locate::is_run_dir(path) || path.ends_with(cowork_core::run_dir::RunDir::EVENTS);
+    let is_run = locate::is_run_dir(path) || path.ends_with(cowork_types::file_names::EVENTS);
     if !is_run && (path.exists() || target.ends_with(".json")) {
         return cassettes(context, path, session, false);
     }

@@ -6,10 +6,11 @@ use crate::output::Exit;
 use crate::terminal::{line, write_out};
 use crate::watcher::Watcher;
 use crate::{Context, connection};
-use cowork_core::json::Fields;
-use cowork_core::{Result, dispatches};
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::Purpose;
+use cowork_types::Result;
+use cowork_types::json::Fields;
+use cowork_verdict::dispatches;
 use serde_json::json;
 
 #[derive(clap::Args)]

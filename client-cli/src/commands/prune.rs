@@ -4,10 +4,10 @@ use super::status;
 use crate::output::Exit;
 use crate::terminal::line;
 use crate::{Context, connection};
-use cowork_core::error::Context as _;
-use cowork_core::history::ProjectFilter;
-use cowork_core::history::prune::{self, Policy};
-use cowork_core::{Note, Result};
+use cowork_store::history::project::ProjectFilter;
+use cowork_store::history::prune::{self, Policy};
+use cowork_types::error::Context as _;
+use cowork_types::{Note, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use std::fs;
@@ -96,7 +96,7 @@ fn remove(dir: &Path) -> std::io::Result<()> {
         let mut folders = vec![dir.to_owned()];
         while let Some(folder) = folders.pop() {
             fs::set_permissions(&folder, PermissionsExt::from_mode(0o700))?;
-            folders.extend(cowork_core::history::layout::folders(&folder));
+            folders.extend(cowork_store::run_dir::layout::folders(&folder));
         }
         fs::remove_dir_all(dir)
     })

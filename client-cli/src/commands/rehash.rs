@@ -3,8 +3,8 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::line;
-use cowork_core::Result;
-use cowork_core::cassette::{VERSION, rehash};
+use cowork_store::cassette::{VERSION, rehash};
+use cowork_types::Result;
 use serde_json::json;
 use std::path::PathBuf;
 

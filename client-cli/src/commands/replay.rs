@@ -4,15 +4,15 @@ use crate::output::Exit;
 use crate::report::Case;
 use crate::terminal::line;
 use crate::{Context, footer};
-use cowork_core::cassette::mutate::{self, Caps};
-use cowork_core::cassette::prepared::Prepared;
-use cowork_core::cassette::reassert::Choice;
-use cowork_core::cassette::replay::refused_result;
-use cowork_core::cassette::staleness::{self, Checker, Strictness};
-use cowork_core::cassette::{Cassette, reassert};
-use cowork_core::json::Fields;
-use cowork_core::result::{Image, RunResult};
-use cowork_core::{Error, Note, Result};
+use cowork_store::cassette::prepared::Prepared;
+use cowork_store::cassette::reassert::{self, Choice};
+use cowork_store::cassette::replay::refused_result;
+use cowork_store::cassette::staleness::{self, Checker, Strictness};
+use cowork_store::cassette::{Cassette, mutate};
+use cowork_types::json::Fields;
+use cowork_types::result::replay::MutationCaps;
+use cowork_types::result::{Image, RunResult};
+use cowork_types::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -97,7 +97,7 @@ impl Args {
     }
 
     fn mutation(&self) -> mutate::Options {
-        let caps = Caps {
+        let caps = MutationCaps {
             per_file: self.mutate_max_per_file.map_or(10, usize::from),
             total: self.mutate_max_total.map_or(50, usize::from),
         };

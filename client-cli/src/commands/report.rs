@@ -4,11 +4,11 @@ use crate::Context;
 use crate::output::Exit;
 use crate::report::{Case, Files, Report, Standing};
 use crate::terminal::line;
-use cowork_core::json::{self, Fields};
-use cowork_core::result::FORMAT_OWNER;
-use cowork_core::review::Recorded;
-use cowork_core::text::{MAX_RECORD_BYTES, read_text};
-use cowork_core::{Error, Result};
+use cowork_plan::fs::{MAX_RECORD_BYTES, read_text};
+use cowork_store::review::Recorded;
+use cowork_types::json::{self, Fields};
+use cowork_types::result::FORMAT_OWNER;
+use cowork_types::{Error, Result};
 use serde_json::{Value, json};
 use std::path::Path;
 

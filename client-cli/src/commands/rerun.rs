@@ -1,17 +1,19 @@
 //! `cowork rerun`
 
+use crate::batch::{self, spread};
 use crate::flags::{ReportArgs, StrictnessArgs, ViewArgs};
 use crate::output::Exit;
 use crate::report::Case;
 use crate::watcher::{Stopped, Watcher};
-use crate::{Context, batch, connection};
-use cowork_core::cassette::reassert::Choice;
-use cowork_core::cassette::replay::refused_result;
-use cowork_core::error::Context as _;
-use cowork_core::json::Fields;
-use cowork_core::result::RunResult;
-use cowork_core::{Error, Note, Result, cassette, tape};
+use crate::{Context, connection};
 use cowork_sdk::v1;
+use cowork_store::cassette::reassert::Choice;
+use cowork_store::cassette::replay::refused_result;
+use cowork_store::rerun::{self, accept};
+use cowork_types::error::Context as _;
+use cowork_types::json::Fields;
+use cowork_types::result::RunResult;
+use cowork_types::{Error, Note, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -43,7 +45,7 @@ pub struct Args {
     #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
-    spread: batch::spread::Args,
+    spread: spread::Args,
     #[command(flatten)]
     pub files: crate::report::Files,
 }
@@ -121,7 +123,7 @@ async fn run_all(context: &Context, args: &Args, recordings: &[PathBuf]) -> Resu
     };
     let results: Vec<_> = outcomes.into_iter().zip(recordings).map(stored).collect();
     let pass = results.iter().all(|result| result["verdict"]["pass"] == true);
-    output.results(pass, results, cowork_core::json::merged([tally, json!({"error": refusal})]));
+    output.results(pass, results, cowork_types::json::merged([tally, json!({"error": refusal})]));
     Ok(refusal.as_ref().map_or(Exit::passing(pass), Exit::of))
 }
 
@@ -132,7 +134,7 @@ fn accept(context: &Context, args: &Args, flags: &v1::RerunOptions, file: &Path,
         output.note(&Note::Warning(format!("{shown} is left as it is: the rerun fails for more than its differences")));
         return Ok(());
     }
-    let options = tape::rerun::Options {
+    let options = rerun::Options {
         allows_stale: flags.allow_stale,
         accepts: true,
         baseline: args.baseline.clone(),
@@ -141,7 +143,7 @@ fn accept(context: &Context, args: &Args, flags: &v1::RerunOptions, file: &Path,
     };
     let (result, stamp) =
         (RunResult::deserialize(stored).cannot("read the run's result")?, format!("{:.3}", jiff::Timestamp::now()));
-    let is_changed = cassette::accept::store(file, &options, &result, &stamp, &context.settings, &mut notes);
+    let is_changed = accept::store(file, &options, &result, &stamp, &context.settings, &mut notes);
     output.notes(&notes);
     output.note(&Note::Notice(match is_changed? {
         true => format!("accepted: {shown} holds today's results"),

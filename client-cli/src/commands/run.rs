@@ -1,17 +1,16 @@
 //! `cowork run`
 
 use super::dry_run;
-use crate::batch::{Member, Work};
+use crate::batch::{self, Member, Work, matrix, spread};
 use crate::flags::{LiveArgs, ReportArgs};
 use crate::output::Exit;
 use crate::watcher::Watcher;
-use crate::{Context, batch, connection, spending};
-use cowork_core::matrix::Axes;
-use cowork_core::plan::Plan;
-use cowork_core::scenario::ScenarioFile;
-use cowork_core::targets;
-use cowork_core::{Error, Note, Result};
+use crate::{Context, connection, spending};
+use cowork_plan::matrix::Axes;
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_plan::{Plan, targets};
 use cowork_sdk::v1;
+use cowork_types::{Error, Note, Result};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -38,9 +37,9 @@ pub struct Args {
     #[command(flatten)]
     batch: batch::Args,
     #[command(flatten)]
-    spread: batch::spread::Args,
+    spread: spread::Args,
     #[command(flatten)]
-    matrix: batch::matrix::Args,
+    matrix: matrix::Args,
     /// No effect: every run dir is kept
     #[arg(long)]
     keep: bool,

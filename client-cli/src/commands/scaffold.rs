@@ -5,11 +5,11 @@ use crate::ad_hoc::TIERS;
 use crate::output::Exit;
 use crate::terminal::{line, write_out};
 use cowork_analyze::starter::{self, Starter};
-use cowork_core::cassette::Cassette;
-use cowork_core::paths::{check_replaceable, head, write_output};
-use cowork_core::review::{self, Recorded};
-
-use cowork_core::{Error, Note, Result, tape};
+use cowork_plan::fs::{check_replaceable, head, write_output};
+use cowork_store::cassette::Cassette;
+use cowork_store::rerun::scaffold;
+use cowork_store::review::Recorded;
+use cowork_types::{Error, Note, Result};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -112,9 +112,9 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
             let [recording] = &super::recordings(context, target, None)?[..] else {
                 return Err(Error::usage(format!("{target} holds several cassettes; name one")));
             };
-            tape::scaffold::script(&Cassette::open(recording)?, &base, settings, &mut notes)?
+            scaffold::script(&Cassette::open(recording)?, &base, settings, &mut notes)?
         }
-        Some(target) => review::scaffold::scenario(&Recorded::open(target, settings, &mut notes)?)?,
+        Some(target) => cowork_store::review::scaffold::scenario(&Recorded::open(target, settings, &mut notes)?)?,
     };
     context.output.notes(&notes);
     match &args.out {

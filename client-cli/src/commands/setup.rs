@@ -5,10 +5,10 @@ use crate::connection::{block_on, caller, connect, lost, note_of, refused};
 use crate::output::Exit;
 use crate::progress::Downloading;
 use crate::terminal::{block, line, write_out};
-use cowork_core::Result;
 use cowork_sdk::v1;
 use cowork_sdk::v1::build_image_request::Variant;
 use cowork_sdk::v1::setup_event::Event;
+use cowork_types::Result;
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
@@ -94,7 +94,7 @@ async fn follow(
             Some(Event::Note(note)) => output.note(&note_of(note)),
             Some(Event::Download(download)) => downloading.show(output, &download),
             Some(Event::Output(text)) => {
-                let plain = cowork_core::pattern!(r"\x1b\[[0-9;]*m").replace_all(&text, "").replace('\r', "\n");
+                let plain = cowork_types::pattern!(r"\x1b\[[0-9;]*m").replace_all(&text, "").replace('\r', "\n");
                 Some(plain.trim())
                     .filter(|text| !text.is_empty())
                     .into_iter()

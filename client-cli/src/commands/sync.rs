@@ -4,11 +4,12 @@ use crate::Context;
 use crate::connection::{block_on, caller, connect, note_of, refused};
 use crate::output::Exit;
 use crate::terminal::line;
-use cowork_core::error::Context as _;
-use cowork_core::json::{self, Fields};
-use cowork_core::text::write_atomically;
-use cowork_core::{Category, Error, Note, Result, baseline, diff};
+use cowork_plan::fs::write_atomically;
 use cowork_sdk::v1;
+use cowork_store::diff::baselines;
+use cowork_types::error::Context as _;
+use cowork_types::json::{self, Fields};
+use cowork_types::{Category, Error, Note, Result};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -49,7 +50,7 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 fn import(context: &Context, file: &Path, only_shows: bool) -> Result<Exit> {
-    let imported = baseline::import(&context.settings.absolute(file))?;
+    let imported = cowork_plan::baselines::import::import(&context.settings.absolute(file))?;
     context.output.notes(&imported.notes);
     if !imported.unused.is_empty() {
         context.output.say("cowork does not act on these fields, and leaves them out:");
@@ -77,7 +78,7 @@ fn sync(context: &Context, Args { diff: only_shows, force, app, support, .. }: A
 
 fn save(context: &Context, document: &Value, only_shows: bool, facts: Value) -> Result<Exit> {
     let (output, settings) = (&context.output, &context.settings);
-    let entries = diff::baselines::compare(&baseline::document("latest", settings)?, document);
+    let entries = baselines::compare(&cowork_plan::baselines::document("latest", settings)?, document);
     let (folder, name) =
         (settings.baselines_dir()?, format!("desktop-{}", document.text("appVersion").unwrap_or_default()));
     let path = folder.join(format!("{name}.json"));
@@ -88,7 +89,7 @@ fn save(context: &Context, document: &Value, only_shows: bool, facts: Value) -> 
         std::fs::create_dir_all(&folder).cannot_path("create", &folder)?;
         write_atomically(&path, &format!("{document:#}\n"))?;
         output.say(&format!("wrote {}", line(&path.to_string_lossy())));
-        let latest = baseline::find("latest", settings)?.name;
+        let latest = cowork_plan::baselines::find("latest", settings)?.name;
         if latest != name {
             output.say(&line(&format!("latest is still {latest}; to use this baseline, write `baseline: {name}`")));
         }

@@ -3,11 +3,10 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{block, line, write_out, write_pretty_json, write_table};
-use cowork_core::json::{Fields, merged};
-use cowork_core::plan::Places;
-use cowork_core::review::{Recorded, inspect, trace};
-use cowork_core::text::excerpt;
-use cowork_core::{Note, Result};
+use cowork_store::review::{Recorded, inspect, trace};
+use cowork_types::json::{Fields, merged};
+use cowork_types::text::excerpt;
+use cowork_types::{Note, Result};
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -168,7 +167,7 @@ fn show(view: Option<View>, payload: &Value) {
 pub fn trace(context: &Context, args: &Args) -> Result<Exit> {
     let (output, mut recorded) = (&context.output, open(context, &args.run)?);
     if args.translate_paths {
-        match recorded.dir().and_then(Places::of_host_loop).filter(|_| !output.is_json) {
+        match recorded.dir().and_then(cowork_store::run_dir::host_loop_places).filter(|_| !output.is_json) {
             Some(places) => recorded.translate(&places),
             None => {
                 output.note(&Note::Warning("--translate-paths needs text output and a hostloop run's folder".into()))

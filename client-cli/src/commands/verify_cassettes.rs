@@ -3,12 +3,13 @@
 use crate::Context;
 use crate::output::{Colour, Exit, Output};
 use crate::terminal::line;
-use cowork_core::Result;
-use cowork_core::cassette::privacy::{Allowed, Class};
-use cowork_core::cassette::staleness::Checker;
-use cowork_core::cassette::verify::{Coverage, Report, Verifier};
-use cowork_core::json::{name_of, present};
-use cowork_core::text::{MAX_CONFIG_BYTES, excerpt, read_text};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_store::cassette::privacy::{Allowed, Class};
+use cowork_store::cassette::staleness::Checker;
+use cowork_store::cassette::verify::{Coverage, Report, Verifier};
+use cowork_types::Result;
+use cowork_types::json::{name_of, present};
+use cowork_types::text::excerpt;
 use serde_json::json;
 use std::path::PathBuf;
 

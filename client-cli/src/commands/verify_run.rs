@@ -2,11 +2,13 @@
 
 use crate::output::Exit;
 use crate::{Context, footer};
-use cowork_core::cassette::Cassette;
-use cowork_core::json::{Fields, present};
-use cowork_core::kept::{self, KeptRun};
-use cowork_core::scenario::ScenarioFile;
-use cowork_core::{Result, locate};
+use cowork_analyze::writeback;
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_store::cassette::Cassette;
+use cowork_store::locate;
+use cowork_store::verify_run::{self, KeptRun};
+use cowork_types::Result;
+use cowork_types::json::{Fields, present};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -23,17 +25,17 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let output = &context.output;
     let (settings, mut notes) = (&context.settings, Vec::new());
     let (result, coverage) = if args.run.is_file() {
-        kept::verify_cassette(&Cassette::load(&args.run)?, args.scenario.clone(), settings, &mut notes)?
+        verify_run::verify_cassette(&Cassette::load(&args.run)?, args.scenario.clone(), settings, &mut notes)?
     } else {
         let by_id = (!args.run.exists()).then(|| locate::run(&args.run.to_string_lossy(), settings, &mut notes).ok());
         let dir = by_id.flatten().unwrap_or(args.run.clone());
         let kept = KeptRun::open(&dir)?;
         let file = match &args.scenario {
             Some(file) => ScenarioFile::load(file)?,
-            None => kept::source(&Cassette::open(&dir)?, None, settings)?,
+            None => verify_run::source(&Cassette::open(&dir)?, None, settings)?,
         };
         notes.extend(file.notes.clone());
-        kept.verify(&file, &cowork_analyze::writeback::ANALYSER, settings, &mut notes)?
+        kept.verify(&file, &writeback::ANALYSER, settings, &mut notes)?
     };
     output.notes(&notes);
     let pass = result.verdict.pass;

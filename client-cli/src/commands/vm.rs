@@ -4,10 +4,11 @@ use crate::Context;
 use crate::connection::{block_on, caller, connect, refused};
 use crate::output::Exit;
 use crate::terminal::line;
-use cowork_core::json::merged;
-use cowork_core::text::listing;
-use cowork_core::{Note, Result, baseline};
+use cowork_plan::baselines;
 use cowork_sdk::v1;
+use cowork_types::json::merged;
+use cowork_types::text::listing;
+use cowork_types::{Note, Result};
 use serde_json::json;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -32,7 +33,7 @@ pub struct Args {
 
 pub fn run(context: &Context, Args { action, baseline: name }: Args) -> Result<Exit> {
     use v1::manage_vm_request::Action as Wire;
-    let (output, found) = (&context.output, baseline::find(&name, &context.settings)?);
+    let (output, found) = (&context.output, baselines::find(&name, &context.settings)?);
     let (wire, subcommand) = match action {
         Action::Init => (Wire::Init, "init"),
         Action::Status => (Wire::Unspecified, "status"),

@@ -1,13 +1,14 @@
 //! `--decider-cmd`: a program answers, a line for a line.
 
-use cowork_core::agent::channel::read_reply;
-use cowork_core::agent::gate::Answer;
-use cowork_core::error::Context;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Result, json};
+use cowork_plan::gates::channel::read_reply;
+use cowork_types::agent::gate::Answer;
+use cowork_types::error::Context;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Error, Result, json};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
-use std::io::{BufRead, BufReader, IsTerminal, Read, Write};
+use std::io::IsTerminal;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;

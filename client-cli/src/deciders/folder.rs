@@ -1,13 +1,13 @@
 //! `--decider-dir`: gates and their answers are files in a folder.
 
 use crate::folder_events::FolderEvents;
-use cowork_core::agent::channel::read_reply;
-use cowork_core::agent::gate::Answer;
-use cowork_core::error::Context;
-use cowork_core::scrub::Scrubber;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
-use cowork_core::{Error, Result, json, pattern};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_plan::gates::channel::read_reply;
+use cowork_types::agent::gate::Answer;
+use cowork_types::error::Context;
+use cowork_types::scrub::Scrubber;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Error, Result, json, pattern};
 use serde_json::Value;
 use std::fs;
 use std::io::Write;

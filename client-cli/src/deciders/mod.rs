@@ -9,9 +9,9 @@ pub use queue::{Queue, wire_answer};
 
 use crate::Context;
 use crate::lines::Lines;
-use cowork_core::agent::gate::Answer;
-use cowork_core::{Error, Result};
 use cowork_sdk::v1;
+use cowork_types::agent::gate::Answer;
+use cowork_types::{Error, Result};
 use serde_json::Value;
 use std::path::PathBuf;
 use tokio::sync::Mutex;

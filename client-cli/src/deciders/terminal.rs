@@ -3,12 +3,12 @@
 use crate::lines::Lines;
 use crate::output::{Colour, Output};
 use crate::terminal::{block, line};
-use cowork_core::agent::channel::gate_of;
-use cowork_core::agent::choice::Pick;
-use cowork_core::agent::gate::{Answer, Gate, Question};
-use cowork_core::rules::{self, Leniency};
-use cowork_core::text::{cut, listing};
-use cowork_core::{Error, Result, pattern};
+use cowork_plan::gates::channel::gate_of;
+use cowork_types::agent::gate::{Answer, Gate, Question};
+use cowork_types::rules::choice::Pick;
+use cowork_types::rules::{self, Leniency};
+use cowork_types::text::{cut, listing};
+use cowork_types::{Error, Result, pattern};
 use serde_json::Value;
 
 const SHOWN_CHARS: usize = 4000;
@@ -53,7 +53,7 @@ pub async fn ask(output: &Output, lines: &mut Lines, request: &Value) -> Result<
 }
 
 async fn ask_question(output: &Output, lines: &mut Lines, question: &Question) -> Result<String> {
-    let describe = |option: &cowork_core::agent::gate::Choice| match option
+    let describe = |option: &cowork_types::agent::gate::Choice| match option
         .description
         .as_ref()
         .filter(|text| **text != option.label && !text.is_empty())

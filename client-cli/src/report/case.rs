@@ -3,9 +3,9 @@
 use crate::footer;
 use crate::output::Output;
 use crate::watcher::Stopped;
-use cowork_core::Error;
-use cowork_core::json::Fields;
-use cowork_core::result::has_passed;
+use cowork_store::run_dir::results::has_passed;
+use cowork_types::Error;
+use cowork_types::json::Fields;
 use serde_json::Value;
 use std::path::PathBuf;
 

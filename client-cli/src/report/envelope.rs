@@ -1,8 +1,8 @@
 //! Reads what any command printed with `--output-format json` into a report.
 
 use super::{Case, Report};
-use cowork_core::Error;
-use cowork_core::json::Fields;
+use cowork_types::Error;
+use cowork_types::json::Fields;
 use serde_json::{Value, json};
 
 /// Those of `lint` and `lint-skill`, of `analyze-skill` and of `verify-cassettes`, in the shape of the first.
@@ -13,7 +13,7 @@ fn findings(envelope: &Value) -> Vec<Value> {
         all.extend(
             file.list("findings")
                 .iter()
-                .map(|flaw| cowork_core::json::merged([flaw.clone(), json!({"file": file["file"]})])),
+                .map(|flaw| cowork_types::json::merged([flaw.clone(), json!({"file": file["file"]})])),
         );
     }
     all.extend(

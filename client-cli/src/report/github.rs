@@ -3,12 +3,12 @@
 use super::{Case, Report, Standing, markdown};
 use crate::Context;
 use crate::terminal::{line, write_err};
-use cowork_core::Result;
-use cowork_core::error::Context as _;
-use cowork_core::input::Document;
-use cowork_core::json::Fields;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::cut;
+use cowork_plan::yaml::Document;
+use cowork_types::Result;
+use cowork_types::error::Context as _;
+use cowork_types::json::Fields;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::text::cut;
 use std::io::Write;
 use std::path::Path;
 
@@ -54,7 +54,7 @@ fn line_of(case: &Case, scenario: &Document, failure: &str) -> Option<u64> {
     let failed =
         case.result.list("assertions").iter().find(|entry| entry["pass"] == false && entry["message"] == failure)?;
     let index = scenario.value.list("assert").iter().position(|written| *written == failed["assertion"])?;
-    Some(scenario.position(&cowork_core::input::strict::item_path("assert", index), false)?.0)
+    Some(scenario.position(&cowork_types::input::strict::item_path("assert", index), false)?.0)
 }
 
 pub fn annotate_cases(context: &Context, report: &Report) {

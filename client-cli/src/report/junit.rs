@@ -4,9 +4,9 @@
 use super::{Case, Report, Standing};
 use crate::footer;
 use crate::terminal::{block, line};
-use cowork_core::Result;
-use cowork_core::error::Context;
-use cowork_core::json::Fields;
+use cowork_types::Result;
+use cowork_types::error::Context;
+use cowork_types::json::Fields;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ pub fn render(report: &Report) -> Result<String> {
 }
 
 pub fn is_report(head: &str) -> bool {
-    cowork_core::pattern!(r#"\A<\?xml[^>]*>\s*<testsuites name="cowork""#).is_match(head)
+    cowork_types::pattern!(r#"\A<\?xml[^>]*>\s*<testsuites name="cowork""#).is_match(head)
 }
 
 /// XML cannot hold control characters or these two, however they are escaped.

@@ -2,8 +2,8 @@
 
 use super::{Case, Report, Standing};
 use crate::terminal::line;
-use cowork_core::json::Fields;
-use cowork_core::text::excerpt;
+use cowork_types::json::Fields;
+use cowork_types::text::excerpt;
 use serde_json::Value;
 
 /// GitHub drops a step's summary of more than 1 MiB.
@@ -25,7 +25,7 @@ fn cell(text: &str) -> String {
 }
 
 pub fn is_report(head: &str) -> bool {
-    cowork_core::pattern!(r"\A### ` cowork [^`\n]*` (✅ passed|❌ did not pass)").is_match(head)
+    cowork_types::pattern!(r"\A### ` cowork [^`\n]*` (✅ passed|❌ did not pass)").is_match(head)
 }
 
 pub fn place_of(finding: &Value) -> String {

@@ -11,14 +11,14 @@ pub use case::{Case, Standing};
 
 use crate::Context;
 use crate::output::Exit;
-use cowork_core::error::Context as _;
-use cowork_core::paths::{check_replaceable, head, is_stream, real_path, write_output};
-use cowork_core::settings::Var;
-
-use cowork_core::{Error, Note, Result};
+use cowork_plan::fs::{check_replaceable, head, is_stream, real_path, write_output};
+use cowork_types::error::Context as _;
+use cowork_types::settings::Var;
+use cowork_types::{Error, Note, Result};
 use serde_json::Value;
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 

@@ -1,9 +1,9 @@
 //! Where a baseline's release candidate may be downloaded from.
 
-use cowork_core::agent::binary::RELEASE_SITE;
-use cowork_core::settings::Var;
-use cowork_core::text::excerpt;
-use cowork_core::{Error, Result, pattern};
+use cowork_plan::agent_binary::RELEASE_SITE;
+use cowork_types::settings::Var;
+use cowork_types::text::excerpt;
+use cowork_types::{Error, Result, pattern};
 
 /// A baseline may be anybody's file, and what it names is run as a program. So `url` counts only on Anthropic's site, on
 /// this machine, or as the caller's own mirror. It gets no password: only the mirror's own address may hold one.

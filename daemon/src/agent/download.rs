@@ -2,11 +2,11 @@
 
 use super::pin::{Origin, PINNED_PLATFORM};
 use super::{Progress, Report, Wanted, npm, release_site, sha256_of};
-use cowork_core::error::Context;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::write_atomically;
-use cowork_core::{Category, Error, Note, Result};
+use cowork_plan::fs::write_atomically;
 use cowork_proto::v1::Download;
+use cowork_types::error::Context;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Category, Error, Note, Result};
 use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

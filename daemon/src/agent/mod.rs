@@ -9,17 +9,18 @@ mod release_site;
 pub use release_site::published_checksum;
 
 use crate::blocking;
-use cowork_core::agent::binary::{
+use cowork_plan::agent_binary::{
     HOST_PLATFORM, Location, PLATFORM, cache_path, candidate_url, locate, locate_for_host,
 };
-use cowork_core::baseline::Baseline;
-use cowork_core::error::Context;
-use cowork_core::scenario::Tier;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{sha256_hex, write_atomically};
-use cowork_core::{Category, Error, Note, Result};
+use cowork_plan::fs::write_atomically;
 use cowork_proto::v1::Download;
-use download::{Fetch, install, release_digest};
+use cowork_types::baseline::Baseline;
+use cowork_types::error::Context;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::text::sha256_hex;
+use cowork_types::tier::Tier;
+use cowork_types::{Category, Error, Note, Result};
+use download::{install, release_digest};
 use pin::{Origin, PINNED_PLATFORM, Pin};
 use sha2::{Digest, Sha256};
 use std::fs::{self, File};

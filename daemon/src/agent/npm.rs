@@ -1,10 +1,12 @@
 //! Downloads the agent's package through the caller's `npm`, which knows their mirror and their proxy.
 
-use super::{Fetch, MAX_AGENT_BYTES, expect_digest};
+use super::MAX_AGENT_BYTES;
+use super::download::Fetch;
+use super::expect_digest;
 use base64::Engine;
-use cowork_core::error::Context;
-use cowork_core::text::excerpt;
-use cowork_core::{Error, Result};
+use cowork_types::error::Context;
+use cowork_types::text::excerpt;
+use cowork_types::{Error, Result};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -44,7 +46,7 @@ async fn npm(fetch: &Fetch<'_>, args: &[&str]) -> Result<Option<String>> {
         .args(["--cache=cache", "--pack-destination=.", "--json=false", "--loglevel=error", "--no-update-notifier"])
         .current_dir(fetch.scratch)
         .env_clear()
-        .envs(fetch.settings.for_npm())
+        .envs(cowork_plan::environment::for_npm(fetch.settings))
         .stdin(Stdio::null())
         .kill_on_drop(true)
         .output()

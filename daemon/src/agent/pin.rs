@@ -1,7 +1,7 @@
 //! Whether an agent is the build that the baseline's Desktop staged. A baseline pins the digest of the linux-arm64 file alone.
 
-use cowork_core::settings::Var;
-use cowork_core::{Error, Note, Result};
+use cowork_types::settings::Var;
+use cowork_types::{Error, Note, Result};
 
 pub const PINNED_PLATFORM: &str = "linux-arm64";
 

@@ -1,13 +1,15 @@
 //! Downloads the agent from Anthropic's release site, or a mirror of it.
 
+use super::MAX_AGENT_BYTES;
+use super::download::Fetch;
+use super::expect_digest;
 use super::pin::PINNED_PLATFORM;
-use super::{Fetch, MAX_AGENT_BYTES, expect_digest};
 use crate::upstream::Upstream;
-use cowork_core::agent::binary::RELEASE_SITE;
-use cowork_core::error::Context;
-use cowork_core::json::Fields;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Result};
+use cowork_plan::agent_binary::RELEASE_SITE;
+use cowork_types::error::Context;
+use cowork_types::json::Fields;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Error, Result};
 use serde_json::Value;
 use std::time::{Duration, Instant};
 use tokio::io::AsyncWriteExt;

@@ -1,6 +1,6 @@
 use super::{Api, failure, stopping};
-use cowork_core::Error;
 use cowork_proto::v1;
+use cowork_types::Error;
 use tonic::{Request, Response, Status};
 
 #[tonic::async_trait]

@@ -4,14 +4,14 @@ use super::streams::{self, Events};
 use super::{Api, failure, refusal, settings_of, stopping, unknown_run, unknown_scope};
 use crate::hub::Refusal;
 use crate::model::StandIn;
-use cowork_core::agent::choice::Pick;
-use cowork_core::agent::gate::{Answer, Choice, Gate, Question, Ruling};
-use cowork_core::rules::{Grant, Leniency};
-use cowork_core::scrub::Scrubber;
-use cowork_core::{Error, Result, json};
 use cowork_proto::v1;
 use cowork_proto::v1::answer_gate_request::elicitation::Action;
 use cowork_proto::v1::answer_gate_request::{Answer as Given, answers};
+use cowork_types::agent::gate::{Answer, Choice, Gate, Grant, Question, Ruling};
+use cowork_types::rules::Leniency;
+use cowork_types::rules::choice::Pick;
+use cowork_types::scrub::Scrubber;
+use cowork_types::{Error, Result, json};
 use serde_json::Value;
 use tonic::{Code, Request, Response, Status};
 
@@ -108,7 +108,7 @@ fn read(gate: &Gate, given: Option<Given>) -> Result<Result<Answer>> {
             grant: if given.whole_domain { Grant::Domain } else { Grant::Once },
         },
         (Given::Permission(given), Gate::Permission(_)) => {
-            gate.refusal(given.message.as_deref().unwrap_or(cowork_core::agent::DENIED_BY_DECIDER))
+            gate.refusal(given.message.as_deref().unwrap_or(cowork_types::tools::DENIED_BY_DECIDER))
         }
         (Given::Dialog(given), Gate::Dialog { .. }) => {
             Answer::Dialog { is_ok: given.ok, choice: parse("choice_json", given.choice_json)? }

@@ -4,9 +4,9 @@ use super::streams::Events;
 use super::{Api, failure, settings_of};
 use crate::blocking;
 use crate::history::Listing;
-use cowork_core::{Error, Result, pattern};
 use cowork_proto::v1;
 use cowork_proto::v1::get_stats_request::GroupBy;
+use cowork_types::{Error, Result, pattern};
 use tonic::{Request, Response, Status};
 
 const SHORTEST_HASH: usize = 6;

@@ -12,8 +12,6 @@ mod setup;
 mod streams;
 
 use crate::Daemon;
-use cowork_core::settings::Settings;
-use cowork_core::{Category, Error, Note};
 use cowork_proto::v1;
 use cowork_proto::v1::daemon_server::DaemonServer;
 use cowork_proto::v1::gates_server::GatesServer;
@@ -21,6 +19,8 @@ use cowork_proto::v1::history_server::HistoryServer;
 use cowork_proto::v1::models_server::ModelsServer;
 use cowork_proto::v1::runs_server::RunsServer;
 use cowork_proto::v1::setup_server::SetupServer;
+use cowork_types::settings::Settings;
+use cowork_types::{Category, Error, Note};
 use std::sync::Arc;
 use tokio::net::UnixStream;
 use tokio_stream::Stream;
@@ -90,7 +90,9 @@ fn real_watch(request: v1::WatchRequest) -> v1::WatchRequest {
 
 fn settings_of(caller: Option<v1::Caller>) -> Result<Settings, Status> {
     match caller {
-        Some(caller) if caller.cwd.starts_with('/') => Ok(Settings::new(real_folder(caller.cwd).into(), caller.env)),
+        Some(caller) if caller.cwd.starts_with('/') => {
+            Ok(cowork_plan::environment::read_settings(real_folder(caller.cwd).into(), caller.env))
+        }
         _ => Err(failure(Error::usage("the request needs a `caller` with an absolute `cwd`")).into()),
     }
 }

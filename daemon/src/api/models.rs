@@ -2,8 +2,8 @@
 
 use super::{Api, failure, settings_of, stopping};
 use crate::model;
-use cowork_core::scrub::Scrubber;
 use cowork_proto::v1;
+use cowork_types::scrub::Scrubber;
 use tonic::{Request, Response, Status};
 
 #[tonic::async_trait]

@@ -1,13 +1,13 @@
 //! Judges a cassette for a client that cannot call `core`.
 
-use cowork_core::Result;
-use cowork_core::cassette::Cassette;
-use cowork_core::cassette::prepared::Prepared;
-use cowork_core::cassette::reassert::Choice;
-use cowork_core::cassette::staleness::{Checker, Strictness};
-use cowork_core::scrub::Scrubber;
-use cowork_core::settings::Settings;
 use cowork_proto::v1;
+use cowork_store::cassette::Cassette;
+use cowork_store::cassette::prepared::Prepared;
+use cowork_store::cassette::reassert::Choice;
+use cowork_store::cassette::staleness::{Checker, Strictness};
+use cowork_types::Result;
+use cowork_types::scrub::Scrubber;
+use cowork_types::settings::Settings;
 
 pub(super) fn replay(request: &v1::ReplayRequest, settings: &Settings) -> Result<v1::ReplayResponse> {
     let absolute = |path: &String| settings.absolute(path.as_ref());

@@ -3,15 +3,14 @@ use crate::agent::{self, Progress};
 use crate::checkup::{boundary, doctor};
 use crate::sandbox::{Backend, image, lima};
 use crate::sync::Draft;
-use cowork_core::Error;
-use cowork_core::baseline::Baseline;
-use cowork_core::plan;
-use cowork_core::scenario::Tier;
-use cowork_core::session::Session;
-use cowork_core::settings::Settings;
+use cowork_plan::resolve;
 use cowork_proto::v1;
 use cowork_proto::v1::manage_vm_request::Action;
 use cowork_proto::v1::setup_event::Event;
+use cowork_types::Error;
+use cowork_types::baseline::Baseline;
+use cowork_types::settings::Settings;
+use cowork_types::tier::Tier;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
@@ -27,15 +26,15 @@ impl Emitter {
     }
 }
 
-fn load(baseline: &str, settings: &Settings) -> cowork_core::Result<Baseline> {
-    Baseline::load(if baseline.is_empty() { "latest" } else { baseline }, settings)
+fn load(baseline: &str, settings: &Settings) -> cowork_types::Result<Baseline> {
+    cowork_plan::baselines::load(if baseline.is_empty() { "latest" } else { baseline }, settings)
 }
 
 impl Api {
     /// Does the work as a job, which ends when its client leaves.
     fn stream<F>(&self, work: impl FnOnce(Emitter) -> F) -> Result<Response<Events>, Status>
     where
-        F: Future<Output = cowork_core::Result<String>> + Send + 'static,
+        F: Future<Output = cowork_types::Result<String>> + Send + 'static,
     {
         let job = self.0.jobs.admit().ok_or_else(stopping)?;
         let (events, stream) = mpsc::channel(BACKLOG);
@@ -90,9 +89,12 @@ impl v1::setup_server::Setup for Api {
         let (settings, _job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
         let probed = async {
             let baseline = load(&baseline, &settings)?;
-            let session = session.map(|file| Session::load(&settings.path(&file, &settings.cwd)?)).transpose()?;
+            let session = session
+                .map(|file| cowork_plan::scenario_file::load_session(&settings.path(&file, &settings.cwd)?))
+                .transpose()?;
             let backend = Backend::choose(Tier::Container, &baseline, &settings, &drop).await?;
-            boundary::check(&self.0, backend, plan::allowlist(&session.unwrap_or_default(), &baseline), &settings).await
+            boundary::check(&self.0, backend, resolve::allowlist(&session.unwrap_or_default(), &baseline), &settings)
+                .await
         };
         Ok(Response::new(probed.await.map_err(failure)?))
     }

@@ -2,8 +2,10 @@
 
 use super::{Api, refusal, stopping};
 use crate::hub::{Gap, Reader, Scoped, Subscription};
-use cowork_proto::v1::{self, run_event::Event};
-use futures_util::stream::{self, BoxStream, StreamExt};
+use cowork_proto::v1;
+use cowork_proto::v1::run_event::Event;
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use tokio_util::sync::DropGuard;
 use tonic::{Code, Response, Status};
 

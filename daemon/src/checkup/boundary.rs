@@ -2,21 +2,22 @@
 
 use crate::Daemon;
 use crate::egress::{Gateway, Proxy, Scripted, Source};
+use crate::player::Player;
 use crate::run::Observer;
 use crate::sandbox::{Backend, Handle, Spec};
 use crate::upstream::Upstream;
-use cowork_core::agent::MODEL_HOST;
-use cowork_core::allowlist::Allowlist;
-use cowork_core::error::Context;
-use cowork_core::plan::Places;
-use cowork_core::script::Player;
-use cowork_core::settings::Settings;
-use cowork_core::{Result, text};
 use cowork_guest::frame::Command;
+use cowork_plan::launch::places::Places;
 use cowork_proto::v1;
+use cowork_types::allowlist::Allowlist;
+use cowork_types::error::Context;
+use cowork_types::settings::Settings;
+use cowork_types::tools::MODEL_HOST;
+use cowork_types::{Result, text};
 use std::net::Ipv4Addr;
 use std::time::Duration;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 

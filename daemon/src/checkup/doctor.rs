@@ -2,13 +2,13 @@
 
 use crate::Daemon;
 use crate::sandbox::{Backend, Spec, docker_engine, lima};
-use cowork_core::agent::binary::{Location, locate, locate_for_host};
-use cowork_core::baseline::Baseline;
-use cowork_core::scenario::Tier;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Result};
+use cowork_plan::agent_binary::{Location, locate, locate_for_host};
 use cowork_proto::v1;
 use cowork_proto::v1::diagnosis::Status;
+use cowork_types::baseline::Baseline;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::tier::Tier;
+use cowork_types::{Error, Result};
 
 const ENGINE: &str = "Docker engine";
 const MACHINE: &str = "Virtual machine";
@@ -134,7 +134,7 @@ async fn sandbox(daemon: &Daemon, tier: Tier, baseline: &Baseline, settings: &Se
 }
 
 pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Result<Vec<v1::Diagnosis>> {
-    let baseline = Baseline::load("latest", settings)?;
+    let baseline = cowork_plan::baselines::load("latest", settings)?;
     let tier = baseline.effective_tier(asked, settings);
     let versions = format!("Desktop {}, agent {}", baseline.app_version, baseline.agent_version);
     let mut found = vec![finding("baseline", "Baseline", true, Ok(versions))];
@@ -156,8 +156,8 @@ pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Resul
     });
     // Scripted runs and recordings need none.
     let token = settings.require_model_access().map(|kind| format!("{} is set", kind.name()));
-    let unserved =
-        cowork_core::provider::Provider::chosen(settings).and_then(|provider| provider.check_tier(tier).err());
+    let unserved = cowork_types::settings::provider::Provider::chosen(settings)
+        .and_then(|provider| provider.check_tier(tier).err());
     let absent = |error| Error { message: "none is set, and only a run on a real model needs one".into(), ..error };
     found.push(finding("token", "Credential", false, unserved.map_or(token.map_err(absent), Err)));
     Ok(found)

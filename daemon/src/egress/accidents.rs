@@ -3,11 +3,11 @@
 
 use super::SAFEGUARD_RESULTS;
 use crate::lock;
-use cowork_core::Result;
-use cowork_core::evidence::records::{Accident, Mishap};
-use cowork_core::json::{self, Fields};
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{excerpt, sha256_hex};
+use cowork_types::Result;
+use cowork_types::evidence::ending::{Accident, Mishap};
+use cowork_types::json::{self, Fields};
+use cowork_types::settings::{Settings, Var};
+use cowork_types::text::{excerpt, sha256_hex};
 use hyper::HeaderMap;
 use indexmap::IndexMap;
 use serde_json::Value;

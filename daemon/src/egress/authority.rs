@@ -1,8 +1,8 @@
 //! The daemon's own certificate authority. It signs one certificate, and its key is then forgotten.
 
-use super::MODEL_HOST;
-use cowork_core::Result;
-use cowork_core::error::Context;
+use cowork_types::Result;
+use cowork_types::error::Context;
+use cowork_types::tools::MODEL_HOST;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,

@@ -1,14 +1,15 @@
 //! The `live` model source. The caller's credential is added here, outside the sandbox.
 
-use super::{Accidents, MODEL_HOST, Response, api_error, placeholder, relay, unserved};
+use super::{Accidents, Response, api_error, placeholder, relay, unserved};
 use crate::run::Observer;
 use crate::upstream::Upstream;
-use cowork_core::error::Context;
-use cowork_core::provider::Provider;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Note, Result};
-use http_body_util::{BodyExt, Limited};
-
+use cowork_types::error::Context;
+use cowork_types::settings::provider::Provider;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::tools::MODEL_HOST;
+use cowork_types::{Error, Note, Result};
+use http_body_util::BodyExt;
+use http_body_util::Limited;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode};
 use std::sync::Arc;
@@ -151,8 +152,10 @@ mod tests {
     use super::*;
 
     fn live(variables: &[(&str, &str)]) -> Live {
-        let settings =
-            Settings::new("/".into(), variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        let settings = cowork_plan::environment::read_settings(
+            "/".into(),
+            variables.iter().map(|(name, value)| (name.to_string(), value.to_string())),
+        );
         Live::new(&settings, &Upstream::new(&settings)).unwrap()
     }
 

@@ -3,9 +3,10 @@
 use super::Response;
 use super::accidents::Call;
 use crate::lock;
-use cowork_core::evidence::records::Cost;
-use cowork_core::json::Fields;
-use cowork_core::{Error, Note, Result, prices};
+use cowork_types::evidence::observation::Observation;
+use cowork_types::json::Fields;
+use cowork_types::{Error, Note, Result};
+use cowork_verdict::prices;
 use hyper::body::{Body, Bytes, Frame, SizeHint};
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -91,11 +92,9 @@ impl Meter {
         *lock(&self.helpers_usd)[helper as usize].get_or_insert_default() += usd;
     }
 
-    /// The whole cost of a run whose agent has spent this much.
-    pub fn cost(&self, agents_usd: Option<f64>) -> Option<Cost> {
+    pub fn spent(&self) -> Observation {
         let [judge_usd, decider_usd] = *lock(&self.helpers_usd);
-        let usd = [agents_usd, judge_usd, decider_usd].into_iter().flatten().reduce(|sum, part| sum + part)?;
-        Some(Cost { usd: Some(usd), judge_usd, decider_usd })
+        Observation::Spent { agent_usd: self.agents_usd(), judge_usd, decider_usd }
     }
 
     /// For a run whose last call took it past the budget.
@@ -186,7 +185,10 @@ impl Tap {
         self.watched.iter_mut().for_each(|watched| watched.read(&event));
         let message = event.get("message").unwrap_or(&event);
         let Some(usage) = message["usage"].as_object() else { return };
-        message.text("model").into_iter().for_each(|model| self.call.model = cowork_core::text::cut(model, 100).into());
+        message
+            .text("model")
+            .into_iter()
+            .for_each(|model| self.call.model = cowork_types::text::cut(model, 100).into());
         // Later counts replace earlier ones.
         self.call.usage.extend(usage.clone().into_iter().filter(|(_, count)| !count.is_null()));
         // A gateway may answer under a name of its own.

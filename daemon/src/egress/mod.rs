@@ -15,11 +15,11 @@ pub use proxy::Proxy;
 pub use scripted::Scripted;
 
 use crate::run::Observer;
-use cowork_core::agent::MODEL_HOST;
-use cowork_core::evidence::records::Accident;
-use cowork_core::settings::Var;
 use cowork_guest::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT};
-use http_body_util::{BodyExt, Limited};
+use cowork_types::evidence::ending::Accident;
+use cowork_types::settings::Var;
+use http_body_util::BodyExt;
+use http_body_util::Limited;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap};
 use hyper::{Request, StatusCode};
@@ -27,7 +27,6 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 
 const LOOPBACK_IS_DIRECT: (&str, &str) = ("NO_PROXY", "localhost,127.0.0.1,::1");
-
 /// The field of a reply that holds the API's review of its tool calls.
 const SAFEGUARD_RESULTS: &str = "safeguard_results";
 /// Twice what the Messages API takes.

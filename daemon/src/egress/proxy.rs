@@ -1,16 +1,17 @@
 //! The egress proxy: it refuses what is not on the allow-list, and logs every decision.
 
-use super::{Gateway, MODEL_HOST, Response, relay, reply};
+use super::{Gateway, Response, relay, reply};
 use crate::Daemon;
 use crate::run::Observer;
 use crate::upstream::{NoRoute, Route, Upstream};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cowork_core::allowlist::{Allowlist, canonical_host};
-use cowork_core::error::Context;
-use cowork_core::evidence::Observation;
-use cowork_core::evidence::records::{EgressEntry, Passage};
-use cowork_core::text::cut;
-use cowork_core::{Note, Result};
+use cowork_types::allowlist::{Allowlist, canonical_host};
+use cowork_types::error::Context;
+use cowork_types::evidence::observation::Observation;
+use cowork_types::evidence::records::{EgressEntry, Passage};
+use cowork_types::text::cut;
+use cowork_types::tools::MODEL_HOST;
+use cowork_types::{Note, Result};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -23,8 +24,9 @@ use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
+use tokio_stream::Stream;
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::{ReceiverStream, TcpListenerStream};
-use tokio_stream::{Stream, StreamExt};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub struct Proxy {

@@ -1,12 +1,14 @@
 //! The `script` and `tape` model sources: the gateway answers the Messages API itself, and nothing leaves the machine.
 
-use super::{MODEL_HOST, Response, SAFEGUARD_RESULTS, api_error, json_reply, reply, unserved};
+use super::{Response, SAFEGUARD_RESULTS, api_error, json_reply, reply, unserved};
+use crate::player::{ModelRequest, Player, Reply};
 use crate::run::Observer;
-use cowork_core::evidence::Observation;
-use cowork_core::json::Fields;
-use cowork_core::script::{ModelRequest, Player, Reply};
-use cowork_core::{Note, json};
-use http_body_util::{BodyExt, Limited};
+use cowork_types::Note;
+use cowork_types::evidence::observation::Observation;
+use cowork_types::json::{self, Fields};
+use cowork_types::tools::MODEL_HOST;
+use http_body_util::BodyExt;
+use http_body_util::Limited;
 use hyper::body::Incoming;
 use hyper::{HeaderMap, Request, StatusCode};
 use serde_json::{Value, json};

@@ -38,10 +38,10 @@ impl Listing {
 }
 
 impl Iterator for Listing {
-    type Item = cowork_core::Result<Vec<v1::PastRun>>;
+    type Item = cowork_types::Result<Vec<v1::PastRun>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        use cowork_core::error::Context;
+        use cowork_types::error::Context;
         (self.positions.len() > 0).then(|| self.page().cannot("read the index of runs"))
     }
 }

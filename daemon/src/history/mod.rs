@@ -8,13 +8,13 @@ mod tally;
 pub use listing::Listing;
 
 use crate::lock;
-use cowork_core::error::Context;
-use cowork_core::history::INDEX;
-use cowork_core::history::reindex::Rebuilt;
-use cowork_core::settings::Settings;
-use cowork_core::text::write_atomically;
-use cowork_core::{Note, Result};
+use cowork_plan::fs::write_atomically;
 use cowork_proto::v1;
+use cowork_store::history::INDEX;
+use cowork_store::history::reindex::Rebuilt;
+use cowork_types::error::Context;
+use cowork_types::settings::Settings;
+use cowork_types::{Note, Result};
 use serde_json::Value;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -59,7 +59,7 @@ impl Index {
     pub fn add(self: &Arc<Self>, runs_root: &Path, row: &Value) -> Result<()> {
         let root = runs_root.to_owned();
         let _writing = lock(&self.writing);
-        cowork_core::history::append(runs_root, row)?;
+        cowork_store::history::append(runs_root, row)?;
         self.in_background(move |database| store::follow(database, &root).map(drop));
         Ok(())
     }

@@ -3,10 +3,10 @@
 use super::listing::Listing;
 use super::store::Outcome;
 use super::tally::{Key, Tally};
-use cowork_core::history::ProjectFilter;
-use cowork_core::settings::Settings;
 use cowork_proto::v1;
 use cowork_proto::v1::get_stats_request::GroupBy;
+use cowork_store::history::project::ProjectFilter;
+use cowork_types::settings::Settings;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, Row, ToSql};
 use std::collections::HashMap;

@@ -1,9 +1,11 @@
 //! The SQLite copy of each runs root's `index.jsonl`. It holds nothing else, so a damaged one is thrown away.
 
-use cowork_core::error::Context;
-use cowork_core::history::{INDEX, Row, parse_line};
-use cowork_core::text::sha256_hex;
-use cowork_core::{Error, Result};
+use cowork_store::history::INDEX;
+use cowork_store::history::row::Row;
+use cowork_store::history::row::parse_line;
+use cowork_types::error::Context;
+use cowork_types::text::sha256_hex;
+use cowork_types::{Error, Result};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, params};
 use rusqlite_migration::{M, Migrations};
 use std::fs::File;
@@ -14,6 +16,7 @@ use std::path::{Path, PathBuf};
 /// Released steps never change; a new one is appended.
 const MIGRATIONS: &[M] =
     &[M::up(include_str!("schema-1.sql")), M::up(include_str!("schema-2.sql")), M::up(include_str!("schema-3.sql"))];
+
 const MAX_LINE_BYTES: u64 = 1 << 20;
 /// How much of what was read last must be unchanged for the file to count as only appended to.
 const SEAM_BYTES: u64 = 4096;

@@ -15,6 +15,7 @@ use std::sync::mpsc::{Sender, channel};
 
 const CALL: &str = "tally(scenario, model_source, key, tier, skill_hash, ts, pass, mishap, out_dir,
     cost_usd, duration_ms, tokens, turns, cache_read_tokens, model_cost_usd)";
+
 const FIRST_METRIC: usize = 9;
 
 /// Scenario, model source, and the value of what is grouped by.

@@ -1,6 +1,6 @@
 //! A numbered log that any number of readers follow, each at its own pace. The writer never waits for them.
 
-use bytes::Buf;
+use prost::bytes::Buf;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ops::Range;

@@ -1,11 +1,11 @@
 //! Parked gates. Each closes once: with the first answer that fits, or with none.
 
 use super::{Board, Entry, Hub};
-use cowork_core::agent::gate::{Gate, Ruling};
-use cowork_core::scrub::Scrubber;
-use cowork_core::{Error, Result};
 use cowork_proto::v1::run_status::State;
 use cowork_proto::v1::{self, gate_event, run_event};
+use cowork_types::agent::gate::{Gate, Ruling};
+use cowork_types::scrub::Scrubber;
+use cowork_types::{Error, Result};
 use tokio::sync::oneshot;
 
 pub(super) enum Slot {
@@ -141,7 +141,7 @@ impl Hub {
         let summary = ruling
             .as_ref()
             .ok()
-            .map(|ruling| cowork_core::text::excerpt(&open.scrubber.text(&ruling.answer.to_string()), 200));
+            .map(|ruling| cowork_types::text::excerpt(&open.scrubber.text(&ruling.answer.to_string()), 200));
         open.reply.send(ruling).map_err(|_| Refusal::Expired)?;
         *slot = Slot::Closed(summary);
         Ok(beside)

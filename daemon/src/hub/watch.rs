@@ -71,7 +71,7 @@ impl Board {
     ) -> Option<Subscription<T>> {
         let scope = request.scope.unwrap_or_default();
         let has_ended = match scope.run_id.as_ref().map(|id| (id, self.runs.get(id))) {
-            Some((id, None)) if !id.starts_with(cowork_core::run_dir::PINNED_PREFIX) => return None,
+            Some((id, None)) if !id.starts_with(cowork_types::file_names::PINNED_PREFIX) => return None,
             Some((_, Some(entry))) => entry.status.has_ended(),
             _ => false,
         };

@@ -1,7 +1,7 @@
 //! The two tools by which the agent asks for more: to delete in a folder, and to have another folder.
 
 use super::{Called, Output, Servers, tool};
-use cowork_core::json::Fields;
+use cowork_types::json::Fields;
 use serde_json::{Value, json};
 
 pub const ALLOW_DELETE: &str = "allow_cowork_file_delete";

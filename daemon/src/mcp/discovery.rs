@@ -1,8 +1,8 @@
 //! The `skills` and `plugins` servers. There is no catalogue behind them, so only what is installed is ever found.
 
 use super::tool;
-use cowork_core::json::{Fields, present};
-use cowork_core::plan::{Catalog, Plugin};
+use cowork_plan::catalog::{Catalog, Plugin};
+use cowork_types::json::{Fields, present};
 use serde_json::{Value, json};
 
 const SHOWN: &str = "The user now sees these in a widget. Do not list them again in your reply.";

@@ -11,11 +11,11 @@ pub use shell::Shell;
 pub use web_fetch::Fetcher;
 
 use crate::run::Grants;
-use cowork_core::agent::path_gate::PathGate;
-use cowork_core::evidence::files::Tree;
-use cowork_core::evidence::records::McpError;
-use cowork_core::json::Fields;
-use cowork_core::plan::Plan;
+use cowork_plan::Plan;
+use cowork_plan::path_gate::PathGate;
+use cowork_store::file_tree::Tree;
+use cowork_types::evidence::records::McpError;
+use cowork_types::json::Fields;
 use serde_json::{Value, json};
 
 const NO_SUCH_SERVER: i64 = -32601;

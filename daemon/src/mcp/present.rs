@@ -2,19 +2,22 @@
 
 use super::{Called, Output, Servers, tool};
 use cap_std::fs::OpenOptions;
-use cowork_core::evidence::files::{Tree, Trouble};
-use cowork_core::json::Fields;
-use cowork_core::paths::normalize;
+use cowork_store::file_tree::Tree;
+use cowork_types::files::Trouble;
+use cowork_types::json::Fields;
+use cowork_types::paths::normalize;
 use serde_json::{Value, json};
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 const ALWAYS_VISIBLE: [&str; 4] = ["outputs", "uploads", ".host-home", ".auto-memory"];
+
 #[rustfmt::skip]
 const RUNNABLE: [&str; 17] = [
     "sh", "bash", "zsh", "command", "bat", "cmd", "ps1", "vbs", "js", "py", "rb", "scpt", "applescript", "lnk", "url",
     "hta", "reg",
 ];
+
 const MAX_COPY_BYTES: u64 = 2 << 30;
 
 pub fn declaration(is_on_host: bool) -> Value {

@@ -1,7 +1,7 @@
 //! The URLs that the user or a tool has put before the model. Those may be fetched without asking.
 
-use cowork_core::pattern;
-use cowork_core::text::cut;
+use cowork_types::pattern;
+use cowork_types::text::cut;
 use std::collections::HashSet;
 use url::Url;
 

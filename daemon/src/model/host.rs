@@ -1,13 +1,12 @@
 //! The caller's own `claude`, which may have a login of its own.
 
 use super::{Call, Exited, PLAIN_SWITCHES};
-use cowork_core::agent::binary::is_program;
-use cowork_core::baseline::Baseline;
-use cowork_core::error::Context;
-use cowork_core::provider::Provider;
-use cowork_core::scenario::Tier;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Result};
+use cowork_plan::agent_binary::is_program;
+use cowork_types::error::Context;
+use cowork_types::settings::provider::Provider;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::tier::Tier;
+use cowork_types::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use tokio::io::AsyncWriteExt;
@@ -20,7 +19,7 @@ pub fn program(settings: &Settings) -> Option<PathBuf> {
 }
 
 pub async fn our_agent(settings: &Settings) -> Result<PathBuf> {
-    crate::agent::resolve(&Baseline::load("latest", settings)?, Tier::Protocol, settings, &drop).await
+    crate::agent::resolve(&cowork_plan::baselines::load("latest", settings)?, Tier::Protocol, settings, &drop).await
 }
 
 pub async fn run(program: &Path, call: &Call<'_>) -> Result<Exited> {

@@ -8,18 +8,20 @@ pub use stand_in::StandIn;
 
 use crate::Daemon;
 use crate::egress::{Helper, Meter};
-use cowork_core::evidence::is_spent_quota;
-use cowork_core::evidence::records::{Accident, Mishap};
-use cowork_core::json::{self, Fields};
-use cowork_core::provider::Provider;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::excerpt;
-use cowork_core::{Error, Result, prices};
 use cowork_proto::v1::CompleteResponse;
+use cowork_types::evidence::ending::{Accident, Mishap};
+use cowork_types::json::{self, Fields};
+use cowork_types::settings::provider::Provider;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::text::excerpt;
+use cowork_types::{Error, Result};
+use cowork_verdict::fold::ending::is_spent_quota;
+use cowork_verdict::prices;
 use serde_json::{Value, json};
 use std::sync::OnceLock;
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::AsyncRead;
+use tokio::io::AsyncReadExt;
 
 const RETRY_STEP: Duration = Duration::from_millis(250);
 
@@ -29,6 +31,7 @@ const PLAIN_FLAGS: [&str; 9] = [
     "--tools", "", "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands", "--no-session-persistence",
     "--system-prompt", "Answer in exactly the format that is asked for.",
 ];
+
 /// Each is set to 1. Without the first, `@path` in a prompt attaches that file.
 const PLAIN_SWITCHES: [&str; 5] = [
     "CLAUDE_CODE_DISABLE_ATTACHMENTS",

@@ -6,20 +6,19 @@ use crate::run::Observer;
 use crate::sandbox::{Backend, Bind, Spec};
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
-use cowork_core::agent::MODEL_HOST;
-use cowork_core::allowlist::Allowlist;
-use cowork_core::baseline::Baseline;
-use cowork_core::plan::AGENT_PATH;
-use cowork_core::scenario::Tier;
-use cowork_core::{Error, Result};
 use cowork_guest::frame::{Command, Exit};
+use cowork_plan::launch::AGENT_PATH;
+use cowork_types::allowlist::Allowlist;
+use cowork_types::tier::Tier;
+use cowork_types::tools::MODEL_HOST;
+use cowork_types::{Error, Result};
 use tokio::io::AsyncWriteExt;
 
 pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
     let (settings, upstream) = (call.settings, Upstream::new(call.settings));
     settings.require_credential()?;
     let gateway = Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None);
-    let baseline = Baseline::load("latest", settings)?;
+    let baseline = cowork_plan::baselines::load("latest", settings)?;
     let backend = Backend::choose(Tier::Container, &baseline, settings, &drop).await?;
     let source = agent::resolve(&baseline, Tier::Container, settings, &drop).await?;
     let binds = vec![Bind { source, at: AGENT_PATH.into(), is_writable: false }];

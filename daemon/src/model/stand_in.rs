@@ -2,15 +2,15 @@
 
 use super::Payer;
 use crate::Daemon;
-use cowork_core::agent::choice::Pick;
-use cowork_core::agent::gate::{Gate, Ruling};
-use cowork_core::agent::stand_in;
-use cowork_core::rules::Leniency;
-use cowork_core::scrub::Scrubber;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{excerpt, listing};
-use cowork_core::{Error, Result};
+use cowork_plan::gates::model;
 use cowork_proto::v1;
+use cowork_types::agent::gate::{Gate, Ruling};
+use cowork_types::rules::Leniency;
+use cowork_types::rules::choice::Pick;
+use cowork_types::scrub::Scrubber;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::text::{excerpt, listing};
+use cowork_types::{Error, Result};
 
 pub struct StandIn(v1::ModelDecider);
 
@@ -37,16 +37,16 @@ impl StandIn {
         let (intent, scrubber) = (self.0.intent.as_deref(), Scrubber::new(settings));
         let wanted = self.0.model.as_deref().or(settings.get(Var::DeciderModel)).unwrap_or("sonnet");
         let (mut picks, mut model, mut rationale) = (Vec::new(), None, intent.unwrap_or("LLM judgment").to_owned());
-        for question in stand_in::questions(gate) {
+        for question in model::questions(gate) {
             let said = super::ask_for(
                 payer,
                 daemon,
                 settings,
                 wanted,
-                &scrubber.text(&stand_in::prompt(&question, context, intent)),
+                &scrubber.text(&model::prompt(&question, context, intent)),
             )
             .await?;
-            let pick = stand_in::read(&question, &said.text)
+            let pick = model::read(&question, &said.text)
                 .filter(|pick| !gate.is_fetch_approval() || matches!(pick, Pick::Labels(_)));
             picks.push(pick.ok_or_else(|| {
                 Error::unanswered(format!(

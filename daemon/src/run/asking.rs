@@ -2,13 +2,13 @@
 
 use super::{Order, Purpose, Run};
 use crate::egress::Helper;
-use cowork_core::agent::channel;
-use cowork_core::agent::gate::{Gate, Question, Ruling};
-use cowork_core::scenario::OnUnanswered;
-use cowork_core::settings::Var;
-use cowork_core::text::excerpt;
-use cowork_core::{Error, Result};
+use cowork_plan::gates::channel;
 use cowork_proto::v1::{self, gate};
+use cowork_types::agent::gate::{Gate, Question, Ruling};
+use cowork_types::settings::Var;
+use cowork_types::text::excerpt;
+use cowork_types::tier::OnUnanswered;
+use cowork_types::{Error, Result};
 use std::time::Duration;
 
 const MAX_DIALOG_MS: u64 = 3_600_000;
@@ -85,7 +85,7 @@ impl Run<'_> {
 
 fn describe(request: &serde_json::Value) -> Result<v1::Gate> {
     let question = |asked: Question| {
-        let option = |option: cowork_core::agent::gate::Choice| v1::question::Option {
+        let option = |option: cowork_types::agent::gate::Choice| v1::question::Option {
             label: option.label,
             description: option.description.unwrap_or_default(),
         };

@@ -1,9 +1,9 @@
 //! Copies a mount's files, and never writes through a link.
 
-use cowork_core::error::Context;
-use cowork_core::plan::tree::{Entry, Kind};
-use cowork_core::plan::{Mount, MountKind};
-use cowork_core::{Error, Result};
+use cowork_plan::mounts::{Mount, MountKind};
+use cowork_plan::source_tree::{Entry, Kind};
+use cowork_types::error::Context;
+use cowork_types::{Error, Result};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{PermissionsExt, symlink};

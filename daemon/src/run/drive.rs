@@ -4,25 +4,29 @@ use super::gates::Deciding;
 use super::inquiry::Inquiry;
 use super::observer::Message;
 use super::recorder::Recorder;
-use super::{Observer, Purpose, Run, cancelled};
+use super::{Observer, Purpose, Run};
 use crate::egress::Accidents;
 use crate::mcp::{Served, Servers};
 use crate::sandbox::{Process, Seat};
-use cowork_core::agent::event::{Event, Request, Unreadable, parse_line};
-use cowork_core::agent::{self, channel};
-use cowork_core::evidence::records::{Accident, Mishap, ResourceSample};
-use cowork_core::evidence::{Ending, Observation};
-
-use cowork_core::tape::gates::Deck;
-use cowork_core::{Error, Note, Result};
 use cowork_guest::frame::Exit;
+use cowork_plan::gates::channel;
+use cowork_store::rerun::gates::Deck;
+use cowork_types::agent::event::{Event, Request, Unreadable, parse_line};
+use cowork_types::agent::frames;
+use cowork_types::evidence::ending::{Accident, Ending, Mishap};
+use cowork_types::evidence::observation::Observation;
+use cowork_types::evidence::records::ResourceSample;
+use cowork_types::{Error, Note, Result};
 use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, WriteHalf};
+use tokio::io::AsyncBufReadExt;
+use tokio::io::AsyncReadExt;
+use tokio::io::AsyncWriteExt;
+use tokio::io::{BufReader, DuplexStream, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
@@ -112,11 +116,11 @@ impl<'a> Driver<'a, '_> {
             deciding: FuturesUnordered::new(),
             serving: FuturesUnordered::new(),
         };
-        self.send(&exchange, &agent::initialize_frame(&self.run.launch.initialize))?;
+        self.send(&exchange, &frames::initialize_frame(&self.run.launch.initialize))?;
         let widened =
             self.servers.grants.as_ref().filter(|grants| grants.has_folders()).and_then(|it| it.agent_settings());
         widened
-            .map(|settings| self.send(&exchange, &agent::settings_frame("settings-resumed", &settings)))
+            .map(|settings| self.send(&exchange, &frames::settings_frame("settings-resumed", &settings)))
             .transpose()?;
         match self.run.plan.scenario.prompt.as_str() {
             "" if self.run.order.is_interactive => self.end_turn(&mut exchange)?,
@@ -190,7 +194,7 @@ impl<'a> Driver<'a, '_> {
                 limit = &mut breach => return Err(Halt::Ended(Ending::Limit(limit))),
                 limit = run.gateway.silence() => return Err(Halt::Ended(Ending::Limit(limit))),
                 error = self.run.gateway.meter.overdrawn.wait() => return Err(Halt::Stopped(error.clone())),
-                () = cancel.cancelled() => return Err(Halt::Stopped(cancelled())),
+                () = cancel.cancelled() => return Err(Halt::Stopped(Error::cancelled())),
             }
             self.recorder.failure.take().map_or(Ok(()), |error| Err(Halt::Stopped(error)))?;
         }
@@ -228,7 +232,7 @@ impl<'a> Driver<'a, '_> {
                 Unreadable::NotJson(_) if !line.starts_with('{') => Ok(Vec::new()),
                 Unreadable::NotJson(why) => Err(protocol_error(format_args!("a frame is unreadable: {why}"))),
                 Unreadable::Malformed { why, request_id } => {
-                    request_id.map(|id| self.send(exchange, &agent::error_frame(&id, &why))).transpose()?;
+                    request_id.map(|id| self.send(exchange, &frames::error_frame(&id, &why))).transpose()?;
                     Err(protocol_error(why))
                 }
             }
@@ -304,7 +308,7 @@ impl<'a> Driver<'a, '_> {
                 return Ok(());
             }
         };
-        self.send(exchange, &agent::reply_frame(&id, &reply))
+        self.send(exchange, &frames::reply_frame(&id, &reply))
     }
 
     fn deliver(&mut self, exchange: &mut Exchange, id: &str, served: Served) -> Result<(), Halt> {
@@ -312,16 +316,16 @@ impl<'a> Driver<'a, '_> {
         served.fault.into_iter().for_each(|fault| self.recorder.observe(Observation::McpError(fault)));
         served
             .settings
-            .map(|settings| self.send(exchange, &agent::settings_frame(&format!("settings-{id}"), &settings)))
+            .map(|settings| self.send(exchange, &frames::settings_frame(&format!("settings-{id}"), &settings)))
             .transpose()?;
-        self.send(exchange, &agent::reply_frame(id, &served.reply))?;
+        self.send(exchange, &frames::reply_frame(id, &served.reply))?;
         served.follow_up.map_or(Ok(()), |text| self.say(exchange, &text))
     }
 
     fn say(&mut self, exchange: &Exchange, text: &str) -> Result<(), Halt> {
         self.servers.fetcher.iter().for_each(|fetcher| fetcher.learn(text));
         self.recorder.fold.prompted(text);
-        self.send(exchange, &agent::user_frame(text))
+        self.send(exchange, &frames::user_frame(text))
     }
 
     pub(super) fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {

@@ -2,9 +2,9 @@
 
 use super::Run;
 use cap_std::fs::{Dir, OpenOptions};
-use cowork_core::error::Context;
-use cowork_core::settings::Var;
-use cowork_core::{Result, json};
+use cowork_types::error::Context;
+use cowork_types::settings::Var;
+use cowork_types::{Result, json};
 use serde_json::Value;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;

@@ -2,18 +2,21 @@
 
 use super::{Finished, Purpose, Run};
 use crate::history::Index;
-use cowork_core::evidence::files::Tree;
-use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, Workspace};
-use cowork_core::json::{Fields, merged, name_of, present, to_value};
-use cowork_core::plan::MountKind;
-use cowork_core::plan::tree::git_head;
-use cowork_core::result::{FORMAT_OWNER, RunResult, has_passed};
-use cowork_core::run_dir::{self, RunDir};
-use cowork_core::scrub::Scrubber;
-use cowork_core::session::Mode;
-use cowork_core::text::write_atomically;
-use cowork_core::verdict::Vantage;
-use cowork_core::{Result, history, salvage};
+use cowork_plan::fs::write_atomically;
+use cowork_plan::mounts::MountKind;
+use cowork_plan::source_tree::git_head;
+use cowork_store::file_tree::Tree;
+use cowork_store::run_dir::results::has_passed;
+use cowork_store::run_dir::{self, RunDir, layout};
+use cowork_store::workspace::DEFAULT_HASH_CAP;
+use cowork_store::{history, salvage};
+use cowork_types::evidence::observation::Conditions;
+use cowork_types::json::{Fields, merged, name_of, present, to_value};
+use cowork_types::result::{FORMAT_OWNER, RunResult};
+use cowork_types::scrub::Scrubber;
+use cowork_types::session::Mode;
+use cowork_types::{Result, file_names, paths};
+use cowork_verdict::judge::Vantage;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -60,7 +63,7 @@ pub(super) fn identity(run: &Run) -> RunResult {
         out_dir: text(run.dir.0.clone()),
         work_dir: Some(text(run.work_root.clone())),
         outputs_dir: Some(text(run.work_root.join("outputs"))),
-        stderr_log_path: Some(text(run.dir.join(RunDir::AGENT_STDERR))),
+        stderr_log_path: Some(text(run.dir.join(file_names::AGENT_STDERR))),
         non_deterministic_terminal: Some(run.plan.on_unanswered.asks_someone()),
         ..RunResult::default()
     };
@@ -109,13 +112,13 @@ impl Filing {
     }
 
     /// Returns the stored result too.
-    pub(super) fn write_turn(&self, mut result: RunResult, scrubber: &Scrubber) -> Result<(Finished, Value)> {
+    pub(super) fn write_turn(&self, result: RunResult, scrubber: &Scrubber) -> Result<(Finished, Value)> {
         let (dir, is_chat) = (RunDir(self.dir.clone()), result.mode.as_deref() == Some("chat"));
-        let transcript = scrubber.text(&result.evidence.transcript.take().unwrap_or_default()).into_owned();
+        let transcript = scrubber.text(result.evidence.transcript.get().map_or("", String::as_str)).into_owned();
         let questions: Vec<_> =
-            result.evidence.question_titles.iter().flatten().map(|title| scrubber.text(title).into_owned()).collect();
+            result.evidence.question_titles.seen().iter().map(|title| scrubber.text(title).into_owned()).collect();
         let pass = if is_chat {
-            result.evidence.result == cowork_core::evidence::records::RunOutcome::Success
+            result.evidence.result == cowork_types::evidence::records::RunOutcome::Success
         } else {
             result.verdict.pass
         };
@@ -125,19 +128,22 @@ impl Filing {
         if is_chat {
             stored = present(merged([stored, json!({"verdict": null, "outcome": null})]));
         } else {
-            let log = run_dir::run_log(&stored, &history::layout::name(&self.dir), &self.sandbox_cwd, &transcript);
-            write_atomically(&turn.join(RunDir::RUN_LOG), &lines(&log))?;
+            let log = run_dir::run_log(&stored, &paths::name(&self.dir), &self.sandbox_cwd, &transcript);
+            write_atomically(&turn.join(file_names::RUN_LOG), &lines(&log))?;
         }
-        write_atomically(&turn.join(RunDir::TRACE), &format!("{:#}", run_dir::trace(&stored, &questions)))?;
+        write_atomically(&turn.join(file_names::TRACE), &format!("{:#}", run_dir::trace(&stored, &questions)))?;
         write_atomically(&dir.join("egress.log"), &lines(stored.list("egress")))?;
         // Last, so that a turn with a result is whole.
         let result_json = format!("{stored:#}");
-        write_atomically(&turn.join(RunDir::RESULT), &result_json)?;
+        write_atomically(&turn.join(file_names::RESULT), &result_json)?;
         Ok((Finished { pass, result_json, transcript, reply: stored.string("finalMessage"), stopped: None }, stored))
     }
 
     pub(super) fn index(&self, index: &Arc<Index>, stored: &Value, ended: Timestamp) -> Result<()> {
-        index.add(&self.runs_root, &cowork_core::history::index_row(stored, &format!("{ended:.3}"), self.git.clone()))
+        index.add(
+            &self.runs_root,
+            &cowork_store::history::row::index_row(stored, &format!("{ended:.3}"), self.git.clone()),
+        )
     }
 
     /// Does whatever is left to do. A result that was written stands, and any other run is filed as partial.
@@ -149,9 +155,9 @@ impl Filing {
             return Ok(());
         }
         let started = Timestamp::from_millisecond(self.started_at_ms).unwrap_or_default();
-        let written = [turn.join(RunDir::RESULT), dir.join(RunDir::EVENTS), dir.join(RunDir::STATUS)];
-        let ended = written.iter().filter_map(|file| history::layout::modified(file)).fold(started, Timestamp::max);
-        let stored = match turn.json(RunDir::RESULT) {
+        let written = [turn.join(file_names::RESULT), dir.join(file_names::EVENTS), dir.join(file_names::STATUS)];
+        let ended = written.iter().filter_map(|file| layout::modified(file)).fold(started, Timestamp::max);
+        let stored = match turn.json(file_names::RESULT) {
             Value::Null => self.write_turn(self.partial_result(&dir, ended), &Scrubber::default())?.1,
             stored => stored,
         };
@@ -169,15 +175,15 @@ impl Filing {
         let (state, details) = final_status(&stored);
         let own = json!({"schemaVersion": 1, "state": state, "updatedAt": crate::timestamp()});
         write_atomically(
-            &dir.join(RunDir::STATUS),
-            &present(merged([dir.json(RunDir::STATUS), own, details])).to_string(),
+            &dir.join(file_names::STATUS),
+            &present(merged([dir.json(file_names::STATUS), own, details])).to_string(),
         )
     }
 
     fn partial_result(&self, dir: &RunDir, ended: Timestamp) -> RunResult {
         let trees = Tree::open(&dir.session(), Vec::new()).ok().zip(Tree::open(&dir.work_root(), Vec::new()).ok());
         let workspace = trees.map(|(session, mnt)| {
-            Workspace::survey(
+            cowork_store::workspace::survey(
                 &session,
                 &mnt,
                 self.visible_roots.clone(),
@@ -186,10 +192,15 @@ impl Filing {
             )
         });
         let mut result = RunResult::deserialize(&self.identity).unwrap_or_default();
-        result.set_evidence(salvage::evidence(dir, self.turn, self.started_at_ms, workspace));
+        let conditions = Conditions {
+            lane: result.evidence.lane.unwrap_or_default(),
+            tier: result.evidence.tier().into(),
+            ..Conditions::default()
+        };
+        result.evidence = salvage::evidence(dir, conditions, self.turn, self.started_at_ms, workspace);
         result.partial = Some(true);
         result.duration_ms = Some(ended.as_millisecond().abs_diff(self.started_at_ms));
-        result.conclude(&[], Vantage::Live);
+        cowork_verdict::judge::conclude(&mut result, &[], Vantage::Live);
         result
     }
 }

@@ -1,13 +1,14 @@
 //! The driver's handling of gates: by the rules at once, or by someone else while the run goes on.
 
 use super::drive::{Driver, Exchange, Halt};
-use cowork_core::Result;
-use cowork_core::agent::decide::FETCH_REFUSED;
-use cowork_core::agent::event::Hook;
-use cowork_core::agent::gate::{Answer, Gate, Permission, Ruling};
-use cowork_core::agent::{self, WEB_FETCH};
-use cowork_core::evidence::Observation;
-use cowork_core::rules::{self, Grant};
+use cowork_plan::path_gate;
+use cowork_types::Result;
+use cowork_types::agent::event::Hook;
+use cowork_types::agent::frames;
+use cowork_types::agent::gate::{Answer, FETCH_REFUSED, Gate, Grant, Permission, Ruling};
+use cowork_types::evidence::observation::Observation;
+use cowork_types::rules::tools;
+use cowork_types::tools::WEB_FETCH;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, abortable};
 
@@ -26,7 +27,7 @@ impl<'a> Driver<'a, '_> {
     pub(super) fn open_gate(&mut self, exchange: &mut Exchange<'a>, id: String, gate: Gate) -> Result<(), Halt> {
         let subject = match (&gate, &self.servers.fetcher) {
             (Gate::Permission(asked), Some(fetcher)) if asked.tool == WEB_FETCH => {
-                let denied = crate::blocking(|| rules::denied_fetch(&self.run.plan.scenario.answers, asked));
+                let denied = crate::blocking(|| tools::denied_fetch(&self.run.plan.scenario.answers, asked));
                 denied.map_err(Halt::Stopped)?.or_else(|| fetcher.approval_for(asked)).map(Gate::Permission)
             }
             _ => Some(gate.clone()),
@@ -34,7 +35,7 @@ impl<'a> Driver<'a, '_> {
         // A URL of known provenance is allowed with no decision.
         let Some(subject) = subject else {
             let allowed = gate.reply(&Answer::Allow { updated_input: None, grant: Grant::Once });
-            return self.send(exchange, &agent::reply_frame(&id, &allowed));
+            return self.send(exchange, &frames::reply_frame(&id, &allowed));
         };
         let asked = Asked { id, gate, subject };
         if let Some(ruling) = self.decide_at_once(&asked.subject).map_err(Halt::Stopped)? {
@@ -52,15 +53,15 @@ impl<'a> Driver<'a, '_> {
 
     pub(super) fn answer_hook(&mut self, hook: &Hook) -> Result<serde_json::Value> {
         let (answers, tool) = (&self.run.plan.scenario.answers, hook.tool.as_deref().unwrap_or_default());
-        match hook.callback_id == agent::RULES_HOOK {
-            true => crate::blocking(|| rules::hook_reply(answers, tool, &hook.tool_input)),
-            false => Ok(agent::hook_reply(hook, self.servers.path_gate.as_ref())),
+        match hook.callback_id == cowork_types::tools::RULES_HOOK {
+            true => crate::blocking(|| tools::hook_reply(answers, tool, &hook.tool_input)),
+            false => Ok(path_gate::hook_reply(hook, self.servers.path_gate.as_ref())),
         }
     }
 
     fn decide_at_once(&mut self, gate: &Gate) -> Result<Option<Ruling>> {
         if let (Gate::Permission(asked), true) = (gate, self.run.plan.is_host_loop())
-            && let Some(message) = agent::path_gate::refusal(asked)
+            && let Some(message) = path_gate::refusal(asked)
         {
             return Ok(Some(Ruling::new(Answer::Deny { message }, "cowork").because("the host loop's path gate")));
         }
@@ -97,13 +98,13 @@ impl<'a> Driver<'a, '_> {
             };
         if let (Gate::Permission(asked), Some(grants), Answer::Allow { updated_input, .. }) =
             (&gate, &self.servers.grants, &answer)
-            && agent::ACCESS_TOOLS.contains(&asked.tool.as_str())
+            && cowork_types::tools::ACCESS_TOOLS.contains(&asked.tool.as_str())
         {
             let approved = Permission { input: updated_input.clone().unwrap_or(asked.input.clone()), ..asked.clone() };
             grants.approve(&approved, &ruling).map_err(Halt::Stopped)?;
         }
         exchange.owed.remove(&id);
-        self.send(exchange, &agent::reply_frame(&id, &gate.reply(&answer)))?;
+        self.send(exchange, &frames::reply_frame(&id, &gate.reply(&answer)))?;
         self.recorder.observe(Observation::Decided { request_id: id, gate: subject, ruling });
         Ok(())
     }

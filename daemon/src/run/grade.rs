@@ -1,15 +1,20 @@
 //! The two assertion keys that need more than the fold: a model's grade, and the write-back detector.
 
-use super::{Run, cancelled};
+use super::Run;
 use crate::egress::Helper;
 use crate::model::{self, Payer};
-use cowork_core::Result;
-use cowork_core::assertions::{Check, checks, uses_key};
-use cowork_core::evidence::Evidence;
-use cowork_core::evidence::authored::Roots;
-use cowork_core::judging::DEFAULT_MODEL;
-use cowork_core::judging::rubric::{self, Captured, DEFAULT_TOTAL_BYTES, Grade, Rubric};
-use cowork_core::settings::{Settings, Var};
+use cowork_types::Error;
+use cowork_types::Result;
+use cowork_types::assertions::KeyName;
+use cowork_types::assertions::rubrics;
+use cowork_types::assertions::uses_key;
+use cowork_types::evidence::Evidence;
+use cowork_types::evidence::observation::Observation;
+use cowork_types::rubric::{Grade, Rubric};
+use cowork_types::settings::{Settings, Var};
+use cowork_verdict::authored::Roots;
+use cowork_verdict::grading::DEFAULT_MODEL;
+use cowork_verdict::grading::rubric::{self, Captured, DEFAULT_TOTAL_BYTES};
 use tokio_util::sync::CancellationToken;
 
 const ATTEMPTS: usize = 2;
@@ -24,29 +29,37 @@ impl Run<'_> {
     }
 
     /// It blocks while the judge is asked. An error stops the run.
-    pub(super) fn examine(&self, evidence: &mut Evidence, roots: Roots, cancel: &CancellationToken) -> Result<()> {
+    pub(super) fn grade(
+        &self,
+        evidence: &Evidence,
+        roots: Roots,
+        cancel: &CancellationToken,
+        found: &mut Vec<Observation>,
+    ) -> Result<()> {
         let assertions = &self.plan.scenario.assert;
-        if uses_key(assertions, "no_lost_write_back") {
-            evidence.lost_writes = Some(cowork_analyze::writeback::ANALYSER.lost_writes(evidence, roots));
+        if uses_key(assertions, KeyName::no_lost_write_back) {
+            found.push(Observation::LostWrites(cowork_verdict::authored::lost_writes(
+                &cowork_analyze::writeback::ANALYSER,
+                evidence,
+                roots,
+            )));
         }
-        let rubrics: Vec<_> = checks(assertions)
-            .filter_map(|check| if let Check::semantic_matches(rubric) = check { Some(rubric) } else { None })
-            .collect();
+        let rubrics = Vec::from_iter(rubrics(assertions));
         if rubrics.is_empty() {
             return Ok(());
         }
         let files = rubric::capture(&rubrics, evidence, roots, budget(&self.order.settings)?, &self.reporter.scrubber);
         for rubric in rubrics {
-            let graded = cancel.run_until_cancelled(self.grade(rubric, evidence, files.as_deref()));
-            let grade = tokio::runtime::Handle::current().block_on(graded).ok_or_else(cancelled)?;
-            evidence.grades.push((rubric.clone(), grade));
+            let graded = cancel.run_until_cancelled(self.ask_judge(rubric, evidence, files.as_deref()));
+            let grade = tokio::runtime::Handle::current().block_on(graded).ok_or_else(Error::cancelled)?;
+            found.push(Observation::Graded(rubric.clone(), grade));
         }
         self.gateway.meter.overdrawn.get().cloned().map_or(Ok(()), Err)
     }
 
-    async fn grade(&self, rubric: &Rubric, evidence: &Evidence, files: Option<&[Captured]>) -> Grade {
+    async fn ask_judge(&self, rubric: &Rubric, evidence: &Evidence, files: Option<&[Captured]>) -> Grade {
         let (settings, scrubber) = (&self.order.settings, &self.reporter.scrubber);
-        let (prompt, showing) = match rubric.prompt(evidence, files, scrubber) {
+        let (prompt, showing) = match rubric::prompt(rubric, evidence, files, scrubber) {
             Ok(asked) => asked,
             Err(refusal) => return Grade { semantic_evidence: Some(refusal), ..Grade::default() },
         };
@@ -56,7 +69,8 @@ impl Run<'_> {
             match model::ask_for(Some(self.payer(Helper::Judge)), self.daemon, settings, wanted, &prompt).await {
                 Err(error) => return Grade { error: Some(error.message), ..grade },
                 Ok(said) => {
-                    (grade.semantic_claims, grade.judge_model) = (rubric.read_reply(&said.text), Some(said.model))
+                    (grade.semantic_claims, grade.judge_model) =
+                        (rubric::read_reply(rubric, &said.text), Some(said.model))
                 }
             }
             if grade.semantic_claims.is_some() {

@@ -4,20 +4,20 @@
 use super::{Observer, Run, copy, stage};
 use crate::sandbox::Handle;
 use crate::{blocking, lock};
-use cowork_core::Result;
-use cowork_core::agent::gate::{Permission, Ruling};
-use cowork_core::agent::path_gate::PathGate;
-use cowork_core::agent::{ALLOW_DELETE, REQUEST_FOLDER};
-use cowork_core::error::Context;
-use cowork_core::evidence::Observation;
-use cowork_core::evidence::files::Tree;
-use cowork_core::evidence::workspace::PreRunManifest;
-use cowork_core::json::{Fields, to_value};
-use cowork_core::paths::normalize;
-use cowork_core::plan::requests::{self, Requested};
-use cowork_core::run_dir::RunDir;
-use cowork_core::session::Mode;
-use cowork_core::text::write_atomically;
+use cowork_plan::fs::write_atomically;
+use cowork_plan::path_gate::PathGate;
+use cowork_plan::requests::{self, Requested};
+use cowork_store::file_tree::Tree;
+use cowork_store::run_dir::RunDir;
+use cowork_types::agent::gate::{Permission, Ruling};
+use cowork_types::error::Context;
+use cowork_types::evidence::observation::Observation;
+use cowork_types::evidence::workspace::PreRunManifest;
+use cowork_types::json::{Fields, to_value};
+use cowork_types::paths::normalize;
+use cowork_types::session::Mode;
+use cowork_types::tools::{ALLOW_DELETE, REQUEST_FOLDER};
+use cowork_types::{Result, file_names};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -54,7 +54,7 @@ impl Folder {
 
 impl Granted {
     pub fn read(dir: &RunDir) -> Self {
-        Self::deserialize(dir.json(RunDir::GRANTS)).unwrap_or_default()
+        Self::deserialize(dir.json(file_names::GRANTS)).unwrap_or_default()
     }
 }
 
@@ -80,7 +80,7 @@ impl Run<'_> {
     fn grant(&self, change: impl FnOnce(&mut Granted)) -> Result<()> {
         let mut granted = lock(&self.granted);
         change(&mut granted);
-        write_atomically(&self.dir.join(RunDir::GRANTS), &to_value(&*granted).to_string())
+        write_atomically(&self.dir.join(file_names::GRANTS), &to_value(&*granted).to_string())
     }
 }
 
@@ -229,7 +229,7 @@ impl<'a> Grants<'a> {
         let (copy, target) = (aside.path().join(at), run.work_root.join(at));
         copy::copy_mount(&requested.mount, &copy).and_then(|()| stage::hand_over(&copy))?;
         let tree = Tree::open(aside.path(), Vec::new()).cannot_path("open", aside.path())?;
-        let files = PreRunManifest::of_roots(&tree, [at.as_str()], run.hash_cap);
+        let files = cowork_store::workspace::list_roots(&tree, [at.as_str()], run.hash_cap);
         renameat_with(CWD, &copy, CWD, &target, RenameFlags::NOREPLACE).cannot_path("create", &target)?;
         Ok((requested, files))
     }

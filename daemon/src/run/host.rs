@@ -3,16 +3,14 @@
 use super::{Observer, Run};
 use crate::egress::Proxy;
 use crate::sandbox::{HostAgent, Process};
-use cowork_core::allowlist::Allowlist;
-
-use cowork_core::scenario::Tier;
-use cowork_core::settings::{CREDENTIALS, Var};
-use cowork_core::text::{MAX_CONFIG_BYTES, read_text, write_atomically};
-use cowork_core::{Result, agent};
 use cowork_guest::frame::Command;
-
-use cowork_core::error::Context;
-use cowork_core::run_dir::RunDir;
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_atomically};
+use cowork_plan::path_gate;
+use cowork_types::allowlist::Allowlist;
+use cowork_types::error::Context;
+use cowork_types::settings::{CREDENTIALS, Var};
+use cowork_types::tier::Tier;
+use cowork_types::{Result, file_names};
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -28,7 +26,7 @@ pub(super) async fn version_of(agent: &Path) -> Option<String> {
     let mut command = tokio::process::Command::new(agent);
     command.arg("--version").env_clear().env("HOME", home.path()).current_dir(home.path()).kill_on_drop(true);
     let said = tokio::time::timeout(VERSION_LIMIT, command.stdin(Stdio::null()).output()).await.ok()?.ok()?.stdout;
-    Some(cowork_core::pattern!(r"^\d+\.\d+\.\d+").find(&String::from_utf8_lossy(&said))?.as_str().to_owned())
+    Some(cowork_types::pattern!(r"^\d+\.\d+\.\d+").find(&String::from_utf8_lossy(&said))?.as_str().to_owned())
 }
 
 impl Run<'_> {
@@ -52,7 +50,7 @@ impl Run<'_> {
                 .filter(|name| CREDENTIALS.iter().all(|var| var.name() != name));
             env.splice(..0, declared.filter_map(|name| Some((name.clone(), settings.variables().get(&name)?.clone()))));
         }
-        if Path::new(&self.launch.cwd).ends_with(RunDir::HOST_CWD) {
+        if Path::new(&self.launch.cwd).ends_with(file_names::HOST_CWD) {
             self.make_empty_folder(Some(r#"{"private": true}"#))?;
         }
         let mut argv = self.launch.argv.clone();
@@ -64,7 +62,7 @@ impl Run<'_> {
 
     /// The agent's directory. A `package.json` keeps Node's tools from looking above it.
     pub(super) fn make_empty_folder(&self, package: Option<&str>) -> Result<PathBuf> {
-        let folder = self.dir.join(RunDir::HOST_CWD);
+        let folder = self.dir.join(file_names::HOST_CWD);
         let mode = if package.is_some() { 0o700 } else { 0o755 };
         DirBuilder::new().recursive(true).mode(mode).create(&folder).cannot_path("create", &folder)?;
         package.map(|text| write_atomically(&folder.join("package.json"), text)).transpose()?;
@@ -80,10 +78,9 @@ impl Run<'_> {
         self.plan.keeps_own_config || (chosen.is_some() && chosen == own.ok().as_deref().and_then(real))
     }
 
-    pub(super) fn path_gate(&self) -> Option<agent::path_gate::PathGate> {
+    pub(super) fn path_gate(&self) -> Option<path_gate::PathGate> {
         let home = self.order.settings.home().unwrap_or_default();
-        let gate =
-            self.plan.is_host_loop().then(|| agent::path_gate::PathGate::new(&self.plan, &self.launch.places, home))?;
+        let gate = self.plan.is_host_loop().then(|| path_gate::PathGate::new(&self.plan, &self.launch.places, home))?;
         for folder in &crate::lock(&self.granted).folders {
             gate.add_folder(folder.names(), self.launch.places.of(&folder.at).into());
         }

@@ -6,16 +6,17 @@ use crate::blocking;
 use crate::egress::Proxy;
 use crate::mcp::{Fetcher, Servers, Shell};
 use crate::sandbox::{Handle, Process, Seat};
-use cowork_core::agent::shell_paths::ShellPaths;
-use cowork_core::allowlist::Allowlist;
-use cowork_core::evidence::capabilities::Probe;
-use cowork_core::evidence::files::Tree;
-use cowork_core::evidence::{Ending, Observation};
-use cowork_core::settings::Var;
-use cowork_core::tape::gates::Deck;
-use cowork_core::text::listing;
-use cowork_core::{Error, Note, Result, assertions};
 use cowork_guest::frame::Command;
+use cowork_plan::shell_paths::ShellPaths;
+use cowork_store::file_tree::Tree;
+use cowork_store::rerun::gates::Deck;
+use cowork_types::allowlist::Allowlist;
+use cowork_types::assertions::KeyName;
+use cowork_types::evidence::ending::Ending;
+use cowork_types::evidence::observation::{Observation, Probe};
+use cowork_types::settings::Var;
+use cowork_types::text::listing;
+use cowork_types::{Error, Note, Result, assertions};
 use std::sync::Arc;
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
@@ -59,8 +60,8 @@ impl Run<'_> {
                 Some((guest, backend)) => self.daemon.probes.probe(backend, guest).await,
             };
         let scenario = &self.plan.scenario;
-        let is_waived = assertions::uses_key(&scenario.assert, "allow_missing_capability");
-        match probe.unmet(&scenario.requires_capabilities).filter(|unmet| unmet.reason == "omitted" && !is_waived) {
+        let is_waived = assertions::uses_key(&scenario.assert, KeyName::allow_missing_capability);
+        match cowork_verdict::fold::capabilities::unmet(&probe, &scenario.requires_capabilities).filter(|unmet| unmet.reason == "omitted" && !is_waived) {
             Some(unmet) => Err(Error::boundary(format!("{} requires what this sandbox lacks: {}", scenario.name, listing(unmet.caps)))
                 .hint("Run `cowork image build --full` and set COWORK_AGENT_IMAGE=cowork-agent-full:2, or assert `allow_missing_capability: true`.")),
             None => Ok(probe),

@@ -3,7 +3,7 @@
 use super::{Run, stage};
 use crate::sandbox::session::FIXED;
 use crate::sandbox::{Backend, Guest, Lease, Recipe, Spec};
-use cowork_core::Result;
+use cowork_types::Result;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;

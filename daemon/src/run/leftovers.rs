@@ -2,16 +2,17 @@
 
 use super::stage::{self, CONFIG_DIR, MCP_CONFIG};
 use super::{Run, copy};
-use cowork_core::error::Context;
-use cowork_core::evidence::files::{Files, Tree};
-use cowork_core::evidence::read_only::{LISTINGS_FILE, Listing};
-use cowork_core::plan::tree;
-use cowork_core::result::RunResult;
-use cowork_core::run_dir::RunDir;
-use cowork_core::secret_files::{Scrubbed, scrub_tree};
-use cowork_core::secrets::redact_mcp_config;
-use cowork_core::text::{MAX_CONFIG_BYTES, write_atomically};
-use cowork_core::{Note, Result, json};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, write_atomically};
+use cowork_plan::secrets::redact_mcp_config;
+use cowork_plan::source_tree;
+use cowork_store::file_tree::Tree;
+use cowork_store::file_tree::read_only::{LISTINGS_FILE, Listing};
+use cowork_store::run_dir::RunDir;
+use cowork_store::secret_files::{Scrubbed, scrub_tree};
+use cowork_types::error::Context;
+use cowork_types::files::Files;
+use cowork_types::result::RunResult;
+use cowork_types::{Note, Result, file_names, json};
 use std::path::PathBuf;
 
 /// While this lives, the MCP config that the agent reads has its secrets.
@@ -34,7 +35,7 @@ fn redact_stored(config_dir: &std::path::Path) {
 
 /// For a run whose daemon died.
 pub(super) fn redact_mcp_configs(dir: &RunDir) {
-    [dir.join(CONFIG_DIR), dir.join(RunDir::MNT).join(".claude")].iter().for_each(|folder| redact_stored(folder));
+    [dir.join(CONFIG_DIR), dir.join(file_names::MNT).join(".claude")].iter().for_each(|folder| redact_stored(folder));
 }
 
 impl Run<'_> {
@@ -57,7 +58,7 @@ impl Run<'_> {
         for mount in self.plan.mounts.iter().filter(|mount| stage::is_in_place(self, mount)) {
             let (source, copy) = (&mount.source, self.work_root.join(&mount.at));
             copy::empty(&copy).cannot_path("empty", &copy)?;
-            let entries = tree::list(source, |path, _| !self.plan.withheld.covers(&source.join(path)))?;
+            let entries = source_tree::list(source, |path, _| !self.plan.withheld.covers(&source.join(path)))?;
             match mount.is_read_only_folder() {
                 true => listings.push(Listing::take(&mount.at, source, source, &entries)?),
                 false => copy::copy_entries(source, &entries, &copy)?,
@@ -77,7 +78,7 @@ impl Run<'_> {
             {
                 continue;
             }
-            let listing = Listing::take(&mount.at, &mount.source, &copy, &tree::list(&copy, |_, _| true)?)?;
+            let listing = Listing::take(&mount.at, &mount.source, &copy, &source_tree::list(&copy, |_, _| true)?)?;
             if listing.matches_source() {
                 listings.push(listing);
                 self.write_listings(&listings)?;
@@ -94,7 +95,7 @@ impl Run<'_> {
         if let Some(error) = self.work_root.is_dir().then(|| self.drop_read_only_copies().err()).flatten() {
             warn(format!("the copy of a read-only folder is kept: {error}"));
         }
-        let (scrubbed, failures) = scrub_tree(&run_dir, &[RunDir::BARE_MNT, CONFIG_DIR], &self.reporter.scrubber);
+        let (scrubbed, failures) = scrub_tree(&run_dir, &[file_names::BARE_MNT, CONFIG_DIR], &self.reporter.scrubber);
         failures.iter().for_each(|why| warn(format!("a secret may be left in {}: {why}", self.dir.0.display())));
         scrubbed
     }
@@ -105,7 +106,7 @@ impl Run<'_> {
         for Scrubbed { path, before, after } in self.clean_files() {
             let path = self.dir.join(&path);
             let Some(path) = path.strip_prefix(&self.work_root).ok().and_then(|path| path.to_str()) else { continue };
-            let earlier = result.evidence.pre_run_hashes.as_mut().and_then(|hashes| hashes.get_mut(path));
+            let earlier = result.evidence.pre_run_hashes.get_mut().and_then(|hashes| hashes.get_mut(path));
             match earlier.filter(|earlier| **earlier == before) {
                 Some(earlier) => earlier.clone_from(&after),
                 None if path.starts_with("outputs/") => {
@@ -113,7 +114,7 @@ impl Run<'_> {
                 }
                 None => {}
             }
-            let listed = result.evidence.workspace_files.iter_mut().flatten().find(|file| file.path == path);
+            let listed = result.evidence.workspace_files.seen_mut().iter_mut().find(|file| file.path == path);
             listed.into_iter().for_each(|file| file.sha256.clone_from(&after));
         }
     }

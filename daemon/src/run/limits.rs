@@ -3,11 +3,10 @@
 use super::written::Written;
 use crate::sandbox::Seat;
 use crate::{blocking, lock};
-use cowork_core::Result;
-use cowork_core::evidence::Ending;
-use cowork_core::evidence::records::{Accident, Mishap};
-use cowork_core::settings::{Settings, Var};
 use cowork_guest::footprint::{self, Footprint};
+use cowork_types::Result;
+use cowork_types::evidence::ending::{Accident, Ending, Mishap};
+use cowork_types::settings::{Settings, Var};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};

@@ -21,6 +21,7 @@ mod order;
 mod pinned;
 mod recorder;
 mod report;
+mod review;
 mod screen;
 mod stage;
 mod status;
@@ -35,28 +36,34 @@ pub use screen::{Screen, on_screen};
 
 use crate::egress::{Gateway, Live, Scripted, Source};
 use crate::journal::Entry;
+use crate::player::Player;
 use crate::sandbox::{Backend, Guest};
 use crate::schedule::Slot;
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
 use asking::Patience;
-use cowork_core::cassette::frozen::Frozen;
-use cowork_core::error::Context;
-use cowork_core::evidence::capabilities::Probe;
-use cowork_core::evidence::files::Tree;
-use cowork_core::evidence::records::Accident;
-use cowork_core::evidence::workspace::{DEFAULT_HASH_CAP, PreRunManifest};
-use cowork_core::evidence::{Observation, ScanRules};
-use cowork_core::fingerprint::{Fingerprint, Sources};
-use cowork_core::plan::{Launch, Occasion, Plan};
-use cowork_core::result::SandboxFacts;
-use cowork_core::run_dir::RunDir;
-use cowork_core::scenario::{OnUnanswered, Tier};
-use cowork_core::script::Player;
-use cowork_core::session::Mode;
-use cowork_core::settings::Var;
-use cowork_core::tape::rerun::Rerun;
-use cowork_core::{Error, Note, Result, assertions, json};
+use cowork_plan::Plan;
+use cowork_plan::fingerprint::sources::Sources;
+use cowork_plan::launch::Launch;
+use cowork_plan::launch::options::Occasion;
+use cowork_store::cassette::frozen::Frozen;
+use cowork_store::file_tree::Tree;
+use cowork_store::rerun::Rerun;
+use cowork_store::run_dir::RunDir;
+use cowork_store::workspace::DEFAULT_HASH_CAP;
+use cowork_types::assertions::Tag;
+use cowork_types::assertions::has_tag;
+use cowork_types::error::Context;
+use cowork_types::error::Kind;
+use cowork_types::evidence::ending::Accident;
+use cowork_types::evidence::observation::Conditions;
+use cowork_types::evidence::observation::{Observation, Probe, ScanRules};
+use cowork_types::fingerprint::Fingerprint;
+use cowork_types::result::SandboxFacts;
+use cowork_types::session::Mode;
+use cowork_types::settings::Var;
+use cowork_types::tier::{OnUnanswered, Tier};
+use cowork_types::{Error, Note, Result, file_names, json};
 use grants::Granted;
 use limits::Limits;
 use pinned::Pinned;
@@ -75,14 +82,6 @@ pub struct Finished {
     pub reply: Option<String>,
     /// Why the run was stopped before any assertion was evaluated.
     pub stopped: Option<Error>,
-}
-
-fn cancelled() -> Error {
-    Error::runtime("the run was cancelled")
-}
-
-fn is_disk_full(error: &Error) -> bool {
-    [libc::ENOSPC, libc::EDQUOT].iter().any(|code| error.message.contains(&format!("(os error {code})")))
 }
 
 /// A run for which everything that can be refused has been checked.
@@ -133,20 +132,21 @@ pub async fn run(
     turns: mpsc::Receiver<String>,
     cancel: &CancellationToken,
 ) -> Result<Finished> {
-    let run = cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(cancelled)??;
+    let run =
+        cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(Error::cancelled)??;
     let identity = blocking(|| filing::identity(&run));
     let filing = blocking(|| Filing::new(&run, &identity));
     let entry = daemon.journal.write(&Entry::Run(filing.clone().into()))?;
     let mut recorder = blocking(|| Recorder::create(&run)).inspect_err(|error| {
         entry.strike();
         // With no room even for its status, the folder would never be known as a run.
-        if is_disk_full(error) && !order.resumes() {
+        if error.kind == Kind::DiskFull && !order.resumes() {
             let _ = std::fs::remove_dir_all(&run.dir.0);
         }
     })?;
     let status = recorder.status();
     let aftermath = match run.execute(&mut recorder, turns, cancel).await {
-        Err(error) if !is_disk_full(&error) => {
+        Err(error) if error.kind != Kind::DiskFull => {
             blocking(|| run.clean_files());
             match status.abandon() {
                 Ok(()) => entry.strike(),
@@ -211,10 +211,10 @@ impl<'a> Run<'a> {
         let (file, rerun, mut plan) = blocking(|| order.resolve())?;
         reporter
             .scrubber
-            .learn(plan.mcp_config.as_deref().map(cowork_core::secrets::in_mcp_config).unwrap_or_default());
+            .learn(plan.mcp_config.as_deref().map(cowork_plan::secrets::in_mcp_config).unwrap_or_default());
         let fingerprint = blocking(|| {
             let sources = Sources::of_file(&file, settings)?;
-            Fingerprint::of(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)
+            cowork_plan::fingerprint::of_run(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
         plan.check_credential(settings)?;
@@ -226,17 +226,19 @@ impl<'a> Run<'a> {
         }
         let upstream = Upstream::new(settings);
         let script = plan.script.clone().map(|turns| Player::of_script(turns, launch.places.clone()));
-        let source = match script.or(rerun
-            .as_ref()
-            .map(|rerun| rerun.player(&plan, &launch.places, &order.session_id, occasion.now.clone())))
-        {
+        let source = match script.or(rerun.as_ref().map(|rerun| {
+            Player::of_tape(
+                rerun.tape.turns.clone(),
+                rerun.rewriter(&plan, &launch.places, &order.session_id, occasion.now.clone()),
+            )
+        })) {
             Some(player) => Source::Scripted(Scripted::new(player).into()),
             None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
         let gateway = Gateway::new(source, order.budget_usd);
         let patience = Patience::of(order, plan.on_unanswered)?;
         let limits = Limits::new(settings, plan.scenario.timeout_ms)?;
-        if plan.on_unanswered == OnUnanswered::Llm || assertions::uses_key(&plan.scenario.assert, "semantic_matches") {
+        if plan.on_unanswered == OnUnanswered::Llm || has_tag(&plan.scenario.assert, Tag::Judged) {
             crate::model::check(settings).and(grade::budget(settings))?;
         }
         let hash_cap = settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?;
@@ -250,10 +252,10 @@ impl<'a> Run<'a> {
         )?;
         let runs_root = settings.runs_root()?;
         let (backend, work_root) = match plan.tier {
-            Tier::Protocol => (None, dir.join(RunDir::BARE_MNT)),
+            Tier::Protocol => (None, dir.join(file_names::BARE_MNT)),
             tier => {
                 let backend = Backend::choose(tier, &plan.baseline, settings, &|note| reporter.note(note)).await?;
-                (Some(Arc::new(backend)), dir.join(RunDir::MNT))
+                (Some(Arc::new(backend)), dir.join(file_names::MNT))
             }
         };
         let agent =
@@ -302,6 +304,18 @@ impl<'a> Run<'a> {
     fn facts(&self) -> SandboxFacts {
         let none = || SandboxFacts { backend: "none".into(), toolchain: "host".into(), image: None };
         self.backend.as_ref().map_or_else(none, |backend| backend.facts())
+    }
+
+    fn conditions(&self) -> Conditions {
+        let (plan, order) = (&self.plan, self.order);
+        Conditions {
+            lane: plan.scenario.lane,
+            tier: plan.tier.to_string(),
+            reads_own_config: plan.tier == Tier::Protocol && self.reads_own_config(),
+            // An ad hoc run with a decider of the caller's own is no test to keep, even if nothing was asked this time.
+            has_open_decider: order.purpose == Purpose::Skill && order.has_channel,
+            skill_descriptions: plan.catalog.skills.iter().map(|it| (it.id.clone(), it.description.clone())).collect(),
+        }
     }
 
     fn turn(&self) -> u64 {
@@ -355,7 +369,7 @@ impl<'a> Run<'a> {
     /// A resumed session holds the work of its earlier turns, and stays.
     fn remove_half_copy(&self) {
         if !self.order.resumes() {
-            let _ = blocking(|| std::fs::remove_dir_all(self.dir.join(RunDir::BARE_MNT)));
+            let _ = blocking(|| std::fs::remove_dir_all(self.dir.join(file_names::BARE_MNT)));
         }
     }
 
@@ -368,13 +382,17 @@ impl<'a> Run<'a> {
         };
         recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
         if !self.order.resumes() {
-            stage::stage(self).and_then(|()| recorder.write(RunDir::SCENARIO, json::to_value(&self.frozen)))?;
+            stage::stage(self).and_then(|()| recorder.write(file_names::SCENARIO, json::to_value(&self.frozen)))?;
         }
         let compares_files = matches!(self.order.purpose, Purpose::Record | Purpose::Rerun)
-            || assertions::needs_pre_run_manifest(&self.plan.scenario.assert);
+            || has_tag(&self.plan.scenario.assert, Tag::PreRun);
         if compares_files && !self.order.resumes() {
             self.snapshot_live_folders()?;
-            let manifest = PreRunManifest::take(&self.open_work_root()?, &self.plan.visible_roots(), self.hash_cap);
+            let manifest = cowork_store::workspace::list_inputs(
+                &self.open_work_root()?,
+                &self.plan.visible_roots(),
+                self.hash_cap,
+            );
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
         }

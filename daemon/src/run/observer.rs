@@ -1,7 +1,7 @@
 //! How a run's side tasks, such as its proxy, report to the task that owns its log.
 
-use cowork_core::Note;
-use cowork_core::evidence::Observation;
+use cowork_types::Note;
+use cowork_types::evidence::observation::Observation;
 use tokio::sync::mpsc;
 
 pub enum Message {

@@ -1,14 +1,17 @@
 //! What a client has asked for.
 
 use crate::model::StandIn;
-use cowork_core::Result;
-use cowork_core::baseline::{Baseline, Behaviour};
-use cowork_core::matrix::Variant;
-use cowork_core::plan::{Overrides, Plan};
-use cowork_core::run_dir::{RunDir, slug};
-use cowork_core::scenario::{Scenario, ScenarioFile};
-use cowork_core::settings::Settings;
-use cowork_core::tape::rerun::{self, Rerun};
+use cowork_plan::matrix::Variant;
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_plan::{Overrides, Plan};
+use cowork_store::rerun::{self, Rerun};
+use cowork_store::run_dir::RunDir;
+use cowork_types::Result;
+use cowork_types::baseline::Baseline;
+use cowork_types::baseline::behaviour::Behaviour;
+use cowork_types::file_names::{self, slug};
+use cowork_types::scenario::Scenario;
+use cowork_types::settings::Settings;
 use serde::Serialize;
 use std::path::PathBuf;
 
@@ -85,8 +88,9 @@ impl Order {
         if !self.resumes() || file.scenario.baseline != "latest" {
             return Ok(None);
         }
-        let first = RunDir(self.run_dir(&file.scenario)?.turn(1)).json(RunDir::RESULT);
-        let began_under = first["baseline"].as_str().map(|version| Baseline::for_release(version, &self.settings));
+        let first = RunDir(self.run_dir(&file.scenario)?.turn(1)).json(file_names::RESULT);
+        let began_under =
+            first["baseline"].as_str().map(|version| cowork_plan::baselines::for_release(version, &self.settings));
         Ok(began_under.transpose()?.map(Baseline::with_behaviour))
     }
 

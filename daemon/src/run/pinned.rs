@@ -1,15 +1,15 @@
 //! Pinned sessions: whose a run dir is, and how its next turn starts.
 
 use super::Pin;
-use cowork_core::error::Context;
-use cowork_core::history::layout;
-use cowork_core::json::Fields;
-use cowork_core::plan::Plan;
-use cowork_core::run_dir::RunDir;
-use cowork_core::scenario::ScenarioFile;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{sha256_hex, stored_order, write_atomically};
-use cowork_core::{Error, Result};
+use cowork_plan::Plan;
+use cowork_plan::fs::write_atomically;
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_store::run_dir::{RunDir, layout};
+use cowork_types::error::Context;
+use cowork_types::json::Fields;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::text::{sha256_hex, stored_order};
+use cowork_types::{Error, Result, file_names};
 use serde_json::{Value, json};
 
 const MANIFEST: &str = "session.json";
@@ -39,7 +39,7 @@ fn sources(file: &ScenarioFile, settings: &Settings) -> Result<Vec<String>> {
 impl Pinned {
     /// Starting a session again removes its earlier run dir, so this comes after every other refusal.
     pub fn open(pin: &Pin, dir: &RunDir, file: &ScenarioFile, plan: &Plan, settings: &Settings) -> Result<Self> {
-        let (sources, earlier, id) = (sources(file, settings)?, dir.json(RunDir::ORIGIN), &pin.id);
+        let (sources, earlier, id) = (sources(file, settings)?, dir.json(file_names::ORIGIN), &pin.id);
         let key = sha256_hex(sources.join("\n"))[..16].to_owned();
         let is_ours = !sources.is_empty() && earlier["originKey"] == key;
         let foreign = || {
@@ -92,13 +92,13 @@ impl Pinned {
                 plan.tier
             )));
         }
-        let finished = layout::turns(dir).into_iter().rfind(|turn| dir.turn(*turn).join(RunDir::RUN_LOG).exists());
+        let finished = layout::turns(dir).into_iter().rfind(|turn| dir.turn(*turn).join(file_names::RUN_LOG).exists());
         let turn = finished.map_or(1, |last| last + 1);
         Ok(Self { turn, args: ["--resume".into(), agent_session], origin, manifest: None })
     }
 
-    pub fn write(&self, dir: &RunDir, scrubber: &cowork_core::scrub::Scrubber) -> Result<()> {
-        write_atomically(&dir.join(RunDir::ORIGIN), &self.origin.to_string())?;
+    pub fn write(&self, dir: &RunDir, scrubber: &cowork_types::scrub::Scrubber) -> Result<()> {
+        write_atomically(&dir.join(file_names::ORIGIN), &self.origin.to_string())?;
         let Some(mut manifest) = self.manifest.clone() else { return Ok(()) };
         scrubber.value(&mut manifest);
         write_atomically(&dir.join(MANIFEST), &format!("{manifest:#}"))

@@ -5,15 +5,16 @@
 use super::observer::Message;
 use super::status::Status;
 use super::{Reporter, Run};
-use cowork_core::agent::event::Event;
-use cowork_core::error::Context;
-use cowork_core::evidence::timeline::Stamper;
-use cowork_core::evidence::{Fold, Observation};
-use cowork_core::json::to_value;
-use cowork_core::run_dir::RunDir;
-use cowork_core::tape::witness::Witness;
-use cowork_core::text::write_atomically;
-use cowork_core::{Error, Note, Result};
+use cowork_plan::fs::write_atomically;
+use cowork_store::rerun::witness::Witness;
+use cowork_store::run_dir::RunDir;
+use cowork_types::agent::event::Event;
+use cowork_types::error::Context;
+use cowork_types::evidence::observation::Observation;
+use cowork_types::json::to_value;
+use cowork_types::{Error, Note, Result, file_names};
+use cowork_verdict::fold::Fold;
+use cowork_verdict::fold::timeline::Stamper;
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::fs::{DirBuilder, File};
@@ -75,8 +76,14 @@ impl<'a> Recorder<'a> {
         make()
             .cannot_path("create the run dir", &dir.0)
             .map_err(|error| error.hint("Pass --run-dir with a folder that you can write in."))?;
-        let paths = [RunDir::EVENTS, RunDir::CONTROL_OUT, RunDir::TIMELINE, RunDir::AGENT_STDERR, RunDir::EGRESS]
-            .map(|name| dir.join(name));
+        let paths = [
+            file_names::EVENTS,
+            file_names::CONTROL_OUT,
+            file_names::TIMELINE,
+            file_names::AGENT_STDERR,
+            file_names::EGRESS,
+        ]
+        .map(|name| dir.join(name));
         let open = |path: PathBuf| {
             let file = File::options().create(true).append(true).open(&path).cannot_path("create", &path)?;
             Ok(Log { file, path, lines: 0, bytes: 0 })
@@ -84,7 +91,7 @@ impl<'a> Recorder<'a> {
         let mut recorder = Self {
             logs: paths
                 .into_iter()
-                .chain([dir.turn(run.turn()).join(RunDir::RESOURCES)])
+                .chain([dir.turn(run.turn()).join(file_names::RESOURCES)])
                 .map(open)
                 .collect::<Result<_>>()?,
             fold: Fold::default(),
@@ -106,9 +113,10 @@ impl<'a> Recorder<'a> {
             &json!({"v": 1, "startedAtWall": crate::timestamp(), "startedAtMono": nanoseconds.to_string()}).to_string(),
         );
         recorder.observe(Observation::Timing);
+        recorder.observe(Observation::Began(run.conditions()));
         recorder.observe(Observation::Answering);
         if run.order.resumes() {
-            recorder.agent_line(&cowork_core::run_dir::turn_marker(run.turn()));
+            recorder.agent_line(&cowork_store::run_dir::turn_marker(run.turn()));
             // The timeline counts each turn's lines from 0.
             recorder.logs[Stream::Events as usize].lines = 0;
         }

@@ -6,20 +6,21 @@ use crate::api::failure;
 use crate::jobs::Job;
 use crate::telemetry::Trace;
 use crate::{Daemon, lock};
-use cowork_core::agent::event::Event;
-use cowork_core::evidence::Observation;
-use cowork_core::evidence::records::Passage;
-use cowork_core::json::{Fields, is_truthy, name_of};
-use cowork_core::plan::Plan;
-use cowork_core::result::SandboxFacts;
-use cowork_core::run_dir::RunDir;
-use cowork_core::scrub::Scrubber;
-use cowork_core::settings::Settings;
-use cowork_core::text::cut;
-use cowork_core::{Error, Note, Result, tape};
+use cowork_plan::Plan;
 use cowork_proto::v1::activity::Kind;
 use cowork_proto::v1::run_status::State;
 use cowork_proto::v1::{self, run_event};
+use cowork_store::rerun::tape;
+use cowork_store::run_dir::RunDir;
+use cowork_types::agent::event::Event;
+use cowork_types::evidence::observation::Observation;
+use cowork_types::evidence::records::Passage;
+use cowork_types::json::{Fields, is_truthy, name_of};
+use cowork_types::result::SandboxFacts;
+use cowork_types::scrub::Scrubber;
+use cowork_types::settings::Settings;
+use cowork_types::text::cut;
+use cowork_types::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -38,7 +39,7 @@ pub struct Reporter {
     /// The final `status.json`, which is announced with the run's end.
     last_status: Mutex<Option<Value>>,
     /// For showing the agent's words with paths that the user can open.
-    pub places: std::sync::OnceLock<cowork_core::plan::Places>,
+    pub places: std::sync::OnceLock<cowork_plan::launch::places::Places>,
     has_ended: bool,
 }
 
@@ -194,7 +195,7 @@ impl Reporter {
                 let depth = inside(&call.parent);
                 lock(&self.depths).extend(call.id.clone().map(|id| (id, depth)));
                 // A question is shown once, with its answer.
-                if call.name != cowork_core::agent::ASK_USER {
+                if call.name != cowork_types::tools::ASK_USER {
                     activity(Kind::ToolCall, &call.name, &tape::gist(&call.input), depth, call.id.as_ref());
                 }
             }

@@ -1,19 +1,20 @@
 //! The agent's own terminal interface, in a run's sandbox. There is no control protocol, so nothing is judged.
 
 use super::recorder::Recorder;
-use super::{Finished, Observer, Order, Reporter, Run, cancelled, stage};
+use super::{Finished, Observer, Order, Reporter, Run, stage};
 use crate::sandbox::Handle;
 use crate::{Daemon, blocking};
-use cowork_core::plan::AGENT_PATH;
-use cowork_core::settings::Var;
-use cowork_core::text::write_atomically;
-use cowork_core::{Error, Result};
 use cowork_guest::GUEST_PATH;
 use cowork_guest::frame::{CHUNK, Command, Exit};
+use cowork_plan::fs::write_atomically;
+use cowork_plan::launch::AGENT_PATH;
 use cowork_proto::v1;
 use cowork_proto::v1::terminal_input::Size;
+use cowork_types::settings::Var;
+use cowork_types::{Error, Result};
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -30,7 +31,8 @@ pub async fn on_screen(
     screen: Screen,
     cancel: &CancellationToken,
 ) -> Result<Finished> {
-    let run = cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(cancelled)??;
+    let run =
+        cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(Error::cancelled)??;
     let env = run.environment();
     blocking(|| Recorder::create(&run))?;
     let lease = run.lease().await?.filter(|_| !run.plan.tier.runs_on_host());
@@ -47,7 +49,7 @@ pub async fn on_screen(
     guest.close().await;
     run.limits.free_the_disk();
     blocking(|| run.clean_files());
-    Ok(Finished { pass: code.ok_or_else(cancelled)?? == 0, ..Finished::default() })
+    Ok(Finished { pass: code.ok_or_else(Error::cancelled)?? == 0, ..Finished::default() })
 }
 
 /// The agent would otherwise ask about its theme and renderer, the folder, and a key that is only our placeholder.
@@ -95,7 +97,7 @@ async fn relay(run: &Run<'_>, guest: Handle<'_>, mut env: Vec<(String, String)>,
         }
     };
     tokio::select! {
-        () = typing => return Err(cancelled()),
+        () = typing => return Err(Error::cancelled()),
         () = showing => {}
     }
     let mut complaint = String::new();

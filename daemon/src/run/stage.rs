@@ -4,16 +4,16 @@ use super::Run;
 use super::copy::{copy_entries, copy_mount, make_dir};
 use crate::sandbox::session::{self, FIXED};
 use crate::sandbox::{Bind, cover, owner};
-use cowork_core::error::Context;
-use cowork_core::evidence::files::Tree;
-use cowork_core::evidence::read_only::{LISTINGS_FILE, Listing};
-use cowork_core::json::present;
-use cowork_core::plan::{Mount, MountKind, Plan, tree};
-use cowork_core::run_dir::RunDir;
-use cowork_core::secrets::redact_mcp_config;
-use cowork_core::session::Mode;
-use cowork_core::text::write_atomically;
-use cowork_core::{Error, Result};
+use cowork_plan::fs::write_atomically;
+use cowork_plan::mounts::{Mount, MountKind};
+use cowork_plan::secrets::redact_mcp_config;
+use cowork_plan::{Plan, source_tree};
+use cowork_store::file_tree::Tree;
+use cowork_store::file_tree::read_only::{LISTINGS_FILE, Listing};
+use cowork_types::error::Context;
+use cowork_types::json::present;
+use cowork_types::session::Mode;
+use cowork_types::{Error, Result, file_names};
 use serde_json::json;
 use std::os::unix::fs::lchown;
 use std::path::{Path, PathBuf};
@@ -114,7 +114,7 @@ fn copy_all(run: &Run) -> Result<()> {
         "v": 1, "sessionId": run.order.session_id, "effectiveFidelity": plan.tier, "outputsHostDir": mnt.join("outputs").to_str(),
         "uploadsHostDir": mnt.join("uploads").to_str(), "folders": folders,
     });
-    write_atomically(&run.dir.join(RunDir::MOUNTS), &present(mounts).to_string())?;
+    write_atomically(&run.dir.join(file_names::MOUNTS), &present(mounts).to_string())?;
     run.backend.as_ref().map_or(Ok(()), |_| hand_over(&run.dir.session()))
 }
 
@@ -173,7 +173,7 @@ fn adopt_config(plan: &Plan, own: &Path, target: &Path) -> Result<()> {
             || plan.withheld.covers(&own.join(path))
             || plan.mounts.iter().any(|mount| Path::new(".claude").join(path) == Path::new(&mount.at))
     };
-    copy_entries(&own, &tree::list(&own, |path, _| !is_left_out(path))?, target)
+    copy_entries(&own, &source_tree::list(&own, |path, _| !is_left_out(path))?, target)
 }
 
 /// Under a root caller the sandbox runs as an ordinary uid, which has to own its session.

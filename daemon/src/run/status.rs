@@ -1,10 +1,9 @@
 //! A run's `status.json`, which subscribers get too.
 
 use super::{Purpose, Reporter, Run};
-use cowork_core::Result;
-use cowork_core::json::{merged, present};
-use cowork_core::run_dir::RunDir;
-use cowork_core::text::write_atomically;
+use cowork_plan::fs::write_atomically;
+use cowork_types::json::{merged, present};
+use cowork_types::{Result, file_names};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::time::Instant;
@@ -25,7 +24,7 @@ impl<'a> Status<'a> {
             "fidelity": run.plan.tier, "sessionId": run.order.session_id, "runLabel": run.order.label, "startedAt": crate::timestamp(),
             "project": run.order.settings.cwd.to_string_lossy(),
         });
-        let path = (run.order.purpose != Purpose::Chat).then(|| run.dir.join(RunDir::STATUS));
+        let path = (run.order.purpose != Purpose::Chat).then(|| run.dir.join(file_names::STATUS));
         Self { path, started: Instant::now(), constant, reporter: run.reporter }
     }
 

@@ -13,13 +13,14 @@ use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, ListContainersOptions, RemoveContainerOptions,
     RenameContainerOptions, WaitContainerOptions,
 };
-use cowork_core::error::{Context, causes};
-use cowork_core::result::Image;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Result};
 use cowork_guest::system::{TMP_SIZE, accounts};
 use cowork_guest::{GUEST_PATH, SANDBOX_UID};
-use futures_util::{StreamExt, TryStreamExt};
+use cowork_types::error::{Context, causes};
+use cowork_types::result::Image;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Error, Result};
+use futures_util::StreamExt;
+use futures_util::TryStreamExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -47,7 +48,7 @@ fn client(socket: &Path) -> Result<bollard::Docker, bollard::errors::Error> {
 fn image_name(settings: &Settings) -> Result<&str> {
     match settings.get(Var::AgentImage).unwrap_or(DEFAULT_IMAGE) {
         // It becomes part of a request's path.
-        name if cowork_core::pattern!(r"^\w[\w.:/@-]*$").is_match(name) && !name.contains("..") => Ok(name),
+        name if cowork_types::pattern!(r"^\w[\w.:/@-]*$").is_match(name) && !name.contains("..") => Ok(name),
         other => Err(Error::usage(format!("{} is {other:?}, which is no image name", Var::AgentImage.name()))),
     }
 }

@@ -1,9 +1,9 @@
 //! Finds the engine's socket as the `docker` command does: `DOCKER_HOST`, then the context, then the usual places.
 
-use cowork_core::json::Fields;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::sha256_hex;
-use cowork_core::{Error, Result};
+use cowork_types::json::Fields;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::text::sha256_hex;
+use cowork_types::{Error, Result};
 use std::path::{Path, PathBuf};
 
 const SYSTEM_SOCKET: &str = "/var/run/docker.sock";
@@ -13,7 +13,7 @@ fn context_endpoint(settings: &Settings) -> Result<Option<String>> {
     let Ok(folder) = settings.path(settings.get(Var::DockerConfig).unwrap_or("~/.docker"), &settings.cwd) else {
         return Ok(None);
     };
-    let read = |file: &str| cowork_core::json::read(&folder.join(file));
+    let read = |file: &str| cowork_plan::fs::read(&folder.join(file));
     let name =
         settings.get(Var::DockerContext).map(str::to_owned).or_else(|| read("config.json").string("currentContext"));
     let Some(name) = name.filter(|name| !["", "default"].contains(&name.as_str())) else { return Ok(None) };

@@ -2,15 +2,17 @@
 
 use super::mux::{MAX_STREAMS, Mux, read_frame};
 use super::{Lease, Pipe};
-use cowork_core::evidence::DeleteWatch;
-use cowork_core::{Error, Result};
 use cowork_guest::footprint::Footprint;
 use cowork_guest::frame::{Command, Exit, Frame};
+use cowork_types::evidence::observation::DeleteWatch;
+use cowork_types::{Error, Result};
 use futures_util::future::BoxFuture;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use tokio::io::{AsyncWriteExt, BufReader, DuplexStream};
+use tokio::io::AsyncWriteExt;
+use tokio::io::{BufReader, DuplexStream};
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 

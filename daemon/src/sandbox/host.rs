@@ -1,17 +1,18 @@
 //! The agent as a process of this machine, with no isolation.
 
 use super::{Handle, Process, guest_program, spawn_guest};
-use cowork_core::Result;
-use cowork_core::error::Context;
-use cowork_core::settings::Settings;
 use cowork_guest::frame::{CHUNK, Command, Exit};
+use cowork_types::Result;
+use cowork_types::error::Context;
+use cowork_types::settings::Settings;
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, UpdateKind};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::process::Child;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
@@ -21,7 +22,6 @@ const IS_SUPERVISED: bool = cfg!(target_os = "linux");
 const GRACE: Duration = Duration::from_secs(2);
 /// Its input ends when the daemon dies.
 const WATCHDOG: &str = r#"read _; kill -s TERM -- "-$0"; sleep 2; kill -s KILL -- "-$0""#;
-
 /// A pid that is reused during a scan could close a loop of parents.
 const MAX_GENERATIONS: usize = 256;
 
@@ -53,7 +53,7 @@ impl HostAgent {
         agent.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut agent = spawn_guest(&mut agent).cannot(format_args!("start the agent {}", argv[0]))?;
         let group = agent.id().and_then(|pid| Pid::from_raw(pid as i32));
-        let group = group.ok_or_else(|| cowork_core::Error::internal("the agent has no process id"))?;
+        let group = group.ok_or_else(|| cowork_types::Error::internal("the agent has no process id"))?;
         let mut watchdog = tokio::process::Command::new("/bin/sh");
         watchdog.args(["-c", WATCHDOG, &group.as_raw_nonzero().to_string()]).env_clear().env("PATH", "/usr/bin:/bin");
         watchdog.process_group(0).kill_on_drop(true).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -2,11 +2,11 @@
 
 use super::docker::{DEFAULT_IMAGE, engine};
 use bollard::query_parameters::BuildImageOptions;
-use cowork_core::error::Context;
-use cowork_core::settings::Settings;
-use cowork_core::{Error, Result};
 use cowork_proto::v1::BuildImageRequest;
 use cowork_proto::v1::build_image_request::Variant;
+use cowork_types::error::Context;
+use cowork_types::settings::Settings;
+use cowork_types::{Error, Result};
 use futures_util::StreamExt;
 
 const FULL_IMAGE: &str = "cowork-agent-full:2";

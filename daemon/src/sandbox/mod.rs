@@ -21,12 +21,12 @@ pub use probe::ProbeCache;
 pub use warm::Recipe;
 
 use crate::journal::Journal;
-use cowork_core::baseline::Baseline;
-use cowork_core::error::Context;
-use cowork_core::result::SandboxFacts;
-use cowork_core::scenario::Tier;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Note, Result};
+use cowork_types::baseline::Baseline;
+use cowork_types::error::Context;
+use cowork_types::result::SandboxFacts;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::tier::Tier;
+use cowork_types::{Error, Note, Result};
 use futures_util::future::BoxFuture;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -214,7 +214,7 @@ fn guest_program(settings: &Settings) -> Result<PathBuf> {
 
 /// A cached file is named for its content, so that runs and versions can share a folder.
 fn cached_name(stem: &str, content: &[u8]) -> String {
-    format!("{stem}-{:.16}", cowork_core::text::sha256_hex(content))
+    format!("{stem}-{:.16}", cowork_types::text::sha256_hex(content))
 }
 
 fn cached_file(dir: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {

@@ -1,15 +1,18 @@
 //! The daemon's end of the pipe. All that comes up it is untrusted: a guest that breaks a window or a limit is cut off.
 
 use crate::lock;
-use cowork_core::evidence::DeleteWatch;
-use cowork_core::text::cut;
 use cowork_guest::footprint::Footprint;
 use cowork_guest::frame::{CHUNK, Exit, FIRST_CONNECTION, Frame, HEADER_LEN, Header, WINDOW};
+use cowork_types::evidence::observation::DeleteWatch;
+use cowork_types::text::cut;
 use std::collections::HashMap;
 use std::io::{Error, Result};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf};
+use tokio::io::AsyncReadExt;
+use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, DuplexStream, ReadHalf, WriteHalf};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 /// Past this many open connections, new ones are closed at once.

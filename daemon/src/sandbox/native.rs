@@ -2,14 +2,13 @@
 
 use super::{Bind, MAX_PROCESSES, Pipe, Spec, cover, spawn_guest};
 use crate::recent::Recent;
-use cowork_core::error::Context;
-use cowork_core::settings::Settings;
-use cowork_core::{Error, Result};
 use cowork_guest::layout::{Layout, Step};
 use cowork_guest::{EXIT_NO_NAMESPACES, GUEST_PATH};
+use cowork_types::error::Context;
+use cowork_types::settings::Settings;
+use cowork_types::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-
 use tokio::process::{Child, Command};
 
 pub const ENVIRONMENT: [(&str, &str); 5] = [
@@ -32,7 +31,7 @@ pub struct Native {
 
 impl Native {
     pub async fn new(guest: &Path, settings: &Settings) -> Result<Self> {
-        let places = settings.dotenv_files().into_iter().flat_map(|file| places_of(&file));
+        let places = cowork_plan::environment::dotenv_files(settings).into_iter().flat_map(|file| places_of(&file));
         let covers = places.map(|at| cover(&at, settings)).collect::<Result<_>>()?;
         Ok(Self { covers, ..Self::check(guest).await? })
     }
@@ -122,10 +121,11 @@ fn remedy(lacks_namespaces: bool, sysctl: impl Fn(&str) -> Option<String>) -> St
 
 #[cfg(test)]
 mod tests {
+    use super::*;
     #[test]
     fn ubuntus_restriction_is_named_with_its_switch() {
         let ubuntu = |name: &str| Some((if name.contains("max_user") { "63000\n" } else { "1\n" }).to_owned());
-        assert!(super::remedy(true, ubuntu).contains("sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"));
-        assert!(!super::remedy(false, ubuntu).contains("sysctl"));
+        assert!(remedy(true, ubuntu).contains("sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"));
+        assert!(!remedy(false, ubuntu).contains("sysctl"));
     }
 }

@@ -2,8 +2,9 @@
 
 use super::{Backend, Handle};
 use crate::lock;
-use cowork_core::evidence::capabilities::{Probe, probe_script};
 use cowork_guest::frame::Command;
+use cowork_types::evidence::observation::Probe;
+use cowork_verdict::fold::capabilities::probe_script;
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -29,7 +30,7 @@ impl ProbeCache {
         let process = guest.spawn(Command { cwd: "/".into(), argv, env: vec![("HOME".into(), "/tmp".into())] }).await;
         let mut output = String::new();
         let _ = tokio::time::timeout(PROBE_LIMIT, process.stdio.take(4096).read_to_string(&mut output)).await;
-        let probe = Probe::from_output(&output);
+        let probe = cowork_verdict::fold::capabilities::read_probe(&output);
         if probe != Probe::Inconclusive {
             lock(&self.0).insert(key, (Instant::now(), probe.clone()));
         }

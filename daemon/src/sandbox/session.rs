@@ -1,7 +1,7 @@
 //! The mounts that every run has.
 
 use super::Bind;
-use cowork_core::plan::AGENT_PATH;
+use cowork_plan::launch::AGENT_PATH;
 use std::path::Path;
 
 /// The folders under `mnt` that always exist, parents first, with whether they can be written.

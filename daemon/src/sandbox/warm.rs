@@ -6,8 +6,8 @@
 use super::session::{self, FIXED};
 use super::{Backend, Bind, Guest, Lease, Spec};
 use crate::journal::Journal;
-use cowork_core::Result;
-use cowork_core::error::Context;
+use cowork_types::Result;
+use cowork_types::error::Context;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};

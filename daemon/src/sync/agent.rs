@@ -1,10 +1,10 @@
 //! A baseline's `agentBinary`: where Desktop has staged the agent, and its digest.
 
 use crate::agent::{published_checksum, sha256_of};
-use cowork_core::baseline::version_key;
-use cowork_core::json::present;
-use cowork_core::settings::Settings;
-use cowork_core::{Note, pattern};
+use cowork_types::baseline::version_key;
+use cowork_types::json::present;
+use cowork_types::settings::Settings;
+use cowork_types::{Note, pattern};
 use serde_json::{Map, Value, json};
 use std::io::Read;
 use std::path::{Path, PathBuf};

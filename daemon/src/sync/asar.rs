@@ -1,8 +1,8 @@
 //! Reads the main process's code out of an Electron archive: a JSON tree of names, then the files end to end.
 
-use cowork_core::json::Fields;
-use cowork_core::paths::normalize;
-use cowork_core::pattern;
+use cowork_types::json::Fields;
+use cowork_types::paths::normalize;
+use cowork_types::pattern;
 use serde_json::Value;
 use std::fs::File;
 use std::io::{Error, Result};

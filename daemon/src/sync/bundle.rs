@@ -2,8 +2,8 @@
 
 use super::asar::Chunk;
 use super::minified::{Scope, inside, items, literal, only, string};
-use cowork_core::json::Fields;
-use cowork_core::pattern;
+use cowork_types::json::Fields;
+use cowork_types::pattern;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -24,7 +24,7 @@ pub fn efforts(bundle: &[Chunk]) -> Option<(Value, Value)> {
     );
     let found = bundle.iter().flat_map(|chunk| declarations.captures_iter(&chunk.code)).map(|found| found.extract().1);
     let [default, by_model, pattern] = only(found)?;
-    Some((literal(by_model)?, cowork_core::json::merged([serde_json::json!({"pattern": pattern}), literal(default)?])))
+    Some((literal(by_model)?, cowork_types::json::merged([serde_json::json!({"pattern": pattern}), literal(default)?])))
 }
 
 pub fn gate_ids(bundle: &[Chunk]) -> BTreeSet<&str> {

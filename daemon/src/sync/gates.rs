@@ -1,8 +1,8 @@
 //! Desktop's cache of feature gates, and the ones among them that a baseline pins.
 
-use cowork_core::Note;
-use cowork_core::baseline::gate_id;
-use cowork_core::json::{is_truthy, merged};
+use cowork_types::Note;
+use cowork_types::baseline::gate_id;
+use cowork_types::json::{is_truthy, merged};
 use serde_json::{Value, json};
 use std::io::{Error, Read, Result};
 use std::path::Path;
@@ -24,7 +24,7 @@ pub fn read(path: &Path) -> Result<Value> {
 pub fn state(cache: &Value, id: &str) -> Option<Value> {
     match &cache["features"][id] {
         Value::Null => OFF_WHEN_ABSENT.contains(&id).then(|| json!({"on": false, "source": "absent"})),
-        gate => Some(cowork_core::json::present(
+        gate => Some(cowork_types::json::present(
             json!({"on": is_truthy(&gate["on"]), "source": gate["source"], "value": gate["value"]}),
         )),
     }
@@ -54,7 +54,7 @@ pub fn refresh(pinned: &mut Value, cache: &Value, notes: &mut Vec<Note>) -> bool
             notes
                 .push(Note::Warning(format!("the gate {key} is now {}", if now["on"] == true { "on" } else { "off" })));
         }
-        *gate = merged([now, cowork_core::json::present(json!({"note": gate["note"]}))]);
+        *gate = merged([now, cowork_types::json::present(json!({"note": gate["note"]}))]);
     }
     has_any
 }

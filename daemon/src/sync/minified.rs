@@ -1,7 +1,7 @@
 //! Just enough reading of minified JavaScript to take constants out of it. What it cannot read is `None`.
 
 use super::asar::Chunk;
-use cowork_core::pattern;
+use cowork_types::pattern;
 use regex::Regex;
 use serde_json::Value;
 

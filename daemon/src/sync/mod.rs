@@ -9,12 +9,15 @@ mod rules;
 mod spawn_env;
 
 use crate::blocking;
-use cowork_core::baseline::{self, Behaviour, gate_id};
-use cowork_core::error::Context;
-use cowork_core::json::{self, Fields};
-use cowork_core::settings::Settings;
-use cowork_core::text::{MAX_CONFIG_BYTES, read_text, sha256_hex};
-use cowork_core::{Error, Note, Result, pattern};
+use cowork_plan::baselines::{self, shipped};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_types::baseline::behaviour::Behaviour;
+use cowork_types::baseline::{self, gate_id};
+use cowork_types::error::Context;
+use cowork_types::json::{self, Fields};
+use cowork_types::settings::Settings;
+use cowork_types::text::sha256_hex;
+use cowork_types::{Error, Note, Result, pattern};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -49,7 +52,7 @@ impl Draft {
             )
         })?;
         let agent_version = version(&support.join("claude-code-vm/.sdk-version"), |text| Some(text))?;
-        let nearest = baseline::nearest_with_spawn(&app_version, settings)?;
+        let nearest = baselines::nearest_with_spawn(&app_version, settings)?;
         let mut plain = nearest.load()?.without_own_rules();
         plain.app_version.clone_from(&app_version);
         let mut draft = Self { baseline: nearest.document()?, deltas: Vec::new(), notes: Vec::new() };
@@ -87,7 +90,7 @@ impl Draft {
     fn read_gates(&mut self, path: &Path) -> Value {
         let Some(cache) = self.or_delta(gates::read(path).cannot_path("read", path)) else { return Value::Null };
         let provenance = &mut self.baseline["provenance"];
-        gates::add_missing(&mut provenance["gates"], &baseline::newest_built_in()["provenance"]["gates"], &cache);
+        gates::add_missing(&mut provenance["gates"], &shipped::newest()["provenance"]["gates"], &cache);
         if !gates::refresh(&mut provenance["gates"], &cache, &mut self.notes) {
             self.deltas.push(format!("{} has none of the pinned gates", path.display()));
         }
@@ -122,7 +125,7 @@ impl Draft {
         };
         let pinned: BTreeMap<_, _> = serde_json::from_value(self.baseline["spawn"]["env"].clone()).unwrap_or_default();
         // A baseline of the user's own may know fewer of the variables that are left out than the built-in ones do.
-        let newest = baseline::newest_built_in();
+        let newest = shipped::newest();
         let left_out =
             names(newest["provenance"].list("spawnEnvKeys")).filter(|key| newest["spawn"]["env"][key].is_null());
         let known: BTreeSet<_> = names(provenance.list("spawnEnvKeys")).chain(left_out).collect();

@@ -4,8 +4,8 @@
 use super::Draft;
 use super::asar::Chunk;
 use super::minified::{Scope, literal, only, string, ternary};
-use cowork_core::baseline::Behaviour;
-use cowork_core::{Note, pattern};
+use cowork_types::baseline::behaviour::Behaviour;
+use cowork_types::{Note, pattern};
 use serde_json::{Value, json};
 
 /// The first agent that is told to keep its file tools to the task's folders.

@@ -2,8 +2,8 @@
 
 use super::asar::Chunk;
 use super::minified::{Scope, call, guarded, inside, items, literal, string, ternary};
-use cowork_core::pattern;
-use cowork_core::text::excerpt;
+use cowork_types::pattern;
+use cowork_types::text::excerpt;
 use regex::Regex;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,9 +1,9 @@
 //! OTLP, as the caller's standard variables ask for it.
 
 use crate::upstream::Upstream;
-use cowork_core::error::Context;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Error, Result};
+use cowork_types::error::Context;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Error, Result};
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use percent_encoding::percent_decode_str;

@@ -16,7 +16,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 fn attributes(fields: &Value) -> Vec<KeyValue> {
     let attribute = |(key, value): (&String, &Value)| {
         let value = match value {
-            Value::String(text) => any_value::Value::StringValue(cowork_core::text::cut(text, 256).into()),
+            Value::String(text) => any_value::Value::StringValue(cowork_types::text::cut(text, 256).into()),
             Value::Bool(flag) => any_value::Value::BoolValue(*flag),
             number if number.is_i64() => any_value::Value::IntValue(number.as_i64()?),
             other => any_value::Value::DoubleValue(other.as_f64()?),

@@ -5,11 +5,11 @@ use super::{attributes, metrics, nanoseconds, scope};
 use crate::egress::ModelCall;
 use crate::upstream::Upstream;
 use crate::{Daemon, lock};
-use cowork_core::agent::event::{Event, Request};
-use cowork_core::evidence::Observation;
-use cowork_core::scrub::Scrubber;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::{Result, pattern};
+use cowork_types::agent::event::{Event, Request};
+use cowork_types::evidence::observation::Observation;
+use cowork_types::scrub::Scrubber;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Result, pattern};
 use indexmap::IndexMap;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
@@ -54,7 +54,7 @@ impl Spans {
             trace_id: self.trace_id.clone(),
             span_id: random_id(8),
             parent_span_id: self.all.get(parent).map(|parent| parent.span_id.clone()).unwrap_or_default(),
-            name: cowork_core::text::cut(&self.scrubber.text(name), 128).into(),
+            name: cowork_types::text::cut(&self.scrubber.text(name), 128).into(),
             kind: SpanKind::Internal.into(),
             start_time_unix_nano: nanoseconds(SystemTime::now()),
             ..Span::default()

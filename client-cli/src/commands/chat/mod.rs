@@ -11,11 +11,12 @@ use crate::output::{Colour, Exit, Output};
 use crate::terminal::{block, line};
 use crate::watcher::{Following, Watcher};
 use crate::{Context, progress};
-use cowork_core::tape::without_root;
-use cowork_core::text::excerpt;
-use cowork_core::{Error, Result};
+use cowork_sdk::v1;
+use cowork_sdk::v1::activity::Kind;
+use cowork_sdk::v1::run_event::Event;
 use cowork_sdk::v1::run_request::{OnUnanswered, Purpose};
-use cowork_sdk::v1::{self, activity::Kind, run_event::Event};
+use cowork_types::text::{excerpt, without_root};
+use cowork_types::{Error, Result};
 use serde_json::json;
 use std::time::Instant;
 use tokio::sync::Mutex;
@@ -148,8 +149,8 @@ fn show(output: &Output, activity: &v1::Activity, is_verbose: bool) {
             let marker = match activity.subject.as_str() {
                 "Read" | "Glob" | "Grep" => '@',
                 "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => '#',
-                "Bash" | cowork_core::agent::WORKSPACE_BASH => '!',
-                "WebFetch" | "WebSearch" | cowork_core::agent::WEB_FETCH => '?',
+                "Bash" | cowork_types::tools::WORKSPACE_BASH => '!',
+                "WebFetch" | "WebSearch" | cowork_types::tools::WEB_FETCH => '?',
                 _ => '·',
             };
             let input = if is_verbose { line(&activity.detail) } else { brief(&activity.detail) };

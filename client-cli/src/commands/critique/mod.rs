@@ -9,13 +9,15 @@ use crate::connection::{self, refused};
 use crate::flags::LiveArgs;
 use crate::output::Exit;
 use crate::watcher::{Watcher, interrupted};
-use cowork_core::critique::items::Findings;
-use cowork_core::critique::{Corpus, Package, prompts};
-use cowork_core::judging::DEFAULT_MODEL;
-use cowork_core::paths::check_replaceable;
-use cowork_core::settings::Var;
-use cowork_core::{Error, Result};
+use cowork_daemon::critique::corpus::Corpus;
+use cowork_daemon::critique::items::Findings;
+use cowork_daemon::critique::package::Package;
+use cowork_daemon::critique::prompts;
+use cowork_plan::fs::check_replaceable;
 use cowork_sdk::v1;
+use cowork_types::settings::Var;
+use cowork_types::{Error, Result};
+use cowork_verdict::grading::DEFAULT_MODEL;
 use report::Report;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -29,6 +31,7 @@ const REFUSED: [(&[&str], &str); 4] = [
     (&["--ablate-skill"], "there would be no skill to grade"),
     (&["--quiet", "-q", "--verbose", "--compact", "--demo", "--dry-run"], "it prints one report, in one form"),
 ];
+
 const REPEATABLE: [&str; 6] = ["--upload", "--folder", "--plugin", "--marketplace", "--enable", "--answer"];
 
 #[derive(clap::Args)]

@@ -3,12 +3,11 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{line, write_json, write_out};
-use cowork_core::Result;
-use cowork_core::critique::items::Findings;
-use cowork_core::json::{Fields, merged, present};
-use cowork_core::paths::{head, write_output};
-use cowork_core::text::write_atomically;
+use cowork_daemon::critique::items::Findings;
+use cowork_plan::fs::{head, write_atomically, write_output};
 use cowork_sdk::v1;
+use cowork_types::Result;
+use cowork_types::json::{Fields, merged, present};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -108,14 +107,14 @@ impl Report {
             output.scrubber.value(&mut salvage);
             write_atomically(&dir.join("critique-salvage.json"), &format!("{salvage:#}"))?;
         }
-        cowork_core::history::reindex::index_critique(&context.settings.runs_root()?, dir)?;
+        cowork_store::history::reindex::index_critique(&context.settings.runs_root()?, dir)?;
         out.map_or(Ok(()), |out| write_output(out, &(shown + "\n")))?;
         Ok(if self.is_complete() { Exit::OK } else { Exit::REFUSED })
     }
 }
 
 pub fn is_report(file: &Path) -> bool {
-    cowork_core::pattern!(r#"(?s)\ACritique of [^\n]*\nRun: |\A\{\n.*"skillFolder": "#).is_match(&head(file, 4096))
+    cowork_types::pattern!(r#"(?s)\ACritique of [^\n]*\nRun: |\A\{\n.*"skillFolder": "#).is_match(&head(file, 4096))
 }
 
 fn group(item: &Value) -> &'static str {

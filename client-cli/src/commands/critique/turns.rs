@@ -5,18 +5,19 @@ use super::report::Report;
 use crate::Context;
 use crate::ad_hoc::{self, AdHoc};
 use crate::watcher::{Stopped, Watcher};
-use cowork_core::baseline::Baseline;
-use cowork_core::critique::{Corpus, Package, prompts};
-use cowork_core::error::Context as _;
-use cowork_core::json::{self, Fields};
-use cowork_core::judging::Armour;
-use cowork_core::review::Recorded;
-use cowork_core::run_dir::RunDir;
-use cowork_core::scenario::Tier;
-use cowork_core::text::write_atomically;
-use cowork_core::{Error, Result};
+use cowork_daemon::critique::corpus::Corpus;
+use cowork_daemon::critique::package::Package;
+use cowork_daemon::critique::prompts;
+use cowork_plan::fs::write_atomically;
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::{OnUnanswered, Purpose};
+use cowork_store::review::Recorded;
+use cowork_store::run_dir::RunDir;
+use cowork_types::error::Context as _;
+use cowork_types::json::{self, Fields};
+use cowork_types::tier::Tier;
+use cowork_types::{Error, Result, file_names};
+use cowork_verdict::grading::Armour;
 use serde_json::{Value, json};
 
 pub struct Turns<'a> {
@@ -32,7 +33,7 @@ fn mishap(turn: &Result<Value, Stopped>) -> Option<(String, String)> {
     match turn {
         Err(Stopped { error, .. }) => Some((json::name_of(error.category), error.message.clone())),
         Ok(result) => {
-            let is_spent = result.text("errorMessage").is_some_and(cowork_core::evidence::is_spent_quota);
+            let is_spent = result.text("errorMessage").is_some_and(cowork_verdict::fold::ending::is_spent_quota);
             let kind = is_spent.then_some("usage_limit").or(result.text("mishap"))?;
             Some((kind.into(), result.text("errorMessage").unwrap_or(kind).into()))
         }
@@ -50,7 +51,9 @@ impl<'a> Turns<'a> {
             .or(args.prompt.clone())
             .unwrap_or_default();
         let tier = match args.fidelity.as_str() {
-            "cowork" => Baseline::load("latest", settings)?.effective_tier(Tier::Cowork, settings).to_string(),
+            "cowork" => {
+                cowork_plan::baselines::load("latest", settings)?.effective_tier(Tier::Cowork, settings).to_string()
+            }
             named => named.into(),
         };
         Ok(Self { context, args, prompt, tier, session_id: format!("crit-{}", Armour::fresh().0) })
@@ -101,7 +104,7 @@ impl<'a> Turns<'a> {
         if report.failure.is_some() {
             return Ok(None);
         }
-        for (file, copy) in [(RunDir::RESULT, "result.graded.json"), (RunDir::TRACE, "trace.graded.json")] {
+        for (file, copy) in [(file_names::RESULT, "result.graded.json"), (file_names::TRACE, "trace.graded.json")] {
             std::fs::copy(dir.turn(1).join(file), dir.join(copy)).cannot_path("write", &dir.join(copy))?;
         }
         let mut notes = Vec::new();

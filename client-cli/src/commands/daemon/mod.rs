@@ -6,9 +6,9 @@ use crate::Context;
 use crate::connection::{address, block_on, connect, find, refused, unreachable};
 use crate::output::Exit;
 use crate::terminal::{line, write_out};
-use cowork_core::error::Context as _;
-use cowork_core::{Note, Result};
 use cowork_sdk::{Client, v1};
+use cowork_types::error::Context as _;
+use cowork_types::{Note, Result};
 use serde_json::json;
 use std::io::{Read, Seek, SeekFrom};
 

@@ -4,9 +4,9 @@ use crate::Context;
 use crate::connection::{address, block_on};
 use crate::output::Exit;
 use crate::terminal::line;
-use cowork_core::error::Context as _;
-use cowork_core::text::write_atomically;
-use cowork_core::{Error, Note, Result, pattern};
+use cowork_plan::fs::write_atomically;
+use cowork_types::error::Context as _;
+use cowork_types::{Error, Note, Result, pattern};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -133,9 +133,10 @@ pub fn uninstall(context: &Context) -> Result<Exit> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
     #[test]
     fn a_path_stays_text_in_the_launchd_agent() {
-        let agent = super::launchd_agent(&["/a <b> & $1/cowork".into(), "coworkd".into()]);
+        let agent = launchd_agent(&["/a <b> & $1/cowork".into(), "coworkd".into()]);
         assert!(agent.contains("<key>Program</key><string>/a &lt;b&gt; &amp; $1/cowork</string>"), "{agent}");
         assert!(agent.contains("<array><string>coworkd</string></array>") && agent.contains("KeepAlive"), "{agent}");
     }

@@ -2,12 +2,12 @@
 
 use super::Args;
 use crate::Context;
-use cowork_core::cassette::reassert::Choice;
-use cowork_core::cassette::staleness::Checker;
-use cowork_core::cassette::{Cassette, destination, drift};
-use cowork_core::scenario::ScenarioFile;
-use cowork_core::targets;
-use cowork_core::{Error, Note, Result};
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_plan::targets;
+use cowork_store::cassette::reassert::Choice;
+use cowork_store::cassette::staleness::Checker;
+use cowork_store::cassette::{Cassette, destination, drift};
+use cowork_types::{Error, Note, Result};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 

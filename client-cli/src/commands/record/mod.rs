@@ -11,15 +11,15 @@ use crate::output::Exit;
 use crate::watcher::Watcher;
 use crate::{Context, connection, spending};
 use batch::{Batch, Member};
-use cowork_core::cassette::destination::{Destination, check_scenario};
-use cowork_core::cassette::manifest::DEFAULT_BODY_CAP;
-use cowork_core::cassette::record::{self, Take};
-use cowork_core::cassette::redact::Policy;
-use cowork_core::error::Context as _;
-use cowork_core::result::RunResult;
-use cowork_core::settings::Var;
-use cowork_core::{Category, Error, Note, Result};
 use cowork_sdk::v1;
+use cowork_store::cassette::destination::{Destination, check_scenario};
+use cowork_store::cassette::manifest::DEFAULT_BODY_CAP;
+use cowork_store::cassette::record::{self, Take};
+use cowork_store::cassette::redact::Policy;
+use cowork_types::error::Context as _;
+use cowork_types::result::RunResult;
+use cowork_types::settings::Var;
+use cowork_types::{Category, Error, Note, Result};
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -110,7 +110,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         .members
         .iter()
         // At `protocol` the agent may have a login of its own.
-        .filter(|member| member.file.scenario.fidelity != Some(cowork_core::scenario::Tier::Protocol))
+        .filter(|member| member.file.scenario.fidelity != Some(cowork_types::tier::Tier::Protocol))
         .any(|member| member.file.scenario.model_script.is_none() && check_scenario(&member.file).is_ok())
     {
         context.settings.require_model_access()?;
@@ -291,7 +291,7 @@ impl Recorder<'_> {
         self.destination(member, policy).check_occupant(&member.file)?;
         record::store(
             &cassette,
-            &cowork_core::json::to_value(&cassette.recording),
+            &cowork_types::json::to_value(&cassette.recording),
             args.allow_host_inventory_findings,
             &format!("{:.3}", jiff::Timestamp::now()),
             settings,

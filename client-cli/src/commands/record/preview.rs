@@ -1,14 +1,15 @@
 //! `cowork record --dry-run`: what would be recorded, and what would be refused. It opens no session.
 
-use super::{Batch, Estimate, Member, Recorder};
+use super::Recorder;
+use super::batch::{Batch, Member};
 use crate::Context;
+use crate::budget::Estimate;
 use crate::output::Exit;
 use crate::terminal::line;
-use cowork_core::agent::binary::{Location, locate};
-use cowork_core::assertions::{conflicts, idle};
-use cowork_core::baseline::Baseline;
-use cowork_core::cassette::destination::check_scenario;
-use cowork_core::{Error, Note, Result};
+use cowork_plan::agent_binary::{Location, locate};
+use cowork_plan::{conflicts, idle};
+use cowork_store::cassette::destination::check_scenario;
+use cowork_types::{Error, Note, Result};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -83,7 +84,7 @@ pub fn show(recorder: &Recorder, batch: &Batch, estimate: &Estimate) -> Result<E
 /// What a real run would refuse, but older suites hold, so that here it only warns.
 fn doubts(context: &Context, member: &Member) -> Vec<Note> {
     let scenario = &member.file.scenario;
-    let problems = Baseline::load(&scenario.baseline, &context.settings).map_or_else(
+    let problems = cowork_plan::baselines::load(&scenario.baseline, &context.settings).map_or_else(
         |error| vec![Err(error)],
         |baseline| {
             let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), &context.settings);
@@ -95,11 +96,12 @@ fn doubts(context: &Context, member: &Member) -> Vec<Note> {
 }
 
 fn agent(context: &Context) -> Value {
-    let found =
-        Baseline::load("latest", &context.settings).and_then(|baseline| match locate(&baseline, &context.settings)? {
+    let found = cowork_plan::baselines::load("latest", &context.settings).and_then(|baseline| {
+        match locate(&baseline, &context.settings)? {
             Location::Chosen(path) | Location::Staged(path) | Location::Cached(path) => Ok(path),
             Location::Absent { .. } => Err(Error::runtime("it is not here yet; the first run downloads it")),
-        });
+        }
+    });
     found.map_or_else(
         |error| json!({"ok": false, "error": error.message}),
         |path| json!({"ok": true, "path": path.to_string_lossy()}),

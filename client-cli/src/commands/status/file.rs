@@ -5,13 +5,13 @@ use crate::Context;
 use crate::folder_events::FolderEvents;
 use crate::output::{Exit, VERSION};
 use crate::terminal::{line, write_json};
-use cowork_core::history::{ProjectFilter, layout};
-use cowork_core::json::{self, Fields, present};
-use cowork_core::result::has_passed;
-use cowork_core::run_dir::RunDir;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{MAX_CONFIG_BYTES, read_text};
-use cowork_core::{Error, Result};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_store::history::project::{self, ProjectFilter};
+use cowork_store::run_dir::results::has_passed;
+use cowork_store::run_dir::{RunDir, layout};
+use cowork_types::json::{self, Fields, present};
+use cowork_types::settings::{Settings, Var};
+use cowork_types::{Error, Result, file_names};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 /// `dir` itself if it has a status, or else the project's newest run up to two levels below it.
 pub fn newest_within(dir: &Path, mut project: ProjectFilter) -> Result<PathBuf> {
     let children = |dir: &Path| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let has_status = |dir: &Path| dir.join(RunDir::STATUS).exists();
+    let has_status = |dir: &Path| dir.join(file_names::STATUS).exists();
     if has_status(dir) {
         return Ok(dir.to_owned());
     }
@@ -37,7 +37,7 @@ pub fn newest_within(dir: &Path, mut project: ProjectFilter) -> Result<PathBuf> 
 }
 
 fn read(dir: &Path) -> Result<Value> {
-    let file = dir.join(RunDir::STATUS);
+    let file = dir.join(file_names::STATUS);
     let text = read_text(&file, "the status", MAX_CONFIG_BYTES).map_err(|error| Error::runtime(error.message))?;
     let is_valid = |status: &Value| {
         matches!(status.text("state"), Some("running" | "done" | "error"))
@@ -69,7 +69,7 @@ pub fn is_running(dir: &Path, settings: &Settings) -> bool {
 }
 
 pub fn latest_for(context: &Context, scenario: &str, project: ProjectFilter) -> Result<Exit> {
-    let (dir, created) = layout::latest_for(&context.settings.runs_root()?, scenario, project)?;
+    let (dir, created) = project::latest_for(&context.settings.runs_root()?, scenario, project)?;
     let last_turn = layout::turns(&dir).last().map(|turn| dir.result(*turn));
     let (verdict, created) = (last_turn.unwrap_or_default()["verdict"].take(), format!("{created:.3}"));
     if !context.output.is_json {
@@ -106,7 +106,7 @@ pub async fn follow(context: &Context, dir: &Path) -> Result<Exit> {
                 let _ = timeout(left, events.changed()).await;
             }
             Err(error) => {
-                let limit = match dir.join(RunDir::STATUS).exists() {
+                let limit = match dir.join(file_names::STATUS).exists() {
                     true => settings.duration(Var::StatusCorruptTimeout, 30_000)?,
                     false => settings.duration(Var::StatusFirstSeenTimeout, 60_000)?,
                 };

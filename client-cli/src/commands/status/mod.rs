@@ -8,11 +8,12 @@ use crate::Context;
 use crate::connection::{self, refused};
 use crate::output::{Exit, VERSION};
 use crate::terminal::{line, write_json, write_table};
-use cowork_core::history::ProjectFilter;
-use cowork_core::json::{self, Fields, merged, present};
-use cowork_core::run_dir::PINNED_PREFIX;
-use cowork_core::{Result, locate};
 use cowork_sdk::{Client, v1};
+use cowork_store::history::project::ProjectFilter;
+use cowork_store::locate;
+use cowork_types::Result;
+use cowork_types::file_names::PINNED_PREFIX;
+use cowork_types::json::{self, Fields, merged, present};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -74,7 +75,7 @@ fn run_dir(
     context: &Context,
     target: &str,
     project: &ProjectFilter,
-    notes: &mut Vec<cowork_core::Note>,
+    notes: &mut Vec<cowork_types::Note>,
 ) -> Result<PathBuf> {
     match Path::new(target).is_dir() {
         true => file::newest_within(&context.settings.absolute(target.as_ref()), project.clone()),

@@ -1,8 +1,9 @@
 //! Hears of saved files.
 
-use cowork_core::error::Context;
-use cowork_core::{Result, pattern};
-use notify::{RecursiveMode, Watcher};
+use cowork_types::error::Context;
+use cowork_types::{Result, pattern};
+use notify::RecursiveMode;
+use notify::Watcher;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use tokio::sync::mpsc;

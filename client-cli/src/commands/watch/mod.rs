@@ -8,9 +8,9 @@ use crate::output::Exit;
 use crate::terminal::line;
 use crate::watcher::Watcher;
 use crate::{Context, connection, footer, spending};
-use cowork_core::cassette::ENDING;
-use cowork_core::{Error, Note, Result};
 use cowork_sdk::v1;
+use cowork_types::file_names::CASSETTE_ENDING;
+use cowork_types::{Error, Note, Result};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
 use serde_json::json;
@@ -172,7 +172,8 @@ impl<'a> Session<'a> {
         if let Some((file, _)) = self.running.take_if(|(file, _)| affected.contains(file)) {
             self.say(&format!("{} is cancelled: {} changed", file.display(), path.display()));
         }
-        let may_be_a_test = [".yaml", ".yml", ENDING].iter().any(|ending| path.to_string_lossy().ends_with(ending));
+        let may_be_a_test =
+            [".yaml", ".yml", CASSETTE_ENDING].iter().any(|ending| path.to_string_lossy().ends_with(ending));
         let matters = !affected.is_empty() || (may_be_a_test && self.folders.iter().any(|dir| path.starts_with(dir)));
         self.due.extend(affected);
         matters

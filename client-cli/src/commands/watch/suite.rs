@@ -1,11 +1,11 @@
 //! The tests that `watch` was pointed at, and the files that each depends on.
 
-use cowork_core::cassette::{Cassette, destination, drift};
-use cowork_core::scenario::ScenarioFile;
-use cowork_core::session::Session;
-use cowork_core::settings::Settings;
-use cowork_core::targets;
-use cowork_core::{Note, Result};
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_plan::targets;
+use cowork_store::cassette::{Cassette, destination, drift};
+use cowork_types::session::Session;
+use cowork_types::settings::Settings;
+use cowork_types::{Note, Result};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone)]

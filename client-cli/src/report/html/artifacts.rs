@@ -2,9 +2,9 @@
 
 use super::Shown;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cowork_core::evidence::files::Files;
-use cowork_core::json::Fields;
-use cowork_core::review::Recorded;
+use cowork_store::review::Recorded;
+use cowork_types::files::Files;
+use cowork_types::json::Fields;
 use indicatif::HumanBytes;
 use maud::{Markup, html};
 use std::collections::HashSet;

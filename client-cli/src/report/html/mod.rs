@@ -7,16 +7,17 @@ use super::{Case, Report, Standing, markdown};
 use crate::output::VERSION;
 use crate::terminal::line;
 use crate::{Context, footer};
-use cowork_core::json::Fields;
-use cowork_core::review::Recorded;
-use cowork_core::scrub::Scrubber;
-use cowork_core::text::cut;
+use cowork_store::review::Recorded;
+use cowork_types::json::Fields;
+use cowork_types::scrub::Scrubber;
+use cowork_types::text::cut;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
+
 const MAX_TEXT_CHARS: usize = 8000;
 /// With more runs than this, those that have passed start folded.
 const MAX_UNFOLDED: usize = 3;

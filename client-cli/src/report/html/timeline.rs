@@ -1,9 +1,9 @@
 //! A run's steps in order, each with a bar for when it happened.
 
 use super::Shown;
-use cowork_core::review::Recorded;
-use cowork_core::review::steps::{Kind, Step, steps};
-use cowork_core::text::excerpt;
+use cowork_store::review::Recorded;
+use cowork_store::review::steps::{Kind, Step, steps};
+use cowork_types::text::excerpt;
 use maud::{Markup, html};
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ pub fn render(recorded: &Recorded, shown: &Shown) -> Markup {
 
 /// Without the session's folder and the plugins' mount, which would fill the line.
 fn in_brief(text: &str) -> std::borrow::Cow<'_, str> {
-    cowork_core::pattern!(r"/sessions/[\w-]+/mnt/(\.local-plugins/marketplaces/[^/\s]+/)?").replace_all(text, "…/")
+    cowork_types::pattern!(r"/sessions/[\w-]+/mnt/(\.local-plugins/marketplaces/[^/\s]+/)?").replace_all(text, "…/")
 }
 
 fn row(step: &Step, span: &Range<u64>, shown: &Shown) -> Markup {

@@ -1,10 +1,10 @@
 //! The virtual machine's description, in Lima's format.
 
 use crate::sandbox::image::FILES;
-use cowork_core::agent::binary::{IS_ARM, Location, locate};
-use cowork_core::baseline::Baseline;
-use cowork_core::settings::Settings;
-use cowork_core::{Error, Result};
+use cowork_plan::agent_binary::{IS_ARM, Location, locate};
+use cowork_types::baseline::Baseline;
+use cowork_types::settings::Settings;
+use cowork_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::PathBuf;

@@ -6,12 +6,12 @@ pub use config::GUEST_ARCH;
 
 use super::{Pipe, Spec, guest_program, native};
 use config::Share;
-use cowork_core::baseline::Baseline;
-use cowork_core::error::Context;
-use cowork_core::scenario::Tier;
-use cowork_core::settings::{Settings, Var};
-use cowork_core::text::{excerpt, sha256_hex};
-use cowork_core::{Error, Note, Result, json};
+use cowork_types::baseline::Baseline;
+use cowork_types::error::Context;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::text::{excerpt, sha256_hex};
+use cowork_types::tier::Tier;
+use cowork_types::{Error, Note, Result, json};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -60,7 +60,7 @@ impl Vm {
         let shares = config::shares(baseline, settings)?;
         let name = match settings.get(Var::LimaInstance) {
             None => format!("{PREFIX}{:.8}", sha256_hex(config::describe(&shares).to_string())),
-            Some(name) if cowork_core::pattern!("^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$").is_match(name) => name.into(),
+            Some(name) if cowork_types::pattern!("^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$").is_match(name) => name.into(),
             Some(other) => {
                 return Err(Error::usage(format!(
                     "{} is {other:?}, which is no instance name",

@@ -1,0 +1,50 @@
+use serde::Serialize;
+use std::path::Path;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Severity {
+    Error,
+    Warn,
+    Info,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub rule: &'static str,
+    pub message: String,
+    pub fix: String,
+    pub file: String,
+    pub line: Option<u64>,
+    pub column: Option<u64>,
+}
+
+/// The findings of one file.
+pub(crate) struct Findings<'a> {
+    pub file: &'a Path,
+    pub all: &'a mut Vec<Finding>,
+}
+
+/// A line and a column, from 1.
+pub(crate) type Position = (Option<u64>, Option<u64>);
+
+pub(crate) const NOWHERE: Position = (None, None);
+
+pub(crate) fn on_line(number: usize) -> Position {
+    (Some(number as u64), None)
+}
+
+impl Findings<'_> {
+    pub fn add(
+        &mut self,
+        severity: Severity,
+        rule: &'static str,
+        (line, column): Position,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
+        let file = self.file.to_string_lossy().into();
+        self.all.push(Finding { severity, rule, message: message.into(), fix: fix.into(), file, line, column });
+    }
+}

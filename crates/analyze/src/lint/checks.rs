@@ -1,0 +1,216 @@
+//! Assertions that cannot pass, cannot fail or are lost on replay.
+
+use super::Sheet;
+use crate::Severity;
+use crate::Severity::*;
+use cowork_plan::{conflicts, idle};
+use cowork_types::assertions::KeyName;
+use cowork_types::assertions::{Basis, Check, Replay};
+use cowork_types::assertions::{checks, uses_key};
+use cowork_types::json::Fields;
+use cowork_types::tier::Tier;
+use cowork_types::tools::{ASK_USER, WEB_FETCH};
+use serde::Deserialize;
+use std::collections::HashSet;
+
+const OPPOSITES: [(KeyName, KeyName, &str); 2] = [
+    (KeyName::file_exists, KeyName::file_absent, "file-absent-contradiction"),
+    (KeyName::reference_read, KeyName::no_observed_reference_access, "reference-access-contradiction"),
+];
+
+fn class(check: &Check) -> Option<Replay> {
+    (check.key().basis != Basis::Modifier).then_some(check.key().replay)
+}
+
+impl Sheet<'_> {
+    /// Each key with its path.
+    fn keys(&self) -> impl Iterator<Item = (String, &Check)> {
+        let entries = self.entries.iter().enumerate();
+        entries.flat_map(|(index, entry)| {
+            entry.0.iter().map(move |check| (format!("assert[{index}].{}", check.key().name), check))
+        })
+    }
+
+    /// Reports the first key that fits. `why` follows its name.
+    fn first(&mut self, severity: Severity, rule: &'static str, fits: impl Fn(&Check) -> bool, why: &str, fix: &str) {
+        let found = self.keys().find(|(_, check)| fits(check)).map(|(path, check)| (self.at(&path), check.key().name));
+        if let Some((position, key)) = found {
+            self.found.add(severity, rule, position, format!("`{key}` {why}"), fix);
+        }
+    }
+}
+
+pub fn examine(sheet: &mut Sheet) {
+    let tier = Tier::deserialize(&sheet.document.value["fidelity"]).unwrap_or_default();
+    on_tier(sheet, tier);
+    tool_names(sheet, tier);
+    on_replay(sheet);
+    contradictions(sheet);
+}
+
+fn on_tier(sheet: &mut Sheet, tier: Tier) {
+    let (scenario, container) = (&sheet.document.value, "Set `fidelity: container`, or remove it.");
+    let (here, is_local) = (format!("cannot pass at `{tier}`"), scenario["lane"] != "remote");
+    let (severity, why) = if tier == Tier::Cowork {
+        (Warn, "cannot pass where `cowork` stands for `hostloop`")
+    } else {
+        (Error, here.as_str())
+    };
+    if tier.runs_on_host() || tier == Tier::Cowork {
+        let rule = if tier == Tier::Cowork { "host-path-assert-cowork" } else { "host-path-assert-tier" };
+        sheet.first(severity, rule, |check| matches!(check, Check::transcript_no_host_path(_)), why, container);
+    }
+    if tier != Tier::Container && is_local {
+        sheet.first(
+            severity,
+            "container-only-key-off-container",
+            |check| matches!(check, Check::no_scratchpad_leak(_)),
+            why,
+            container,
+        );
+    }
+    if matches!(tier, Tier::Protocol | Tier::Microvm) && is_local {
+        sheet.first(
+            Error,
+            "present-files-key-off-tier",
+            |check| matches!(check, Check::present_files_called(_)),
+            why,
+            container,
+        );
+    }
+    if !matches!(tier, Tier::Hostloop | Tier::Cowork) {
+        let fits = |check: &Check| check.key().tiers == ["hostloop"];
+        sheet.first(Severity::Warn, "hostloop-only-key", fits, &here, "Set `fidelity: hostloop`, or remove it.");
+    }
+    if tier != Tier::Protocol {
+        return;
+    }
+    match scenario.list("expect_denied") {
+        [] => sheet.first(Error, "egress-on-protocol", |check| check.key().replay == Replay::Egress, why, container),
+        _ => sheet.found.add(
+            Error,
+            "egress-on-protocol",
+            sheet.at("expect_denied"),
+            format!("`expect_denied` {why}"),
+            container,
+        ),
+    }
+    if !scenario.list("requires_capabilities").is_empty()
+        && !uses_key(&sheet.entries, KeyName::allow_missing_capability)
+    {
+        sheet.found.add(
+            Error,
+            "capabilities-on-protocol",
+            sheet.at("requires_capabilities"),
+            "nothing is probed at `protocol`",
+            container,
+        );
+    }
+}
+
+fn tool_names(sheet: &mut Sheet, tier: Tier) {
+    let checks: Vec<_> = sheet.keys().map(|(path, check)| (sheet.at(&path), check.clone())).collect();
+    for (position, check) in checks {
+        let glob = match &check {
+            Check::tool_not_called(glob) | Check::subagent_tool_absent(glob) => glob,
+            _ => "",
+        };
+        if let Some(instead) = conflicts::stand_in(glob, tier, sheet.baseline) {
+            let message =
+                format!("`{tier}` has no tool named {glob}, so this cannot fail, and `cowork run` refuses it");
+            // Only newer baselines replace this one, and `lint` does not read the scenario's.
+            let severity = if instead == WEB_FETCH && tier != Tier::Hostloop { Info } else { Warn };
+            sheet.found.add(severity, "tool-not-called-tier-vacuous", position, message, format!("Name {instead}."));
+        } else if let Some(why) =
+            idle::at_tier(&check, tier, sheet.baseline).or_else(|| cowork_types::assertions::idle::of_path(&check))
+        {
+            let (message, fix) = why.rsplit_once("; ").unwrap_or((&why, "Correct it."));
+            let rule = if glob.is_empty() { "path-names-nothing" } else { "tool-name-case" };
+            sheet.found.add(Warn, rule, position, format!("{message}, so `cowork run` refuses it"), fix);
+        }
+    }
+}
+
+fn on_replay(sheet: &mut Sheet) {
+    let survives = |check: &Check| class(check).is_some_and(|class| ![Replay::Never, Replay::Egress].contains(&class));
+    let is_live_only = |check: &Check| matches!(class(check), Some(Replay::Never | Replay::Egress));
+    if checks(&sheet.entries).next().is_some() && !checks(&sheet.entries).any(survives) {
+        sheet.found.add(
+            Warn,
+            "replay-noop",
+            sheet.at("assert"),
+            "`cowork replay` can check none of these keys",
+            "Add one that it can, such as `result`, or use `cowork rerun`.",
+        );
+    }
+    for (index, _) in sheet
+        .entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| entry.0.iter().any(survives) && entry.0.iter().any(is_live_only))
+    {
+        let position = sheet.at(&format!("assert[{index}]"));
+        sheet.found.add(
+            Warn,
+            "mixed-assert-item",
+            position,
+            "`cowork replay` checks only some keys of this entry",
+            "Give each key an entry of its own.",
+        );
+    }
+    let is_remote = sheet.document.value["lane"] == "remote";
+    let reads_files = |check: &Check| {
+        class(check) == Some(Replay::Manifest) && !(is_remote && matches!(check, Check::user_visible_artifact(_)))
+    };
+    let again = "`cowork record` stores that; record an older cassette again.";
+    sheet.first(
+        Info,
+        "manifest-needs-snapshot",
+        reads_files,
+        "is skipped on replay unless the cassette holds the run's files",
+        again,
+    );
+    sheet.first(
+        Info,
+        "gate-needs-controlout",
+        |check| class(check) == Some(Replay::Gates),
+        "is skipped on replay unless the cassette holds the answers",
+        again,
+    );
+}
+
+fn contradictions(sheet: &mut Sheet) {
+    let expects_a_question = checks(&sheet.entries).any(|check| match check {
+        Check::question_asked(_)
+        | Check::question_options(_)
+        | Check::question_context(_)
+        | Check::gate_answer_count_min(1..) => true,
+        Check::tool_called(glob) => glob.matches(ASK_USER),
+        _ => false,
+    });
+    let is_vacuous = |check: &Check| !expects_a_question && matches!(check, Check::gate_answers_delivered(true));
+    sheet.first(
+        Warn,
+        "vacuous-gate-assert",
+        is_vacuous,
+        "passes when nothing is asked",
+        "Add `gate_answer_count_min: 1`.",
+    );
+    if let Some((key, opposite)) = conflicts::opposed(&sheet.entries) {
+        sheet.first(
+            Error,
+            "assert-contradiction",
+            |check| check.key().name == key,
+            &format!("and `{opposite}` cannot both hold"),
+            "Keep one of the two.",
+        );
+    }
+    let argument = |check: &Check| check.argument().as_str().map(str::to_owned);
+    for (wants, forbids, rule) in OPPOSITES {
+        let wanted: HashSet<_> =
+            checks(&sheet.entries).filter(|check| check.key().id == wants).filter_map(argument).collect();
+        let clashes =
+            |check: &Check| check.key().id == forbids && argument(check).is_some_and(|text| wanted.contains(&text));
+        sheet.first(Error, rule, clashes, &format!("names what `{}` does", wants.key().name), "Keep one of the two.");
+    }
+}

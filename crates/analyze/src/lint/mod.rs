@@ -1,0 +1,169 @@
+//! `lint`: all that the loader would refuse in a scenario, and checks that cannot do what they seem to.
+
+mod checks;
+mod wording;
+
+use crate::Finding;
+use crate::Severity::*;
+use crate::finding::{Findings, NOWHERE, Position};
+use cowork_plan::conflicts;
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_plan::yaml::Document;
+use cowork_types::assertions::Assertion;
+use cowork_types::baseline::Baseline;
+use cowork_types::error::Kind;
+use cowork_types::input::strict::IssueKind;
+use cowork_types::input::strict::{self, Issue};
+use cowork_types::scenario::Scenario;
+use cowork_types::settings::Settings;
+use cowork_types::tier::{Lane, OnUnanswered};
+use cowork_types::{Result, pattern};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
+
+const MAX_ISSUES: usize = 200;
+
+/// One scenario, as far as it can be read.
+struct Sheet<'a> {
+    document: &'a Document,
+    /// Each entry of `assert`, less the keys that do not load.
+    entries: Vec<Assertion>,
+    baseline: &'a Baseline,
+    found: Findings<'a>,
+}
+
+impl Sheet<'_> {
+    fn at(&self, path: &str) -> Position {
+        self.document.position(path, true).unzip()
+    }
+}
+
+pub fn scenarios(targets: &[PathBuf], settings: &Settings) -> Result<Vec<Finding>> {
+    let (mut all, baseline) = (Vec::new(), cowork_plan::baselines::load("latest", &Settings::default())?);
+    for target in targets {
+        let files = match target.is_dir() {
+            true => {
+                cowork_plan::targets::scenarios(target, settings)?.scenarios.into_iter().map(|(file, _)| file).collect()
+            }
+            false => vec![target.clone()],
+        };
+        for file in &files {
+            let mut found = Findings { file, all: &mut all };
+            match read_text(file, "scenario", MAX_CONFIG_BYTES) {
+                Ok(text) => check(found, &text, &baseline),
+                Err(error) => {
+                    let fix = error.hint.unwrap_or("Name a scenario, or a folder of them.".into());
+                    found.add(Error, if file.is_file() { "parse" } else { "not-found" }, NOWHERE, error.message, fix);
+                }
+            }
+        }
+        if files.is_empty() {
+            Findings { file: target, all: &mut all }.add(
+                Error,
+                "no-scenarios",
+                NOWHERE,
+                "it holds no scenario",
+                "A scenario has a `prompt:`.",
+            );
+        }
+    }
+    Ok(all)
+}
+
+pub fn text(file: &Path, text: &str) -> Result<Vec<Finding>> {
+    let mut all = Vec::new();
+    check(Findings { file, all: &mut all }, text, &cowork_plan::baselines::load("latest", &Settings::default())?);
+    Ok(all)
+}
+
+fn check(mut found: Findings, text: &str, baseline: &Baseline) {
+    let parsed = Document::parse(Path::new(""), text);
+    wording::double_quoted_patterns(text, &mut found);
+    match &parsed {
+        Err(error) => {
+            let (position, why) = match &error.kind {
+                Kind::Syntax { position, why } => (position.unzip(), &**why),
+                _ => (NOWHERE, &*error.message),
+            };
+            found.add(Error, "parse", position, why, error.hint.as_deref().unwrap_or("Mend the YAML."));
+        }
+        Ok(document) if !document.value.is_object() => {
+            found.add(Error, "parse", NOWHERE, "it is not a mapping", "Write `prompt:` and `assert:` at the top level.")
+        }
+        Ok(document) => {
+            let mut sheet = Sheet { document, entries: entries(&document.value["assert"]), baseline, found };
+            load(&mut sheet);
+            checks::examine(&mut sheet);
+            wording::examine(&mut sheet);
+        }
+    }
+}
+
+fn entries(assert: &Value) -> Vec<Assertion> {
+    let read = |entry: &Value| {
+        let keys = entry.as_object().into_iter().flatten();
+        Assertion(
+            keys.filter_map(|(key, value)| strict::read::<Assertion>(&json!({key: value})).ok())
+                .flat_map(|read| read.value.0)
+                .collect(),
+        )
+    };
+    match assert {
+        Value::Array(entries) => entries.iter().map(read).collect(),
+        Value::Object(_) => vec![read(assert)],
+        _ => Vec::new(),
+    }
+}
+
+fn rule_of(issue: &Issue, document: &Value) -> &'static str {
+    let path = issue.path.as_str();
+    match issue.kind {
+        _ if path == "assertions" && document.get("assert").is_none() => "assertions-key",
+        IssueKind::UnknownKey if document.get(path).is_some() => "unknown-top-key",
+        IssueKind::UnknownKey if pattern!(r"^assert\[\d+\]\.[^.]*$").is_match(path) => "unknown-assert-key",
+        IssueKind::UnknownWord if !path.starts_with("session.") => "enum-value-invalid",
+        IssueKind::ReplayOnly => "authored-replay-fidelity",
+        IssueKind::WrongLane => "lane-remote-incompatible-key",
+        _ => "invalid-scenario",
+    }
+}
+
+fn load(sheet: &mut Sheet) {
+    let (document, mut value) = (sheet.document, sheet.document.value.clone());
+    // Without it the reading would end before the rest is looked at.
+    let lacks_prompt = !value["prompt"].is_string();
+    let written = std::mem::replace(&mut value["prompt"], "".into());
+    let (reading, mut issues) = strict::read_past_issues::<Scenario>(&value, MAX_ISSUES);
+    if issues.len() == MAX_ISSUES {
+        issues.push(Issue::at("", format!("only the first {MAX_ISSUES} faults are listed")));
+    }
+    issues.extend(lacks_prompt.then(|| match written.is_null() {
+        true => Issue::at("prompt", "it is required"),
+        false => Issue::at("prompt", "expected text").fix("put it in quotes"),
+    }));
+    issues.extend(conflicts::at_load(&sheet.entries, Lane::deserialize(&value["lane"]).unwrap_or_default()));
+    if let Some(reading) = &reading {
+        issues.extend(
+            cowork_plan::scenario_file::issues(&reading.value)
+                .into_iter()
+                .filter(|issue| !issue.path.starts_with("assert["))
+                .chain(reading.broken_patterns()),
+        );
+        let asks = reading.value.on_unanswered == Some(OnUnanswered::Prompt);
+        issues.extend(
+            asks.then(|| Issue::at("on_unanswered", "`prompt` needs a person at the terminal").fix("use `wait`")),
+        );
+        let misleading = reading.misleading_patterns().map(|issue| ("regex-other-dialect", issue));
+        let shadowed = cowork_types::rules::shadows::shadowed(&reading.value.answers, &[]).into_iter();
+        for (rule, issue) in misleading.chain(shadowed.map(|issue| ("answer-shadowed", issue))) {
+            sheet.found.add(Warn, rule, sheet.at(&issue.path), issue.problem(), issue.fix.unwrap_or_default());
+        }
+        reading.patterns.iter().for_each(|(path, source)| wording::doubled_backslashes(sheet, path, source));
+    }
+    for issue in issues {
+        let (position, message) = (document.position(&issue.path, issue.is_about_key()).unzip(), issue.problem());
+        let fix = issue.fix.as_deref().unwrap_or("`cowork run` refuses the file until this is mended");
+        sheet.found.add(Error, rule_of(&issue, &document.value), position, message, fix);
+    }
+}

@@ -1,0 +1,86 @@
+//! `analyze-skill`: instructions that hand a `/sessions` path to a file tool, and pages that lose what is typed into them.
+
+mod rules;
+mod targets;
+
+use crate::writeback;
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_types::Result;
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+use targets::Targets;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Flaw {
+    pub line: usize,
+    pub rule: &'static str,
+    /// `error` or `advisory`
+    pub severity: &'static str,
+    /// The path or address that it is about.
+    pub path: String,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub struct FileReport {
+    pub file: String,
+    pub findings: Vec<Flaw>,
+    pub suppressed: bool,
+}
+
+/// A file that could not be analysed, and so is not known to be clean.
+#[derive(Debug, Clone, Serialize)]
+pub struct Failure {
+    pub path: String,
+    pub stage: &'static str,
+    pub reason: String,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub files: Vec<FileReport>,
+    pub scanned: Vec<String>,
+    pub markdown_scanned: Vec<String>,
+    pub artifact_scanned: Vec<String>,
+    pub unscanned: Vec<String>,
+    pub unscanned_artifact_sources: Vec<String>,
+    pub analysis_failures: Vec<Failure>,
+}
+
+fn shown(path: &Path) -> String {
+    path.to_string_lossy().into()
+}
+
+pub fn analyze(arguments: &[PathBuf]) -> Result<Report> {
+    let targets = Targets::of(arguments)?;
+    let names = |paths: &std::collections::BTreeSet<PathBuf>| paths.iter().map(|path| shown(path)).collect::<Vec<_>>();
+    let mut report = Report {
+        scanned: names(&targets.markdown),
+        markdown_scanned: names(&targets.markdown),
+        artifact_scanned: names(&targets.sources),
+        unscanned: names(&targets.passed_over),
+        unscanned_artifact_sources: names(&targets.typescript),
+        ..Report::default()
+    };
+    for file in targets.markdown.iter().chain(&targets.sources) {
+        let (path, is_markdown) = (shown(file), targets.markdown.contains(file));
+        let analysed = match read_text(file, "the file", MAX_CONFIG_BYTES) {
+            Err(error) => {
+                Err((if error.message.contains("larger than the limit") { "size" } else { "read" }, error.message))
+            }
+            Ok(text) if is_markdown => Ok(rules::examine(&text)),
+            Ok(text) => writeback::examine(&path, &text).map(Some),
+        };
+        match analysed {
+            Err((stage, reason)) => report.analysis_failures.push(Failure { path, stage, reason }),
+            Ok(Some(findings)) if findings.is_empty() && !is_markdown => {}
+            Ok(findings) => report.files.push(FileReport {
+                file: path,
+                suppressed: findings.is_none(),
+                findings: findings.unwrap_or_default(),
+            }),
+        }
+    }
+    Ok(report)
+}

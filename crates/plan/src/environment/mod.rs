@@ -1,0 +1,92 @@
+//! Reads the caller's variables and `.env` files into settings.
+
+mod npmrc;
+
+use cowork_types::settings::provider::Provider;
+use cowork_types::settings::{Settings, Var, is_for_npm};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+/// The definitions in a `.env` file, in order. Nothing is expanded or unescaped.
+pub fn parse_dotenv(text: &str) -> Vec<(String, String)> {
+    let definition = cowork_types::pattern!(r"^\s*(?:export\s+)?([A-Za-z_][A-Za-z0-9_]*)\s*=(.*)$");
+    let value = cowork_types::pattern!(r##"^\s*(?:"(.*?)"|'(.*?)')\s*(?:#.*)?$|^(.*?)(?:\s#.*)?$"##);
+    let parse = |line| {
+        let (_, [name, rest]) = definition.captures(line)?.extract();
+        let found = value.captures(rest)?;
+        let text = found.get(1).or(found.get(2)).map_or_else(|| found[3].trim(), |quoted| quoted.as_str());
+        (!text.is_empty()).then(|| (name.to_owned(), text.to_owned()))
+    };
+    text.split(['\r', '\n']).filter_map(parse).collect()
+}
+
+/// The real paths of the caller's variables files. `./.env` counts even for a client that reads none.
+pub fn dotenv_files(settings: &Settings) -> BTreeSet<PathBuf> {
+    let named = settings.json_list(Var::DotenvFiles).into_iter().chain([".env".into()]);
+    named.filter_map(|file| settings.cwd.join(file).canonicalize().ok()).filter(|file| file.is_file()).collect()
+}
+
+/// The same, with the variables that npm's settings name.
+pub fn for_npm(settings: &Settings) -> impl Iterator<Item = (&String, &String)> {
+    let named = npmrc::named_variables(settings);
+    settings.for_tools().chain(settings.variables().iter().filter(move |(name, _)| named.contains(*name)))
+}
+
+/// Keeps only the variables that `cowork`, or a program that it runs for the caller, has a use for.
+pub fn read_settings(cwd: PathBuf, environment: impl IntoIterator<Item = (String, String)>) -> Settings {
+    let all = Settings::new(cwd, environment);
+    let mut named = npmrc::named_variables(&all);
+    named.extend(all.list(Var::ScrubKeys));
+    let provider = Provider::chosen(&all);
+    let is_used = |(name, _): &(String, String)| {
+        Var::ALL.iter().any(|var| var.name() == name)
+            || is_for_npm(name)
+            || named.contains(name)
+            || provider.is_some_and(|provider| provider.reads(name))
+    };
+    Settings::new(all.cwd.clone(), all.variables().clone().into_iter().filter(is_used))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::path::Path;
+
+    #[test]
+    fn dotenv_is_literal() {
+        let text = "# note\r\nexport A=x$HOME # why\r\nB=\"a # b\\n\" # c\nC = 'q'\nEMPTY=\nnonsense\nD=a#b\nE= # none";
+        let pairs = [("A", "x$HOME"), ("B", "a # b\\n"), ("C", "q"), ("D", "a#b")];
+        assert_eq!(parse_dotenv(text), pairs.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+
+    #[test]
+    fn undeclared_variables_stay_with_the_caller() {
+        let given = [
+            ("AWS_SECRET", "1"),
+            ("DB_PASS", "2"),
+            ("COWORK_HARNESS_SCRUB_KEYS", "DB_PASS"),
+            ("ANTHROPIC_API_KEY", "k"),
+        ];
+        let settings = crate::testing::settings_in(Path::new("/project"), &given);
+        assert!(!settings.variables().contains_key("AWS_SECRET"));
+        assert!(settings.variables().contains_key("DB_PASS"));
+        assert_eq!(settings.for_tools().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["HOME", "PATH"]);
+    }
+
+    #[test]
+    fn the_oauth_token_outranks_the_key() {
+        let given = [("ANTHROPIC_API_KEY", "key"), ("CLAUDE_CODE_OAUTH_TOKEN", "token")];
+        assert_eq!(crate::testing::settings_in(Path::new("/p"), &given).credential(), Some((Var::OauthToken, "token")));
+    }
+
+    #[test]
+    fn paths_expand_only_the_callers_home() {
+        let settings = crate::testing::settings_in(Path::new("/p"), &[]);
+        assert_eq!(settings.path("../a/./b", Path::new("s/t")).unwrap(), Path::new("/p/s/a/b"));
+        assert_eq!(settings.path("~/x", Path::new("s")).unwrap(), Path::new("/p/home/x"));
+        assert!(settings.path("~other/x", Path::new("s")).is_err());
+    }
+}
+
+#[cfg(test)]
+mod provider_tests;

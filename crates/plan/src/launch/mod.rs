@@ -1,0 +1,238 @@
+//! How the agent is started for one run: its command line, its environment and the first frame that it reads.
+
+mod fence;
+pub mod options;
+pub mod places;
+pub mod prompts;
+
+use crate::Plan;
+use crate::mounts::Mount;
+use cowork_types::json::name_of;
+use cowork_types::settings::{Settings, Var};
+use cowork_types::tier::{Lane, Tier};
+use cowork_types::tools::{
+    ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH,
+    WORKSPACE_BASH,
+};
+use indexmap::IndexMap;
+use options::Occasion;
+use places::Places;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub const AGENT_PATH: &str = "/usr/local/bin/claude";
+const DEFAULT_THINKING_TOKENS: u64 = 31_999;
+/// At `hostloop` these would run code on the host.
+const HOST_ONLY_TOOLS: [&str; 6] = ["Bash", "WebFetch", "NotebookEdit", "REPL", "JavaScript", "PowerShell"];
+const INHERITED: [Var; 7] = [Var::Path, Var::Home, Var::LoginName, Var::Shell, Var::User, Var::Term, Var::AgentTempDir];
+/// The others name places that a sandbox lacks.
+const INHERITED_WHEN_CONFINED: [Var; 3] = [Var::LoginName, Var::User, Var::Term];
+const INHERITED_AT_PROTOCOL: [Var; 7] =
+    [Var::Language, Var::TempDir, Var::ClaudeConfigDir, Var::ConfigHome, Var::CacheHome, Var::CertFile, Var::HttpProxy];
+
+/// The back end adds the proxy, the certificate authority and the credential's placeholder to `env`.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Launch {
+    pub session_root: String,
+    pub cwd: String,
+    pub argv: Vec<String>,
+    pub env: IndexMap<String, String>,
+    /// The body of the `initialize` control request.
+    pub initialize: Value,
+    /// Those in its `--settings`.
+    #[serde(skip)]
+    pub permissions: Option<Value>,
+    #[serde(skip)]
+    pub places: Places,
+}
+
+impl Plan {
+    pub fn launch(&self, occasion: &Occasion, settings: &Settings) -> Launch {
+        let places = Places::new(self, occasion);
+        Launch {
+            cwd: match self.tier {
+                Tier::Protocol => places.mnt.clone(),
+                Tier::Hostloop => places.empty_folder.clone().unwrap_or(places.of("outputs")),
+                _ => self.baseline.mount_layout.cwd.replace("{sessionId}", &occasion.session_id),
+            },
+            argv: self.argv(occasion, &places),
+            env: self.env(occasion, &places, settings),
+            initialize: self.initialize(occasion, &places),
+            permissions: self.permissions(occasion, &places),
+            session_root: places.root.clone(),
+            places,
+        }
+    }
+
+    /// The MCP servers that live in the daemon.
+    pub fn servers(&self) -> Vec<&'static str> {
+        let cowork = (self.scenario.lane == Lane::Local).then_some("cowork");
+        let all = [cowork, Some("skills"), Some("plugins"), self.swaps_fetch().then_some("workspace")];
+        all.into_iter().flatten().filter(|_| self.tier != Tier::Protocol).collect()
+    }
+
+    /// Whether `web_fetch` stands in for the agent's own tool.
+    pub fn swaps_fetch(&self) -> bool {
+        self.is_host_loop() || (self.tier != Tier::Protocol && self.baseline.web_fetch().is_some())
+    }
+
+    /// Whether `suggest_skills` is served, and if so whether in its proactive form.
+    pub fn skill_suggestions(&self) -> Option<bool> {
+        let skills = &self.session.skills;
+        let is_proactive = skills.proactive_suggest_enabled.unwrap_or(self.behaviour.suggests_proactively);
+        skills.suggest_enabled.unwrap_or(self.baseline.suggests_skills()).then_some(is_proactive)
+    }
+
+    fn argv(&self, occasion: &Occasion, places: &Places) -> Vec<String> {
+        let (session, spawn, is_cowork) = (&self.session, &self.spawn, self.tier != Tier::Protocol);
+        let program = if self.tier.runs_on_host() { "claude" } else { AGENT_PATH };
+        let mut argv = vec![program.to_owned(), "-p".into(), "--verbose".into()];
+        argv.extend((!is_cowork).then(|| "--include-partial-messages".into()));
+        // Only so can a run say which of them never fired.
+        let has_hooks =
+            !self.catalog.declared.hooks.is_empty() || self.mounts.iter().any(crate::catalog::hooks::are_declared);
+        argv.extend(has_hooks.then(|| "--include-hook-events".into()));
+        let mut flag = |name: &str, values: Vec<String>| {
+            if !values.is_empty() {
+                argv.push(name.to_owned());
+                argv.extend(values);
+            }
+        };
+        let one = |value: &str| vec![value.to_owned()];
+        flag("--input-format", one("stream-json"));
+        flag("--output-format", one("stream-json"));
+        flag("--permission-prompt-tool", one("stdio"));
+        let mode = session.permission_mode.map(name_of).or(spawn.permission_mode.clone());
+        flag("--permission-mode", one(mode.as_deref().unwrap_or("default")));
+        let sources = spawn.setting_sources.as_ref().map_or("user".into(), |sources| sources.join(","));
+        flag("--setting-sources", Vec::from_iter(is_cowork.then_some(sources)));
+        flag("--settings", Vec::from_iter(self.keeps_own_config.then(|| format!("{}/settings.json", places.config))));
+        let permissions = self.permissions(occasion, places);
+        flag("--settings", Vec::from_iter(permissions.map(|rules| json!({"permissions": rules}).to_string())));
+        flag("--effort", one(&self.effort));
+        let usual_thinking =
+            spawn.max_thinking_tokens.as_ref().and_then(Value::as_u64).unwrap_or(DEFAULT_THINKING_TOKENS);
+        let thinking = (session.extended_thinking != Some(false)).then_some(usual_thinking);
+        match session.debug.max_thinking_tokens.map(u64::from).or(thinking) {
+            Some(tokens) => flag("--max-thinking-tokens", one(&tokens.to_string())),
+            None => flag("--thinking", one("disabled")),
+        }
+        flag("--thinking-display", session.debug.thinking_display.iter().map(name_of).collect());
+        flag("--max-turns", session.agent_max_turns.iter().map(ToString::to_string).collect());
+
+        let mut disallowed = match self.tier {
+            Tier::Hostloop => HOST_ONLY_TOOLS.map(String::from).into(),
+            _ => Vec::from_iter(self.swaps_fetch().then(|| "WebFetch".to_owned())),
+        };
+        disallowed.extend(session.scheduled.then(|| ASK_USER.to_owned()));
+        disallowed.extend(places.empty_folder.iter().flat_map(|folder| fence::deny_rules(folder)));
+        flag("--disallowedTools", disallowed.clone());
+        let templates = [prompts::MAIN].into_iter().chain(self.is_host_loop().then_some(prompts::HOST_SHELL));
+        let prompt: Vec<_> = templates.map(|template| prompts::render(template, self, occasion, places)).collect();
+        flag("--append-system-prompt", one(&prompt.join("\n\n")));
+        flag("--model", self.model.iter().cloned().collect());
+        flag("--mcp-config", self.mcp_config.iter().map(|_| format!("{}/mcp.json", places.config)).collect());
+        for mount in self.mounts.iter().filter(|mount| mount.kind.is_plugin()) {
+            flag("--plugin-dir", one(&places.of(&mount.at)));
+        }
+        let tools = |built_in: &[String], web_fetch: bool| {
+            let served = [
+                self.is_host_loop().then_some(WORKSPACE_BASH),
+                (self.scenario.lane == Lane::Local).then_some(PRESENT_FILES),
+                web_fetch.then_some(WEB_FETCH),
+                Some("mcp__skills__list_skills"),
+                self.skill_suggestions().map(|_| "mcp__skills__suggest_skills"),
+                Some("mcp__plugins__list_plugins"),
+                Some("mcp__plugins__search_plugins"),
+                Some("mcp__plugins__suggest_plugin_install"),
+            ];
+            let kept = built_in.iter().filter(|tool| !disallowed.contains(tool)).cloned();
+            kept.chain(served.into_iter().flatten().map(str::to_owned)).filter(|_| is_cowork).collect()
+        };
+        let access = ACCESS_TOOLS.map(String::from).into_iter().filter(|_| self.servers().contains(&"cowork"));
+        flag("--tools", [tools(&spawn.tools, self.swaps_fetch()), access.collect()].concat());
+        flag("--allowedTools", tools(&spawn.allowed_tools, self.swaps_fetch() && self.baseline.web_fetch().is_none()));
+        argv
+    }
+
+    fn env(&self, occasion: &Occasion, places: &Places, settings: &Settings) -> IndexMap<String, String> {
+        let (inherited, mut env) = match self.tier {
+            Tier::Protocol => ([INHERITED, INHERITED_AT_PROTOCOL].concat(), IndexMap::new()),
+            Tier::Hostloop if self.confines_agent() => (INHERITED_WHEN_CONFINED.into(), self.spawn.env.clone()),
+            Tier::Hostloop => (INHERITED.into(), self.spawn.env.clone()),
+            _ => (Vec::new(), self.spawn.env.clone()),
+        };
+        let mut set = |name: &str, value: &str| drop(env.insert(name.to_owned(), value.to_owned()));
+        for (var, value) in inherited.into_iter().filter_map(|var| Some((var, settings.get(var)?))) {
+            set(var.name(), value);
+        }
+        if !self.keeps_own_config {
+            set(Var::ClaudeConfigDir.name(), &places.config);
+        }
+        if !self.tier.runs_on_host() {
+            set("HOME", &places.root);
+        }
+        if self.tier == Tier::Protocol {
+            // Cowork has no background agents, and by default the agent starts them in a way that the hook cannot see.
+            set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+            // Nor does it ask a model for a title, which a script or a tape has no answer to.
+            set("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1");
+        } else {
+            set("CLAUDE_CODE_HOST_PLATFORM", if cfg!(target_os = "macos") { "darwin" } else { "linux" });
+        }
+        let (behaviour, is_scheduled) = (&self.behaviour, self.session.scheduled);
+        for (name, is_set) in [
+            ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", !behaviour.has_auto_memory),
+            ("CLAUDE_CODE_HOST_SCHEDULED_RUN", is_scheduled),
+            ("CLAUDE_CODE_DISABLE_FILE_MENTIONS", is_scheduled && behaviour.scheduled_tasks_ignore_file_mentions),
+        ] {
+            if is_set {
+                set(name, "1");
+            }
+        }
+        if behaviour.tells_app_version && self.tier != Tier::Protocol {
+            set("CLAUDE_CODE_DESKTOP_APP_VERSION", &self.baseline.app_version);
+        }
+        set("TZ", &occasion.time_zone);
+        if self.is_host_loop() {
+            let paths = |is_wanted: fn(&Mount) -> bool| {
+                Vec::from_iter(self.mounts.iter().filter(|mount| is_wanted(mount)).map(|mount| places.of(&mount.at)))
+            };
+            let (folders, plugins) = (paths(|mount| mount.is_live), paths(|mount| mount.kind.is_plugin()));
+            if !folders.is_empty() {
+                set("CLAUDE_CODE_WORKSPACE_HOST_PATHS", &folders.join("|"));
+            }
+            set("CLAUDE_PLUGIN_ROOT", if let [only] = plugins.as_slice() { only } else { "" });
+        }
+        self.session.agent_env.variables().into_iter().for_each(|(name, value)| set(name, &value));
+        env
+    }
+
+    fn initialize(&self, occasion: &Occasion, places: &Places) -> Value {
+        let mut hooks = vec![json!({"matcher": "Task", "hookCallbackIds": [BACKGROUND_HOOK]})];
+        hooks.extend(
+            self.is_host_loop().then(|| json!({"matcher": FILE_TOOLS.join("|"), "hookCallbackIds": [PATH_GATE_HOOK]})),
+        );
+        let always_asks = json!({"matcher": ACCESS_TOOLS.join("|"), "hookCallbackIds": [ASK_HOOK]});
+        hooks.extend(self.servers().contains(&"cowork").then_some(always_asks));
+        hooks.extend(cowork_types::rules::tools::hook_registration(&self.scenario.answers));
+        let template = if self.is_host_loop() { prompts::HOST_SUBAGENT } else { prompts::SUBAGENT };
+        let for_subagents = (self.tier != Tier::Protocol).then(|| prompts::render(template, self, occasion, places));
+        let mut request = cowork_types::json::present(json!({
+            "subtype": "initialize",
+            "appendSubagentSystemPrompt": for_subagents,
+            // Without this, what a nested sub-agent does is not logged at all.
+            "forwardSubagentText": true,
+            "sdkMcpServers": self.servers(),
+            "hooks": {"PreToolUse": hooks},
+        }));
+        if self.is_host_loop() {
+            request["toolAliases"]["Bash"] = WORKSPACE_BASH.into();
+        }
+        if self.swaps_fetch() {
+            request["toolAliases"]["WebFetch"] = WEB_FETCH.into();
+        }
+        request
+    }
+}

@@ -1,0 +1,32 @@
+//! Reads users' files, and resolves a scenario into the plan of its run.
+
+pub mod agent_binary;
+pub mod baselines;
+pub mod catalog;
+pub mod conflicts;
+pub mod environment;
+pub mod fingerprint;
+pub mod fs;
+pub mod gates;
+pub mod host;
+pub mod idle;
+pub mod launch;
+pub mod matrix;
+pub mod mounts;
+pub mod path_gate;
+pub mod requests;
+pub mod resolve;
+pub mod scenario_file;
+pub mod script;
+pub mod secrets;
+pub mod shell_paths;
+pub mod slash;
+pub mod source_tree;
+pub mod targets;
+pub mod withheld;
+pub mod yaml;
+
+pub use resolve::{Overrides, Plan};
+
+#[cfg(test)]
+mod testing;

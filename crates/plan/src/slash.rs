@@ -1,0 +1,23 @@
+//! Desktop looks up a typed `/command` before the agent sees it, and refuses some that the agent would take.
+
+use crate::catalog::Catalog;
+use cowork_types::scenario::Scenario;
+use cowork_types::tools::command_in;
+use cowork_types::{Error, Result};
+
+pub(crate) fn refuse(scenario: &Scenario, catalog: &Catalog) -> Result<()> {
+    let Some(typed) = command_in(&scenario.prompt) else { return Ok(()) };
+    let ids = || catalog.skills.iter().map(|skill| &skill.id).chain(&catalog.commands);
+    let is_short_for = |id: &&String| id.split_once(':').is_some_and(|(_, name)| name == typed);
+    let meant = ids().find(|id| *id == typed).or_else(|| ids().find(is_short_for));
+    let Some((id, (plugin, _))) = meant.and_then(|id| Some((id, id.split_once(':')?))) else { return Ok(()) };
+    let refusal = |why: String| Error::usage(format!("{}: Cowork refuses the prompt's /{typed}, {why}", scenario.name));
+    if catalog.plugins.iter().filter(|other| other.name == plugin).count() > 1 {
+        Err(refusal(format!("because the plugin {plugin} is installed twice"))
+            .hint("Leave one copy out of the session."))
+    } else if id != typed && plugin != typed {
+        Err(refusal(format!("because its plugin, {plugin}, has another name")).hint(format!("Write /{id}.")))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Chooses the run dirs that `prune` removes.
+
+use super::project::{ProjectFilter, project_of};
+use crate::run_dir::RunDir;
+use crate::run_dir::layout::{self, MIGRATING};
+use cowork_types::file_names::{self, PINNED_PREFIX};
+use cowork_types::json::Fields;
+use cowork_types::paths::name;
+use cowork_types::pattern;
+use jiff::Timestamp;
+use serde_json::Value;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub struct Policy {
+    pub keep_last: usize,
+    /// Pinned sessions that were last touched before this go too.
+    pub pinned_before: Option<Timestamp>,
+    pub project: ProjectFilter,
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub doomed: Vec<PathBuf>,
+    pub kept: usize,
+    /// The runs that were left alone because they are another project's.
+    pub foreign: usize,
+    /// Those that were because they name no project, and so may be another's.
+    pub unowned: usize,
+    /// The scenario folders that an unfinished migration protects.
+    pub migrating: Vec<PathBuf>,
+}
+
+fn is_real(dir: &RunDir) -> bool {
+    dir.join(file_names::EVENTS).exists() || !layout::turns(dir).is_empty() || !layout::markers(dir).is_empty()
+}
+
+/// Anything else is the user's own, as when the wrong folder is given. A name such as `result.json` proves nothing.
+fn is_run(dir: &RunDir) -> bool {
+    let has_text = |value: Value, keys: &[&str]| keys.iter().all(|key| value.text(key).is_some());
+    let is_result = |result: Value| has_text(result, &["scenario", "fidelity", "baseline", "result", "outDir"]);
+    has_text(dir.json(file_names::STATUS), &["state", "scenario", "fidelity", "sessionId"])
+        || layout::turns(dir).into_iter().any(|turn| is_result(dir.result(turn)))
+        || layout::markers(dir)
+            .iter()
+            .any(|marker| marker.name == file_names::RESULT && is_result(cowork_plan::fs::read(&marker.path)))
+        || is_unfinished_run(dir)
+}
+
+/// One that died before it had a status or a result: named as a run is, and with a run's log and only a run's files.
+fn is_unfinished_run(dir: &RunDir) -> bool {
+    let run_file = pattern!(
+        r"^((events|control-out|timeline)\.jsonl|(status|mounts|scenario|session|pre-run-manifest)\.json|(agent\.stderr|egress)\.log|\.origin|claude-config|proxy|gates|turns|work)$"
+    );
+    let frame = pattern!(r#"\A\s*\z|\A\{\s*"(_emu"|type":\s*"(system|assistant|user|result|control_\w+)")"#);
+    let events = dir.join(file_names::EVENTS);
+    let has_log = match events.is_file() {
+        true => frame.is_match(&cowork_plan::fs::head(&events, 100)),
+        false => dir.join(file_names::EGRESS).is_file() || dir.json(file_names::STATUS)["toolCounts"].is_object(),
+    };
+    pattern!(r"^(local_[0-9a-z]+|sess-.+)$").is_match(&name(&dir.0))
+        && has_log
+        && dir.0.read_dir().is_ok_and(|mut entries| {
+            entries.all(|entry| entry.is_ok_and(|entry| run_file.is_match(&entry.file_name().to_string_lossy())))
+        })
+}
+
+pub fn select(runs_root: &Path, policy: &Policy, is_running: impl Fn(&RunDir) -> bool) -> Selection {
+    let (mut selection, mut filter) = (Selection::default(), policy.project.clone());
+    for scenario in layout::scenario_folders(runs_root) {
+        if !super::migrate::journals(&runs_root.join(MIGRATING).join(&*name(&scenario))).is_empty() {
+            selection.migrating.push(scenario);
+            continue;
+        }
+        let mut by_project = BTreeMap::<_, Vec<_>>::new();
+        for dir in layout::folders(&scenario).into_iter().map(RunDir).filter(is_run) {
+            by_project.entry(project_of(&dir)).or_default().push(dir);
+        }
+        for (project, runs) in by_project {
+            match project {
+                None if !filter.takes_all() => selection.unowned += runs.len(),
+                Some(project) if !filter.admits(Some(&project)) => selection.foreign += runs.len(),
+                _ => selection.thin_out(runs, policy, &is_running),
+            }
+        }
+    }
+    selection
+}
+
+impl Selection {
+    /// `runs` are those of one scenario in one project.
+    fn thin_out(&mut self, runs: Vec<RunDir>, policy: &Policy, is_running: &impl Fn(&RunDir) -> bool) {
+        let (pinned, mut others): (Vec<_>, Vec<_>) =
+            runs.into_iter().partition(|dir| name(&dir.0).starts_with(PINNED_PREFIX));
+        others.sort_by_cached_key(|dir| Reverse((is_real(dir), layout::modified(&dir.0), dir.0.clone())));
+        let is_old = |dir: &&RunDir| {
+            policy.pinned_before.zip(layout::modified(&dir.0)).is_some_and(|(limit, time)| time < limit)
+        };
+        let unwanted = others.iter().skip(policy.keep_last).chain(pinned.iter().filter(is_old));
+        let doomed: Vec<_> = unwanted.filter(|dir| !is_running(dir)).map(|dir| dir.0.clone()).collect();
+        self.kept += pinned.len() + others.len() - doomed.len();
+        self.doomed.extend(doomed);
+    }
+}

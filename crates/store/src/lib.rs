@@ -1,0 +1,22 @@
+//! What is kept of runs: run dirs, cassettes and history, and how a rerun compares with its recording.
+
+pub mod cassette;
+pub mod compare;
+pub mod diff;
+pub mod file_tree;
+pub mod history;
+pub mod locate;
+pub mod reference;
+pub mod rerun;
+pub mod review;
+pub mod run_dir;
+pub mod salvage;
+pub mod secret_files;
+pub mod verify_run;
+pub mod workspace;
+
+#[cfg(test)]
+mod check_tests;
+
+#[cfg(test)]
+mod testing;

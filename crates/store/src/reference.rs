@@ -1,0 +1,84 @@
+//! The files that are generated from the types: the JSON Schemas, and the manual's table of assertions.
+
+use cowork_types::assertions::{Basis, KEYS, Key, Replay};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+/// Each file's path in the repository, and its content.
+pub fn files() -> Vec<(&'static str, String)> {
+    vec![
+        ("schema/scenario.schema.json", written_by_people::<cowork_types::scenario::Scenario>()),
+        ("schema/session.schema.json", written_by_people::<cowork_types::session::Session>()),
+        ("schema/redact.schema.json", written_by_people::<crate::cassette::redact::Policy>()),
+        ("schema/cassette.schema.json", render::<crate::cassette::Recording>(SchemaSettings::draft07())),
+        ("schema/run-result.schema.json", render::<cowork_types::result::RunResult>(SchemaSettings::draft07())),
+        ("schema/cassette-report.schema.json", render::<crate::cassette::verify::Report>(SchemaSettings::draft07())),
+        ("docs/assertions.md", assertions_page()),
+    ]
+}
+
+fn render<T: JsonSchema>(settings: SchemaSettings) -> String {
+    format!("{:#}\n", settings.into_generator().into_root_schema_for::<T>().to_value())
+}
+
+/// In these files an optional key is left out, and is never null.
+fn written_by_people<T: JsonSchema>() -> String {
+    let refuse_null = |schema: &mut Schema| {
+        if schema.remove("x-nullable").is_some() {
+            return;
+        }
+        for (key, null) in [("type", json!("null")), ("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
+            schema
+                .get_mut(key)
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .for_each(|choices| choices.retain(|choice| *choice != null));
+        }
+    };
+    render::<T>(SchemaSettings::draft07().with_transform(RecursiveTransform(refuse_null)))
+}
+
+fn assertions_page() -> String {
+    let row = |key: &Key| {
+        let replay = match key.replay {
+            Replay::Always => "yes",
+            Replay::Gates => "with replies",
+            Replay::Manifest => "with files",
+            Replay::Egress => "with egress",
+            Replay::Never => "no",
+        };
+        let only = if key.tiers.is_empty() { String::new() } else { format!(" Only at {}.", key.tiers.join(" and ")) };
+        format!(
+            "| `{}`{} | {}{only} | {replay} |\n",
+            key.name,
+            if key.basis == Basis::Model { " †" } else { "" },
+            key.description
+        )
+    };
+    let rows: String = KEYS.iter().map(row).collect();
+    format!(
+        "<!-- Generated from core/src/assertions/registry.rs: `cargo run -p cowork-core --example generate`. -->\n\
+         # Assertions\n\n\
+         The keys of one `assert` entry must all hold. A key whose evidence is missing fails as unavailable, a negative one too.\n\
+         Paths and globs are relative to `mnt`, as in `outputs/report.md`. In a glob, `*` and `?` stay within a segment and `**`\n\
+         spans any number. [Verdict](verdict.md) lists what fails a run with no assertion at all.\n\n\
+         † marks keys that rest only on what the model said or chose, so that they restate a script or a tape.\n\
+         *Replay* says whether a [cassette](recordings.md) can check the key; where it cannot, the key is skipped with a warning.\n\n\
+         | Key | Passes when | Replay |\n|---|---|---|\n{rows}"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test]
+    fn the_generated_files_are_current() {
+        for (path, content) in files() {
+            let committed =
+                std::fs::read_to_string(format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap_or_default();
+            assert!(committed == content, "{path} is out of date; run `cargo run -p cowork-core --example generate`");
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The data that every other crate speaks of: scenarios, baselines, observations, evidence and results. It does no I/O.
+
+pub mod agent;
+pub mod allowlist;
+pub mod assertions;
+pub mod baseline;
+pub mod error;
+pub mod evidence;
+pub mod file_names;
+pub mod files;
+pub mod fingerprint;
+pub mod glob;
+pub mod input;
+pub mod js;
+pub mod json;
+pub mod paths;
+pub mod redaction;
+pub mod result;
+pub mod rubric;
+pub mod rules;
+pub mod scenario;
+pub mod script;
+pub mod scrub;
+pub mod session;
+pub mod settings;
+pub mod text;
+pub mod tier;
+pub mod tools;
+
+pub use error::{Category, Error, Note, Result};

@@ -1,0 +1,248 @@
+//! The session: what the user has connected, installed and allowed before the prompt is sent.
+
+use crate::input::shapes::{AllowedHost, ExactHost, Text, text_or_null};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use std::num::NonZeroU64;
+
+/// Paths are relative to the file that holds the session.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Session {
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    /// On unless set to `false`.
+    pub extended_thinking: Option<bool>,
+    /// The user's name in the system prompt.
+    pub account_name: Option<String>,
+    /// The agent's own limit on turns.
+    pub agent_max_turns: Option<NonZeroU64>,
+    pub permission_mode: Option<PermissionMode>,
+    /// Whether a permission request that no rule covers is allowed (`cowork`) or denied (`strict`).
+    pub permission_parity: Parity,
+    /// Folders that the user has connected. A run gets copies, except at `hostloop`.
+    pub folders: Vec<Folder>,
+    /// Folders that the user connects only when the agent asks, and a rule allows it. A run gets copies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub folders_on_request: Vec<Text>,
+    /// A scheduled task. No user is there, so the agent has no `AskUserQuestion`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub scheduled: bool,
+    pub projects: Vec<Project>,
+    /// Files, read-only under `mnt/uploads`.
+    pub uploads: Vec<Text>,
+    pub trusted_folders: Vec<Text>,
+    pub auto_mount_folders: bool,
+    pub plugins: Plugins,
+    pub skills: Skills,
+    pub mcp: Mcp,
+    pub egress: Egress,
+    pub web_fetch: WebFetch,
+    pub staleness: Staleness,
+    pub agent_env: AgentEnv,
+    pub debug: Debugging,
+}
+
+/// Whether an entry of `plugins.marketplaces` is a URL and not a path.
+pub fn is_remote(marketplace: &str) -> bool {
+    marketplace.contains("://") || marketplace.starts_with("git@")
+}
+
+impl Session {
+    /// The folders that hold its skills, as they are written.
+    pub fn skill_sources(&self) -> impl Iterator<Item = &str> {
+        let Plugins { local_plugins, remote_plugins, local_marketplaces, .. } = &self.plugins;
+        [&self.skills.local, local_plugins, remote_plugins, local_marketplaces]
+            .into_iter()
+            .flatten()
+            .map(|path| &**path)
+    }
+
+    /// Every host path in it, as written.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        let Plugins { config_dir, marketplaces, local_marketplaces, local_plugins, remote_plugins, .. } =
+            &mut self.plugins;
+        let lists = [
+            &mut self.uploads,
+            &mut self.trusted_folders,
+            &mut self.folders_on_request,
+            &mut self.skills.local,
+            local_marketplaces,
+            local_plugins,
+            remote_plugins,
+        ];
+        let connected = self
+            .folders
+            .iter_mut()
+            .map(|folder| &mut folder.from)
+            .chain(self.projects.iter_mut().map(|project| &mut project.from));
+        let local = marketplaces.iter_mut().filter(|entry| !is_remote(entry));
+        lists.into_iter().flatten().chain(connected).chain(local).chain(config_dir).chain(&mut self.mcp.config)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+    /// The same as `xhigh`.
+    Extra,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum PermissionMode {
+    Default,
+    AcceptEdits,
+    Plan,
+    BypassPermissions,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Parity {
+    #[default]
+    Cowork,
+    Strict,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Folder {
+    pub from: Text,
+    #[serde(default)]
+    pub mode: Mode,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Read-only.
+    R,
+    /// Writable, but nothing may be deleted.
+    #[default]
+    Rw,
+    /// Writable, deletes included.
+    Rwd,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Project {
+    pub uuid: Text,
+    pub from: Text,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plugins {
+    /// The agent's config directory. Null means a fresh one for each run.
+    #[serde(deserialize_with = "text_or_null")]
+    #[schemars(extend("x-nullable" = true))]
+    pub config_dir: Option<Text>,
+    /// Only written to the agent's settings; never fetched.
+    pub marketplaces: Vec<Text>,
+    /// Folders with a `.claude-plugin/marketplace.json`. Only the plugins in `enabled` are mounted.
+    pub local_marketplaces: Vec<Text>,
+    /// `plugin` or `plugin@marketplace`.
+    pub enabled: Vec<Text>,
+    /// Plugin folders, or folders with a bare `SKILL.md`.
+    pub local_plugins: Vec<Text>,
+    /// Plugin folders, mounted as Cowork mounts an organisation's plugins.
+    pub remote_plugins: Vec<Text>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Skills {
+    /// Skill folders, offered as the user's own.
+    pub local: Vec<Text>,
+    pub suggest_enabled: Option<bool>,
+    pub proactive_suggest_enabled: Option<bool>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mcp {
+    /// A JSON file with `mcpServers`. They run where the agent does.
+    #[serde(deserialize_with = "text_or_null")]
+    #[schemars(extend("x-nullable" = true))]
+    pub config: Option<Text>,
+    pub enabled: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Egress {
+    /// Hosts to add to Cowork's allow-list: `host`, `*.suffix` or `*`. Only one that is named exactly may be local.
+    pub extra_allow: Vec<AllowedHost>,
+    /// Allows every public host.
+    pub unrestricted: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebFetch {
+    /// Hosts that `web_fetch` may read without asking.
+    pub approved_domains: Vec<ExactHost>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Staleness {
+    /// Paths to leave out of a cassette's skill hash.
+    pub hash_ignore: Vec<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentEnv {
+    pub subagent_model: Option<String>,
+    pub tool_search: Option<ToolSearch>,
+    pub disable_experimental_betas: Option<bool>,
+}
+
+impl AgentEnv {
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let betas = (self.disable_experimental_betas == Some(true)).then(|| "1".to_owned());
+        let all = [
+            ("CLAUDE_CODE_SUBAGENT_MODEL", self.subagent_model.clone()),
+            ("ENABLE_TOOL_SEARCH", self.tool_search.map(crate::json::name_of)),
+            ("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", betas),
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolSearch {
+    Auto,
+    Off,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Debugging {
+    /// Overrides `extended_thinking`.
+    pub max_thinking_tokens: Option<NonZeroU64>,
+    pub thinking_display: Option<ThinkingDisplay>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ThinkingDisplay {
+    Summarized,
+    Omitted,
+}

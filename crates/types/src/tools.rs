@@ -1,0 +1,60 @@
+//! The names of the agent's tools, of Cowork's servers and of our hooks.
+
+use crate::pattern;
+
+/// The one host whose TLS the proxy ends.
+pub const MODEL_HOST: &str = "api.anthropic.com";
+pub const PRESENT_FILES: &str = "mcp__cowork__present_files";
+pub const ALLOW_DELETE: &str = "mcp__cowork__allow_cowork_file_delete";
+pub const REQUEST_FOLDER: &str = "mcp__cowork__request_cowork_directory";
+/// These widen what the run may do, so the user is asked in every permission mode.
+pub const ACCESS_TOOLS: [&str; 2] = [ALLOW_DELETE, REQUEST_FOLDER];
+pub const WEB_FETCH: &str = "mcp__workspace__web_fetch";
+pub const WORKSPACE_BASH: &str = "mcp__workspace__bash";
+pub const ASK_USER: &str = "AskUserQuestion";
+/// In the order of the path gate's matcher.
+pub const FILE_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "Glob", "Grep", "MultiEdit"];
+pub const WRITING_TOOLS: [&str; 3] = ["Write", "Edit", "MultiEdit"];
+/// What the model is told when a decider denies with no message.
+pub const DENIED_BY_DECIDER: &str = "denied (external)";
+pub const BACKGROUND_HOOK: &str = "cowork-task-bg-block";
+pub const PATH_GATE_HOOK: &str = "hostloop-path-gate";
+pub const RULES_HOOK: &str = "scenario-rules";
+pub const ASK_HOOK: &str = "cowork-always-ask";
+
+/// Whether this MCP server is one of Cowork's own, which the daemon serves.
+pub fn is_own_server(name: &str) -> bool {
+    ["cowork", "skills", "plugins", "workspace"].contains(&name)
+}
+
+/// The agent's own tool for which this one stands in.
+pub fn replaced_tool(tool: &str) -> Option<&'static str> {
+    [(WORKSPACE_BASH, "Bash"), (WEB_FETCH, "WebFetch")].into_iter().find(|(name, _)| *name == tool).map(|(_, own)| own)
+}
+
+/// A tool's name, and those that it had before.
+pub fn tool_spellings(tool: &str) -> impl Iterator<Item = &str> {
+    let legacy: &[&str] = match tool {
+        "Agent" => &["Task"],
+        "TaskStop" => &["KillShell", "KillBash"],
+        "TaskOutput" => &["AgentOutputTool", "BashOutputTool", "AgentOutput", "BashOutput"],
+        "ListAgents" => &["ListPeers"],
+        "SendUserMessage" => &["Brief"],
+        "ListMcpResourcesTool" => &["ListMcpResources"],
+        "ReadMcpResourceTool" => &["ReadMcpResource"],
+        "ReadMcpResourceDirTool" => &["ReadMcpResourceDir"],
+        _ => &[],
+    };
+    std::iter::once(tool).chain(legacy.iter().copied())
+}
+
+/// The agent takes a prompt that starts with a path for text.
+pub fn command_in(prompt: &str) -> Option<&str> {
+    let name = pattern!(r"^/([A-Za-z0-9_:-]+)(?:\s|$)").captures(prompt)?.get(1)?.as_str();
+    let folders = ["sessions", "tmp", "mnt", "home", "usr", "etc", "var", "opt", "root", "bin", "dev", "proc", "Users"];
+    Some(name).filter(|name| !folders.contains(name))
+}
+
+pub fn is_vm_path(path: &str) -> bool {
+    path == "/sessions" || path.starts_with("/sessions/")
+}

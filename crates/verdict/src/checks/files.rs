@@ -1,0 +1,164 @@
+//! Checks on the files that a run left, and on how they were delivered.
+
+use super::{Finding, Miss, Needle, Subject, Want, holds, need, none_of, paths, within};
+use cowork_types::assertions::arguments::TextMatchers;
+use cowork_types::evidence::Collected;
+use cowork_types::files::{Files, Trouble};
+use cowork_types::input::shapes::{Glob, Text, True};
+use cowork_types::text::listing;
+use std::collections::HashSet;
+use std::path::Path;
+
+const MAX_ARTIFACT_BYTES: u64 = 10 << 20;
+
+pub(super) fn tree<'a>(run: &Subject<'a>) -> Result<&'a dyn Files, Miss> {
+    need(run.files, "its files")
+}
+
+pub(super) fn miss(path: &str, trouble: Trouble, run: &Subject) -> Miss {
+    match trouble {
+        Trouble::Absent => {
+            let written = run.evidence.artifacts.get().map(|files| listing(files.iter().map(|file| &file.path)));
+            Miss::Failed(format!(
+                "{path} does not exist{}",
+                written.map(|files| format!("; the files there are: {files}")).unwrap_or_default()
+            ))
+        }
+        Trouble::Wrong(why) => Miss::Failed(format!("{path}: {why}")),
+        Trouble::Unknown(why) => Miss::Unavailable(format!("{path}: {why}")),
+    }
+}
+
+fn local_lane(run: &Subject) -> Result<(), Miss> {
+    holds(!run.evidence.is_remote(), "on `lane: remote` a file's place says nothing of its delivery".into()).map(drop)
+}
+
+pub(super) fn visible_roots<'a>(run: &Subject<'a>) -> Vec<&'a str> {
+    let recorded = run.evidence.user_visible_roots.get();
+    recorded.map_or(vec!["outputs", ".projects"], |roots| roots.iter().map(String::as_str).collect())
+}
+
+fn is_read_only(path: &str, run: &Subject) -> bool {
+    run.evidence.readonly_folder_roots.seen().iter().any(|root| Path::new(path).starts_with(root))
+}
+
+pub(super) fn exists(path: &str, run: &Subject) -> Finding {
+    Ok(format!("{} exists", listing(paths::find_some(path, run)?)))
+}
+
+pub(super) fn absent(path: &Text, run: &Subject) -> Finding {
+    local_lane(run)?;
+    match paths::find(path, run)?.as_slice() {
+        [] => Ok(format!("{path} does not exist")),
+        found => Err(Miss::Failed(format!("{} exists", listing(found)))),
+    }
+}
+
+pub(super) fn user_visible(path: &str, run: &Subject) -> Finding {
+    local_lane(run)?;
+    let roots = visible_roots(run);
+    let is_visible = |path: &String| roots.iter().any(|root| Path::new(path).starts_with(root));
+    let (mut found, written) = (paths::find(path, run)?, paths::clean(path)?);
+    found.retain(is_visible);
+    match found.is_empty() {
+        true if is_visible(&written) => Err(miss(path, Trouble::Absent, run)),
+        true => Err(Miss::Failed(format!("{path} is not where the user can see it: {}", listing(&roots)))),
+        false => Ok(format!("{} exists", listing(found))),
+    }
+}
+
+/// Holds `check` to the name and the text of every file that `written` names.
+pub(super) fn each_text(written: &str, run: &Subject, check: impl Fn(&str, &str) -> Finding) -> Finding {
+    let of_file = |path: &String| {
+        let bytes = tree(run)?.read(path, MAX_ARTIFACT_BYTES).map_err(|trouble| miss(path, trouble, run))?;
+        if is_read_only(path, run) {
+            return Err(Miss::Unavailable(format!("{path} is in a read-only folder, so the run did not write it")));
+        }
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed || text.contains('\0') || text.starts_with("%PDF-") {
+            return Err(Miss::Unavailable(format!("{path} is not text in UTF-8, or in UTF-16 with a byte-order mark")));
+        }
+        check(path, &text)
+    };
+    let findings = paths::find_some(written, run)?.iter().map(of_file).collect::<Result<Vec<_>, _>>()?;
+    Ok(if let [only] = findings.as_slice() { only.clone() } else { listing(findings) })
+}
+
+pub(super) fn text(wanted: &TextMatchers, run: &Subject) -> Finding {
+    local_lane(run)?;
+    let mut matchers: Vec<(Want, &dyn Needle)> = Vec::new();
+    for (want, texts, regex) in
+        [(Want::Some, &wanted.contains, &wanted.matches), (Want::None, &wanted.not_contains, &wanted.not_matches)]
+    {
+        matchers.extend(texts.iter().flat_map(|texts| texts.iter()).map(|text| (want, text as &dyn Needle)));
+        matchers.extend(regex.iter().map(|regex| (want, &**regex as &dyn Needle)));
+    }
+    holds(!matchers.is_empty(), "no matcher is given, so it checks nothing".into())?;
+    each_text(&wanted.artifact, run, |path, text| {
+        let findings = matchers.iter().map(|(want, needle)| within(*want, *needle, [(text, false)], path));
+        Ok(findings.collect::<Result<Vec<_>, _>>()?.join(", "))
+    })
+}
+
+fn before<'a, T>(listing: &'a Collected<T>, run: &Subject) -> Result<&'a T, Miss> {
+    need(listing.get().filter(|_| run.evidence.has_whole_pre_run()), "all the files that were there before it")
+}
+
+pub(super) fn no_unexpected(globs: &[Glob], run: &Subject) -> Finding {
+    let known: HashSet<_> = before(&run.evidence.pre_run_paths, run)?.iter().collect();
+    // An older listing left links out, so it cannot tell which are new.
+    let judges_links = run.evidence.pre_run_link_aware == Collected::Yes(true);
+    let mut unexpected = Vec::new();
+    for root in visible_roots(run) {
+        let files = tree(run)?.list(root).map_err(|trouble| miss(root, trouble, run))?;
+        let paths = files.into_iter().filter(|(_, is_link)| judges_links || !is_link).map(|(path, _)| path);
+        unexpected.extend(paths.filter(|path| {
+            !known.contains(path) && !globs.iter().any(|glob| cowork_types::assertions::paths::names(glob, path))
+        }));
+    }
+    none_of(unexpected, "unexpected files")
+}
+
+pub(super) fn unmodified(globs: &[Glob], run: &Subject) -> Finding {
+    let hashes = before(&run.evidence.pre_run_hashes, run)?;
+    let inputs: Vec<_> = hashes
+        .iter()
+        .filter(|(path, _)| globs.iter().any(|glob| cowork_types::assertions::paths::names(glob, path)))
+        .collect();
+    holds(!inputs.is_empty(), format!("no input matches; the inputs are: {}", listing(hashes.keys())))?;
+    let mut changes = Vec::new();
+    for (path, digest) in &inputs {
+        let unhashed = || {
+            Miss::Unavailable(format!("{path} was not hashed; if it is large, raise COWORK_HARNESS_PRERUN_HASH_CAP"))
+        };
+        let digest = digest.as_ref().ok_or_else(unhashed)?;
+        let change = match tree(run)?.sha256(path) {
+            Ok(now) if now == *digest => continue,
+            Ok(_) if is_read_only(path, run) => "was edited from outside the run",
+            Ok(_) => "was changed",
+            Err(Trouble::Absent | Trouble::Wrong(_)) => "was removed",
+            Err(trouble) => return Err(miss(path, trouble, run)),
+        };
+        changes.push(format!("{path} {change}"));
+    }
+    none_of(changes, &format!("changes among {} input(s)", inputs.len()))
+}
+
+pub(super) fn presented(_: &True, run: &Subject) -> Finding {
+    let evidence = run.evidence;
+    let calls =
+        need(evidence.present_files_calls.into_option().or(evidence.presented_files.count()), "presented files")?;
+    holds(calls > 0, format!("calls of present_files: {calls}"))
+}
+
+pub(super) fn no_scratchpad_leak(_: &True, run: &Subject) -> Finding {
+    local_lane(run)?;
+    if run.evidence.evidence_errors.as_ref().is_some_and(|errors| errors.present_files_malformed > 0) {
+        return Err(Miss::Unavailable("a present_files call has no result that pairs with its paths".into()));
+    }
+    let presented = need(run.evidence.presented_files.get(), "presented files")?;
+    none_of(
+        presented.iter().filter(|file| file.leaked).map(|file| &file.from),
+        "presented files that stayed in the scratchpad",
+    )
+}

@@ -1,0 +1,41 @@
+//! What becomes known once the agent has stopped: grades, late faults, and what the whole run cost.
+
+use cowork_types::evidence::ending::{Accident, Mishap};
+use cowork_types::evidence::faults::Fault;
+use cowork_types::evidence::records::{Cost, RunOutcome};
+use cowork_types::evidence::{Collected, Evidence};
+use cowork_types::rubric::{Grade, Rubric};
+
+#[derive(Default)]
+pub struct Afterwards {
+    pub lost_writes: Collected<Result<Vec<String>, String>>,
+    pub grades: Vec<(Rubric, Grade)>,
+    pub faults: Vec<Fault>,
+    pub stop: Option<(String, Option<Mishap>)>,
+    pub helpers_accident: Option<Accident>,
+    /// By the gateway's count. Its `usd` is the agent's part.
+    pub spent: Option<Cost>,
+}
+
+impl Afterwards {
+    pub fn derive(&self, evidence: &mut Evidence) {
+        (evidence.lost_writes, evidence.grades) = (self.lost_writes.clone(), self.grades.clone());
+        evidence.faults.extend_from_slice(&self.faults);
+        if let Some((why, mishap)) = &self.stop {
+            (evidence.result, evidence.mishap) = (RunOutcome::Error, mishap.or(evidence.mishap));
+            evidence.error_message.get_or_insert_with(|| why.clone());
+        }
+        if let Some(counted) = &self.spent {
+            // The agent says what it has spent only at the end of a turn.
+            let was_cut_short = self.stop.is_some() || evidence.mishap.is_some();
+            let more = counted.usd.filter(|usd| was_cut_short && *usd > evidence.cost_usd().unwrap_or_default());
+            let parts = [more.or(evidence.cost_usd()), counted.judge_usd, counted.decider_usd];
+            let usd = parts.into_iter().flatten().reduce(|sum, part| sum + part);
+            evidence.cost = usd.map(|usd| Cost { usd: Some(usd), ..counted.clone() }).into();
+        }
+        if let Some(accident) = self.helpers_accident.as_ref().filter(|_| evidence.mishap.is_none()) {
+            evidence.mishap = Some(accident.mishap);
+            evidence.error_message.get_or_insert_with(|| accident.why.clone());
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The scan of a live run for host paths, deletes and a skill's search for its own folder.
+
+use super::deletes;
+use super::trail::Trail;
+use cowork_types::evidence::observation::{DeleteWatch, ScanRules};
+use cowork_types::evidence::records::{MountDelete, Scan};
+use cowork_types::json::Fields;
+use cowork_types::pattern;
+use cowork_types::text::cut;
+
+fn guessed_deletes(trail: &Trail, rules: &ScanRules, vanished_outputs: Vec<String>) -> Vec<MountDelete> {
+    let in_mounts = |command| {
+        let mounts = rules.guarded_roots.iter().map(String::as_str);
+        mounts.filter_map(move |mount| Some((mount, deletes::find(command, mount, &rules.safe_prefixes)?)))
+    };
+    let removed =
+        vanished_outputs.into_iter().map(|path| ("outputs", format!("[fs-diff] output file removed post-run: {path}")));
+    let found = trail.all_calls().filter_map(|call| call.shell_command()).flat_map(in_mounts).chain(removed);
+    found.map(|(mount, command)| MountDelete { mount: mount.into(), command }).collect()
+}
+
+pub fn derive(trail: &Trail, rules: &ScanRules, watch: Option<&DeleteWatch>, vanished_outputs: Vec<String>) -> Scan {
+    let commands = || trail.all_calls().filter_map(|call| call.shell_command());
+    let seen = watch.iter().flat_map(|watch| &watch.attempts).filter_map(|(position, attempt)| {
+        let mount = rules.guarded_roots.get(*position)?;
+        Some(MountDelete { mount: mount.clone(), command: format!("{mount}/{attempt}") })
+    });
+    let (mut mount_deletes, is_enforced) = (Vec::from_iter(seen), watch.is_some_and(|watch| watch.gap.is_none()));
+    if !is_enforced {
+        mount_deletes.extend(guessed_deletes(trail, rules, vanished_outputs));
+    }
+
+    let said = trail
+        .utterances
+        .iter()
+        .map(|said| &said.text)
+        .chain(&trail.injected)
+        .chain(trail.results.iter().map(|result| &result.text));
+    let host_path = said
+        .map(String::as_str)
+        .chain(trail.system.iter().filter_map(|(_, event)| event.text("content")))
+        .find_map(host_path);
+    Scan {
+        outputs_deletes: mount_deletes
+            .iter()
+            .filter(|delete| delete.mount == "outputs")
+            .map(|delete| delete.command.clone())
+            .collect(),
+        mount_deletes,
+        deletes_allowed_in: super::unless_empty(rules.deletes_allowed_in.clone()),
+        deletes_enforced: Some(is_enforced),
+        host_path_leaked: host_path.is_some(),
+        host_path,
+        self_heal_ran: commands()
+            .any(|command| pattern!(r#"/sessions/[^\s"']*/mnt/\.local-plugins"#).is_match(command)),
+    }
+}
+
+fn host_path(text: &str) -> Option<String> {
+    let host_path = pattern!(
+        r#"(?:^|[\s"'(=:]|file://[^/\s]*)(/(?:Users|opt/cowork|home|root|private/var|var/folders|Volumes)/[^\s"')]*)"#
+    );
+    let find = |text: &str| host_path.captures(text).map(|found| cut(&found[1], 160).to_owned());
+    let decoded = || percent_encoding::percent_decode_str(text).decode_utf8_lossy().replace('\\', "/");
+    find(text).or_else(|| text.contains(['%', '\\']).then(decoded).and_then(|text| find(&text)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test]
+    fn a_host_path_needs_a_boundary_before_it() {
+        for text in ["/Users/a", "see (/home/a)", "file://box/root/x", "p=%2FUsers%2Fa", r"C:\Users\a"] {
+            assert!(host_path(text).is_some(), "{text}");
+        }
+        for text in ["https://a.test/home/", "`/Users/a`", "/users/a", "/sessions/s/root/x"] {
+            assert_eq!(host_path(text), None, "{text}");
+        }
+    }
+}

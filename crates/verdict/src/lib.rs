@@ -1,0 +1,11 @@
+//! Turns observations into evidence, and evidence into a verdict. It is pure.
+
+pub mod authored;
+pub mod checks;
+pub mod dispatches;
+pub mod fold;
+pub mod grading;
+pub mod judge;
+pub mod margins;
+pub mod prices;
+pub mod statistics;

@@ -1,0 +1,49 @@
+//! Fills in what differs from run to run: a script's placeholders, or a recording's ids and paths.
+
+use cowork_plan::launch::places::Places;
+use cowork_store::rerun::rewrite::Rewriter;
+use cowork_types::pattern;
+
+pub(super) enum Values {
+    Placeholders(Places),
+    Recorded(Box<Rewriter>),
+}
+
+impl Values {
+    /// At `hostloop` a placeholder stands for the path that this tool can use.
+    pub fn fill(&self, text: &mut String, skill_dir: Option<&str>, is_shell: bool) -> Result<(), &'static str> {
+        let places = match self {
+            Self::Placeholders(places) => places,
+            Self::Recorded(rewriter) => {
+                *text = rewriter.apply(text);
+                return Ok(());
+            }
+        };
+        let (mut lacks_skill, mnt) = (false, if is_shell { &places.shell_mnt } else { &places.mnt });
+        let placeholder = pattern!(r"\{\{\s*(\w+)\s*\}\}(/[^\n{]*)?");
+        let filled = placeholder.replace_all(text, |found: &regex::Captures| {
+            let rest = found.get(2).map_or("", |rest| rest.as_str());
+            let value = match &found[1] {
+                // A connected folder can lie elsewhere.
+                "mnt" if !is_shell && !rest.is_empty() => return places.of(&rest[1..]),
+                "root" => places.root.clone(),
+                "mnt" => mnt.clone(),
+                name @ ("outputs" | "uploads") => format!("{mnt}/{name}"),
+                "skill_dir" => {
+                    lacks_skill |= skill_dir.is_none();
+                    let dir = skill_dir.unwrap_or_default();
+                    if is_shell { places.for_shell(dir) } else { dir.to_owned() }
+                }
+                _ => return found[0].to_owned(),
+            };
+            value + rest
+        });
+        *text = filled.into_owned();
+        if lacks_skill {
+            return Err(
+                "this turn uses {{skill_dir}}, and no skill has loaded; `run --dry-run` lists the skills on offer",
+            );
+        }
+        Ok(())
+    }
+}
