@@ -18,7 +18,7 @@ pub fn address(context: &Context) -> Result<Address> {
     Ok(Address::new(context.settings.state_dir()?))
 }
 
-fn patience(context: &Context) -> Result<Duration> {
+fn answer_limit(context: &Context) -> Result<Duration> {
     context.settings.duration(Var::DaemonTimeout, ANSWER_TIMEOUT.as_millis() as u64)
 }
 
@@ -31,14 +31,14 @@ pub async fn connect(context: &Context) -> Result<Client> {
         config: context.settings.daemon_config().ok(),
         version: Some(context.build.into()),
     }
-    .connect_within(patience(context)?)
+    .connect_within(answer_limit(context)?)
     .await
     .map_err(unreachable)
 }
 
 /// Starts none, and takes one of any build: what it has in hand is all that is asked about.
 pub async fn find(context: &Context) -> Result<Option<Client>> {
-    Client::find_within(&address(context)?, patience(context)?).await.map_err(unreachable)
+    Client::find_within(&address(context)?, answer_limit(context)?).await.map_err(unreachable)
 }
 
 /// A folder as the daemon knows it, which is how a caller in it reports its directory.
@@ -68,19 +68,9 @@ pub fn caller(context: &Context) -> Result<Option<v1::Caller>> {
     Ok(Some(v1::Caller { cwd: cwd.into(), env: settings.variables().clone().into_iter().collect() }))
 }
 
-pub fn error_of(failure: v1::Failure) -> Error {
-    let category = match failure.category() {
-        v1::failure::Category::Usage => Category::Usage,
-        v1::failure::Category::Unanswered => Category::Unanswered,
-        v1::failure::Category::Boundary => Category::Boundary,
-        v1::failure::Category::Runtime => Category::Runtime,
-        v1::failure::Category::Internal | v1::failure::Category::Unspecified => Category::Internal,
-    };
-    Error { hint: failure.hint, ..Error::new(category, failure.message) }
-}
 
 pub fn refused(status: tonic::Status) -> Error {
-    v1::Failure::from_status(&status).map_or_else(|| lost(status.message()), error_of)
+    v1::Failure::from_status(&status).map_or_else(|| lost(status.message()), Error::from)
 }
 
 /// Why a stream broke off. It does so in the same way whether the daemon has died or has stopped answering pings.
@@ -108,6 +98,3 @@ pub fn lost(why: &str) -> Error {
         .hint("Run the command again. `cowork daemon logs` may say what happened.")
 }
 
-pub fn note_of(note: v1::Note) -> Note {
-    if note.level() == v1::note::Level::Warning { Note::Warning(note.message) } else { Note::Notice(note.message) }
-}

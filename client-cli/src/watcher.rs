@@ -1,6 +1,6 @@
 //! Follows runs in the daemon: shows their progress, puts their gates to the local decider, and passes Ctrl-C on.
 
-use crate::connection::{self, error_of, lost, note_of, refused};
+use crate::connection::{self, lost, refused};
 use crate::deciders::{Decider, Queue};
 use crate::flags::ViewArgs;
 use crate::output::Exit;
@@ -165,7 +165,7 @@ impl<'a> Watcher<'a> {
                 .filter(|_| !self.is_compact)
                 .into_iter()
                 .for_each(|dir| output.note(&Note::Notice(format!("the partial run is in {dir}"))));
-            let error = error_of(stopped);
+            let error = Error::from(stopped);
             footer::stopped(output, &result, &error);
             return Err(Stopped { error, partial: result.into() });
         }
@@ -219,7 +219,7 @@ impl Following<'_> {
         let output = &context.output;
         match event {
             Event::Note(note) if is_compact && note.level() == v1::note::Level::Notice => {}
-            Event::Note(note) => output.note(&note_of(note.clone())),
+            Event::Note(note) => output.note(&Note::from(note.clone())),
             Event::Download(download) => self.downloading.show(output, download),
             Event::Queued(_) if is_compact => {}
             Event::Queued(run) => output.note(&Note::Notice(format!(

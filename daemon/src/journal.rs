@@ -2,7 +2,7 @@
 //!
 //! Each daemon has a folder, and holds a lock in it for life. A folder whose lock is free is a dead daemon's.
 
-use crate::run::Filing;
+use crate::result_writer::ResultWriter;
 use cowork_plan::fs::write_atomically;
 use cowork_store::run_dir::layout::folders;
 use cowork_types::Result;
@@ -18,7 +18,7 @@ const LOCK: &str = "lock";
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
-    Run(Box<Filing>),
+    Run(Box<ResultWriter>),
     /// The socket of a Docker engine on which containers were made.
     Engine(PathBuf),
     /// A folder of warm sandboxes, outside the journal's own.
@@ -34,7 +34,7 @@ pub struct Journal {
 pub struct Written(PathBuf);
 
 impl Written {
-    pub fn strike(&self) {
+    pub fn remove(&self) {
         let _ = fs::remove_file(&self.0);
     }
 }

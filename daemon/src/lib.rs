@@ -8,13 +8,16 @@ pub mod critique;
 mod egress;
 mod history;
 mod hub;
-mod jobs;
+mod workload;
 mod journal;
 mod log;
 mod mcp;
+mod mcp_config;
 mod memory;
 mod model;
+mod observer;
 mod open_files;
+mod result_writer;
 mod player;
 mod recent;
 mod recovery;
@@ -61,17 +64,17 @@ struct Daemon {
     version: &'static str,
     address: Address,
     started_at: SystemTime,
-    jobs: jobs::Jobs,
+    workload: workload::Workload,
     hub: hub::Hub,
     index: Arc<history::Index>,
     authority: egress::Authority,
     probes: sandbox::ProbeCache,
     journal: Arc<journal::Journal>,
-    unfiled: recovery::Unfiled,
+    unsaved: recovery::UnsavedRuns,
     scheduler: schedule::Scheduler,
     pool: Arc<sandbox::Pool>,
     /// Work that no run waits for, and that the daemon finishes before it exits.
-    chores: tokio_util::task::TaskTracker,
+    background: tokio_util::task::TaskTracker,
 }
 
 pub fn main(version: &'static str) -> ExitCode {

@@ -3,30 +3,30 @@
 use crate::history::Index;
 use crate::journal::{Entry, Journal, Written};
 use crate::lock;
-use crate::run::Filing;
+use crate::result_writer::ResultWriter;
 use crate::sandbox::remove_containers;
 use std::sync::{Arc, Mutex};
 
 /// Runs that have ended and could not be filed, as on a full disk.
 #[derive(Default)]
-pub struct Unfiled(Mutex<Vec<(Filing, Written)>>);
+pub struct UnsavedRuns(Mutex<Vec<(ResultWriter, Written)>>);
 
-impl Unfiled {
-    pub fn add(&self, filing: Filing, written: Written) {
-        lock(&self.0).push((filing, written));
+impl UnsavedRuns {
+    pub fn add(&self, writer: ResultWriter, written: Written) {
+        lock(&self.0).push((writer, written));
     }
 
     pub fn retry(&self, index: &Arc<Index>) {
-        lock(&self.0).retain(|(filing, written)| filing.salvage(index).map(|()| written.strike()).is_err());
+        lock(&self.0).retain(|(writer, written)| writer.salvage(index).map(|()| written.remove()).is_err());
     }
 }
 
 /// This comes before the first request, so that `stats` and `status` have those runs.
-pub fn file_runs(journal: &Journal, index: &Arc<Index>) {
+pub fn save_runs(journal: &Journal, index: &Arc<Index>) {
     for (entry, written) in journal.entries() {
-        let Entry::Run(filing) = entry else { continue };
-        match filing.salvage(index) {
-            Ok(()) => written.strike(),
+        let Entry::Run(writer) = entry else { continue };
+        match writer.salvage(index) {
+            Ok(()) => written.remove(),
             Err(error) => tracing::warn!(%error, "an interrupted run is left for the next start"),
         }
     }
@@ -47,7 +47,7 @@ pub async fn clear_sandboxes(journal: &Journal) {
                 dir.parent().map(std::fs::remove_dir);
             }
         }
-        written.strike();
+        written.remove();
     }
     journal.close();
 }

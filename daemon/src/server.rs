@@ -2,7 +2,7 @@
 
 use crate::config::Config;
 use crate::journal::Journal;
-use crate::{Daemon, api, blocking, egress, history, hub, jobs, log, memory, recovery, sandbox, schedule};
+use crate::{Daemon, api, blocking, egress, history, hub, workload, log, memory, recovery, sandbox, schedule};
 use cowork_proto::Address;
 use cowork_types::error::Context;
 use cowork_types::{Error, Result};
@@ -21,7 +21,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// How long after the last job its sandbox and threads may still be freeing memory.
 const SETTLING: Duration = Duration::from_secs(10);
 /// How long clients get to read their last events.
-const FAREWELL: Duration = Duration::from_secs(2);
+const LAST_EVENTS_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Service {
     pub address: Address,
@@ -40,21 +40,21 @@ fn assemble(address: Address, version: &'static str, config: &Config) -> Result<
     let daemon = Arc::new(Daemon {
         version,
         started_at: SystemTime::now(),
-        jobs: jobs::Jobs::default(),
+        workload: workload::Workload::default(),
         hub: hub::Hub::new(),
         index: history::Index::new(address.state_dir.join("index.db")),
         authority: egress::Authority::new()?,
         probes: Default::default(),
         scheduler: schedule::Scheduler::new(config.limits()),
         pool: sandbox::Pool::new(config, Arc::clone(&journal)),
-        chores: Default::default(),
-        unfiled: Default::default(),
+        background: Default::default(),
+        unsaved: Default::default(),
         journal,
         address,
     });
     for journal in abandoned {
-        recovery::file_runs(&journal, &daemon.index);
-        daemon.chores.spawn(async move { recovery::clear_sandboxes(&journal).await });
+        recovery::save_runs(&journal, &daemon.index);
+        daemon.background.spawn(async move { recovery::clear_sandboxes(&journal).await });
     }
     Ok(daemon)
 }
@@ -84,43 +84,43 @@ pub async fn serve(service: Service) -> Result<()> {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             daemon.pool.sweep();
-            blocking(|| daemon.unfiled.retry(&daemon.index));
-            if daemon.jobs.count() == Some(0) && daemon.jobs.idle_for() < SETTLING {
+            blocking(|| daemon.unsaved.retry(&daemon.index));
+            if daemon.workload.count() == Some(0) && daemon.workload.idle_for() < SETTLING {
                 memory::release();
             }
             if socket_identity(&daemon.address) != own_socket {
                 return "the socket was removed";
             } else if daemon.hub.has_subscribers() {
-                daemon.jobs.touch();
-            } else if exits_when_idle && daemon.jobs.idle_for() > IDLE_LIMIT && daemon.jobs.close(false).is_ok() {
+                daemon.workload.touch();
+            } else if exits_when_idle && daemon.workload.idle_for() > IDLE_LIMIT && daemon.workload.close(false).is_ok() {
                 return "idle";
             }
             log_file.iter().for_each(|file| drop(log::keep_in(file)));
         }
     };
     let (reason, hands_over) = tokio::select! {
-        () = daemon.jobs.closed() => ("asked to", false),
+        () = daemon.workload.closed() => ("asked to", false),
         () = signalled() => ("a signal", true),
         reason = unwanted => (reason, true),
     };
     tracing::info!(reason, "stopping");
-    daemon.jobs.stop_admitting();
+    daemon.workload.stop_admitting();
     if !is_managed && socket_identity(&daemon.address) == own_socket {
         let _ = fs::remove_file(&daemon.address.socket);
     }
     // Runs in hand may be paid for, so they finish, and meanwhile a new daemon can take over.
     let _lock = (is_managed || !hands_over).then_some(lock);
     tokio::select! {
-        () = daemon.jobs.drained() => {}
-        () = signalled() => drop(daemon.jobs.close(true)),
+        () = daemon.workload.drained() => {}
+        () = signalled() => drop(daemon.workload.close(true)),
     }
-    daemon.jobs.drained().await;
+    daemon.workload.drained().await;
     // Only now, since the clients of those runs may have had gates to answer.
     daemon.hub.close();
     stop.cancel();
-    daemon.chores.close();
-    let _ = tokio::join!(tokio::time::timeout(FAREWELL, server), daemon.pool.close(), daemon.chores.wait());
-    blocking(|| recovery::file_runs(&daemon.journal, &daemon.index));
+    daemon.background.close();
+    let _ = tokio::join!(tokio::time::timeout(LAST_EVENTS_WAIT, server), daemon.pool.close(), daemon.background.wait());
+    blocking(|| recovery::save_runs(&daemon.journal, &daemon.index));
     recovery::clear_sandboxes(&daemon.journal).await;
     Ok(())
 }

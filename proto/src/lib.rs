@@ -1,6 +1,8 @@
 //! The `cowork.v1` API, and where a user's daemon serves it.
 
 mod address;
+#[cfg(feature = "convert")]
+mod convert;
 
 pub use address::Address;
 

@@ -5,7 +5,7 @@ use crate::output::Exit;
 use crate::terminal::{line, write_out};
 use cowork_plan::Plan;
 use cowork_plan::launch::Launch;
-use cowork_plan::launch::options::Occasion;
+use cowork_plan::launch::options::LaunchContext;
 use cowork_types::json::name_of;
 use cowork_types::text::excerpt;
 use cowork_types::tier::ModelSource;
@@ -20,7 +20,7 @@ pub fn show(context: &Context, plans: &[Plan]) -> Result<Exit> {
         plan.notes.iter().for_each(|note| context.output.note(note));
         let run_dir =
             settings.runs_root().unwrap_or_default().join(cowork_types::file_names::slug(&plan.scenario.name)).join(id);
-        let launch = plan.launch(&Occasion::new(id, &run_dir, jiff::Zoned::now(), settings), settings);
+        let launch = plan.launch(&LaunchContext::new(id, &run_dir, jiff::Zoned::now(), settings), settings);
         if let Some(refusal) = credential.and_then(|_| plan.check_credential(settings).err()) {
             context.output.note(&Note::Warning(format!("a run would be refused: {refusal}")));
         }

@@ -65,7 +65,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         )));
     }
     let (verb, mut removed) = (if args.dry_run { "would remove" } else { "removed" }, Vec::new());
-    for dir in &selection.doomed {
+    for dir in &selection.to_remove {
         match if args.dry_run { Ok(()) } else { remove(dir).cannot_path("remove", dir) } {
             Ok(()) => removed.push(dir.to_string_lossy()),
             Err(error) => output.complain(&error),
@@ -81,7 +81,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             ));
         }
     }
-    let is_whole = removed.len() == selection.doomed.len();
+    let is_whole = removed.len() == selection.to_remove.len();
     output.envelope(
         is_whole,
         json!({"dryRun": args.dry_run, "removed": removed, "kept": selection.kept,

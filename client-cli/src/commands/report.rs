@@ -5,7 +5,7 @@ use crate::output::Exit;
 use crate::report::{Case, Files, Report, Standing};
 use crate::terminal::line;
 use cowork_plan::fs::{MAX_RECORD_BYTES, read_text};
-use cowork_store::review::Recorded;
+use cowork_store::review::Recording;
 use cowork_types::json::{self, Fields};
 use cowork_types::result::FORMAT_OWNER;
 use cowork_types::{Error, Result};
@@ -29,7 +29,7 @@ fn envelope(target: &Path) -> Result<Option<Value>> {
 
 fn case(context: &Context, recording: &Path) -> Result<Case> {
     let place = recording.to_string_lossy();
-    let Recorded { mut result, .. } = Recorded::open(&place, &context.settings, &mut Vec::new())?;
+    let Recording { mut result, .. } = Recording::open(&place, &context.settings, &mut Vec::new())?;
     context.output.scrubber.value(&mut result);
     let case = Case {
         recording: Some(place.to_string()),

@@ -8,7 +8,7 @@ use cowork_analyze::starter::{self, Starter};
 use cowork_plan::fs::{check_replaceable, head, write_output};
 use cowork_store::cassette::Cassette;
 use cowork_store::rerun::scaffold;
-use cowork_store::review::Recorded;
+use cowork_store::review::Recording;
 use cowork_types::{Error, Note, Result};
 use std::path::PathBuf;
 
@@ -114,7 +114,7 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
             };
             scaffold::script(&Cassette::open(recording)?, &base, settings, &mut notes)?
         }
-        Some(target) => cowork_store::review::scaffold::scenario(&Recorded::open(target, settings, &mut notes)?)?,
+        Some(target) => cowork_store::review::scaffold::scenario(&Recording::open(target, settings, &mut notes)?)?,
     };
     context.output.notes(&notes);
     match &args.out {

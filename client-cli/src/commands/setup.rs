@@ -1,7 +1,7 @@
 //! `cowork agent` and `cowork image`
 
 use crate::Context;
-use crate::connection::{block_on, caller, connect, lost, note_of, refused};
+use crate::connection::{block_on, caller, connect, lost, refused};
 use crate::output::Exit;
 use crate::progress::Downloading;
 use crate::terminal::{block, line, write_out};
@@ -91,7 +91,7 @@ async fn follow(
             downloading.clear();
         }
         match event {
-            Some(Event::Note(note)) => output.note(&note_of(note)),
+            Some(Event::Note(note)) => output.note(&Note::from(note)),
             Some(Event::Download(download)) => downloading.show(output, &download),
             Some(Event::Output(text)) => {
                 let plain = cowork_types::pattern!(r"\x1b\[[0-9;]*m").replace_all(&text, "").replace('\r', "\n");

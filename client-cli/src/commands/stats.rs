@@ -1,7 +1,7 @@
 //! `cowork stats`
 
 use crate::Context;
-use crate::connection::{self, note_of, refused};
+use crate::connection::{self, refused};
 use crate::output::{Exit, Output};
 use crate::terminal::{Table, line, serialize, write_out, write_table};
 use clap::ValueEnum;
@@ -148,11 +148,11 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
             let done = history.reindex(v1::ReindexRequest { caller: request.caller.clone() }).await;
             let done = done.map_err(refused)?.into_inner();
             output.note(&Note::Notice(format!("{} row(s) were made again from their run dirs", done.rebuilt)));
-            done.notes.into_iter().for_each(|note| output.note(&note_of(note)));
+            done.notes.into_iter().for_each(|note| output.note(&Note::from(note)));
         }
         let mut parts = history.stream_stats(request).await.map_err(refused)?.into_inner();
         let stats = parts.message().await.map_err(refused)?.ok_or_else(|| connection::lost("it sent no summary"))?;
-        stats.notes.iter().for_each(|note| output.note(&note_of(note.clone())));
+        stats.notes.iter().for_each(|note| output.note(&Note::from(note.clone())));
         if output.is_json {
             let summaries: Vec<_> = stats.groups.iter().map(|group| summary(group, key_name)).collect();
             let fields = json!({"stats": summaries, "hashlessRuns": stats.ungrouped_runs});

@@ -1,7 +1,7 @@
 //! `cowork sync`
 
 use crate::Context;
-use crate::connection::{block_on, caller, connect, note_of, refused};
+use crate::connection::{block_on, caller, connect, refused};
 use crate::output::Exit;
 use crate::terminal::line;
 use cowork_plan::fs::write_atomically;
@@ -63,7 +63,7 @@ fn sync(context: &Context, Args { diff: only_shows, force, app, support, .. }: A
     let (output, request) = (&context.output, v1::DeriveBaselineRequest { caller: caller(context)?, app, support });
     let draft = block_on(async { connect(context).await?.setup().derive_baseline(request).await.map_err(refused) })?
         .into_inner();
-    draft.notes.into_iter().for_each(|note| output.note(&note_of(note)));
+    draft.notes.into_iter().for_each(|note| output.note(&Note::from(note)));
     if !draft.deltas.is_empty() && !force && !only_shows {
         let deltas: String = draft.deltas.iter().map(|delta| format!("- {delta}\n")).collect();
         return Err(Error::runtime(

@@ -3,7 +3,7 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::{block, line, write_out, write_pretty_json, write_table};
-use cowork_store::review::{Recorded, inspect, trace};
+use cowork_store::review::{Recording, inspect, trace};
 use cowork_types::json::{Fields, merged};
 use cowork_types::text::excerpt;
 use cowork_types::{Note, Result};
@@ -44,9 +44,9 @@ pub struct Args {
     full_results: bool,
 }
 
-fn open(context: &Context, run: &str) -> Result<Recorded> {
+fn open(context: &Context, run: &str) -> Result<Recording> {
     let mut notes = Vec::new();
-    let recorded = Recorded::open(run, &context.settings, &mut notes)?;
+    let recorded = Recording::open(run, &context.settings, &mut notes)?;
     context.output.notes(&notes);
     Ok(recorded)
 }

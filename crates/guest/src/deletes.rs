@@ -45,20 +45,20 @@ impl Rules {
     pub fn enforce(&self, mounts: Vec<String>, streams: &Arc<Streams>) -> Result<()> {
         mounts.into_iter().for_each(|mount| self.set(mount, false));
         let (hand_over, listener) = channel();
-        let mut warden = Warden { rules: self.clone(), has_missed_one: false, streams: Arc::clone(streams) };
+        let mut delete_guard = DeleteGuard { rules: self.clone(), has_missed_one: false, streams: Arc::clone(streams) };
         // The thread comes first, since a filter with nobody to answer it would fail every delete.
-        std::thread::Builder::new().spawn(move || listener.recv().map(|listener| warden.serve(&listener)))?;
+        std::thread::Builder::new().spawn(move || listener.recv().map(|listener| delete_guard.serve(&listener)))?;
         Listener::install().map(|listener| drop(hand_over.send(listener)))
     }
 }
 
-struct Warden {
+struct DeleteGuard {
     rules: Rules,
     has_missed_one: bool,
     streams: Arc<Streams>,
 }
 
-impl Warden {
+impl DeleteGuard {
     fn serve(&mut self, listener: &Listener) {
         loop {
             let Ok(held) = listener.next() else { continue };

@@ -70,7 +70,7 @@ pub fn contradiction(scenario: &Scenario) -> Result<()> {
 }
 
 /// The tool that does the work of `tool`, if the tier never serves that one.
-pub fn stand_in(tool: &str, tier: Tier, baseline: &Baseline) -> Option<&'static str> {
+pub fn replacement(tool: &str, tier: Tier, baseline: &Baseline) -> Option<&'static str> {
     let replacements: &[(&str, &str)] = match tier {
         Tier::Hostloop => &[("Bash", WORKSPACE_BASH), ("WebFetch", WEB_FETCH), ("NotebookEdit", "Edit")],
         Tier::Container | Tier::Microvm if baseline.web_fetch().is_some() => {

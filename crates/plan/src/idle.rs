@@ -1,7 +1,7 @@
 //! Checks and rules that cannot fail, because they name what no run can have.
 
 use crate::catalog::Catalog;
-use crate::conflicts::stand_in;
+use crate::conflicts::replacement;
 use cowork_types::agent::gate::WEB_FETCH_PREFIX;
 use cowork_types::assertions::Check;
 use cowork_types::assertions::idle::{message, no_such_tool, on_its_own};
@@ -34,7 +34,7 @@ pub fn refuse(scenario: &Scenario, tier: Tier, baseline: &Baseline, catalog: Opt
         let why = match tool.contains(['*', '|']) {
             true => "a rule takes one exact name".to_owned(),
             false if access_tool(tool).is_some() => return None,
-            false if tool.starts_with(WEB_FETCH_PREFIX) || stand_in(tool, tier, baseline).is_some() => return None,
+            false if tool.starts_with(WEB_FETCH_PREFIX) || replacement(tool, tier, baseline).is_some() => return None,
             false => unknown_tool(&tool.to_owned().try_into().ok()?, tier, baseline)?,
         };
         Some(format!("the rule for `{tool}` can deny nothing: {why}"))
@@ -64,7 +64,7 @@ fn unknown_tool(glob: &ToolGlob, tier: Tier, baseline: &Baseline) -> Option<Stri
 
 pub fn at_tier(check: &Check, tier: Tier, baseline: &Baseline) -> Option<String> {
     let (Check::tool_not_called(glob) | Check::subagent_tool_absent(glob)) = check else { return None };
-    match stand_in(glob, tier, baseline) {
+    match replacement(glob, tier, baseline) {
         Some(instead) => Some(format!("the {tier} tier has no such tool; name {instead}, which does that work there")),
         None => unknown_tool(glob, tier, baseline),
     }

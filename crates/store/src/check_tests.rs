@@ -13,7 +13,7 @@ use cowork_types::result::verdict::Verdict;
 use cowork_types::tier::ModelSource;
 use cowork_verdict::checks::Subject;
 use cowork_verdict::fold::Fold;
-use cowork_verdict::judge::{Vantage, judge};
+use cowork_verdict::judge::{EvidenceSource, judge};
 use serde_json::{Value, json};
 
 struct Run {
@@ -88,7 +88,7 @@ impl Run {
         let verdict = judge(
             &RunResult { evidence, assertions: results.clone(), ..RunResult::default() },
             &assertions,
-            Vantage::Live,
+            EvidenceSource::Live,
         );
         (results, verdict)
     }

@@ -12,7 +12,7 @@ pub fn files() -> Vec<(&'static str, String)> {
         ("schema/scenario.schema.json", written_by_people::<cowork_types::scenario::Scenario>()),
         ("schema/session.schema.json", written_by_people::<cowork_types::session::Session>()),
         ("schema/redact.schema.json", written_by_people::<crate::cassette::redact::Policy>()),
-        ("schema/cassette.schema.json", render::<crate::cassette::Recording>(SchemaSettings::draft07())),
+        ("schema/cassette.schema.json", render::<crate::cassette::CassetteData>(SchemaSettings::draft07())),
         ("schema/run-result.schema.json", render::<cowork_types::result::RunResult>(SchemaSettings::draft07())),
         ("schema/cassette-report.schema.json", render::<crate::cassette::verify::Report>(SchemaSettings::draft07())),
         ("docs/assertions.md", assertions_page()),

@@ -30,7 +30,7 @@ use cowork_types::tier::{ModelSource, OnUnanswered};
 use cowork_types::{Error, Note, Result, file_names};
 use cowork_verdict::authored::Roots;
 use cowork_verdict::checks::{Subject, idle};
-use cowork_verdict::judge::Vantage;
+use cowork_verdict::judge::EvidenceSource;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -137,7 +137,7 @@ impl KeptRun {
         };
         result.assertions =
             subject.evaluate(result.model_source.unwrap_or(ModelSource::Live)).into_iter().chain(uncovered).collect();
-        cowork_verdict::judge::conclude(&mut result, &wanted, Vantage::Live);
+        cowork_verdict::judge::conclude(&mut result, &wanted, EvidenceSource::Live);
         Ok((result, coverage))
     }
 
@@ -186,7 +186,7 @@ pub fn verify_cassette(
     let stale = Checker::new(settings, None).findings(cassette);
     let mut added =
         Strictness { is_strict: false, allows_stale: true, allows_newer: false }.failures(cassette, &stale, notes);
-    let events = cassette.recording.events.iter().flat_map(|line| parse_line(line).unwrap_or_default());
+    let events = cassette.data.events.iter().flat_map(|line| parse_line(line).unwrap_or_default());
     let asked = |event| match event {
         Event::Request { request: Request::Gate(Gate::Question { questions, .. }), .. } => Some(questions),
         _ => None,

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Trouble {
+pub enum FileError {
     Absent,
     /// The path is no acceptable file.
     Wrong(String),
@@ -14,20 +14,20 @@ pub enum Trouble {
 /// The work root: a folder on disk, or a cassette's manifest. Paths are clean and relative.
 pub trait Files {
     /// A folder counts.
-    fn look(&self, path: &str) -> Result<(), Trouble>;
-    fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, Trouble>;
-    fn sha256(&self, path: &str) -> Result<String, Trouble>;
+    fn look(&self, path: &str) -> Result<(), FileError>;
+    fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, FileError>;
+    fn sha256(&self, path: &str) -> Result<String, FileError>;
     /// Every file and link below `root`, with whether it is a link.
-    fn list(&self, root: &str) -> Result<Vec<(String, bool)>, Trouble>;
+    fn list(&self, root: &str) -> Result<Vec<(String, bool)>, FileError>;
     /// For a `computer://` link that is not a sandbox path.
-    fn look_on_host(&self, path: &str) -> Result<(), Trouble>;
+    fn look_on_host(&self, path: &str) -> Result<(), FileError>;
 }
 
-pub fn too_large(max_bytes: u64) -> Trouble {
-    Trouble::Wrong(format!("it is larger than the limit of {max_bytes} bytes"))
+pub fn too_large(max_bytes: u64) -> FileError {
+    FileError::Wrong(format!("it is larger than the limit of {max_bytes} bytes"))
 }
 
-impl From<io::Error> for Trouble {
+impl From<io::Error> for FileError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::NotFound | ErrorKind::NotADirectory => Self::Absent,

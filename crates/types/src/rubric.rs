@@ -41,7 +41,7 @@ pub struct Grade {
     pub judge_model: Option<String>,
     /// The judge replied twice, and neither reply could be read.
     pub judge_invalid: Option<bool>,
-    pub semantic_evidence: Option<Showing>,
+    pub semantic_evidence: Option<GradedEvidence>,
     /// Why the judge could not be asked.
     #[serde(skip)]
     pub error: Option<String>,
@@ -55,14 +55,14 @@ pub struct Claim {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Showing {
+pub struct GradedEvidence {
     /// `graded`, or why the judge was not asked.
     pub reason: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
 }
 
-impl Showing {
+impl GradedEvidence {
     pub fn explain(&self) -> String {
         let advice = match self.reason.as_str() {
             "no_pre_run_manifest" => return "it is not known which files the run wrote".into(),

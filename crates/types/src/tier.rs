@@ -62,5 +62,6 @@ pub enum ModelSource {
     Live,
     Script,
     /// A recording's turns.
-    Tape,
+    #[serde(rename = "tape")]
+    Recording,
 }

@@ -3,7 +3,7 @@
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::records::FileClass;
 use cowork_types::files::Analyser;
-use cowork_types::files::{Files, Trouble};
+use cowork_types::files::{Files, FileError};
 
 const SCRATCHPAD: &str = "scratchpad/";
 const MAX_ANALYSED_BYTES: u64 = 8 << 20;
@@ -23,7 +23,7 @@ pub struct Roots<'a> {
 }
 
 impl Authored<'_> {
-    pub fn read(&self, roots: Roots, max_bytes: u64) -> Result<Vec<u8>, Trouble> {
+    pub fn read(&self, roots: Roots, max_bytes: u64) -> Result<Vec<u8>, FileError> {
         match self.path.strip_prefix(SCRATCHPAD).filter(|_| !self.is_delivered) {
             Some(path) => roots.scratchpad.read(path, max_bytes),
             None => roots.work.read(self.path, max_bytes),

@@ -15,7 +15,7 @@ use cowork_types::text::listing;
 
 /// A cassette lacks the evidence for the signals about the sandbox, so they fire only on a live or kept run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Vantage {
+pub enum EvidenceSource {
     Live,
     Replay,
 }
@@ -26,13 +26,13 @@ struct Judge<'a> {
     signals: Vec<Signal>,
 }
 
-pub fn judge(result: &RunResult, assertions: &[Assertion], vantage: Vantage) -> Verdict {
+pub fn judge(result: &RunResult, assertions: &[Assertion], source: EvidenceSource) -> Verdict {
     let mut failures: Vec<_> = result.assertions.iter().filter(|result| !result.pass).map(Failure::of).collect();
     let mut judge = Judge { evidence: &result.evidence, assertions, signals: Vec::new() };
     for failure in &failures {
         judge.raise("assertion", Severity::Fail, None, Some(failure.message.clone()));
     }
-    let is_live = vantage == Vantage::Live;
+    let is_live = source == EvidenceSource::Live;
     result.rerun.iter().for_each(|rerun| judge.divergence(rerun));
     judge.faults();
     judge.ending(is_live);
@@ -269,7 +269,7 @@ impl Judge<'_> {
 }
 
 /// Sets the verdict and the outcome from the evidence and the assertion results.
-pub fn conclude(result: &mut RunResult, assertions: &[Assertion], vantage: Vantage) {
-    result.verdict = judge(result, assertions, vantage);
+pub fn conclude(result: &mut RunResult, assertions: &[Assertion], source: EvidenceSource) {
+    result.verdict = judge(result, assertions, source);
     result.outcome = Some(result.verdict.outcome(result.evidence.result));
 }

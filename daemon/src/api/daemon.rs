@@ -7,7 +7,7 @@ use tonic::{Request, Response, Status};
 impl v1::daemon_server::Daemon for Api {
     async fn get_status(&self, _: Request<v1::GetStatusRequest>) -> Result<Response<v1::DaemonStatus>, Status> {
         let daemon = &self.0;
-        let active_jobs = daemon.jobs.count().ok_or_else(stopping)?;
+        let active_jobs = daemon.workload.count().ok_or_else(stopping)?;
         let runs = daemon.hub.statuses(&v1::Scope::default()).into_iter();
         let active_runs = runs.filter(|run| !run.has_ended()).map(|run| run.run_id).collect();
         Ok(Response::new(v1::DaemonStatus {
@@ -24,8 +24,8 @@ impl v1::daemon_server::Daemon for Api {
     }
 
     async fn shutdown(&self, request: Request<v1::ShutdownRequest>) -> Result<Response<v1::ShutdownResponse>, Status> {
-        self.0.jobs.close(request.get_ref().force).map_err(|jobs| {
-            let busy = Error::runtime(format!("the daemon has {jobs} job(s) in hand"));
+        self.0.workload.close(request.get_ref().force).map_err(|workload| {
+            let busy = Error::runtime(format!("the daemon has {workload} job(s) in hand"));
             failure(busy.hint("Wait for them, or cancel them with `cowork daemon stop --force`."))
         })?;
         Ok(Response::new(v1::ShutdownResponse {}))

@@ -3,7 +3,7 @@
 use super::streams::{self, Events};
 use super::{Api, failure, refusal, settings_of, stopping, unknown_run, unknown_scope};
 use crate::hub::Refusal;
-use crate::model::StandIn;
+use crate::model::ModelDecider;
 use cowork_proto::v1;
 use cowork_proto::v1::answer_gate_request::elicitation::Action;
 use cowork_proto::v1::answer_gate_request::{Answer as Given, answers};
@@ -72,9 +72,9 @@ impl v1::gates_server::Gates for Api {
             multi_select: Some(asked.multi_select),
         };
         let gate = Gate::Question { questions: vec![question], raw: Value::Null, call_id: None };
-        let job = self.0.jobs.admit().ok_or_else(stopping)?;
-        let stand_in = StandIn::from(request.model_decider.unwrap_or_default());
-        let ruling = job.cancel.run_until_cancelled(stand_in.decide(&self.0, &settings, &gate, &request.context)).await;
+        let work = self.0.workload.admit().ok_or_else(stopping)?;
+        let model_decider = ModelDecider::from(request.model_decider.unwrap_or_default());
+        let ruling = work.cancel.run_until_cancelled(model_decider.decide(&self.0, &settings, &gate, &request.context)).await;
         let ruling = ruling.ok_or_else(stopping)?.map_err(|error| failure(Scrubber::new(&settings).error(error)))?;
         Ok(Response::new(v1::AskModelResponse {
             answer: ruling.answer.to_string(),

@@ -2,8 +2,8 @@
 
 use super::streams::RunStream;
 use super::{Api, failure, settings_of, stopping};
-use crate::model::StandIn;
-use crate::run::{self, Order, Pin, Purpose, Reporter, Screen};
+use crate::model::ModelDecider;
+use crate::run::{self, RunSpec, Pin, Purpose, Reporter, Screen};
 use cowork_plan::Overrides;
 use cowork_plan::matrix::Variant;
 use cowork_proto::v1;
@@ -48,7 +48,7 @@ fn problem(request: &v1::RunRequest) -> Option<String> {
     problems.into_iter().find_map(|(applies, why)| applies.then_some(why))
 }
 
-fn order(request: v1::RunRequest) -> Result<Order, Status> {
+fn spec(request: v1::RunRequest) -> Result<RunSpec, Status> {
     problem(&request).map_or(Ok(()), |why| Err(failure(Error::usage(why))))?;
     let on_unanswered = match request.on_unanswered() {
         Policy::Unspecified => None,
@@ -67,7 +67,7 @@ fn order(request: v1::RunRequest) -> Result<Order, Status> {
     };
     let has_channel = request.on_unanswered() == Policy::Program;
     let pin = request.session_id.map(|id| Pin { id, resumes: request.resume, replaces: request.force });
-    Ok(Order {
+    Ok(RunSpec {
         session_id: pin.as_ref().map_or_else(run::new_id, |pin| format!("{PINNED_PREFIX}{}", pin.id)),
         settings: settings_of(request.caller)?,
         scenario: request.scenario.into(),
@@ -88,7 +88,7 @@ fn order(request: v1::RunRequest) -> Result<Order, Status> {
         scenario_text: request.scenario_text,
         is_interactive: request.interactive,
         is_detached: request.detached,
-        stand_in: StandIn::from(request.model_decider.unwrap_or_default()),
+        model_decider: ModelDecider::from(request.model_decider.unwrap_or_default()),
         budget_usd: request.max_budget_usd,
         variant: Variant { baseline: request.baseline, skill_dir: request.plugin_dir },
         has_channel,
@@ -100,29 +100,29 @@ fn order(request: v1::RunRequest) -> Result<Order, Status> {
 impl Api {
     /// With a screen, the agent gets that in the place of the control protocol.
     pub(super) fn launch(&self, request: v1::RunRequest, screen: Option<Screen>) -> Result<RunStream, Status> {
-        let (order, daemon) = (order(request)?, Arc::clone(&self.0));
-        let job = daemon.jobs.admit().ok_or_else(stopping)?;
+        let (spec, daemon) = (spec(request)?, Arc::clone(&self.0));
+        let work = daemon.workload.admit().ok_or_else(stopping)?;
         let (turns, inbox) = mpsc::channel(MAX_QUEUED_TURNS);
         let status = v1::RunStatus {
-            run_id: order.session_id.clone(),
-            project: order.settings.cwd.to_string_lossy().into(),
-            label: order.label.clone(),
+            run_id: spec.session_id.clone(),
+            project: spec.settings.cwd.to_string_lossy().into(),
+            label: spec.label.clone(),
             started_at_unix_ms: crate::epoch_ms().unsigned_abs(),
             ..v1::RunStatus::default()
         };
-        let (run_id, reader) = daemon.hub.admit(status, order.is_interactive.then_some(turns), job.cancel.clone());
+        let (run_id, reader) = daemon.hub.admit(status, spec.is_interactive.then_some(turns), work.cancel.clone());
         // A run that nobody is watching must stop spending.
-        let leash = (!order.is_detached).then(|| job.cancel.clone().drop_guard());
+        let cancel_on_drop = (!spec.is_detached).then(|| work.cancel.clone().drop_guard());
         let (reporter, span) =
-            (Reporter::new(Arc::clone(&daemon), &run_id, &order.settings), tracing::info_span!("run", id = run_id));
+            (Reporter::new(Arc::clone(&daemon), &run_id, &spec.settings), tracing::info_span!("run", id = run_id));
         let work = async move {
             let outcome = match screen {
-                Some(screen) => run::on_screen(&daemon, &order, &reporter, screen, &job.cancel).await,
-                None => run::run(&daemon, &order, &reporter, inbox, &job.cancel).await,
+                Some(screen) => run::on_screen(&daemon, &spec, &reporter, screen, &work.cancel).await,
+                None => run::run(&daemon, &spec, &reporter, inbox, &work.cancel).await,
             };
-            reporter.end(outcome, job);
+            reporter.end(outcome, work);
         };
         tokio::spawn(work.instrument(span));
-        Ok(RunStream { run_id, reader, skips_gaps: true, _leash: leash })
+        Ok(RunStream { run_id, reader, skips_gaps: true, _cancel_on_drop: cancel_on_drop })
     }
 }

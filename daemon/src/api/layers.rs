@@ -21,7 +21,7 @@ pub fn log_calls() -> MapRequestLayer<impl Fn(Request) -> Request + Clone> {
 /// Any call puts off the exit of an idle daemon.
 pub fn count_as_use(daemon: Arc<Daemon>) -> MapRequestLayer<impl Fn(Request) -> Request + Clone> {
     MapRequestLayer::new(move |request: Request| {
-        daemon.jobs.touch();
+        daemon.workload.touch();
         request
     })
 }

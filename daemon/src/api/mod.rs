@@ -69,7 +69,7 @@ pub async fn serve(
         .await;
     if let Err(error) = served {
         tracing::error!(%error, "the server failed");
-        api.0.jobs.stop_admitting();
+        api.0.workload.stop_admitting();
     }
 }
 
@@ -113,20 +113,7 @@ fn unknown_scope(scope: &Option<v1::Scope>) -> Status {
     unknown_run(scope.as_ref().map_or("", v1::Scope::run_id))
 }
 
-pub fn failure(error: Error) -> v1::Failure {
-    let category = match error.category {
-        Category::Usage => v1::failure::Category::Usage,
-        Category::Unanswered => v1::failure::Category::Unanswered,
-        Category::Boundary => v1::failure::Category::Boundary,
-        Category::Runtime => v1::failure::Category::Runtime,
-        Category::Internal => v1::failure::Category::Internal,
-    };
-    v1::Failure { category: category.into(), message: error.message, hint: error.hint }
+fn failure(error: Error) -> v1::Failure {
+ error.into()
 }
 
-pub fn note(note: Note) -> v1::Note {
-    match note {
-        Note::Notice(message) => v1::Note { level: v1::note::Level::Notice.into(), message },
-        Note::Warning(message) => v1::Note { level: v1::note::Level::Warning.into(), message },
-    }
-}

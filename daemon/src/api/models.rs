@@ -10,8 +10,8 @@ use tonic::{Request, Response, Status};
 impl v1::models_server::Models for Api {
     async fn complete(&self, request: Request<v1::CompleteRequest>) -> Result<Response<v1::CompleteResponse>, Status> {
         let v1::CompleteRequest { caller, model, prompt } = request.into_inner();
-        let (settings, job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
-        let said = job
+        let (settings, work) = (settings_of(caller)?, self.0.workload.admit().ok_or_else(stopping)?);
+        let said = work
             .cancel
             .run_until_cancelled(model::ask(&self.0, &settings, &model, &prompt))
             .await

@@ -19,6 +19,6 @@ pub(super) fn replay(request: &v1::ReplayRequest, settings: &Settings) -> Result
     Ok(v1::ReplayResponse {
         pass: result.verdict.pass,
         result_json: result.into_stored(&Scrubber::new(settings)).to_string(),
-        notes: notes.into_iter().chain(checker.notes).map(super::note).collect(),
+        notes: notes.into_iter().chain(checker.notes).map(Into::into).collect(),
     })
 }

@@ -86,7 +86,7 @@ impl v1::runs_server::Runs for Api {
     async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Reply<Self::WatchRunStream> {
         let v1::WatchRunRequest { run_id, after } = request.into_inner();
         let reader = self.0.hub.events(&run_id, after).ok_or_else(|| unknown_run(&run_id))?;
-        Ok(RunStream { run_id, reader, skips_gaps: false, _leash: None }.into_response(self.clone()))
+        Ok(RunStream { run_id, reader, skips_gaps: false, _cancel_on_drop: None }.into_response(self.clone()))
     }
 
     async fn watch_status(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStatusStream> {

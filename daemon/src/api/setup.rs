@@ -1,4 +1,4 @@
-use super::{Api, BACKLOG, failure, note, settings_of, stopping};
+use super::{Api, BACKLOG, failure, settings_of, stopping};
 use crate::agent::{self, Progress};
 use crate::checkup::{boundary, doctor};
 use crate::sandbox::{Backend, image, lima};
@@ -36,16 +36,16 @@ impl Api {
     where
         F: Future<Output = cowork_types::Result<String>> + Send + 'static,
     {
-        let job = self.0.jobs.admit().ok_or_else(stopping)?;
+        let work = self.0.workload.admit().ok_or_else(stopping)?;
         let (events, stream) = mpsc::channel(BACKLOG);
         let work = work(Emitter(events.clone()));
         tokio::spawn(async move {
             let outcome = tokio::select! {
                 outcome = work => outcome,
-                () = job.cancel.cancelled() => Err(Error::runtime("the daemon was stopped")),
+                () = work.cancel.cancelled() => Err(Error::runtime("the daemon was stopped")),
                 () = events.closed() => return,
             };
-            drop(job);
+            drop(work);
             let last = outcome.map(|done| v1::SetupEvent { event: Some(Event::Done(done)) });
             let _ = events.send(last.map_err(|error| failure(error).into())).await;
         });
@@ -64,7 +64,7 @@ impl v1::setup_server::Setup for Api {
         self.stream(|emitter| async move {
             let baseline = load(&baseline, &settings)?;
             let report = |progress| match progress {
-                Progress::Note(said) => emitter.emit(Event::Note(note(said))),
+                Progress::Note(said) => emitter.emit(Event::Note(said.into())),
                 Progress::Download(download) => emitter.emit(Event::Download(download)),
             };
             Ok(agent::fetch(&baseline, &settings, &report).await?.to_string_lossy().into_owned())
@@ -73,7 +73,7 @@ impl v1::setup_server::Setup for Api {
 
     async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Result<Response<v1::DiagnoseResponse>, Status> {
         let v1::DiagnoseRequest { caller, tier } = request.into_inner();
-        let (settings, _job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
+        let (settings, _job) = (settings_of(caller)?, self.0.workload.admit().ok_or_else(stopping)?);
         let known = if tier.is_empty() { Ok(Tier::default()) } else { serde_json::from_value(tier.clone().into()) };
         let tier = known.map_err(|_| failure(Error::usage(format!("there is no tier named {tier:?}"))))?;
         Ok(Response::new(v1::DiagnoseResponse {
@@ -86,7 +86,7 @@ impl v1::setup_server::Setup for Api {
         request: Request<v1::CheckBoundaryRequest>,
     ) -> Result<Response<v1::CheckBoundaryResponse>, Status> {
         let v1::CheckBoundaryRequest { caller, baseline, session } = request.into_inner();
-        let (settings, _job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
+        let (settings, _job) = (settings_of(caller)?, self.0.workload.admit().ok_or_else(stopping)?);
         let probed = async {
             let baseline = load(&baseline, &settings)?;
             let session = session
@@ -101,7 +101,7 @@ impl v1::setup_server::Setup for Api {
 
     async fn manage_vm(&self, request: Request<v1::ManageVmRequest>) -> Result<Response<v1::ManageVmResponse>, Status> {
         let mut request = request.into_inner();
-        let (settings, _job) = (settings_of(request.caller.take())?, self.0.jobs.admit().ok_or_else(stopping)?);
+        let (settings, _job) = (settings_of(request.caller.take())?, self.0.workload.admit().ok_or_else(stopping)?);
         let managed = async {
             let (vm, mut pruned) = (lima::Vm::of(&load(&request.baseline, &settings)?, &settings)?, Vec::new());
             match request.action() {
@@ -121,7 +121,7 @@ impl v1::setup_server::Setup for Api {
         request: Request<v1::DeriveBaselineRequest>,
     ) -> Result<Response<v1::DeriveBaselineResponse>, Status> {
         let v1::DeriveBaselineRequest { caller, app, support } = request.into_inner();
-        let (settings, _job) = (settings_of(caller)?, self.0.jobs.admit().ok_or_else(stopping)?);
+        let (settings, _job) = (settings_of(caller)?, self.0.workload.admit().ok_or_else(stopping)?);
         let derived = async {
             let app = settings.path(app.as_deref().unwrap_or("/Applications/Claude.app"), &settings.cwd)?;
             let support =
@@ -129,7 +129,7 @@ impl v1::setup_server::Setup for Api {
             Draft::derive(&app, &support, &settings).await
         };
         let Draft { baseline, deltas, notes } = derived.await.map_err(failure)?;
-        let notes = notes.into_iter().map(note).collect();
+        let notes = notes.into_iter().map(Into::into).collect();
         Ok(Response::new(v1::DeriveBaselineResponse { baseline_json: baseline.to_string(), deltas, notes }))
     }
 

@@ -33,7 +33,7 @@ pub struct RunStream {
     /// The client that asked for the run must get its result, however slowly it reads.
     pub skips_gaps: bool,
     /// Cancels the run when the stream is dropped.
-    pub _leash: Option<DropGuard>,
+    pub _cancel_on_drop: Option<DropGuard>,
 }
 
 impl RunStream {

@@ -3,7 +3,7 @@
 use crate::Daemon;
 use crate::egress::{Gateway, Proxy, Scripted, Source};
 use crate::player::Player;
-use crate::run::Observer;
+use crate::observer::Observer;
 use crate::sandbox::{Backend, Handle, Spec};
 use crate::upstream::Upstream;
 use cowork_guest::frame::Command;

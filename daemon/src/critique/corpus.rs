@@ -53,13 +53,13 @@ impl Corpus {
             (dir.join("SKILL.md"), skill.as_ref().map(|skill| PathBuf::from(format!("agents/{skill}.md"))));
         let main: Vec<_> =
             [body].into_iter().chain(agent).map(|path| (path.to_string_lossy().into_owned(), read(&path))).collect();
-        let shelf = folder.join(&dir).join("references");
+        let references_dir = folder.join(&dir).join("references");
         let entries =
-            if shelf.is_dir() && !shelf.is_symlink() { source_tree::list(&shelf, |_, _| true)? } else { Vec::new() };
-        let real_shelf = shelf.canonicalize().ok();
+            if references_dir.is_dir() && !references_dir.is_symlink() { source_tree::list(&references_dir, |_, _| true)? } else { Vec::new() };
+        let real_references = references_dir.canonicalize().ok();
         let stays = |path: &Path| {
-            let file = shelf.join(path).canonicalize().ok();
-            file.zip(real_shelf.as_ref()).is_some_and(|(file, shelf)| file.starts_with(shelf) && file.is_file())
+            let file = references_dir.join(path).canonicalize().ok();
+            file.zip(real_references.as_ref()).is_some_and(|(file, references_dir)| file.starts_with(references_dir) && file.is_file())
         };
         let references =
             entries.iter().filter(|entry| entry.kind != Kind::Dir && stays(&entry.path)).filter_map(|entry| {

@@ -48,7 +48,7 @@ fn collapsed(text: &str) -> String {
 impl Findings {
     /// `is_blind` is for the first pass, which has no self-report to call confabulated.
     pub fn read(reply: &str, package: &Package, is_blind: bool, saw_skill: bool) -> Result<Self, &'static str> {
-        let canary = format!("CANARY-{}", package.armour.0);
+        let canary = format!("CANARY-{}", package.fence.0);
         let mut findings = only_reading(reply, |object| {
             let (canaries, written): (Vec<_>, Vec<_>) =
                 object["items"].as_array()?.iter().partition(|item| item["idea"] == canary);

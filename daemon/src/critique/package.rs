@@ -1,11 +1,11 @@
 //! The evidence that the evaluator is shown: the graded turn and the skill's text, within fixed budgets.
 
 use super::corpus::Corpus;
-use cowork_store::review::{Recorded, trace};
+use cowork_store::review::{Recording, trace};
 use cowork_types::json::Fields;
 use cowork_types::rubric::CORPUS_CEILING;
 use cowork_types::scrub::Scrubber;
-use cowork_verdict::grading::{Armour, cut_mark, defuse, marked};
+use cowork_verdict::grading::{PromptFence, cut_mark, defuse, marked};
 use serde_json::{Value, json};
 
 const KIB: usize = 1024;
@@ -17,7 +17,7 @@ const REFERENCES: &str = "The contents of its references";
 const WORDS: &str = "All that the agent said";
 
 pub struct Package {
-    pub armour: Armour,
+    pub fence: PromptFence,
     pub text: String,
     /// The report's `evidenceBudget`.
     pub budget: Value,
@@ -50,7 +50,7 @@ fn ends(text: &str) -> String {
 
 impl Package {
     /// `inputs` names the uploads and folders.
-    pub fn new(turn: &Recorded, corpus: &Corpus, inputs: &str, scrubber: &Scrubber) -> Self {
+    pub fn new(turn: &Recording, corpus: &Corpus, inputs: &str, scrubber: &Scrubber) -> Self {
         let (result, clean) = (&turn.result, |text: &str| defuse(&scrubber.text(text)));
         let capped = |text: String, kib| {
             let text = clean(&text);
@@ -115,13 +115,13 @@ impl Package {
             trims.push(json!({"section": title, "droppedBytes": body.len() - kept.len()}));
             (excess, *body) = (excess.saturating_sub(body.len() - kept.len()), marked(kept, body));
         }
-        let armour = Armour::fresh();
-        let text: String = sections.iter().map(|(title, body)| armour.section(title, body)).collect();
+        let fence = PromptFence::fresh();
+        let text: String = sections.iter().map(|(title, body)| fence.section(title, body)).collect();
         let budget = json!({
             "corpusBytes": sizes.iter().sum::<usize>(), "corpusCeiling": CORPUS_CEILING, "corpusCuts": cuts, "corpusExcluded": corpus.excluded,
             "trimRecord": trims, "packageTruncated": text.contains("[cowork cut "),
         });
-        Self { armour, text, budget }
+        Self { fence, text, budget }
     }
 }
 

@@ -23,7 +23,7 @@ const SECOND_PASS: &str = "Afterwards the agent wrote the self-report below. Age
     and return one item for each. The self-report is no evidence, and may not be quoted as such. Leave out what the earlier findings already say.";
 
 fn prompt(package: &Package, more: &str, task: &str) -> String {
-    let armour = &package.armour;
+    let fence = &package.fence;
     format!(
         "{}You are reviewing a skill, which is a set of instructions for an AI agent, by looking at one run of it. {}\n\n{}{more}{}{task}\n\n\
          Give each item one of these classes:\n\
@@ -35,11 +35,11 @@ fn prompt(package: &Package, more: &str, task: &str) -> String {
          `evidence` is one passage of at least 12 characters, copied exactly from inside the fences. A program looks it up, and drops the item if \
          it is not there. Add one more item whose `idea` is exactly CANARY-{}. Reply with one JSON object and nothing else:\n\
          {{\"items\":[{{\"idea\":…,\"classification\":…,\"evidence\":…,\"recommendedAction\":…}}]}}\n",
-        armour.heading("Your role"),
-        armour.explanation(),
+        fence.heading("Your role"),
+        fence.explanation(),
         package.text,
-        armour.heading("Your task"),
-        armour.0,
+        fence.heading("Your task"),
+        fence.0,
     )
 }
 
@@ -52,7 +52,7 @@ pub fn second(package: &Package, earlier: &[Item], self_report: &str) -> String 
     let ideas = Value::from_iter(earlier.iter().filter(|item| item.citation_resolved).map(|item| defuse(&item.idea)));
     let report = defuse(self_report);
     let report = Value::from(marked(cut(&report, SELF_REPORT_CHARS), &report));
-    let more = package.armour.section("The earlier findings", &ideas.to_string())
-        + &package.armour.section("The self-report", &report.to_string());
+    let more = package.fence.section("The earlier findings", &ideas.to_string())
+        + &package.fence.section("The self-report", &report.to_string());
     prompt(package, &more, SECOND_PASS)
 }

@@ -1,7 +1,7 @@
 //! The `live` model source. The caller's credential is added here, outside the sandbox.
 
-use super::{Accidents, Response, api_error, placeholder, relay, unserved};
-use crate::run::Observer;
+use super::{CallFailures, Response, api_error, placeholder, relay, unserved};
+use crate::observer::Observer;
 use crate::upstream::Upstream;
 use cowork_types::error::Context;
 use cowork_types::settings::provider::Provider;
@@ -21,7 +21,7 @@ pub struct Live {
     /// With none, requests go out as the agent has signed them.
     pub(super) kind: Option<Var>,
     pub(super) placeholder: String,
-    pub(super) accidents: Arc<Accidents>,
+    pub(super) call_failures: Arc<CallFailures>,
     /// For a cloud provider, which the agent calls by itself and not through the gateway.
     pub(super) provider_environment: Option<Vec<(String, String)>>,
     secret: String,
@@ -49,7 +49,7 @@ impl Live {
         Ok(Self {
             kind: (!secret.is_empty()).then_some(kind),
             placeholder: placeholder(kind),
-            accidents: Accidents::new(settings)?,
+            call_failures: CallFailures::new(settings)?,
             provider_environment: provider.map(|provider| provider.environment(settings)),
             secret: secret.to_owned(),
             own_base: settings.get(Var::BaseUrl).map(parse_base).transpose()?,

@@ -1,7 +1,7 @@
 //! Counts a run's model calls as their answers stream by, and ends them when the budget is spent.
 
 use super::Response;
-use super::accidents::Call;
+use super::call_failures::Call;
 use crate::lock;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::json::Fields;
@@ -48,7 +48,7 @@ pub struct ModelCall {
 }
 
 /// Reads one answer. It holds nothing back.
-struct Tap {
+struct UsageReader {
     meter: Arc<Meter>,
     call: ModelCall,
     line: Vec<u8>,
@@ -124,7 +124,7 @@ impl Meter {
         watched.iter_mut().for_each(|watched| watched.answered(status, response.headers()));
         let call = ModelCall { began, ended: began, status, model: String::new(), usage: Map::new() };
         response.map(|body| {
-            let mut tap = Tap { meter: Arc::clone(self), call, line: Vec::new(), charged_usd: 0.0, body, watched };
+            let mut tap = UsageReader { meter: Arc::clone(self), call, line: Vec::new(), charged_usd: 0.0, body, watched };
             if tap.is_end_stream() {
                 tap.end();
             }
@@ -133,7 +133,7 @@ impl Meter {
     }
 }
 
-impl Body for Tap {
+impl Body for UsageReader {
     type Data = Bytes;
     type Error = reqwest::Error;
 
@@ -162,7 +162,7 @@ impl Body for Tap {
     }
 }
 
-impl Tap {
+impl UsageReader {
     /// An event of a stream is one line. An answer that is not streamed is one document, of any number of lines.
     fn read(&mut self, bytes: &[u8]) {
         self.watched.iter_mut().for_each(|watched| watched.heard(bytes));
@@ -200,7 +200,7 @@ impl Tap {
     }
 }
 
-impl Drop for Tap {
+impl Drop for UsageReader {
     fn drop(&mut self) {
         self.settle();
         let mut calls = lock(&self.meter.calls);

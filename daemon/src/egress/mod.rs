@@ -1,22 +1,22 @@
 //! A run's only way out: an HTTP proxy that enforces the allow-list, and the model gateway behind it.
 
-mod accidents;
+mod call_failures;
 mod authority;
 mod live;
 mod meter;
 mod proxy;
 mod scripted;
 
-pub use accidents::Accidents;
+pub use call_failures::CallFailures;
 pub use authority::Authority;
 pub use live::Live;
 pub use meter::{Helper, Meter, ModelCall};
 pub use proxy::Proxy;
 pub use scripted::Scripted;
 
-use crate::run::Observer;
+use crate::observer::Observer;
 use cowork_guest::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT};
-use cowork_types::evidence::ending::Accident;
+use cowork_types::evidence::ending::Interruption;
 use cowork_types::settings::Var;
 use http_body_util::BodyExt;
 use http_body_util::Limited;
@@ -62,7 +62,7 @@ impl Gateway {
                 let Ok(body) = Limited::new(body, MAX_CALL_BYTES).collect().await.map(|body| body.to_bytes()) else {
                     return api_error(StatusCode::PAYLOAD_TOO_LARGE, "The request is too large, or broke off");
                 };
-                let mut watched = live.accidents.watch(&parts.headers, &body);
+                let mut watched = live.call_failures.watch(&parts.headers, &body);
                 let mut forwarded = std::pin::pin!(live.forward(Request::from_parts(parts, body.into()), observer));
                 let response = std::future::poll_fn(|context| {
                     watched.poll_silence(context);
@@ -76,14 +76,14 @@ impl Gateway {
     }
 
     /// Only a real model has any.
-    pub fn accidents(&self) -> Option<&Accidents> {
-        if let Source::Live(live) = &*self.source { Some(&live.accidents) } else { None }
+    pub fn call_failures(&self) -> Option<&CallFailures> {
+        if let Source::Live(live) = &*self.source { Some(&live.call_failures) } else { None }
     }
 
     /// Resolves when the model has been silent for too long.
-    pub async fn silence(&self) -> Accident {
-        match self.accidents() {
-            Some(accidents) => accidents.silence.wait().await.clone(),
+    pub async fn silence(&self) -> Interruption {
+        match self.call_failures() {
+            Some(call_failures) => call_failures.silence.wait().await.clone(),
             None => std::future::pending().await,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Gateway, Response, relay, reply};
 use crate::Daemon;
-use crate::run::Observer;
+use crate::observer::Observer;
 use crate::upstream::{NoRoute, Route, Upstream};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cowork_types::allowlist::{Allowlist, canonical_host};

@@ -2,7 +2,7 @@
 
 use super::{Response, SAFEGUARD_RESULTS, api_error, json_reply, reply, unserved};
 use crate::player::{ModelRequest, Player, Reply};
-use crate::run::Observer;
+use crate::observer::Observer;
 use cowork_types::Note;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::json::{self, Fields};

@@ -79,7 +79,7 @@ impl Index {
             let root = store::follow(database, runs_root)?;
             let (mut response, listing) = stats::summarize(database, root.id, settings, query)?;
             response.notes.extend(root.first_bad_line.map(|line| {
-                crate::api::note(Note::Warning(format!(
+                v1::Note::from(Note::Warning(format!(
                     "{}:{line}: {} line(s) are no valid row, and are left out; `cowork stats --reindex` drops them",
                     runs_root.join(INDEX).display(),
                     root.bad_lines
@@ -93,7 +93,7 @@ impl Index {
         let (rebuilt, file) = (Rebuilt::scan(runs_root), runs_root.join(INDEX));
         let skipped = rebuilt.skipped.iter().map(|(what, count)| Note::Warning(format!("passed over: {count} {what}")));
         let response =
-            v1::ReindexResponse { rebuilt: rebuilt.count() as u64, notes: skipped.map(crate::api::note).collect() };
+            v1::ReindexResponse { rebuilt: rebuilt.count() as u64, notes: skipped.map(v1::Note::from).collect() };
         let _writing = lock(&self.writing);
         let old = match std::fs::read(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound && rebuilt.count() == 0 => return Ok(response),

@@ -38,7 +38,7 @@ pub struct Group {
     metrics: [Vec<f64>; 6],
 }
 
-struct Tallying {
+struct StatsAggregate {
     cwd: PathBuf,
     done: Sender<Tally>,
 }
@@ -51,7 +51,7 @@ impl Tally {
         select: impl FnOnce(&str) -> rusqlite::Result<()>,
     ) -> rusqlite::Result<Self> {
         let (done, finished) = channel();
-        let tallying = Tallying { cwd: cwd.into(), done };
+        let tallying = StatsAggregate { cwd: cwd.into(), done };
         database.create_aggregate_function("tally", -1, FunctionFlags::SQLITE_UTF8, tallying)?;
         select(CALL).map(|()| finished.try_recv().unwrap_or_default())
     }
@@ -65,7 +65,7 @@ fn text<'a>(run: &'a Context, column: usize) -> rusqlite::Result<&'a str> {
     optional(run, column).map(Option::unwrap_or_default)
 }
 
-impl Aggregate<Tally, Null> for Tallying {
+impl Aggregate<Tally, Null> for StatsAggregate {
     fn init(&self, _: &mut Context) -> rusqlite::Result<Tally> {
         Ok(Tally { disk: Disk { cwd: self.cwd.clone(), ..Disk::default() }, ..Tally::default() })
     }

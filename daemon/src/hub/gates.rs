@@ -1,6 +1,6 @@
 //! Parked gates. Each closes once: with the first answer that fits, or with none.
 
-use super::{Board, Entry, Hub};
+use super::{HubState, Entry, Hub};
 use cowork_proto::v1::run_status::State;
 use cowork_proto::v1::{self, gate_event, run_event};
 use cowork_types::agent::gate::{Gate, Ruling};
@@ -40,7 +40,7 @@ pub struct Parked<'a> {
 
 impl Drop for Parked<'_> {
     fn drop(&mut self) {
-        self.hub.board().close_gate(self.run_id, self.number);
+        self.hub.state().close_gate(self.run_id, self.number);
     }
 }
 
@@ -57,11 +57,11 @@ impl Entry {
     pub(super) fn gate_events(&self) -> impl Iterator<Item = &v1::GateEvent> {
         let open =
             self.gates.iter().filter_map(|slot| if let Slot::Open(open) = slot { Some(&open.announced) } else { None });
-        open.chain(&self.farewell)
+        open.chain(&self.end_event)
     }
 }
 
-impl Board {
+impl HubState {
     fn slot(&mut self, run_id: &str, number: u32) -> Option<&mut Slot> {
         self.runs.get_mut(run_id)?.gates.get_mut((number as usize).checked_sub(1)?)
     }
@@ -84,15 +84,15 @@ impl Board {
 
 impl Hub {
     pub fn park<'a>(&'a self, run_id: &'a str, gate: Gate, shown: v1::Gate, scrubber: Scrubber) -> Parked<'a> {
-        let (mut board, (reply, answer)) = (self.board(), oneshot::channel());
-        let number = board.runs.get(run_id).map_or(0, |entry| entry.gates.len() as u32 + 1);
+        let (mut state, (reply, answer)) = (self.state(), oneshot::channel());
+        let number = state.runs.get(run_id).map_or(0, |entry| entry.gates.len() as u32 + 1);
         let shown = v1::Gate { run_id: run_id.into(), number, ..shown };
-        board.emit(run_id, run_event::Event::GateOpened(shown.clone()));
-        let announced = board.announce(run_id, gate_event::Event::Opened(shown));
-        if let Some(entry) = board.runs.get_mut(run_id) {
+        state.emit(run_id, run_event::Event::GateOpened(shown.clone()));
+        let announced = state.announce(run_id, gate_event::Event::Opened(shown));
+        if let Some(entry) = state.runs.get_mut(run_id) {
             entry.gates.push(Slot::Open(Open { announced, gate, scrubber, reply }.into()));
         }
-        board.update(run_id, |status| {
+        state.update(run_id, |status| {
             status.open_gates.push(number);
             status.set_state(State::WaitingForAnswer);
         });
@@ -101,8 +101,8 @@ impl Hub {
 
     /// `None` if the scope names a run that is not known.
     pub fn open_gates(&self, scope: &v1::Scope) -> Option<Vec<v1::Gate>> {
-        let board = self.board();
-        let mut events: Vec<_> = board.within(scope).flat_map(Entry::gate_events).collect();
+        let state = self.state();
+        let mut events: Vec<_> = state.within(scope).flat_map(Entry::gate_events).collect();
         events.sort_by_key(|event| event.seq);
         let gate = |event: &v1::GateEvent| {
             if let Some(gate_event::Event::Opened(gate)) = &event.event { Some(gate.clone()) } else { None }
@@ -110,7 +110,7 @@ impl Hub {
         scope
             .run_id
             .as_ref()
-            .is_none_or(|id| board.runs.contains_key(id))
+            .is_none_or(|id| state.runs.contains_key(id))
             .then(|| events.into_iter().filter_map(gate).collect())
     }
 
@@ -121,8 +121,8 @@ impl Hub {
         number: u32,
         rule: impl FnOnce(&Gate, &Scrubber) -> Result<(Result<Ruling>, T)>,
     ) -> Result<T, Refusal> {
-        let mut board = self.board();
-        let slot = board.slot(run_id, number).ok_or(Refusal::Unknown)?;
+        let mut state = self.state();
+        let slot = state.slot(run_id, number).ok_or(Refusal::Unknown)?;
         let open = match std::mem::replace(slot, Slot::Closed(None)) {
             Slot::Open(open) => open,
             Slot::Closed(answer) => {

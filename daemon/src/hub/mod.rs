@@ -23,9 +23,9 @@ const KEPT_RUNS: usize = 100;
 const KEPT_ENDED_BYTES: usize = 2 << 20;
 const KEPT_NEWS: usize = 1024;
 
-pub struct Hub(Mutex<Board>);
+pub struct Hub(Mutex<HubState>);
 
-struct Board {
+struct HubState {
     /// Oldest first.
     runs: IndexMap<String, Entry>,
     statuses: Feed<v1::RunStatus>,
@@ -42,7 +42,7 @@ struct Entry {
     dir: Option<PathBuf>,
     cancel: CancellationToken,
     /// The event that told the subscribers to gates of its end.
-    farewell: Option<v1::GateEvent>,
+    end_event: Option<v1::GateEvent>,
 }
 
 fn covers(scope: &v1::Scope, run_id: &str, project: &str) -> bool {
@@ -50,7 +50,7 @@ fn covers(scope: &v1::Scope, run_id: &str, project: &str) -> bool {
         && scope.project.as_ref().is_none_or(|wanted| Path::new(project).starts_with(wanted))
 }
 
-impl Board {
+impl HubState {
     fn within<'a>(&'a self, scope: &'a v1::Scope) -> impl Iterator<Item = &'a Entry> {
         self.runs.values().filter(|entry| covers(scope, &entry.status.run_id, &entry.status.project))
     }
@@ -98,15 +98,15 @@ impl Hub {
     pub fn new() -> Self {
         // Numbering from the clock puts an earlier daemon's cursors out of range.
         let start = jiff::Timestamp::now().as_microsecond().unsigned_abs();
-        let board = Board {
+        let state = HubState {
             runs: IndexMap::new(),
             statuses: Feed::new(start, KEPT_BYTES).at_most(KEPT_NEWS),
             gates: Feed::new(start, KEPT_BYTES).at_most(KEPT_NEWS),
         };
-        Self(Mutex::new(board))
+        Self(Mutex::new(state))
     }
 
-    fn board(&self) -> MutexGuard<'_, Board> {
+    fn state(&self) -> MutexGuard<'_, HubState> {
         crate::lock(&self.0)
     }
 
@@ -117,36 +117,36 @@ impl Hub {
         turns: Option<mpsc::Sender<String>>,
         cancel: CancellationToken,
     ) -> (String, Reader<v1::RunEvent>) {
-        let mut board = self.board();
+        let mut state = self.state();
         let (wanted, mut twins) = (status.run_id.clone(), 1);
-        while board.runs.get(&status.run_id).is_some_and(|other| !other.status.has_ended()) {
+        while state.runs.get(&status.run_id).is_some_and(|other| !other.status.has_ended()) {
             twins += 1;
             status.run_id = format!("{wanted}~{twins}");
         }
         let id = status.run_id.clone();
         // A pinned session's next turn goes on numbering its events.
-        let events = Feed::new(board.runs.shift_remove(&id).map_or(0, |earlier| earlier.events.last()), KEPT_BYTES);
+        let events = Feed::new(state.runs.shift_remove(&id).map_or(0, |earlier| earlier.events.last()), KEPT_BYTES);
         let reader = events.read(None);
-        board
+        state
             .runs
-            .insert(id.clone(), Entry { status, events, gates: Vec::new(), turns, dir: None, cancel, farewell: None });
-        board.update(&id, |status| status.set_state(State::Preparing));
+            .insert(id.clone(), Entry { status, events, gates: Vec::new(), turns, dir: None, cancel, end_event: None });
+        state.update(&id, |status| status.set_state(State::Preparing));
         (id, reader)
     }
 
     /// Says whether no other run that is under way has this run dir.
     pub fn claim(&self, run_id: &str, dir: &Path) -> bool {
-        let mut board = self.board();
-        let is_free = board.runs.values().all(|other| other.dir.as_deref() != Some(dir));
-        board.runs.get_mut(run_id).filter(|_| is_free).map(|entry| entry.dir = Some(dir.to_owned())).is_some()
+        let mut state = self.state();
+        let is_free = state.runs.values().all(|other| other.dir.as_deref() != Some(dir));
+        state.runs.get_mut(run_id).filter(|_| is_free).map(|entry| entry.dir = Some(dir.to_owned())).is_some()
     }
 
     pub fn emit(&self, run_id: &str, event: run_event::Event) {
-        self.board().emit(run_id, event);
+        self.state().emit(run_id, event);
     }
 
     pub fn update(&self, run_id: &str, change: impl FnOnce(&mut v1::RunStatus)) {
-        self.board().update(run_id, change);
+        self.state().update(run_id, change);
     }
 
     /// Has no effect on a run that has ended.
@@ -156,10 +156,10 @@ impl Hub {
         outcome: Result<v1::RunFinished, v1::Failure>,
         last: impl FnOnce(&mut v1::RunStatus),
     ) {
-        let mut board = self.board();
-        let Some(entry) = board.runs.get_mut(run_id).filter(|entry| !entry.status.has_ended()) else { return };
+        let mut state = self.state();
+        let Some(entry) = state.runs.get_mut(run_id).filter(|entry| !entry.status.has_ended()) else { return };
         (entry.turns, entry.dir) = (None, None);
-        board.update(run_id, |status| {
+        state.update(run_id, |status| {
             last(status);
             status.set_state(if outcome.is_ok() { State::Finished } else { State::Refused });
             (status.pass, status.failure) = match &outcome {
@@ -167,52 +167,52 @@ impl Hub {
                 Err(failure) => (None, Some(failure.clone())),
             };
         });
-        board.runs[run_id].farewell = Some(board.announce(run_id, gate_event::Event::RunEnded(Default::default())));
-        outcome.into_iter().for_each(|finished| board.emit(run_id, run_event::Event::Finished(finished)));
-        board.runs[run_id].events.close();
-        board.forget_old_runs(run_id);
+        state.runs[run_id].end_event = Some(state.announce(run_id, gate_event::Event::RunEnded(Default::default())));
+        outcome.into_iter().for_each(|finished| state.emit(run_id, run_event::Event::Finished(finished)));
+        state.runs[run_id].events.close();
+        state.forget_old_runs(run_id);
     }
 
     /// Says whether it was running.
     pub fn cancel(&self, run_id: &str) -> bool {
-        let board = self.board();
-        board.runs.get(run_id).filter(|entry| !entry.status.has_ended()).map(|entry| entry.cancel.cancel()).is_some()
+        let state = self.state();
+        state.runs.get(run_id).filter(|entry| !entry.status.has_ended()).map(|entry| entry.cancel.cancel()).is_some()
     }
 
     pub fn status(&self, run_id: &str) -> Option<v1::RunStatus> {
-        self.board().runs.get(run_id).map(|entry| entry.status.clone())
+        self.state().runs.get(run_id).map(|entry| entry.status.clone())
     }
 
     pub fn finished(&self, run_id: &str) -> Option<v1::RunFinished> {
-        let last = self.board().runs.get(run_id)?.events.newest()?;
+        let last = self.state().runs.get(run_id)?.events.newest()?;
         if let run_event::Event::Finished(finished) = last.event? { Some(finished) } else { None }
     }
 
     pub fn statuses(&self, scope: &v1::Scope) -> Vec<v1::RunStatus> {
-        self.board().within(scope).map(|entry| entry.status.clone()).collect()
+        self.state().within(scope).map(|entry| entry.status.clone()).collect()
     }
 
     pub fn events(&self, run_id: &str, after: Option<u64>) -> Option<Reader<v1::RunEvent>> {
-        self.board().runs.get(run_id).map(|entry| entry.events.read(after))
+        self.state().runs.get(run_id).map(|entry| entry.events.read(after))
     }
 
     /// Where a run takes further messages, if it does. With `is_last`, it takes none from any later caller.
     pub fn turns(&self, run_id: &str, is_last: bool) -> Option<mpsc::Sender<String>> {
-        let mut board = self.board();
-        let turns = &mut board.runs.get_mut(run_id)?.turns;
+        let mut state = self.state();
+        let turns = &mut state.runs.get_mut(run_id)?.turns;
         if is_last { turns.take() } else { turns.clone() }
     }
 
     /// Whether anyone is waiting to hear of runs to come.
     pub fn has_subscribers(&self) -> bool {
-        let board = self.board();
-        board.statuses.readers() + board.gates.readers() > 0
+        let state = self.state();
+        state.statuses.readers() + state.gates.readers() > 0
     }
 
     /// Ends every subscription.
     pub fn close(&self) {
-        let board = self.board();
-        board.statuses.close();
-        board.gates.close();
+        let state = self.state();
+        state.statuses.close();
+        state.gates.close();
     }
 }

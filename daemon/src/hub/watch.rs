@@ -1,7 +1,7 @@
 //! Subscriptions to gates and to status: what is pending, and then what happens.
 
 use super::feed::{Feed, Gap, Reader};
-use super::{Board, Entry, Hub, covers};
+use super::{HubState, Entry, Hub, covers};
 use cowork_proto::v1::{self, gate_event};
 use std::collections::VecDeque;
 
@@ -61,7 +61,7 @@ impl<T: Scoped> Subscription<T> {
     }
 }
 
-impl Board {
+impl HubState {
     /// `None` for a run that is not known and cannot be to come.
     fn subscribe<T: Scoped>(
         &self,
@@ -85,12 +85,12 @@ impl Board {
 
 impl Hub {
     pub fn watch_status(&self, request: v1::WatchRequest) -> Option<Subscription<v1::RunStatus>> {
-        let board = self.board();
-        board.subscribe(&board.statuses, request, |entry| vec![entry.status.clone()])
+        let state = self.state();
+        state.subscribe(&state.statuses, request, |entry| vec![entry.status.clone()])
     }
 
     pub fn watch_gates(&self, request: v1::WatchRequest) -> Option<Subscription<v1::GateEvent>> {
-        let board = self.board();
-        board.subscribe(&board.gates, request, |entry| entry.gate_events().cloned().collect())
+        let state = self.state();
+        state.subscribe(&state.gates, request, |entry| entry.gate_events().cloned().collect())
     }
 }

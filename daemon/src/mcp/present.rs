@@ -3,7 +3,7 @@
 use super::{Called, Output, Servers, tool};
 use cap_std::fs::OpenOptions;
 use cowork_store::file_tree::Tree;
-use cowork_types::files::Trouble;
+use cowork_types::files::FileError;
 use cowork_types::json::Fields;
 use cowork_types::paths::normalize;
 use serde_json::{Value, json};
@@ -72,11 +72,11 @@ pub fn files(servers: &Servers, arguments: &Value) -> Called {
                 news.push(format!("The file {given} was copied to {copy}. Edit that copy from now on."));
                 texts.push(copy);
             }
-            Some(Err(Trouble::Absent)) => {
+            Some(Err(FileError::Absent)) => {
                 news.push(format!("The user cannot open {given}: it does not exist."));
                 texts.push(given);
             }
-            Some(Err(Trouble::Wrong(why) | Trouble::Unknown(why))) => {
+            Some(Err(FileError::Wrong(why) | FileError::Unknown(why))) => {
                 news.push(format!("The user cannot open {given}: {why}."));
                 texts.push(given);
             }
@@ -86,8 +86,8 @@ pub fn files(servers: &Servers, arguments: &Value) -> Called {
 }
 
 /// Returns the copy's path in the session. The skill is still running, so every step stays inside the tree by construction.
-fn promote(session: &Tree, path: &str) -> Result<String, Trouble> {
-    let refuse = |why: &str| Err(Trouble::Wrong(why.into()));
+fn promote(session: &Tree, path: &str) -> Result<String, FileError> {
+    let refuse = |why: &str| Err(FileError::Wrong(why.into()));
     let name = path.rsplit('/').next().unwrap_or(path);
     let (stem, extension) = name.rfind('.').filter(|dot| *dot > 0).map_or((name, ""), |dot| name.split_at(dot));
     if name.contains(|c: char| c.is_control() || c == '\\' || c == ':') {

@@ -1,7 +1,7 @@
 //! `bash`: at `hostloop`, the agent's only shell. Each call is a new process in the run's sandbox.
 
 use super::{Output, tool};
-use crate::run::Observer;
+use crate::observer::Observer;
 use crate::sandbox::{Handle, Process};
 use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt};
 use cowork_guest::frame::{CHUNK, Command, Exit};

@@ -3,7 +3,7 @@
 use super::provenance::{Provenance, normal_form};
 use super::{Output, tool};
 use crate::lock;
-use crate::run::Observer;
+use crate::observer::Observer;
 use crate::upstream::{NoRoute, Upstream};
 use cowork_plan::Plan;
 use cowork_types::agent::gate::{Grant, Permission, WEB_FETCH_PREFIX};

@@ -2,14 +2,14 @@
 
 mod host;
 mod sandboxed;
-mod stand_in;
+mod decider;
 
-pub use stand_in::StandIn;
+pub use decider::ModelDecider;
 
 use crate::Daemon;
 use crate::egress::{Helper, Meter};
 use cowork_proto::v1::CompleteResponse;
-use cowork_types::evidence::ending::{Accident, Mishap};
+use cowork_types::evidence::ending::{Interruption, Mishap};
 use cowork_types::json::{self, Fields};
 use cowork_types::settings::provider::Provider;
 use cowork_types::settings::{Settings, Var};
@@ -43,11 +43,11 @@ const PLAIN_SWITCHES: [&str; 5] = [
 
 /// The run on whose behalf a model is asked.
 #[derive(Clone, Copy)]
-pub struct Payer<'a> {
+pub struct BilledRun<'a> {
     pub meter: &'a Meter,
     pub helper: Helper,
     /// Gets the reason why the model could not be asked.
-    pub accident: &'a OnceLock<Accident>,
+    pub interruption: &'a OnceLock<Interruption>,
 }
 
 struct Call<'a> {
@@ -89,24 +89,24 @@ pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str
 }
 
 pub async fn ask_for(
-    payer: Option<Payer<'_>>,
+    billed_run: Option<BilledRun<'_>>,
     daemon: &Daemon,
     settings: &Settings,
     model: &str,
     prompt: &str,
 ) -> Result<CompleteResponse> {
     let mut mishap = Mishap::Infrastructure;
-    let said = ask_with_retries(payer, daemon, settings, [model, prompt], &mut mishap).await;
-    if let (Some(payer), Err(error)) = (payer, &said) {
-        let who = if let Helper::Judge = payer.helper { "judge" } else { "decider" };
-        payer.accident.get_or_init(|| Accident { mishap, why: format!("the {who} could not be asked: {error}") });
+    let said = ask_with_retries(billed_run, daemon, settings, [model, prompt], &mut mishap).await;
+    if let (Some(billed_run), Err(error)) = (billed_run, &said) {
+        let who = if let Helper::Judge = billed_run.helper { "judge" } else { "decider" };
+        billed_run.interruption.get_or_init(|| Interruption { mishap, why: format!("the {who} could not be asked: {error}") });
     }
     said
 }
 
 /// Uses the caller's own `claude` if there is one, and otherwise our agent, in an empty sandbox unless it needs a provider's credentials.
 async fn ask_with_retries(
-    payer: Option<Payer<'_>>,
+    billed_run: Option<BilledRun<'_>>,
     daemon: &Daemon,
     settings: &Settings,
     [model, prompt]: [&str; 2],
@@ -123,7 +123,7 @@ async fn ask_with_retries(
     let call = Call { args, prompt, settings, max_bytes };
     let mut attempts = 0;
     loop {
-        payer.iter().try_for_each(|payer| payer.meter.permit_call())?;
+        billed_run.iter().try_for_each(|billed_run| billed_run.meter.permit_call())?;
         let attempt = async {
             match host::program(settings) {
                 Some(program) => host::run(&program, &call).await,
@@ -139,7 +139,7 @@ async fn ask_with_retries(
         };
         let exited = tokio::time::timeout(limit, attempt).await.map_err(late)??;
         let reply: Value = json::parse(&exited.stdout).unwrap_or_default();
-        payer.iter().for_each(|payer| payer.meter.charge(payer.helper, cost_usd(&reply).unwrap_or_default()));
+        billed_run.iter().for_each(|billed_run| billed_run.meter.charge(billed_run.helper, cost_usd(&reply).unwrap_or_default()));
         if exited.is_success {
             return said(&reply, model).ok_or_else(|| {
                 Error::internal(format!(

@@ -2,7 +2,7 @@
 
 use super::{Call, Exited, PLAIN_SWITCHES};
 use crate::egress::{Gateway, Live, Proxy, Source};
-use crate::run::Observer;
+use crate::observer::Observer;
 use crate::sandbox::{Backend, Bind, Spec};
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};

@@ -73,8 +73,8 @@ impl Player {
         Self { hook_answers, ..Self::new(turns, Values::Placeholders(places)) }
     }
 
-    pub fn of_tape(turns: Vec<ModelTurn>, rewriter: Rewriter) -> Self {
-        Self::new(turns, Values::Recorded(rewriter.into()))
+    pub fn of_recording(turns: Vec<ModelTurn>, rewriter: Rewriter) -> Self {
+        Self::new(turns, Values::Recording(rewriter.into()))
     }
 
     fn new(turns: Vec<ModelTurn>, values: Values) -> Self {
@@ -91,7 +91,7 @@ impl Player {
     }
 
     pub fn rewriter(&self) -> Option<&Rewriter> {
-        if let Values::Recorded(rewriter) = &self.values { Some(rewriter) } else { None }
+        if let Values::Recording(rewriter) = &self.values { Some(rewriter) } else { None }
     }
 
     /// Takes the agent's word for which call started a sub-agent.
@@ -116,7 +116,7 @@ impl Player {
     fn answer_hook(&mut self, body: &Value) -> Reply {
         let prompt = user_texts(body).last().unwrap_or_default();
         let answer = match &mut self.values {
-            Values::Recorded(rewriter) => cowork_types::json::parse(&rewriter.answer_side_request(prompt)).ok(),
+            Values::Recording(rewriter) => cowork_types::json::parse(&rewriter.answer_side_request(prompt)).ok(),
             Values::Placeholders(_) => hooks::take(&mut self.hook_answers, prompt),
         };
         self.outcomes.faults.extend(answer.is_none().then(|| hooks::unanswered(prompt)));
@@ -148,11 +148,11 @@ impl Player {
             !has_tools && (!tools.is_empty() || known.is_some_and(|index| self.conversations[index].has_tools));
         match &mut self.values {
             Values::Placeholders(_) if is_aside => return Reply::Unscripted,
-            Values::Recorded(rewriter) if is_aside => {
+            Values::Recording(rewriter) if is_aside => {
                 let text = rewriter.answer_side_request(user_texts(body).last().unwrap_or_default());
                 return Reply::Turn(vec![json!({"type": "text", "text": text})]);
             }
-            Values::Recorded(rewriter) => rewriter.learn(body, request.now),
+            Values::Recording(rewriter) => rewriter.learn(body, request.now),
             Values::Placeholders(_) => {}
         }
         let index = match (known, self.candidates(body).as_slice()) {
@@ -191,7 +191,7 @@ impl Player {
         let Some(turn) = conversation.turns.pop_front() else {
             let place = conversation.last_served.as_ref().map_or("the start", |(place, _)| place);
             return Err(match self.values {
-                Values::Recorded(_) => format!("the agent asked for another turn after {place}"),
+                Values::Recording(_) => format!("the agent asked for another turn after {place}"),
                 Values::Placeholders(_) => format!(
                     "{place}: the script ran out after this turn; add a turn that only speaks, to end the conversation"
                 ),

@@ -6,7 +6,7 @@ use cowork_types::pattern;
 
 pub(super) enum Values {
     Placeholders(Places),
-    Recorded(Box<Rewriter>),
+    Recording(Box<Rewriter>),
 }
 
 impl Values {
@@ -14,7 +14,7 @@ impl Values {
     pub fn fill(&self, text: &mut String, skill_dir: Option<&str>, is_shell: bool) -> Result<(), &'static str> {
         let places = match self {
             Self::Placeholders(places) => places,
-            Self::Recorded(rewriter) => {
+            Self::Recording(rewriter) => {
                 *text = rewriter.apply(text);
                 return Ok(());
             }

@@ -1,6 +1,6 @@
 //! Gets an answer to a gate that the rules have left open: from whoever answers it in the hub, or from a model.
 
-use super::{Order, Purpose, Run};
+use super::{RunSpec, Purpose, Run};
 use crate::egress::Helper;
 use cowork_plan::gates::channel;
 use cowork_proto::v1::{self, gate};
@@ -15,7 +15,7 @@ const MAX_DIALOG_MS: u64 = 3_600_000;
 
 /// How long a run waits. `None` is no limit.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct WaitLimits {
     gate: Option<Duration>,
     /// After this a dialog is cancelled, and the run goes on.
     dialog: Option<Duration>,
@@ -23,9 +23,9 @@ pub struct Patience {
     pub turn: Option<Duration>,
 }
 
-impl Patience {
-    pub fn of(order: &Order, policy: OnUnanswered) -> Result<Self> {
-        let (settings, name) = (&order.settings, Var::DialogTimeout.name());
+impl WaitLimits {
+    pub fn of(spec: &RunSpec, policy: OnUnanswered) -> Result<Self> {
+        let (settings, name) = (&spec.settings, Var::DialogTimeout.name());
         let dialog = match settings.get(Var::DialogTimeout) {
             None | Some("0" | "inf" | "infinite" | "-1") => None,
             Some(text) => Some(
@@ -42,8 +42,8 @@ impl Patience {
             );
         }
         let limit = settings.duration(Var::GateTimeout, 600_000)?;
-        let is_attended = !order.is_detached && (policy == OnUnanswered::Prompt || order.purpose == Purpose::Chat);
-        Ok(Self { gate: (!is_attended).then_some(limit), dialog, turn: order.is_detached.then_some(limit) })
+        let is_attended = !spec.is_detached && (policy == OnUnanswered::Prompt || spec.purpose == Purpose::Chat);
+        Ok(Self { gate: (!is_attended).then_some(limit), dialog, turn: spec.is_detached.then_some(limit) })
     }
 }
 
@@ -53,13 +53,13 @@ impl Run<'_> {
         let (daemon, reporter) = (self.daemon, self.reporter);
         if self.plan.on_unanswered == OnUnanswered::Llm {
             return self
-                .order
-                .stand_in
-                .decide_for(Some(self.payer(Helper::Decider)), daemon, &self.order.settings, gate, context)
+                .spec
+                .model_decider
+                .decide_for(Some(self.billed_run(Helper::Decider)), daemon, &self.spec.settings, gate, context)
                 .await;
         }
-        let dialog_limit = self.patience.dialog.filter(|_| matches!(gate, Gate::Dialog { .. }));
-        let limit = dialog_limit.or(self.patience.gate);
+        let dialog_limit = self.wait_limits.dialog.filter(|_| matches!(gate, Gate::Dialog { .. }));
+        let limit = dialog_limit.or(self.wait_limits.gate);
         let mut request = channel::request(gate, request_id, &reporter.run_id, context);
         reporter.scrubber.value(&mut request);
         let expires_at_unix_ms = limit.map(|limit| crate::epoch_ms().unsigned_abs() + limit.as_millis() as u64);

@@ -1,7 +1,7 @@
 //! After the sandbox is gone: look at the files, fold the evidence, and judge it.
 
 use super::recorder::Recorder;
-use super::{Aftermath, Run};
+use super::{AgentExit, Run};
 use cowork_store::file_tree::Tree;
 use cowork_types::error::Kind;
 use cowork_types::evidence::ending::{Ending, Mishap};
@@ -13,19 +13,19 @@ use cowork_types::{Category, Error, Result};
 use cowork_verdict::authored::Roots;
 use cowork_verdict::checks::Subject;
 use cowork_verdict::fold::capabilities::MAX_SCRIPT_BYTES;
-use cowork_verdict::judge::Vantage;
+use cowork_verdict::judge::EvidenceSource;
 use tokio_util::sync::CancellationToken;
 
 /// Fills in `result`, which so far says only what was run. Also returns why the run was stopped, if it was.
 pub fn conclude(
     run: &Run,
     mut recorder: Recorder,
-    aftermath: Aftermath,
+    agent_exit: AgentExit,
     mut result: RunResult,
     cancel: &CancellationToken,
 ) -> Result<(RunResult, Option<Error>)> {
     let (plan, mnt) = (&run.plan, run.open_work_root()?);
-    let Aftermath { session, probe, stopped } = aftermath;
+    let AgentExit { session, probe, stopped } = agent_exit;
     let stopped = stopped.or(run.snapshot_live_folders().err());
     run.log_last_faults(&mut recorder);
     let scripts = scripts_run(&recorder, [&session, &mnt]);
@@ -79,15 +79,15 @@ pub fn conclude(
         ..result
     };
     // The agent's part was whole, so the other checks stand.
-    if let Some(accident) = run.helpers_accident.get() {
-        fold.apply(Observation::HelperFailed(accident.clone()));
+    if let Some(interruption) = run.helper_failure.get() {
+        fold.apply(Observation::HelperFailed(interruption.clone()));
         result.evidence = fold.evidence();
     }
     let rewriter = run.gateway.scripted().and_then(|script| script.player().rewriter().cloned());
-    if let (Some(rerun), Some(rewriter), Some(witness)) = (&run.rerun, rewriter, &recorder.witness) {
-        rerun.report(&mut result, &rewriter, witness, [&session, &mnt], &run.reporter.scrubber);
+    if let (Some(rerun), Some(rewriter), Some(step_times)) = (&run.rerun, rewriter, &recorder.step_times) {
+        rerun.report(&mut result, &rewriter, step_times, [&session, &mnt], &run.reporter.scrubber);
     }
-    cowork_verdict::judge::conclude(&mut result, &wanted, Vantage::Live);
+    cowork_verdict::judge::conclude(&mut result, &wanted, EvidenceSource::Live);
     Ok((result, stopped))
 }
 
@@ -97,16 +97,16 @@ pub fn unstarted(mut recorder: Recorder, mut result: RunResult, error: Error) ->
     (result.partial, result.duration_ms) = (Some(true), Some(recorder.started.elapsed().as_millis() as u64));
     recorder.observe(Observation::Stopped { why: error.message.clone(), mishap: Some(Mishap::Infrastructure) });
     result.evidence = recorder.fold.evidence();
-    cowork_verdict::judge::conclude(&mut result, &[], Vantage::Live);
+    cowork_verdict::judge::conclude(&mut result, &[], EvidenceSource::Live);
     (result, Some(error.hint("Make room with `cowork prune`, or pass --run-dir with a folder on another disk.")))
 }
 
 /// `None` for what the run has brought on itself, such as a gate with no answer.
 fn cause_of_stop(run: &Run, error: &Error) -> Option<Mishap> {
-    match run.helpers_accident.get() {
+    match run.helper_failure.get() {
         _ if run.gateway.meter.overdrawn.initialized() => Some(Mishap::Budget),
         _ if error.kind == Kind::Cancelled => Some(Mishap::Cancelled),
-        Some(accident) => Some(accident.mishap),
+        Some(interruption) => Some(interruption.mishap),
         None if error.category == Category::Runtime => Some(Mishap::Infrastructure),
         None => None,
     }

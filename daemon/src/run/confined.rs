@@ -1,7 +1,8 @@
 //! The host loop's agent in a sandbox of its own, in which the session and the connected folders have their host paths.
 
 use super::copy::make_dir;
-use super::{Observer, Run, stage};
+use super::{Run, stage};
+use crate::observer::Observer;
 use crate::blocking;
 use crate::sandbox::{Backend, Bind, Guest, Process, Spec};
 use cowork_guest::frame::Command;
@@ -78,13 +79,13 @@ impl Run<'_> {
         fallback: &Backend,
         observer: &Observer,
     ) -> Result<(ConfinedAgent, Process, DropGuard)> {
-        let settings = &self.order.settings;
+        let settings = &self.spec.settings;
         let home =
             tempfile::Builder::new().prefix("home").tempdir_in(&self.dir.0).cannot_path("write in", &self.dir.0)?;
         let home_at = settings.home().ok().and_then(|home| home.canonicalize().ok());
         let home_at = home_at.filter(|at| !Path::new("/tmp").starts_with(at));
         let binds = blocking(|| self.agent_binds(home.path(), home_at.as_deref()))?;
-        let spec = Spec { run_id: self.order.session_id.clone(), binds, is_locked_down: settings.is_locked_down() };
+        let spec = Spec { run_id: self.spec.session_id.clone(), binds, is_locked_down: settings.is_locked_down() };
         let preferred = Backend::for_host_loop_agent(settings).await;
         let (guest, connections) = preferred.as_ref().unwrap_or(fallback).lease(&spec, &self.daemon.journal).await?;
         guest.handle().trust(&self.daemon.authority.certificate_pem).await;

@@ -1,19 +1,20 @@
 //! Drives the agent over its control protocol until it exits or has to be stopped.
 
 use super::gates::Deciding;
-use super::inquiry::Inquiry;
-use super::observer::Message;
+use super::status_query::StatusQuery;
+use crate::observer::Message;
 use super::recorder::Recorder;
-use super::{Observer, Purpose, Run};
-use crate::egress::Accidents;
+use super::{Purpose, Run};
+use crate::observer::Observer;
+use crate::egress::CallFailures;
 use crate::mcp::{Served, Servers};
-use crate::sandbox::{Process, Seat};
+use crate::sandbox::{Process, AgentPlace};
 use cowork_guest::frame::Exit;
 use cowork_plan::gates::channel;
-use cowork_store::rerun::gates::Deck;
+use cowork_store::rerun::gates::RecordedAnswers;
 use cowork_types::agent::event::{Event, Request, Unreadable, parse_line};
 use cowork_types::agent::frames;
-use cowork_types::evidence::ending::{Accident, Ending, Mishap};
+use cowork_types::evidence::ending::{Interruption, Ending, Mishap};
 use cowork_types::evidence::observation::Observation;
 use cowork_types::evidence::records::ResourceSample;
 use cowork_types::{Error, Note, Result};
@@ -39,7 +40,7 @@ const LINGER_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Driver<'a, 'r> {
     pub run: &'a Run<'a>,
-    pub seat: Seat<'a>,
+    pub agent_place: AgentPlace<'a>,
     pub servers: &'a Servers<'a>,
     pub observer: &'a Observer,
     pub inbox: &'a mut mpsc::Receiver<Message>,
@@ -48,14 +49,14 @@ pub struct Driver<'a, 'r> {
     pub turns: mpsc::Receiver<String>,
     /// The end of what the main agent has said.
     pub context: String,
-    pub recorded_gates: Option<Deck>,
+    pub recorded_gates: Option<RecordedAnswers>,
 }
 
 /// The agent's stdin, and the requests that it is still owed a reply to.
 pub(super) struct Exchange<'a> {
     /// `None` once the last result has come.
     pub stdin: Option<mpsc::Sender<String>>,
-    pub inquiry: Inquiry,
+    pub status_query: StatusQuery,
     /// Since when the agent has been waiting for the user's next message.
     idle_since: Option<Instant>,
     /// A gate's entry can withdraw it.
@@ -79,8 +80,8 @@ fn protocol_error(why: impl std::fmt::Display) -> Halt {
 impl<'a> Driver<'a, '_> {
     /// `None` is a clean exit.
     pub async fn drive(mut self, agent: Process, cancel: &CancellationToken) -> Result<Option<Ending>> {
-        let mut accident = None;
-        let ending = match self.converse(agent, &mut accident, cancel).await {
+        let mut interruption = None;
+        let ending = match self.converse(agent, &mut interruption, cancel).await {
             Ok(()) => None,
             Err(Halt::Ended(Ending::Limit(limit))) if limit.mishap != Mishap::Timeout => {
                 return Ok(Some(Ending::Limit(limit)));
@@ -88,11 +89,11 @@ impl<'a> Driver<'a, '_> {
             Err(Halt::Ended(ending)) => Some(ending),
             Err(Halt::Stopped(error)) => return Err(error),
         };
-        if let Some(limit) = self.run.limits.last_look(self.seat).await {
+        if let Some(limit) = self.run.limits.last_look(self.agent_place).await {
             return Ok(Some(Ending::Limit(limit)));
         }
-        Ok(match accident.or_else(|| self.run.gateway.accidents()?.take()) {
-            Some(accident) => Some(Ending::After(accident, ending.map(Box::new))),
+        Ok(match interruption.or_else(|| self.run.gateway.call_failures()?.take()) {
+            Some(interruption) => Some(Ending::After(interruption, ending.map(Box::new))),
             None => ending,
         })
     }
@@ -101,7 +102,7 @@ impl<'a> Driver<'a, '_> {
     async fn converse(
         &mut self,
         agent: Process,
-        accident: &mut Option<Accident>,
+        interruption: &mut Option<Interruption>,
         cancel: &CancellationToken,
     ) -> Result<(), Halt> {
         let (stdout, stdin) = tokio::io::split(agent.stdio);
@@ -110,7 +111,7 @@ impl<'a> Driver<'a, '_> {
         let mut stderr = tokio::spawn(relay_stderr(agent.stderr, self.observer.clone()));
         let mut exchange = Exchange {
             stdin: Some(feed(stdin)),
-            inquiry: Inquiry::default(),
+            status_query: StatusQuery::default(),
             idle_since: None,
             owed: HashMap::new(),
             deciding: FuturesUnordered::new(),
@@ -123,21 +124,21 @@ impl<'a> Driver<'a, '_> {
             .map(|settings| self.send(&exchange, &frames::settings_frame("settings-resumed", &settings)))
             .transpose()?;
         match self.run.plan.scenario.prompt.as_str() {
-            "" if self.run.order.is_interactive => self.end_turn(&mut exchange)?,
+            "" if self.run.spec.is_interactive => self.end_turn(&mut exchange)?,
             prompt => self.say(&exchange, prompt)?,
         }
 
         let run = self.run;
-        let (mut clock, mut breach) = (run.limits.start_clock(), std::pin::pin!(run.limits.breach(self.seat)));
+        let (mut clock, mut breach) = (run.limits.start_clock(), std::pin::pin!(run.limits.breach(self.agent_place)));
         let [mut status_tick, mut sample_tick] = [self.run.status_interval, self.run.sample_interval].map(|period| {
             let mut tick = interval_at(Instant::now() + period, period);
             tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
             tick
         });
-        let (mut usage, mut last_sample, mut last_line) = (self.seat.usage(), (Instant::now(), 0), Instant::now());
+        let (mut usage, mut last_sample, mut last_line) = (self.agent_place.usage(), (Instant::now(), 0), Instant::now());
         let (mut exit_signal, mut exit, mut is_stdout_open, mut is_stderr_open) = (agent.exit, None, true, true);
         while is_stdout_open || is_stderr_open || exit.is_none() {
-            let gives_up_at = exchange.idle_since.zip(self.run.patience.turn).map(|(since, limit)| since + limit);
+            let gives_up_at = exchange.idle_since.zip(self.run.wait_limits.turn).map(|(since, limit)| since + limit);
             let is_waiting = exchange.idle_since.is_some() || !exchange.deciding.is_empty();
             run.slot.rest(is_waiting);
             clock.set_waiting(is_waiting);
@@ -158,10 +159,10 @@ impl<'a> Driver<'a, '_> {
                     last_line = Instant::now();
                     clock.restart();
                     // A new message is no retry, except from a person in a chat.
-                    if turn.is_some() && let Some(found) = run.gateway.accidents().and_then(Accidents::take) {
-                        match run.order.purpose {
+                    if turn.is_some() && let Some(found) = run.gateway.call_failures().and_then(CallFailures::take) {
+                        match run.spec.purpose {
                             Purpose::Chat => self.recorder.note(Note::Warning(found.why)),
-                            _ => _ = accident.get_or_insert(found),
+                            _ => _ = interruption.get_or_insert(found),
                         }
                     }
                     self.take_turn(&mut exchange, turn)?;
@@ -175,16 +176,16 @@ impl<'a> Driver<'a, '_> {
                 _ = &mut stderr, if is_stderr_open => is_stderr_open = false,
                 exited = &mut exit_signal, if exit.is_none() => {
                     // What the agent left running could hold its output open for ever.
-                    self.seat.kill_all();
+                    self.agent_place.kill_all();
                     exit = Some(exited.ok());
                 }
                 Ok(()) = usage.changed() => {
-                    let (rss_bytes, cpu_ms) = self.seat.with_host(*usage.borrow_and_update());
+                    let (rss_bytes, cpu_ms) = self.agent_place.with_host(*usage.borrow_and_update());
                     let (then, cpu_ms_then) = std::mem::replace(&mut last_sample, (Instant::now(), cpu_ms));
                     let cpu_pct = (cpu_ms.saturating_sub(cpu_ms_then) as f64 * 100.0 / then.elapsed().as_millis().max(100) as f64).round();
                     self.recorder.observe(Observation::Sampled(ResourceSample { ts: crate::epoch_ms(), rss_bytes, cpu_pct }));
                 }
-                _ = sample_tick.tick() => self.seat.request_usage(),
+                _ = sample_tick.tick() => self.agent_place.request_usage(),
                 _ = status_tick.tick() => self.recorder.refresh_status(),
                 () = sleep_until(last_line + LINGER_LIMIT), if exchange.stdin.is_none() => {
                     self.recorder.note(Note::Warning("the agent gave its result and did not exit, so it was stopped".into()));
@@ -221,7 +222,7 @@ impl<'a> Driver<'a, '_> {
     }
 
     fn read_line(&mut self, exchange: &mut Exchange<'a>, line: &str) -> Result<(), Halt> {
-        if line.is_empty() || self.hear_status(exchange, line) {
+        if line.is_empty() || self.read_status(exchange, line) {
             return Ok(());
         }
         self.recorder.agent_line(line);
@@ -245,10 +246,10 @@ impl<'a> Driver<'a, '_> {
                     self.servers.fetcher.iter().for_each(|fetcher| fetcher.learn(&result.text))
                 }
                 // A short run would otherwise end before its first sample.
-                Event::Init(_) => self.seat.request_usage(),
+                Event::Init(_) => self.agent_place.request_usage(),
                 Event::Result(result) => {
                     self.run.gateway.meter.adopt_report(result);
-                    self.seat.request_usage()
+                    self.agent_place.request_usage()
                 }
                 Event::Text { text, parent: None } => {
                     channel::extend_context(&mut self.context, &self.run.reporter.scrubber.text(text))
@@ -256,7 +257,7 @@ impl<'a> Driver<'a, '_> {
                 Event::Withdrawn(id) => exchange.owed.remove(id).flatten().iter().for_each(AbortHandle::abort),
                 _ => {}
             }
-            self.inquire(exchange, &event);
+            self.query_status(exchange, &event);
             let ends_turn = matches!(event, Event::Result(_));
             self.recorder.observe(Observation::Agent(event));
             if ends_turn {
@@ -270,7 +271,7 @@ impl<'a> Driver<'a, '_> {
     fn end_turn(&mut self, exchange: &mut Exchange) -> Result<(), Halt> {
         match self.later_prompts.pop_front() {
             Some(prompt) => return self.say(exchange, &prompt),
-            None if self.run.order.is_interactive && exchange.stdin.is_some() => {
+            None if self.run.spec.is_interactive && exchange.stdin.is_some() => {
                 exchange.idle_since = Some(Instant::now());
                 self.run.reporter.awaits_turn(true);
             }

@@ -13,7 +13,7 @@ const MAX_TRANSCRIPT_BYTES: u64 = 1 << 30;
 
 /// Ends the session's transcript with a record of no cost, since the agent goes on from the last one.
 pub fn reset(run: &Run) -> Result<()> {
-    let (Some(pinned), settings) = (&run.pinned, &run.order.settings) else { return Ok(()) };
+    let (Some(pinned), settings) = (&run.pinned, &run.spec.settings) else { return Ok(()) };
     let config = match run.plan.tier.runs_on_host() {
         true if run.plan.keeps_own_config => {
             settings.path(settings.get(Var::ClaudeConfigDir).unwrap_or("~/.claude"), &settings.cwd)?

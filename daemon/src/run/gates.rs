@@ -78,8 +78,8 @@ impl<'a> Driver<'a, '_> {
         // Only a rule's pattern or predicate can take long.
         let ruling = if decider.rules.is_empty() { decide() } else { crate::blocking(decide) };
         notes.into_iter().for_each(|note| self.recorder.note(note));
-        let Some(deck) = &mut self.recorded_gates else { return ruling };
-        Ok(deck.answer(gate, ruling.ok().flatten()).or_else(|| {
+        let Some(recorded) = &mut self.recorded_gates else { return ruling };
+        Ok(recorded.answer(gate, ruling.ok().flatten()).or_else(|| {
             self.recorder.observe(Observation::UnrecordedGate(gate.clone()));
             Some(Ruling::new(gate.refusal("The recording has no answer to this."), "none"))
         }))

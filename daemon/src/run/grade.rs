@@ -2,7 +2,7 @@
 
 use super::Run;
 use crate::egress::Helper;
-use crate::model::{self, Payer};
+use crate::model::{self, BilledRun};
 use cowork_types::Error;
 use cowork_types::Result;
 use cowork_types::assertions::KeyName;
@@ -24,8 +24,8 @@ pub fn budget(settings: &Settings) -> Result<u64> {
 }
 
 impl Run<'_> {
-    pub(super) fn payer(&self, helper: Helper) -> Payer<'_> {
-        Payer { meter: &self.gateway.meter, helper, accident: &self.helpers_accident }
+    pub(super) fn billed_run(&self, helper: Helper) -> BilledRun<'_> {
+        BilledRun { meter: &self.gateway.meter, helper, interruption: &self.helper_failure }
     }
 
     /// It blocks while the judge is asked. An error stops the run.
@@ -48,7 +48,7 @@ impl Run<'_> {
         if rubrics.is_empty() {
             return Ok(());
         }
-        let files = rubric::capture(&rubrics, evidence, roots, budget(&self.order.settings)?, &self.reporter.scrubber);
+        let files = rubric::capture(&rubrics, evidence, roots, budget(&self.spec.settings)?, &self.reporter.scrubber);
         for rubric in rubrics {
             let graded = cancel.run_until_cancelled(self.ask_judge(rubric, evidence, files.as_deref()));
             let grade = tokio::runtime::Handle::current().block_on(graded).ok_or_else(Error::cancelled)?;
@@ -58,7 +58,7 @@ impl Run<'_> {
     }
 
     async fn ask_judge(&self, rubric: &Rubric, evidence: &Evidence, files: Option<&[Captured]>) -> Grade {
-        let (settings, scrubber) = (&self.order.settings, &self.reporter.scrubber);
+        let (settings, scrubber) = (&self.spec.settings, &self.reporter.scrubber);
         let (prompt, showing) = match rubric::prompt(rubric, evidence, files, scrubber) {
             Ok(asked) => asked,
             Err(refusal) => return Grade { semantic_evidence: Some(refusal), ..Grade::default() },
@@ -66,7 +66,7 @@ impl Run<'_> {
         let wanted = rubric.judge_model.as_deref().or(settings.get(Var::JudgeModel)).unwrap_or(DEFAULT_MODEL);
         let mut grade = Grade { semantic_evidence: Some(showing), ..Grade::default() };
         for _ in 0..ATTEMPTS {
-            match model::ask_for(Some(self.payer(Helper::Judge)), self.daemon, settings, wanted, &prompt).await {
+            match model::ask_for(Some(self.billed_run(Helper::Judge)), self.daemon, settings, wanted, &prompt).await {
                 Err(error) => return Grade { error: Some(error.message), ..grade },
                 Ok(said) => {
                     (grade.semantic_claims, grade.judge_model) =

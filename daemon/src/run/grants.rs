@@ -1,7 +1,8 @@
 //! What the user allows during a session: deletes in a folder, and further folders. The run gets a copy of such a folder,
 //! since a sandbox that has started can take no new mount.
 
-use super::{Observer, Run, copy, stage};
+use super::{Run, copy, stage};
+use crate::observer::Observer;
 use crate::sandbox::Handle;
 use crate::{blocking, lock};
 use cowork_plan::fs::write_atomically;
@@ -111,7 +112,7 @@ impl<'a> Grants<'a> {
     }
 
     fn host_path(&self, written: Option<&str>) -> Option<PathBuf> {
-        requests::host_path(written?, &self.run.order.settings)
+        requests::host_path(written?, &self.run.spec.settings)
     }
 
     /// Why Cowork refuses this without asking anyone, if it does.
@@ -121,7 +122,7 @@ impl<'a> Grants<'a> {
         match self.host_path(Some(written)) {
             None => Some("Give the folder's absolute path on the user's computer, or no path to let the user pick."),
             Some(path) if self.connected(&path).is_some() => None,
-            Some(path) => requests::is_protected(&path, &self.run.order.settings)
+            Some(path) => requests::is_protected(&path, &self.run.spec.settings)
                 .then_some("That folder is or holds a protected location, and cannot be connected. Ask for another."),
         }
     }
@@ -136,7 +137,7 @@ impl<'a> Grants<'a> {
         let (given, has_seen) =
             (Vec::from_iter(given.iter().map(PathBuf::as_path)), ["human", "external"].contains(&ruling.by));
         let source =
-            is_new.then(|| self.run.plan.folder_for(wanted.as_deref(), &given, has_seen, &self.run.order.settings));
+            is_new.then(|| self.run.plan.folder_for(wanted.as_deref(), &given, has_seen, &self.run.spec.settings));
         lock(&self.approvals).push(Approval { tool: asked.tool.clone(), path, source: source.transpose()? });
         Ok(())
     }
@@ -224,7 +225,7 @@ impl<'a> Grants<'a> {
     fn copy_in(&self, source: &Path, asked: Option<&Path>) -> Result<(Requested, PreRunManifest)> {
         let run = self.run;
         let is_free = |name: &str| run.work_root.join(name).symlink_metadata().is_err();
-        let requested = run.plan.requested_folder(source, asked, is_free, &run.order.settings)?;
+        let requested = run.plan.requested_folder(source, asked, is_free, &run.spec.settings)?;
         let (at, aside) = (&requested.mount.at, tempfile::tempdir_in(&run.dir.0).cannot_path("write in", &run.dir.0)?);
         let (copy, target) = (aside.path().join(at), run.work_root.join(at));
         copy::copy_mount(&requested.mount, &copy).and_then(|()| stage::hand_over(&copy))?;

@@ -1,6 +1,7 @@
 //! The agent on this machine, at `protocol` and `hostloop`: its way to the gateway, and the gate on its file tools.
 
-use super::{Observer, Run};
+use super::{Run};
+use crate::observer::Observer;
 use crate::egress::Proxy;
 use crate::sandbox::{HostAgent, Process};
 use cowork_guest::frame::Command;
@@ -32,7 +33,7 @@ pub(super) async fn version_of(agent: &Path) -> Option<String> {
 impl Run<'_> {
     /// The guard holds its proxy.
     pub(super) async fn start_on_host(&self, observer: &Observer) -> Result<(HostAgent, Process, DropGuard)> {
-        let (proxy, settings) = (self.proxy(Allowlist::without_rules(), observer), &self.order.settings);
+        let (proxy, settings) = (self.proxy(Allowlist::without_rules(), observer), &self.spec.settings);
         let (address, guard) = Proxy::serve_loopback(proxy).await?;
         let callers = settings
             .get(Var::NodeCerts)
@@ -71,7 +72,7 @@ impl Run<'_> {
 
     /// Whether the agent's config dir is the user's own, by whatever name.
     pub(super) fn reads_own_config(&self) -> bool {
-        let settings = &self.order.settings;
+        let settings = &self.spec.settings;
         let own = settings.path(settings.get(Var::ClaudeConfigDir).unwrap_or("~/.claude"), &settings.cwd);
         let real = |dir: &Path| dir.canonicalize().ok();
         let chosen = self.plan.config_dir.as_deref().and_then(real);
@@ -79,7 +80,7 @@ impl Run<'_> {
     }
 
     pub(super) fn path_gate(&self) -> Option<path_gate::PathGate> {
-        let home = self.order.settings.home().unwrap_or_default();
+        let home = self.spec.settings.home().unwrap_or_default();
         let gate = self.plan.is_host_loop().then(|| path_gate::PathGate::new(&self.plan, &self.launch.places, home))?;
         for folder in &crate::lock(&self.granted).folders {
             gate.add_folder(folder.names(), self.launch.places.of(&folder.at).into());

@@ -19,12 +19,12 @@ pub(super) struct Refill {
 impl Run<'_> {
     /// `None` for a run that needs mounts of its own.
     fn recipe(&self, backend: &Arc<Backend>) -> Option<Arc<Recipe>> {
-        let fits = backend.can_be_warmed() && !self.order.resumes() && stage::mount_points(self) == FIXED;
+        let fits = backend.can_be_warmed() && !self.spec.resumes() && stage::mount_points(self) == FIXED;
         Some(Arc::new(Recipe {
-            shelf: fits.then(|| self.daemon.pool.shelf(&self.runs_root))??,
+            warm_dir: fits.then(|| self.daemon.pool.warm_dir(&self.runs_root))??,
             backend: Arc::clone(backend),
             agent: self.agent.clone(),
-            is_locked_down: self.order.settings.is_locked_down(),
+            is_locked_down: self.spec.settings.is_locked_down(),
         }))
     }
 
@@ -33,14 +33,14 @@ impl Run<'_> {
         let Some(backend) = &self.backend else { return Ok(None) };
         self.reporter.trace.enter("lease");
         let (pool, recipe, run_id) =
-            (Arc::clone(&self.daemon.pool), self.recipe(backend), self.order.session_id.clone());
+            (Arc::clone(&self.daemon.pool), self.recipe(backend), self.spec.session_id.clone());
         let warm = pool.take(recipe.as_ref(), &run_id, &self.dir.session()).await;
         self.reporter.trace.describe(serde_json::json!({"cowork.warm": warm.is_some()}));
         let lease = match warm {
             Some(lease) => lease,
             None => {
                 let spec =
-                    Spec { run_id, binds: stage::binds(self)?, is_locked_down: self.order.settings.is_locked_down() };
+                    Spec { run_id, binds: stage::binds(self)?, is_locked_down: self.spec.settings.is_locked_down() };
                 backend.lease(&spec, &self.daemon.journal).await?
             }
         };

@@ -1,6 +1,6 @@
 //! What a run dir keeps of the session's files: the user's own folders as they are at the end, and no secret.
 
-use super::stage::{self, CONFIG_DIR, MCP_CONFIG};
+use super::stage;
 use super::{Run, copy};
 use cowork_plan::fs::{MAX_CONFIG_BYTES, write_atomically};
 use cowork_plan::secrets::redact_mcp_config;
@@ -15,34 +15,15 @@ use cowork_types::result::RunResult;
 use cowork_types::{Note, Result, file_names, json};
 use std::path::PathBuf;
 
-/// While this lives, the MCP config that the agent reads has its secrets.
-pub(super) struct LiveMcpConfig(PathBuf);
 
-impl Drop for LiveMcpConfig {
-    fn drop(&mut self) {
-        redact_stored(&self.0);
-    }
-}
 
-fn redact_stored(config_dir: &std::path::Path) {
-    let stored = Tree::open(config_dir, Vec::new()).ok().and_then(|dir| dir.read(MCP_CONFIG, MAX_CONFIG_BYTES).ok());
-    if let Some(bytes) = stored
-        && let Err(error) = stage::put_mcp_config(config_dir, &redact_mcp_config(&String::from_utf8_lossy(&bytes)))
-    {
-        tracing::warn!(%error, "cannot redact an MCP config");
-    }
-}
 
-/// For a run whose daemon died.
-pub(super) fn redact_mcp_configs(dir: &RunDir) {
-    [dir.join(CONFIG_DIR), dir.join(file_names::MNT).join(".claude")].iter().for_each(|folder| redact_stored(folder));
-}
 
 impl Run<'_> {
     pub(super) fn unlock_mcp_config(&self) -> Result<Option<LiveMcpConfig>> {
         let Some(text) = &self.plan.mcp_config else { return Ok(None) };
         let live = LiveMcpConfig(stage::config_dir(self));
-        stage::put_mcp_config(&live.0, text).map(|()| Some(live))
+        put_mcp_config(&live.0, text).map(|()| Some(live))
     }
 
     fn write_listings(&self, listings: &[Listing]) -> Result<()> {

@@ -1,11 +1,11 @@
 //! The limits that every run has: of time, memory and bytes written. The gateway keeps that on the model's silence.
 
 use super::written::Written;
-use crate::sandbox::Seat;
+use crate::sandbox::AgentPlace;
 use crate::{blocking, lock};
 use cowork_guest::footprint::{self, Footprint};
 use cowork_types::Result;
-use cowork_types::evidence::ending::{Accident, Ending, Mishap};
+use cowork_types::evidence::ending::{Interruption, Ending, Mishap};
 use cowork_types::settings::{Settings, Var};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -95,37 +95,37 @@ impl Limits {
         );
         match self.timeout_ms {
             Some(ms) => Ending::TimedOut { after_ms: ms.get() },
-            None => Ending::Limit(Accident { mishap: Mishap::Timeout, why }),
+            None => Ending::Limit(Interruption { mishap: Mishap::Timeout, why }),
         }
     }
 
     /// Resolves when the run has passed its limit of memory or of bytes written, and has been killed for it.
-    pub async fn breach(&self, seat: Seat<'_>) -> Accident {
+    pub async fn breach(&self, agent_place: AgentPlace<'_>) -> Interruption {
         let (mut room, mut effort) =
             (self.memory_bytes.min(self.written_bytes).min(lock(&self.written).disk_share()), Duration::ZERO);
         loop {
             let pause = Duration::from_millis((room / BYTES_PER_MS).clamp(LOOK_EVERY_MS[0], LOOK_EVERY_MS[1]));
             tokio::time::sleep(pause.max(effort.min(Duration::from_millis(LOOK_EVERY_MS[1])))).await;
             let began = Instant::now();
-            match self.look(seat, false).await {
+            match self.look(agent_place, false).await {
                 Ok(left) => (room, effort) = (left, began.elapsed()),
-                Err(accident) => return accident,
+                Err(interruption) => return interruption,
             }
         }
     }
 
     /// A fast writer can have finished between two looks.
-    pub async fn last_look(&self, seat: Seat<'_>) -> Option<Accident> {
-        self.look(seat, true).await.err()
+    pub async fn last_look(&self, agent_place: AgentPlace<'_>) -> Option<Interruption> {
+        self.look(agent_place, true).await.err()
     }
 
     /// Returns how many bytes are left before the nearest limit.
-    async fn look(&self, seat: Seat<'_>, is_last: bool) -> Result<u64, Accident> {
+    async fn look(&self, agent_place: AgentPlace<'_>, is_last: bool) -> Result<u64, Interruption> {
         let mut parts = Vec::new();
-        for sandbox in seat.sandboxes() {
+        for sandbox in agent_place.sandboxes() {
             parts.push(sandbox.footprint(self.memory_bytes).await);
         }
-        let (written, host_root) = (Arc::clone(&self.written), seat.host_root().filter(|_| !is_last));
+        let (written, host_root) = (Arc::clone(&self.written), agent_place.host_root().filter(|_| !is_last));
         let (memory_limit, written_limit) = (self.memory_bytes, self.written_bytes);
         let open: Vec<_> = parts.iter().map(|part| part.largest_open).collect();
         let in_tmp = parts.iter().map(|part| part.tmp_bytes).fold(0, u64::saturating_add);
@@ -157,10 +157,10 @@ impl Limits {
         } else {
             return Ok((memory_limit - memory).min(written_limit - bytes).min(disk_share - growth));
         };
-        seat.kill_all();
+        agent_place.kill_all();
 
         lock(&self.written).is_excessive = is_of_writes;
-        Err(Accident { mishap: Mishap::ResourceLimit, why: format!("the run was stopped at {reached}") })
+        Err(Interruption { mishap: Mishap::ResourceLimit, why: format!("the run was stopped at {reached}") })
     }
 
     /// Once no process of the run is left. Returns the files that were removed or cut back.

@@ -6,18 +6,17 @@ mod confined;
 mod copy;
 mod drive;
 mod earlier_cost;
-mod filing;
 mod gates;
 mod grade;
 mod grants;
 mod host;
-mod inhabit;
-mod inquiry;
+mod identity;
+mod run_agent;
+mod status_query;
 mod lease;
 mod leftovers;
 mod limits;
-mod observer;
-mod order;
+mod spec;
 mod pinned;
 mod recorder;
 mod report;
@@ -27,10 +26,8 @@ mod stage;
 mod status;
 mod written;
 
-pub use filing::Filing;
 pub use grants::Grants;
-pub use observer::Observer;
-pub use order::{Order, Pin, Purpose, new_id};
+pub use spec::{RunSpec, Pin, Purpose, new_id};
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
 
@@ -41,11 +38,11 @@ use crate::sandbox::{Backend, Guest};
 use crate::schedule::Slot;
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
-use asking::Patience;
+use asking::WaitLimits;
 use cowork_plan::Plan;
 use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::launch::Launch;
-use cowork_plan::launch::options::Occasion;
+use cowork_plan::launch::options::LaunchContext;
 use cowork_store::cassette::frozen::Frozen;
 use cowork_store::file_tree::Tree;
 use cowork_store::rerun::Rerun;
@@ -55,7 +52,7 @@ use cowork_types::assertions::Tag;
 use cowork_types::assertions::has_tag;
 use cowork_types::error::Context;
 use cowork_types::error::Kind;
-use cowork_types::evidence::ending::Accident;
+use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::Conditions;
 use cowork_types::evidence::observation::{Observation, Probe, ScanRules};
 use cowork_types::fingerprint::Fingerprint;
@@ -74,20 +71,11 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-#[derive(Default)]
-pub struct Finished {
-    pub pass: bool,
-    pub result_json: String,
-    pub transcript: String,
-    pub reply: Option<String>,
-    /// Why the run was stopped before any assertion was evaluated.
-    pub stopped: Option<Error>,
-}
 
 /// A run for which everything that can be refused has been checked.
 struct Run<'a> {
     daemon: &'a Daemon,
-    order: &'a Order,
+    spec: &'a RunSpec,
     reporter: &'a Reporter,
     slot: Slot<'a>,
     plan: Plan,
@@ -95,11 +83,11 @@ struct Run<'a> {
     frozen: Frozen,
     rerun: Option<Rerun>,
     pinned: Option<Pinned>,
-    patience: Patience,
+    wait_limits: WaitLimits,
     limits: Limits,
     granted: Mutex<Granted>,
     /// Why the judge or the decider could not be asked.
-    helpers_accident: OnceLock<Accident>,
+    helper_failure: OnceLock<Interruption>,
     /// Taken before staging, so that it describes what ran.
     fingerprint: Fingerprint,
     launch: Launch,
@@ -118,7 +106,7 @@ struct Run<'a> {
 }
 
 /// What the sandbox leaves for the judging.
-struct Aftermath {
+struct AgentExit {
     session: Tree,
     probe: Probe,
     stopped: Option<Error>,
@@ -127,53 +115,53 @@ struct Aftermath {
 /// `turns` are the user's messages after the first.
 pub async fn run(
     daemon: &Daemon,
-    order: &Order,
+    spec: &RunSpec,
     reporter: &Reporter,
     turns: mpsc::Receiver<String>,
     cancel: &CancellationToken,
 ) -> Result<Finished> {
     let run =
-        cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(Error::cancelled)??;
-    let identity = blocking(|| filing::identity(&run));
-    let filing = blocking(|| Filing::new(&run, &identity));
-    let entry = daemon.journal.write(&Entry::Run(filing.clone().into()))?;
+        cancel.run_until_cancelled(Run::prepare(daemon, spec, reporter)).await.ok_or_else(Error::cancelled)??;
+    let identity = blocking(|| identity::identity(&run));
+    let writer = blocking(|| identity::result_writer(&run, &identity));
+    let entry = daemon.journal.write(&Entry::Run(writer.clone().into()))?;
     let mut recorder = blocking(|| Recorder::create(&run)).inspect_err(|error| {
-        entry.strike();
+        entry.remove();
         // With no room even for its status, the folder would never be known as a run.
-        if error.kind == Kind::DiskFull && !order.resumes() {
+        if error.kind == Kind::DiskFull && !spec.resumes() {
             let _ = std::fs::remove_dir_all(&run.dir.0);
         }
     })?;
     let status = recorder.status();
-    let aftermath = match run.execute(&mut recorder, turns, cancel).await {
+    let agent_exit = match run.execute(&mut recorder, turns, cancel).await {
         Err(error) if error.kind != Kind::DiskFull => {
             blocking(|| run.clean_files());
             match status.abandon() {
-                Ok(()) => entry.strike(),
-                Err(_) => daemon.unfiled.add(filing, entry),
+                Ok(()) => entry.remove(),
+                Err(_) => daemon.unsaved.add(writer, entry),
             }
             return Err(error);
         }
-        aftermath => aftermath,
+        agent_exit => agent_exit,
     };
     reporter.trace.enter("judge");
     // If this fails, as on a full disk, the entry stays, and the run is filed later from its logs.
-    let mut is_filed = false;
+    let mut is_saved = false;
     let finished = blocking(|| {
-        let concluded = match aftermath {
-            Ok(aftermath) => collect::conclude(&run, recorder, aftermath, identity, cancel),
+        let concluded = match agent_exit {
+            Ok(agent_exit) => collect::conclude(&run, recorder, agent_exit, identity, cancel),
             Err(error) => Ok(collect::unstarted(recorder, identity, error)),
         };
         let (mut result, stopped) = concluded.inspect_err(|_| drop(run.clean_files()))?;
         run.clean_files_of(&mut result);
-        let (finished, stored) = filing.write_turn(result, &reporter.scrubber)?;
-        let (state, details) = filing::final_status(&stored);
+        let (finished, stored) = writer.write_turn(result, &reporter.scrubber)?;
+        let (state, details) = crate::result_writer::final_status(&stored);
         reporter
             .trace
             .describe(serde_json::json!({"cowork.mishap": stored["mishap"], "cowork.cost_usd": stored["cost"]["usd"]}));
         // The status comes last, so that whoever sees a final state finds the rest there.
-        match filing.index(&daemon.index, &stored, jiff::Timestamp::now()).and(status.write(state, details)) {
-            Ok(()) => is_filed = true,
+        match writer.index(&daemon.index, &stored, jiff::Timestamp::now()).and(status.write(state, details)) {
+            Ok(()) => is_saved = true,
             Err(error) => {
                 reporter.note(Note::Warning(format!("the result is stored, and the rest is filed later: {error}")))
             }
@@ -181,23 +169,23 @@ pub async fn run(
         Ok(Finished { stopped, ..finished })
     });
     let finished = finished.inspect_err(|_| drop(status.abandon()));
-    if is_filed {
-        entry.strike();
+    if is_saved {
+        entry.remove();
     } else {
-        daemon.unfiled.add(filing, entry);
+        daemon.unsaved.add(writer, entry);
     }
     finished
 }
 
 /// A run that has to wait is refused now if it is unsound, and is resolved again when its turn comes.
-async fn await_turn<'a>(daemon: &'a Daemon, order: &Order, reporter: &Reporter) -> Result<Slot<'a>> {
-    let slot = daemon.scheduler.enter(&order.settings.cwd.to_string_lossy())?;
+async fn await_turn<'a>(daemon: &'a Daemon, spec: &RunSpec, reporter: &Reporter) -> Result<Slot<'a>> {
+    let slot = daemon.scheduler.enter(&spec.settings.cwd.to_string_lossy())?;
     if !slot.is_granted() {
         reporter.trace.enter("queue");
         blocking(|| {
-            let (_, _, plan) = order.resolve()?;
-            plan.check_credential(&order.settings)?;
-            order.run_dir(&plan.scenario).map(|dir| reporter.queued(&dir, &plan))
+            let (_, _, plan) = spec.resolve()?;
+            plan.check_credential(&spec.settings)?;
+            spec.run_dir(&plan.scenario).map(|dir| reporter.queued(&dir, &plan))
         })?;
         slot.granted().await;
     }
@@ -205,10 +193,10 @@ async fn await_turn<'a>(daemon: &'a Daemon, order: &Order, reporter: &Reporter) 
 }
 
 impl<'a> Run<'a> {
-    async fn prepare(daemon: &'a Daemon, order: &'a Order, reporter: &'a Reporter) -> Result<Self> {
-        let (settings, slot) = (&order.settings, await_turn(daemon, order, reporter).await?);
+    async fn prepare(daemon: &'a Daemon, spec: &'a RunSpec, reporter: &'a Reporter) -> Result<Self> {
+        let (settings, slot) = (&spec.settings, await_turn(daemon, spec, reporter).await?);
         reporter.trace.enter("prepare");
-        let (file, rerun, mut plan) = blocking(|| order.resolve())?;
+        let (file, rerun, mut plan) = blocking(|| spec.resolve())?;
         reporter
             .scrubber
             .learn(plan.mcp_config.as_deref().map(cowork_plan::secrets::in_mcp_config).unwrap_or_default());
@@ -218,25 +206,25 @@ impl<'a> Run<'a> {
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
         plan.check_credential(settings)?;
-        let dir = order.run_dir(&plan.scenario)?;
-        let mut occasion = Occasion::new(&order.session_id, &dir.0, jiff::Zoned::now(), settings);
-        let mut launch = plan.launch(&occasion, settings);
+        let dir = spec.run_dir(&plan.scenario)?;
+        let mut launch_context = LaunchContext::new(&spec.session_id, &dir.0, jiff::Zoned::now(), settings);
+        let mut launch = plan.launch(&launch_context, settings);
         if plan.is_host_loop() {
             reporter.places.get_or_init(|| launch.places.clone());
         }
         let upstream = Upstream::new(settings);
         let script = plan.script.clone().map(|turns| Player::of_script(turns, launch.places.clone()));
         let source = match script.or(rerun.as_ref().map(|rerun| {
-            Player::of_tape(
-                rerun.tape.turns.clone(),
-                rerun.rewriter(&plan, &launch.places, &order.session_id, occasion.now.clone()),
+            Player::of_recording(
+                rerun.recorded_turns.turns.clone(),
+                rerun.rewriter(&plan, &launch.places, &spec.session_id, launch_context.now.clone()),
             )
         })) {
             Some(player) => Source::Scripted(Scripted::new(player).into()),
             None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
-        let gateway = Gateway::new(source, order.budget_usd);
-        let patience = Patience::of(order, plan.on_unanswered)?;
+        let gateway = Gateway::new(source, spec.budget_usd);
+        let wait_limits = WaitLimits::of(spec, plan.on_unanswered)?;
         let limits = Limits::new(settings, plan.scenario.timeout_ms)?;
         if plan.on_unanswered == OnUnanswered::Llm || has_tag(&plan.scenario.assert, Tag::Judged) {
             crate::model::check(settings).and(grade::budget(settings))?;
@@ -246,7 +234,7 @@ impl<'a> Run<'a> {
             (settings.status_interval()?, settings.duration(Var::ResourceInterval, 1000)?);
         let frozen = Frozen::new(
             &file,
-            rerun.is_none() && order.scenario_text.is_none() && file.plugin_dir.is_none(),
+            rerun.is_none() && spec.scenario_text.is_none() && file.plugin_dir.is_none(),
             Path::new(""),
             settings,
         )?;
@@ -262,30 +250,30 @@ impl<'a> Run<'a> {
             agent::resolve(&plan.baseline, plan.tier, settings, &|progress| reporter.progress(progress)).await?;
         let is_chosen = [Var::AgentBinary, Var::HostAgentBinary].iter().any(|var| settings.get(*var).is_some());
         if is_chosen && launch.permissions.is_some() {
-            occasion.agent_version = host::version_of(&agent).await;
-            launch = plan.launch(&occasion, settings);
+            launch_context.agent_version = host::version_of(&agent).await;
+            launch = plan.launch(&launch_context, settings);
         }
 
         if !daemon.hub.claim(&reporter.run_id, &dir.0) {
-            return Err(Error::runtime(format!("the session {} is in use by another run", order.session_id))
-                .hint(format!("Wait for it, or stop it with `cowork cancel {}`.", order.session_id)));
+            return Err(Error::runtime(format!("the session {} is in use by another run", spec.session_id))
+                .hint(format!("Wait for it, or stop it with `cowork cancel {}`.", spec.session_id)));
         }
         let pinned =
-            blocking(|| order.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
+            blocking(|| spec.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
         launch.argv.splice(1..1, pinned.iter().flat_map(|pinned| pinned.args.clone()));
         Ok(Self {
-            granted: if order.resumes() { Granted::read(&dir) } else { Granted::default() }.into(),
+            granted: if spec.resumes() { Granted::read(&dir) } else { Granted::default() }.into(),
             daemon,
-            order,
+            spec,
             reporter,
             slot,
             plan,
             frozen,
             rerun,
             pinned,
-            patience,
+            wait_limits,
             limits,
-            helpers_accident: OnceLock::new(),
+            helper_failure: OnceLock::new(),
             fingerprint,
             launch,
             backend,
@@ -307,13 +295,13 @@ impl<'a> Run<'a> {
     }
 
     fn conditions(&self) -> Conditions {
-        let (plan, order) = (&self.plan, self.order);
+        let (plan, spec) = (&self.plan, self.spec);
         Conditions {
             lane: plan.scenario.lane,
             tier: plan.tier.to_string(),
             reads_own_config: plan.tier == Tier::Protocol && self.reads_own_config(),
             // An ad hoc run with a decider of the caller's own is no test to keep, even if nothing was asked this time.
-            has_open_decider: order.purpose == Purpose::Skill && order.has_channel,
+            has_open_decider: spec.purpose == Purpose::Skill && spec.has_channel,
             skill_descriptions: plan.catalog.skills.iter().map(|it| (it.id.clone(), it.description.clone())).collect(),
         }
     }
@@ -327,7 +315,7 @@ impl<'a> Run<'a> {
         recorder: &mut Recorder<'_>,
         turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
-    ) -> Result<Aftermath> {
+    ) -> Result<AgentExit> {
         let (lease, _refill) = self.lease().await.inspect_err(|_| self.remove_half_copy())?.unzip();
         let ((guest, connections), mut is_staged) = (lease.unzip(), false);
         let outcome = async {
@@ -337,9 +325,9 @@ impl<'a> Run<'a> {
             blocking(|| self.count_writes());
             self.reporter.trace.enter("drive");
             let (probe, stopped) = self
-                .inhabit(guest.as_ref().map(Guest::handle).zip(connections), &session, recorder, turns, cancel)
+                .run_agent(guest.as_ref().map(Guest::handle).zip(connections), &session, recorder, turns, cancel)
                 .await?;
-            Ok(Aftermath { session, probe, stopped })
+            Ok(AgentExit { session, probe, stopped })
         };
         let outcome = outcome.await;
         if let Some(guest) = guest {
@@ -368,7 +356,7 @@ impl<'a> Run<'a> {
 
     /// A resumed session holds the work of its earlier turns, and stays.
     fn remove_half_copy(&self) {
-        if !self.order.resumes() {
+        if !self.spec.resumes() {
             let _ = blocking(|| std::fs::remove_dir_all(self.dir.join(file_names::BARE_MNT)));
         }
     }
@@ -378,15 +366,15 @@ impl<'a> Run<'a> {
             guarded_roots: self.guarded_roots(),
             deletes_allowed_in: self.deletes_allowed_in(),
             has_path_gate: self.plan.is_host_loop(),
-            safe_prefixes: self.order.settings.list(Var::SafeStagingPrefix),
+            safe_prefixes: self.spec.settings.list(Var::SafeStagingPrefix),
         };
         recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
-        if !self.order.resumes() {
+        if !self.spec.resumes() {
             stage::stage(self).and_then(|()| recorder.write(file_names::SCENARIO, json::to_value(&self.frozen)))?;
         }
-        let compares_files = matches!(self.order.purpose, Purpose::Record | Purpose::Rerun)
+        let compares_files = matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun)
             || has_tag(&self.plan.scenario.assert, Tag::PreRun);
-        if compares_files && !self.order.resumes() {
+        if compares_files && !self.spec.resumes() {
             self.snapshot_live_folders()?;
             let manifest = cowork_store::workspace::list_inputs(
                 &self.open_work_root()?,

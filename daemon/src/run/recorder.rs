@@ -2,11 +2,11 @@
 //!
 //! The fold gets it unscrubbed and in memory only, or `transcript_not_contains: <a secret>` could never fail.
 
-use super::observer::Message;
+use crate::observer::Message;
 use super::status::Status;
 use super::{Reporter, Run};
 use cowork_plan::fs::write_atomically;
-use cowork_store::rerun::witness::Witness;
+use cowork_store::rerun::step_times::StepTimes;
 use cowork_store::run_dir::RunDir;
 use cowork_types::agent::event::Event;
 use cowork_types::error::Context;
@@ -14,7 +14,7 @@ use cowork_types::evidence::observation::Observation;
 use cowork_types::json::to_value;
 use cowork_types::{Error, Note, Result, file_names};
 use cowork_verdict::fold::Fold;
-use cowork_verdict::fold::timeline::Stamper;
+use cowork_verdict::fold::timeline::TimelineBuilder;
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::fs::{DirBuilder, File};
@@ -49,7 +49,7 @@ enum Stream {
 pub struct Recorder<'a> {
     pub fold: Fold,
     /// Only a rerun has one.
-    pub witness: Option<Witness>,
+    pub step_times: Option<StepTimes>,
     pub started: Instant,
     pub stderr_tail: String,
     dir: RunDir,
@@ -57,7 +57,7 @@ pub struct Recorder<'a> {
     status: Status<'a>,
     /// In the order of [`Stream`].
     logs: Vec<Log>,
-    stamper: Stamper,
+    timeline: TimelineBuilder,
     /// When subscribers last heard of a call.
     announced: Option<Instant>,
     notes_given: HashSet<String>,
@@ -70,7 +70,7 @@ impl<'a> Recorder<'a> {
         let dir = run.dir.clone();
         let make = || {
             std::fs::create_dir_all(dir.0.parent().unwrap_or(&dir.0))?;
-            DirBuilder::new().mode(0o700).recursive(run.order.resumes()).create(&dir.0)?;
+            DirBuilder::new().mode(0o700).recursive(run.spec.resumes()).create(&dir.0)?;
             std::fs::create_dir_all(dir.join("proxy")).and_then(|()| std::fs::create_dir_all(dir.turn(run.turn())))
         };
         make()
@@ -95,12 +95,12 @@ impl<'a> Recorder<'a> {
                 .map(open)
                 .collect::<Result<_>>()?,
             fold: Fold::default(),
-            witness: run.rerun.as_ref().map(|_| Witness::new(&run.plan.session)),
+            step_times: run.rerun.as_ref().map(|_| StepTimes::new(&run.plan.session)),
             started: Instant::now(),
             stderr_tail: String::new(),
             reporter: run.reporter,
             status: Status::new(run),
-            stamper: Stamper::default(),
+            timeline: TimelineBuilder::default(),
             announced: None,
             notes_given: HashSet::new(),
             failure: None,
@@ -115,7 +115,7 @@ impl<'a> Recorder<'a> {
         recorder.observe(Observation::Timing);
         recorder.observe(Observation::Began(run.conditions()));
         recorder.observe(Observation::Answering);
-        if run.order.resumes() {
+        if run.spec.resumes() {
             recorder.agent_line(&cowork_store::run_dir::turn_marker(run.turn()));
             // The timeline counts each turn's lines from 0.
             recorder.logs[Stream::Events as usize].lines = 0;
@@ -175,11 +175,11 @@ impl<'a> Recorder<'a> {
 
     pub fn observe(&mut self, observation: Observation) {
         self.reporter.observed(&observation);
-        self.witness.iter_mut().for_each(|witness| witness.observe(&observation, crate::epoch_ms()));
+        self.step_times.iter_mut().for_each(|step_times| step_times.observe(&observation, crate::epoch_ms()));
         match &observation {
             Observation::Agent(event) => {
                 let line = self.logs[Stream::Events as usize].lines.saturating_sub(1);
-                for entry in self.stamper.stamp(event, self.started.elapsed().as_millis() as u64, line as u64) {
+                for entry in self.timeline.stamp(event, self.started.elapsed().as_millis() as u64, line as u64) {
                     self.append(Stream::Timeline, &to_value(&entry).to_string());
                     self.fold.apply(Observation::Timed(entry));
                 }

@@ -1,16 +1,15 @@
 //! What subscribers are told of a run while it goes on. Nothing here waits for them.
 
-use super::Finished;
+use crate::result_writer::Finished;
 use crate::agent::Progress;
-use crate::api::failure;
-use crate::jobs::Job;
+use crate::workload::Work;
 use crate::telemetry::Trace;
 use crate::{Daemon, lock};
 use cowork_plan::Plan;
 use cowork_proto::v1::activity::Kind;
 use cowork_proto::v1::run_status::State;
 use cowork_proto::v1::{self, run_event};
-use cowork_store::rerun::tape;
+use cowork_store::rerun::recorded_turns;
 use cowork_store::run_dir::RunDir;
 use cowork_types::agent::event::Event;
 use cowork_types::evidence::observation::Observation;
@@ -56,7 +55,7 @@ impl Drop for Reporter {
         if !self.has_ended {
             self.daemon.hub.end(
                 &self.run_id,
-                Err(failure(Error::internal("the run's task failed; see `cowork daemon logs`"))),
+                Err(Error::internal("the run's task failed; see `cowork daemon logs`").into()),
                 |_| (),
             );
         }
@@ -92,8 +91,8 @@ impl Reporter {
     }
 
     /// The job is released first, so that whoever hears of the end finds the daemon idle.
-    pub fn end(mut self, outcome: Result<Finished>, job: Job) {
-        let failure = |error| failure(self.scrubber.error(error));
+    pub fn end(mut self, outcome: Result<Finished>, work: Work) {
+        let failure = |error| v1::Failure::from(self.scrubber.error(error));
         let outcome = outcome.map_err(failure).map(|Finished { pass, result_json, transcript, reply, stopped }| {
             let (transcript, reply) = (self.for_display(&transcript), reply.map(|reply| self.for_display(&reply)));
             v1::RunFinished { pass, result_json, transcript, reply, stopped: stopped.map(failure) }
@@ -106,14 +105,14 @@ impl Reporter {
         self.trace.describe(json!({"cowork.pass": pass}));
         self.trace.finish(&self.daemon, !pass);
         self.daemon.hub.end(&self.run_id, outcome, |status| {
-            drop(job);
+            drop(work);
             lock(&self.last_status).iter().for_each(|file| apply(file, status));
         });
         self.has_ended = true;
     }
 
     pub fn note(&self, note: Note) {
-        let note = crate::api::note(note);
+        let note = v1::Note::from(note);
         self.send(run_event::Event::Note(v1::Note { message: self.scrubber.text(&note.message).into(), ..note }));
     }
 
@@ -196,7 +195,7 @@ impl Reporter {
                 lock(&self.depths).extend(call.id.clone().map(|id| (id, depth)));
                 // A question is shown once, with its answer.
                 if call.name != cowork_types::tools::ASK_USER {
-                    activity(Kind::ToolCall, &call.name, &tape::gist(&call.input), depth, call.id.as_ref());
+                    activity(Kind::ToolCall, &call.name, &recorded_turns::gist(&call.input), depth, call.id.as_ref());
                 }
             }
             Observation::Agent(Event::ToolResult(result)) => {

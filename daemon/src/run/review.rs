@@ -22,7 +22,7 @@ impl Run<'_> {
             reporter.note(Note::Warning(issue.to_string()));
         }
         let mut idle = idle::in_run(&all_of(&plan.scenario), evidence);
-        if is_ablated || plan.model_source() == ModelSource::Tape {
+        if is_ablated || plan.model_source() == ModelSource::Recording {
             idle.drain(..).for_each(|message| reporter.note(Note::Warning(message)));
         }
         idle.into_iter().map(|message| Observation::Fault(Fault::new(Code::IdleCheck, message))).collect()

@@ -1,7 +1,9 @@
 //! The agent's own terminal interface, in a run's sandbox. There is no control protocol, so nothing is judged.
 
 use super::recorder::Recorder;
-use super::{Finished, Observer, Order, Reporter, Run, stage};
+use super::{RunSpec, Reporter, Run, stage};
+use crate::result_writer::Finished;
+use crate::observer::Observer;
 use crate::sandbox::Handle;
 use crate::{Daemon, blocking};
 use cowork_guest::GUEST_PATH;
@@ -26,13 +28,13 @@ pub struct Screen {
 
 pub async fn on_screen(
     daemon: &Daemon,
-    order: &Order,
+    spec: &RunSpec,
     reporter: &Reporter,
     screen: Screen,
     cancel: &CancellationToken,
 ) -> Result<Finished> {
     let run =
-        cancel.run_until_cancelled(Run::prepare(daemon, order, reporter)).await.ok_or_else(Error::cancelled)??;
+        cancel.run_until_cancelled(Run::prepare(daemon, spec, reporter)).await.ok_or_else(Error::cancelled)??;
     let env = run.environment();
     blocking(|| Recorder::create(&run))?;
     let lease = run.lease().await?.filter(|_| !run.plan.tier.runs_on_host());
@@ -44,7 +46,7 @@ pub async fn on_screen(
     blocking(|| run.count_writes());
     let code = tokio::select! {
         code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)) => code,
-        limit = run.limits.breach(crate::sandbox::Seat::Sandbox(guest.handle())) => Some(Err(Error::runtime(limit.why))),
+        limit = run.limits.breach(crate::sandbox::AgentPlace::Sandbox(guest.handle())) => Some(Err(Error::runtime(limit.why))),
     };
     guest.close().await;
     run.limits.free_the_disk();
@@ -78,7 +80,7 @@ async fn relay(run: &Run<'_>, guest: Handle<'_>, mut env: Vec<(String, String)>,
     command.argv.extend([AGENT_PATH.to_owned()].into_iter().chain(kept.flatten().cloned()));
     let prompt = Some(&run.plan.scenario.prompt).filter(|prompt| !prompt.is_empty());
     command.argv.extend(prompt.into_iter().flat_map(|prompt| ["--".into(), prompt.clone()]));
-    env.push(("TERM".into(), run.order.settings.get(Var::Term).unwrap_or("xterm").into()));
+    env.push(("TERM".into(), run.spec.settings.get(Var::Term).unwrap_or("xterm").into()));
     let mut agent = guest.spawn(Command { env, ..command }).await;
     let (mut shown, mut keys) = tokio::io::split(agent.stdio);
 

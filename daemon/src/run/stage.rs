@@ -18,8 +18,6 @@ use serde_json::json;
 use std::os::unix::fs::lchown;
 use std::path::{Path, PathBuf};
 
-pub(super) const MCP_CONFIG: &str = "mcp.json";
-pub(super) const CONFIG_DIR: &str = "claude-config";
 const SETTINGS_FILES: [&str; 2] = ["settings.json", "cowork_settings.json"];
 /// Where the agent keeps long tool results, which at `hostloop` the shell may read.
 const SPOOL: &str = ".claude/projects";
@@ -46,14 +44,14 @@ pub fn mount_points<'a>(run: &'a Run) -> Vec<(&'a str, bool)> {
 /// Hides each `.env` of the caller's in a folder that the sandbox has at `at`.
 pub(super) fn covers(run: &Run, folder: &Path, at: &str) -> Result<Vec<Bind>> {
     let files = run.plan.withheld.dotenv_files_in(folder)?;
-    files.iter().map(|file| cover(&Path::new(at).join(file), &run.order.settings)).collect()
+    files.iter().map(|file| cover(&Path::new(at).join(file), &run.spec.settings)).collect()
 }
 
 /// Also makes a new session's mount points.
 pub fn binds(run: &Run) -> Result<Vec<Bind>> {
     let points = mount_points(run);
     for folder in points.iter().map(|(at, _)| run.work_root.join(at)) {
-        if !run.order.resumes() {
+        if !run.spec.resumes() {
             make_dir(&folder)?;
         } else if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             // It was not connected before, so it is missing, or is whatever the skill put there.
@@ -94,7 +92,7 @@ fn copy_all(run: &Run) -> Result<()> {
     ["outputs", "uploads"].iter().try_for_each(|name| make_dir(&mnt.join(name)))?;
     if plan.tier.runs_on_host() {
         write_config(plan, places.config.as_ref())?;
-        refuse_linked_shelves(places.config.as_ref())?;
+        refuse_linked_folders(places.config.as_ref())?;
         let mut skills = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Skill);
         skills.try_for_each(|skill| copy_mount(skill, places.of(&skill.at).as_ref()))?;
     } else {
@@ -111,7 +109,7 @@ fn copy_all(run: &Run) -> Result<()> {
     let folders: serde_json::Map<_, _> =
         plan.connected().map(|mount| (mount.at.clone(), json!(mount.source))).collect();
     let mounts = json!({
-        "v": 1, "sessionId": run.order.session_id, "effectiveFidelity": plan.tier, "outputsHostDir": mnt.join("outputs").to_str(),
+        "v": 1, "sessionId": run.spec.session_id, "effectiveFidelity": plan.tier, "outputsHostDir": mnt.join("outputs").to_str(),
         "uploadsHostDir": mnt.join("uploads").to_str(), "folders": folders,
     });
     write_atomically(&run.dir.join(file_names::MOUNTS), &present(mounts).to_string())?;
@@ -134,15 +132,6 @@ pub(super) fn config_dir(run: &Run) -> PathBuf {
     if run.plan.tier.runs_on_host() { run.launch.places.config.clone().into() } else { run.work_root.join(".claude") }
 }
 
-/// Replaces the MCP config that the agent reads. The skill may have put a link in its place.
-pub(super) fn put_mcp_config(config_dir: &Path, text: &str) -> Result<()> {
-    let write = || {
-        let folder = Tree::open(config_dir, Vec::new())?;
-        let _ = folder.dir().remove_file(MCP_CONFIG);
-        folder.dir().write(MCP_CONFIG, text)
-    };
-    write().cannot_path("write", &config_dir.join(MCP_CONFIG))
-}
 
 /// The MCP config is without its secrets, which it has only while the agent runs.
 fn write_config(plan: &Plan, dir: &Path) -> Result<()> {
@@ -153,7 +142,7 @@ fn write_config(plan: &Plan, dir: &Path) -> Result<()> {
     plan.mcp_config.as_ref().map_or(Ok(()), |config| put_mcp_config(dir, &redact_mcp_config(config)))
 }
 
-fn refuse_linked_shelves(own: &Path) -> Result<()> {
+fn refuse_linked_folders(own: &Path) -> Result<()> {
     if let Some(link) = ["skills", "plugins"].map(|name| own.join(name)).iter().find(|path| path.is_symlink()) {
         return Err(Error::boundary(format!(
             "plugins.config_dir: {} is a link, so staging would write outside the session",
@@ -166,7 +155,7 @@ fn refuse_linked_shelves(own: &Path) -> Result<()> {
 
 /// The sandbox gets a copy of the user's own config dir, without the login that it may hold.
 fn adopt_config(plan: &Plan, own: &Path, target: &Path) -> Result<()> {
-    refuse_linked_shelves(own).and_then(|()| write_config(plan, own))?;
+    refuse_linked_folders(own).and_then(|()| write_config(plan, own))?;
     let own = own.canonicalize().cannot_path("open", own)?;
     let is_left_out = |path: &Path| {
         path == Path::new(".credentials.json")

@@ -21,10 +21,10 @@ impl<'a> Status<'a> {
     pub fn new(run: &Run<'a>) -> Self {
         let constant = json!({
             "schemaVersion": 1, "state": null, "pid": std::process::id(), "scenario": run.plan.scenario.name,
-            "fidelity": run.plan.tier, "sessionId": run.order.session_id, "runLabel": run.order.label, "startedAt": crate::timestamp(),
-            "project": run.order.settings.cwd.to_string_lossy(),
+            "fidelity": run.plan.tier, "sessionId": run.spec.session_id, "runLabel": run.spec.label, "startedAt": crate::timestamp(),
+            "project": run.spec.settings.cwd.to_string_lossy(),
         });
-        let path = (run.order.purpose != Purpose::Chat).then(|| run.dir.join(file_names::STATUS));
+        let path = (run.spec.purpose != Purpose::Chat).then(|| run.dir.join(file_names::STATUS));
         Self { path, started: Instant::now(), constant, reporter: run.reporter }
     }
 

@@ -125,7 +125,7 @@ impl HostAgent {
 
 /// Where the agent runs.
 #[derive(Clone, Copy)]
-pub enum Seat<'a> {
+pub enum AgentPlace<'a> {
     Sandbox(Handle<'a>),
     /// At `hostloop`: the agent's sandbox, and its shell's.
     Apart(Handle<'a>, Handle<'a>),
@@ -133,7 +133,7 @@ pub enum Seat<'a> {
     Host(&'a HostAgent, Option<Handle<'a>>),
 }
 
-impl<'a> Seat<'a> {
+impl<'a> AgentPlace<'a> {
     pub fn sandboxes(self) -> Vec<Handle<'a>> {
         match self {
             Self::Sandbox(guest) => vec![guest],
@@ -154,7 +154,7 @@ impl<'a> Seat<'a> {
         }
     }
 
-    /// The answer arrives through [`Seat::usage`].
+    /// The answer arrives through [`AgentPlace::usage`].
     pub fn request_usage(self) {
         if let Self::Host(agent, _) = self {
             agent.sample();
@@ -162,7 +162,7 @@ impl<'a> Seat<'a> {
         self.sandboxes().into_iter().for_each(Handle::request_usage);
     }
 
-    /// Changes with each sample, which [`Seat::with_host`] completes.
+    /// Changes with each sample, which [`AgentPlace::with_host`] completes.
     pub fn usage(self) -> watch::Receiver<(u64, u64)> {
         match self {
             Self::Sandbox(guest) | Self::Apart(guest, _) | Self::Host(_, Some(guest)) => guest.usage(),

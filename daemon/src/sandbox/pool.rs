@@ -30,12 +30,12 @@ pub struct Pool {
 #[derive(Default)]
 struct State {
     /// The one that was wanted longest ago comes first.
-    kinds: IndexMap<(String, PathBuf, bool, PathBuf), Stock>,
+    kinds: IndexMap<(String, PathBuf, bool, PathBuf), WarmSet>,
     hits: u64,
     misses: u64,
 }
 
-struct Stock {
+struct WarmSet {
     recipe: Arc<Recipe>,
     revision: String,
     ready: Vec<Lease>,
@@ -43,7 +43,7 @@ struct Stock {
     wanted_at: Instant,
 }
 
-impl Stock {
+impl WarmSet {
     fn size(&self) -> usize {
         self.ready.len() + self.starting
     }
@@ -62,14 +62,14 @@ impl Pool {
     }
 
     /// Projects share one shelf, unless a runs root is on another file system.
-    pub fn shelf(&self, runs_root: &Path) -> Option<PathBuf> {
+    pub fn warm_dir(&self, runs_root: &Path) -> Option<PathBuf> {
         if self.per_kind == 0 {
             return None;
         } else if runs_root.metadata().ok()?.dev() == self.journal.dir.metadata().ok()?.dev() {
             return Some(self.journal.dir.join("warm"));
         }
-        let shelf = runs_root.join(".warm").join(self.journal.id());
-        self.journal.write(&Entry::Folder(shelf.clone())).ok().map(|_| shelf)
+        let warm_dir = runs_root.join(".warm").join(self.journal.id());
+        self.journal.write(&Entry::Folder(warm_dir.clone())).ok().map(|_| warm_dir)
     }
 
     /// `None` is a miss, as it is for a run that no recipe fits.
@@ -103,39 +103,39 @@ impl Pool {
     fn want(&self, recipe: &Arc<Recipe>) {
         let (revision, mut state) = (recipe.revision(), lock(&self.state));
         let (ready, starting) = match state.kinds.shift_remove(&recipe.kind()) {
-            Some(stock) if stock.revision == revision => (stock.ready, stock.starting),
+            Some(warm_set) if warm_set.revision == revision => (warm_set.ready, warm_set.starting),
             outdated => {
-                outdated.into_iter().for_each(|stock| self.discard_all(stock));
+                outdated.into_iter().for_each(|warm_set| self.discard_all(warm_set));
                 (Vec::new(), 0)
             }
         };
-        let stock = Stock { recipe: Arc::clone(recipe), revision, ready, starting, wanted_at: Instant::now() };
-        state.kinds.insert(recipe.kind(), stock);
+        let warm_set = WarmSet { recipe: Arc::clone(recipe), revision, ready, starting, wanted_at: Instant::now() };
+        state.kinds.insert(recipe.kind(), warm_set);
     }
 
     /// A start that fails is not tried again before the next run, which meets the cause itself and reports it.
     pub fn refill(self: &Arc<Self>, recipe: &Recipe) {
         let (kind, mut state) = (recipe.kind(), lock(&self.state));
-        let Some(stock) = state.kinds.get_mut(&kind) else { return };
-        for _ in stock.size()..self.per_kind {
-            stock.starting += 1;
-            self.tasks.spawn(Arc::clone(self).stock_one(Arc::clone(&stock.recipe), stock.revision.clone()));
+        let Some(warm_set) = state.kinds.get_mut(&kind) else { return };
+        for _ in warm_set.size()..self.per_kind {
+            warm_set.starting += 1;
+            self.tasks.spawn(Arc::clone(self).start_one(Arc::clone(&warm_set.recipe), warm_set.revision.clone()));
         }
-        while state.kinds.values().map(Stock::size).sum::<usize>() > self.max_total
+        while state.kinds.values().map(WarmSet::size).sum::<usize>() > self.max_total
             && let Some((_, oldest)) = state.kinds.shift_remove_index(0)
         {
             self.discard_all(oldest);
         }
     }
 
-    async fn stock_one(self: Arc<Self>, recipe: Arc<Recipe>, revision: String) {
+    async fn start_one(self: Arc<Self>, recipe: Arc<Recipe>, revision: String) {
         let started = recipe.start(&self.journal).await;
         let started = started.inspect_err(|error| tracing::warn!(%error, "cannot warm a sandbox")).ok();
         let mut state = lock(&self.state);
-        match state.kinds.get_mut(&recipe.kind()).filter(|stock| stock.revision == revision && stock.starting > 0) {
-            Some(stock) => {
-                stock.starting -= 1;
-                stock.ready.extend(started);
+        match state.kinds.get_mut(&recipe.kind()).filter(|warm_set| warm_set.revision == revision && warm_set.starting > 0) {
+            Some(warm_set) => {
+                warm_set.starting -= 1;
+                warm_set.ready.extend(started);
             }
             None => started.into_iter().for_each(|(guest, _)| self.discard(guest)),
         }
@@ -145,19 +145,19 @@ impl Pool {
         self.tasks.spawn(guest.close());
     }
 
-    fn discard_all(&self, stock: Stock) {
-        stock.ready.into_iter().for_each(|(guest, _)| self.discard(guest));
+    fn discard_all(&self, warm_set: WarmSet) {
+        warm_set.ready.into_iter().for_each(|(guest, _)| self.discard(guest));
     }
 
     /// Lets go of the kinds that nobody has wanted for long, and replaces the sandboxes that have died.
     pub fn sweep(self: &Arc<Self>) {
         let (mut state, mut depleted) = (lock(&self.state), Vec::new());
-        let idle = state.kinds.extract_if(.., |_, stock| stock.wanted_at.elapsed() > self.idle_limit);
-        idle.for_each(|(_, stock)| self.discard_all(stock));
-        for stock in state.kinds.values_mut() {
-            for (guest, _) in stock.ready.extract_if(.., |(_, connections)| connections.is_closed()) {
+        let idle = state.kinds.extract_if(.., |_, warm_set| warm_set.wanted_at.elapsed() > self.idle_limit);
+        idle.for_each(|(_, warm_set)| self.discard_all(warm_set));
+        for warm_set in state.kinds.values_mut() {
+            for (guest, _) in warm_set.ready.extract_if(.., |(_, connections)| connections.is_closed()) {
                 self.discard(guest);
-                depleted.push(Arc::clone(&stock.recipe));
+                depleted.push(Arc::clone(&warm_set.recipe));
             }
         }
         drop(state);
@@ -166,20 +166,20 @@ impl Pool {
 
     pub async fn close(&self) {
         let kinds = std::mem::take(&mut lock(&self.state).kinds);
-        kinds.into_values().for_each(|stock| self.discard_all(stock));
+        kinds.into_values().for_each(|warm_set| self.discard_all(warm_set));
         self.tasks.close();
         self.tasks.wait().await;
     }
 
     pub fn status(&self) -> v1::PoolStatus {
         let state = lock(&self.state);
-        let describe = |stock: &Stock| {
-            let facts = stock.recipe.backend.facts();
+        let describe = |warm_set: &WarmSet| {
+            let facts = warm_set.recipe.backend.facts();
             v1::pool_status::Kind {
                 backend: facts.backend,
                 image: facts.image.map(|image| image.name),
-                ready: stock.ready.len() as u32,
-                starting: stock.starting as u32,
+                ready: warm_set.ready.len() as u32,
+                starting: warm_set.starting as u32,
             }
         };
         v1::PoolStatus { hits: state.hits, misses: state.misses, kinds: state.kinds.values().map(describe).collect() }

@@ -21,13 +21,13 @@ pub struct Recipe {
     pub agent: PathBuf,
     pub is_locked_down: bool,
     /// Where its session waits, on the file system of the runs root.
-    pub shelf: PathBuf,
+    pub warm_dir: PathBuf,
 }
 
 impl Recipe {
     /// Two recipes of one kind serve the same runs.
     pub fn kind(&self) -> (String, PathBuf, bool, PathBuf) {
-        (self.backend.kind(), self.agent.clone(), self.is_locked_down, self.shelf.clone())
+        (self.backend.kind(), self.agent.clone(), self.is_locked_down, self.warm_dir.clone())
     }
 
     /// Changes when a sandbox of this kind would no longer be the same as a new one.
@@ -40,13 +40,13 @@ impl Recipe {
 
     pub async fn start(&self, journal: &Journal) -> Result<Lease> {
         let make = || {
-            fs::create_dir_all(&self.shelf)?;
-            let folder = tempfile::tempdir_in(&self.shelf)?;
+            fs::create_dir_all(&self.warm_dir)?;
+            let folder = tempfile::tempdir_in(&self.warm_dir)?;
             fs::create_dir_all(folder.path().join("names").join(NAMELESS))?;
             FIXED.iter().try_for_each(|(name, _)| fs::create_dir_all(folder.path().join("session/mnt").join(name)))?;
             Ok::<_, std::io::Error>(folder)
         };
-        let folder = make().cannot_path("write in", &self.shelf)?;
+        let folder = make().cannot_path("write in", &self.warm_dir)?;
         let mut binds = vec![Bind { source: folder.path().join("names"), at: "/sessions".into(), is_writable: false }];
         binds.extend(session::binds(
             &self.agent,

@@ -167,7 +167,7 @@ impl Trace {
         let scope_spans =
             vec![ScopeSpans { scope: scope(), spans: spans.all.into_values().collect(), ..ScopeSpans::default() }];
         let resource_spans = vec![ResourceSpans { resource: Some(resource), scope_spans, ..ResourceSpans::default() }];
-        daemon.chores.spawn(async move {
+        daemon.background.spawn(async move {
             if let Some(exporter) = spans.traces {
                 exporter.send(&upstream, ExportTraceServiceRequest { resource_spans }).await;
             }

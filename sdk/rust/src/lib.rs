@@ -53,7 +53,7 @@ impl Client {
     }
 
     /// As [`Client::find`]. This, and any later call or stream, fails if the daemon shows no sign of life for `patience`.
-    pub async fn find_within(address: &Address, patience: Duration) -> Result<Option<Self>, ConnectError> {
+    pub async fn find_within(address: &Address, answer_limit: Duration) -> Result<Option<Self>, ConnectError> {
         address.check_owner().map_err(|source| ConnectError::Folder { dir: address.state_dir.clone(), source })?;
         let socket = address.socket.clone();
         let connector = tower::service_fn(move |_| {
@@ -61,14 +61,14 @@ impl Client {
             async move { UnixStream::connect(socket).await.map(TokioIo::new) }
         });
         let greet = async {
-            let endpoint = Endpoint::from_static("http://localhost").http2_keep_alive_interval(patience / 4);
-            let channel = endpoint.keep_alive_timeout(patience).connect_with_connector(connector).await.ok()?;
+            let endpoint = Endpoint::from_static("http://localhost").http2_keep_alive_interval(answer_limit / 4);
+            let channel = endpoint.keep_alive_timeout(answer_limit).connect_with_connector(connector).await.ok()?;
             let status = DaemonClient::new(channel.clone()).get_status(v1::GetStatusRequest {}).await.ok()?;
             Some(Self { channel, status: status.into_inner() })
         };
         let silent =
             || ConnectError::TimedOut(format!("an answer on {}, so coworkd seems frozen", address.socket.display()));
-        tokio::time::timeout(patience, greet).await.map_err(|_| silent())
+        tokio::time::timeout(answer_limit, greet).await.map_err(|_| silent())
     }
 
     /// The `ulimit` or niceness that the daemon has from the client that started it, and that this process is free of.

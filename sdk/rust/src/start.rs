@@ -9,7 +9,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 use tokio::process::{Child, Command};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const START_LIMIT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(5);
 
 /// For a program that ships its own daemon, as `cowork` does. Others use [`Client::connect`].
@@ -32,17 +32,17 @@ impl Launcher {
     }
 
     /// With the `patience` of [`Client::find_within`].
-    pub async fn connect_within(&self, patience: Duration) -> Result<Client, ConnectError> {
+    pub async fn connect_within(&self, answer_limit: Duration) -> Result<Client, ConnectError> {
         let is_our_version =
             |client: &Client| self.version.as_ref().is_none_or(|version| *version == client.status.version);
         let fits = |client: &Client| {
             is_our_version(client) && (client.status.active_jobs > 0 || client.inherited_limit().is_none())
         };
-        if let Some(client) = Client::find_within(&self.address, patience).await?.filter(fits) {
+        if let Some(client) = Client::find_within(&self.address, answer_limit).await?.filter(fits) {
             return Ok(client);
         }
         let _starting = acquire(&self.address, Address::starting_lock, "another client to start the daemon").await?;
-        match Client::find_within(&self.address, patience).await? {
+        match Client::find_within(&self.address, answer_limit).await? {
             Some(client) if fits(&client) => return Ok(client),
             Some(other) => match retire(&other).await {
                 Err(_) if is_our_version(&other) => return Ok(other),
@@ -50,14 +50,14 @@ impl Launcher {
             },
             None => {}
         }
-        self.start(patience).await
+        self.start(answer_limit).await
     }
 
-    async fn start(&self, patience: Duration) -> Result<Client, ConnectError> {
+    async fn start(&self, answer_limit: Duration) -> Result<Client, ConnectError> {
         let began = Instant::now();
         let mut started: Option<Child> = None;
-        while began.elapsed() < PATIENCE {
-            if let Some(client) = Client::find_within(&self.address, patience).await? {
+        while began.elapsed() < START_LIMIT {
+            if let Some(client) = Client::find_within(&self.address, answer_limit).await? {
                 return Ok(client);
             }
             // While the lock is held, some daemon is on its way in or out.
@@ -133,7 +133,7 @@ pub(crate) async fn acquire(
         match lock.try_lock() {
             Ok(()) => return Ok(lock),
             Err(std::fs::TryLockError::Error(error)) => return Err(unusable(error)),
-            Err(_) if began.elapsed() > PATIENCE => return Err(ConnectError::TimedOut(waiting_for.into())),
+            Err(_) if began.elapsed() > START_LIMIT => return Err(ConnectError::TimedOut(waiting_for.into())),
             Err(_) => tokio::time::sleep(POLL).await,
         }
     }

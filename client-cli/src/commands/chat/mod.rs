@@ -3,7 +3,7 @@
 mod raw;
 
 use crate::ad_hoc::{self, AdHoc, SessionArgs};
-use crate::connection::{self, error_of, refused};
+use crate::connection::{self, refused};
 use crate::deciders::Decider;
 use crate::flags::ViewArgs;
 use crate::lines::Lines;
@@ -122,7 +122,7 @@ async fn converse(output: &Output, args: &Args, mut run: Following<'_>, lines: &
                 output.say(&format!("transcript: {}", line(&run.started.unwrap_or_default().1)));
                 return finished
                     .stopped
-                    .map_or_else(|| Ok(ending(output, &finished.result_json)), |stopped| Err(error_of(stopped)));
+                    .map_or_else(|| Ok(ending(output, &finished.result_json)), |stopped| Err(Error::from(stopped)));
             }
             Ok(_) => {}
         }

@@ -11,13 +11,13 @@ use cowork_daemon::critique::prompts;
 use cowork_plan::fs::write_atomically;
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::{OnUnanswered, Purpose};
-use cowork_store::review::Recorded;
+use cowork_store::review::Recording;
 use cowork_store::run_dir::RunDir;
 use cowork_types::error::Context as _;
 use cowork_types::json::{self, Fields};
 use cowork_types::tier::Tier;
 use cowork_types::{Error, Result, file_names};
-use cowork_verdict::grading::Armour;
+use cowork_verdict::grading::PromptFence;
 use serde_json::{Value, json};
 
 pub struct Turns<'a> {
@@ -56,7 +56,7 @@ impl<'a> Turns<'a> {
             }
             named => named.into(),
         };
-        Ok(Self { context, args, prompt, tier, session_id: format!("crit-{}", Armour::fresh().0) })
+        Ok(Self { context, args, prompt, tier, session_id: format!("crit-{}", PromptFence::fresh().0) })
     }
 
     pub fn report(&self, corpus: &Corpus) -> Report {
@@ -108,7 +108,7 @@ impl<'a> Turns<'a> {
             std::fs::copy(dir.turn(1).join(file), dir.join(copy)).cannot_path("write", &dir.join(copy))?;
         }
         let mut notes = Vec::new();
-        let graded = Recorded::open(&dir.0.to_string_lossy(), &self.context.settings, &mut notes)?;
+        let graded = Recording::open(&dir.0.to_string_lossy(), &self.context.settings, &mut notes)?;
         let package = Package::new(&graded, corpus, &self.inputs(), &output.scrubber);
         write_atomically(&dir.join("critique-evidence-package.txt"), &package.text)?;
         report.facts["evidenceBudget"] = package.budget.clone();

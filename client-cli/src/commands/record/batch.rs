@@ -101,8 +101,8 @@ fn replacement(cassette: &Cassette, source: Option<ScenarioFile>, from_embedded:
     match source.map(Ok).or_else(|| recorded.map(|source| ScenarioFile::load(&source.file))) {
         Some(file) => Ok(Member { file: file?, embedded: None, out }),
         None if from_embedded => {
-            let mut scenario = cassette.recording.scenario.clone();
-            cassette.recording.inline_session.iter().for_each(|session| scenario["session"] = session.clone());
+            let mut scenario = cassette.data.scenario.clone();
+            cassette.data.inline_session.iter().for_each(|session| scenario["session"] = session.clone());
             let text = format!("{scenario:#}");
             Ok(Member { file: ScenarioFile::load_in(Path::new(""), &out, Some(&text))?, embedded: Some(text), out })
         }

@@ -14,7 +14,7 @@ use batch::{Batch, Member};
 use cowork_sdk::v1;
 use cowork_store::cassette::destination::{Destination, check_scenario};
 use cowork_store::cassette::manifest::DEFAULT_BODY_CAP;
-use cowork_store::cassette::record::{self, Take};
+use cowork_store::cassette::record::{self, NewCassette};
 use cowork_store::cassette::redact::Policy;
 use cowork_types::error::Context as _;
 use cowork_types::result::RunResult;
@@ -128,7 +128,7 @@ struct Recorder<'a> {
     spent_usd: Cell<f64>,
 }
 
-struct Recorded {
+struct Recording {
     result: Value,
     artifacts: usize,
 }
@@ -167,7 +167,7 @@ impl Recorder<'_> {
     async fn one(&self, member: &Member) -> Result<Exit> {
         let watcher = Watcher::connect(self.context, &self.args.live.view, self.decider.as_ref(), false).await?;
         Ok(match self.record(member, &watcher).await {
-            Ok(Recorded { result, artifacts }) => {
+            Ok(Recording { result, artifacts }) => {
                 let extras = json!({"artifacts": artifacts, "cassette": member.out.to_string_lossy()});
                 self.context.output.results(result["verdict"]["pass"] == true, vec![result], extras);
                 Exit::OK
@@ -224,7 +224,7 @@ impl Recorder<'_> {
         Ok(exit)
     }
 
-    async fn record(&self, member: &Member, watcher: &Watcher<'_>) -> Result<Recorded> {
+    async fn record(&self, member: &Member, watcher: &Watcher<'_>) -> Result<Recording> {
         let (output, mut notes) = (&self.context.output, Vec::new());
         let policy = self.prepare(member, &mut notes)?;
         output.notes(&std::mem::take(&mut notes));
@@ -256,7 +256,7 @@ impl Recorder<'_> {
         if !output.is_json {
             output.say(&crate::terminal::line(&format!("recorded {}, with {artifacts} file(s)", member.out.display())));
         }
-        Ok(Recorded { result, artifacts })
+        Ok(Recording { result, artifacts })
     }
 
     /// Returns how many files the cassette lists.
@@ -264,13 +264,13 @@ impl Recorder<'_> {
         let (args, settings) = (self.args, &self.context.settings);
         let has_passed = stored["verdict"]["pass"] == true;
         let result = RunResult::deserialize(stored).cannot("read the run's result")?;
-        record::refuse_accident(&result)?;
+        record::refuse_mishap(&result)?;
         if !has_passed && !args.allow_failing {
             let why = stored["verdict"]["failures"][0]["message"].as_str().unwrap_or_default();
             return Err(Error::usage(format!("{} failed, so it is not recorded: {why}", member.file.scenario.name))
                 .hint("Pass --allow-failing to record it anyway."));
         }
-        let take = Take {
+        let take = NewCassette {
             file: &member.file,
             is_embedded: member.embedded.is_some(),
             result: &result,
@@ -291,12 +291,12 @@ impl Recorder<'_> {
         self.destination(member, policy).check_occupant(&member.file)?;
         record::store(
             &cassette,
-            &cowork_types::json::to_value(&cassette.recording),
+            &cowork_types::json::to_value(&cassette.data),
             args.allow_host_inventory_findings,
             &format!("{:.3}", jiff::Timestamp::now()),
             settings,
             notes,
         )?;
-        Ok(cassette.recording.artifacts.map_or(0, |artifacts| artifacts.len()))
+        Ok(cassette.data.artifacts.map_or(0, |artifacts| artifacts.len()))
     }
 }

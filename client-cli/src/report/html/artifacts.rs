@@ -2,7 +2,7 @@
 
 use super::Shown;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cowork_store::review::Recorded;
+use cowork_store::review::Recording;
 use cowork_types::files::Files;
 use cowork_types::json::Fields;
 use indicatif::HumanBytes;
@@ -16,7 +16,7 @@ const MAX_PREVIEWED_BYTES: u64 = 1 << 20;
 const PICTURES: [(&str, &str); 5] =
     [("png", "png"), ("jpg", "jpeg"), ("jpeg", "jpeg"), ("gif", "gif"), ("webp", "webp")];
 
-pub fn render(recorded: &Recorded, shown: &Shown) -> Markup {
+pub fn render(recorded: &Recording, shown: &Shown) -> Markup {
     let (artifacts, files) = (recorded.result.list("artifacts"), recorded.files());
     let ignored: HashSet<_> =
         recorded.result.list("gitIgnored").iter().filter_map(|path| path.as_str().map(Path::new)).collect();

@@ -7,7 +7,7 @@ use super::{Case, Report, Standing, markdown};
 use crate::output::VERSION;
 use crate::terminal::line;
 use crate::{Context, footer};
-use cowork_store::review::Recorded;
+use cowork_store::review::Recording;
 use cowork_types::json::Fields;
 use cowork_types::scrub::Scrubber;
 use cowork_types::text::cut;
@@ -97,7 +97,7 @@ pub fn render(report: &Report, context: &Context) -> String {
 fn card(case: &Case, is_open: bool, has_room: bool, context: &Context, shown: &Shown) -> Markup {
     let (result, standing, mut notes) = (&case.result, case.standing().word(), Vec::new());
     let place = case.recording.as_ref().filter(|_| has_room);
-    let recorded = place.map(|place| Recorded::open(place, &context.settings, &mut notes));
+    let recorded = place.map(|place| Recording::open(place, &context.settings, &mut notes));
     let divergences = result["rerun"].list("divergences");
     let is_shown_below =
         |why: &String| divergences.iter().chain(result.list("assertions")).any(|entry| entry["message"] == **why);

@@ -1,7 +1,7 @@
 //! A run's steps in order, each with a bar for when it happened.
 
 use super::Shown;
-use cowork_store::review::Recorded;
+use cowork_store::review::Recording;
 use cowork_store::review::steps::{Kind, Step, steps};
 use cowork_types::text::excerpt;
 use maud::{Markup, html};
@@ -11,7 +11,7 @@ const MAX_STEPS: usize = 2000;
 const MAX_INDENT: usize = 6;
 const HEADLINE_CHARS: usize = 160;
 
-pub fn render(recorded: &Recorded, shown: &Shown) -> Markup {
+pub fn render(recorded: &Recording, shown: &Shown) -> Markup {
     let steps = steps(recorded);
     // The agent's start is left out of the bars, or it would fill most of a short run's.
     let times = || steps.iter().flat_map(|step| [step.began_ms, step.ended_ms]).flatten();

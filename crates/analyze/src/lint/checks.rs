@@ -1,6 +1,6 @@
 //! Assertions that cannot pass, cannot fail or are lost on replay.
 
-use super::Sheet;
+use super::LintedScenario;
 use crate::Severity;
 use crate::Severity::*;
 use cowork_plan::{conflicts, idle};
@@ -22,7 +22,7 @@ fn class(check: &Check) -> Option<Replay> {
     (check.key().basis != Basis::Modifier).then_some(check.key().replay)
 }
 
-impl Sheet<'_> {
+impl LintedScenario<'_> {
     /// Each key with its path.
     fn keys(&self) -> impl Iterator<Item = (String, &Check)> {
         let entries = self.entries.iter().enumerate();
@@ -40,16 +40,16 @@ impl Sheet<'_> {
     }
 }
 
-pub fn examine(sheet: &mut Sheet) {
-    let tier = Tier::deserialize(&sheet.document.value["fidelity"]).unwrap_or_default();
-    on_tier(sheet, tier);
-    tool_names(sheet, tier);
-    on_replay(sheet);
-    contradictions(sheet);
+pub fn examine(linted: &mut LintedScenario) {
+    let tier = Tier::deserialize(&linted.document.value["fidelity"]).unwrap_or_default();
+    on_tier(linted, tier);
+    tool_names(linted, tier);
+    on_replay(linted);
+    contradictions(linted);
 }
 
-fn on_tier(sheet: &mut Sheet, tier: Tier) {
-    let (scenario, container) = (&sheet.document.value, "Set `fidelity: container`, or remove it.");
+fn on_tier(linted: &mut LintedScenario, tier: Tier) {
+    let (scenario, container) = (&linted.document.value, "Set `fidelity: container`, or remove it.");
     let (here, is_local) = (format!("cannot pass at `{tier}`"), scenario["lane"] != "remote");
     let (severity, why) = if tier == Tier::Cowork {
         (Warn, "cannot pass where `cowork` stands for `hostloop`")
@@ -58,10 +58,10 @@ fn on_tier(sheet: &mut Sheet, tier: Tier) {
     };
     if tier.runs_on_host() || tier == Tier::Cowork {
         let rule = if tier == Tier::Cowork { "host-path-assert-cowork" } else { "host-path-assert-tier" };
-        sheet.first(severity, rule, |check| matches!(check, Check::transcript_no_host_path(_)), why, container);
+        linted.first(severity, rule, |check| matches!(check, Check::transcript_no_host_path(_)), why, container);
     }
     if tier != Tier::Container && is_local {
-        sheet.first(
+        linted.first(
             severity,
             "container-only-key-off-container",
             |check| matches!(check, Check::no_scratchpad_leak(_)),
@@ -70,7 +70,7 @@ fn on_tier(sheet: &mut Sheet, tier: Tier) {
         );
     }
     if matches!(tier, Tier::Protocol | Tier::Microvm) && is_local {
-        sheet.first(
+        linted.first(
             Error,
             "present-files-key-off-tier",
             |check| matches!(check, Check::present_files_called(_)),
@@ -80,77 +80,77 @@ fn on_tier(sheet: &mut Sheet, tier: Tier) {
     }
     if !matches!(tier, Tier::Hostloop | Tier::Cowork) {
         let fits = |check: &Check| check.key().tiers == ["hostloop"];
-        sheet.first(Severity::Warn, "hostloop-only-key", fits, &here, "Set `fidelity: hostloop`, or remove it.");
+        linted.first(Severity::Warn, "hostloop-only-key", fits, &here, "Set `fidelity: hostloop`, or remove it.");
     }
     if tier != Tier::Protocol {
         return;
     }
     match scenario.list("expect_denied") {
-        [] => sheet.first(Error, "egress-on-protocol", |check| check.key().replay == Replay::Egress, why, container),
-        _ => sheet.found.add(
+        [] => linted.first(Error, "egress-on-protocol", |check| check.key().replay == Replay::Egress, why, container),
+        _ => linted.found.add(
             Error,
             "egress-on-protocol",
-            sheet.at("expect_denied"),
+            linted.at("expect_denied"),
             format!("`expect_denied` {why}"),
             container,
         ),
     }
     if !scenario.list("requires_capabilities").is_empty()
-        && !uses_key(&sheet.entries, KeyName::allow_missing_capability)
+        && !uses_key(&linted.entries, KeyName::allow_missing_capability)
     {
-        sheet.found.add(
+        linted.found.add(
             Error,
             "capabilities-on-protocol",
-            sheet.at("requires_capabilities"),
+            linted.at("requires_capabilities"),
             "nothing is probed at `protocol`",
             container,
         );
     }
 }
 
-fn tool_names(sheet: &mut Sheet, tier: Tier) {
-    let checks: Vec<_> = sheet.keys().map(|(path, check)| (sheet.at(&path), check.clone())).collect();
+fn tool_names(linted: &mut LintedScenario, tier: Tier) {
+    let checks: Vec<_> = linted.keys().map(|(path, check)| (linted.at(&path), check.clone())).collect();
     for (position, check) in checks {
         let glob = match &check {
             Check::tool_not_called(glob) | Check::subagent_tool_absent(glob) => glob,
             _ => "",
         };
-        if let Some(instead) = conflicts::stand_in(glob, tier, sheet.baseline) {
+        if let Some(instead) = conflicts::replacement(glob, tier, linted.baseline) {
             let message =
                 format!("`{tier}` has no tool named {glob}, so this cannot fail, and `cowork run` refuses it");
             // Only newer baselines replace this one, and `lint` does not read the scenario's.
             let severity = if instead == WEB_FETCH && tier != Tier::Hostloop { Info } else { Warn };
-            sheet.found.add(severity, "tool-not-called-tier-vacuous", position, message, format!("Name {instead}."));
+            linted.found.add(severity, "tool-not-called-tier-vacuous", position, message, format!("Name {instead}."));
         } else if let Some(why) =
-            idle::at_tier(&check, tier, sheet.baseline).or_else(|| cowork_types::assertions::idle::of_path(&check))
+            idle::at_tier(&check, tier, linted.baseline).or_else(|| cowork_types::assertions::idle::of_path(&check))
         {
             let (message, fix) = why.rsplit_once("; ").unwrap_or((&why, "Correct it."));
             let rule = if glob.is_empty() { "path-names-nothing" } else { "tool-name-case" };
-            sheet.found.add(Warn, rule, position, format!("{message}, so `cowork run` refuses it"), fix);
+            linted.found.add(Warn, rule, position, format!("{message}, so `cowork run` refuses it"), fix);
         }
     }
 }
 
-fn on_replay(sheet: &mut Sheet) {
+fn on_replay(linted: &mut LintedScenario) {
     let survives = |check: &Check| class(check).is_some_and(|class| ![Replay::Never, Replay::Egress].contains(&class));
     let is_live_only = |check: &Check| matches!(class(check), Some(Replay::Never | Replay::Egress));
-    if checks(&sheet.entries).next().is_some() && !checks(&sheet.entries).any(survives) {
-        sheet.found.add(
+    if checks(&linted.entries).next().is_some() && !checks(&linted.entries).any(survives) {
+        linted.found.add(
             Warn,
             "replay-noop",
-            sheet.at("assert"),
+            linted.at("assert"),
             "`cowork replay` can check none of these keys",
             "Add one that it can, such as `result`, or use `cowork rerun`.",
         );
     }
-    for (index, _) in sheet
+    for (index, _) in linted
         .entries
         .iter()
         .enumerate()
         .filter(|(_, entry)| entry.0.iter().any(survives) && entry.0.iter().any(is_live_only))
     {
-        let position = sheet.at(&format!("assert[{index}]"));
-        sheet.found.add(
+        let position = linted.at(&format!("assert[{index}]"));
+        linted.found.add(
             Warn,
             "mixed-assert-item",
             position,
@@ -158,19 +158,19 @@ fn on_replay(sheet: &mut Sheet) {
             "Give each key an entry of its own.",
         );
     }
-    let is_remote = sheet.document.value["lane"] == "remote";
+    let is_remote = linted.document.value["lane"] == "remote";
     let reads_files = |check: &Check| {
         class(check) == Some(Replay::Manifest) && !(is_remote && matches!(check, Check::user_visible_artifact(_)))
     };
     let again = "`cowork record` stores that; record an older cassette again.";
-    sheet.first(
+    linted.first(
         Info,
         "manifest-needs-snapshot",
         reads_files,
         "is skipped on replay unless the cassette holds the run's files",
         again,
     );
-    sheet.first(
+    linted.first(
         Info,
         "gate-needs-controlout",
         |check| class(check) == Some(Replay::Gates),
@@ -179,8 +179,8 @@ fn on_replay(sheet: &mut Sheet) {
     );
 }
 
-fn contradictions(sheet: &mut Sheet) {
-    let expects_a_question = checks(&sheet.entries).any(|check| match check {
+fn contradictions(linted: &mut LintedScenario) {
+    let expects_a_question = checks(&linted.entries).any(|check| match check {
         Check::question_asked(_)
         | Check::question_options(_)
         | Check::question_context(_)
@@ -189,15 +189,15 @@ fn contradictions(sheet: &mut Sheet) {
         _ => false,
     });
     let is_vacuous = |check: &Check| !expects_a_question && matches!(check, Check::gate_answers_delivered(true));
-    sheet.first(
+    linted.first(
         Warn,
         "vacuous-gate-assert",
         is_vacuous,
         "passes when nothing is asked",
         "Add `gate_answer_count_min: 1`.",
     );
-    if let Some((key, opposite)) = conflicts::opposed(&sheet.entries) {
-        sheet.first(
+    if let Some((key, opposite)) = conflicts::opposed(&linted.entries) {
+        linted.first(
             Error,
             "assert-contradiction",
             |check| check.key().name == key,
@@ -208,9 +208,9 @@ fn contradictions(sheet: &mut Sheet) {
     let argument = |check: &Check| check.argument().as_str().map(str::to_owned);
     for (wants, forbids, rule) in OPPOSITES {
         let wanted: HashSet<_> =
-            checks(&sheet.entries).filter(|check| check.key().id == wants).filter_map(argument).collect();
+            checks(&linted.entries).filter(|check| check.key().id == wants).filter_map(argument).collect();
         let clashes =
             |check: &Check| check.key().id == forbids && argument(check).is_some_and(|text| wanted.contains(&text));
-        sheet.first(Error, rule, clashes, &format!("names what `{}` does", wants.key().name), "Keep one of the two.");
+        linted.first(Error, rule, clashes, &format!("names what `{}` does", wants.key().name), "Keep one of the two.");
     }
 }

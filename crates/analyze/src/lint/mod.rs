@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 const MAX_ISSUES: usize = 200;
 
 /// One scenario, as far as it can be read.
-struct Sheet<'a> {
+struct LintedScenario<'a> {
     document: &'a Document,
     /// Each entry of `assert`, less the keys that do not load.
     entries: Vec<Assertion>,
@@ -33,7 +33,7 @@ struct Sheet<'a> {
     found: Findings<'a>,
 }
 
-impl Sheet<'_> {
+impl LintedScenario<'_> {
     fn at(&self, path: &str) -> Position {
         self.document.position(path, true).unzip()
     }
@@ -92,10 +92,10 @@ fn check(mut found: Findings, text: &str, baseline: &Baseline) {
             found.add(Error, "parse", NOWHERE, "it is not a mapping", "Write `prompt:` and `assert:` at the top level.")
         }
         Ok(document) => {
-            let mut sheet = Sheet { document, entries: entries(&document.value["assert"]), baseline, found };
-            load(&mut sheet);
-            checks::examine(&mut sheet);
-            wording::examine(&mut sheet);
+            let mut linted = LintedScenario { document, entries: entries(&document.value["assert"]), baseline, found };
+            load(&mut linted);
+            checks::examine(&mut linted);
+            wording::examine(&mut linted);
         }
     }
 }
@@ -129,8 +129,8 @@ fn rule_of(issue: &Issue, document: &Value) -> &'static str {
     }
 }
 
-fn load(sheet: &mut Sheet) {
-    let (document, mut value) = (sheet.document, sheet.document.value.clone());
+fn load(linted: &mut LintedScenario) {
+    let (document, mut value) = (linted.document, linted.document.value.clone());
     // Without it the reading would end before the rest is looked at.
     let lacks_prompt = !value["prompt"].is_string();
     let written = std::mem::replace(&mut value["prompt"], "".into());
@@ -142,7 +142,7 @@ fn load(sheet: &mut Sheet) {
         true => Issue::at("prompt", "it is required"),
         false => Issue::at("prompt", "expected text").fix("put it in quotes"),
     }));
-    issues.extend(conflicts::at_load(&sheet.entries, Lane::deserialize(&value["lane"]).unwrap_or_default()));
+    issues.extend(conflicts::at_load(&linted.entries, Lane::deserialize(&value["lane"]).unwrap_or_default()));
     if let Some(reading) = &reading {
         issues.extend(
             cowork_plan::scenario_file::issues(&reading.value)
@@ -157,13 +157,13 @@ fn load(sheet: &mut Sheet) {
         let misleading = reading.misleading_patterns().map(|issue| ("regex-other-dialect", issue));
         let shadowed = cowork_types::rules::shadows::shadowed(&reading.value.answers, &[]).into_iter();
         for (rule, issue) in misleading.chain(shadowed.map(|issue| ("answer-shadowed", issue))) {
-            sheet.found.add(Warn, rule, sheet.at(&issue.path), issue.problem(), issue.fix.unwrap_or_default());
+            linted.found.add(Warn, rule, linted.at(&issue.path), issue.problem(), issue.fix.unwrap_or_default());
         }
-        reading.patterns.iter().for_each(|(path, source)| wording::doubled_backslashes(sheet, path, source));
+        reading.patterns.iter().for_each(|(path, source)| wording::doubled_backslashes(linted, path, source));
     }
     for issue in issues {
         let (position, message) = (document.position(&issue.path, issue.is_about_key()).unzip(), issue.problem());
         let fix = issue.fix.as_deref().unwrap_or("`cowork run` refuses the file until this is mended");
-        sheet.found.add(Error, rule_of(&issue, &document.value), position, message, fix);
+        linted.found.add(Error, rule_of(&issue, &document.value), position, message, fix);
     }
 }

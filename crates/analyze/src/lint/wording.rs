@@ -1,6 +1,6 @@
 //! Text in a scenario that does not mean what it seems to.
 
-use super::Sheet;
+use super::LintedScenario;
 use crate::Severity::*;
 use crate::finding::{Findings, on_line};
 use cowork_types::json::Fields;
@@ -28,27 +28,27 @@ pub fn double_quoted_patterns(text: &str, found: &mut Findings) {
     }
 }
 
-pub fn doubled_backslashes(sheet: &mut Sheet, path: &str, source: &str) {
+pub fn doubled_backslashes(linted: &mut LintedScenario, path: &str, source: &str) {
     if let Some(found) = pattern!(r"(?:^|[^\\])\\(\\\.|\\[dwsbDWSB](?-u:\b))").captures(source) {
         let message =
             format!("`\\{}` matches a real backslash, so a negative check with this pattern cannot fail", &found[1]);
-        sheet.found.add(
+        linted.found.add(
             Warn,
             "regex-doubled-backslash",
-            sheet.at(path),
+            linted.at(path),
             message,
             format!("Outside double quotes, write `{}`.", &found[1]),
         );
     }
 }
 
-pub fn examine(sheet: &mut Sheet) {
-    let scenario = &sheet.document.value;
+pub fn examine(linted: &mut LintedScenario) {
+    let scenario = &linted.document.value;
     if scenario.get("fidelity").is_none() {
-        sheet.found.add(
+        linted.found.add(
             Warn,
             "fidelity-defaulted",
-            sheet.at(""),
+            linted.at(""),
             "no tier is named, so it runs at `container`",
             "Add `fidelity: cowork`, which is how Desktop runs the agent.",
         );
@@ -65,7 +65,7 @@ pub fn examine(sheet: &mut Sheet) {
         .collect::<BTreeSet<_>>()
     {
         let message = format!("/{command} is a command only at the start of a prompt; here it is prose");
-        sheet.found.add(Warn, "prompt-slash-not-leading", sheet.at("prompt"), message, "Move it to the start.");
+        linted.found.add(Warn, "prompt-slash-not-leading", linted.at("prompt"), message, "Move it to the start.");
     }
     let is_position =
         |choice: &Value| choice.as_str().is_some_and(|choice| pattern!("^(first|[0-9]+)$").is_match(choice));
@@ -74,8 +74,8 @@ pub fn examine(sheet: &mut Sheet) {
         .iter()
         .position(|rule| is_position(&rule["choose"]) || rule.list("choose").iter().any(is_position))
     {
-        let position = sheet.at(&format!("answers[{index}].choose"));
-        sheet.found.add(
+        let position = linted.at(&format!("answers[{index}].choose"));
+        linted.found.add(
             Info,
             "positional-choose-order",
             position,

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use targets::Targets;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Flaw {
+pub struct PathFinding {
     pub line: usize,
     pub rule: &'static str,
     /// `error` or `advisory`
@@ -24,7 +24,7 @@ pub struct Flaw {
 #[derive(Serialize)]
 pub struct FileReport {
     pub file: String,
-    pub findings: Vec<Flaw>,
+    pub findings: Vec<PathFinding>,
     pub suppressed: bool,
 }
 

@@ -1,6 +1,6 @@
 //! In the host loop the file tools are on the host, and are refused any path under `/sessions`.
 
-use super::Flaw;
+use super::PathFinding;
 use crate::markdown::{Block, Kind, blocks};
 use cowork_types::pattern;
 use cowork_types::tools::is_vm_path;
@@ -35,7 +35,7 @@ fn is_instruction(before: &str) -> bool {
 }
 
 /// `None` if the file asks to be left alone.
-pub fn examine(text: &str) -> Option<Vec<Flaw>> {
+pub fn examine(text: &str) -> Option<Vec<PathFinding>> {
     let (blocks, lines) = (blocks(text), Vec::from_iter(text.lines()));
     let (mut flaws, mut ignored, mut open) = (BTreeSet::new(), HashSet::new(), None);
     let marker =
@@ -64,11 +64,11 @@ pub fn examine(text: &str) -> Option<Vec<Flaw>> {
     Some(flaws.into_iter().collect())
 }
 
-fn flaw(rule: &'static str, line: usize, path: &str, message: &str) -> Flaw {
-    Flaw { line, rule, severity: "error", path: path.into(), message: message.into() }
+fn flaw(rule: &'static str, line: usize, path: &str, message: &str) -> PathFinding {
+    PathFinding { line, rule, severity: "error", path: path.into(), message: message.into() }
 }
 
-fn examine_block(block: &Block, lines: &[&str], flaws: &mut BTreeSet<Flaw>) {
+fn examine_block(block: &Block, lines: &[&str], flaws: &mut BTreeSet<PathFinding>) {
     let dispatches = block.kind != Kind::Prose
         && block.lines.iter().any(|(_, line)| line.contains("Task(") || line.contains("subagent_type"));
     if block.is_tagged(&SHELLS) || block.kind == Kind::Indented && !dispatches {

@@ -1,7 +1,7 @@
 //! The calls of a script that write, and whether the page would notice that one failed.
 
 use super::script::{Folded, Property, Script, property};
-use super::{Stuck, Write, is_local};
+use super::{AnalysisError, Write, is_local};
 use cowork_types::pattern;
 use oxc_ast::AstKind;
 use oxc_ast::ast::{CallExpression, Expression, LogicalOperator};
@@ -106,7 +106,7 @@ fn wrapper<'a>(script: &Script<'a>, node: usize, request: &Request<'a>) -> Optio
 }
 
 /// Whether the nearest condition lets the call happen. `None` if that cannot be told.
-fn guard(script: &Script, node: usize) -> Result<Option<bool>, Stuck> {
+fn guard(script: &Script, node: usize) -> Result<Option<bool>, AnalysisError> {
     let call = script.nodes[node].0.span();
     let is_in = |part: oxc_span::Span| part.contains_inclusive(call);
     for outer in ancestors(script, node).take_while(|node| !node.is_function_like()) {
@@ -126,7 +126,7 @@ fn guard(script: &Script, node: usize) -> Result<Option<bool>, Stuck> {
     Ok(Some(true))
 }
 
-fn judge<'a>(script: &Script<'a>, node: usize, request: &Request<'a>) -> Result<Option<Write>, Stuck> {
+fn judge<'a>(script: &Script<'a>, node: usize, request: &Request<'a>) -> Result<Option<Write>, AnalysisError> {
     let url = request.url.map(|url| script.string(url)).unwrap_or_default();
     let has_host = |url: &Folded| url.is_whole || pattern!(r"^(\w+:)?//[^/]+/").is_match(&url.start);
     if !request.may_commit() || has_host(&url) && !is_local(&url.start) {
@@ -172,7 +172,7 @@ fn judge<'a>(script: &Script<'a>, node: usize, request: &Request<'a>) -> Result<
     Ok(Some(Write { offset: start, url: shown, is_lost, why }))
 }
 
-pub(super) fn writes(script: &Script) -> Result<Vec<Write>, Stuck> {
+pub(super) fn writes(script: &Script) -> Result<Vec<Write>, AnalysisError> {
     let calls = script.nodes.iter().enumerate().filter_map(|(node, (kind, _))| {
         if let AstKind::CallExpression(call) = kind { Some((node, *call)) } else { None }
     });

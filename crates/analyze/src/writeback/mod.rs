@@ -6,7 +6,7 @@ mod script;
 pub mod twin;
 
 use crate::files::has_extension;
-use crate::paths::Flaw;
+use crate::paths::PathFinding;
 use cowork_types::pattern;
 use cowork_types::text::excerpt;
 use html::Page;
@@ -16,7 +16,7 @@ pub const MAX_BYTES: usize = 3_000_000;
 const LOST: &str = "artifact-write-back-lost";
 
 /// The stage at which the analysis failed, and why.
-pub type Stuck = (&'static str, String);
+pub type AnalysisError = (&'static str, String);
 
 /// A write to the page's own origin.
 struct Write {
@@ -54,7 +54,7 @@ fn is_candidate(path: &str, text: &str) -> bool {
         && (is_html(path) || pattern!(r"(?i)<script|document\.\w|innerHTML|<html|<!doctype").is_match(text))
 }
 
-fn writes(path: &str, text: &str) -> Result<Vec<Write>, Stuck> {
+fn writes(path: &str, text: &str) -> Result<Vec<Write>, AnalysisError> {
     let page = Page::parse(text);
     let (mut writes, is_python) = (page.posted_forms(text), has_extension(Path::new(path), &["py"]));
     if !is_html(path) && !is_python {
@@ -85,7 +85,7 @@ fn writes(path: &str, text: &str) -> Result<Vec<Write>, Stuck> {
     }
 }
 
-pub fn examine(path: &str, text: &str) -> Result<Vec<Flaw>, Stuck> {
+pub fn examine(path: &str, text: &str) -> Result<Vec<PathFinding>, AnalysisError> {
     if !is_candidate(path, text) {
         return Ok(Vec::new());
     } else if text.len() > MAX_BYTES {
@@ -99,7 +99,7 @@ pub fn examine(path: &str, text: &str) -> Result<Vec<Flaw>, Stuck> {
             ("artifact-write-back-suspect", "advisory", "would fail")
         };
         let (line, path) = (breaks.partition_point(|at| *at < write.offset) + 1, excerpt(&write.url, 120));
-        Flaw {
+        PathFinding {
             line,
             rule,
             severity,

@@ -1,6 +1,6 @@
 //! Parses a script, and works out the values that are the same on every run of it.
 
-use super::{Stuck, Write, calls};
+use super::{AnalysisError, Write, calls};
 use cowork_types::pattern;
 use oxc_ast::AstKind;
 use oxc_ast::ast::{BinaryOperator, Expression, ObjectPropertyKind, UnaryOperator};
@@ -39,7 +39,7 @@ impl<'a> Visit<'a> for Script<'a> {
     }
 }
 
-pub(super) fn writes(code: &str) -> Result<Vec<Write>, Stuck> {
+pub(super) fn writes(code: &str) -> Result<Vec<Write>, AnalysisError> {
     let too_large = || ("node-limit", format!("a script is past the limit of {MAX_NODES} nodes"));
     let tokens = code.bytes().filter(u8::is_ascii_punctuation).count() + code.split_whitespace().count();
     if tokens > MAX_TOKENS {

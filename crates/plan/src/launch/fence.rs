@@ -1,6 +1,6 @@
 //! The rules by which the host loop's agent keeps its own file tools to the task's folders.
 
-use super::options::Occasion;
+use super::options::LaunchContext;
 use super::places::Places;
 use crate::Plan;
 use crate::fs::real_path;
@@ -32,9 +32,9 @@ impl Plan {
     }
 
     /// The `permissions` of the agent's `--settings`.
-    pub(super) fn permissions(&self, occasion: &Occasion, places: &Places) -> Option<Value> {
+    pub(super) fn permissions(&self, launch_context: &LaunchContext, places: &Places) -> Option<Value> {
         let outputs = places.empty_folder.as_ref().map(|_| places.of("outputs"))?;
-        if !self.behaviour.fences(occasion.agent_version.as_ref().unwrap_or(&self.baseline.agent_version)) {
+        if !self.behaviour.fences(launch_context.agent_version.as_ref().unwrap_or(&self.baseline.agent_version)) {
             return Some(json!({"additionalDirectories": [outputs]}));
         }
         let folders = IndexSet::<_>::from_iter(self.connected().map(|mount| places.of(&mount.at)));

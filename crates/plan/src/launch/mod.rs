@@ -15,7 +15,7 @@ use cowork_types::tools::{
     WORKSPACE_BASH,
 };
 use indexmap::IndexMap;
-use options::Occasion;
+use options::LaunchContext;
 use places::Places;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -48,18 +48,18 @@ pub struct Launch {
 }
 
 impl Plan {
-    pub fn launch(&self, occasion: &Occasion, settings: &Settings) -> Launch {
-        let places = Places::new(self, occasion);
+    pub fn launch(&self, launch_context: &LaunchContext, settings: &Settings) -> Launch {
+        let places = Places::new(self, launch_context);
         Launch {
             cwd: match self.tier {
                 Tier::Protocol => places.mnt.clone(),
                 Tier::Hostloop => places.empty_folder.clone().unwrap_or(places.of("outputs")),
-                _ => self.baseline.mount_layout.cwd.replace("{sessionId}", &occasion.session_id),
+                _ => self.baseline.mount_layout.cwd.replace("{sessionId}", &launch_context.session_id),
             },
-            argv: self.argv(occasion, &places),
-            env: self.env(occasion, &places, settings),
-            initialize: self.initialize(occasion, &places),
-            permissions: self.permissions(occasion, &places),
+            argv: self.argv(launch_context, &places),
+            env: self.env(launch_context, &places, settings),
+            initialize: self.initialize(launch_context, &places),
+            permissions: self.permissions(launch_context, &places),
             session_root: places.root.clone(),
             places,
         }
@@ -84,7 +84,7 @@ impl Plan {
         skills.suggest_enabled.unwrap_or(self.baseline.suggests_skills()).then_some(is_proactive)
     }
 
-    fn argv(&self, occasion: &Occasion, places: &Places) -> Vec<String> {
+    fn argv(&self, launch_context: &LaunchContext, places: &Places) -> Vec<String> {
         let (session, spawn, is_cowork) = (&self.session, &self.spawn, self.tier != Tier::Protocol);
         let program = if self.tier.runs_on_host() { "claude" } else { AGENT_PATH };
         let mut argv = vec![program.to_owned(), "-p".into(), "--verbose".into()];
@@ -108,7 +108,7 @@ impl Plan {
         let sources = spawn.setting_sources.as_ref().map_or("user".into(), |sources| sources.join(","));
         flag("--setting-sources", Vec::from_iter(is_cowork.then_some(sources)));
         flag("--settings", Vec::from_iter(self.keeps_own_config.then(|| format!("{}/settings.json", places.config))));
-        let permissions = self.permissions(occasion, places);
+        let permissions = self.permissions(launch_context, places);
         flag("--settings", Vec::from_iter(permissions.map(|rules| json!({"permissions": rules}).to_string())));
         flag("--effort", one(&self.effort));
         let usual_thinking =
@@ -129,7 +129,7 @@ impl Plan {
         disallowed.extend(places.empty_folder.iter().flat_map(|folder| fence::deny_rules(folder)));
         flag("--disallowedTools", disallowed.clone());
         let templates = [prompts::MAIN].into_iter().chain(self.is_host_loop().then_some(prompts::HOST_SHELL));
-        let prompt: Vec<_> = templates.map(|template| prompts::render(template, self, occasion, places)).collect();
+        let prompt: Vec<_> = templates.map(|template| prompts::render(template, self, launch_context, places)).collect();
         flag("--append-system-prompt", one(&prompt.join("\n\n")));
         flag("--model", self.model.iter().cloned().collect());
         flag("--mcp-config", self.mcp_config.iter().map(|_| format!("{}/mcp.json", places.config)).collect());
@@ -156,7 +156,7 @@ impl Plan {
         argv
     }
 
-    fn env(&self, occasion: &Occasion, places: &Places, settings: &Settings) -> IndexMap<String, String> {
+    fn env(&self, launch_context: &LaunchContext, places: &Places, settings: &Settings) -> IndexMap<String, String> {
         let (inherited, mut env) = match self.tier {
             Tier::Protocol => ([INHERITED, INHERITED_AT_PROTOCOL].concat(), IndexMap::new()),
             Tier::Hostloop if self.confines_agent() => (INHERITED_WHEN_CONFINED.into(), self.spawn.env.clone()),
@@ -194,7 +194,7 @@ impl Plan {
         if behaviour.tells_app_version && self.tier != Tier::Protocol {
             set("CLAUDE_CODE_DESKTOP_APP_VERSION", &self.baseline.app_version);
         }
-        set("TZ", &occasion.time_zone);
+        set("TZ", &launch_context.time_zone);
         if self.is_host_loop() {
             let paths = |is_wanted: fn(&Mount) -> bool| {
                 Vec::from_iter(self.mounts.iter().filter(|mount| is_wanted(mount)).map(|mount| places.of(&mount.at)))
@@ -209,7 +209,7 @@ impl Plan {
         env
     }
 
-    fn initialize(&self, occasion: &Occasion, places: &Places) -> Value {
+    fn initialize(&self, launch_context: &LaunchContext, places: &Places) -> Value {
         let mut hooks = vec![json!({"matcher": "Task", "hookCallbackIds": [BACKGROUND_HOOK]})];
         hooks.extend(
             self.is_host_loop().then(|| json!({"matcher": FILE_TOOLS.join("|"), "hookCallbackIds": [PATH_GATE_HOOK]})),
@@ -218,7 +218,7 @@ impl Plan {
         hooks.extend(self.servers().contains(&"cowork").then_some(always_asks));
         hooks.extend(cowork_types::rules::tools::hook_registration(&self.scenario.answers));
         let template = if self.is_host_loop() { prompts::HOST_SUBAGENT } else { prompts::SUBAGENT };
-        let for_subagents = (self.tier != Tier::Protocol).then(|| prompts::render(template, self, occasion, places));
+        let for_subagents = (self.tier != Tier::Protocol).then(|| prompts::render(template, self, launch_context, places));
         let mut request = cowork_types::json::present(json!({
             "subtype": "initialize",
             "appendSubagentSystemPrompt": for_subagents,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// What differs from one run of a plan to the next.
 #[derive(Debug, Clone)]
-pub struct Occasion {
+pub struct LaunchContext {
     pub session_id: String,
     /// A real path, since an agent on the host reports real ones.
     pub run_dir: PathBuf,
@@ -18,7 +18,7 @@ pub struct Occasion {
     pub agent_version: Option<String>,
 }
 
-impl Occasion {
+impl LaunchContext {
     /// `now` is in the machine's time zone, which the caller's `TZ` outranks.
     pub fn new(session_id: &str, run_dir: &Path, now: Zoned, settings: &Settings) -> Self {
         let callers = settings.get(Var::TimeZone).and_then(|name| now.in_tz(name.trim_start_matches(':')).ok());

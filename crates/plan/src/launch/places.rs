@@ -1,6 +1,6 @@
 //! Where a run's files are. At `hostloop` the shell and the file tools see the same file under two paths.
 
-use super::options::Occasion;
+use super::options::LaunchContext;
 use crate::Plan;
 use crate::mounts::MountKind;
 use cowork_types::file_names;
@@ -31,9 +31,9 @@ impl Places {
         Self { root: root.into(), shell_mnt: mnt.clone(), config: format!("{mnt}/.claude"), mnt, ..Self::default() }
     }
 
-    pub(super) fn new(plan: &Plan, occasion: &Occasion) -> Self {
+    pub(super) fn new(plan: &Plan, launch_context: &LaunchContext) -> Self {
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        let (sandboxed, run_dir) = (Self::in_sandbox(&format!("/sessions/{}", occasion.session_id)), &occasion.run_dir);
+        let (sandboxed, run_dir) = (Self::in_sandbox(&format!("/sessions/{}", launch_context.session_id)), &launch_context.run_dir);
         let config = text(&plan.config_dir.clone().unwrap_or(run_dir.join("claude-config")));
         let mut elsewhere = vec![(OWN_SKILLS.into(), format!("{config}/skills"))];
         match plan.tier {

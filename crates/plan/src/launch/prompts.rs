@@ -1,6 +1,6 @@
 //! The additions that Cowork makes to the agent's system prompts, in our own words.
 
-use super::options::Occasion;
+use super::options::LaunchContext;
 use super::places::Places;
 use crate::Plan;
 use crate::mounts::MountKind;
@@ -42,7 +42,7 @@ fn select_lines(template: &str, plan: &Plan, places: &Places) -> String {
 }
 
 /// One pass, so that a value which looks like a placeholder stays as it is.
-pub(super) fn render(template: &str, plan: &Plan, occasion: &Occasion, places: &Places) -> String {
+pub(super) fn render(template: &str, plan: &Plan, launch_context: &LaunchContext, places: &Places) -> String {
     let folder = plan.mounts.iter().find(|mount| mount.kind == MountKind::Folder);
     let fill = |found: &regex::Captures| match &found[1] {
         "cwd" if plan.tier == Tier::Hostloop && places.empty_folder.is_none() => places.of("outputs"),
@@ -53,8 +53,8 @@ pub(super) fn render(template: &str, plan: &Plan, occasion: &Occasion, places: &
         "uploads" => places.of("uploads"),
         "skills" => places.own_skills(),
         "paths" => path_pairs(plan, places),
-        "now" => occasion.now.strftime("%Y-%m-%d %H:%M").to_string(),
-        "time_zone" => occasion.time_zone.clone(),
+        "now" => launch_context.now.strftime("%Y-%m-%d %H:%M").to_string(),
+        "time_zone" => launch_context.time_zone.clone(),
         "model" => plan.model.clone().unwrap_or("Claude".into()),
         "user" => cowork_types::text::excerpt(plan.session.account_name.as_deref().unwrap_or("User"), 200),
         "has_folder" => (if folder.is_some() { "yes" } else { "no" }).to_owned(),

@@ -33,7 +33,7 @@ pub struct Overrides {
     /// Leave out every skill and plugin.
     pub ablates: bool,
     /// The model's turns come from a recording.
-    pub has_tape: bool,
+    pub is_rerun: bool,
     /// The release that a recording or a resumed session began under, in place of the scenario's.
     pub release: Option<(Baseline, Behaviour)>,
 }
@@ -71,7 +71,7 @@ pub struct Plan {
     pub notes: Vec<Note>,
     pub spawn: Spawn,
     pub effort: String,
-    has_tape: bool,
+    is_rerun: bool,
 }
 
 impl Plan {
@@ -101,13 +101,13 @@ impl Plan {
         let model = overrides.model.clone().or(session.model.clone()).or_else(from_env);
         match &scenario.model_script {
             Some(turns) => resolver.notes.extend(script::misspelt_placeholders(turns)),
-            None if model.is_none() && !overrides.has_tape => resolver.notes.push(Note::Warning(
+            None if model.is_none() && !overrides.is_rerun => resolver.notes.push(Note::Warning(
                 "no model is named, so the agent picks one; set `model:` in the session, or pass --model".into(),
             )),
             None => {}
         }
 
-        let is_live = scenario.model_script.is_none() && !overrides.has_tape;
+        let is_live = scenario.model_script.is_none() && !overrides.is_rerun;
         let provider = Provider::chosen(settings).filter(|_| is_live);
         resolver.notes.extend(provider.and_then(|provider| provider.notice(tier)));
         let mut mounts = mounts::resolve(&session, &baseline, tier, &mut resolver)?;
@@ -126,7 +126,7 @@ impl Plan {
         let command = if looks_up_commands { slash::refuse(&scenario, &catalog) } else { Ok(()) };
         match command.and_then(|()| idle::refuse(&scenario, tier, &baseline, knows_every_skill.then_some(&catalog))) {
             // A tape's calls were chosen among the tools of its own day, and such checks only restate them.
-            Err(error) if overrides.has_tape => resolver.notes.push(Note::Warning(error.message)),
+            Err(error) if overrides.is_rerun => resolver.notes.push(Note::Warning(error.message)),
             verdict => verdict?,
         }
         resolver.notes.extend(mounts.iter().filter(|mount| mount.kind.is_plugin()).flat_map(hooks::findings));
@@ -147,7 +147,7 @@ impl Plan {
                 .collect(),
             withheld: resolver.withheld,
             notes: resolver.notes,
-            has_tape: overrides.has_tape,
+            is_rerun: overrides.is_rerun,
             scenario,
             session,
             baseline,
@@ -165,7 +165,7 @@ impl Plan {
     pub fn model_source(&self) -> ModelSource {
         match self.script {
             Some(_) => ModelSource::Script,
-            None if self.has_tape => ModelSource::Tape,
+            None if self.is_rerun => ModelSource::Recording,
             None => ModelSource::Live,
         }
     }

@@ -1,6 +1,6 @@
 use super::{Overrides, Plan};
 use crate::launch::Launch;
-use crate::launch::options::Occasion;
+use crate::launch::options::LaunchContext;
 use crate::source_tree;
 use cowork_types::settings::Settings;
 use cowork_types::{Category, Note, Result};
@@ -43,14 +43,14 @@ fn skill_ids(plan: &Plan) -> Vec<&str> {
 }
 
 fn launch(plan: &Plan) -> Launch {
-    let occasion = Occasion {
+    let launch_context = LaunchContext {
         agent_version: None,
         session_id: "local_1".into(),
         run_dir: "/runs/local_1".into(),
         now: "2026-01-02T03:04[UTC]".parse().unwrap(),
         time_zone: "UTC".into(),
     };
-    plan.launch(&occasion, &Settings::default())
+    plan.launch(&launch_context, &Settings::default())
 }
 
 const SKILL: &str = "\u{feff}---\r\nname: named\r\ndescription: Does it\r\n---\r\nBody";

@@ -20,7 +20,7 @@ pub struct Source {
 }
 
 pub fn recorded_source(cassette: &Cassette) -> Option<PathBuf> {
-    cassette.recording.scenario_source.as_ref().map(|source| normalize(&cassette.dir().join(source)))
+    cassette.data.scenario_source.as_ref().map(|source| normalize(&cassette.dir().join(source)))
 }
 
 pub fn source(cassette: &Cassette) -> Option<Source> {
@@ -69,14 +69,14 @@ pub fn differences(cassette: &Cassette, file: &ScenarioFile, settings: &Settings
         ("requires_capabilities", json!([])),
         ("model_script", Value::Null),
     ];
-    let [frozen, now] = [cassette.recording.scenario.clone(), to_value(&file.scenario)].map(|mut scenario| {
+    let [frozen, now] = [cassette.data.scenario.clone(), to_value(&file.scenario)].map(|mut scenario| {
         scenario.get_mut("model_script").into_iter().for_each(drop_expectations);
         scenario
     });
     let differs =
         |(key, default): &(&str, Value)| !same(frozen.get(key).unwrap_or(default), now.get(key).unwrap_or(default));
     let mut fields: Vec<_> = defaults.into_iter().filter(differs).map(|(key, _)| key).collect();
-    if let Some(recorded) = &cassette.recording.inline_session {
+    if let Some(recorded) = &cassette.data.inline_session {
         // Reading it again fills in the defaults of keys that are newer than the recording.
         let staged = |session: &Value| {
             let mut session = strict::read::<Session>(session).ok()?.value;

@@ -2,7 +2,7 @@
 
 use super::effects::Effects;
 use super::manifest::{self, DEFAULT_BODY_CAP};
-use super::{Cassette, Recording, VERSION, drift};
+use super::{Cassette, CassetteData, VERSION, drift};
 use crate::run_dir::{RunDir, results};
 use cowork_plan::fs::{MAX_RECORD_BYTES, read_text};
 use cowork_plan::scenario_file::ScenarioFile;
@@ -75,7 +75,7 @@ impl Cassette {
         let header =
             dir.lines(file_names::TIMELINE).ok().and_then(|lines| cowork_types::json::parse(lines.first()?).ok());
         let is_current = result.fingerprint.as_ref().is_none_or(|fingerprint| fingerprint.hash_format.is_some());
-        let recording = Recording {
+        let recording = CassetteData {
             cassette_version: if is_current { VERSION } else { VERSION - 1 },
             scenario: frozen.scenario,
             events: dir.lines(file_names::EVENTS)?,
@@ -94,13 +94,13 @@ impl Cassette {
             timeline_header: header,
             inline_session: frozen.inline_session,
             model_source: result.model_source,
-            ..Recording::default()
+            ..CassetteData::default()
         };
         Self::from_document(&dir.0, to_value(recording))
     }
 
     /// The frozen scenario as one that can be loaded, less the model's part, with its paths starting from `base`.
-    pub fn thawed(&self, base: &Path, settings: &Settings) -> Result<Value> {
+    pub fn scenario_for(&self, base: &Path, settings: &Settings) -> Result<Value> {
         let frozen = |key: &&str| Some((key.to_string(), self.recording.scenario.get(key)?.clone()));
         let kept = [
             "name",

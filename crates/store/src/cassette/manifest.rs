@@ -8,7 +8,7 @@ use crate::run_dir::RunDir;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use cowork_types::error::Context;
-use cowork_types::files::{Files, Trouble, too_large};
+use cowork_types::files::{Files, FileError, too_large};
 use cowork_types::paths::normalize;
 use cowork_types::result::RunResult;
 use cowork_types::scrub::Scrubber;
@@ -193,19 +193,19 @@ impl<'a> Manifest<'a> {
         self.files.range(format!("{folder}/")..format!("{folder}0"))
     }
 
-    fn file(&self, path: &str) -> Result<&'a Artifact, Trouble> {
+    fn file(&self, path: &str) -> Result<&'a Artifact, FileError> {
         match Path::new(path).ancestors().find_map(|part| self.files.get_key_value(part.to_str()?)) {
             Some((link, artifact)) if artifact.link_kind.is_some() => {
-                Err(Trouble::Unknown(format!("{link} was a link, and links are not recorded")))
+                Err(FileError::Unknown(format!("{link} was a link, and links are not recorded")))
             }
             Some((found, artifact)) if found == path => Ok(artifact),
-            _ => Err(Trouble::Absent),
+            _ => Err(FileError::Absent),
         }
     }
 }
 
 impl Files for Manifest<'_> {
-    fn look(&self, path: &str) -> Result<(), Trouble> {
+    fn look(&self, path: &str) -> Result<(), FileError> {
         let is_folder = || {
             [".", "uploads"].contains(&path)
                 || self.roots.iter().any(|root| root == path)
@@ -213,10 +213,10 @@ impl Files for Manifest<'_> {
         };
         self.file(path)
             .map(drop)
-            .or_else(|trouble| if trouble == Trouble::Absent && is_folder() { Ok(()) } else { Err(trouble) })
+            .or_else(|trouble| if trouble == FileError::Absent && is_folder() { Ok(()) } else { Err(trouble) })
     }
 
-    fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, Trouble> {
+    fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, FileError> {
         let artifact = self.file(path)?;
         let unrecorded = || match artifact.truncation_reason.as_deref() {
             _ if artifact.git_ignored.is_some() => "git ignores it, so its content stays out of the cassette".into(),
@@ -226,21 +226,21 @@ impl Files for Manifest<'_> {
         match (&self.altered, artifact.content()) {
             (Some((altered, content)), _) if *altered == artifact.path => Ok(content.clone().into_bytes()),
             (_, Some(content)) if content.len() as u64 > max_bytes => Err(too_large(max_bytes)),
-            (_, content) => content.map(Cow::into_owned).ok_or_else(|| Trouble::Unknown(unrecorded())),
+            (_, content) => content.map(Cow::into_owned).ok_or_else(|| FileError::Unknown(unrecorded())),
         }
     }
 
-    fn sha256(&self, path: &str) -> Result<String, Trouble> {
+    fn sha256(&self, path: &str) -> Result<String, FileError> {
         Some(self.file(path)?.sha256.clone())
             .filter(|digest| !digest.is_empty())
-            .ok_or(Trouble::Unknown("it could not be read when recorded".into()))
+            .ok_or(FileError::Unknown("it could not be read when recorded".into()))
     }
 
-    fn list(&self, root: &str) -> Result<Vec<(String, bool)>, Trouble> {
+    fn list(&self, root: &str) -> Result<Vec<(String, bool)>, FileError> {
         Ok(self.below(root).map(|(path, artifact)| (path.clone(), artifact.link_kind.is_some())).collect())
     }
 
-    fn look_on_host(&self, path: &str) -> Result<(), Trouble> {
+    fn look_on_host(&self, path: &str) -> Result<(), FileError> {
         let in_session = ["/mnt/outputs/", "/mnt/uploads/"]
             .iter()
             .find_map(|mount| path.rfind(mount))
@@ -248,7 +248,7 @@ impl Files for Manifest<'_> {
         let in_folders = self.folders.iter().filter_map(|folder| {
             Some((folder.from.len(), Path::new(&folder.mount).join(Path::new(path).strip_prefix(&folder.from).ok()?)))
         });
-        let mapped = in_session.or_else(|| in_folders.max().map(|(_, path)| path)).ok_or(Trouble::Absent)?;
+        let mapped = in_session.or_else(|| in_folders.max().map(|(_, path)| path)).ok_or(FileError::Absent)?;
         self.look(&normalize(&mapped).to_string_lossy())
     }
 }

@@ -49,7 +49,7 @@ pub const SCHEMA_ID: &str =
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Cassette")]
-pub struct Recording {
+pub struct CassetteData {
     #[serde(rename = "$schema")]
     pub schema: Option<String>,
     pub generator: Option<String>,
@@ -105,7 +105,7 @@ pub struct FailedSignal {
 /// A recording that has passed the checks at the door.
 pub struct Cassette {
     pub file: PathBuf,
-    pub recording: Recording,
+    pub data: CassetteData,
     pub assertions: Vec<Assertion>,
     pub notes: Vec<Note>,
 }
@@ -129,13 +129,13 @@ impl Cassette {
         if !document.is_object() {
             return Err(rejected(file, "it is not a JSON object"));
         }
-        let recording: Recording = serde_path_to_error::deserialize(document).map_err(|error| {
+        let data: CassetteData = serde_path_to_error::deserialize(document).map_err(|error| {
             let why = cowork_types::text::excerpt(&error.inner().to_string(), 200);
             rejected(file, if error.path().iter().len() == 0 { why } else { format!("{}: {why}", error.path()) })
                 .hint(again)
         })?;
-        let (version, scenario) = (recording.cassette_version, &recording.scenario);
-        let hash_format = recording.fingerprint.as_ref().map(|fingerprint| fingerprint.hash_format.as_deref());
+        let (version, scenario) = (data.cassette_version, &data.scenario);
+        let hash_format = data.fingerprint.as_ref().map(|fingerprint| fingerprint.hash_format.as_deref());
         let problem = match hash_format {
             _ if scenario.text("prompt").and(scenario.text("session")).is_none() => {
                 Some("its scenario lacks `prompt` or `session`".into())
@@ -151,17 +151,17 @@ impl Cassette {
         if let Some(why) = problem {
             return Err(rejected(file, why).hint(again));
         }
-        let mut cassette = Self { file: file.to_owned(), recording, assertions: Vec::new(), notes: Vec::new() };
+        let mut cassette = Self { file: file.to_owned(), data, assertions: Vec::new(), notes: Vec::new() };
         cassette.read_assertions()?;
         Ok(cassette)
     }
 
     fn read_assertions(&mut self) -> Result<()> {
-        let (written, file) = (&self.recording.scenario["assert"], self.file.display());
+        let (written, file) = (&self.data.scenario["assert"], self.file.display());
         if !written.is_null() && !written.is_array() {
             return Err(rejected(&self.file, "its `assert` is not a list"));
         }
-        for (index, entry) in self.recording.scenario.list("assert").iter().enumerate() {
+        for (index, entry) in self.data.scenario.list("assert").iter().enumerate() {
             match strict::read::<Assertion>(&with_current_key_names(entry)) {
                 Ok(reading) => {
                     self.notes
@@ -191,11 +191,11 @@ impl Cassette {
     }
 
     fn is_too_new(&self) -> bool {
-        self.recording.cassette_version > VERSION
+        self.data.cassette_version > VERSION
     }
 
     pub fn too_new_message(&self) -> Option<String> {
-        let version = self.recording.cassette_version;
+        let version = self.data.cassette_version;
         self.is_too_new().then(|| format!("the cassette's format is {version}, from a cowork-harness release after 3.5, and cowork reads up to {VERSION}"))
     }
 
@@ -205,7 +205,7 @@ impl Cassette {
 
     /// A field of the frozen scenario, which is not validated.
     pub fn frozen<'a>(&'a self, key: &str, default: &'a str) -> &'a str {
-        self.recording.scenario.text(key).unwrap_or(default)
+        self.data.scenario.text(key).unwrap_or(default)
     }
 
     pub fn baseline(&self) -> &str {
@@ -215,7 +215,7 @@ impl Cassette {
     /// The one that it was recorded under. The nearest stands in for one that is not here, with that release's rules.
     pub fn load_baseline(&self, settings: &Settings) -> Result<Baseline> {
         let (name, named) = (self.baseline(), cowork_plan::baselines::load(self.baseline(), settings));
-        let recorded = self.recording.fingerprint.as_ref().map(|print| print.baseline.as_str());
+        let recorded = self.data.fingerprint.as_ref().map(|print| print.baseline.as_str());
         let version = recorded.or(name.strip_prefix("desktop-")).filter(|version| baseline::is_version(version));
         match version {
             Some(version) if !named.as_ref().is_ok_and(|named| named.app_version == version) => {
@@ -235,7 +235,7 @@ impl Cassette {
     }
 
     pub fn tier(&self) -> &str {
-        self.recording.effective_fidelity.as_deref().unwrap_or(self.fidelity())
+        self.data.effective_fidelity.as_deref().unwrap_or(self.fidelity())
     }
 
     pub fn lane(&self) -> Lane {
@@ -243,7 +243,7 @@ impl Cassette {
     }
 
     pub fn strings(&self, key: &str) -> Vec<String> {
-        self.recording.scenario.list(key).iter().filter_map(Value::as_str).map(str::to_owned).collect()
+        self.data.scenario.list(key).iter().filter_map(Value::as_str).map(str::to_owned).collect()
     }
 
     /// The session file: `instead`, or the recorded one. `None` for an inline session.
@@ -260,7 +260,7 @@ impl Cassette {
         if let Some(file) = self.session_file(instead, settings)? {
             return Sources::of_session_file(&file, settings);
         }
-        let read = self.recording.inline_session.as_ref().map(strict::read).transpose();
+        let read = self.data.inline_session.as_ref().map(strict::read).transpose();
         let session = read.map_err(|issues| rejected(&self.file, format_args!("inlineSession: {}", issues[0])))?;
         Sources::new(session.map(|reading| reading.value).unwrap_or_default(), self.dir(), true, settings)
     }

@@ -47,7 +47,7 @@ fn changed(value: &Value) -> Value {
 pub fn run<'a>(playback: &mut Playback<'a>, assertions: &[Assertion], options: &Options) -> Mutation {
     let reads_files = |entry: &&Assertion| entry.0.iter().any(|check| check.key().replay == Replay::Manifest);
     let watchers: Vec<_> = assertions.iter().filter(reads_files).cloned().collect();
-    let artifacts = playback.cassette.recording.artifacts.iter().flatten();
+    let artifacts = playback.cassette.data.artifacts.iter().flatten();
     let mut passes_with = |altered: Option<(&'a str, String)>| {
         playback.files.iter_mut().zip([altered]).for_each(|(files, altered)| files.altered = altered);
         playback.evaluate(&watchers).into_iter().map(|result| result.pass).collect::<Vec<_>>()

@@ -3,7 +3,7 @@
 use super::Cassette;
 use super::document::write_document;
 use super::manifest::DEFAULT_BODY_CAP;
-use super::record::Take;
+use super::record::NewCassette;
 use super::replay::Playback;
 use crate::file_tree::Tree;
 use crate::run_dir::RunDir;
@@ -25,8 +25,8 @@ use cowork_types::tier::{ModelSource, OnUnanswered};
 use cowork_types::tools::{BACKGROUND_HOOK, PRESENT_FILES};
 use cowork_verdict::checks::Subject;
 use cowork_verdict::fold::Fold;
-use cowork_verdict::fold::timeline::Stamper;
-use cowork_verdict::judge::Vantage;
+use cowork_verdict::fold::timeline::TimelineBuilder;
+use cowork_verdict::judge::EvidenceSource;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -125,7 +125,7 @@ fn step() -> impl Strategy<Value = Step> {
 struct Live {
     dir: RunDir,
     fold: Fold,
-    stamper: Stamper,
+    timeline: TimelineBuilder,
     lines: u64,
     last_dispatch: Option<String>,
 }
@@ -140,7 +140,7 @@ impl Live {
     fn frame(&mut self, frame: Value) {
         self.append(file_names::EVENTS, &frame);
         for event in parse_line(&frame.to_string()).unwrap() {
-            for entry in self.stamper.stamp(&event, self.lines, self.lines) {
+            for entry in self.timeline.stamp(&event, self.lines, self.lines) {
                 self.append(file_names::TIMELINE, to_value(&entry));
                 self.fold.apply(Observation::Timed(entry));
             }
@@ -222,7 +222,7 @@ fn input_of(tool: &str) -> Value {
 
 fn run_live(dir: &RunDir, file: &ScenarioFile, steps: &[Step], is_error: bool) -> RunResult {
     let mut live =
-        Live { dir: dir.clone(), fold: Fold::default(), stamper: Stamper::default(), lines: 0, last_dispatch: None };
+        Live { dir: dir.clone(), fold: Fold::default(), timeline: TimelineBuilder::default(), lines: 0, last_dispatch: None };
     for name in ["work/session/mnt/uploads/in.csv", "work/session/mnt/notes/old.txt", "mounts.json"] {
         live.append(name, "{}");
     }
@@ -257,7 +257,7 @@ fn run_live(dir: &RunDir, file: &ScenarioFile, steps: &[Step], is_error: bool) -
     let results = Subject { evidence: &evidence, files: Some(&mnt), assertions }.evaluate(ModelSource::Live);
     let mut result =
         RunResult { out_dir: dir.0.display().to_string(), assertions: results, evidence, ..RunResult::default() };
-    cowork_verdict::judge::conclude(&mut result, assertions, Vantage::Live);
+    cowork_verdict::judge::conclude(&mut result, assertions, EvidenceSource::Live);
     result
 }
 
@@ -275,7 +275,7 @@ fn the_live_verdict_equals_the_replayed_one() {
 
         let (out, settings) =
             (temp.path().join("s.cassette.json"), &cowork_plan::environment::read_settings(temp.path().into(), []));
-        let take = Take {
+        let take = NewCassette {
             file: &file,
             is_embedded: false,
             result: &live,

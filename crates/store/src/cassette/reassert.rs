@@ -91,7 +91,7 @@ impl Choice {
 fn is_as_recorded(cassette: &Cassette, file: &Path) -> bool {
     let is_same = |written: &Value, key: &str| {
         let none = serde_json::json!([]);
-        drift::same(cassette.recording.scenario.get(key).unwrap_or(&none), written.get(key).unwrap_or(&none))
+        drift::same(cassette.data.scenario.get(key).unwrap_or(&none), written.get(key).unwrap_or(&none))
     };
     checks(&cassette.assertions).any(has_unknown_class)
         && Document::load(file, "scenario")
@@ -118,7 +118,7 @@ pub fn for_replay(
     settings: &Settings,
     notes: &mut Vec<Note>,
 ) -> Result<Vec<Assertion>> {
-    let (recording, wanted) = (&cassette.recording, scenario::all_of(&source.scenario));
+    let (recording, wanted) = (&cassette.data, scenario::all_of(&source.scenario));
     let files = recording.artifacts.iter().flatten().flat_map(|file| file.body.iter().chain([&file.path]));
     let hosts = recording.egress.iter().flatten().map(|entry| &entry.host);
     if !recording.events.iter().chain(files).chain(hosts).any(|text| text.contains("[REDACTED")) {

@@ -6,7 +6,7 @@ use super::effects::Effects;
 use super::frozen::Frozen;
 use super::privacy::{self, Class};
 use super::replay::{Playback, replies};
-use super::{Cassette, FailedSignal, FolderPrefix, Recording, SCHEMA_ID, VERSION, manifest};
+use super::{Cassette, FailedSignal, FolderPrefix, CassetteData, SCHEMA_ID, VERSION, manifest};
 use crate::run_dir::RunDir;
 use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::fingerprint::{labels, session};
@@ -25,11 +25,11 @@ use cowork_types::settings::{Settings, Var};
 use cowork_types::text::listing;
 use cowork_types::tier::ModelSource;
 use cowork_types::{Error, Note, Result};
-use cowork_verdict::judge::{self, Vantage};
+use cowork_verdict::judge::{self, EvidenceSource};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
-pub struct Take<'a> {
+pub struct NewCassette<'a> {
     pub file: &'a ScenarioFile,
     /// The scenario came out of a cassette, so there is no source file to point at.
     pub is_embedded: bool,
@@ -42,7 +42,7 @@ pub struct Take<'a> {
 }
 
 /// Refuses a run that did not get to its own end.
-pub fn refuse_accident(result: &RunResult) -> Result<()> {
+pub fn refuse_mishap(result: &RunResult) -> Result<()> {
     let kind = result.evidence.mishap.map(json::name_of).or((result.partial == Some(true)).then(|| "stopped".into()));
     kind.map_or(Ok(()), |kind| {
         let (name, why) = (&result.scenario, result.evidence.error_message.as_deref().unwrap_or_default());
@@ -51,7 +51,7 @@ pub fn refuse_accident(result: &RunResult) -> Result<()> {
     })
 }
 
-impl Take<'_> {
+impl NewCassette<'_> {
     pub fn cassette(&self) -> Result<Cassette> {
         let (settings, evidence, dir) =
             (self.settings, &self.result.evidence, RunDir(self.result.out_dir.clone().into()));
@@ -84,7 +84,7 @@ impl Take<'_> {
                     .for_each(|digest| *digest = None);
             }
         }
-        let mut recording = Recording {
+        let mut recording = CassetteData {
             schema: Some(SCHEMA_ID.into()),
             generator: Some(FORMAT_OWNER.into()),
             cassette_version: VERSION,
@@ -120,7 +120,7 @@ impl Take<'_> {
     }
 
     fn failed_signals(&self) -> Vec<FailedSignal> {
-        let verdict = judge::judge(self.result, &self.file.scenario.assert, Vantage::Live);
+        let verdict = judge::judge(self.result, &self.file.scenario.assert, EvidenceSource::Live);
         let failed = verdict
             .signals
             .into_iter()
@@ -191,8 +191,7 @@ pub fn check_bodies(cassette: &Cassette) -> Result<()> {
         _ => None,
     });
     let asserted: Vec<_> = asserted.collect();
-    let mut too_large = cassette
-        .recording
+    let mut too_large = cassette.data
         .artifacts
         .iter()
         .flatten()

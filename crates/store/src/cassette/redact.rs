@@ -1,7 +1,7 @@
 //! Redaction: the user's patterns, applied to a cassette before it is written, without changing what it proves.
 
 use super::replay::Playback;
-use super::{Cassette, Recording};
+use super::{Cassette, CassetteData};
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_types::file_names::REDACTION_POLICY;
@@ -186,7 +186,7 @@ impl Policy {
         self.value(&mut value).map(|()| *line = value.to_string())
     }
 
-    fn recording(&self, recording: &mut Recording) -> Result<()> {
+    fn recording(&self, recording: &mut CassetteData) -> Result<()> {
         recording
             .events
             .iter_mut()
@@ -235,7 +235,7 @@ impl Policy {
                 "Narrow the patterns in {REDACTION_POLICY}, or assert on something that they leave alone."
             ))
         };
-        let mut recording = cassette.recording.clone();
+        let mut recording = cassette.data.clone();
         self.recording(&mut recording)?;
         let roots: Vec<_> =
             recording.user_visible_roots.iter().flatten().map(String::as_str).chain(["uploads"]).collect();
@@ -258,7 +258,7 @@ impl Policy {
         changes.into_iter().find(|(has_changed, _)| *has_changed).map_or(Ok(redacted), |(_, what)| Err(refuse(what)))
     }
 
-    fn proves(&self, cassette: &Cassette) -> Result<Proof> {
+    fn proves(&self, cassette: &Cassette) -> Result<CheckOutcomes> {
         let result = Playback::new(cassette)?.judge_as_recorded();
         let mut checks = Vec::new();
         for assertion in &result.assertions {
@@ -271,11 +271,11 @@ impl Policy {
             ));
         }
         let said = result.evidence.transcript.get().into_iter().chain(&result.evidence.final_message);
-        Ok(Proof { pass: result.verdict.pass, checks, links: said.map(|text| text.matches(SCHEME).count()).sum() })
+        Ok(CheckOutcomes { pass: result.verdict.pass, checks, links: said.map(|text| text.matches(SCHEME).count()).sum() })
     }
 }
 
-struct Proof {
+struct CheckOutcomes {
     pass: bool,
     checks: Vec<(Option<String>, bool, String)>,
     links: usize,

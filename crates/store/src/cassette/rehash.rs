@@ -22,13 +22,13 @@ pub fn migrate(
 ) -> Result<bool> {
     let mut document = read_document(file)?;
     let cassette = Cassette::from_document(file, document.clone())?;
-    match cassette.recording.cassette_version {
+    match cassette.data.cassette_version {
         VERSION.. => return Ok(false),
         ..=9 => return Err(again("format 9 did not record links")),
         _ => {}
     }
     let sources = cassette.sources(other_session, settings)?;
-    match &cassette.recording.fingerprint {
+    match &cassette.data.fingerprint {
         Some(recorded) if recorded.skill_hash.is_some() => {
             let files = FileSet::read(&sources, &cassette.strings("skills"), settings, notes)?
                 .filter(|_| !sources.roots().is_empty());
@@ -41,7 +41,7 @@ pub fn migrate(
     }
     document["$schema"] = SCHEMA_ID.into();
     document["cassetteVersion"] = VERSION.into();
-    if cassette.recording.fingerprint.is_some() {
+    if cassette.data.fingerprint.is_some() {
         document["fingerprint"]["hashFormat"] = HASH_FORMAT.into();
     }
     if is_dry_run { Ok(true) } else { write_document(file, &document).map(|()| true) }
@@ -55,7 +55,7 @@ fn check_no_skills(cassette: &Cassette, sources: &Sources) -> Result<()> {
     let is_same = |recorded: &String| {
         session::digest(&sources.session) == *recorded || session::matches_older_shape(&sources.session, recorded)
     };
-    if !cassette.recording.session_fingerprint.as_ref().is_some_and(is_same) {
+    if !cassette.data.session_fingerprint.as_ref().is_some_and(is_same) {
         return Err(again("it has no skill hash, and its session cannot be shown to be unchanged"));
     }
     if sources.declared.is_empty() { Ok(()) } else { Err(again("it has no skill hash, though its session has skills")) }

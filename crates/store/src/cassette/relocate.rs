@@ -1,6 +1,6 @@
 //! The host loop's agent sees the recorder's own paths. A cassette gets neutral ones, which a rerun maps to its own.
 
-use super::Recording;
+use super::CassetteData;
 use super::privacy::host_path;
 use cowork_types::json::to_value;
 use regex::{Captures, Regex};
@@ -10,7 +10,7 @@ const RUNS: &str = "/cowork/runs";
 const FOLDERS: &str = "/cowork/folders";
 
 /// Applies `replace` to the frames, and to the files that are text.
-pub(crate) fn replace_in(recording: &mut Recording, replace: &dyn Fn(&str) -> String) {
+pub(crate) fn replace_in(recording: &mut CassetteData, replace: &dyn Fn(&str) -> String) {
     for line in recording.events.iter_mut().chain(recording.control_out.iter_mut().flatten()) {
         *line = replace(line);
     }
@@ -34,7 +34,7 @@ fn spellings(path: &str) -> [String; 4] {
 }
 
 /// `run_dir` is a real path.
-pub(super) fn hide_host_paths(recording: &mut Recording, run_dir: &Path) {
+pub(super) fn hide_host_paths(recording: &mut CassetteData, run_dir: &Path) {
     let id = run_dir.file_name().unwrap_or_default().to_string_lossy();
     let mut moves = vec![(run_dir.to_string_lossy().into_owned(), format!("{RUNS}/{id}"))];
     // A folder such as `/data` tells nothing of its owner, and its path turns up inside others.

@@ -26,7 +26,7 @@ use cowork_types::tier::ModelSource;
 use cowork_types::{Error, Note, Result, js};
 use cowork_verdict::checks::{Subject, idle};
 use cowork_verdict::fold::Fold;
-use cowork_verdict::judge::Vantage;
+use cowork_verdict::judge::EvidenceSource;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::HashMap;
@@ -34,12 +34,12 @@ use std::path::Path;
 
 /// The checks that were left out of a list of assertions.
 #[derive(Debug, Clone, Default)]
-pub struct Skips {
+pub struct SkippedChecks {
     pub counts: Skipped,
     checks: Vec<SkippedCheck>,
 }
 
-impl Skips {
+impl SkippedChecks {
     pub fn add(&mut self, check: &Check, reason: String) {
         self.checks.push(SkippedCheck { assertion: json::to_value(Assertion(vec![check.clone()])), reason });
     }
@@ -81,7 +81,7 @@ pub struct Playback<'a> {
 
 impl<'a> Playback<'a> {
     pub fn new(cassette: &'a Cassette) -> Result<Self> {
-        let recording = &cassette.recording;
+        let recording = &cassette.data;
         let (roots, folders) = (recording.user_visible_roots.as_deref(), recording.folder_prefix_map.as_deref());
         let files = recording
             .artifacts
@@ -112,8 +112,8 @@ impl<'a> Playback<'a> {
     }
 
     /// The entries, less the keys that cannot be evaluated.
-    pub fn supported(&self, wanted: &[Assertion], notes: &mut Vec<Note>) -> (Vec<Assertion>, Skips) {
-        let (mut kept, mut skips) = (Vec::new(), Skips::default());
+    pub fn supported(&self, wanted: &[Assertion], notes: &mut Vec<Note>) -> (Vec<Assertion>, SkippedChecks) {
+        let (mut kept, mut skips) = (Vec::new(), SkippedChecks::default());
         let mut dropped = indexmap::IndexMap::<_, indexmap::IndexSet<_>>::new();
         for entry in wanted {
             let (usable, lost): (Vec<_>, Vec<_>) =
@@ -145,7 +145,7 @@ impl<'a> Playback<'a> {
     }
 
     fn model_source(&self) -> ModelSource {
-        self.cassette.recording.model_source.unwrap_or(ModelSource::Live)
+        self.cassette.data.model_source.unwrap_or(ModelSource::Live)
     }
 
     /// `added` are failures found outside the recording, such as staleness.
@@ -159,13 +159,12 @@ impl<'a> Playback<'a> {
         let mut result = RunResult {
             generator: Some(FORMAT_OWNER.into()),
             scenario: cassette.name().into(),
-            prompt: cassette.recording.scenario.string("prompt"),
+            prompt: cassette.data.scenario.string("prompt"),
             fidelity: format!("replay:{}", cassette.fidelity()),
             baseline: cassette.baseline().into(),
             model_source: Some(self.model_source()),
             out_dir: "(replay)".into(),
-            fingerprint: cassette
-                .recording
+            fingerprint: cassette.data
                 .fingerprint
                 .clone()
                 .map(|recorded| Fingerprint { frozen: Some(true), ..recorded }),
@@ -175,7 +174,7 @@ impl<'a> Playback<'a> {
             ..replay_result()
         };
         skips.enter(&mut result, &assertions, "Use `cowork rerun`, or add a check that a cassette can answer");
-        cowork_verdict::judge::conclude(&mut result, &assertions, Vantage::Replay);
+        cowork_verdict::judge::conclude(&mut result, &assertions, EvidenceSource::Replay);
         // A cassette lacks the evidence for some signals, and a run that they failed must not pass for that.
         let is_unsaid = |failed: &&FailedSignal| {
             let is_waived = checks(wanted).any(|check| failed.waiver.as_deref() == Some(check.key().name));
@@ -183,13 +182,13 @@ impl<'a> Playback<'a> {
             !is_waived && !is_raised
         };
         let unsaid = Vec::from_iter(
-            cassette.recording.failed_signals.iter().flatten().filter(is_unsaid).map(|failed| &failed.code),
+            cassette.data.failed_signals.iter().flatten().filter(is_unsaid).map(|failed| &failed.code),
         );
         if !unsaid.is_empty() {
             let why =
                 format!("the run that was recorded failed with {}. Mend that, and record it again", listing(unsaid));
             result.assertions.push(AssertionResult::added(FailureKind::Guard, None, why));
-            cowork_verdict::judge::conclude(&mut result, &assertions, Vantage::Replay);
+            cowork_verdict::judge::conclude(&mut result, &assertions, EvidenceSource::Replay);
         }
         result
     }
@@ -220,12 +219,12 @@ pub fn refused_result(command: &str, file: &Path, error: &Error) -> RunResult {
         evidence,
         ..replay_result()
     };
-    cowork_verdict::judge::conclude(&mut result, &[], Vantage::Replay);
+    cowork_verdict::judge::conclude(&mut result, &[], EvidenceSource::Replay);
     result
 }
 
 fn has_replies(cassette: &Cassette) -> bool {
-    cassette.recording.control_out.as_ref().is_some_and(|lines| !lines.is_empty())
+    cassette.data.control_out.as_ref().is_some_and(|lines| !lines.is_empty())
 }
 
 fn numbered(lines: &[String]) -> impl Iterator<Item = (usize, &String)> {
@@ -254,7 +253,7 @@ pub fn replies(control_out: &[String], faults: &mut Vec<String>) -> HashMap<Stri
 }
 
 fn new_fold(cassette: &Cassette) -> Fold {
-    let (recording, mut fold) = (&cassette.recording, Fold::default());
+    let (recording, mut fold) = (&cassette.data, Fold::default());
     let tier = format!("replay:{}", cassette.tier());
     fold.apply(Observation::Began(Conditions { lane: cassette.lane(), tier, ..Conditions::default() }));
     fold.apply(Observation::Recorded(RecordedFacts {
@@ -269,7 +268,7 @@ fn new_fold(cassette: &Cassette) -> Fold {
 }
 
 fn fold(cassette: &Cassette, faults: &mut Vec<String>) -> Evidence {
-    let (recording, mut fold) = (&cassette.recording, new_fold(cassette));
+    let (recording, mut fold) = (&cassette.data, new_fold(cassette));
     fold.prompted(cassette.frozen("prompt", ""));
     let replies = has_replies(cassette).then(|| replies(recording.control_out.as_deref().unwrap_or_default(), faults));
     replies.iter().for_each(|_| fold.apply(Observation::Answering));

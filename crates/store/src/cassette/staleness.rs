@@ -67,7 +67,7 @@ impl Strictness {
 }
 
 /// A session and its skills' digests, as they are now.
-pub struct Today {
+pub struct CurrentSources {
     pub sources: Sources,
     skills: Fingerprint,
 }
@@ -78,7 +78,7 @@ pub struct Checker<'a> {
     /// Stands in for every cassette's own session.
     session: Option<&'a Path>,
     latest: Result<Baseline>,
-    seen: HashMap<String, Result<Rc<Today>>>,
+    seen: HashMap<String, Result<Rc<CurrentSources>>>,
     pub notes: Vec<Note>,
 }
 
@@ -105,13 +105,13 @@ impl<'a> Checker<'a> {
         self.session.is_some()
     }
 
-    pub fn today(&mut self, cassette: &Cassette) -> Result<Rc<Today>> {
+    pub fn today(&mut self, cassette: &Cassette) -> Result<Rc<CurrentSources>> {
         let (scope, file) = (cassette.strings("skills"), cassette.session_file(self.session, self.settings)?);
         let place: PathBuf = file.unwrap_or_else(|| self.settings.absolute(cassette.dir()));
-        let key = format!("{place:?} {scope:?} {:?}", cassette.recording.inline_session);
+        let key = format!("{place:?} {scope:?} {:?}", cassette.data.inline_session);
         let look = || {
             let sources = cassette.sources(self.session, self.settings)?;
-            Ok(Rc::new(Today {
+            Ok(Rc::new(CurrentSources {
                 skills: cowork_plan::fingerprint::of_skills(&sources, &scope, self.settings, &mut self.notes)?,
                 sources,
             }))
@@ -121,8 +121,8 @@ impl<'a> Checker<'a> {
 
     pub fn findings(&mut self, cassette: &Cassette) -> Vec<Staleness> {
         let mut findings = Vec::from_iter(tier(cassette, self.settings));
-        let Some(recorded) = &cassette.recording.fingerprint else { return findings };
-        findings.extend(self.platform(recorded, cassette.recording.effects.is_some()));
+        let Some(recorded) = &cassette.data.fingerprint else { return findings };
+        findings.extend(self.platform(recorded, cassette.data.effects.is_some()));
         if recorded.skill_hash.is_none() && recorded.skill_sources.is_none() {
             return findings;
         }
@@ -141,7 +141,7 @@ impl<'a> Checker<'a> {
             Ok(today) if today.skills.skill_hash.is_none() => {
                 findings.push(unverifiable("the session's skill folders are missing or unreadable".into()))
             }
-            Ok(_) if cassette.recording.cassette_version < VERSION => {
+            Ok(_) if cassette.data.cassette_version < VERSION => {
                 findings.push(unverifiable("its digests are from before format 12; run `cowork rehash`".into()))
             }
             Ok(today) => findings.extend(self.skills(recorded, today)),
@@ -182,7 +182,7 @@ impl<'a> Checker<'a> {
             findings.extend((!baseline.is_empty()).then(|| differs(StalenessClass::Baseline, &baseline)));
             findings.extend((!own.is_empty()).then(|| differs(StalenessClass::Scenario, &own)));
         }
-        if let Some(recorded) = cassette.recording.session_fingerprint.as_ref().filter(|_| !self.has_other_session())
+        if let Some(recorded) = cassette.data.session_fingerprint.as_ref().filter(|_| !self.has_other_session())
             && let Ok(today) = self.today(cassette)
             && let Ok(Some(file)) = cassette.session_file(None, self.settings)
             && session::digest(&today.sources.session) != *recorded
@@ -213,7 +213,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn skills(&mut self, recorded: &Fingerprint, today: &Today) -> Vec<Staleness> {
+    fn skills(&mut self, recorded: &Fingerprint, today: &CurrentSources) -> Vec<Staleness> {
         let now = &today.skills;
         let listed = recorded.file_sigs.as_ref().zip(now.file_sigs.as_ref());
         let listed = listed.map(|(then, now)| changed::changed_files(then, now, &today.sources.roots()));
@@ -277,7 +277,7 @@ fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {
     if cassette.fidelity() != "cowork" {
         return None;
     }
-    let Some(recorded) = &cassette.recording.effective_fidelity else {
+    let Some(recorded) = &cassette.data.effective_fidelity else {
         return Some(stale(StalenessClass::UnverifiableTier, "it does not say which tier `cowork` stood for"));
     };
     match cowork_plan::baselines::load(cassette.baseline(), settings)
@@ -293,7 +293,7 @@ fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {
 
 /// Advice for when the image on this machine, which `local` looks up, is not the recorded one.
 pub fn image_drift(cassette: &Cassette, local: impl FnOnce() -> Option<Image>) -> Option<String> {
-    let recorded = Image::deserialize(cassette.recording.environment.as_ref()?.get("agentImage")?).ok()?;
+    let recorded = Image::deserialize(cassette.data.environment.as_ref()?.get("agentImage")?).ok()?;
     let local = local()?;
     let (then, now) =
         recorded.registry_digest.zip(local.registry_digest).or(recorded.config_id.zip(local.config_id))?;
@@ -302,7 +302,7 @@ pub fn image_drift(cassette: &Cassette, local: impl FnOnce() -> Option<Image>) -
 
 /// Ways in which a cassette is dated that never fail it. Each starts with its kind and a colon.
 pub fn remarks(cassette: &Cassette, evidence: &Evidence) -> Vec<&'static str> {
-    let (tier, recording) = (cassette.tier(), &cassette.recording);
+    let (tier, recording) = (cassette.tier(), &cassette.data);
     let tools = evidence.context.get().and_then(|context| context.tools.as_deref()).unwrap_or_default();
     let replaced: &[&str] = match tier {
         "container" => &["WebFetch"],

@@ -93,7 +93,7 @@ impl Verifier<'_> {
     }
 
     fn compare_session(&mut self, cassette: &Cassette, report: &mut Report) {
-        let Some(recorded) = &cassette.recording.session_fingerprint else { return };
+        let Some(recorded) = &cassette.data.session_fingerprint else { return };
         let has_moved = !self.checker.has_other_session()
             && drift::recorded_source(cassette).is_some_and(|source| !source.exists());
         let note = match self.checker.today(cassette) {

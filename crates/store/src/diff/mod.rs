@@ -5,7 +5,7 @@ mod masks;
 pub mod runs;
 
 use crate::locate;
-use crate::review::Recorded;
+use crate::review::Recording;
 use crate::run_dir::layout;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, MAX_RECORD_BYTES, read_text};
 use cowork_types::json::{self, Fields};
@@ -17,7 +17,7 @@ const FRAME_TYPES: [&str; 6] = ["system", "assistant", "user", "result", "contro
 
 pub enum Side {
     Baseline(Value),
-    Recording(Box<Recorded>),
+    Recording(Box<Recording>),
 }
 
 impl Side {
@@ -32,7 +32,7 @@ impl Side {
                 false => json::parse(&text).unwrap_or_default(),
             };
             if document["events"].is_array() && document.get("scenario").is_some() {
-                return Self::of(Recorded::of_cassette(argument, document, settings, notes)?, argument);
+                return Self::of(Recording::of_cassette(argument, document, settings, notes)?, argument);
             } else if document.is_object() && !document.text("type").is_some_and(|kind| FRAME_TYPES.contains(&kind)) {
                 return Ok(Self::Baseline(document));
             }
@@ -40,10 +40,10 @@ impl Side {
             let unknown = |_| Error { message: format!("{}, and no baseline", no_run.message), ..no_run };
             return cowork_plan::baselines::find(argument, settings).map_err(unknown)?.document().map(Self::Baseline);
         }
-        Self::of(Recorded::open(argument, settings, notes)?, argument)
+        Self::of(Recording::open(argument, settings, notes)?, argument)
     }
 
-    fn of(recorded: Recorded, argument: &str) -> Result<Self> {
+    fn of(recorded: Recording, argument: &str) -> Result<Self> {
         recorded.dir().map(layout::require_current).transpose().map_err(Error::into_usage)?;
         if recorded.events.is_empty() {
             return Err(Error::usage(format!(

@@ -1,7 +1,7 @@
 //! The differences between two recordings: calls, words, files and facts.
 
 use super::masks;
-use crate::review::Recorded;
+use crate::review::Recording;
 use cowork_types::agent::event::Call;
 use cowork_types::json::{Fields, KeyOrder, present, stringify};
 use cowork_types::text::{cut, sha256_hex};
@@ -18,7 +18,7 @@ struct Row {
     canon: String,
 }
 
-fn calls(recorded: &Recorded, masks: bool) -> Vec<Row> {
+fn calls(recorded: &Recording, masks: bool) -> Vec<Row> {
     let row = |call: &Call| {
         let whole = stringify(&if masks { masks::input(&call.input) } else { call.input.clone() }, KeyOrder::Source);
         let canon = match whole.encode_utf16().count() {
@@ -45,7 +45,7 @@ fn tools(a: &[Row], b: &[Row]) -> Vec<Value> {
     .collect()
 }
 
-fn lines(recorded: &Recorded, masks: bool) -> Vec<String> {
+fn lines(recorded: &Recording, masks: bool) -> Vec<String> {
     recorded.said().flat_map(str::lines).map(|line| if masks { masks::text(line) } else { line.into() }).collect()
 }
 
@@ -63,9 +63,9 @@ fn transcript(a: &[String], b: &[String]) -> Vec<Value> {
 }
 
 /// By path. A run lists only what it could write, so beside one a cassette's inputs are left out.
-fn digests(recorded: &Recorded, keeps_inputs: bool) -> Option<BTreeMap<&str, String>> {
+fn digests(recorded: &Recording, keeps_inputs: bool) -> Option<BTreeMap<&str, String>> {
     let files = recorded.result["artifacts"].as_array()?;
-    if let Some(artifacts) = recorded.cassette().and_then(|cassette| cassette.recording.artifacts.as_ref()) {
+    if let Some(artifacts) = recorded.cassette().and_then(|cassette| cassette.data.artifacts.as_ref()) {
         let kept = artifacts.iter().filter(|artifact| keeps_inputs || !artifact.is_input());
         return Some(kept.map(|artifact| (artifact.path.as_str(), artifact.sha256.clone())).collect());
     }
@@ -89,7 +89,7 @@ fn artifacts(a: &BTreeMap<&str, String>, b: &BTreeMap<&str, String>) -> Value {
     json!({"added": only(b, a), "removed": only(a, b), "changed": Value::from_iter(changed.map(|(path, _)| *path))})
 }
 
-fn facts(recorded: &Recorded, is_mixed: bool) -> [(&'static str, Value); 5] {
+fn facts(recorded: &Recording, is_mixed: bool) -> [(&'static str, Value); 5] {
     let (result, is_run) = (&recorded.result, recorded.cassette().is_none());
     let passed = result["assertions"].as_array().map(|all| all.iter().all(|assertion| assertion["pass"] == true));
     [
@@ -102,7 +102,7 @@ fn facts(recorded: &Recorded, is_mixed: bool) -> [(&'static str, Value); 5] {
 }
 
 /// The payload of `diff`, less the two names.
-pub fn compare(a: &Recorded, b: &Recorded, masks: bool) -> Value {
+pub fn compare(a: &Recording, b: &Recording, masks: bool) -> Value {
     let is_mixed = a.kind() != b.kind();
     let (tools, transcript) =
         (tools(&calls(a, masks), &calls(b, masks)), transcript(&lines(a, masks), &lines(b, masks)));

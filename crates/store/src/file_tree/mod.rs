@@ -3,7 +3,7 @@
 pub mod read_only;
 
 use cap_std::fs::{Dir, File, MetadataExt, OpenOptions, OpenOptionsExt};
-use cowork_types::files::{Files, Trouble, too_large};
+use cowork_types::files::{Files, FileError, too_large};
 use read_only::Listing;
 use sha2::{Digest, Sha256};
 use std::io::{self, ErrorKind, Read};
@@ -75,13 +75,13 @@ impl Tree {
         })
     }
 
-    pub fn open_file(&self, path: &str) -> Result<File, Trouble> {
+    pub fn open_file(&self, path: &str) -> Result<File, FileError> {
         if let Some((listing, rest)) = self.listed(path) {
             return listing.open_file(&rest);
         }
         let flags = rustix::fs::OFlags::NONBLOCK.bits() as i32;
         let file = self.dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
-        if file.metadata()?.is_file() { Ok(file) } else { Err(Trouble::Wrong("it is not a regular file".into())) }
+        if file.metadata()?.is_file() { Ok(file) } else { Err(FileError::Wrong("it is not a regular file".into())) }
     }
 
     /// Lists below `root` (the tree itself if empty), leaving out what `keep` refuses. A missing root is empty.
@@ -142,20 +142,20 @@ fn descend(dir: &Dir, prefix: &str, keep: &dyn Fn(&str) -> bool, walk: &mut Walk
 }
 
 impl Files for Tree {
-    fn look(&self, path: &str) -> Result<(), Trouble> {
+    fn look(&self, path: &str) -> Result<(), FileError> {
         match self.listed(path) {
             Some((listing, rest)) => listing.look(&rest),
             None => Ok(self.dir.metadata(path).map(drop)?),
         }
     }
 
-    fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, Trouble> {
+    fn read(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>, FileError> {
         let mut bytes = Vec::new();
         self.open_file(path)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > max_bytes { Err(too_large(max_bytes)) } else { Ok(bytes) }
     }
 
-    fn sha256(&self, path: &str) -> Result<String, Trouble> {
+    fn sha256(&self, path: &str) -> Result<String, FileError> {
         const MAX_HASHED_BYTES: u64 = 16 << 30;
         let (mut file, mut digest) = (self.open_file(path)?, Sha256::new());
         if file.metadata()?.len() > MAX_HASHED_BYTES {
@@ -165,16 +165,16 @@ impl Files for Tree {
         Ok(hex::encode(digest.finalize()))
     }
 
-    fn list(&self, root: &str) -> Result<Vec<(String, bool)>, Trouble> {
+    fn list(&self, root: &str) -> Result<Vec<(String, bool)>, FileError> {
         let Walk { files, gap } = self.walk(root, &|_| true);
         let paths = files.into_iter().map(|file| (file.path, file.is_symlink || file.has_other_names)).collect();
-        gap.map_or(Ok(paths), |gap| Err(Trouble::Unknown(format!("cannot list {gap}"))))
+        gap.map_or(Ok(paths), |gap| Err(FileError::Unknown(format!("cannot list {gap}"))))
     }
 
-    fn look_on_host(&self, path: &str) -> Result<(), Trouble> {
+    fn look_on_host(&self, path: &str) -> Result<(), FileError> {
         let path = cowork_types::paths::normalize(Path::new(path));
         let mut roots = std::iter::once(&self.path).chain(&self.sources);
-        let (root, rest) = roots.find_map(|root| Some((root, path.strip_prefix(root).ok()?))).ok_or(Trouble::Absent)?;
+        let (root, rest) = roots.find_map(|root| Some((root, path.strip_prefix(root).ok()?))).ok_or(FileError::Absent)?;
         Self::open(root, Vec::new())?.look(&Path::new(".").join(rest).to_string_lossy())
     }
 }
@@ -199,10 +199,10 @@ mod tests {
 
         let tree = Tree::open(&root, Vec::new()).unwrap();
         for name in ["absolute", "relative", "pipe"] {
-            assert!(matches!(tree.read(name, 9), Err(Trouble::Wrong(_))), "{name}");
+            assert!(matches!(tree.read(name, 9), Err(FileError::Wrong(_))), "{name}");
         }
         assert_eq!(tree.read("inside", 9), Ok(b"r".to_vec()));
-        assert_eq!(tree.look("real/x"), Err(Trouble::Absent));
+        assert_eq!(tree.look("real/x"), Err(FileError::Absent));
         assert_eq!(tree.walk("", &|_| true).files.len(), 5);
     }
 }

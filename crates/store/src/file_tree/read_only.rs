@@ -6,7 +6,7 @@ use cap_std::fs::{File, MetadataExt};
 use cowork_plan::source_tree::{Entry, Kind};
 use cowork_types::error::Context;
 use cowork_types::file_names;
-use cowork_types::files::{Files, Trouble};
+use cowork_types::files::{Files, FileError};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt as _;
@@ -83,23 +83,23 @@ impl Listing {
         Path::new(path).ancestors().any(|part| self.entries.get(&*part.to_string_lossy()) == Some(&Listed::Link))
     }
 
-    fn changed(&self, path: &str) -> Trouble {
+    fn changed(&self, path: &str) -> FileError {
         let file = self.source.join(path);
-        Trouble::Unknown(format!("a read-only folder is not kept, and {} has changed since the run", file.display()))
+        FileError::Unknown(format!("a read-only folder is not kept, and {} has changed since the run", file.display()))
     }
 
-    pub(super) fn look(&self, path: &str) -> Result<(), Trouble> {
+    pub(super) fn look(&self, path: &str) -> Result<(), FileError> {
         match self.is_behind_link(path) {
             true => Tree::open(&self.source, Vec::new()).map_err(|_| self.changed(path))?.look(path),
-            false => self.entries.get(path).map(drop).ok_or(Trouble::Absent),
+            false => self.entries.get(path).map(drop).ok_or(FileError::Absent),
         }
     }
 
-    pub(super) fn open_file(&self, path: &str) -> Result<File, Trouble> {
+    pub(super) fn open_file(&self, path: &str) -> Result<File, FileError> {
         self.look(path)?;
         let listed = self.entries.get(path).filter(|listed| **listed != Listed::Link);
         if listed == Some(&Listed::Folder) {
-            return Err(Trouble::Wrong("it is not a regular file".into()));
+            return Err(FileError::Wrong("it is not a regular file".into()));
         }
         let opened = Tree::open(&self.source, Vec::new()).ok().and_then(|source| source.open_file(path).ok());
         let file = opened.ok_or_else(|| self.changed(path))?;

@@ -22,7 +22,7 @@ pub struct Policy {
 
 #[derive(Default)]
 pub struct Selection {
-    pub doomed: Vec<PathBuf>,
+    pub to_remove: Vec<PathBuf>,
     pub kept: usize,
     /// The runs that were left alone because they are another project's.
     pub foreign: usize,
@@ -98,8 +98,8 @@ impl Selection {
             policy.pinned_before.zip(layout::modified(&dir.0)).is_some_and(|(limit, time)| time < limit)
         };
         let unwanted = others.iter().skip(policy.keep_last).chain(pinned.iter().filter(is_old));
-        let doomed: Vec<_> = unwanted.filter(|dir| !is_running(dir)).map(|dir| dir.0.clone()).collect();
-        self.kept += pinned.len() + others.len() - doomed.len();
-        self.doomed.extend(doomed);
+        let to_remove: Vec<_> = unwanted.filter(|dir| !is_running(dir)).map(|dir| dir.0.clone()).collect();
+        self.kept += pinned.len() + others.len() - to_remove.len();
+        self.to_remove.extend(to_remove);
     }
 }

@@ -3,9 +3,9 @@
 use super::{Options, Rerun};
 use crate::cassette::document::read_document;
 use crate::cassette::manifest::DEFAULT_BODY_CAP;
-use crate::cassette::record::{self, Take};
+use crate::cassette::record::{self, NewCassette};
 use crate::cassette::redact::Policy;
-use crate::cassette::{Accepted, Cassette, Recording, drift};
+use crate::cassette::{Accepted, Cassette, CassetteData, drift};
 use cowork_types::fingerprint::Fingerprint;
 use cowork_types::json::{self, Fields, to_value};
 use cowork_types::result::RunResult;
@@ -40,11 +40,11 @@ pub fn store(
     let body_cap = settings.positive(Var::MaxArtifactBytes, DEFAULT_BODY_CAP)?.max(room);
     let file = rerun.source.as_ref().unwrap_or(&ran);
     let take =
-        Take { file, is_embedded: rerun.source.is_none(), result, model: None, out: &old.file, body_cap, settings };
+        NewCassette { file, is_embedded: rerun.source.is_none(), result, model: None, out: &old.file, body_cap, settings };
     let mut new = take.cassette()?.recording;
 
     let new_id = Path::new(&result.out_dir).file_name().unwrap_or_default().to_string_lossy();
-    rerun.tape.recorded_session_id().into_iter().for_each(|old_id| rename_session(&mut new, &new_id, old_id));
+    rerun.recorded_turns.recorded_session_id().into_iter().for_each(|old_id| rename_session(&mut new, &new_id, old_id));
     restore_model(&old.recording.events, &mut new.events);
     let policy = Policy::load(&[file.dir(), old.dir()], settings, notes)?;
     let mut new = policy.cassette(Cassette::from_document(&old.file, to_value(new))?)?.recording;
@@ -76,7 +76,7 @@ fn is_current(rerun: &Rerun, report: &cowork_types::result::rerun::RerunReport, 
     let is_stale = report.changes.doubt().is_some();
     let has_same_session = checker.scenario_findings(cassette, source, false).is_empty();
     let has_same_release =
-        cassette.recording.fingerprint.as_ref().is_none_or(|print| print.baseline == rerun.release.0.app_version);
+        cassette.data.fingerprint.as_ref().is_none_or(|print| print.baseline == rerun.release.0.app_version);
     report.divergences.is_empty()
         && has_same_release
         && (is_stale || (report.changes.covered.is_empty() && has_same_session))
@@ -84,8 +84,8 @@ fn is_current(rerun: &Rerun, report: &cowork_types::result::rerun::RerunReport, 
 }
 
 /// What a rerun cannot vouch for stays as it was recorded.
-fn keep_origin(rerun: &Rerun, options: &Options, new: &mut Recording) {
-    let old = &rerun.cassette.recording;
+fn keep_origin(rerun: &Rerun, options: &Options, new: &mut CassetteData) {
+    let old = &rerun.cassette.data;
     let mut kept = MODELS_PART.to_vec();
     if !rerun.takes_assertions_from_disk() {
         kept.extend(["assert", "expect_denied"]);
@@ -112,7 +112,7 @@ fn keep_origin(rerun: &Rerun, options: &Options, new: &mut Recording) {
 }
 
 /// With the recorded id back in place, the model's turns read as they were recorded.
-fn rename_session(recording: &mut Recording, from: &str, to: &str) {
+fn rename_session(recording: &mut CassetteData, from: &str, to: &str) {
     let dashed = |id: &str| id.replace('_', "-");
     crate::cassette::relocate::replace_in(recording, &|text| {
         text.replace(from, to).replace(&dashed(from), &dashed(to))

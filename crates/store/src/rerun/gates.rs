@@ -3,14 +3,14 @@
 use cowork_types::agent::gate::{Answer, Gate, Grant, Ruling};
 
 /// The recorded gates that have not been asked again yet.
-pub struct Deck {
+pub struct RecordedAnswers {
     gates: Vec<(Gate, Answer)>,
     had_decider: bool,
 }
 
-impl Deck {
-    pub fn new(tape: &super::tape::Tape) -> Self {
-        Self { gates: tape.gates.clone(), had_decider: tape.had_decider }
+impl RecordedAnswers {
+    pub fn new(recorded_turns: &super::recorded_turns::RecordedTurns) -> Self {
+        Self { gates: recorded_turns.gates.clone(), had_decider: recorded_turns.had_decider }
     }
 
     /// `by_rules` is what the scenario's rules make of the gate. It stands where it agrees with the recording, so that a

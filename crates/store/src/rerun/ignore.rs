@@ -1,6 +1,6 @@
 //! A scenario's `rerun_ignore`. An entry that matches a file names that file, and any other names calls.
 
-use super::tape::{Step, Tape};
+use super::recorded_turns::{Step, RecordedTurns};
 use cowork_types::input::shapes::Text;
 use cowork_types::{glob, pattern};
 use regex::Regex;
@@ -37,14 +37,14 @@ fn as_words(entry: &str) -> Option<Regex> {
 
 impl Ignored {
     /// `files` are those that either run wrote.
-    pub fn new(entries: &[Text], tape: &Tape, files: &[&str]) -> Self {
+    pub fn new(entries: &[Text], recorded_turns: &RecordedTurns, files: &[&str]) -> Self {
         let mut ignored =
-            Self { globs: Vec::new(), steps: vec![false; tape.steps.len()], sources: Vec::new(), idle: Vec::new() };
+            Self { globs: Vec::new(), steps: vec![false; recorded_turns.steps.len()], sources: Vec::new(), idle: Vec::new() };
         for entry in entries.iter().map(|entry| entry.trim()) {
             let (glob, words) = (as_glob(entry), as_words(entry));
             let names_files = files.iter().any(|path| covers(&glob, path));
             let names = |index: usize, step: &Step| {
-                let call = format!("{}: {}", step.tool, super::tape::gist(&step.input));
+                let call = format!("{}: {}", step.tool, super::recorded_turns::gist(&step.input));
                 let has_words = || words.as_ref().is_some_and(|words| words.is_match(&call));
                 match names_files {
                     // The call that writes a file names it too, and what that call prints still counts.
@@ -52,10 +52,10 @@ impl Ignored {
                     false => entry == format!("step {}", index + 1) || glob::matches(entry, &step.tool) || has_words(),
                 }
             };
-            let named: Vec<_> = (0..tape.steps.len()).filter(|index| names(*index, &tape.steps[*index])).collect();
+            let named: Vec<_> = (0..recorded_turns.steps.len()).filter(|index| names(*index, &recorded_turns.steps[*index])).collect();
             // The whole ending, since a skill's name is also a word of its scripts' paths.
             let ends_with_it = |source: &&str| entry.contains(' ') && source.ends_with(&format!(" {entry}"));
-            let sources = Vec::from_iter(tape.context.sources().filter(ends_with_it).map(str::to_owned));
+            let sources = Vec::from_iter(recorded_turns.context.sources().filter(ends_with_it).map(str::to_owned));
             ignored.idle.extend((!names_files && named.is_empty() && sources.is_empty()).then(|| entry.to_owned()));
             ignored.sources.extend(sources);
             ignored.globs.extend(names_files.then_some(glob));
@@ -88,10 +88,10 @@ mod tests {
 
     #[test]
     fn an_entry_names_files_or_calls_and_never_both() {
-        let mut tape = Tape::default();
+        let mut recorded_turns = RecordedTurns::default();
         for command in ["date +%N", "python3 /s/scripts/validate.py /s/mnt/outputs/log/a.txt"] {
             let input = serde_json::json!({"command": command});
-            tape.steps.insert(command.into(), Step { tool: "Bash".into(), input, result: None, skill_dir: None });
+            recorded_turns.steps.insert(command.into(), Step { tool: "Bash".into(), input, result: None, skill_dir: None });
         }
         let file = "outputs/log/a.txt";
         for (entry, expected) in [
@@ -105,7 +105,7 @@ mod tests {
             ("*.txt", [false, false, true]),
             ("outputs/*.csv", [false; 3]),
         ] {
-            let ignored = Ignored::new(&[Text::try_from(entry.to_owned()).unwrap()], &tape, &[file]);
+            let ignored = Ignored::new(&[Text::try_from(entry.to_owned()).unwrap()], &recorded_turns, &[file]);
             assert_eq!([ignored.has_result(0), ignored.has_result(1), ignored.has_file(file)], expected, "{entry}");
             assert_eq!(ignored.idle.is_empty(), expected.contains(&true), "{entry}");
         }

@@ -8,12 +8,12 @@ mod ignore;
 mod release;
 pub mod rewrite;
 pub mod scaffold;
-pub mod tape;
-pub mod witness;
+pub mod recorded_turns;
+pub mod step_times;
 mod wording;
 
 use crate::cassette::reassert::Choice;
-use crate::cassette::replay::{Playback, Skips, has_unknown_class};
+use crate::cassette::replay::{Playback, SkippedChecks, has_unknown_class};
 use crate::cassette::{self, Cassette, drift, started_at};
 use crate::compare::noise::Clocks;
 use crate::file_tree::Tree;
@@ -47,9 +47,9 @@ use rewrite::Rewriter;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use tape::Tape;
-use tape::reader::{is_redacted, unusable};
-use witness::Witness;
+use recorded_turns::RecordedTurns;
+use recorded_turns::reader::{is_redacted, unusable};
+use step_times::StepTimes;
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -64,7 +64,7 @@ pub struct Options {
 }
 
 pub struct Rerun {
-    pub tape: Arc<Tape>,
+    pub recorded_turns: Arc<RecordedTurns>,
     pub cassette: Cassette,
     /// The scenario on disk.
     pub source: Option<ScenarioFile>,
@@ -72,7 +72,7 @@ pub struct Rerun {
     options: Options,
     changes: Changes,
     ignore: Vec<Text>,
-    skips: Skips,
+    skips: SkippedChecks,
     /// The assertions that are evaluated.
     kept: Vec<Assertion>,
     /// What the recording shows.
@@ -88,11 +88,11 @@ fn scenario(
     source: Option<&ScenarioFile>,
     options: &Options,
     settings: &Settings,
-) -> Result<(ScenarioFile, Skips)> {
+) -> Result<(ScenarioFile, SkippedChecks)> {
     let absolute = Path::new("");
-    let mut scenario = cassette.thawed(absolute, settings)?;
+    let mut scenario = cassette.scenario_for(absolute, settings)?;
     let is_inline = cassette.frozen("session", INLINE_SESSION) == INLINE_SESSION;
-    let has_skills = cassette.recording.fingerprint.as_ref().is_some_and(|print| print.skill_sources.is_some());
+    let has_skills = cassette.data.fingerprint.as_ref().is_some_and(|print| print.skill_sources.is_some());
     match (&options.session, source) {
         (Some(file), _) => scenario["session"] = settings.absolute(file).to_string_lossy().into(),
         (None, Some(source)) => {
@@ -100,7 +100,7 @@ fn scenario(
             scenario["session"] =
                 in_file.or_else(|| drift::inline_session(source, absolute, settings)).unwrap_or(json!({}));
         }
-        _ if is_inline && has_skills && cassette.recording.inline_session.is_none() => {
+        _ if is_inline && has_skills && cassette.data.inline_session.is_none() => {
             return Err(Error::usage(format!("{} does not say what its session was", cassette.file.display()))
                 .hint("Name the session with --session, or the scenario with --assert-from."));
         }
@@ -135,8 +135,8 @@ fn scenario(
 }
 
 /// Takes out the checks that need a judge, and those whose pattern is none.
-fn skip_unanswerable(assertions: &mut Vec<Assertion>) -> Skips {
-    let mut skips = Skips::default();
+fn skip_unanswerable(assertions: &mut Vec<Assertion>) -> SkippedChecks {
+    let mut skips = SkippedChecks::default();
     assertions.retain_mut(|entry| {
         let needs_judge = |check: &Check| matches!(check, Check::semantic_matches(_));
         let lost: Vec<_> = entry.0.extract_if(.., |check| needs_judge(check) || has_unknown_class(check)).collect();
@@ -159,15 +159,15 @@ impl Rerun {
         if options.accepts && cassette.file.is_dir() {
             return Err(Error::usage(format!("--accept rewrites a cassette, and {} is a kept run", path.display())));
         }
-        let tape = Tape::read(&cassette)?;
-        if let Some(step) = tape.redacted_step() {
+        let recorded_turns = RecordedTurns::read(&cassette)?;
+        if let Some(step) = recorded_turns.redacted_step() {
             return Err(unusable(&cassette, format_args!("redaction changed the input of {step}, so it cannot be executed"))
                 .hint("Narrow the redaction policy and record it again, or write the call out with `cowork scaffold --script`."));
         }
         let mut notes = Vec::new();
         let source = options.assertions.source(&cassette, settings, &mut notes)?;
         let (mut file, skips) = scenario(&cassette, source.as_ref(), options, settings)?;
-        let mut changes = changes::since(&cassette, &tape, &Sources::of_file(&file, settings)?, settings, &mut notes)?;
+        let mut changes = changes::since(&cassette, &recorded_turns, &Sources::of_file(&file, settings)?, settings, &mut notes)?;
         changes.is_waived = options.allows_stale;
         if let Some(source) = &source {
             // A run dir of `cowork-harness` has the prompt, and not the rest.
@@ -178,8 +178,8 @@ impl Rerun {
             changes.model_facing.extend(fields.iter().map(|field| format!("the {field} of {name}")));
         }
         let release =
-            release::of(&cassette, &tape, source.as_ref(), options.baseline.as_deref(), settings, &mut notes)?;
-        notes.extend(cassette.recording.accepted.as_ref().map(|_| Note::Notice(cassette::ACCEPTED_REMARK.into())));
+            release::of(&cassette, &recorded_turns, source.as_ref(), options.baseline.as_deref(), settings, &mut notes)?;
+        notes.extend(cassette.data.accepted.as_ref().map(|_| Note::Notice(cassette::ACCEPTED_REMARK.into())));
 
         let keys = Vec::from_iter(skips.assertions().filter_map(|check| check.as_object()?.keys().next()));
         notes.extend((!keys.is_empty()).then(|| Note::Warning(format!("skipped, and not checked: {}", listing(keys)))));
@@ -192,8 +192,8 @@ impl Rerun {
         file.notes.extend(notes);
         let recorded = Playback::new(&cassette)?.evidence;
         let (ignore, kept) = (file.scenario.rerun_ignore.clone(), cowork_types::scenario::all_of(&file.scenario));
-        let (tape, options) = (tape.into(), options.clone());
-        Ok((Self { tape, cassette, source, release, options, changes, ignore, skips, kept, recorded }, file))
+        let (recorded_turns, options) = (recorded_turns.into(), options.clone());
+        Ok((Self { recorded_turns, cassette, source, release, options, changes, ignore, skips, kept, recorded }, file))
     }
 
     pub fn takes_assertions_from_disk(&self) -> bool {
@@ -202,11 +202,11 @@ impl Rerun {
 
     /// `started` is in the sandbox's time zone.
     pub fn rewriter(&self, plan: &Plan, places: &Places, session_id: &str, started: jiff::Zoned) -> Rewriter {
-        let recording = &self.cassette.recording;
+        let recording = &self.cassette.data;
         let recorded_at = started_at(recording.timeline_header.as_ref());
         let plugins =
             Vec::from_iter(plan.catalog.plugins.iter().map(|plugin| (plugin.name.as_str(), places.of(&plugin.at))));
-        let rewriter = Rewriter::new(Arc::clone(&self.tape), session_id, &plugins, Clocks::new(recorded_at, started));
+        let rewriter = Rewriter::new(Arc::clone(&self.recorded_turns), session_id, &plugins, Clocks::new(recorded_at, started));
         let folders = recording.folder_prefix_map.as_deref().unwrap_or_default();
         rewriter.on_host(places, session_id, folders)
     }
@@ -222,7 +222,7 @@ impl Rerun {
             context_events: self.recorded.context_events.clone(),
             ..subject.evidence.clone()
         };
-        Subject { evidence: &evidence, ..*subject }.evaluate(ModelSource::Tape)
+        Subject { evidence: &evidence, ..*subject }.evaluate(ModelSource::Recording)
     }
 
     /// Adds the comparison with the recording to a result that has no verdict yet.
@@ -230,15 +230,15 @@ impl Rerun {
         &self,
         result: &mut RunResult,
         rewriter: &Rewriter,
-        witness: &Witness,
+        step_times: &StepTimes,
         trees: [&Tree; 2],
         scrubber: &Scrubber,
     ) {
-        let (tape, recording, mut changes) = (&self.tape, &self.cassette.recording, self.changes.clone());
+        let (recorded_turns, recording, mut changes) = (&self.recorded_turns, &self.cassette.data, self.changes.clone());
         if rewriter.has_answered_hook {
             changes.count_hooks_as_read();
         }
-        let comparison = Comparison { tape, recording, rewriter, witness, result, trees, scrubber, changes: &changes };
+        let comparison = Comparison { recorded_turns, recording, rewriter, step_times, result, trees, scrubber, changes: &changes };
         // What a run left undone when it was cut short is no difference.
         let is_whole = result.partial.is_none() && result.evidence.mishap.is_none();
         let divergences =
@@ -252,7 +252,7 @@ impl Rerun {
         }
         let report = RerunReport {
             source: self.cassette.file.display().to_string(),
-            steps: tape.steps.len(),
+            steps: recorded_turns.steps.len(),
             divergences,
             changes,
             skipped: self.skips.assertions().cloned().collect(),

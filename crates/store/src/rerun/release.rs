@@ -1,6 +1,6 @@
 //! The release of Cowork under which a recording is rerun: its own, unless the user asks for another.
 
-use super::tape::Tape;
+use super::recorded_turns::RecordedTurns;
 use crate::cassette::Cassette;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_types::baseline::Baseline;
@@ -11,7 +11,7 @@ use cowork_types::{Note, Result};
 /// `asked` is the caller's baseline. A `source` that names another than it did asks for that one.
 pub(super) fn of(
     cassette: &Cassette,
-    tape: &Tape,
+    recorded_turns: &RecordedTurns,
     source: Option<&ScenarioFile>,
     asked: Option<&str>,
     settings: &Settings,
@@ -37,8 +37,8 @@ pub(super) fn of(
         ))
     }));
     let behaviour = Behaviour {
-        has_auto_memory: tape.had_auto_memory.unwrap_or(usual.has_auto_memory),
-        shell_rewrites_plugin_paths: tape.shell_rewrote_paths.unwrap_or(usual.shell_rewrites_plugin_paths),
+        has_auto_memory: recorded_turns.had_auto_memory.unwrap_or(usual.has_auto_memory),
+        shell_rewrites_plugin_paths: recorded_turns.shell_rewrote_paths.unwrap_or(usual.shell_rewrites_plugin_paths),
         ..usual
     };
     Ok((baseline, behaviour))

@@ -1,6 +1,6 @@
 //! Puts this run's values where the recorded turns have the recorded run's.
 
-use super::tape::{Tape, WEB_SEARCH, hooks};
+use super::recorded_turns::{RecordedTurns, WEB_SEARCH, hooks};
 use crate::cassette::FolderPrefix;
 use crate::compare::noise::{self, Clocks};
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -19,7 +19,7 @@ pub(super) const MIN_LEARNED_BYTES: usize = 6;
 
 #[derive(Clone)]
 pub struct Rewriter {
-    tape: Arc<Tape>,
+    recorded_turns: Arc<RecordedTurns>,
     pub clocks: Clocks,
     /// Each recorded value, and today's.
     values: IndexMap<String, String>,
@@ -34,12 +34,12 @@ pub struct Rewriter {
 
 impl Rewriter {
     /// `plugins` are each one's name and folder in the new sandbox.
-    pub fn new(tape: Arc<Tape>, session_id: &str, plugins: &[(&str, String)], clocks: Clocks) -> Self {
-        let moved = tape.plugins.iter().filter_map(|(name, then)| {
+    pub fn new(recorded_turns: Arc<RecordedTurns>, session_id: &str, plugins: &[(&str, String)], clocks: Clocks) -> Self {
+        let moved = recorded_turns.plugins.iter().filter_map(|(name, then)| {
             Some((format!("{then}/"), format!("{}/", plugins.iter().find(|(other, _)| other == name)?.1)))
         });
         // The agent names its own folders after the session, with dashes.
-        let renamed = tape.session_id.iter().flat_map(|then| {
+        let renamed = recorded_turns.session_id.iter().flat_map(|then| {
             let dashed = |id: &str| format!("-sessions-{}", id.replace('_', "-"));
             let bare = (then.len() >= MIN_LEARNED_BYTES).then(|| (then.clone(), session_id.to_owned()));
             [(format!("/sessions/{then}"), format!("/sessions/{session_id}")), (dashed(then), dashed(session_id))]
@@ -48,7 +48,7 @@ impl Rewriter {
         });
         let values = moved.chain(renamed).collect();
         Self {
-            tape,
+            recorded_turns,
             clocks,
             values,
             finder: OnceLock::new(),
@@ -61,8 +61,8 @@ impl Rewriter {
 
     /// Adds the paths of an agent that runs on the host. `folders` are the recorded ones.
     pub fn on_host(mut self, places: &Places, session_id: &str, folders: &[FolderPrefix]) -> Self {
-        let Some(then) = self.tape.host_mnt.clone() else { return self };
-        let (run_dir, id) = (self.tape.host_run_dir(), self.tape.shells_session_id());
+        let Some(then) = self.recorded_turns.host_mnt.clone() else { return self };
+        let (run_dir, id) = (self.recorded_turns.host_run_dir(), self.recorded_turns.shells_session_id());
         let mut values = vec![(then.clone(), places.mnt.clone())];
         values.extend(run_dir.map(|dir| (format!("{dir}/claude-config"), places.config.clone())));
         values.extend(id.map(|id| (format!("/sessions/{id}"), format!("/sessions/{session_id}"))));
@@ -86,9 +86,9 @@ impl Rewriter {
     /// A model reads a temporary name in one result and types it into its next call. The request holds those results.
     pub fn learn(&mut self, request: &Value, now: Timestamp) {
         self.clocks.advance(now);
-        let tape = Arc::clone(&self.tape);
+        let recorded_turns = Arc::clone(&self.recorded_turns);
         for block in request.list("messages").iter().flat_map(|message| message.list("content")) {
-            let Some((id, step)) = block.text("tool_use_id").and_then(|id| tape.steps.get_key_value(id)) else {
+            let Some((id, step)) = block.text("tool_use_id").and_then(|id| recorded_turns.steps.get_key_value(id)) else {
                 continue;
             };
             if let Some(recorded) = step.result.as_ref().filter(|_| self.learned_from.insert(id.clone())) {
@@ -120,13 +120,13 @@ impl Rewriter {
     /// A web search is the model's own work, so it gets its recorded result. A prompt hook gets its recorded answer.
     pub fn answer_side_request(&mut self, prompt: &str) -> String {
         self.side_requests += 1;
-        if let Some(input) = hooks::input_of(prompt).filter(|_| !self.tape.objections.were_unanswered) {
+        if let Some(input) = hooks::input_of(prompt).filter(|_| !self.recorded_turns.denials.were_unanswered) {
             let mut given = std::mem::take(&mut self.objections_given);
-            let answer = hooks::answer(&self.tape, prompt, &input, &mut given, &|text| self.apply(text));
+            let answer = hooks::answer(&self.recorded_turns, prompt, &input, &mut given, &|text| self.apply(text));
             (self.objections_given, self.has_answered_hook) = (given, true);
             return answer.to_string();
         }
-        let searches = self.tape.steps.values().filter(|step| step.tool == WEB_SEARCH);
+        let searches = self.recorded_turns.steps.values().filter(|step| step.tool == WEB_SEARCH);
         let asked = searches.filter_map(|step| Some((step.input.text("query")?, &step.result.as_ref()?.text)));
         let Some((_, found)) = asked.filter(|(query, _)| prompt.ends_with(query)).max_by_key(|(query, _)| query.len())
         else {
@@ -144,9 +144,9 @@ mod tests {
     #[test]
     fn names_that_a_result_gave_are_rewritten_in_later_calls() {
         let plugins = vec![("p".to_owned(), "/sessions/local_old/mnt/.remote-plugins/plugin_1".to_owned())];
-        let tape = Tape { session_id: Some("local_old".into()), plugins, ..Tape::default() };
+        let recorded_turns = RecordedTurns { session_id: Some("local_old".into()), plugins, ..RecordedTurns::default() };
         let today = [("p", "/sessions/local_new/mnt/.remote-plugins/plugin_2".to_owned())];
-        let mut rewriter = Rewriter::new(tape.into(), "local_new", &today, noise::tests::clocks());
+        let mut rewriter = Rewriter::new(recorded_turns.into(), "local_new", &today, noise::tests::clocks());
         rewriter.compare(
             "in /tmp/tmp.AAAAAAAAAA.\nwrote report-2026-08-21.md on 2026-08-21\nkey abcdefgh",
             "warning\nin /tmp/tmp.BBBBBBBBBB.\nwrote report-2026-12-25.md on 2026-12-25\nkey zzzzzzzz",

@@ -1,6 +1,6 @@
 //! Turns a recording into a scenario whose `model_script` makes the same calls.
 
-use super::tape::Tape;
+use super::recorded_turns::RecordedTurns;
 use crate::cassette::Cassette;
 use crate::compare::noise::shape;
 use cowork_plan::gates::decide::scripted_answers;
@@ -21,23 +21,23 @@ use std::path::Path;
 
 /// The scenario's YAML, with its paths starting from the absolute folder `base`.
 pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut Vec<Note>) -> Result<String> {
-    let tape = Tape::read(cassette)?;
-    if !tape.later_prompts.is_empty() {
+    let recorded_turns = RecordedTurns::read(cassette)?;
+    if !recorded_turns.later_prompts.is_empty() {
         return Err(Error::usage(format!(
             "{} has several turns, and a scenario describes one",
             cassette.file.display()
         ))
         .hint("`cowork rerun` can play it."));
     }
-    notes.extend(doubts(cassette, &tape).map(Note::Warning));
-    let Value::Object(mut fields) = cassette.thawed(base, settings)? else { unreachable!("it is built as a mapping") };
+    notes.extend(doubts(cassette, &recorded_turns).map(Note::Warning));
+    let Value::Object(mut fields) = cassette.scenario_for(base, settings)? else { unreachable!("it is built as a mapping") };
     fields
         .get_mut("assert")
         .into_iter()
         .for_each(|assert| notes.extend(rename_unserved_tools(cassette, assert, settings)));
     let checks = ["expect_denied", "assert"].map(|key| (key.to_owned(), fields.shift_remove(key).unwrap_or_default()));
-    fields.insert("answers".into(), answers(&tape, cassette.recording.scenario.list("answers")).into());
-    fields.insert("model_script".into(), Writer { tape: &tape }.conversation(&tape.turns, None).into());
+    fields.insert("answers".into(), answers(&recorded_turns, cassette.data.scenario.list("answers")).into());
+    fields.insert("model_script".into(), Writer { recorded_turns: &recorded_turns }.conversation(&recorded_turns.turns, None).into());
     fields.extend(checks);
     // Its own file names it, so that recording it does not replace the cassette that it came from.
     fields.shift_remove("name");
@@ -57,7 +57,7 @@ fn rename_unserved_tools(cassette: &Cassette, assert: &mut Value, settings: &Set
     };
     let checks = assert.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut).flatten();
     let rename = |(key, tool): (&String, &mut Value)| {
-        let instead = conflicts::stand_in(tool.as_str()?, tier, &baseline)?;
+        let instead = conflicts::replacement(tool.as_str()?, tier, &baseline)?;
         Some(Note::Notice(format!(
             "`{key}` now names {instead}, which has replaced {}",
             std::mem::replace(tool, instead.into())
@@ -84,13 +84,13 @@ fn drop_defaults(session: &mut Value) {
     subtract(session, &cowork_types::json::to_value(cowork_types::session::Session::default()));
 }
 
-fn doubts(cassette: &Cassette, tape: &Tape) -> impl Iterator<Item = String> {
-    let inputs = || tape.steps.values().map(|step| step.input.to_string());
+fn doubts(cassette: &Cassette, recorded_turns: &RecordedTurns) -> impl Iterator<Item = String> {
+    let inputs = || recorded_turns.steps.values().map(|step| step.input.to_string());
     let braces = |input: &String| {
         pattern!(r"\{\{\s*(\w+)\s*\}\}").captures_iter(input).any(|found| PLACEHOLDERS.contains(&&found[1]))
     };
     let mut given = std::collections::HashSet::new();
-    let mut reuses_a_value = |step: &super::tape::Step| {
+    let mut reuses_a_value = |step: &super::recorded_turns::Step| {
         let values = |text: &str| -> Vec<_> {
             let words = pattern!(r"\w(?:[\w.:-]*\w)?").find_iter(text).map(|word| word.as_str());
             words.filter(|word| shape(word) != *word).map(str::to_owned).collect()
@@ -102,14 +102,14 @@ fn doubts(cassette: &Cassette, tape: &Tape) -> impl Iterator<Item = String> {
     };
     let lacks_session = cassette.file.is_dir() && !cassette.file.join(cowork_types::file_names::SCENARIO).exists();
     [
-        tape.redacted_step().map(|step| format!("{step} holds redacted text; write the real text in its place")),
+        recorded_turns.redacted_step().map(|step| format!("{step} holds redacted text; write the real text in its place")),
         inputs()
             .position(|input| braces(&input))
-            .map(|index| format!("{} holds what a script takes for a placeholder", tape.name_step(index))),
-        tape.steps.values().position(&mut reuses_a_value).map(|index| {
+            .map(|index| format!("{} holds what a script takes for a placeholder", recorded_turns.name_step(index))),
+        recorded_turns.steps.values().position(&mut reuses_a_value).map(|index| {
             format!(
                 "{} uses an id, time or temporary name from an earlier result, and a script cannot follow one",
-                tape.name_step(index)
+                recorded_turns.name_step(index)
             )
         }),
         lacks_session.then(|| "the run does not say what its session was; add `session:`".into()),
@@ -119,10 +119,10 @@ fn doubts(cassette: &Cassette, tape: &Tape) -> impl Iterator<Item = String> {
 }
 
 /// The frozen rules, behind one for each question that they would not answer as it was answered.
-fn answers(tape: &Tape, frozen: &[Value]) -> Vec<Value> {
+fn answers(recorded_turns: &RecordedTurns, frozen: &[Value]) -> Vec<Value> {
     let rules: Vec<Rule> = strict::read(&frozen.into()).map(|reading| reading.value).unwrap_or_default();
     let mut added = Vec::new();
-    for (gate, answer) in &tape.gates {
+    for (gate, answer) in &recorded_turns.gates {
         let (Gate::Question { questions, .. }, Answer::Answers(given)) = (gate, answer) else { continue };
         if scripted_answers(&rules, questions, &mut Vec::new()).ok().flatten().as_ref() != Some(given) {
             added.extend(questions.iter().filter_map(|asked| Some(rules::giving(asked, given.get(&asked.question)?))));
@@ -132,7 +132,7 @@ fn answers(tape: &Tape, frozen: &[Value]) -> Vec<Value> {
 }
 
 struct Writer<'a> {
-    tape: &'a Tape,
+    recorded_turns: &'a RecordedTurns,
 }
 
 impl<'a> Writer<'a> {
@@ -152,12 +152,12 @@ impl<'a> Writer<'a> {
                         Ok(())
                     });
                     let mut written = call(name, input, self.conversation(turns, skill_dir));
-                    let result = id.as_ref().and_then(|id| self.tape.steps.get(id)?.result.as_ref());
+                    let result = id.as_ref().and_then(|id| self.recorded_turns.steps.get(id)?.result.as_ref());
                     if result.is_some_and(|result| result.is_error) {
                         written["fails"] = true.into();
                     }
                     calls.push(written);
-                    loaded = id.as_ref().and_then(|id| self.tape.steps.get(id)?.skill_dir.as_deref()).or(loaded);
+                    loaded = id.as_ref().and_then(|id| self.recorded_turns.steps.get(id)?.skill_dir.as_deref()).or(loaded);
                 }
             }
             let say = Some(self.with_placeholders(&said.join("\n"), skill_dir)).filter(|text| !text.is_empty());
@@ -174,12 +174,12 @@ impl<'a> Writer<'a> {
     }
 
     fn with_placeholders(&self, text: &str, skill_dir: Option<&str>) -> String {
-        let id = self.tape.session_id.as_deref().or_else(|| self.tape.shells_session_id());
+        let id = self.recorded_turns.session_id.as_deref().or_else(|| self.recorded_turns.shells_session_id());
         let root = id.map(|id| format!("/sessions/{id}"));
-        let mnts = self.tape.host_mnt.clone().into_iter().chain(root.as_ref().map(|root| format!("{root}/mnt")));
+        let mnts = self.recorded_turns.host_mnt.clone().into_iter().chain(root.as_ref().map(|root| format!("{root}/mnt")));
         // At the host loop the shell has its own path for the skill's folder.
         let in_shell =
-            || Some(format!("{}/mnt{}", root.as_ref()?, skill_dir?.strip_prefix(self.tape.host_mnt.as_ref()?)?));
+            || Some(format!("{}/mnt{}", root.as_ref()?, skill_dir?.strip_prefix(self.recorded_turns.host_mnt.as_ref()?)?));
         let skill_dirs = skill_dir.map(str::to_owned).into_iter().chain(in_shell());
         let text = skill_dirs.fold(text.to_owned(), |text, dir| text.replace(&format!("{dir}/"), "{{skill_dir}}/"));
         let tails = [("/outputs", "{{outputs}}"), ("/uploads", "{{uploads}}"), ("", "{{mnt}}")];

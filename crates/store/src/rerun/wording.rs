@@ -1,6 +1,6 @@
 //! Tells the part of a result that the skill and its data decide from the agent's own wording, which changes with its version.
 
-use super::tape::Step;
+use super::recorded_turns::Step;
 use cowork_types::pattern;
 use cowork_types::tools::WEB_FETCH;
 

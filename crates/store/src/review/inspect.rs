@@ -1,6 +1,6 @@
 //! `inspect`: what a run left, with a glimpse of each JSON file.
 
-use super::Recorded;
+use super::Recording;
 use cowork_types::json::{self, Fields, present};
 use cowork_types::text::cut;
 use cowork_types::{Error, Result};
@@ -21,7 +21,7 @@ fn preview(document: &Value) -> Value {
     }
 }
 
-pub fn digest(recorded: &Recorded) -> Result<Value> {
+pub fn digest(recorded: &Recording) -> Result<Value> {
     recorded.require_turns()?;
     let (result, files) = (&recorded.result, recorded.files());
     if !result.is_object() {

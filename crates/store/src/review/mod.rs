@@ -29,7 +29,7 @@ enum Source {
     Log,
 }
 
-pub struct Recorded {
+pub struct Recording {
     /// The event log or the cassette.
     pub file: PathBuf,
     /// Of the last turn.
@@ -50,7 +50,7 @@ pub struct Asked<'a> {
     pub answers: Option<&'a Value>,
 }
 
-impl Recorded {
+impl Recording {
     pub fn open(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
         let path = settings.absolute(argument.as_ref());
         if path.is_file() {
@@ -94,8 +94,8 @@ impl Recorded {
 
     pub(crate) fn of_cassette(file: &str, document: Value, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
         let cassette = Cassette::from_document(file.as_ref(), document)?;
-        let (lines, result) = (cassette.recording.events.clone(), summary(&cassette)?);
-        let sent = cassette.recording.control_out.clone().unwrap_or_default();
+        let (lines, result) = (cassette.data.events.clone(), summary(&cassette)?);
+        let sent = cassette.data.control_out.clone().unwrap_or_default();
         Ok(Self::new(settings.absolute(file.as_ref()), &lines, &sent, result, Source::Cassette(cassette.into()), notes))
     }
 
@@ -150,7 +150,7 @@ impl Recorded {
 
     /// What the run left. A run dir that was moved is read where it is now.
     pub fn files(&self) -> Option<Box<dyn Files + '_>> {
-        if let Some(artifacts) = self.cassette().and_then(|cassette| cassette.recording.artifacts.as_ref()) {
+        if let Some(artifacts) = self.cassette().and_then(|cassette| cassette.data.artifacts.as_ref()) {
             return Some(Box::new(Manifest::new(artifacts, &[], &[]).ok()?));
         }
         let mut places =
@@ -211,10 +211,10 @@ impl Recorded {
 fn summary(cassette: &Cassette) -> Result<Value> {
     let mut result = json::to_value(Playback::new(cassette)?.judge_as_recorded());
     result["fidelity"] = cassette.fidelity().into();
-    result["effectiveFidelity"] = json!(cassette.recording.effective_fidelity);
+    result["effectiveFidelity"] = json!(cassette.data.effective_fidelity);
     result["durationMs"] =
-        json!(cassette.recording.timeline.as_ref().and_then(|entries| entries.as_array()?.last()?["ts"].as_u64()));
-    if let Some(artifacts) = &cassette.recording.artifacts {
+        json!(cassette.data.timeline.as_ref().and_then(|entries| entries.as_array()?.last()?["ts"].as_u64()));
+    if let Some(artifacts) = &cassette.data.artifacts {
         let file = |artifact: &manifest::Artifact| {
             let class = if artifact.is_input() {
                 "input"

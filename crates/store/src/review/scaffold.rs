@@ -1,12 +1,12 @@
 //! `scaffold` from a recording: a scenario that asks the same of a real model, and expects what this run did.
 
-use super::Recorded;
+use super::Recording;
 use cowork_plan::yaml;
 use cowork_types::json::{Fields, merged, present};
 use cowork_types::{Result, rules};
 use serde_json::{Value, json};
 
-pub fn scenario(recorded: &Recorded) -> Result<String> {
+pub fn scenario(recorded: &Recording) -> Result<String> {
     recorded.require_turns()?;
     let result = &recorded.result;
     let mut answers = indexmap::IndexMap::new();

@@ -1,6 +1,6 @@
 //! All that a run did, on one clock: the words, calls, sub-agents, gates and network requests of its last turn.
 
-use super::Recorded;
+use super::Recording;
 use cowork_types::agent::event::{Call, Event, Request};
 use cowork_types::agent::gate::{Gate, joined_titles};
 use cowork_types::file_names;
@@ -45,9 +45,9 @@ impl Step {
 }
 
 /// The last turn's entries in the timeline, and when it began by the wall's clock.
-fn clock(recorded: &Recorded) -> (Vec<Value>, Option<i64>) {
+fn clock(recorded: &Recording) -> (Vec<Value>, Option<i64>) {
     if let Some(cassette) = recorded.cassette() {
-        return (cassette.recording.timeline.as_ref().and_then(Value::as_array).cloned().unwrap_or_default(), None);
+        return (cassette.data.timeline.as_ref().and_then(Value::as_array).cloned().unwrap_or_default(), None);
     }
     let lines = recorded.dir().and_then(|dir| dir.lines(file_names::TIMELINE).ok()).unwrap_or_default();
     let mut entries: Vec<Value> = lines.iter().filter_map(|line| json::parse(line).ok()).collect();
@@ -62,7 +62,7 @@ fn gist(call: &Call) -> String {
     question.or(telling.iter().find_map(|key| call.input.string(key))).unwrap_or_else(|| call.input.to_string())
 }
 
-fn of_gate(recorded: &Recorded, id: &str, gate: &Gate) -> Step {
+fn of_gate(recorded: &Recording, id: &str, gate: &Gate) -> Step {
     let reply = recorded.replies.get(id).unwrap_or(&Value::Null);
     let chosen = reply["updatedInput"]["answers"].as_object().filter(|_| matches!(gate, Gate::Question { .. }));
     let answer = chosen
@@ -78,7 +78,7 @@ fn of_gate(recorded: &Recorded, id: &str, gate: &Gate) -> Step {
     Step { is_fault: answer.is_none(), ..Step::new(Kind::Gate, gate.kind(), &subject) }
 }
 
-pub fn steps(recorded: &Recorded) -> Vec<Step> {
+pub fn steps(recorded: &Recording) -> Vec<Step> {
     let ((entries, began_at), results) = (clock(recorded), recorded.tool_results());
     let timed = entries
         .iter()

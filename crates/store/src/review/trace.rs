@@ -1,6 +1,6 @@
 //! The views of `trace`, as their JSON payloads.
 
-use super::Recorded;
+use super::Recording;
 use cowork_types::agent::event::{Call, Event, Request};
 use cowork_types::agent::gate::{Gate, joined_titles};
 use cowork_types::json::{Fields, merged, present};
@@ -21,7 +21,7 @@ fn brief_input(call: &Call) -> String {
 }
 
 /// Everything in order. With `is_full` every call has its whole input and result, and not only one that failed.
-pub fn rows(recorded: &Recorded, only_calls: bool, is_full: bool) -> Value {
+pub fn rows(recorded: &Recording, only_calls: bool, is_full: bool) -> Value {
     let results = recorded.tool_results();
     let tool = |call: &Call| {
         let result = call.id.as_deref().and_then(|id| results.get(id));
@@ -68,7 +68,7 @@ pub fn rows(recorded: &Recorded, only_calls: bool, is_full: bool) -> Value {
     )
 }
 
-pub fn questions(recorded: &Recorded) -> Value {
+pub fn questions(recorded: &Recording) -> Value {
     let results = recorded.tool_results();
     let decisions: Vec<_> =
         recorded.result.list("decisions").iter().filter(|decision| decision["kind"] == "question").collect();
@@ -88,7 +88,7 @@ pub fn questions(recorded: &Recorded) -> Value {
     json!({"gates": Value::from_iter(gates)})
 }
 
-pub fn dispatches(recorded: &Recorded) -> Value {
+pub fn dispatches(recorded: &Recording) -> Value {
     let (results, mut depths, mut rows) = (recorded.tool_results(), HashMap::new(), Vec::new());
     let models = recorded.events.iter().filter_map(|event| match event {
         Event::Model { name, parent: Some(parent) } => Some((parent.as_str(), name)),
@@ -110,7 +110,7 @@ pub fn dispatches(recorded: &Recorded) -> Value {
     json!({"total": rows.len(), "dispatches": rows})
 }
 
-pub fn tool_errors(recorded: &Recorded) -> Value {
+pub fn tool_errors(recorded: &Recording) -> Value {
     let results = recorded.tool_results();
     let failed = recorded.calls().filter_map(|call| {
         let result = results.get(call.id.as_deref()?).filter(|result| result.is_error)?;
@@ -121,7 +121,7 @@ pub fn tool_errors(recorded: &Recorded) -> Value {
 }
 
 /// Why a view that reads `result.json` has nothing to show.
-fn lack(recorded: &Recorded, key: &str) -> Option<String> {
+fn lack(recorded: &Recording, key: &str) -> Option<String> {
     match (recorded.result.is_object(), recorded.result[key].is_null()) {
         (false, _) => Some("the run has no result.json that can be read".into()),
         (_, true) => Some(format!("the {} did not record `{key}`", recorded.kind())),
@@ -129,12 +129,12 @@ fn lack(recorded: &Recorded, key: &str) -> Option<String> {
     }
 }
 
-pub fn tool_durations(recorded: &Recorded) -> Value {
+pub fn tool_durations(recorded: &Recording) -> Value {
     let durations = recorded.result["toolDurations"].as_object().cloned().unwrap_or_default();
     present(json!({"durations": durations, "note": lack(recorded, "toolDurations")}))
 }
 
-pub fn files(recorded: &Recorded) -> Value {
+pub fn files(recorded: &Recording) -> Value {
     let (files, before) = (recorded.result.list("workspaceFiles"), recorded.result["preRunHashes"].as_object());
     let row = |file: &Value| {
         let diff = match (before.map(|before| before.get(file.text("path").unwrap_or_default())), file.text("sha256")) {
@@ -169,7 +169,7 @@ pub fn files(recorded: &Recorded) -> Value {
     }))
 }
 
-pub fn usage(recorded: &Recorded) -> Value {
+pub fn usage(recorded: &Recording) -> Value {
     let row = |(model, used): (&String, &Value)| {
         let count = |key: &str| used[key].as_f64().unwrap_or_default();
         let offered = count("inputTokens") + count("cacheReadInputTokens") + count("cacheCreationInputTokens");
@@ -183,7 +183,7 @@ pub fn usage(recorded: &Recorded) -> Value {
 }
 
 /// The web searches of each sub-agent: those that the result holds, or else those in the events.
-pub fn research(recorded: &Recorded) -> Value {
+pub fn research(recorded: &Recording) -> Value {
     let (results, mut searches) = (recorded.tool_results(), HashMap::<_, Vec<_>>::new());
     for call in recorded.calls().filter(|call| call.name == "WebSearch") {
         let text = call.id.as_deref().and_then(|id| results.get(id)).map_or("", |result| &result.text);

@@ -6,7 +6,7 @@ use cowork_types::assertions::Assertion;
 use cowork_types::result::RunResult;
 use cowork_types::result::assertion::AssertionResult;
 use cowork_types::{Error, Result, file_names, json};
-use cowork_verdict::judge::Vantage;
+use cowork_verdict::judge::EvidenceSource;
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::Path;
@@ -43,7 +43,7 @@ pub fn has_passed(stored: &Value) -> bool {
         let mut result = RunResult::deserialize(stored).ok()?;
         let read = |entry: &AssertionResult| cowork_types::input::strict::read::<Assertion>(&entry.assertion).ok();
         let assertions: Vec<_> = result.assertions.iter().filter_map(read).map(|reading| reading.value).collect();
-        cowork_verdict::judge::conclude(&mut result, &assertions, Vantage::Live);
+        cowork_verdict::judge::conclude(&mut result, &assertions, EvidenceSource::Live);
         Some(result.verdict.pass)
     };
     match stored["verdict"]["pass"].as_bool() {

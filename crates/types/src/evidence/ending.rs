@@ -20,14 +20,14 @@ pub enum Ending {
     /// We stopped it, for this reason.
     Stopped(String),
     /// We stopped it at one of the limits that every run has.
-    Limit(Accident),
+    Limit(Interruption),
     /// A model call went wrong and no retry made up for it. The agent then ended in this way, or as if all were well.
-    After(Accident, Option<Box<Ending>>),
+    After(Interruption, Option<Box<Ending>>),
 }
 
 /// A mishap, and its cause in words.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Accident {
+pub struct Interruption {
     pub mishap: Mishap,
     pub why: String,
 }

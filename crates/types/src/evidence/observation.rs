@@ -2,7 +2,7 @@
 
 use super::collected::Collected;
 use super::ending::Ending;
-use super::ending::{Accident, Mishap};
+use super::ending::{Interruption, Mishap};
 use super::faults::Fault;
 use super::records::{EgressEntry, McpError, ResourceSample};
 use super::timeline::TimelineEntry;
@@ -78,7 +78,7 @@ pub enum Observation {
         mishap: Option<Mishap>,
     },
     /// The judge or the decider could not be asked.
-    HelperFailed(Accident),
+    HelperFailed(Interruption),
     /// What the gateway counted.
     Spent {
         agent_usd: f64,

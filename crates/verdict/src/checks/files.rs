@@ -3,7 +3,7 @@
 use super::{Finding, Miss, Needle, Subject, Want, holds, need, none_of, paths, within};
 use cowork_types::assertions::arguments::TextMatchers;
 use cowork_types::evidence::Collected;
-use cowork_types::files::{Files, Trouble};
+use cowork_types::files::{Files, FileError};
 use cowork_types::input::shapes::{Glob, Text, True};
 use cowork_types::text::listing;
 use std::collections::HashSet;
@@ -15,17 +15,17 @@ pub(super) fn tree<'a>(run: &Subject<'a>) -> Result<&'a dyn Files, Miss> {
     need(run.files, "its files")
 }
 
-pub(super) fn miss(path: &str, trouble: Trouble, run: &Subject) -> Miss {
+pub(super) fn miss(path: &str, trouble: FileError, run: &Subject) -> Miss {
     match trouble {
-        Trouble::Absent => {
+        FileError::Absent => {
             let written = run.evidence.artifacts.get().map(|files| listing(files.iter().map(|file| &file.path)));
             Miss::Failed(format!(
                 "{path} does not exist{}",
                 written.map(|files| format!("; the files there are: {files}")).unwrap_or_default()
             ))
         }
-        Trouble::Wrong(why) => Miss::Failed(format!("{path}: {why}")),
-        Trouble::Unknown(why) => Miss::Unavailable(format!("{path}: {why}")),
+        FileError::Wrong(why) => Miss::Failed(format!("{path}: {why}")),
+        FileError::Unknown(why) => Miss::Unavailable(format!("{path}: {why}")),
     }
 }
 
@@ -61,7 +61,7 @@ pub(super) fn user_visible(path: &str, run: &Subject) -> Finding {
     let (mut found, written) = (paths::find(path, run)?, paths::clean(path)?);
     found.retain(is_visible);
     match found.is_empty() {
-        true if is_visible(&written) => Err(miss(path, Trouble::Absent, run)),
+        true if is_visible(&written) => Err(miss(path, FileError::Absent, run)),
         true => Err(Miss::Failed(format!("{path} is not where the user can see it: {}", listing(&roots)))),
         false => Ok(format!("{} exists", listing(found))),
     }
@@ -136,7 +136,7 @@ pub(super) fn unmodified(globs: &[Glob], run: &Subject) -> Finding {
             Ok(now) if now == *digest => continue,
             Ok(_) if is_read_only(path, run) => "was edited from outside the run",
             Ok(_) => "was changed",
-            Err(Trouble::Absent | Trouble::Wrong(_)) => "was removed",
+            Err(FileError::Absent | FileError::Wrong(_)) => "was removed",
             Err(trouble) => return Err(miss(path, trouble, run)),
         };
         changes.push(format!("{path} {change}"));

@@ -5,7 +5,7 @@ use cowork_types::allowlist::{canonical_host, is_subdomain};
 use cowork_types::assertions::delete_waivers;
 use cowork_types::evidence::records::{Passage, Scan};
 use cowork_types::input::shapes::True;
-use cowork_types::rubric::{Grade, Rubric, Showing};
+use cowork_types::rubric::{Grade, Rubric, GradedEvidence};
 use cowork_types::text::listing;
 use std::num::NonZeroU64;
 
@@ -82,7 +82,7 @@ pub(super) fn judged(rubric: &Rubric, run: &Subject) -> Finding {
         return Err(Miss::Unavailable(match &grade.error {
             Some(error) => format!("the judge could not be asked: {error}"),
             None if grade.judge_invalid.is_some() => "the judge replied twice with no valid grade".into(),
-            None => grade.semantic_evidence.as_ref().map(Showing::explain).unwrap_or_default(),
+            None => grade.semantic_evidence.as_ref().map(GradedEvidence::explain).unwrap_or_default(),
         }));
     };
     let failed: Vec<_> = claims.iter().filter(|claim| !claim.pass).map(|claim| &claim.claim).collect();

@@ -2,7 +2,7 @@
 
 use super::{Miss, Subject, files};
 use cowork_types::assertions::paths::{expand, problem};
-use cowork_types::files::Trouble;
+use cowork_types::files::FileError;
 
 pub(super) fn clean(written: &str) -> Result<String, Miss> {
     problem(written).map_or_else(|| Ok(expand(written)), |why| Err(Miss::Failed(why)))
@@ -14,8 +14,8 @@ pub(super) fn find(written: &str, run: &Subject) -> Result<Vec<String>, Miss> {
     let is_plain = |text: &str| text.is_ascii() && !text.contains(['*', '?', '\\']);
     match tree.look(&path) {
         Ok(()) if !path.contains(['*', '?']) => return Ok(vec![path]),
-        Err(Trouble::Absent) if is_plain(&path) => return Ok(Vec::new()),
-        Ok(()) | Err(Trouble::Absent) => {}
+        Err(FileError::Absent) if is_plain(&path) => return Ok(Vec::new()),
+        Ok(()) | Err(FileError::Absent) => {}
         Err(trouble) => return Err(files::miss(written, trouble, run)),
     }
     let fixed = Vec::from_iter(path.split('/').take_while(|segment| is_plain(segment))).join("/");
@@ -40,5 +40,5 @@ pub(super) fn find(written: &str, run: &Subject) -> Result<Vec<String>, Miss> {
 pub(super) fn find_some(written: &str, run: &Subject) -> Result<Vec<String>, Miss> {
     Some(find(written, run)?)
         .filter(|found| !found.is_empty())
-        .ok_or_else(|| files::miss(written, Trouble::Absent, run))
+        .ok_or_else(|| files::miss(written, FileError::Absent, run))
 }

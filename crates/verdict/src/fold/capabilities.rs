@@ -1,6 +1,6 @@
 //! The families of tools that Cowork's image has and a smaller sandbox may lack, and whether a run leaned on one.
 
-use super::trail::Trail;
+use super::event_log::EventLog;
 use super::unless_empty;
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
@@ -70,25 +70,25 @@ pub fn probe_script() -> String {
     tests.chain([format!("echo {PROBE_END}")]).collect()
 }
 
-fn commands(trail: &Trail) -> impl Iterator<Item = &str> {
-    trail.all_calls().filter_map(|call| call.input.text("command").or(call.input.text("code")))
+fn commands(log: &EventLog) -> impl Iterator<Item = &str> {
+    log.all_calls().filter_map(|call| call.input.text("command").or(call.input.text("code")))
 }
 
-pub(super) fn scripts_run(trail: &Trail) -> Vec<String> {
+pub(super) fn scripts_run(log: &EventLog) -> Vec<String> {
     let runs_script = pattern!(
         r#"(?:^|[\s;&|(])(?:python[0-9.]*|node|ruby|bash|sh)\s+(?:-\S+\s+)*["']?([^\s"';&|/-][^\s"';&|]*\.\w+)"#
     );
-    let paths: indexmap::IndexSet<_> = commands(trail)
+    let paths: indexmap::IndexSet<_> = commands(log)
         .flat_map(|command| runs_script.captures_iter(command))
         .map(|found| found[1].to_owned())
         .collect();
     paths.into_iter().take(MAX_SCRIPTS).collect()
 }
 
-pub fn derive(found: &Capabilities, trail: &Trail, evidence: &mut Evidence) {
+pub fn derive(found: &Capabilities, log: &EventLog, evidence: &mut Evidence) {
     evidence.requires_capability_unmet = unmet(&found.probe, &found.required);
     let (status, missing) = match &found.probe {
-        Probe::Missing(missing) if trail.unreadable_lines > 0 && !missing.is_empty() => {
+        Probe::Missing(missing) if log.unreadable_lines > 0 && !missing.is_empty() => {
             evidence.missing_capability_use = missing.clone();
             (ProbeStatus::Unverified, &[][..])
         }
@@ -104,8 +104,8 @@ pub fn derive(found: &Capabilities, trail: &Trail, evidence: &mut Evidence) {
         })
     });
     let was_used = |[use_sign, failure_sign]: &[regex::Regex; 2]| {
-        commands(trail).chain(found.scripts.iter().map(String::as_str)).any(|text| use_sign.is_match(text))
-            || trail.results.iter().any(|result| result.is_error && failure_sign.is_match(&result.text))
+        commands(log).chain(found.scripts.iter().map(String::as_str)).any(|text| use_sign.is_match(text))
+            || log.results.iter().any(|result| result.is_error && failure_sign.is_match(&result.text))
     };
     let used = FAMILIES
         .iter()

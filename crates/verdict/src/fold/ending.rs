@@ -1,16 +1,16 @@
 //! How a run ended, and whether that says anything of the skill.
 
-use super::trail::Trail;
+use super::event_log::EventLog;
 use cowork_types::evidence::Evidence;
-use cowork_types::evidence::ending::{Accident, Ending, Mishap, is_out_of_credit};
+use cowork_types::evidence::ending::{Interruption, Ending, Mishap, is_out_of_credit};
 use cowork_types::evidence::records::{ErrorKind, ErrorSource, RunOutcome};
 use cowork_types::json::{Fields, is_truthy};
 use cowork_types::pattern;
 use cowork_types::text::excerpt;
 use serde_json::Value;
 
-pub(super) fn settle(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
-    let result = trail.last_result.as_ref();
+pub(super) fn settle(log: &EventLog, ending: Option<Ending>, evidence: &mut Evidence) {
+    let result = log.last_result.as_ref();
     let failed_result = result.filter(|result| is_truthy(&result["is_error"]));
     let (source, kind, message) = match (ending, failed_result) {
         (Some(Ending::NotStarted(why)), _) => {
@@ -23,12 +23,12 @@ pub(super) fn settle(trail: &Trail, ending: Option<Ending>, evidence: &mut Evide
             format!("the agent was killed at the time-out of {after_ms} ms"),
         ),
         (Some(Ending::Stopped(why)), _) => (None, ErrorKind::Agent, why),
-        (Some(Ending::Limit(Accident { mishap, why })), _) => {
+        (Some(Ending::Limit(Interruption { mishap, why })), _) => {
             evidence.mishap = Some(mishap);
             ((mishap != Mishap::ResourceLimit).then_some(ErrorSource::Timeout), ErrorKind::Agent, why)
         }
-        (Some(Ending::After(Accident { mishap, why }, then)), _) => {
-            settle(trail, then.map(|then| *then), evidence);
+        (Some(Ending::After(Interruption { mishap, why }, then)), _) => {
+            settle(log, then.map(|then| *then), evidence);
             (evidence.result, evidence.mishap) = (RunOutcome::Error, Some(mishap));
             let then = evidence.error_message.take().map(|then| format!("; then: {then}")).unwrap_or_default();
             let kind = evidence.result_error_kind.unwrap_or(ErrorKind::Transport);
@@ -64,11 +64,11 @@ pub(super) fn settle(trail: &Trail, ending: Option<Ending>, evidence: &mut Evide
     (evidence.error_source, evidence.result_error_kind, evidence.error_message) = (source, Some(kind), Some(message));
 }
 
-pub(super) fn mishap(trail: &Trail, evidence: &Evidence) -> Option<Mishap> {
+pub(super) fn mishap(log: &EventLog, evidence: &Evidence) -> Option<Mishap> {
     if evidence.mishap.is_some() {
         return evidence.mishap;
     }
-    let status = trail.last_result.as_ref().and_then(|result| result["api_error_status"].as_u64());
+    let status = log.last_result.as_ref().and_then(|result| result["api_error_status"].as_u64());
     let why = evidence.error_message.as_deref().unwrap_or_default();
     let is_broken_off = pattern!(
         "API Error: (Unable to connect|Connection|Request timed out|.*(mid-response|malformed response|[Oo]verloaded))"

@@ -1,6 +1,6 @@
 //! What was asked, what was decided, and whether the answer arrived.
 
-use super::trail::Trail;
+use super::event_log::EventLog;
 use super::{tools, unless_empty};
 use cowork_types::agent::gate::{AUTO_ALLOWED, Answer, Gate, Ruling, joined_titles};
 use cowork_types::evidence::Collected;
@@ -15,16 +15,16 @@ use serde_json::{Value, json};
 
 const KEPT_INPUT_BYTES: usize = 10 << 10;
 
-pub fn derive(trail: &Trail, evidence: &mut Evidence) {
-    evidence.question_titles = Collected::Yes(trail.questions.iter().map(|asked| asked.title().to_owned()).collect());
-    evidence.questions = Collected::Yes(trail.questions.clone());
-    evidence.decisions = trail.rulings.iter().map(|(id, gate, ruling)| decision(id, gate, ruling)).collect();
+pub fn derive(log: &EventLog, evidence: &mut Evidence) {
+    evidence.question_titles = Collected::Yes(log.questions.iter().map(|asked| asked.title().to_owned()).collect());
+    evidence.questions = Collected::Yes(log.questions.clone());
+    evidence.decisions = log.rulings.iter().map(|(id, gate, ruling)| decision(id, gate, ruling)).collect();
     let is_unrepeatable = |ruling: &Ruling| ["llm", "external", "human", "first"].contains(&ruling.by);
-    evidence.non_deterministic = Collected::Yes(trail.rulings.iter().any(|(.., ruling)| is_unrepeatable(ruling)));
+    evidence.non_deterministic = Collected::Yes(log.rulings.iter().any(|(.., ruling)| is_unrepeatable(ruling)));
     let auto_allowed = evidence.decisions.iter().filter(|decision| decision.rationale.as_deref() == Some(AUTO_ALLOWED));
     evidence.permissive_auto_allow = auto_allowed.map(|decision| decision.name.clone()).collect();
-    answered_questions(trail, evidence);
-    hooks_and_denials(trail, evidence);
+    answered_questions(log, evidence);
+    hooks_and_denials(log, evidence);
 }
 
 fn decision(request_id: &str, gate: &Gate, ruling: &Ruling) -> Decision {
@@ -59,13 +59,13 @@ fn decision(request_id: &str, gate: &Gate, ruling: &Ruling) -> Decision {
     }
 }
 
-fn answered_questions(trail: &Trail, evidence: &mut Evidence) {
+fn answered_questions(log: &EventLog, evidence: &mut Evidence) {
     let (mut deliveries, mut gates, mut unscripted) = (Vec::new(), Vec::new(), Vec::new());
-    for (_, gate, ruling) in &trail.rulings {
+    for (_, gate, ruling) in &log.rulings {
         let (Gate::Question { questions, call_id, .. }, Answer::Answers(answers)) = (gate, &ruling.answer) else {
             continue;
         };
-        let result = trail.result(call_id.as_deref());
+        let result = log.result(call_id.as_deref());
         let reason = match result {
             Some(result) if result.is_error => "errored",
             Some(_) => "ok",
@@ -105,14 +105,14 @@ fn answered_questions(trail: &Trail, evidence: &mut Evidence) {
 }
 
 /// An agent that skipped the hook has had the run of the user's machine, so its result is not to be trusted.
-pub(super) fn ungated_call(trail: &Trail) -> Option<String> {
-    let of_gate = trail.hooks.iter().filter(|(_, hook)| hook.callback_id == PATH_GATE_HOOK);
+pub(super) fn ungated_call(log: &EventLog) -> Option<String> {
+    let of_gate = log.hooks.iter().filter(|(_, hook)| hook.callback_id == PATH_GATE_HOOK);
     let gated: std::collections::HashSet<_> = of_gate.filter_map(|(_, hook)| hook.call_id.as_deref()).collect();
-    let mut calls = trail.all_calls().filter(|call| FILE_TOOLS.contains(&call.name.as_str()));
+    let mut calls = log.all_calls().filter(|call| FILE_TOOLS.contains(&call.name.as_str()));
     let call = calls.find(|call| {
         call.id
             .as_deref()
-            .is_some_and(|id| !gated.contains(id) && trail.result(Some(id)).is_some_and(|result| !result.is_error))
+            .is_some_and(|id| !gated.contains(id) && log.result(Some(id)).is_some_and(|result| !result.is_error))
     })?;
     Some(format!("a call of {} succeeded, and the path gate never saw it", call.name))
 }
@@ -123,10 +123,10 @@ fn denied_path(input: &Value) -> Option<String> {
     paths.values().find(|path| is_vm_path(path)).or(paths.values().next()).cloned()
 }
 
-fn hooks_and_denials(trail: &Trail, evidence: &mut Evidence) {
+fn hooks_and_denials(log: &EventLog, evidence: &mut Evidence) {
     let (mut hooks, mut denials) = (Vec::new(), Vec::new());
-    let of_cowork = trail.hooks.iter().filter(|(_, hook)| ![RULES_HOOK, ASK_HOOK].contains(&hook.callback_id.as_str()));
-    for (hook, reply) in of_cowork.filter_map(|(id, hook)| Some((hook, trail.hook_replies.get(id)?))) {
+    let of_cowork = log.hooks.iter().filter(|(_, hook)| ![RULES_HOOK, ASK_HOOK].contains(&hook.callback_id.as_str()));
+    for (hook, reply) in of_cowork.filter_map(|(id, hook)| Some((hook, log.hook_replies.get(id)?))) {
         let specific = &reply["hookSpecificOutput"];
         let is_block = reply["decision"] == "block" || specific["permissionDecision"] == "deny";
         let reason = reply.string("reason").or(specific.string("permissionDecisionReason")).filter(|_| is_block);
@@ -149,7 +149,7 @@ fn hooks_and_denials(trail: &Trail, evidence: &mut Evidence) {
         let path = denied_path(input).filter(|_| FILE_TOOLS.contains(&tool))?;
         Some(PathDenial { source, tool: tool.into(), path: Some(path), ..PathDenial::default() })
     };
-    denials.extend(trail.rulings.iter().filter_map(|(_, gate, ruling)| {
+    denials.extend(log.rulings.iter().filter_map(|(_, gate, ruling)| {
         let (Gate::Permission(asked), Answer::Deny { message }) = (gate, &ruling.answer) else { return None };
         Some(PathDenial {
             decision_reason_type: asked.reason_type.clone(),
@@ -159,8 +159,8 @@ fn hooks_and_denials(trail: &Trail, evidence: &mut Evidence) {
             ..of_file_tool(DenialSource::CanUseTool, &asked.tool, &asked.input)?
         })
     }));
-    denials.extend(trail.system_events("permission_denied").filter_map(|event| {
-        let call = trail.call(event.text("tool_use_id")?)?;
+    denials.extend(log.system_events("permission_denied").filter_map(|event| {
+        let call = log.call(event.text("tool_use_id")?)?;
         Some(PathDenial {
             decision_reason_type: event.string("decision_reason_type"),
             agent_id: event.string("agent_id"),

@@ -1,6 +1,6 @@
 //! The one fold from observations to evidence. A live run and a cassette both feed it.
 
-mod afterwards;
+mod late;
 pub mod capabilities;
 mod conditions;
 mod deletes;
@@ -14,10 +14,10 @@ mod skills;
 mod subagents;
 pub mod timeline;
 mod tools;
-mod trail;
+mod event_log;
 mod workspace;
 
-use afterwards::Afterwards;
+use late::LateEvidence;
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::declared::Declared;
@@ -32,12 +32,12 @@ use cowork_types::evidence::timeline::TimelineEntry;
 use cowork_types::evidence::workspace::{PreRunManifest, Workspace};
 use serde::Deserialize;
 use serde_json::Value;
-use trail::Trail;
+use event_log::EventLog;
 
 #[derive(Default)]
 pub struct Fold {
     conditions: Option<Conditions>,
-    trail: Trail,
+    log: EventLog,
     is_answering: bool,
     timeline: Option<Vec<TimelineEntry>>,
     live: Option<Live>,
@@ -49,7 +49,7 @@ pub struct Fold {
     script_fault: Option<String>,
     ending: Option<Ending>,
     recorded: Option<RecordedFacts>,
-    afterwards: Afterwards,
+    afterwards: LateEvidence,
 }
 
 #[derive(Default)]
@@ -65,14 +65,14 @@ impl Fold {
     pub fn apply(&mut self, observation: Observation) {
         match (observation, &mut self.live, &mut self.timeline) {
             (Observation::Began(conditions), ..) => self.conditions = Some(conditions),
-            (Observation::Agent(event), ..) => self.trail.add(event),
-            (Observation::Unreadable, ..) => self.trail.unreadable_lines += 1,
+            (Observation::Agent(event), ..) => self.log.add(event),
+            (Observation::Unreadable, ..) => self.log.unreadable_lines += 1,
             (Observation::Answering, ..) => self.is_answering = true,
             (Observation::Decided { request_id, gate, ruling }, ..) => {
-                self.trail.rulings.push((request_id, gate, ruling))
+                self.log.rulings.push((request_id, gate, ruling))
             }
             (Observation::HookAnswered { request_id, reply }, ..) => {
-                drop(self.trail.hook_replies.insert(request_id, reply))
+                drop(self.log.hook_replies.insert(request_id, reply))
             }
             (Observation::Timing, _, timeline) => *timeline = Some(Vec::new()),
             (Observation::Timed(entry), _, Some(timeline)) => timeline.push(entry),
@@ -105,7 +105,7 @@ impl Fold {
             (Observation::Graded(rubric, grade), ..) => self.afterwards.grades.push((rubric, grade)),
             (Observation::Fault(fault), ..) => self.afterwards.faults.push(fault),
             (Observation::Stopped { why, mishap }, ..) => drop(self.afterwards.stop.get_or_insert((why, mishap))),
-            (Observation::HelperFailed(accident), ..) => self.afterwards.helpers_accident = Some(accident),
+            (Observation::HelperFailed(interruption), ..) => self.afterwards.helper_failure = Some(interruption),
             (Observation::Spent { agent_usd, judge_usd, decider_usd }, ..) => {
                 self.afterwards.spent = Some(Cost { usd: Some(agent_usd), judge_usd, decider_usd })
             }
@@ -115,16 +115,16 @@ impl Fold {
 
     /// The agent prints nothing of a skill that the user's message loads.
     pub fn prompted(&mut self, text: &str) {
-        self.trail.command = self.trail.command.take().or(cowork_types::tools::command_in(text).map(str::to_owned));
+        self.log.command = self.log.command.take().or(cowork_types::tools::command_in(text).map(str::to_owned));
     }
 
     /// The main agent's calls by tool, and the number of dispatches, so far.
     pub fn progress(&self) -> (indexmap::IndexMap<String, u64>, usize) {
-        (tools::counts(&self.trail), self.trail.calls.iter().filter(|placed| placed.call.is_dispatch()).count())
+        (tools::counts(&self.log), self.log.calls.iter().filter(|placed| placed.call.is_dispatch()).count())
     }
 
     pub fn last_system(&self, subtype: &str) -> Option<&Value> {
-        self.trail.system_events(subtype).last()
+        self.log.system_events(subtype).last()
     }
 
     pub fn has_ended_early(&self) -> bool {
@@ -133,34 +133,34 @@ impl Fold {
 
     /// The relative paths of the scripts that commands ran, whose text the capability check also reads.
     pub fn scripts_run(&self) -> Vec<String> {
-        capabilities::scripts_run(&self.trail)
+        capabilities::scripts_run(&self.log)
     }
 
     /// What the observations so far add up to.
     pub fn evidence(&self) -> Evidence {
-        let trail = &self.trail;
+        let log = &self.log;
         let mut evidence =
             Evidence { script_fault: self.script_fault.clone(), egress: self.egress.clone(), ..Evidence::default() };
         let has_path_gate = self.live.as_ref().is_some_and(|live| live.rules.has_path_gate);
-        let ungated = || has_path_gate.then(|| gates::ungated_call(trail))?.map(Ending::Protocol);
-        outcome::derive(trail, self.ending.clone().or_else(ungated), &mut evidence);
-        tools::derive(trail, &mut evidence);
-        references::derive(trail, &mut evidence);
-        let declared = trail.system_events(DECLARED_LINE).last();
+        let ungated = || has_path_gate.then(|| gates::ungated_call(log))?.map(Ending::Protocol);
+        outcome::derive(log, self.ending.clone().or_else(ungated), &mut evidence);
+        tools::derive(log, &mut evidence);
+        references::derive(log, &mut evidence);
+        let declared = log.system_events(DECLARED_LINE).last();
         let declared = declared.and_then(|line| Declared::deserialize(line).ok()).unwrap_or_default();
-        subagents::derive(trail, &declared, &mut evidence);
+        subagents::derive(log, &declared, &mut evidence);
         if self.is_answering {
-            gates::derive(trail, &mut evidence);
+            gates::derive(log, &mut evidence);
         }
         self.timeline.iter().for_each(|entries| timeline::derive(entries, &mut evidence));
-        skills::derive(trail, &declared, &mut evidence);
-        faults::derive(trail, &declared, &mut evidence);
-        self.capabilities.iter().for_each(|found| capabilities::derive(found, trail, &mut evidence));
+        skills::derive(log, &declared, &mut evidence);
+        faults::derive(log, &declared, &mut evidence);
+        self.capabilities.iter().for_each(|found| capabilities::derive(found, log, &mut evidence));
         self.live.iter().for_each(|live| self.derive_live(live, &mut evidence));
         self.pre_run.iter().for_each(|manifest| workspace::derive_before(manifest.clone(), &mut evidence));
         self.workspace.iter().for_each(|listing| workspace::derive_after(listing.clone(), &mut evidence));
-        evidence.tool_results = Collected::Yes(trail.results.iter().map(tools::stored).collect());
-        skills::forget_unseen_calls(trail, &declared, &mut evidence);
+        evidence.tool_results = Collected::Yes(log.results.iter().map(tools::stored).collect());
+        skills::forget_unseen_calls(log, &declared, &mut evidence);
         self.conditions.iter().for_each(|conditions| conditions::derive(conditions, &mut evidence));
         self.recorded.iter().for_each(|facts| conditions::derive_recorded(facts.clone(), &mut evidence));
         self.afterwards.derive(&mut evidence);
@@ -171,11 +171,11 @@ impl Fold {
         let listings = self.pre_run.as_ref().zip(self.workspace.as_ref());
         let vanished = listings.map(|(before, after)| workspace::vanished_outputs(before, after));
         // An unreadable frame ends the run, and then finding nothing proves nothing. A stray line of text hides no call.
-        let is_whole = self.trail.unreadable_lines == 0 || evidence.result == RunOutcome::Success;
-        let scan = || scan::derive(&self.trail, &live.rules, self.deletes.as_ref(), vanished.unwrap_or_default());
+        let is_whole = self.log.unreadable_lines == 0 || evidence.result == RunOutcome::Success;
+        let scan = || scan::derive(&self.log, &live.rules, self.deletes.as_ref(), vanished.unwrap_or_default());
         evidence.scan = is_whole.then(scan).into();
         evidence.fidelity_warnings.extend(self.deletes.as_ref().and_then(DeleteWatch::warning));
-        evidence.mishap = ending::mishap(&self.trail, evidence);
+        evidence.mishap = ending::mishap(&self.log, evidence);
         evidence.resources = resources(&live.samples, live.sample_interval_ms).into();
 
         evidence.unreached_hosts = live.unreached.iter().cloned().collect();

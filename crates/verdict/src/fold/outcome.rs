@@ -1,6 +1,6 @@
 //! How the run started and ended, what it said, and what it cost.
 
-use super::trail::{Actor, Trail};
+use super::event_log::{Actor, EventLog};
 use cowork_types::agent::event::COMMAND_ERROR;
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
@@ -18,9 +18,9 @@ const KEPT_THOUGHTS: usize = 50;
 const ROUTINE_EVENTS: [&str; 7] =
     ["api_metrics", "thinking", "thinking_tokens", COMMAND_ERROR, DECLARED_LINE, SERVERS_LINE, FAULT_LINE];
 
-pub fn derive(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
-    super::ending::settle(trail, ending, evidence);
-    if let Some(result) = &trail.last_result {
+pub fn derive(log: &EventLog, ending: Option<Ending>, evidence: &mut Evidence) {
+    super::ending::settle(log, ending, evidence);
+    if let Some(result) = &log.last_result {
         evidence.result_subtype = result.string("subtype");
         evidence.final_message = result.string("result");
         evidence.cost = result["total_cost_usd"].as_f64().map(|usd| Cost { usd: Some(usd), ..Cost::default() }).into();
@@ -31,13 +31,13 @@ pub fn derive(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
         );
         evidence.usage = (!usage.is_empty()).then(|| usage.into()).into();
     }
-    evidence.transcript = Collected::Yes(trail.main_texts().collect::<Vec<_>>().join("\n"));
-    evidence.stalled_on_question = evidence.result == RunOutcome::Success && has_stalled(trail);
-    evidence.infra_errors = trail.infra_errors.clone();
+    evidence.transcript = Collected::Yes(log.main_texts().collect::<Vec<_>>().join("\n"));
+    evidence.stalled_on_question = evidence.result == RunOutcome::Success && has_stalled(log);
+    evidence.infra_errors = log.infra_errors.clone();
 
     evidence.skill_tool_available =
-        trail.init.as_ref().map(|init| init.tools.iter().any(|tool| tool == "Skill")).into();
-    evidence.context = trail
+        log.init.as_ref().map(|init| init.tools.iter().any(|tool| tool == "Skill")).into();
+    evidence.context = log
         .init
         .as_ref()
         .map(|init| AgentContext {
@@ -48,16 +48,16 @@ pub fn derive(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
             ),
         })
         .into();
-    let notable = trail.system.iter().filter(|(subtype, _)| !ROUTINE_EVENTS.contains(&subtype.as_str()));
+    let notable = log.system.iter().filter(|(subtype, _)| !ROUTINE_EVENTS.contains(&subtype.as_str()));
     evidence.context_events = Collected::Yes(
         notable.map(|(subtype, data)| ContextEvent { subtype: subtype.clone(), data: Some(data.clone()) }).collect(),
     );
 
-    let is_main = |parent: &Option<String>| trail.actor_inside(parent.as_deref()) == Actor::Main;
+    let is_main = |parent: &Option<String>| log.actor_inside(parent.as_deref()) == Actor::Main;
     let models: indexmap::IndexSet<_> =
-        trail.models.iter().filter(|(_, parent)| is_main(parent)).map(|(name, _)| name.clone()).collect();
+        log.models.iter().filter(|(_, parent)| is_main(parent)).map(|(name, _)| name.clone()).collect();
     evidence.models = models.into_iter().collect();
-    let thoughts: Vec<_> = trail.utterances.iter().filter(|said| said.is_thinking && is_main(&said.parent)).collect();
+    let thoughts: Vec<_> = log.utterances.iter().filter(|said| said.is_thinking && is_main(&said.parent)).collect();
     let elided = thoughts.len().saturating_sub(KEPT_THOUGHTS);
     let kept = thoughts[elided..]
         .iter()
@@ -67,7 +67,7 @@ pub fn derive(trail: &Trail, ending: Option<Ending>, evidence: &mut Evidence) {
 }
 
 /// It ended on a question in prose, and did nothing after the last one that it asked properly.
-fn has_stalled(trail: &Trail) -> bool {
-    let did_nothing_since = trail.calls.last().is_none_or(|placed| placed.call.name == ASK_USER);
-    did_nothing_since && trail.main_texts().next_back().is_some_and(|text| text.trim_end().ends_with('?'))
+fn has_stalled(log: &EventLog) -> bool {
+    let did_nothing_since = log.calls.last().is_none_or(|placed| placed.call.name == ASK_USER);
+    did_nothing_since && log.main_texts().next_back().is_some_and(|text| text.trim_end().ends_with('?'))
 }

@@ -1,6 +1,6 @@
 //! Which of a plugin's or skill's `references/` and `scripts/` files the run touched.
 
-use super::trail::Trail;
+use super::event_log::EventLog;
 use super::unless_empty;
 use cowork_types::agent::event::Call;
 use cowork_types::evidence::Collected;
@@ -15,9 +15,9 @@ use indexmap::IndexSet;
 const NOT_READERS: [&str; 12] =
     ["rm", "mv", "mkdir", "touch", "chmod", "tee", "ls", "test", "[", "stat", "echo", "basename"];
 
-pub fn derive(trail: &Trail, evidence: &mut Evidence) {
-    evidence.references_read = read_by(trail.main_calls()).unwrap_or_default();
-    evidence.references_accessed = Collected::Yes(accessed_by(trail.main_calls()));
+pub fn derive(log: &EventLog, evidence: &mut Evidence) {
+    evidence.references_read = read_by(log.main_calls()).unwrap_or_default();
+    evidence.references_accessed = Collected::Yes(accessed_by(log.main_calls()));
 }
 
 pub fn read_by<'a>(calls: impl Iterator<Item = &'a Call>) -> Option<Vec<String>> {

@@ -1,44 +1,44 @@
 //! The scan of a live run for host paths, deletes and a skill's search for its own folder.
 
 use super::deletes;
-use super::trail::Trail;
+use super::event_log::EventLog;
 use cowork_types::evidence::observation::{DeleteWatch, ScanRules};
 use cowork_types::evidence::records::{MountDelete, Scan};
 use cowork_types::json::Fields;
 use cowork_types::pattern;
 use cowork_types::text::cut;
 
-fn guessed_deletes(trail: &Trail, rules: &ScanRules, vanished_outputs: Vec<String>) -> Vec<MountDelete> {
+fn guessed_deletes(log: &EventLog, rules: &ScanRules, vanished_outputs: Vec<String>) -> Vec<MountDelete> {
     let in_mounts = |command| {
         let mounts = rules.guarded_roots.iter().map(String::as_str);
         mounts.filter_map(move |mount| Some((mount, deletes::find(command, mount, &rules.safe_prefixes)?)))
     };
     let removed =
         vanished_outputs.into_iter().map(|path| ("outputs", format!("[fs-diff] output file removed post-run: {path}")));
-    let found = trail.all_calls().filter_map(|call| call.shell_command()).flat_map(in_mounts).chain(removed);
+    let found = log.all_calls().filter_map(|call| call.shell_command()).flat_map(in_mounts).chain(removed);
     found.map(|(mount, command)| MountDelete { mount: mount.into(), command }).collect()
 }
 
-pub fn derive(trail: &Trail, rules: &ScanRules, watch: Option<&DeleteWatch>, vanished_outputs: Vec<String>) -> Scan {
-    let commands = || trail.all_calls().filter_map(|call| call.shell_command());
+pub fn derive(log: &EventLog, rules: &ScanRules, watch: Option<&DeleteWatch>, vanished_outputs: Vec<String>) -> Scan {
+    let commands = || log.all_calls().filter_map(|call| call.shell_command());
     let seen = watch.iter().flat_map(|watch| &watch.attempts).filter_map(|(position, attempt)| {
         let mount = rules.guarded_roots.get(*position)?;
         Some(MountDelete { mount: mount.clone(), command: format!("{mount}/{attempt}") })
     });
     let (mut mount_deletes, is_enforced) = (Vec::from_iter(seen), watch.is_some_and(|watch| watch.gap.is_none()));
     if !is_enforced {
-        mount_deletes.extend(guessed_deletes(trail, rules, vanished_outputs));
+        mount_deletes.extend(guessed_deletes(log, rules, vanished_outputs));
     }
 
-    let said = trail
+    let said = log
         .utterances
         .iter()
         .map(|said| &said.text)
-        .chain(&trail.injected)
-        .chain(trail.results.iter().map(|result| &result.text));
+        .chain(&log.injected)
+        .chain(log.results.iter().map(|result| &result.text));
     let host_path = said
         .map(String::as_str)
-        .chain(trail.system.iter().filter_map(|(_, event)| event.text("content")))
+        .chain(log.system.iter().filter_map(|(_, event)| event.text("content")))
         .find_map(host_path);
     Scan {
         outputs_deletes: mount_deletes

@@ -1,6 +1,6 @@
 //! The skills that loaded: by a `Skill` call at any depth, or by a `/command` in the prompt.
 
-use super::trail::{Trail, Turn};
+use super::event_log::{EventLog, Turn};
 use cowork_types::agent::event::{COMMAND_ERROR, Init};
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
@@ -25,8 +25,8 @@ fn loaded_by_command<'a>(turn: &Turn, init: &'a Init, declared: &Declared) -> Op
     ((turn.asked_the_model || has_answer) && (id.contains(':') || init.skills.contains(id))).then_some(id)
 }
 
-pub(super) fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence) {
-    let by_command = trail.turns.iter().filter_map(|turn| loaded_by_command(turn, trail.init.as_ref()?, declared));
+pub(super) fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidence) {
+    let by_command = log.turns.iter().filter_map(|turn| loaded_by_command(turn, log.init.as_ref()?, declared));
     let mut loaded: Vec<_> = by_command.cloned().collect();
     let first_window = evidence.skill_activity.seen_mut().iter_mut().next();
     if let Some((id, window)) = loaded.first().zip(first_window)
@@ -34,15 +34,15 @@ pub(super) fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence
     {
         window.skill_id = id.clone();
     }
-    let known = trail.init.iter().flat_map(|init| &init.commands).chain(&declared.hidden_skills);
-    for call in trail.all_calls().filter(|call| call.name == "Skill") {
-        let has_failed = trail.result(call.id.as_deref()).is_some_and(|result| result.is_error);
+    let known = log.init.iter().flat_map(|init| &init.commands).chain(&declared.hidden_skills);
+    for call in log.all_calls().filter(|call| call.name == "Skill") {
+        let has_failed = log.result(call.id.as_deref()).is_some_and(|result| result.is_error);
         let name = call.input.text("skill").filter(|_| !has_failed).map(|name| name.trim().trim_start_matches('/'));
         loaded.extend(name.map(|name| resolve(name, known.clone(), declared).map_or(name, String::as_str).to_owned()));
     }
     evidence.skills_invoked = Collected::Yes(loaded);
 
-    let Some((init, context)) = trail.init.as_ref().zip(evidence.context.get_mut()) else { return };
+    let Some((init, context)) = log.init.as_ref().zip(evidence.context.get_mut()) else { return };
     let has_loaded = |id: &&String| {
         id.split_once(':').is_none_or(|(plugin, _)| init.plugins.iter().any(|loaded| loaded["name"] == plugin))
     };
@@ -52,12 +52,12 @@ pub(super) fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence
 }
 
 /// An older agent logs nothing of a forked skill that the prompt starts, so no check on calls may pass on such a run.
-pub(super) fn forget_unseen_calls(trail: &Trail, declared: &Declared, evidence: &mut Evidence) {
+pub(super) fn forget_unseen_calls(log: &EventLog, declared: &Declared, evidence: &mut Evidence) {
     let is_forked = |turn: &Turn| {
         !turn.asked_the_model
-            && trail.init.as_ref().is_some_and(|init| loaded_by_command(turn, init, declared).is_some())
+            && log.init.as_ref().is_some_and(|init| loaded_by_command(turn, init, declared).is_some())
     };
-    if trail.turns.iter().any(is_forked) && trail.system_events("task_started").next().is_none() {
+    if log.turns.iter().any(is_forked) && log.system_events("task_started").next().is_none() {
         (evidence.tool_counts, evidence.tool_errors, evidence.redundant_tool_calls) =
             (Collected::No, Collected::No, Collected::No);
         (evidence.subagents, evidence.references_accessed, evidence.file_tool_attempts) =
@@ -66,15 +66,15 @@ pub(super) fn forget_unseen_calls(trail: &Trail, declared: &Declared, evidence: 
     }
 }
 
-pub(super) fn faults(trail: &Trail, declared: &Declared) -> Vec<Fault> {
-    let unknown = trail.turns.iter().filter_map(|turn| unknown_command(turn, trail.init.as_ref(), declared));
-    let failed = trail.system_events(COMMAND_ERROR).filter_map(|event| event.text("message").map(quote));
+pub(super) fn faults(log: &EventLog, declared: &Declared) -> Vec<Fault> {
+    let unknown = log.turns.iter().filter_map(|turn| unknown_command(turn, log.init.as_ref(), declared));
+    let failed = log.system_events(COMMAND_ERROR).filter_map(|event| event.text("message").map(quote));
     let of_prompt = |why: String| Fault::new(Code::CommandError, format!("the prompt's command did not run: {why}"));
     // A script's call is judged by its `fails`.
-    let guesses = trail.all_calls().filter(|call| call.name == "Skill").filter_map(|call| {
+    let guesses = log.all_calls().filter(|call| call.name == "Skill").filter_map(|call| {
         let id = call.id.as_deref().filter(|id| !id.starts_with(cowork_types::script::turns::CALL_ID_PREFIX));
         let refusal =
-            pattern!("Unknown skill: [^<]*").find(&trail.result(id).filter(|result| result.is_error)?.text)?;
+            pattern!("Unknown skill: [^<]*").find(&log.result(id).filter(|result| result.is_error)?.text)?;
         Some(Fault::new(
             Code::UnknownSkill,
             format!("the model asked for a skill in vain: {}", quote(refusal.as_str())),

@@ -1,6 +1,6 @@
 //! One record for each dispatch, with the calls and words that belong to it.
 
-use super::trail::{Actor, Trail, Utterance};
+use super::event_log::{Actor, EventLog, TextBlock};
 use super::{references, tools, unless_empty};
 use cowork_types::agent::event::Call;
 use cowork_types::evidence::Collected;
@@ -14,28 +14,28 @@ use std::collections::HashMap;
 
 const KEPT_REASONING: usize = 50;
 
-pub fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence) {
+pub fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidence) {
     let mut calls = HashMap::<usize, Vec<&Call>>::new();
-    let mut said = HashMap::<usize, Vec<&Utterance>>::new();
-    for placed in &trail.calls {
+    let mut said = HashMap::<usize, Vec<&TextBlock>>::new();
+    for placed in &log.calls {
         if let Actor::Subagent(index) = placed.actor {
             calls.entry(index).or_default().push(&placed.call);
         }
     }
-    for utterance in &trail.utterances {
-        if let Actor::Subagent(index) = trail.actor_inside(utterance.parent.as_deref()) {
+    for utterance in &log.utterances {
+        if let Actor::Subagent(index) = log.actor_inside(utterance.parent.as_deref()) {
             said.entry(index).or_default().push(utterance);
         }
     }
-    let started = trail.system_events("task_started");
+    let started = log.system_events("task_started");
     let started: HashMap<_, _> =
         started.filter_map(|event| Some((event.text("tool_use_id")?, event.text("subagent_type")?))).collect();
     let models: HashMap<_, _> =
-        trail.models.iter().filter_map(|(name, parent)| Some((parent.as_deref()?, name))).collect();
+        log.models.iter().filter_map(|(name, parent)| Some((parent.as_deref()?, name))).collect();
 
     let record = |(index, call): (usize, &Call)| {
         let id = call.id.as_deref().unwrap_or_default();
-        let result = trail.result(call.id.as_deref());
+        let result = log.result(call.id.as_deref());
         let (calls, said) = (calls.remove(&index).unwrap_or_default(), said.remove(&index).unwrap_or_default());
         let used = tools::tally(calls.iter().map(|call| call.name.as_str()));
         let by_call = call.declared_tools().iter().filter_map(Value::as_str).map(str::to_owned);
@@ -66,10 +66,10 @@ pub fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence) {
         }
     };
     evidence.subagents =
-        Collected::Yes(trail.all_calls().enumerate().filter(|(_, call)| call.is_dispatch()).map(record).collect());
+        Collected::Yes(log.all_calls().enumerate().filter(|(_, call)| call.is_dispatch()).map(record).collect());
 }
 
-fn reasoning(said: &Utterance) -> Reasoning {
+fn reasoning(said: &TextBlock) -> Reasoning {
     Reasoning {
         kind: (if said.is_thinking { "thinking" } else { "text" }).into(),
         text: cut(&said.text, STORED_CHARS).into(),

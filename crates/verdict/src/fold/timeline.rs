@@ -11,12 +11,12 @@ use std::collections::HashMap;
 
 /// Turns a live run's events into timeline entries.
 #[derive(Default)]
-pub struct Stamper {
+pub struct TimelineBuilder {
     next_seq: u64,
     scope: Option<String>,
 }
 
-impl Stamper {
+impl TimelineBuilder {
     pub fn stamp(&mut self, event: &Event, ms: u64, line: u64) -> Vec<TimelineEntry> {
         let of = |event: &str| TimelineEntry { ts: ms.into(), line, event: event.into(), ..TimelineEntry::default() };
         let mut entries = match event {

@@ -1,6 +1,6 @@
 //! What the calls and their results add up to.
 
-use super::trail::{Actor, Trail};
+use super::event_log::{Actor, EventLog};
 use cowork_types::agent::event::{Call, ToolResult};
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
@@ -18,26 +18,26 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::path::Path;
 
-pub fn derive(trail: &Trail, evidence: &mut Evidence) {
+pub fn derive(log: &EventLog, evidence: &mut Evidence) {
     let mut errors = EvidenceErrors::default();
-    evidence.tool_counts = Collected::Yes(counts(trail));
-    evidence.tool_errors = Collected::Yes(tallies(trail));
-    evidence.redundant_tool_calls = Collected::Yes(redundant(trail));
-    evidence.tasks = Collected::Yes(tasks(trail, &mut errors));
-    evidence.web_searches = trail.main_calls().filter_map(|call| web_search(call, trail)).collect();
+    evidence.tool_counts = Collected::Yes(counts(log));
+    evidence.tool_errors = Collected::Yes(tallies(log));
+    evidence.redundant_tool_calls = Collected::Yes(redundant(log));
+    evidence.tasks = Collected::Yes(tasks(log, &mut errors));
+    evidence.web_searches = log.main_calls().filter_map(|call| web_search(call, log)).collect();
 
-    evidence.file_tool_attempts = Collected::Yes(file_attempts(trail));
-    let presents: Vec<_> = trail.all_calls().filter(|call| call.name == PRESENT_FILES).collect();
+    evidence.file_tool_attempts = Collected::Yes(file_attempts(log));
+    let presents: Vec<_> = log.all_calls().filter(|call| call.name == PRESENT_FILES).collect();
     evidence.present_files_calls =
         Collected::Yes(presents.iter().filter(|call| presented_paths(call).next().is_some()).count() as u64);
     let presented = presents.iter().filter_map(|call| {
-        presented(call, trail).or_else(|| {
+        presented(call, log).or_else(|| {
             errors.present_files_malformed += 1;
             None
         })
     });
     evidence.presented_files = Collected::Yes(presented.flatten().collect());
-    errors.protocol_malformed = trail.unreadable_lines;
+    errors.protocol_malformed = log.unreadable_lines;
     evidence.evidence_errors = (errors != EvidenceErrors::default()).then_some(errors);
 }
 
@@ -51,8 +51,8 @@ pub fn stored(result: &ToolResult) -> StoredResult {
     }
 }
 
-pub fn counts(trail: &Trail) -> IndexMap<String, u64> {
-    tally(trail.main_calls().map(|call| call.name.as_str()))
+pub fn counts(log: &EventLog) -> IndexMap<String, u64> {
+    tally(log.main_calls().map(|call| call.name.as_str()))
 }
 
 pub fn tally<'a>(names: impl Iterator<Item = &'a str>) -> IndexMap<String, u64> {
@@ -61,9 +61,9 @@ pub fn tally<'a>(names: impl Iterator<Item = &'a str>) -> IndexMap<String, u64> 
     counts
 }
 
-fn tallies(trail: &Trail) -> IndexMap<String, ToolTally> {
+fn tallies(log: &EventLog) -> IndexMap<String, ToolTally> {
     let mut tallies = IndexMap::<_, ToolTally>::new();
-    for (call, result) in trail.all_calls().filter_map(|call| Some((call, trail.result(call.id.as_deref())?))) {
+    for (call, result) in log.all_calls().filter_map(|call| Some((call, log.result(call.id.as_deref())?))) {
         let tally = tallies.entry(call.name.clone()).or_default();
         tally.calls += 1;
         tally.errors += u64::from(result.is_error);
@@ -71,9 +71,9 @@ fn tallies(trail: &Trail) -> IndexMap<String, ToolTally> {
     tallies
 }
 
-fn redundant(trail: &Trail) -> Vec<RedundantCall> {
+fn redundant(log: &EventLog) -> Vec<RedundantCall> {
     let mut groups = IndexMap::<_, u64>::new();
-    for call in trail.main_calls() {
+    for call in log.main_calls() {
         let mut input = call.input.clone();
         input.sort_all_objects();
         *groups.entry((&call.name, sha256_hex(input.to_string()))).or_default() += 1;
@@ -84,11 +84,11 @@ fn redundant(trail: &Trail) -> Vec<RedundantCall> {
         .collect()
 }
 
-fn tasks(trail: &Trail, errors: &mut EvidenceErrors) -> Vec<Task> {
+fn tasks(log: &EventLog, errors: &mut EvidenceErrors) -> Vec<Task> {
     let mut tasks = IndexMap::<String, Task>::new();
-    for call in trail.main_calls() {
+    for call in log.main_calls() {
         let input = &call.input;
-        match (call.name.as_str(), trail.result(call.id.as_deref())) {
+        match (call.name.as_str(), log.result(call.id.as_deref())) {
             ("TaskCreate", Some(result)) if result.is_error => {}
             ("TaskCreate", result) => {
                 match result.and_then(|result| pattern!(r"^Task #(\S+) created successfully").captures(&result.text)) {
@@ -117,8 +117,8 @@ fn tasks(trail: &Trail, errors: &mut EvidenceErrors) -> Vec<Task> {
     tasks.into_values().collect()
 }
 
-fn web_search(call: &Call, trail: &Trail) -> Option<WebSearch> {
-    let result = trail.result(call.id.as_deref()).filter(|_| call.name == "WebSearch")?;
+fn web_search(call: &Call, log: &EventLog) -> Option<WebSearch> {
+    let result = log.result(call.id.as_deref()).filter(|_| call.name == "WebSearch")?;
     let (_, links) = result.text.split_once("Links: ")?;
     let results = Vec::deserialize(&mut serde_json::Deserializer::from_str(links)).ok()?;
     Some(WebSearch { tool_use_id: call.id.clone(), query: call.input.string("query")?, results })
@@ -129,12 +129,12 @@ pub fn paths_of(input: &Value) -> IndexMap<String, String> {
     ["file_path", "path"].into_iter().filter_map(|key| Some((key.to_owned(), input.string(key)?))).collect()
 }
 
-fn file_attempts(trail: &Trail) -> Vec<FileAttempt> {
-    let attempts = trail.calls.iter().filter(|placed| FILE_TOOLS.contains(&placed.call.name.as_str())).map(|placed| {
+fn file_attempts(log: &EventLog) -> Vec<FileAttempt> {
+    let attempts = log.calls.iter().filter(|placed| FILE_TOOLS.contains(&placed.call.name.as_str())).map(|placed| {
         let paths = paths_of(&placed.call.input);
         let (origin, dispatch) = match placed.actor {
             Actor::Main => (Origin::Main, None),
-            Actor::Subagent(index) => (Origin::Subagent, trail.calls[index].call.id.clone()),
+            Actor::Subagent(index) => (Origin::Subagent, log.calls[index].call.id.clone()),
             Actor::Unknown => (Origin::Unknown, None),
         };
         FileAttempt {
@@ -154,8 +154,8 @@ fn presented_paths(call: &Call) -> impl Iterator<Item = &str> {
 }
 
 /// Pairs each path with the one that came back. `None` when they cannot be paired.
-fn presented(call: &Call, trail: &Trail) -> Option<Vec<PresentedFile>> {
-    let result = trail.result(call.id.as_deref())?;
+fn presented(call: &Call, log: &EventLog) -> Option<Vec<PresentedFile>> {
+    let result = log.result(call.id.as_deref())?;
     let returned: Vec<_> = match result.blocks.as_slice() {
         [] => vec![result.text.as_str()],
         blocks => blocks.iter().map(|range| &result.text[range.clone()]).collect(),
@@ -164,7 +164,7 @@ fn presented(call: &Call, trail: &Trail) -> Option<Vec<PresentedFile>> {
     if sent.len() != returned.len() || sent.len() != call.input.list("files").len() {
         return None;
     }
-    let cwd = trail.init.as_ref().and_then(|init| init.cwd.as_deref());
+    let cwd = log.init.as_ref().and_then(|init| init.cwd.as_deref());
     let pair = |(from, to): (&str, &str)| {
         let (source, target) = (normalize(Path::new(from)), normalize(Path::new(to)));
         if !source.is_absolute() || !target.is_absolute() {

@@ -1,11 +1,11 @@
 //! `semantic_matches`: what the judge is shown, and what its reply means.
 
-use super::{Armour, defuse, marked, only_reading};
+use super::{PromptFence, defuse, marked, only_reading};
 use crate::authored::{self, Roots};
 use cowork_types::evidence::Evidence;
 use cowork_types::input::shapes::Text;
 use cowork_types::json::Fields;
-use cowork_types::rubric::{Claim, Rubric, Showing};
+use cowork_types::rubric::{Claim, Rubric, GradedEvidence};
 use cowork_types::scrub::Scrubber;
 use cowork_types::text::cut;
 
@@ -50,7 +50,7 @@ pub fn capture(
     Some(files.iter().map(read).collect())
 }
 
-fn shown<'a>(rubric: &Rubric, files: Option<&'a [Captured]>) -> Result<Vec<&'a Captured>, Showing> {
+fn shown<'a>(rubric: &Rubric, files: Option<&'a [Captured]>) -> Result<Vec<&'a Captured>, GradedEvidence> {
     let files = files.ok_or(showing("no_pre_run_manifest", []))?;
     let (shown, is_scoped) =
         (Vec::from_iter(files.iter().filter(|file| rubric.covers(&file.path))), rubric.evidence_files.is_some());
@@ -70,20 +70,20 @@ pub fn prompt(
     evidence: &Evidence,
     files: Option<&[Captured]>,
     scrubber: &Scrubber,
-) -> Result<(String, Showing), Showing> {
-    let (armour, shown) = (Armour::fresh(), shown(rubric, files)?);
+) -> Result<(String, GradedEvidence), GradedEvidence> {
+    let (fence, shown) = (PromptFence::fresh(), shown(rubric, files)?);
     let shown_as = |text: &str| defuse(&scrubber.text(text));
     let answer = shown_as(evidence.final_message.as_deref().unwrap_or_default());
     // The next section has all of it.
-    let mut document = armour.section("The final answer", &marked(cut(&answer, 32_768), &answer));
-    document += &armour.section(
+    let mut document = fence.section("The final answer", &marked(cut(&answer, 32_768), &answer));
+    document += &fence.section(
         "All that the agent said",
         &shown_as(evidence.transcript.get().map(String::as_str).unwrap_or_default()),
     );
     for subagent in evidence.subagents.seen().iter().filter(|_| rubric.include_subagent_text == Some(true)) {
         let said =
             subagent.reasoning.iter().flatten().filter(|turn| turn.kind == "text").map(|turn| turn.text.as_str());
-        document += &armour.section("What a sub-agent said", &shown_as(&Vec::from_iter(said).join("\n")));
+        document += &fence.section("What a sub-agent said", &shown_as(&Vec::from_iter(said).join("\n")));
     }
     let is_too_long = |document: &str| cut(document, DOCUMENT_CHARS).len() < document.len();
     if is_too_long(&document) {
@@ -92,7 +92,7 @@ pub fn prompt(
     for file in &shown {
         let title =
             if file.is_delivered { "A file that it wrote" } else { "A scratch file, which the user never gets" };
-        document += &armour.section(
+        document += &fence.section(
             title,
             &defuse(&format!("path: {}\n\n{}", scrubber.text(&file.path), file.text.as_deref().unwrap_or_default())),
         );
@@ -106,10 +106,10 @@ pub fn prompt(
         "{}You are grading what an AI agent produced. {}\n\n{document}{}{claims}\n{}Take each claim literally and on its own. It passes only \
          if the evidence shows it to be true; when the evidence is silent or unclear, it fails. Reply with one JSON object and nothing \
          else, with each index exactly once: {{\"results\":[{{\"index\":0,\"pass\":<true or false>}}, …]}}\n",
-        armour.heading("Your task"),
-        armour.explanation(),
-        armour.heading("The claims"),
-        armour.heading("Your reply"),
+        fence.heading("Your task"),
+        fence.explanation(),
+        fence.heading("The claims"),
+        fence.heading("Your reply"),
     );
     Ok((prompt, showing("graded", shown)))
 }
@@ -129,6 +129,6 @@ pub fn read_reply(rubric: &Rubric, reply: &str) -> Option<Vec<Claim>> {
     claims.ok()
 }
 
-fn showing<'a>(reason: &str, files: impl IntoIterator<Item = &'a Captured>) -> Showing {
-    Showing { reason: reason.into(), paths: files.into_iter().map(|file| file.path.clone()).collect() }
+fn showing<'a>(reason: &str, files: impl IntoIterator<Item = &'a Captured>) -> GradedEvidence {
+    GradedEvidence { reason: reason.into(), paths: files.into_iter().map(|file| file.path.clone()).collect() }
 }

@@ -16,7 +16,7 @@ use std::collections::{HashMap, HashSet};
 /// How much other times and ids can change the size of a packed file.
 const PACKING_SLACK_BYTES: u64 = 64;
 
-enum Likeness {
+enum Similarity {
     Same,
     /// With the diff, if both are text that may be shown.
     Differs(Option<String>),
@@ -110,16 +110,16 @@ impl Comparison<'_> {
                 _ if ignored.has_file(path) || all.len() > 4 * MAX_LISTED => continue,
                 Some(twin) if digest == Some(&twin.sha256) => continue,
                 Some(twin) => match self.likeness(twin, file) {
-                    Likeness::Same => continue,
+                    Similarity::Same => continue,
                     _ if is_untouched && own.hashes.is_none() => (
                         DivergenceKind::Uncompared,
                         "differs, and the recording does not say whether it was an input",
                         None,
                     ),
-                    Likeness::Differs(diff) => {
+                    Similarity::Differs(diff) => {
                         (DivergenceKind::File, "differs", diff.filter(|_| !private.covers(path)))
                     }
-                    Likeness::Unknown(why) => (DivergenceKind::Uncompared, why, None),
+                    Similarity::Unknown(why) => (DivergenceKind::Uncompared, why, None),
                 },
                 None if is_untouched && own.paths.contains(path) && !kept.contains(path) => {
                     (DivergenceKind::File, "is no longer deleted", None)
@@ -128,7 +128,7 @@ impl Comparison<'_> {
                 None if file.is_symlink && recording.cassette_version < 10 => continue,
                 None => (DivergenceKind::File, "is newly written", None),
             };
-            let step = self.witness.step_at(self.tape, file.mtime_ms as i64, file_name(path));
+            let step = self.step_times.step_at(self.recorded_turns, file.mtime_ms as i64, file_name(path));
             all.push(found(step, kind, format!("{path} {what}"), diff));
         }
         // A file that varies by nature may change its name too, but something must take its place.
@@ -152,30 +152,30 @@ impl Comparison<'_> {
         })
     }
 
-    fn likeness(&self, then: &Artifact, file: &File) -> Likeness {
+    fn likeness(&self, then: &Artifact, file: &File) -> Similarity {
         let content = Content::read(self.trees[1], &file.path);
         let writer = Writer { clocks: &self.rewriter.clocks, session_id: file_name(&self.result.out_dir) };
         let is_known = |digest: &String| {
             *digest == then.sha256 || then.content_digests.iter().flatten().any(|known| known == digest)
         };
         if content.digests(&writer).iter().any(is_known) {
-            return Likeness::Same;
+            return Similarity::Same;
         }
         let was_link = then.link_kind.as_deref() == Some("symlink");
         match (then.content(), &content) {
             (Some(old), _) if pattern!(r"^\[REDACTED:(base64|uri)\]$").is_match(&String::from_utf8_lossy(&old)) => {
-                Likeness::Unknown("was not compared: it held a secret, so the recording left it out")
+                Similarity::Unknown("was not compared: it held a secret, so the recording left it out")
             }
             (Some(old), Content::Bytes(new)) => self.compare_parts(&packages::parts(&old), &packages::parts(new)),
-            _ if then.content_digests.is_some() => Likeness::Differs(None),
+            _ if then.content_digests.is_some() => Similarity::Differs(None),
             // Of a link, a FIFO or an odd name, such a recording has only the name.
             _ if then.sha256.is_empty() && was_link == file.is_symlink => {
                 let was_unreadable = then.link_kind.is_none();
                 let is_plain = matches!(content, Content::Bytes(_)) && !file.path.contains(char::REPLACEMENT_CHARACTER);
                 if was_unreadable && is_plain {
-                    Likeness::Unknown("was not compared: it could not be read when it was recorded")
+                    Similarity::Unknown("was not compared: it could not be read when it was recorded")
                 } else {
-                    Likeness::Same
+                    Similarity::Same
                 }
             }
             (None, Content::Bytes(new))
@@ -183,9 +183,9 @@ impl Comparison<'_> {
                     && self.lacks_digests()
                     && then.bytes.abs_diff(file.bytes) <= PACKING_SLACK_BYTES =>
             {
-                Likeness::Unknown("was not compared: the recording has only its digest, which its timestamps change")
+                Similarity::Unknown("was not compared: the recording has only its digest, which its timestamps change")
             }
-            _ => Likeness::Differs(None),
+            _ => Similarity::Differs(None),
         }
     }
 
@@ -193,11 +193,11 @@ impl Comparison<'_> {
         !self.recording.effects.as_ref().is_some_and(|effects| effects.has_content_digests())
     }
 
-    fn compare_parts(&self, old: &[Part], new: &[Part]) -> Likeness {
+    fn compare_parts(&self, old: &[Part], new: &[Part]) -> Similarity {
         let names = |parts: &[Part]| Vec::from_iter(parts.iter().map(|(name, _)| name.as_str())).join("\n");
         let listing = self.diff(&names(old), &names(new));
         if listing.is_some() || old.len() != new.len() {
-            return Likeness::Differs(listing);
+            return Similarity::Differs(listing);
         }
         let differs = |((name, old), (_, new)): (&Part, &Part)| match (str::from_utf8(old), str::from_utf8(new)) {
             _ if old == new => None,
@@ -205,6 +205,6 @@ impl Comparison<'_> {
             (Ok(old), Ok(new)) => self.diff(old, new).map(|diff| Some(format!(" in {name}:\n{diff}"))),
             _ => Some((!name.is_empty()).then(|| format!(" in {name}"))),
         };
-        old.iter().zip(new).find_map(differs).map_or(Likeness::Same, Likeness::Differs)
+        old.iter().zip(new).find_map(differs).map_or(Similarity::Same, Similarity::Differs)
     }
 }

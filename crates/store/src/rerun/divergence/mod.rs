@@ -4,10 +4,10 @@ mod files;
 
 use super::ignore::Ignored;
 use super::rewrite::Rewriter;
-use super::tape::Tape;
-use super::witness::Witness;
+use super::recorded_turns::RecordedTurns;
+use super::step_times::StepTimes;
 use super::wording::substance;
-use crate::cassette::Recording;
+use crate::cassette::CassetteData;
 use crate::cassette::effects::{self, Effects};
 use crate::file_tree::{self, Tree};
 use cowork_types::input::shapes::Text;
@@ -25,10 +25,10 @@ const LOGIN_HOSTS: [&str; 5] =
     ["claude.ai", "platform.claude.com", "console.anthropic.com", "statsig.anthropic.com", "mcp-proxy.anthropic.com"];
 
 pub struct Comparison<'a> {
-    pub tape: &'a Tape,
-    pub recording: &'a Recording,
+    pub recorded_turns: &'a RecordedTurns,
+    pub recording: &'a CassetteData,
     pub rewriter: &'a Rewriter,
-    pub witness: &'a Witness,
+    pub step_times: &'a StepTimes,
     pub result: &'a RunResult,
     /// The session root, and its `mnt`.
     pub trees: [&'a Tree; 2],
@@ -53,7 +53,7 @@ impl Comparison<'_> {
         let (visible, strays) = (self.visible_files(), effects::strays(self.trees[0], &self.result.evidence));
         let recorded = self.recording.artifacts.iter().flatten().filter(|artifact| !artifact.is_input());
         let paths = recorded.map(|artifact| &artifact.path).chain(visible.iter().chain(&strays).map(|file| &file.path));
-        let ignored = Ignored::new(ignore, self.tape, &paths.map(String::as_str).collect::<Vec<_>>());
+        let ignored = Ignored::new(ignore, self.recorded_turns, &paths.map(String::as_str).collect::<Vec<_>>());
         let idle = ignored.idle.iter().map(|entry| {
             found(
                 None,
@@ -62,8 +62,8 @@ impl Comparison<'_> {
                 None,
             )
         });
-        let misfits = self.witness.misfits.iter().map(|(call, why)| {
-            let step = call.as_ref().and_then(|id| self.tape.steps.get_index_of(id));
+        let misfits = self.step_times.misfits.iter().map(|(call, why)| {
+            let step = call.as_ref().and_then(|id| self.recorded_turns.steps.get_index_of(id));
             found(step, DivergenceKind::Misfit, format!("the tape no longer fits: {why}"), None)
         });
         let mut all: Vec<_> =
@@ -80,14 +80,14 @@ impl Comparison<'_> {
                 kind = DivergenceKind::Network;
                 what += &format!("; it used the live network ({host})");
             }
-            let call = step.and_then(|index| self.tape.steps.get_index(index));
+            let call = step.and_then(|index| self.recorded_turns.steps.get_index(index));
             Divergence {
                 step: step.map(|index| index + 1),
                 tool: call.map(|(_, step)| step.tool.clone()),
                 tool_use_id: call.map(|(id, _)| id.clone()),
                 kind,
                 fails: kind != DivergenceKind::Uncompared && !(accepts && is_acceptable),
-                message: step.map_or(what.clone(), |index| format!("{}: {what}", self.tape.name_step(index))),
+                message: step.map_or(what.clone(), |index| format!("{}: {what}", self.recorded_turns.name_step(index))),
                 diff,
             }
         };
@@ -105,8 +105,8 @@ impl Comparison<'_> {
     fn results(&self, ignored: &Ignored) -> impl Iterator<Item = Found> {
         let new = self.result.evidence.tool_results.seen().iter();
         let new: HashMap<_, _> = new.filter_map(|result| Some((result.tool_use_id.as_ref()?, result))).collect();
-        let mut is_gap_explained = !self.witness.misfits.is_empty();
-        self.tape.steps.iter().enumerate().filter_map(move |(index, (id, step))| {
+        let mut is_gap_explained = !self.step_times.misfits.is_empty();
+        self.recorded_turns.steps.iter().enumerate().filter_map(move |(index, (id, step))| {
             let recorded = step.result.as_ref()?;
             let Some(new) = new.get(id) else {
                 let is_first = !std::mem::replace(&mut is_gap_explained, true);
@@ -131,9 +131,9 @@ impl Comparison<'_> {
     fn context(&self, ignored: &Ignored) -> impl Iterator<Item = Found> {
         let is_compared = !self.changes.covered.is_empty() && self.changes.doubt().is_none();
         let pairs = self
-            .tape
+            .recorded_turns
             .context
-            .beside(&self.witness.context)
+            .beside(&self.step_times.context)
             .filter(move |(source, _)| is_compared && !ignored.has_source(source));
         pairs.filter_map(|(source, [then, now])| {
             Some(found(None, DivergenceKind::Result, format!("{source} differs"), Some(self.diff(&then, &now)?)))
@@ -141,8 +141,8 @@ impl Comparison<'_> {
     }
 
     pub(super) fn first_to_name(&self, name: &str) -> Option<usize> {
-        self.tape.steps.values().position(|step| {
-            super::tape::gist(&step.input).contains(name)
+        self.recorded_turns.steps.values().position(|step| {
+            super::recorded_turns::gist(&step.input).contains(name)
                 || step.result.as_ref().is_some_and(|result| result.text.contains(name))
         })
     }
@@ -168,7 +168,7 @@ impl Comparison<'_> {
                 (file_name(&file.path), self.recording.effects.as_ref().map(|effects| effects.has_file(&file.path)));
             let (kind, novelty) = self.novelty(name, DivergenceKind::File, was_recorded)?;
             let what = format!("{} is written outside outputs, {novelty}", file.path);
-            Some(found(self.witness.step_at(self.tape, file.mtime_ms as i64, name), kind, what, None))
+            Some(found(self.step_times.step_at(self.recorded_turns, file.mtime_ms as i64, name), kind, what, None))
         };
         strays.into_iter().filter(|file| !ignored.has_file(&file.path)).filter_map(describe).take(MAX_LISTED)
     }
@@ -176,7 +176,7 @@ impl Comparison<'_> {
     fn hosts(&self) -> impl Iterator<Item = Found> {
         let mut seen = IndexSet::new();
         let firsts =
-            self.witness.contacts.iter().filter(move |((host, is_refused, _), _)| seen.insert((host, is_refused)));
+            self.step_times.contacts.iter().filter(move |((host, is_refused, _), _)| seen.insert((host, is_refused)));
         let describe = |((host, is_refused, _), at_ms): (&(String, bool, usize), &i64)| {
             let was_reached = !self.result.evidence.unreached_hosts.iter().any(|other| other == host);
             let was_recorded =
@@ -186,7 +186,7 @@ impl Comparison<'_> {
                 "the network {} a request to {host}, {novelty}",
                 if *is_refused { "refused" } else { "allowed" }
             );
-            Some(found(self.witness.step_at(self.tape, *at_ms, host), kind, what, None))
+            Some(found(self.step_times.step_at(self.recorded_turns, *at_ms, host), kind, what, None))
         };
         firsts.filter_map(describe).take(MAX_LISTED)
     }
@@ -194,7 +194,7 @@ impl Comparison<'_> {
     /// The hosts that only the recording tried. An older cassette holds only their digests.
     fn hosts_left_out(&self) -> Vec<Found> {
         let logged = self.result.evidence.egress.seen().iter().map(|entry| &entry.host);
-        let today = logged.chain(self.witness.contacts.keys().map(|(host, ..)| host)).chain(&self.witness.agents_hosts);
+        let today = logged.chain(self.step_times.contacts.keys().map(|(host, ..)| host)).chain(&self.step_times.agents_hosts);
         let today: IndexSet<_> = today.map(String::as_str).chain(LOGIN_HOSTS).collect();
         let count =
             self.recording.effects.as_ref().map_or(0, |effects| effects.hosts_other_than(today.iter().copied()));
@@ -213,11 +213,11 @@ impl Comparison<'_> {
 
     /// The steps that depend on what a host says today, each with one such host.
     fn live_steps(&self) -> HashMap<usize, &str> {
-        let reached = self.witness.contacts.iter().filter(|((_, is_refused, _), _)| !is_refused);
+        let reached = self.step_times.contacts.iter().filter(|((_, is_refused, _), _)| !is_refused);
         let programs = reached
-            .filter_map(|((host, ..), at_ms)| Some((self.witness.step_at(self.tape, *at_ms, host)?, host.as_str())));
+            .filter_map(|((host, ..), at_ms)| Some((self.step_times.step_at(self.recorded_turns, *at_ms, host)?, host.as_str())));
         let fetches = self
-            .tape
+            .recorded_turns
             .steps
             .values()
             .enumerate()

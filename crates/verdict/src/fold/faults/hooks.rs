@@ -2,7 +2,7 @@
 //!
 //! The agent names a hook only by its event and tool, so each report is traced back to the hooks that were declared.
 
-use crate::fold::trail::Trail;
+use crate::fold::event_log::EventLog;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::declared::{Declared, Hook};
 use cowork_types::evidence::faults::{Code, Fault, quote};
@@ -28,9 +28,9 @@ fn fitting<'a>(declared: &'a Declared, reported: &str) -> Vec<&'a Hook> {
 }
 
 /// The declared hook behind each `hook_id`, where that is certain.
-fn identify<'a>(trail: &'a Trail, declared: &'a Declared) -> HashMap<&'a str, &'a Hook> {
+fn identify<'a>(log: &'a EventLog, declared: &'a Declared) -> HashMap<&'a str, &'a Hook> {
     let (mut known, mut by_name) = (HashMap::new(), HashMap::new());
-    for batch in batches(trail.system.iter().map(|(_, frame)| frame)) {
+    for batch in batches(log.system.iter().map(|(_, frame)| frame)) {
         let all: &Vec<_> = by_name.entry(name(batch[0])).or_insert_with(|| fitting(declared, name(batch[0])));
         let hooks: Vec<_> = all.iter().filter(|hook| all.len() == batch.len() || !hook.is_conditional).collect();
         let is_one_list = hooks.iter().all(|hook| (&hook.owner, &hook.kind) == (&hooks[0].owner, &hooks[0].kind));
@@ -41,14 +41,14 @@ fn identify<'a>(trail: &'a Trail, declared: &'a Declared) -> HashMap<&'a str, &'
     known
 }
 
-pub(super) fn failed(trail: &Trail, declared: &Declared) -> Vec<Fault> {
-    let known = identify(trail, declared);
+pub(super) fn failed(log: &EventLog, declared: &Declared) -> Vec<Fault> {
+    let known = identify(log, declared);
     let plugin_dirs: Vec<_> =
-        trail.init.iter().flat_map(|init| &init.plugins).filter_map(|it| it.text("path")).collect();
+        log.init.iter().flat_map(|init| &init.plugins).filter_map(|it| it.text("path")).collect();
     let fault = |(index, (subtype, frame)): (usize, &(String, Value))| {
         // The agent cancels a background hook as it exits, and a permission hook when the user answers first.
         let is_outrun =
-            trail.system_at_end.is_some_and(|end| index >= end) || frame["hook_event"] == "PermissionRequest";
+            log.system_at_end.is_some_and(|end| index >= end) || frame["hook_event"] == "PermissionRequest";
         let how = match frame.text("outcome").filter(|_| subtype == "hook_response")? {
             "cancelled" if !is_outrun => "timed out".to_owned(),
             "error" if !is_deliberate(frame, &plugin_dirs) => match frame["exit_code"].as_i64() {
@@ -66,7 +66,7 @@ pub(super) fn failed(trail: &Trail, declared: &Declared) -> Vec<Fault> {
         let how = if blocks { format!("{how}, which its `onFailure` makes a block") } else { how };
         Some(crash(name(frame), &suspects, &how, said))
     };
-    trail.system.iter().enumerate().filter_map(fault).collect()
+    log.system.iter().enumerate().filter_map(fault).collect()
 }
 
 /// Those that fit the name, or of those the ones whose script the message mentions.

@@ -3,7 +3,7 @@
 pub mod hooks;
 mod servers;
 
-use super::trail::Trail;
+use super::event_log::EventLog;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::declared::Declared;
 use cowork_types::evidence::faults::{Code, FAULT_LINE, Fault, quote};
@@ -12,14 +12,14 @@ use cowork_types::pattern;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence) {
+pub fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidence) {
     let mut faults = indexmap::IndexSet::new();
-    faults.extend(trail.init.iter().flat_map(|init| &init.plugin_errors).map(of_plugin));
+    faults.extend(log.init.iter().flat_map(|init| &init.plugin_errors).map(of_plugin));
     faults.extend(declared.unreadable.iter().map(|why| Fault::new(Code::PluginError, why.clone())));
-    faults.extend(hooks::failed(trail, declared));
-    faults.extend(servers::derive(trail, declared, evidence));
-    faults.extend(super::skills::faults(trail, declared));
-    faults.extend(trail.system_events(FAULT_LINE).filter_map(|line| Fault::deserialize(line).ok()));
+    faults.extend(hooks::failed(log, declared));
+    faults.extend(servers::derive(log, declared, evidence));
+    faults.extend(super::skills::faults(log, declared));
+    faults.extend(log.system_events(FAULT_LINE).filter_map(|line| Fault::deserialize(line).ok()));
     evidence.faults = faults.into_iter().collect();
 }
 

@@ -1,6 +1,6 @@
 //! Tells an MCP server that is broken from one that a test cannot reach or log in to.
 
-use crate::fold::trail::Trail;
+use crate::fold::event_log::EventLog;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::declared::{Declared, Server};
 use cowork_types::evidence::faults::{Code, Fault, SERVERS_LINE, quote};
@@ -9,10 +9,10 @@ use cowork_types::pattern;
 use serde_json::Value;
 
 /// Also gives each server in the evidence the status that it settled on.
-pub(super) fn derive(trail: &Trail, declared: &Declared, evidence: &mut Evidence) -> Vec<Fault> {
-    let Some(init) = &trail.init else { return Vec::new() };
+pub(super) fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidence) -> Vec<Fault> {
+    let Some(init) = &log.init else { return Vec::new() };
     let mut listed = init.mcp_servers.clone();
-    for settled in trail.system_events(SERVERS_LINE).last().into_iter().flat_map(|line| line.list("servers")) {
+    for settled in log.system_events(SERVERS_LINE).last().into_iter().flat_map(|line| line.list("servers")) {
         match listed.iter_mut().find(|server| server["name"] == settled["name"]) {
             Some(server) if server["status"] == "connected" && settled["status"] == "connected" => {}
             Some(server) => *server = settled.clone(),

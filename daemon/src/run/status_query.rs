@@ -24,7 +24,7 @@ const POLL_GAP: Duration = Duration::from_millis(200);
 const MAX_SERVER_LOG_BYTES: u64 = 4 << 20;
 
 #[derive(Default)]
-pub struct Inquiry {
+pub struct StatusQuery {
     has_declared: bool,
     has_servers: bool,
     /// Holds the agent's stdin open, and so the agent alive, from the end of a turn until its servers have settled.
@@ -46,14 +46,14 @@ fn ask_status(stdin: mpsc::Sender<String>, after: Duration) {
 }
 
 impl Driver<'_, '_> {
-    pub(super) fn inquire(&mut self, exchange: &mut Exchange, event: &Event) {
-        let (inquiry, script, declared) =
-            (&mut exchange.inquiry, self.run.gateway.scripted(), &self.run.plan.catalog.declared);
+    pub(super) fn query_status(&mut self, exchange: &mut Exchange, event: &Event) {
+        let (status_query, script, declared) =
+            (&mut exchange.status_query, self.run.gateway.scripted(), &self.run.plan.catalog.declared);
         match (event, script) {
             (Event::Init(init), _) => {
                 let mut names = init.mcp_servers.iter().filter_map(|server| server.text("name"));
-                inquiry.has_servers = !declared.servers.is_empty() || !names.all(is_own_server);
-                if std::mem::replace(&mut inquiry.has_declared, true) {
+                status_query.has_servers = !declared.servers.is_empty() || !names.all(is_own_server);
+                if std::mem::replace(&mut status_query.has_declared, true) {
                     return;
                 }
                 if *declared != Declared::default() {
@@ -71,8 +71,8 @@ impl Driver<'_, '_> {
             (Event::ToolResult(result), Some(script)) => {
                 script.player().settle(result.call_id.as_deref().unwrap_or_default(), result.is_error, &result.text)
             }
-            (Event::Result(_), _) if inquiry.has_servers && inquiry.asking.is_none() => {
-                inquiry.asking = exchange.stdin.clone().map(|stdin| (stdin, Instant::now()));
+            (Event::Result(_), _) if status_query.has_servers && status_query.asking.is_none() => {
+                status_query.asking = exchange.stdin.clone().map(|stdin| (stdin, Instant::now()));
                 exchange.stdin.iter().for_each(|stdin| ask_status(stdin.clone(), Duration::ZERO));
             }
             _ => {}
@@ -80,16 +80,16 @@ impl Driver<'_, '_> {
     }
 
     /// Whether the line answers our own question. It holds each server's headers, so only a digest of it is logged.
-    pub(super) fn hear_status(&mut self, exchange: &mut Exchange, line: &str) -> bool {
+    pub(super) fn read_status(&mut self, exchange: &mut Exchange, line: &str) -> bool {
         let is_ours = |frame: &Value| frame["response"]["request_id"] == STATUS_ID;
-        let Some((stdin, since)) = &exchange.inquiry.asking else { return false };
+        let Some((stdin, since)) = &exchange.status_query.asking else { return false };
         let Some(frame) = json::parse(line).ok().filter(is_ours) else { return false };
         let servers = frame["response"]["response"].list("mcpServers");
         if servers.iter().any(|server| server["status"] == "pending") && since.elapsed() < CONNECT_LIMIT {
             ask_status(stdin.clone(), POLL_GAP);
             return true;
         }
-        exchange.inquiry.asking = None;
+        exchange.status_query.asking = None;
         let digest = |server: &Value| {
             let name = server.text("name").filter(|name| !is_own_server(name))?;
 

@@ -4,7 +4,7 @@
 use super::SAFEGUARD_RESULTS;
 use crate::lock;
 use cowork_types::Result;
-use cowork_types::evidence::ending::{Accident, Mishap};
+use cowork_types::evidence::ending::{Interruption, Mishap};
 use cowork_types::json::{self, Fields};
 use cowork_types::settings::{Settings, Var};
 use cowork_types::text::{excerpt, sha256_hex};
@@ -25,19 +25,19 @@ const DEFAULT_SILENCE_MS: u64 = 300_000;
 const STALL: Duration = Duration::from_secs(60);
 const QUOTED_BYTES: usize = 2000;
 
-pub struct Accidents {
+pub struct CallFailures {
     silence_limit: Duration,
     /// By conversation: what went wrong with its latest call.
-    standing: Mutex<IndexMap<String, Accident>>,
+    standing: Mutex<IndexMap<String, Interruption>>,
     /// By conversation: how long its calls had heard nothing when the agent dropped them.
     unanswered_for: Mutex<HashMap<String, Duration>>,
     /// Whether any reply has held the review of its tool calls that a newer agent asks for.
     has_seen_review: AtomicBool,
     /// Set when a conversation has waited for the whole limit.
-    pub silence: SetOnce<Accident>,
+    pub silence: SetOnce<Interruption>,
 }
 
-impl Accidents {
+impl CallFailures {
     pub fn new(settings: &Settings) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             silence_limit: settings.duration(Var::ModelSilence, DEFAULT_SILENCE_MS)?,
@@ -49,7 +49,7 @@ impl Accidents {
     }
 
     /// The first that no later call of its conversation has made up for. All are then forgotten.
-    pub fn take(&self) -> Option<Accident> {
+    pub fn take(&self) -> Option<Interruption> {
         std::mem::take(&mut *lock(&self.standing)).into_values().next()
     }
 
@@ -65,7 +65,7 @@ impl Accidents {
                 "the agent refused a tool call, because no reply of the model held `{SAFEGUARD_RESULTS}`; a gateway must pass on that \
                  field, the request's `safeguards` and the anthropic-beta header"
             );
-            lock(&self.standing).insert(SAFEGUARD_RESULTS.into(), Accident { mishap: Mishap::Infrastructure, why });
+            lock(&self.standing).insert(SAFEGUARD_RESULTS.into(), Interruption { mishap: Mishap::Infrastructure, why });
         }
     }
 
@@ -85,7 +85,7 @@ impl Accidents {
             is_subagents: agent.is_some(),
             wants_stream: request["stream"] == true || request.is_null(),
             deadline: Box::pin(sleep(self.silence_limit.saturating_sub(waited))),
-            accidents: Arc::clone(self),
+            call_failures: Arc::clone(self),
             conversation,
             session: session.map(str::to_owned),
             model: request.string("model").unwrap_or_default(),
@@ -99,7 +99,7 @@ impl Accidents {
 
 /// One call, from its request to the end of its reply.
 pub(super) struct Call {
-    accidents: Arc<Accidents>,
+    call_failures: Arc<CallFailures>,
     conversation: String,
     /// The agent's id for its session. A skill's own call has none.
     pub session: Option<String>,
@@ -123,10 +123,10 @@ impl Call {
         if self.deadline.as_mut().poll(context).is_ready() {
             let why = format!(
                 "the run was stopped at the limit of {} ms without a byte from the model; {} changes it",
-                self.accidents.silence_limit.as_millis(),
+                self.call_failures.silence_limit.as_millis(),
                 Var::ModelSilence.name()
             );
-            let _ = self.accidents.silence.set(Accident { mishap: Mishap::Infrastructure, why });
+            let _ = self.call_failures.silence.set(Interruption { mishap: Mishap::Infrastructure, why });
         }
     }
 
@@ -141,13 +141,13 @@ impl Call {
 
     pub fn heard(&mut self, bytes: &[u8]) {
         self.head.extend(bytes.iter().take(QUOTED_BYTES - self.head.len()));
-        self.deadline.as_mut().reset(Instant::now() + self.accidents.silence_limit);
+        self.deadline.as_mut().reset(Instant::now() + self.call_failures.silence_limit);
     }
 
     /// An event of a stream, or the whole of a reply that is not streamed.
     pub fn read(&mut self, event: &Value) {
         if [event, &event["delta"]].iter().any(|part| part[SAFEGUARD_RESULTS].is_array()) {
-            self.accidents.has_seen_review.store(true, Ordering::Relaxed);
+            self.call_failures.has_seen_review.store(true, Ordering::Relaxed);
         }
         let is_last = event["type"] == "message_stop" || event["delta"]["stop_reason"].is_string();
         match event.text("type") {
@@ -184,18 +184,18 @@ impl Call {
             Mishap::AgentTooOld => " (the agent is too old for the model: choose a newer baseline, or another model)",
             _ => "",
         };
-        self.settle(Some(Accident { mishap, why: format!("the model's reply{whose} {how}{remedy}") }));
+        self.settle(Some(Interruption { mishap, why: format!("the model's reply{whose} {how}{remedy}") }));
     }
 
-    fn settle(&mut self, accident: Option<Accident>) {
+    fn settle(&mut self, interruption: Option<Interruption>) {
         // After a broken stream the agent asks for a plain reply. It cannot use another stream, so the first cause stands.
         let is_unusable = !self.wants_stream && (self.head.starts_with(b"event:") || self.head.starts_with(b"data:"));
         if std::mem::replace(&mut self.is_settled, true) || !self.matters || is_unusable {
             return;
         }
-        let mut standing = lock(&self.accidents.standing);
-        match accident {
-            Some(accident) => standing.insert(self.conversation.clone(), accident),
+        let mut standing = lock(&self.call_failures.standing);
+        match interruption {
+            Some(interruption) => standing.insert(self.conversation.clone(), interruption),
             None => standing.shift_remove(&self.conversation),
         };
     }
@@ -207,8 +207,8 @@ impl Drop for Call {
             self.ended();
         } else if !self.is_settled {
             let waited =
-                self.accidents.silence_limit.saturating_sub(self.deadline.deadline().duration_since(Instant::now()));
-            lock(&self.accidents.unanswered_for).insert(self.conversation.clone(), waited);
+                self.call_failures.silence_limit.saturating_sub(self.deadline.deadline().duration_since(Instant::now()));
+            lock(&self.call_failures.unanswered_for).insert(self.conversation.clone(), waited);
             if waited > STALL {
                 self.fail(Mishap::Infrastructure, format!("stalled for {} s", waited.as_secs()));
             }

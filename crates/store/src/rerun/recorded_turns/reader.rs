@@ -1,6 +1,6 @@
 //! Sorts a recording's events into conversations, and refuses a recording that cannot be played.
 
-use super::{Step, Tape};
+use super::{Step, RecordedTurns};
 use crate::cassette::Cassette;
 use crate::cassette::replay::replies;
 use cowork_types::agent::event::{Event, Request, Unreadable, parse_line};
@@ -27,7 +27,7 @@ struct Conversation {
 
 #[derive(Default)]
 struct Reader {
-    tape: Tape,
+    recorded_turns: RecordedTurns,
     /// By the call that started each. The main one has none.
     conversations: HashMap<Option<String>, Conversation>,
     /// The calls that started a conversation, and those in which the agent reported a tool's use.
@@ -44,10 +44,10 @@ pub(crate) fn unusable(cassette: &Cassette, why: impl std::fmt::Display) -> Erro
     Error::runtime(format!("{} is unusable as a tape: {why}", cassette.file.display()))
 }
 
-impl Tape {
+impl RecordedTurns {
     pub fn read(cassette: &Cassette) -> Result<Self> {
         let refuse = |why: String| unusable(cassette, why).hint("Record it again with `cowork record`.");
-        let (recording, mut faults) = (&cassette.recording, Vec::from_iter(cassette.too_new_message()));
+        let (recording, mut faults) = (&cassette.data, Vec::from_iter(cassette.too_new_message()));
         let sent = recording.control_out.as_deref().unwrap_or_default();
         let mut reader = Reader { replies: replies(sent, &mut faults), ..Reader::default() };
         for (index, line) in recording.events.iter().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
@@ -64,17 +64,17 @@ impl Tape {
         if turns.is_empty() {
             return Err(refuse("it holds no turn of a model's".into()));
         }
-        if reader.tape.host_mnt.is_none() && reader.tape.session_id.is_none() {
-            reader.tape.host_mnt = reader.named_host_mnt();
+        if reader.recorded_turns.host_mnt.is_none() && reader.recorded_turns.session_id.is_none() {
+            reader.recorded_turns.host_mnt = reader.named_host_mnt();
         }
         let script = recording.scenario.get("model_script");
-        reader.tape.objections.were_unanswered =
+        reader.recorded_turns.denials.were_unanswered =
             script.is_some_and(|script| !script.to_string().contains(r#""hook":{"#));
         Ok(Self {
             turns,
             had_decider: recording.authoring.is_some(),
             later_prompts: prompts(sent).into_iter().skip(1).collect(),
-            ..reader.tape
+            ..reader.recorded_turns
         })
     }
 
@@ -111,14 +111,14 @@ impl Reader {
             _ => {}
         }
         for event in events {
-            self.tape.context.add(&event);
+            self.recorded_turns.context.add(&event);
             match event {
                 Event::Init(init) => self.note_start(frame, init.cwd.as_deref()),
                 Event::Text { text, .. } => self.say(&parent, Block::Text(text)),
                 Event::Call(call) => {
-                    let id = call.id.unwrap_or_else(|| format!("toolu_tape{:04}", self.tape.steps.len()));
+                    let id = call.id.unwrap_or_else(|| format!("toolu_tape{:04}", self.recorded_turns.steps.len()));
                     let (tool, input) = (call.name.clone(), call.input.clone());
-                    if self.tape.steps.insert(id.clone(), Step { tool, input, result: None, skill_dir: None }).is_none()
+                    if self.recorded_turns.steps.insert(id.clone(), Step { tool, input, result: None, skill_dir: None }).is_none()
                     {
                         self.say(
                             &parent,
@@ -127,7 +127,7 @@ impl Reader {
                     }
                 }
                 Event::ToolResult(result) => {
-                    let step = result.call_id.as_ref().and_then(|id| self.tape.steps.get_mut(id));
+                    let step = result.call_id.as_ref().and_then(|id| self.recorded_turns.steps.get_mut(id));
                     step.into_iter().zip([result]).for_each(|(step, result)| step.result = Some(result));
                 }
                 Event::Injected(text) => self.note_skill(&text),
@@ -138,13 +138,13 @@ impl Reader {
                     self.used_tools.extend(data.string("tool_use_id"))
                 }
                 Event::System { subtype, data } if subtype == HOST_LOOP_LINE => {
-                    self.tape.host_mnt =
+                    self.recorded_turns.host_mnt =
                         data.text("outputs").and_then(|path| path.strip_suffix("/outputs")).map(Into::into);
-                    self.tape.shell_rewrote_paths = data["rewritesPluginPaths"].as_bool();
+                    self.recorded_turns.shell_rewrote_paths = data["rewritesPluginPaths"].as_bool();
                 }
                 Event::Request { id, request: Request::Gate(gate) } => {
                     let answer = self.replies.get(&id).map(|reply| gate.read_reply(reply));
-                    self.tape.gates.extend(answer.map(|answer| (gate, answer)));
+                    self.recorded_turns.gates.extend(answer.map(|answer| (gate, answer)));
                 }
                 _ => {}
             }
@@ -163,7 +163,7 @@ impl Reader {
                 Some(Block::Text(words)) => words.clone(),
                 _ => String::new(),
             };
-            self.tape.objections.to_stopping.push((words, feedback.into()));
+            self.recorded_turns.denials.to_stopping.push((words, feedback.into()));
         }
         conversation.has_heard = true;
     }
@@ -177,7 +177,7 @@ impl Reader {
         });
         let last_calls: Vec<_> = last_calls.collect();
         if result["terminal_reason"] == "hook_stopped" {
-            self.tape.objections.after_calls.extend(last_calls);
+            self.recorded_turns.denials.after_calls.extend(last_calls);
         } else if result["is_error"] != true && (std::mem::take(&mut main.was_nudged) || !last_calls.is_empty()) {
             main.turns.push(Vec::new());
         }
@@ -202,30 +202,30 @@ impl Reader {
 
     fn note_start(&mut self, init: &Value, cwd: Option<&str>) {
         let session = cwd.and_then(|cwd| cwd.strip_prefix("/sessions/")?.split('/').next());
-        self.tape.session_id = session.filter(|id| !id.is_empty()).map(str::to_owned);
+        self.recorded_turns.session_id = session.filter(|id| !id.is_empty()).map(str::to_owned);
         let is_empty_folder = |cwd: &&str| cwd.ends_with("/var/empty") || cwd.ends_with(file_names::HOST_CWD);
         if let Some(cwd) = cwd.filter(|cwd| session.is_none() && !is_empty_folder(cwd)) {
-            self.tape.host_mnt = Some(cwd.strip_suffix("/outputs").unwrap_or(cwd).to_owned());
+            self.recorded_turns.host_mnt = Some(cwd.strip_suffix("/outputs").unwrap_or(cwd).to_owned());
             // Recorders learnt of the rewriting only after the agent had stopped starting in `outputs`.
-            self.tape.shell_rewrote_paths.get_or_insert(false);
+            self.recorded_turns.shell_rewrote_paths.get_or_insert(false);
         }
-        self.tape.had_auto_memory = Some(init.get("memory_paths").is_some());
-        self.tape.model = init.string("model");
-        self.tape.plugins =
+        self.recorded_turns.had_auto_memory = Some(init.get("memory_paths").is_some());
+        self.recorded_turns.model = init.string("model");
+        self.recorded_turns.plugins =
             init.list("plugins").iter().filter_map(|plugin| plugin.string("name").zip(plugin.string("path"))).collect();
     }
 
     /// `cowork-harness` does not say where `outputs` was, but its plugins and the model's calls lie beside it.
     fn named_host_mnt(&self) -> Option<String> {
-        let inputs = self.tape.steps.values().flat_map(|step| ["file_path", "path"].map(|key| step.input.text(key)));
-        let mut paths = self.tape.plugins.iter().map(|(_, path)| path.as_str()).chain(inputs.flatten());
+        let inputs = self.recorded_turns.steps.values().flat_map(|step| ["file_path", "path"].map(|key| step.input.text(key)));
+        let mut paths = self.recorded_turns.plugins.iter().map(|(_, path)| path.as_str()).chain(inputs.flatten());
         let mnt = pattern!(r"^(.+?/mnt)/(?:outputs|uploads|\.local-plugins|\.remote-plugins)(?:/|$)");
         paths.find_map(|path| Some(mnt.captures(path).filter(|_| !path.starts_with("/sessions/"))?[1].to_owned()))
     }
 
     fn note_skill(&mut self, injected: &str) {
         if let Some(dir) = injected.strip_prefix(SKILL_DIR_LEAD).and_then(|rest| rest.lines().next())
-            && let Some(step) = self.tape.steps.values_mut().rfind(|step| step.tool == "Skill")
+            && let Some(step) = self.recorded_turns.steps.values_mut().rfind(|step| step.tool == "Skill")
         {
             step.skill_dir = Some(dir.to_owned());
         }
@@ -236,16 +236,16 @@ impl Reader {
             return Err(format!("its sub-agents are nested deeper than the limit of {MAX_NESTING}"));
         }
         let recorded = self.conversations.remove(&parent.map(str::to_owned)).unwrap_or_default().turns;
-        let parent = parent.and_then(|id| self.tape.steps.get_index_of(id));
+        let parent = parent.and_then(|id| self.recorded_turns.steps.get_index_of(id));
         let mut closing_place = parent.map_or("the model's last words".into(), |index| {
-            format!("the last words of {}", self.tape.name_step(index))
+            format!("the last words of {}", self.recorded_turns.name_step(index))
         });
         let mut turns = Vec::new();
         for mut blocks in recorded {
             let mut place = None;
             for block in &mut blocks {
                 let Block::Call { id: Some(id), turns, .. } = block else { continue };
-                place = place.or(self.tape.steps.get_index_of(id).map(|index| self.tape.name_step(index)));
+                place = place.or(self.recorded_turns.steps.get_index_of(id).map(|index| self.recorded_turns.name_step(index)));
                 *turns = self.turns_of(Some(id), depth + 1)?;
             }
             turns.push(ModelTurn { place: place.unwrap_or(closing_place.clone()), blocks, is_optional: false });
@@ -256,13 +256,13 @@ impl Reader {
             turns.iter_mut().rev().take_while(|turn| turn.blocks.is_empty()).for_each(|turn| turn.is_optional = true);
         }
         let Some((index, (id, step))) =
-            parent.map(|index| (index, self.tape.steps.get_index(index).expect("it was found")))
+            parent.map(|index| (index, self.recorded_turns.steps.get_index(index).expect("it was found")))
         else {
             return Ok(turns);
         };
         let is_open = turns.last().is_none_or(|turn| turn.calls_a_tool());
         if self.used_tools.contains(id) && !turns.iter().any(ModelTurn::calls_a_tool) {
-            let step = self.tape.name_step(index);
+            let step = self.recorded_turns.name_step(index);
             return Err(format!(
                 "it lacks the calls made inside {step}: cowork-harness does not log a nested sub-agent's"
             ));

@@ -1,6 +1,6 @@
 //! The model decider: one call for each question of a gate.
 
-use super::Payer;
+use super::BilledRun;
 use crate::Daemon;
 use cowork_plan::gates::model;
 use cowork_proto::v1;
@@ -12,15 +12,15 @@ use cowork_types::settings::{Settings, Var};
 use cowork_types::text::{excerpt, listing};
 use cowork_types::{Error, Result};
 
-pub struct StandIn(v1::ModelDecider);
+pub struct ModelDecider(v1::ModelDecider);
 
-impl From<v1::ModelDecider> for StandIn {
+impl From<v1::ModelDecider> for ModelDecider {
     fn from(options: v1::ModelDecider) -> Self {
         Self(options)
     }
 }
 
-impl StandIn {
+impl ModelDecider {
     /// For a caller that is no run.
     pub async fn decide(&self, daemon: &Daemon, settings: &Settings, gate: &Gate, context: &str) -> Result<Ruling> {
         self.decide_for(None, daemon, settings, gate, context).await
@@ -28,7 +28,7 @@ impl StandIn {
 
     pub async fn decide_for(
         &self,
-        payer: Option<Payer<'_>>,
+        billed_run: Option<BilledRun<'_>>,
         daemon: &Daemon,
         settings: &Settings,
         gate: &Gate,
@@ -39,7 +39,7 @@ impl StandIn {
         let (mut picks, mut model, mut rationale) = (Vec::new(), None, intent.unwrap_or("LLM judgment").to_owned());
         for question in model::questions(gate) {
             let said = super::ask_for(
-                payer,
+                billed_run,
                 daemon,
                 settings,
                 wanted,

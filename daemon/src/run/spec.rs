@@ -1,6 +1,6 @@
 //! What a client has asked for.
 
-use crate::model::StandIn;
+use crate::model::ModelDecider;
 use cowork_plan::matrix::Variant;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::{Overrides, Plan};
@@ -15,7 +15,7 @@ use cowork_types::settings::Settings;
 use serde::Serialize;
 use std::path::PathBuf;
 
-pub struct Order {
+pub struct RunSpec {
     /// Names the run dir and the sandbox's session root.
     pub session_id: String,
     pub settings: Settings,
@@ -32,7 +32,7 @@ pub struct Order {
     pub is_detached: bool,
     /// The caller's decider is a program or a folder, and not a person.
     pub has_channel: bool,
-    pub stand_in: StandIn,
+    pub model_decider: ModelDecider,
     pub budget_usd: Option<f64>,
     pub variant: Variant,
 }
@@ -62,14 +62,14 @@ pub fn new_id() -> String {
     format!("local_{}", digits.collect::<String>())
 }
 
-impl Order {
+impl RunSpec {
     /// Makes every refusal that needs no sandbox.
     pub(super) fn resolve(&self) -> Result<(ScenarioFile, Option<Rerun>, Plan)> {
         let (file, rerun, overrides) = match &self.rerun {
             Some(options) => {
                 let (rerun, file) = Rerun::load(&self.scenario, options, &self.settings)?;
-                let (model, release) = (rerun.tape.model.clone(), Some(rerun.release.clone()));
-                (file, Some(rerun), Overrides { model, release, on_unanswered: None, has_tape: true, ..self.overrides })
+                let (model, release) = (rerun.recorded_turns.model.clone(), Some(rerun.release.clone()));
+                (file, Some(rerun), Overrides { model, release, on_unanswered: None, is_rerun: true, ..self.overrides })
             }
             None => {
                 let mut file =

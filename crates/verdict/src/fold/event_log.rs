@@ -23,7 +23,7 @@ pub struct PlacedCall {
 }
 
 /// A block of text or thinking.
-pub struct Utterance {
+pub struct TextBlock {
     pub text: String,
     pub is_thinking: bool,
     pub is_redacted: bool,
@@ -39,9 +39,9 @@ pub struct Turn {
 }
 
 #[derive(Default)]
-pub struct Trail {
+pub struct EventLog {
     pub init: Option<Init>,
-    pub utterances: Vec<Utterance>,
+    pub utterances: Vec<TextBlock>,
     pub injected: Vec<String>,
     /// Each model, and the call inside which it spoke.
     pub models: indexmap::IndexSet<(String, Option<String>)>,
@@ -64,15 +64,15 @@ pub struct Trail {
     result_by_id: HashMap<String, usize>,
 }
 
-impl Trail {
+impl EventLog {
     pub fn add(&mut self, event: Event) {
         match event {
             Event::Init(init) => (self.init, self.system_at_end) = (Some(init), None),
             Event::Text { text, parent } => {
-                self.utterances.push(Utterance { text, is_thinking: false, is_redacted: false, parent })
+                self.utterances.push(TextBlock { text, is_thinking: false, is_redacted: false, parent })
             }
             Event::Thinking { text, is_redacted, parent } => {
-                self.utterances.push(Utterance { text, is_thinking: true, is_redacted, parent })
+                self.utterances.push(TextBlock { text, is_thinking: true, is_redacted, parent })
             }
             Event::Model { name, parent } => drop(self.models.insert((name, parent))),
             Event::Injected(text) => self.injected.push(text),

@@ -1,23 +1,23 @@
 //! What becomes known once the agent has stopped: grades, late faults, and what the whole run cost.
 
-use cowork_types::evidence::ending::{Accident, Mishap};
+use cowork_types::evidence::ending::{Interruption, Mishap};
 use cowork_types::evidence::faults::Fault;
 use cowork_types::evidence::records::{Cost, RunOutcome};
 use cowork_types::evidence::{Collected, Evidence};
 use cowork_types::rubric::{Grade, Rubric};
 
 #[derive(Default)]
-pub struct Afterwards {
+pub struct LateEvidence {
     pub lost_writes: Collected<Result<Vec<String>, String>>,
     pub grades: Vec<(Rubric, Grade)>,
     pub faults: Vec<Fault>,
     pub stop: Option<(String, Option<Mishap>)>,
-    pub helpers_accident: Option<Accident>,
+    pub helper_failure: Option<Interruption>,
     /// By the gateway's count. Its `usd` is the agent's part.
     pub spent: Option<Cost>,
 }
 
-impl Afterwards {
+impl LateEvidence {
     pub fn derive(&self, evidence: &mut Evidence) {
         (evidence.lost_writes, evidence.grades) = (self.lost_writes.clone(), self.grades.clone());
         evidence.faults.extend_from_slice(&self.faults);
@@ -33,9 +33,9 @@ impl Afterwards {
             let usd = parts.into_iter().flatten().reduce(|sum, part| sum + part);
             evidence.cost = usd.map(|usd| Cost { usd: Some(usd), ..counted.clone() }).into();
         }
-        if let Some(accident) = self.helpers_accident.as_ref().filter(|_| evidence.mishap.is_none()) {
-            evidence.mishap = Some(accident.mishap);
-            evidence.error_message.get_or_insert_with(|| accident.why.clone());
+        if let Some(interruption) = self.helper_failure.as_ref().filter(|_| evidence.mishap.is_none()) {
+            evidence.mishap = Some(interruption.mishap);
+            evidence.error_message.get_or_insert_with(|| interruption.why.clone());
         }
     }
 }

@@ -17,7 +17,7 @@ use serde_json::Value;
 pub(super) const WEB_SEARCH: &str = "WebSearch";
 
 #[derive(Default)]
-pub struct Tape {
+pub struct RecordedTurns {
     /// The main conversation. A call that starts another holds that one's turns.
     pub turns: Vec<ModelTurn>,
     /// What the user said after the first prompt.
@@ -36,7 +36,7 @@ pub struct Tape {
     pub shell_rewrote_paths: Option<bool>,
     /// Each plugin's name and folder in the recorded sandbox.
     pub plugins: Vec<(String, String)>,
-    pub objections: hooks::Objections,
+    pub denials: hooks::HookDenials,
     pub context: context::Context,
 }
 
@@ -55,7 +55,7 @@ pub fn gist(input: &Value) -> String {
     keys.iter().find_map(|key| input.string(key)).or_else(question).unwrap_or_else(|| input.to_string())
 }
 
-impl Tape {
+impl RecordedTurns {
     pub fn host_run_dir(&self) -> Option<&str> {
         let mnt = self.host_mnt.as_ref()?;
         [file_names::MNT, file_names::BARE_MNT].iter().find_map(|tail| mnt.strip_suffix(tail)?.strip_suffix('/'))

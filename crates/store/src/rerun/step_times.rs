@@ -1,6 +1,6 @@
 //! Notes when things happen during a rerun, so that a request or a file can be laid at the step that made it.
 
-use super::tape::Tape;
+use super::recorded_turns::RecordedTurns;
 use cowork_types::agent::event::Event;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::evidence::records::Passage;
@@ -15,7 +15,7 @@ use std::collections::HashMap;
 const LAG_MS: i64 = 100;
 
 #[derive(Default)]
-pub struct Witness {
+pub struct StepTimes {
     /// The hosts that the agent calls on its own account.
     pub(super) agents_hosts: Vec<String>,
     called_ms: HashMap<String, i64>,
@@ -25,10 +25,10 @@ pub struct Witness {
     pub(super) contacts: IndexMap<(String, bool, usize), i64>,
     /// The call, if there is one, and how the tape failed to fit.
     pub(super) misfits: Vec<(Option<String>, String)>,
-    pub(super) context: super::tape::context::Context,
+    pub(super) context: super::recorded_turns::context::Context,
 }
 
-impl Witness {
+impl StepTimes {
     pub fn new(session: &Session) -> Self {
         let host =
             |url: &Text| Some(pattern!(r"^(?:[a-z+]+://)?(?:[^@/]*@)?([^:/]+)").captures(url)?[1].to_lowercase());
@@ -66,13 +66,13 @@ impl Witness {
 
     /// The first to finish of the steps that were under way at `at_ms`, among those that run a program or that name `name`. Between parallel
     /// sub-agents this is a guess.
-    pub(super) fn step_at(&self, tape: &Tape, at_ms: i64, name: &str) -> Option<usize> {
+    pub(super) fn step_at(&self, recorded_turns: &RecordedTurns, at_ms: i64, name: &str) -> Option<usize> {
         let later = &self.finished[self.finished.partition_point(|(_, ended_ms)| *ended_ms < at_ms)..];
         let has_started = |(id, _): &&(String, i64)| self.called_ms.get(id).is_some_and(|ms| ms - LAG_MS <= at_ms);
-        later.iter().filter(has_started).filter_map(|(id, _)| tape.steps.get_full(id)).find_map(|(index, _, step)| {
+        later.iter().filter(has_started).filter_map(|(id, _)| recorded_turns.steps.get_full(id)).find_map(|(index, _, step)| {
             let runs_a_program = step.tool == "Bash" || (step.tool.starts_with("mcp__") && step.tool != WEB_FETCH);
             let acts_on_it = !["Agent", "Task", "Read"].contains(&step.tool.as_str())
-                && super::tape::gist(&step.input).contains(name);
+                && super::recorded_turns::gist(&step.input).contains(name);
             (runs_a_program || acts_on_it).then_some(index)
         })
     }

@@ -1,6 +1,5 @@
 //! Writes a turn's files and its index row: at the run's end, or on the next start if the daemon died first.
 
-use super::{Finished, Purpose, Run};
 use crate::history::Index;
 use cowork_plan::fs::write_atomically;
 use cowork_plan::mounts::MountKind;
@@ -16,17 +15,17 @@ use cowork_types::result::{FORMAT_OWNER, RunResult};
 use cowork_types::scrub::Scrubber;
 use cowork_types::session::Mode;
 use cowork_types::{Result, file_names, paths};
-use cowork_verdict::judge::Vantage;
+use cowork_verdict::judge::EvidenceSource;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// What filing needs beyond the run dir. It lies in the journal while the run goes on, and holds no secret.
+/// What writing a result needs beyond the run dir. It lies in the journal while the run goes on, and holds no secret.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Filing {
+pub struct ResultWriter {
     runs_root: PathBuf,
     dir: PathBuf,
     turn: u64,
@@ -38,50 +37,10 @@ pub struct Filing {
     identity: Value,
 }
 
-/// What was run, and where.
-pub(super) fn identity(run: &Run) -> RunResult {
-    let text = |path: PathBuf| path.to_string_lossy().into_owned();
-    let scenario = &run.plan.scenario;
-    let mut result = RunResult {
-        generator: Some(FORMAT_OWNER.into()),
-        mode: Some((if run.order.purpose == Purpose::Chat { "chat" } else { "run" }).into()),
-        command: Some(name_of(run.order.purpose)),
-        fingerprint: Some(run.fingerprint.clone()),
-        skill_commit: skill_commit(run),
-        scenario: scenario.name.clone(),
-        prompt: Some(scenario.prompt.clone()),
-        fidelity: scenario.fidelity.unwrap_or_default().to_string(),
-        baseline: run.plan.baseline.app_version.clone(),
-        model_source: Some(run.plan.model_source()),
-        sandbox: Some(run.facts()),
-        execution: Some(json!({"location": "local"})),
-        run_label: run.order.label.clone(),
-        git_ignored: Some(run.plan.git_ignored.clone()).filter(|paths| !paths.is_empty()),
-        project: Some(text(run.order.settings.cwd.clone())),
-        turn: Some(run.turn()),
-        ablated: run.order.overrides.ablates.then_some(true),
-        out_dir: text(run.dir.0.clone()),
-        work_dir: Some(text(run.work_root.clone())),
-        outputs_dir: Some(text(run.work_root.join("outputs"))),
-        stderr_log_path: Some(text(run.dir.join(file_names::AGENT_STDERR))),
-        non_deterministic_terminal: Some(run.plan.on_unanswered.asks_someone()),
-        ..RunResult::default()
-    };
-    result.evidence.lane = Some(scenario.lane);
-    result.evidence.effective_fidelity = Some(run.plan.tier.to_string());
-    result
-}
 
-/// `None` unless every skill source is at one commit.
-fn skill_commit(run: &Run) -> Option<String> {
-    let sources = run.plan.mounts.iter().filter(|mount| mount.kind.is_plugin() || mount.kind == MountKind::Skill);
-    let mut commits = sources.map(|mount| git_head(&mount.source, &run.order.settings).map(|head| head.commit));
-    let first = commits.next()??;
-    commits.all(|other| other.as_ref() == Some(&first)).then_some(first)
-}
 
 /// The last state of `status.json`, and the fields that go with it.
-pub(super) fn final_status(stored: &Value) -> (&'static str, Value) {
+pub fn final_status(stored: &Value) -> (&'static str, Value) {
     let has_succeeded = stored["result"] == "success";
     let mut details = json!({"subagentCount": stored.list("subagents").len(), "pass": stored["verdict"]["pass"]});
     let on_error = ["errorSource", "resultErrorKind", "resultSubtype", "stderrLogPath"];
@@ -92,27 +51,10 @@ pub(super) fn final_status(stored: &Value) -> (&'static str, Value) {
     (if has_succeeded { "done" } else { "error" }, details)
 }
 
-impl Filing {
-    pub(super) fn new(run: &Run, identity: &RunResult) -> Self {
-        let settings = &run.order.settings;
-        let (branch, sha) = git_head(&settings.cwd, settings).map(|head| (head.branch, head.commit)).unzip();
-        let mut identity = to_value(identity);
-        run.reporter.scrubber.value(&mut identity);
-        Self {
-            runs_root: run.runs_root.clone(),
-            dir: run.dir.0.clone(),
-            turn: run.turn(),
-            started_at_ms: crate::epoch_ms(),
-            sandbox_cwd: run.launch.cwd.clone(),
-            git: json!({"branch": branch, "sha": sha}),
-            visible_roots: run.plan.visible_roots(),
-            read_only_roots: run.plan.roots_with_mode(Mode::R),
-            identity,
-        }
-    }
+impl ResultWriter {
 
     /// Returns the stored result too.
-    pub(super) fn write_turn(&self, result: RunResult, scrubber: &Scrubber) -> Result<(Finished, Value)> {
+    pub fn write_turn(&self, result: RunResult, scrubber: &Scrubber) -> Result<(Finished, Value)> {
         let (dir, is_chat) = (RunDir(self.dir.clone()), result.mode.as_deref() == Some("chat"));
         let transcript = scrubber.text(result.evidence.transcript.get().map_or("", String::as_str)).into_owned();
         let questions: Vec<_> =
@@ -139,7 +81,7 @@ impl Filing {
         Ok((Finished { pass, result_json, transcript, reply: stored.string("finalMessage"), stopped: None }, stored))
     }
 
-    pub(super) fn index(&self, index: &Arc<Index>, stored: &Value, ended: Timestamp) -> Result<()> {
+    pub fn index(&self, index: &Arc<Index>, stored: &Value, ended: Timestamp) -> Result<()> {
         index.add(
             &self.runs_root,
             &cowork_store::history::row::index_row(stored, &format!("{ended:.3}"), self.git.clone()),
@@ -149,7 +91,7 @@ impl Filing {
     /// Does whatever is left to do. A result that was written stands, and any other run is filed as partial.
     pub fn salvage(&self, index: &Arc<Index>) -> Result<()> {
         let dir = RunDir(self.dir.clone());
-        super::leftovers::redact_mcp_configs(&dir);
+        crate::mcp_config::redact_mcp_configs(&dir);
         let turn = RunDir(dir.turn(self.turn));
         if !turn.0.is_dir() {
             return Ok(());
@@ -200,7 +142,17 @@ impl Filing {
         result.evidence = salvage::evidence(dir, conditions, self.turn, self.started_at_ms, workspace);
         result.partial = Some(true);
         result.duration_ms = Some(ended.as_millisecond().abs_diff(self.started_at_ms));
-        cowork_verdict::judge::conclude(&mut result, &[], Vantage::Live);
+        cowork_verdict::judge::conclude(&mut result, &[], EvidenceSource::Live);
         result
     }
+}
+
+#[derive(Default)]
+pub struct Finished {
+    pub pass: bool,
+    pub result_json: String,
+    pub transcript: String,
+    pub reply: Option<String>,
+    /// Why the run was stopped before any assertion was evaluated.
+    pub stopped: Option<Error>,
 }

@@ -1,15 +1,16 @@
 //! All that happens between staging and judging: the network opens, the agent starts, and it is driven to its end.
 
 use super::recorder::Recorder;
-use super::{Grants, Observer, Run, drive, stage};
+use super::{Grants, Run, drive, stage};
+use crate::observer::Observer;
 use crate::blocking;
 use crate::egress::Proxy;
 use crate::mcp::{Fetcher, Servers, Shell};
-use crate::sandbox::{Handle, Process, Seat};
+use crate::sandbox::{Handle, Process, AgentPlace};
 use cowork_guest::frame::Command;
 use cowork_plan::shell_paths::ShellPaths;
 use cowork_store::file_tree::Tree;
-use cowork_store::rerun::gates::Deck;
+use cowork_store::rerun::gates::RecordedAnswers;
 use cowork_types::allowlist::Allowlist;
 use cowork_types::assertions::KeyName;
 use cowork_types::evidence::ending::Ending;
@@ -55,7 +56,7 @@ impl Run<'_> {
 
     async fn probe(&self, guest: Option<Handle<'_>>) -> Result<Probe> {
         let probe =
-            match guest.zip(self.backend.as_ref()).filter(|_| !self.order.settings.is(Var::SkipCapabilityProbe, "1")) {
+            match guest.zip(self.backend.as_ref()).filter(|_| !self.spec.settings.is(Var::SkipCapabilityProbe, "1")) {
                 None => Probe::Skipped,
                 Some((guest, backend)) => self.daemon.probes.probe(backend, guest).await,
             };
@@ -75,7 +76,7 @@ impl Run<'_> {
     }
 
     /// Also returns why the run was stopped, if it was.
-    pub(super) async fn inhabit(
+    pub(super) async fn run_agent(
         &self,
         sandbox: Option<Sandbox<'_>>,
         session: &Tree,
@@ -89,22 +90,22 @@ impl Run<'_> {
         if let Some(sandbox) = sandbox {
             proxies.push(self.confine(sandbox, &observer).await);
         }
-        if self.order.resumes() {
+        if self.spec.resumes() {
             blocking(|| stage::restore_read_only_folders(self))?;
             blocking(|| super::earlier_cost::reset(self))?;
         }
         let (_mcp_config, mut confined) = (self.unlock_mcp_config()?, None);
-        let (seat, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {
+        let (agent_place, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {
             Some((shell, backend)) if self.plan.is_host_loop() => {
                 let (sandbox, agent, proxy) = self.start_confined(backend, &observer).await?;
                 proxies.push(proxy);
-                (Seat::Apart(confined.insert(sandbox).guest.handle(), shell), agent)
+                (AgentPlace::Apart(confined.insert(sandbox).guest.handle(), shell), agent)
             }
-            Some((guest, _)) => (Seat::Sandbox(guest), self.start_in(guest).await),
+            Some((guest, _)) => (AgentPlace::Sandbox(guest), self.start_in(guest).await),
             None => {
                 let (host, agent, proxy) = self.start_on_host(&observer).await?;
                 proxies.push(proxy);
-                (Seat::Host(on_host.insert(host), guest), agent)
+                (AgentPlace::Host(on_host.insert(host), guest), agent)
             }
         };
         let servers = Servers {
@@ -116,18 +117,18 @@ impl Run<'_> {
             path_gate: self.path_gate(),
             grants: guest.map(|guest| Grants::new(self, guest, &observer)),
         };
-        let tape = self.rerun.as_ref().map(|rerun| &rerun.tape);
+        let recorded_turns = self.rerun.as_ref().map(|rerun| &rerun.recorded_turns);
         let driver = drive::Driver {
             run: self,
-            seat,
+            agent_place,
             servers: &servers,
             observer: &observer,
             inbox: &mut inbox,
             recorder,
-            later_prompts: tape.iter().flat_map(|tape| tape.later_prompts.clone()).collect(),
+            later_prompts: recorded_turns.iter().flat_map(|recorded_turns| recorded_turns.later_prompts.clone()).collect(),
             turns,
             context: String::new(),
-            recorded_gates: tape.map(|tape| Deck::new(tape)),
+            recorded_gates: recorded_turns.map(|recorded_turns| RecordedAnswers::new(recorded_turns)),
         };
         let end = driver.drive(agent, cancel).await;
         // The agent may have exited on the refusal before the driver heard of it.

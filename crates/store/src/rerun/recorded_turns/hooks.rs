@@ -1,13 +1,13 @@
 //! The answers that a model gave to prompt hooks. The agent logs none, so each is read from what it did next.
 
-use super::Tape;
+use super::RecordedTurns;
 use cowork_types::json::Fields;
 use serde_json::{Value, json};
 use std::collections::HashSet;
 
 /// A hook that left no such trace was told to go on.
 #[derive(Default)]
-pub struct Objections {
+pub struct HookDenials {
     /// The last words of a conversation, and what a Stop hook then fed back.
     pub to_stopping: Vec<(String, String)>,
     /// The calls after which a hook ended the turn.
@@ -31,7 +31,7 @@ fn reason<'a>(objection: &'a str, prompt: &str) -> Option<&'a str> {
 
 /// `used` holds the objections to stopping that were given already. `today` rewrites recorded text for this run.
 pub(crate) fn answer(
-    tape: &Tape,
+    recorded_turns: &RecordedTurns,
     prompt: &str,
     input: &Value,
     used: &mut HashSet<usize>,
@@ -40,15 +40,15 @@ pub(crate) fn answer(
     let call = input.text("tool_use_id").unwrap_or_default();
     let objection = match input.text("hook_event_name") {
         Some("PreToolUse") => {
-            let refusal = tape.steps.get(call).and_then(|step| step.result.as_ref()).filter(|result| result.is_error);
+            let refusal = recorded_turns.steps.get(call).and_then(|step| step.result.as_ref()).filter(|result| result.is_error);
             refusal.and_then(|refusal| reason(refusal.text.split_once(" hook error: ")?.1, prompt))
         }
         Some("PostToolUse" | "PostToolUseFailure") => {
-            tape.objections.after_calls.contains(call).then_some("The recorded run was stopped here.")
+            recorded_turns.denials.after_calls.contains(call).then_some("The recorded run was stopped here.")
         }
         Some("Stop" | "SubagentStop") => {
             let said = input.text("last_assistant_message").map(str::trim);
-            tape.objections.to_stopping.iter().enumerate().find_map(|(index, (words, feedback))| {
+            recorded_turns.denials.to_stopping.iter().enumerate().find_map(|(index, (words, feedback))| {
                 let is_here = said.is_none_or(|said| said.ends_with(today(words).trim()));
                 reason(feedback, prompt).filter(|_| is_here && used.insert(index))
             })

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub struct Jobs(watch::Sender<State>);
+pub struct Workload(watch::Sender<State>);
 
 struct State {
     is_closed: bool,
@@ -15,13 +15,13 @@ struct State {
 }
 
 /// Counts as active until it is dropped.
-pub struct Job {
+pub struct Work {
     state: watch::Sender<State>,
     id: u64,
     pub cancel: CancellationToken,
 }
 
-impl Default for Jobs {
+impl Default for Workload {
     fn default() -> Self {
         Self(watch::Sender::new(State {
             is_closed: false,
@@ -32,7 +32,7 @@ impl Default for Jobs {
     }
 }
 
-impl Jobs {
+impl Workload {
     fn update<T>(&self, change: impl FnOnce(&mut State) -> Option<T>) -> Option<T> {
         let mut outcome = None;
         self.0.send_modify(|state| outcome = change(state));
@@ -40,13 +40,13 @@ impl Jobs {
     }
 
     /// `None` once the daemon is stopping.
-    pub fn admit(&self) -> Option<Job> {
+    pub fn admit(&self) -> Option<Work> {
         self.update(|state| {
             (!state.is_closed).then(|| {
                 state.next_id += 1;
-                let job = Job { state: self.0.clone(), id: state.next_id, cancel: CancellationToken::new() };
-                state.active.insert(job.id, job.cancel.clone());
-                job
+                let work = Work { state: self.0.clone(), id: state.next_id, cancel: CancellationToken::new() };
+                state.active.insert(work.id, work.cancel.clone());
+                work
             })
         })
     }
@@ -94,7 +94,7 @@ impl Jobs {
     }
 }
 
-impl Drop for Job {
+impl Drop for Work {
     fn drop(&mut self) {
         self.state.send_modify(|state| {
             state.active.remove(&self.id);

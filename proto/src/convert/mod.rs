@@ -1,0 +1,3 @@
+//! Between the API's messages and the types of `cowork-types`.
+
+mod errors;
