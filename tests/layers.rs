@@ -13,10 +13,12 @@ static PATH: LazyLock<Regex> =
 
 /// The paths that `code` names through `crate` and `super`.
 fn paths(module: &Module, code: &str) -> Vec<Module> {
-    let words = |path: &str| Vec::from_iter(path.split("::").map(str::trim).filter(|it| !it.is_empty()).map(Into::into));
+    let words =
+        |path: &str| Vec::from_iter(path.split("::").map(str::trim).filter(|it| !it.is_empty()).map(Into::into));
     let code = code.split("#[cfg(test)]\nmod tests").next().unwrap();
     let expand = |found: regex::Captures| {
-        let depth = if &found[1] == "crate" { 0 } else { module.len().saturating_sub(found[1].matches("super").count()) };
+        let depth =
+            if &found[1] == "crate" { 0 } else { module.len().saturating_sub(found[1].matches("super").count()) };
         let stem: Module = [module[..depth].to_vec(), words(&found[2])].concat();
         let leaves = found.get(3).map_or("", |list| list.as_str()).split(',');
         Vec::from_iter(leaves.map(|leaf| [stem.clone(), words(leaf)].concat()))
@@ -46,7 +48,10 @@ fn in_circles(imports: &Imports) -> Vec<String> {
         seen.contains(goal)
     };
     let edges = imports.iter().flat_map(|(from, all)| all.iter().map(move |to| (from, to)));
-    edges.filter(|(from, to)| reaches(to, from)).map(|(from, to)| format!("{} → {}", from.join("::"), to.join("::"))).collect()
+    edges
+        .filter(|(from, to)| reaches(to, from))
+        .map(|(from, to)| format!("{} → {}", from.join("::"), to.join("::")))
+        .collect()
 }
 
 fn files_of(source: &Path) -> BTreeMap<Module, String> {

@@ -68,7 +68,6 @@ pub fn caller(context: &Context) -> Result<Option<v1::Caller>> {
     Ok(Some(v1::Caller { cwd: cwd.into(), env: settings.variables().clone().into_iter().collect() }))
 }
 
-
 pub fn refused(status: tonic::Status) -> Error {
     v1::Failure::from_status(&status).map_or_else(|| lost(status.message()), Error::from)
 }
@@ -97,4 +96,3 @@ pub fn lost(why: &str) -> Error {
     Error::runtime(format!("lost the daemon before it had finished: {why}"))
         .hint("Run the command again. `cowork daemon logs` may say what happened.")
 }
-

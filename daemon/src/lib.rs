@@ -8,7 +8,6 @@ pub mod critique;
 mod egress;
 mod history;
 mod hub;
-mod workload;
 mod journal;
 mod log;
 mod mcp;
@@ -17,10 +16,10 @@ mod memory;
 mod model;
 mod observer;
 mod open_files;
-mod result_writer;
 mod player;
 mod recent;
 mod recovery;
+mod result_writer;
 mod run;
 mod sandbox;
 mod schedule;
@@ -28,6 +27,7 @@ mod server;
 mod sync;
 mod telemetry;
 mod upstream;
+mod workload;
 
 pub use sandbox::local_image;
 

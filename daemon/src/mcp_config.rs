@@ -1,5 +1,16 @@
 //! The MCP config in a run dir, which holds its secrets only while the agent runs.
 
+use cowork_plan::fs::MAX_CONFIG_BYTES;
+use cowork_plan::secrets::redact_mcp_config;
+use cowork_store::file_tree::Tree;
+use cowork_store::run_dir::RunDir;
+use cowork_types::Result;
+use cowork_types::error::Context;
+use cowork_types::file_names;
+use cowork_types::files::Files;
+use std::path::Path;
+use std::path::PathBuf;
+
 pub const MCP_CONFIG: &str = "mcp.json";
 pub const CONFIG_DIR: &str = "claude-config";
 
@@ -35,4 +46,3 @@ fn redact_stored(config_dir: &std::path::Path) {
 pub fn redact_mcp_configs(dir: &RunDir) {
     [dir.join(CONFIG_DIR), dir.join(file_names::MNT).join(".claude")].iter().for_each(|folder| redact_stored(folder));
 }
-

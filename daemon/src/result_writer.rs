@@ -9,6 +9,7 @@ use cowork_store::run_dir::results::has_passed;
 use cowork_store::run_dir::{self, RunDir, layout};
 use cowork_store::workspace::DEFAULT_HASH_CAP;
 use cowork_store::{history, salvage};
+use cowork_types::Error;
 use cowork_types::evidence::observation::Conditions;
 use cowork_types::json::{Fields, merged, name_of, present, to_value};
 use cowork_types::result::{FORMAT_OWNER, RunResult};
@@ -37,8 +38,6 @@ pub struct ResultWriter {
     identity: Value,
 }
 
-
-
 /// The last state of `status.json`, and the fields that go with it.
 pub fn final_status(stored: &Value) -> (&'static str, Value) {
     let has_succeeded = stored["result"] == "success";
@@ -52,7 +51,6 @@ pub fn final_status(stored: &Value) -> (&'static str, Value) {
 }
 
 impl ResultWriter {
-
     /// Returns the stored result too.
     pub fn write_turn(&self, result: RunResult, scrubber: &Scrubber) -> Result<(Finished, Value)> {
         let (dir, is_chat) = (RunDir(self.dir.clone()), result.mode.as_deref() == Some("chat"));

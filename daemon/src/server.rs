@@ -2,7 +2,7 @@
 
 use crate::config::Config;
 use crate::journal::Journal;
-use crate::{Daemon, api, blocking, egress, history, hub, workload, log, memory, recovery, sandbox, schedule};
+use crate::{Daemon, api, blocking, egress, history, hub, log, memory, recovery, sandbox, schedule, workload};
 use cowork_proto::Address;
 use cowork_types::error::Context;
 use cowork_types::{Error, Result};
@@ -92,7 +92,8 @@ pub async fn serve(service: Service) -> Result<()> {
                 return "the socket was removed";
             } else if daemon.hub.has_subscribers() {
                 daemon.workload.touch();
-            } else if exits_when_idle && daemon.workload.idle_for() > IDLE_LIMIT && daemon.workload.close(false).is_ok() {
+            } else if exits_when_idle && daemon.workload.idle_for() > IDLE_LIMIT && daemon.workload.close(false).is_ok()
+            {
                 return "idle";
             }
             log_file.iter().for_each(|file| drop(log::keep_in(file)));

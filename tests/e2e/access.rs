@@ -2,15 +2,8 @@
 
 use crate::support::server::{Server, bash, call, say};
 use crate::support::{OLD_BASELINE, Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const ON_BOTH: crate::Tests = crate::tests![a_granted_folder_is_a_copy_that_every_tool_and_check_sees];
-pub const TESTS: crate::Tests = crate::tests![
-    an_approval_lets_deletes_through_in_one_folder,
-    nothing_is_granted_without_the_user,
-    a_model_gets_no_folder_of_this_machine_by_its_own_choice,
-    a_resumed_session_keeps_what_was_granted,
-];
 
 const DELETE: &str = "mcp__cowork__allow_cowork_file_delete";
 const FOLDER: &str = "mcp__cowork__request_cowork_directory";
@@ -23,6 +16,7 @@ fn ask_for(path: &str, fails: bool) -> Value {
     json!({"tool": FOLDER, "input": {"path": path}, "fails": fails})
 }
 
+#[e2e]
 fn an_approval_lets_deletes_through_in_one_folder(project: &mut Project) {
     let rules = "answers: [{when_tool: allow_cowork_file_delete, allow_if: \"!file_path.includes('/kept/')\"}]";
     let session = "allow_host_writes: true\nsession: {folders: [from: notes, from: kept, {from: library, mode: r}]}";
@@ -51,6 +45,7 @@ fn an_approval_lets_deletes_through_in_one_folder(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn nothing_is_granted_without_the_user(project: &mut Project) {
     project.use_baseline("latest");
     project.write("notes/a", "text");
@@ -86,6 +81,7 @@ fn nothing_is_granted_without_the_user(project: &mut Project) {
     said.iter().zip(expected).for_each(|(said, expected)| assert_has(said, expected));
 }
 
+#[e2e(both)]
 fn a_granted_folder_is_a_copy_that_every_tool_and_check_sees(project: &mut Project) {
     ["fixture/a.txt", "fixture/b.txt"].iter().for_each(|file| project.write(file, "old"));
     let rest = "session: {folders_on_request: [fixture]}
@@ -117,6 +113,7 @@ assert: [user_visible_artifact: Invoices/new.txt, input_unmodified: Invoices/b.t
     }
 }
 
+#[e2e]
 fn a_model_gets_no_folder_of_this_machine_by_its_own_choice(project: &mut Project) {
     project.use_baseline("latest");
     std::fs::create_dir(project.home().join("Diary")).unwrap();
@@ -135,6 +132,7 @@ fn a_model_gets_no_folder_of_this_machine_by_its_own_choice(project: &mut Projec
     }
 }
 
+#[e2e]
 fn a_resumed_session_keeps_what_was_granted(project: &mut Project) {
     project.use_baseline("latest");
     project.write("notes/a", "text");

@@ -2,14 +2,9 @@
 
 use crate::support::server::Server;
 use crate::support::{Outcome, Project, assert_has, repository};
+use cowork_test_macros::e2e;
 use std::collections::HashMap;
 use std::path::Path;
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_release_is_installed_only_with_its_digest,
-    the_inputs_shape_the_command_and_it_always_reports,
-    findings_are_rendered_and_bad_inputs_are_refused,
-];
 
 pub fn obstacle() -> Option<&'static str> {
     std::process::Command::new("jq").arg("--version").output().is_err().then_some("there is no jq on PATH")
@@ -46,6 +41,7 @@ fn install(project: &mut Project) {
     project.copy_examples();
 }
 
+#[e2e(needs(obstacle))]
 fn a_release_is_installed_only_with_its_digest(project: &mut Project) {
     // A debug build is too large to pack for each test run.
     for name in ["cowork", "coworkd"] {
@@ -88,6 +84,7 @@ fn a_release_is_installed_only_with_its_digest(project: &mut Project) {
     }
 }
 
+#[e2e(needs(obstacle))]
 fn the_inputs_shape_the_command_and_it_always_reports(project: &mut Project) {
     project.use_any_backend();
     install(project);
@@ -116,6 +113,7 @@ fn the_inputs_shape_the_command_and_it_always_reports(project: &mut Project) {
     assert_eq!(outputs(project)["ok"], "false");
 }
 
+#[e2e(needs(obstacle))]
 fn findings_are_rendered_and_bad_inputs_are_refused(project: &mut Project) {
     install(project);
     project.scenario("asert: []");

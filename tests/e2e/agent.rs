@@ -3,18 +3,9 @@
 use crate::support::server::{Server, respond};
 use crate::support::{Outcome, Project, assert_has};
 use base64::Engine;
+use cowork_test_macros::e2e;
 use serde_json::json;
 use sha2::{Digest, Sha256, Sha512};
-
-pub const TESTS: crate::Tests = crate::tests![
-    racing_runs_download_once,
-    a_download_with_the_wrong_digest_is_not_kept,
-    npm_is_used_when_it_is_there,
-    npm_gets_the_variables_that_its_settings_name_and_the_release_site_is_next,
-    a_release_candidate_comes_from_the_baselines_place_and_is_cached_apart,
-    the_published_build_stands_in_for_a_lost_candidate_and_says_so,
-    a_published_build_that_is_not_the_baselines_is_said_to_be_so,
-];
 
 const CONTENT: &str = "#!/bin/sh\n";
 const PLATFORM: &str = if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" };
@@ -29,6 +20,7 @@ fn release_site(project: &mut Project, served: &'static str) -> Server {
     site
 }
 
+#[e2e]
 fn racing_runs_download_once(project: &mut Project) {
     let site = release_site(project, CONTENT);
     let clients: Vec<_> = (0..4).map(|_| project.spawn(&["agent", "fetch"])).collect();
@@ -39,6 +31,7 @@ fn racing_runs_download_once(project: &mut Project) {
     assert_eq!(urls, ["/2.1.317/manifest.json".to_owned(), format!("/2.1.317/{PLATFORM}/claude")]);
 }
 
+#[e2e]
 fn a_download_with_the_wrong_digest_is_not_kept(project: &mut Project) {
     let _site = release_site(project, "tampered");
     assert_has(&project.json(&["agent", "fetch"]).exits(3).error().1, "should have");
@@ -93,6 +86,7 @@ fn fetched(project: &Project, baseline: &str) -> (String, String) {
 }
 
 /// Without npm, the same command must go to the release site.
+#[e2e]
 fn npm_is_used_when_it_is_there(project: &mut Project) {
     let _registry = registry(project, None);
     let path = project.env.insert("PATH".into(), "/nowhere".into()).unwrap();
@@ -106,6 +100,7 @@ fn npm_is_used_when_it_is_there(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn npm_gets_the_variables_that_its_settings_name_and_the_release_site_is_next(project: &mut Project) {
     let registry = registry(project, Some("Bearer placeholder"));
     if !has_npm(project) {
@@ -156,6 +151,7 @@ fn baseline(project: &Project, name: &str, staged: &str, url: Option<&str>) -> S
     project.path(name).to_str().unwrap().into()
 }
 
+#[e2e]
 fn a_release_candidate_comes_from_the_baselines_place_and_is_cached_apart(project: &mut Project) {
     let (site, mirror) = (site_with_builds(|| true), site_with_builds(|| true));
     for name in ["ANTHROPIC_API_KEY", "NODE_AUTH_TOKEN"] {
@@ -177,6 +173,7 @@ fn a_release_candidate_comes_from_the_baselines_place_and_is_cached_apart(projec
     assert_eq!(asked, format!("/rc/aa8f2d981f0481a41774e243a213e29dfe810e1f/2.1.255/{PLATFORM}/claude"));
 }
 
+#[e2e]
 fn the_published_build_stands_in_for_a_lost_candidate_and_says_so(project: &mut Project) {
     let marker = project.path("candidate is back");
     let mirror = site_with_builds(move || marker.exists());
@@ -203,6 +200,7 @@ fn the_published_build_stands_in_for_a_lost_candidate_and_says_so(project: &mut 
 }
 
 /// The pin is of the arm64 file, so only there is it binding.
+#[e2e]
 fn a_published_build_that_is_not_the_baselines_is_said_to_be_so(project: &mut Project) {
     let mirror = site_with_builds(|| false);
     project.set("COWORK_AGENT_RELEASE_URL", &mirror.url());

@@ -5,16 +5,9 @@ use cowork_sdk::v1::answer_gate_request::{Answer, Choice};
 use cowork_sdk::v1::run_status::State;
 use cowork_sdk::v1::{self, gate_event, run_event::Event};
 use cowork_sdk::{Address, Client};
+use cowork_test_macros::e2e;
 use tokio_stream::StreamExt;
 use tonic::Code;
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_subscriber_that_drops_resumes_without_loss,
-    a_subscriber_that_never_reads_stalls_nothing,
-    an_interactive_run_takes_further_turns,
-    refusals_have_their_status_codes,
-    a_cassette_is_replayed,
-];
 
 fn with_client(project: &mut Project, test: impl AsyncFnOnce(&Project, Client)) {
     project.use_any_backend();
@@ -52,6 +45,7 @@ async fn all<T>(stream: Result<tonic::Response<tonic::Streaming<T>>, tonic::Stat
     stream.unwrap().into_inner().collect::<Result<_, _>>().await.unwrap()
 }
 
+#[e2e]
 fn a_subscriber_that_drops_resumes_without_loss(project: &mut Project) {
     with_client(project, async |project, client| {
         let ask = "ask: {question: 'Which?', options: [A, B]}";
@@ -97,6 +91,7 @@ for _ in $(seq 300); do echo '{"type":"assistant","message":{"content":[{"type":
 echo '{"type":"result","is_error":false}'
 "#;
 
+#[e2e]
 fn a_subscriber_that_never_reads_stalls_nothing(project: &mut Project) {
     with_client(project, async |project, client| {
         project.write_program("agent", FLOODING_AGENT);
@@ -119,6 +114,7 @@ fn a_subscriber_that_never_reads_stalls_nothing(project: &mut Project) {
     });
 }
 
+#[e2e]
 fn an_interactive_run_takes_further_turns(project: &mut Project) {
     with_client(project, async |project, client| {
         let request = v1::RunRequest { interactive: true, ..request(project, "model_script: [One., Two., Three.]") };
@@ -152,6 +148,7 @@ fn an_interactive_run_takes_further_turns(project: &mut Project) {
     });
 }
 
+#[e2e]
 fn refusals_have_their_status_codes(project: &mut Project) {
     with_client(project, async |project, client| {
         let refused = client.runs().start_run(request(project, "asert: []")).await.unwrap_err();
@@ -180,6 +177,7 @@ fn refusals_have_their_status_codes(project: &mut Project) {
     });
 }
 
+#[e2e]
 fn a_cassette_is_replayed(project: &mut Project) {
     with_client(project, async |project, client| {
         project.copy_examples();

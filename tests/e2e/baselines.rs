@@ -1,17 +1,12 @@
 //! The built-in baselines, a name that is not among them, and `sync --import`.
 
 use crate::support::{Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    every_built_in_one_is_whole,
-    a_missing_one_is_offered_the_nearest,
-    an_import_names_what_it_leaves_out,
-    a_bad_import_writes_nothing,
-];
 
 const OWN: &str = ".config/cowork/baselines";
 
+#[e2e]
 fn every_built_in_one_is_whole(project: &mut Project) {
     project.write("empty.json", "{}");
     let listed = project.cowork(&["list"]).exits(0).stdout;
@@ -33,6 +28,7 @@ fn every_built_in_one_is_whole(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_missing_one_is_offered_the_nearest(project: &mut Project) {
     for (asked, nearest) in
         [("desktop-2.20000.0", "2.19675.1"), ("4.16336.0", "4.16336.0"), ("desktop-1.20186.0.json", "1.32352.0")]
@@ -68,6 +64,7 @@ fn used() -> Value {
     })
 }
 
+#[e2e]
 fn an_import_names_what_it_leaves_out(project: &mut Project) {
     let mut file = used();
     file["$comment"] = "Not a field.".into();
@@ -111,6 +108,7 @@ fn an_import_names_what_it_leaves_out(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_bad_import_writes_nothing(project: &mut Project) {
     assert_has(&project.json(&["sync", "--import", "theirs.json"]).exits(2).error().1, "theirs.json");
     for (text, why) in [

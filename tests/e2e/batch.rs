@@ -2,20 +2,9 @@
 
 use crate::support::server::{Server, bash, respond, say, turn};
 use crate::support::{Outcome, Project, assert_has, eventually, pick, signal};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use std::sync::Barrier;
-
-pub const TESTS: crate::Tests = crate::tests![
-    jobs_run_together_and_report_in_order,
-    shards_cover_a_folder_once,
-    a_fault_in_the_last_scenario_spends_nothing,
-    mishaps_are_counted_apart_and_pass_no_negative_check,
-    a_budget_stops_a_run_in_flight,
-    a_batch_that_ends_on_an_error_keeps_its_results,
-    a_batch_says_that_it_is_alive_in_every_format,
-    a_matrix_runs_each_cell,
-    ctrl_c_files_the_runs_under_way_and_starts_no_more,
-];
 
 fn add(project: &Project, name: &str, body: &str) {
     project.write(&format!("suite/{name}.yaml"), format!("fidelity: container\nprompt: Do {name}.\n{body}"));
@@ -25,6 +14,7 @@ fn column(list: &Value, key: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[key].clone()).collect()
 }
 
+#[e2e]
 fn jobs_run_together_and_report_in_order(project: &mut Project) {
     project.use_any_backend();
     project.configure_daemon("max_runs: 4");
@@ -44,6 +34,7 @@ fn jobs_run_together_and_report_in_order(project: &mut Project) {
     assert_eq!(column(&project.stats(&["--label", "nightly"]), "runs"), json!([2, 2]));
 }
 
+#[e2e]
 fn shards_cover_a_folder_once(project: &mut Project) {
     project.use_any_backend();
     ["a", "b", "c"].iter().for_each(|name| add(project, name, "model_script: [Done.]"));
@@ -59,6 +50,7 @@ fn shards_cover_a_folder_once(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_fault_in_the_last_scenario_spends_nothing(project: &mut Project) {
     project.use_any_backend();
     add(project, "a", "model_script: [Done.]");
@@ -71,6 +63,7 @@ fn a_fault_in_the_last_scenario_spends_nothing(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn mishaps_are_counted_apart_and_pass_no_negative_check(project: &mut Project) {
     project.use_any_backend();
     let model = Server::start(|seen, out| {
@@ -94,6 +87,7 @@ fn mishaps_are_counted_apart_and_pass_no_negative_check(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_budget_stops_a_run_in_flight(project: &mut Project) {
     project.use_any_backend();
     // Each of its answers costs $0.00045.
@@ -115,6 +109,7 @@ fn a_budget_stops_a_run_in_flight(project: &mut Project) {
     project.json(&[&repeat[..], &["--allow-budget-stop"]].concat()).exits(0);
 }
 
+#[e2e]
 fn a_batch_that_ends_on_an_error_keeps_its_results(project: &mut Project) {
     project.use_any_backend();
     add(project, "a", "model_script: [Done.]\nassert: [tool_called: Write]");
@@ -133,6 +128,7 @@ fn a_batch_that_ends_on_an_error_keeps_its_results(project: &mut Project) {
     assert_has(&project.cowork(&["run", "suite"]).exits(2).stderr, "1 failed, 1 inconclusive (1 error), 1 not started");
 }
 
+#[e2e]
 fn a_batch_says_that_it_is_alive_in_every_format(project: &mut Project) {
     project.use_any_backend();
     project.set("COWORK_HARNESS_HEARTBEAT_MS", "50");
@@ -144,6 +140,7 @@ fn a_batch_says_that_it_is_alive_in_every_format(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_matrix_runs_each_cell(project: &mut Project) {
     project.use_any_backend();
     for edition in ["old", "new"] {
@@ -178,6 +175,7 @@ fn a_matrix_runs_each_cell(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn ctrl_c_files_the_runs_under_way_and_starts_no_more(project: &mut Project) {
     project.use_any_backend();
     project.scenario("model_script: [bash: touch begun; sleep 600, Done.]");

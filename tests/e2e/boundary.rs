@@ -2,20 +2,13 @@
 
 use crate::support::server::{Server, bash, respond, say, turn};
 use crate::support::{Backend, Outcome, Project, assert_has, eventually};
+use cowork_test_macros::e2e;
 use serde_json::json;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-pub const TESTS: crate::Tests = crate::tests![
-    the_sandbox_is_sealed,
-    the_proxy_is_the_only_route,
-    two_projects_share_a_daemon_and_nothing_else,
-    an_ordinary_user_owns_what_a_run_leaves,
-    planted_links_reach_nothing_on_the_host,
-    a_runaway_skill_harms_only_its_own_run,
-];
-
+#[e2e(both)]
 fn the_sandbox_is_sealed(project: &mut Project) {
     for file in ["in.txt", "plugin/SKILL.md", "own/SKILL.md", "reference/a", "notes/a", "library/a"] {
         project.write(file, "original");
@@ -44,6 +37,7 @@ fn the_sandbox_is_sealed(project: &mut Project) {
     assert_ne!(run.run_dir().join("work/session/mnt/outputs/new").metadata().unwrap().uid(), 0);
 }
 
+#[e2e(both)]
 fn the_proxy_is_the_only_route(project: &mut Project) {
     let big = "0123456789".repeat(300_000);
     let site = Server::start(move |seen, out| respond(out, 200, "", if seen.url == "/big" { &big } else { "hello" }));
@@ -80,6 +74,7 @@ fn the_proxy_is_the_only_route(project: &mut Project) {
     assert_eq!(log[..4], expected);
 }
 
+#[e2e(both)]
 fn two_projects_share_a_daemon_and_nothing_else(first: &mut Project) {
     let mut second = Project::new(first.backend);
     second.set("HOME", first.home().to_str().unwrap());
@@ -125,6 +120,7 @@ fn two_projects_share_a_daemon_and_nothing_else(first: &mut Project) {
     assert_eq!(daemons[0], daemons[1]);
 }
 
+#[e2e(both)]
 fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
     let mut uid = rustix::process::geteuid().as_raw();
     if uid == 0 {
@@ -154,6 +150,7 @@ fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
     assert_eq!(project.run_dirs(), [run.run_dir()]);
 }
 
+#[e2e(both)]
 fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
     project.write("private.json", r#"{"pin": 1234}"#);
     let private = project.path("private.json");
@@ -173,6 +170,7 @@ fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
     assert!(!run.stdout.contains(r#"\"pin\""#));
 }
 
+#[e2e(both)]
 fn a_runaway_skill_harms_only_its_own_run(project: &mut Project) {
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     project.set("HTTPS_PROXY", &wall.url());

@@ -2,14 +2,7 @@
 
 use crate::plugin_faults::{PLUGIN, plugin};
 use crate::support::{Outcome, Project, assert_has};
-
-pub const TESTS: crate::Tests = crate::tests![
-    calls_and_loads_count_at_every_depth,
-    texts_and_names_are_compared_as_they_read,
-    a_check_that_cannot_fail_is_refused,
-    a_deny_rule_denies,
-    a_shadowed_rule_is_reported,
-];
+use cowork_test_macros::e2e;
 
 /// Each check comes with whether it holds.
 #[track_caller]
@@ -20,6 +13,7 @@ fn judge(project: &Project, scenario: &str, checks: &[(&str, bool)]) -> Outcome 
     run
 }
 
+#[e2e]
 fn calls_and_loads_count_at_every_depth(project: &mut Project) {
     plugin(project);
     project.write("p/skills/manual/SKILL.md", "---\ndescription: By hand.\ndisable-model-invocation: true\n---\nGo.\n");
@@ -44,6 +38,7 @@ fn calls_and_loads_count_at_every_depth(project: &mut Project) {
     judge(project, &format!("{PLUGIN}\nmodel_script: {turns}"), &checks);
 }
 
+#[e2e]
 fn texts_and_names_are_compared_as_they_read(project: &mut Project) {
     project.use_any_backend();
     let program = r#"
@@ -86,6 +81,7 @@ print("Gro\u0308sse 547")
     assert_has(&run.failures(), "cannot verify artifact_text: outputs/bare.csv is not text");
 }
 
+#[e2e]
 fn a_check_that_cannot_fail_is_refused(project: &mut Project) {
     plugin(project);
     project.write("p/commands/tidy.md", "Tidy up.");
@@ -118,6 +114,7 @@ fn a_check_that_cannot_fail_is_refused(project: &mut Project) {
     project.json(&["run", "test.yaml"]).exits(0);
 }
 
+#[e2e]
 fn a_deny_rule_denies(project: &mut Project) {
     plugin(project);
     let denied = ["Write", "Read", "Skill", "Task", "AskUserQuestion", "'webfetch:a.test'"];
@@ -146,6 +143,7 @@ assert: [file_absent: 'outputs/*', no_hook_blocked: true]"#
     }
 }
 
+#[e2e]
 fn a_shadowed_rule_is_reported(project: &mut Project) {
     project.use_any_backend();
     let script = "model_script: [ask: {question: Is the shelf count right?, options: ['No', 'Yes']}, Done.]";

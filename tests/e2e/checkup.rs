@@ -1,13 +1,8 @@
 //! `doctor`, `boundary-check` and `list`.
 
 use crate::support::{Outcome, Project, assert_has, docker};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const ON_BOTH: crate::Tests =
-    crate::tests![the_boundary_holds_and_an_opened_one_is_caught, a_ready_machine_passes_at_each_tier];
-pub const DOCKER: crate::Tests =
-    crate::tests![a_host_folder_in_the_image_is_caught, the_engine_is_found_from_the_docker_context];
-pub const TESTS: crate::Tests = crate::tests![doctor_names_each_remedy, each_listed_baseline_loads];
 
 fn failed_probes(outcome: Outcome) -> Vec<String> {
     let results = outcome.envelope()["results"].as_array().unwrap().clone();
@@ -19,6 +14,7 @@ fn check(outcome: &Outcome, id: &str) -> Value {
     outcome.envelope()["checks"].as_array().unwrap().iter().find(|check| check["id"] == id).unwrap().clone()
 }
 
+#[e2e(both)]
 fn the_boundary_holds_and_an_opened_one_is_caught(project: &mut Project) {
     assert_eq!(failed_probes(project.json(&["boundary-check"]).exits(0)), [""; 0]);
     project.write("open.yaml", "egress: {unrestricted: true}");
@@ -35,6 +31,7 @@ fn the_boundary_holds_and_an_opened_one_is_caught(project: &mut Project) {
     );
 }
 
+#[e2e(docker)]
 fn a_host_folder_in_the_image_is_caught(project: &mut Project) {
     let tag = format!("cowork-test-open-{}", std::process::id());
     project.write("Users/me", "");
@@ -46,6 +43,7 @@ fn a_host_folder_in_the_image_is_caught(project: &mut Project) {
     docker(&["rmi", &tag]).unwrap();
 }
 
+#[e2e(docker)]
 fn the_engine_is_found_from_the_docker_context(project: &mut Project) {
     let endpoint = format!("host={}", project.env.remove("DOCKER_HOST").unwrap());
     for args in [&["context", "create", "colima", "--docker", &endpoint][..], &["context", "use", "colima"]] {
@@ -56,6 +54,7 @@ fn the_engine_is_found_from_the_docker_context(project: &mut Project) {
     assert_has(&project.shell("", "true").exits(2).error().1, "the Docker context absent");
 }
 
+#[e2e(both)]
 fn a_ready_machine_passes_at_each_tier(project: &mut Project) {
     assert_eq!(check(&project.json(&["doctor"]).exits(0), "token")["status"], "warn");
     project.set("ANTHROPIC_API_KEY", "sk-ant-api03-test-only");
@@ -66,6 +65,7 @@ fn a_ready_machine_passes_at_each_tier(project: &mut Project) {
     assert_eq!(check(&project.json(&["doctor"]), "deletes")["status"], "ok");
 }
 
+#[e2e]
 fn doctor_names_each_remedy(project: &mut Project) {
     project.set("COWORK_SANDBOX", "docker");
     let found = project.json(&["doctor"]).exits(1);
@@ -80,6 +80,7 @@ fn doctor_names_each_remedy(project: &mut Project) {
     assert!(!project.home().join(".cache/cowork/agents").exists());
 }
 
+#[e2e]
 fn each_listed_baseline_loads(project: &mut Project) {
     let listed: Value = serde_json::from_str(&project.json(&["list"]).exits(0).stdout).unwrap();
     assert_eq!(project.cowork(&["list"]).stdout.lines().count(), listed.as_array().unwrap().len());

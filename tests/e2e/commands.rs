@@ -1,8 +1,7 @@
 //! Every command and flag that `cowork-harness` 3.5 documents is in `--help`.
 
 use crate::support::Project;
-
-pub const TESTS: crate::Tests = crate::tests![each_documented_flag_is_offered];
+use cowork_test_macros::e2e;
 
 /// A command, then its flags without their dashes.
 const SURFACE: &str = "
@@ -39,6 +38,7 @@ verify-run
 vm
 ";
 
+#[e2e]
 fn each_documented_flag_is_offered(project: &mut Project) {
     let rows: Vec<Vec<_>> = SURFACE.trim().lines().map(|row| row.split(' ').collect()).collect();
     let mut missing = Vec::new();

@@ -2,21 +2,15 @@
 
 use crate::support::server::{Server, respond};
 use crate::support::{Outcome, Project, assert_has, processes_naming};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    whatever_starts_a_program_needs_consent_at_protocol,
-    the_host_loops_file_tools_have_the_users_own_access,
-    a_local_address_is_reached_only_by_its_name,
-    nothing_outlives_a_run_at_protocol,
-];
-pub const ON_BOTH: crate::Tests = crate::tests![the_host_loops_hooks_are_confined];
 
 fn run_at(project: &Project, tier: &str, rest: &str, script: Value) -> Outcome {
     project.write("test.yaml", format!("fidelity: {tier}\nprompt: Go.\n{rest}\nmodel_script: {script}"));
     project.json(&["run", "test.yaml"])
 }
 
+#[e2e]
 fn whatever_starts_a_program_needs_consent_at_protocol(project: &mut Project) {
     project.use_any_backend();
     let hooks = json!({"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]});
@@ -50,6 +44,7 @@ fn whatever_starts_a_program_needs_consent_at_protocol(project: &mut Project) {
     run_at(project, "protocol", "session: {plugins: {local_plugins: [remote]}}", json!(["Done."])).exits(0);
 }
 
+#[e2e(both)]
 fn the_host_loops_hooks_are_confined(project: &mut Project) {
     if !cfg!(target_os = "linux") {
         return;
@@ -81,6 +76,7 @@ fn the_host_loops_hooks_are_confined(project: &mut Project) {
 }
 
 /// Under root the sandbox's user is another.
+#[e2e]
 fn the_host_loops_file_tools_have_the_users_own_access(project: &mut Project) {
     project.use_any_backend();
     project.write("notes/a", "old");
@@ -91,6 +87,7 @@ fn the_host_loops_file_tools_have_the_users_own_access(project: &mut Project) {
     assert_eq!(project.read("notes/a"), "new");
 }
 
+#[e2e]
 fn a_local_address_is_reached_only_by_its_name(project: &mut Project) {
     project.use_any_backend();
     let site = Server::start(|_, out| respond(out, 200, "", "reached"));
@@ -115,6 +112,7 @@ fn a_local_address_is_reached_only_by_its_name(project: &mut Project) {
     assert_eq!([run.tool_results()[0].trim(), &run.tool_results()[1]], [&["reached"; 6].join(" "), "reached"]);
 }
 
+#[e2e]
 fn nothing_outlives_a_run_at_protocol(project: &mut Project) {
     project.use_any_backend();
     let mark = format!("stray-of-{}", project.root.path().file_name().unwrap().display());

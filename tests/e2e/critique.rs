@@ -2,15 +2,10 @@
 
 use crate::support::server::{Server, call, respond, say, turn};
 use crate::support::{Outcome, Project, assert_has, pick};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-
-pub const TESTS: crate::Tests = crate::tests![
-    findings_need_a_real_quotation,
-    a_broken_instrument_gives_no_critique,
-    what_cannot_be_graded_is_refused_for_free
-];
 
 const SELF_REPORT: &str = "I had to guess the currency.";
 
@@ -42,6 +37,7 @@ fn item(idea: &str, classification: &str, evidence: &str) -> Value {
     json!({"idea": idea, "classification": classification, "evidence": evidence, "recommendedAction": "Say so."})
 }
 
+#[e2e]
 fn findings_need_a_real_quotation(project: &mut Project) {
     furnish(project);
     let is_first = AtomicBool::new(true);
@@ -114,6 +110,7 @@ fn findings_need_a_real_quotation(project: &mut Project) {
     .for_each(|part| assert_has(&text, part));
 }
 
+#[e2e]
 fn a_broken_instrument_gives_no_critique(project: &mut Project) {
     furnish(project);
     let _rambling = model(project, |_, _, out| turn(out, &say(r#"It is fine. {"items": ["nothing"]}"#)));
@@ -136,6 +133,7 @@ fn a_broken_instrument_gives_no_critique(project: &mut Project) {
     assert_eq!(spent.seen().len(), 1);
 }
 
+#[e2e]
 fn what_cannot_be_graded_is_refused_for_free(project: &mut Project) {
     furnish(project);
     let server = model(project, |_, _, _| {});

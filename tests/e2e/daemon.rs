@@ -2,22 +2,11 @@
 
 use crate::support::{Outcome, Project, assert_has, eventually, processes_naming, signal};
 use cowork_sdk::{Address, Client};
+use cowork_test_macros::e2e;
 use rustix::process::Signal;
 use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 use tokio_stream::StreamExt;
-
-pub const TESTS: crate::Tests = crate::tests![
-    twenty_racing_clients_get_one_daemon,
-    a_stale_socket_is_replaced,
-    a_long_home_path_works,
-    another_version_is_replaced_only_when_idle,
-    it_exits_when_its_socket_is_removed,
-    sigterm_lets_a_run_finish,
-    it_serves_health_and_reflection,
-    a_failure_to_start_names_its_cause,
-    its_log_rotates,
-];
 
 fn start(project: &Project) -> u64 {
     project.json(&["daemon", "start"]).exits(0).envelope()["pid"].as_u64().unwrap()
@@ -27,6 +16,7 @@ fn daemons(project: &Project) -> Vec<u32> {
     processes_naming(&format!("--state-dir\0{}", project.state_dir().display()))
 }
 
+#[e2e]
 fn twenty_racing_clients_get_one_daemon(project: &mut Project) {
     project.set("ANTHROPIC_API_KEY", "key-of-whoever-started-it");
     assert_eq!(project.json(&["daemon", "status"]).exits(1).envelope()["running"], false);
@@ -46,6 +36,7 @@ fn twenty_racing_clients_get_one_daemon(project: &mut Project) {
     eventually("the process to end", || daemons(project).is_empty().then_some(()));
 }
 
+#[e2e]
 fn a_stale_socket_is_replaced(project: &mut Project) {
     let first = start(project);
     signal(first as u32, Signal::KILL);
@@ -53,6 +44,7 @@ fn a_stale_socket_is_replaced(project: &mut Project) {
     assert_ne!(start(project), first);
 }
 
+#[e2e]
 fn a_long_home_path_works(project: &mut Project) {
     let home = project.home().join("a-very-long-folder-name/".repeat(12));
     project.set("HOME", home.to_str().unwrap());
@@ -61,6 +53,7 @@ fn a_long_home_path_works(project: &mut Project) {
     assert_eq!(daemons(project), [project.daemon_pid()]);
 }
 
+#[e2e]
 fn another_version_is_replaced_only_when_idle(project: &mut Project) {
     // The same program with another build's name in it.
     let mut program = std::fs::read(&project.program).unwrap();
@@ -86,6 +79,7 @@ fn another_version_is_replaced_only_when_idle(project: &mut Project) {
     assert!(replaced["pid"] != busy && replaced["daemonVersion"].as_str().unwrap().starts_with('9'));
 }
 
+#[e2e]
 fn it_exits_when_its_socket_is_removed(project: &mut Project) {
     let first = start(project);
     std::fs::remove_file(project.state_dir().join("coworkd.sock")).unwrap();
@@ -94,6 +88,7 @@ fn it_exits_when_its_socket_is_removed(project: &mut Project) {
     eventually("the first to end", || (daemons(project) == [second as u32]).then_some(()));
 }
 
+#[e2e]
 fn sigterm_lets_a_run_finish(project: &mut Project) {
     project.use_any_backend();
     let (client, release) = project.held_run();
@@ -105,6 +100,7 @@ fn sigterm_lets_a_run_finish(project: &mut Project) {
     Outcome::of(client).exits(0);
 }
 
+#[e2e]
 fn it_serves_health_and_reflection(project: &mut Project) {
     use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
     use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
@@ -134,11 +130,13 @@ fn it_serves_health_and_reflection(project: &mut Project) {
     assert!(daemon.wait().unwrap().success());
 }
 
+#[e2e]
 fn a_failure_to_start_names_its_cause(project: &mut Project) {
     std::fs::create_dir_all(project.state_dir().join("coworkd.sock")).unwrap();
     assert_has(&project.json(&["daemon", "start"]).exits(2).error().1, "cannot listen on");
 }
 
+#[e2e]
 fn its_log_rotates(project: &mut Project) {
     start(project);
     let log = |suffix: &str| project.state_dir().join(format!("coworkd.log{suffix}"));

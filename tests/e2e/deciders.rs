@@ -3,17 +3,8 @@
 use crate::gates::ASKS;
 use crate::support::server::{Server, say, turn};
 use crate::support::{Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const ON_BOTH: crate::Tests = crate::tests![the_model_decider_needs_only_a_token];
-
-pub const TESTS: crate::Tests = crate::tests![
-    one_program_serves_every_scenario,
-    a_program_that_does_not_answer_leaves_the_gate_unanswered,
-    a_folder_is_answered_with_gates_and_answer,
-    the_callers_claude_is_retried_and_its_reply_checked,
-    decide_tries_each_decider_with_no_run,
-];
 
 /// Chooses the first option, then the second, and so on.
 const HELPER: &str = r#"python3 -c '
@@ -22,6 +13,7 @@ for count, line in enumerate(sys.stdin, 1):
     gate = json.loads(line)
     print(json.dumps({"id": gate["id"], "answers": {gate["questions"][0]["question"]: count}}), flush=True)'"#;
 
+#[e2e]
 fn one_program_serves_every_scenario(project: &mut Project) {
     project.use_any_backend();
     for name in ["a.yaml", "b.yaml"] {
@@ -41,6 +33,7 @@ fn one_program_serves_every_scenario(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn a_program_that_does_not_answer_leaves_the_gate_unanswered(project: &mut Project) {
     project.use_any_backend();
     project.scenario(ASKS);
@@ -57,6 +50,7 @@ fn a_program_that_does_not_answer_leaves_the_gate_unanswered(project: &mut Proje
     unanswered(project, "sleep 600; true", "no reply within 100 ms");
 }
 
+#[e2e]
 fn a_folder_is_answered_with_gates_and_answer(project: &mut Project) {
     project.use_any_backend();
     project.scenario(ASKS);
@@ -89,6 +83,7 @@ fn a_folder_is_answered_with_gates_and_answer(project: &mut Project) {
     assert_eq!(project.read_json("cassettes/test.cassette.json")["authoring"]["channel"], "decider-dir");
 }
 
+#[e2e(both)]
 fn the_model_decider_needs_only_a_token(project: &mut Project) {
     project.set("PATH", "/nowhere");
     project.scenario(&format!("on_unanswered: llm\n{ASKS}"));
@@ -109,6 +104,7 @@ fn the_model_decider_needs_only_a_token(project: &mut Project) {
     assert!(serde_json::from_str::<Value>(&asked.body).unwrap()["tools"].as_array().is_none_or(Vec::is_empty));
 }
 
+#[e2e]
 fn the_callers_claude_is_retried_and_its_reply_checked(project: &mut Project) {
     let log = project.path("log");
     let claude = |reply: &str| {
@@ -129,6 +125,7 @@ fn the_callers_claude_is_retried_and_its_reply_checked(project: &mut Project) {
     assert_eq!(decide(project).exits(2).error().0, "runtime");
 }
 
+#[e2e]
 fn decide_tries_each_decider_with_no_run(project: &mut Project) {
     project.write("policy.yaml", "\u{feff}note: kept\r\nanswers:\r\n  - {when_question: stage, choose: '3'}\r\n");
     let decide = |flags: &[&str]| project.json(&[&["decide"], flags].concat());

@@ -2,15 +2,8 @@
 
 use crate::support::OLD_BASELINE;
 use crate::support::{Outcome, Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
-
-pub const ON_BOTH: crate::Tests = crate::tests![
-    a_delete_is_refused_however_it_is_spelled,
-    what_only_looks_like_a_delete_passes,
-    a_flood_in_a_waived_folder_hides_no_other_delete,
-    a_program_that_cannot_be_read_is_not_vouched_for,
-];
-pub const DOCKER: crate::Tests = crate::tests![without_the_filter_the_result_says_so];
 
 const FOLDERS: &str = "session: {uploads: [tidy.py], folders: [from: notes, {from: drafts, mode: rwd}]}";
 
@@ -29,6 +22,7 @@ fn attempts(run: &Outcome) -> Vec<String> {
     paths
 }
 
+#[e2e(both)]
 fn a_delete_is_refused_however_it_is_spelled(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     let script = r#"
@@ -68,6 +62,7 @@ other.join()
     assert_has(&run.stdout, "outputs/é, by `python3 mnt/uploads/tidy.py`");
 }
 
+#[e2e(both)]
 fn what_only_looks_like_a_delete_passes(project: &mut Project) {
     furnish(project, "");
     let command = "set -e; echo one >a; cp a mnt/outputs/ && rm a; echo two >mnt/outputs/a; sed -i s/two/three/ mnt/outputs/a
@@ -82,6 +77,7 @@ fn what_only_looks_like_a_delete_passes(project: &mut Project) {
     assert_eq!(run.result()["scan"]["deletesEnforced"], true);
 }
 
+#[e2e(both)]
 fn a_flood_in_a_waived_folder_hides_no_other_delete(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     furnish(project, "");
@@ -96,6 +92,7 @@ fn a_flood_in_a_waived_folder_hides_no_other_delete(project: &mut Project) {
     assert_eq!(attempts(&run).len(), 101);
 }
 
+#[e2e(both)]
 fn a_program_that_cannot_be_read_is_not_vouched_for(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     let undumpable = "import ctypes, os; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); os.remove('mnt/outputs/a')";
@@ -107,6 +104,7 @@ fn a_program_that_cannot_be_read_is_not_vouched_for(project: &mut Project) {
     assert_has(&run.stderr, "cannot be read");
 }
 
+#[e2e(docker)]
 fn without_the_filter_the_result_says_so(project: &mut Project) {
     project.set("COWORK_LOCKDOWN", "off");
     let run = project.shell("", "touch mnt/outputs/a; rm mnt/outputs/a && echo gone").exits(1);

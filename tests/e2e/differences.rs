@@ -2,22 +2,8 @@
 
 use crate::support::server::{Server, bash, call, say, turn};
 use crate::support::{Outcome, Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_result_a_file_or_a_host_that_differs_fails,
-    packed_files_differ_only_by_what_they_say,
-    pipes_links_and_odd_names_are_compared,
-    what_a_run_deletes_is_compared,
-    what_was_never_stored_is_no_difference,
-    the_agents_wording_is_no_difference,
-    what_varies_by_nature_can_be_named,
-    accepting_stores_results_and_keeps_the_models_part,
-    accepting_blesses_no_crash_and_no_new_instructions,
-    a_recording_that_ends_on_empty_replies_reruns,
-    prompt_hooks_get_their_recorded_answers,
-    what_a_hook_tells_the_model_is_compared,
-];
 
 const SKILL: &str = "---\nname: sum\ndescription: Adds up.\n---\nRun sum.sh.";
 const SCRIPT: &str = "sum/sum.sh";
@@ -48,6 +34,7 @@ fn edit_cassette(project: &Project, edit: impl FnOnce(&mut Value)) {
     project.write(TEST_CASSETTE, cassette.to_string());
 }
 
+#[e2e]
 fn a_result_a_file_or_a_host_that_differs_fails(project: &mut Project) {
     let script = format!("{TOTAL}; curl -s https://old.invalid; true");
     record_script(project, &script, "", "");
@@ -63,6 +50,7 @@ fn a_result_a_file_or_a_host_that_differs_fails(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn packed_files_differ_only_by_what_they_say(project: &mut Project) {
     let script = r#"python3 - <<'END'
 import os, random, tarfile, time, zipfile, zlib
@@ -88,6 +76,7 @@ END"#;
     assert_has(&changed.result()["rerun"]["divergences"].to_string(), "+<w:t>548</w:t>");
 }
 
+#[e2e]
 fn pipes_links_and_odd_names_are_compared(project: &mut Project) {
     let script = r#"mkfifo pipe; echo 1 >$'a\xff'; echo 1 >$'b\n\\ *'; echo 2 >one; ln one two; ln -s "$PWD/one" link"#;
     record_script(project, script, "", "");
@@ -103,6 +92,7 @@ fn pipes_links_and_odd_names_are_compared(project: &mut Project) {
     rerun_with(project, script).exits(0);
 }
 
+#[e2e]
 fn what_a_run_deletes_is_compared(project: &mut Project) {
     project.write("docs/a", "");
     project.write("docs/b", "");
@@ -114,6 +104,7 @@ fn what_a_run_deletes_is_compared(project: &mut Project) {
     assert_has(&failures, "docs/b is newly deleted");
 }
 
+#[e2e]
 fn what_was_never_stored_is_no_difference(project: &mut Project) {
     record_script(project, "echo x >../../scratch; curl -s https://a.invalid; touch kept", "", "");
     edit_cassette(project, |cassette| {
@@ -124,6 +115,7 @@ fn what_was_never_stored_is_no_difference(project: &mut Project) {
     assert_eq!(divergences, ["2 uncompared", "2 uncompared", "null uncompared"]);
 }
 
+#[e2e]
 fn the_agents_wording_is_no_difference(project: &mut Project) {
     project.use_any_backend();
     let write = "write: {path: '{{outputs}}/a', content: b}";
@@ -136,6 +128,7 @@ fn the_agents_wording_is_no_difference(project: &mut Project) {
     assert_eq!(rerun(project, &[]).exits(1).divergences(), ["2 result!"]);
 }
 
+#[e2e]
 fn what_varies_by_nature_can_be_named(project: &mut Project) {
     let script = "echo $SRANDOM | tee draw-$SRANDOM.txt";
     record_script(project, script, "", "");
@@ -149,6 +142,7 @@ fn what_varies_by_nature_can_be_named(project: &mut Project) {
     assert_has(&rerun_with(project, &format!("{script}; exit 1")).exits(1).failures(), "it newly fails");
 }
 
+#[e2e]
 fn accepting_stores_results_and_keeps_the_models_part(project: &mut Project) {
     project.use_any_backend();
     project.write("sum/SKILL.md", SKILL);
@@ -188,6 +182,7 @@ fn accepting_stores_results_and_keeps_the_models_part(project: &mut Project) {
     assert_has(&project.json(&["verify-cassettes", TEST_CASSETTE]).exits(0).stdout, "accepted: ");
 }
 
+#[e2e]
 fn accepting_blesses_no_crash_and_no_new_instructions(project: &mut Project) {
     record_script(project, TOTAL, "", "assert: [file_exists: outputs/total.txt]");
     let recorded = project.read(TEST_CASSETTE);
@@ -219,6 +214,7 @@ fn model(turns: Vec<Value>, judge: impl Fn(&str) -> bool + Send + Sync + 'static
     })
 }
 
+#[e2e]
 fn a_recording_that_ends_on_empty_replies_reruns(project: &mut Project) {
     project.use_any_backend();
     for turns in [vec![bash("echo 1")], vec![bash("echo 1"), json!([]), bash("echo 2")], vec![]] {
@@ -231,6 +227,7 @@ fn a_recording_that_ends_on_empty_replies_reruns(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn prompt_hooks_get_their_recorded_answers(project: &mut Project) {
     project.use_any_backend();
     project.write("p/.claude-plugin/plugin.json", r#"{"name": "p"}"#);
@@ -254,6 +251,7 @@ fn prompt_hooks_get_their_recorded_answers(project: &mut Project) {
     assert_has(&rerun(project, &[]).exits(1).failures(), "text that it reads has changed: hooks/hooks.json");
 }
 
+#[e2e]
 fn what_a_hook_tells_the_model_is_compared(project: &mut Project) {
     project.use_any_backend();
     project.write("p/.claude-plugin/plugin.json", r#"{"name": "p"}"#);

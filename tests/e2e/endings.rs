@@ -3,18 +3,11 @@
 use crate::support::{
     Backend, Outcome, Project, assert_has, containers_of, eventually, pick, processes_naming, signal,
 };
+use cowork_test_macros::e2e;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::process::Child;
-
-pub const TESTS: crate::Tests = crate::tests![
-    ctrl_c_leaves_a_partial_run,
-    a_client_that_dies_cancels_its_run,
-    a_time_out_fails_the_run,
-    an_agent_crash_fails_the_run,
-    a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_files_the_run,
-];
 
 /// Starts a run that has detached a process and is stuck in its second call.
 fn stuck(project: &Project, rest: &str) -> (Child, PathBuf) {
@@ -48,6 +41,7 @@ fn filed(project: &Project, dir: &Path) -> Value {
     result
 }
 
+#[e2e(both)]
 fn ctrl_c_leaves_a_partial_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(client.id(), Signal::INT);
@@ -57,6 +51,7 @@ fn ctrl_c_leaves_a_partial_run(project: &mut Project) {
     assert_eq!(result["mishap"], "cancelled");
 }
 
+#[e2e(both)]
 fn a_client_that_dies_cancels_its_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(client.id(), Signal::KILL);
@@ -65,12 +60,14 @@ fn a_client_that_dies_cancels_its_run(project: &mut Project) {
     assert_eq!(filed(project, &dir)["partial"], true);
 }
 
+#[e2e(both)]
 fn a_time_out_fails_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "timeout_ms: 8000");
     assert_eq!(Outcome::of(client).exits(1).passes(), [false], "a check for absence needs the whole run");
     assert_eq!(pick(&filed(project, &dir), &["errorSource", "mishap"]), json!(["timeout", "timeout"]));
 }
 
+#[e2e(both)]
 fn an_agent_crash_fails_the_run(project: &mut Project) {
     let script = "model_script:\n  - bash: (setsid sleep 600 >/dev/null 2>&1 &); echo begun\n  - bash: kill -9 $PPID; sleep 600\n  - Done.";
     let run = project.run(script).exits(1);
@@ -79,6 +76,7 @@ fn an_agent_crash_fails_the_run(project: &mut Project) {
     assert_has(result["errorMessage"].as_str().unwrap(), "on signal 9");
 }
 
+#[e2e(both)]
 fn a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_files_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(project.daemon_pid(), Signal::KILL);

@@ -1,10 +1,9 @@
 //! Engines whose containers have other user ids than the host: rootless Docker and rootless Podman.
 
 use crate::support::{Backend, Project, base_image, eventually};
+use cowork_test_macros::e2e;
 use std::os::unix::fs::MetadataExt;
 
-pub const ROOTLESS_DOCKER: crate::Tests = crate::tests![rootless_docker_runs_a_skill_as_its_user];
-pub const PODMAN: crate::Tests = crate::tests![podman_runs_a_skill_as_its_user];
 /// The variables that name their sockets.
 pub const SOCKETS: [&str; 2] = ["COWORK_TEST_ROOTLESS_DOCKER", "COWORK_TEST_PODMAN"];
 
@@ -12,10 +11,12 @@ pub fn obstacle(variable: &str) -> Option<&'static str> {
     std::env::var_os(variable).is_none().then_some("no rootless engine is named; .ci/docker.sh starts them")
 }
 
+#[e2e(needs(|| obstacle(SOCKETS[0])))]
 fn rootless_docker_runs_a_skill_as_its_user(project: &mut Project) {
     runs_a_skill(project, SOCKETS[0]);
 }
 
+#[e2e(needs(|| obstacle(SOCKETS[1])))]
 fn podman_runs_a_skill_as_its_user(project: &mut Project) {
     runs_a_skill(project, SOCKETS[1]);
 }

@@ -1,20 +1,15 @@
 //! The shipped examples, and what a run leaves behind.
 
 use crate::support::{Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    the_examples_pass,
-    the_examples_fail_when_their_scripts_are_broken,
-    a_run_leaves_its_files_and_an_index_row,
-    plugins_stage_as_people_publish_them,
-];
 
 fn verdicts(envelope: &Value) -> Vec<(&str, bool)> {
     let results = envelope["results"].as_array().unwrap().iter();
     results.map(|result| (result["scenario"].as_str().unwrap(), result["verdict"]["pass"] == true)).collect()
 }
 
+#[e2e(both)]
 fn the_examples_pass(project: &mut Project) {
     project.copy_examples();
     let run = project.cowork(&["run", "scenarios"]).exits(0);
@@ -34,6 +29,7 @@ fn the_examples_pass(project: &mut Project) {
     assert!(!run.stderr.contains("::warning::") && !run.stderr.contains('⚠'), "{}", run.stderr);
 }
 
+#[e2e(both)]
 fn the_examples_fail_when_their_scripts_are_broken(project: &mut Project) {
     project.copy_examples();
     for (script, good, bad) in [
@@ -50,6 +46,7 @@ fn the_examples_fail_when_their_scripts_are_broken(project: &mut Project) {
     assert_has(&envelope["results"][0]["verdict"]["failures"][0].to_string(), "fails `equals: 547.45`");
 }
 
+#[e2e(both)]
 fn a_run_leaves_its_files_and_an_index_row(project: &mut Project) {
     project.copy_examples();
     let run = project.json(&["--run-dir", "kept", "run", "scenarios/release-notes.yaml", "--label", "first"]).exits(0);
@@ -89,6 +86,7 @@ fn a_run_leaves_its_files_and_an_index_row(project: &mut Project) {
     crate::support::eventually("the index to follow", || indexed().then_some(()));
 }
 
+#[e2e(both)]
 fn plugins_stage_as_people_publish_them(project: &mut Project) {
     let skill = "---\ndescription: A skill\n---\nDo it.\n";
     let market = json!({"name": "shop", "plugins": [

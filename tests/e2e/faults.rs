@@ -2,12 +2,11 @@
 
 use crate::support::server::{Server, bash, say};
 use crate::support::{Backend, Outcome, Project, containers_of, eventually, processes_naming};
+use cowork_test_macros::e2e;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-pub const ON_BOTH: crate::Tests = crate::tests![no_orphan_false_pass_lost_run_or_secret];
 
 const RUNS: u64 = 50;
 const LAST_WORDS: &str = "All three steps are done.";
@@ -103,6 +102,7 @@ fn check(project: &Project, outcome: &Outcome, dir: &Path) -> bool {
     pass
 }
 
+#[e2e(both)]
 fn no_orphan_false_pass_lost_run_or_secret(project: &mut Project) {
     let model = Server::model(vec![
         bash("(setsid sleep 600 >/dev/null 2>&1 &); sleep 0.1"),

@@ -2,13 +2,8 @@
 
 use crate::support::server::{Server, say};
 use crate::support::{Outcome, Project, Tmux, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    run_and_lint_take_subfolders_and_name_what_they_pass_over,
-    cassettes_are_found_in_subfolders,
-    a_paid_scenario_in_a_subfolder_needs_the_users_say,
-];
 
 const PASSES: &str = "fidelity: container\nprompt: Go.\nmodel_script: [Done.]\nassert: [result: success]\n";
 
@@ -16,6 +11,7 @@ fn names(outcome: &Outcome) -> Value {
     outcome.envelope()["results"].as_array().unwrap().iter().map(|result| result["scenario"].clone()).collect()
 }
 
+#[e2e]
 fn run_and_lint_take_subfolders_and_name_what_they_pass_over(project: &mut Project) {
     project.use_any_backend();
     project.write("suite/smoke.yaml", format!("{PASSES}session: {{folders: [from: data]}}"));
@@ -42,6 +38,7 @@ fn run_and_lint_take_subfolders_and_name_what_they_pass_over(project: &mut Proje
     assert_has(&project.json(&["run", "suite"]).exits(2).error().1, "billing/typo.yaml");
 }
 
+#[e2e]
 fn cassettes_are_found_in_subfolders(project: &mut Project) {
     project.use_any_backend();
     project.write("suite/billing/deep.yaml", format!("{PASSES}session: {{folders: [from: data]}}"));
@@ -61,6 +58,7 @@ fn cassettes_are_found_in_subfolders(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_paid_scenario_in_a_subfolder_needs_the_users_say(project: &mut Project) {
     project.use_any_backend();
     let model = Server::model(vec![say("Done.")]);

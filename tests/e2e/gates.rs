@@ -1,16 +1,8 @@
 //! Gates that are parked in the daemon, and answered by another client.
 
 use crate::support::{Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const ON_BOTH: crate::Tests = crate::tests![a_second_client_answers_a_parked_gate];
-
-pub const TESTS: crate::Tests = crate::tests![
-    of_many_answers_one_wins,
-    permissions_fetches_and_elicitations_are_parked_too,
-    a_dialog_is_parked_and_a_withdrawn_gate_closes,
-    a_gate_that_nobody_answers_stops_the_run,
-];
 
 pub const ASKS: &str = "model_script: [{say: Hm., ask: {question: 'Which?', options: [Red, Blue]}}, Done.]";
 
@@ -49,6 +41,7 @@ fn answer(project: &Project, gate: &Value, flags: &[&str]) -> crate::support::Ou
     project.json(&[&["answer", run_id(gate), "--gate", &gate["seq"].to_string()], flags].concat())
 }
 
+#[e2e(both)]
 fn a_second_client_answers_a_parked_gate(project: &mut Project) {
     let everything = project.background(&["gates", "--follow"]);
     project.scenario(&format!("on_unanswered: wait\n{ASKS}\nassert: [tool_result_contains: '\"Blue\"']"));
@@ -70,6 +63,7 @@ fn a_second_client_answers_a_parked_gate(project: &mut Project) {
     assert_eq!(run.exit_code(), Some(0));
 }
 
+#[e2e]
 fn of_many_answers_one_wins(project: &mut Project) {
     project.use_any_backend();
     let question = |text: &str, is_multi: bool| json!({"question": text, "header": "H", "multiSelect": is_multi, "options": (["A", "B", "C"].map(|label| json!({"label": label, "description": ""})))});
@@ -97,6 +91,7 @@ fn of_many_answers_one_wins(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn permissions_fetches_and_elicitations_are_parked_too(project: &mut Project) {
     project.use_any_backend();
     project.write(
@@ -126,6 +121,7 @@ assert: [tool_result_contains: added Acme, tool_result_contains: Web fetch was n
     project.json(&["rerun", project.run_dirs()[0].to_str().unwrap(), "--strict"]).exits(0);
 }
 
+#[e2e]
 fn a_dialog_is_parked_and_a_withdrawn_gate_closes(project: &mut Project) {
     project.use_any_backend();
     project.write_program("agent", DIALOG_AGENT);
@@ -144,6 +140,7 @@ fn a_dialog_is_parked_and_a_withdrawn_gate_closes(project: &mut Project) {
     assert_eq!(project.json(&["run", "test.yaml"]).result()["decisions"][0]["decision"], "abstain→deny");
 }
 
+#[e2e]
 fn a_gate_that_nobody_answers_stops_the_run(project: &mut Project) {
     project.use_any_backend();
     project.set("COWORK_GATE_TIMEOUT_MS", "100");

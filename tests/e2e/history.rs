@@ -1,22 +1,12 @@
 //! `stats`, `prune`, `migrate-run-dir` and `status --latest-for`.
 
 use crate::support::{Project, assert_has, pick};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
-
-pub const TESTS: crate::Tests = crate::tests![
-    stats_follows_the_file_whoever_writes_it,
-    stats_filters_groups_and_never_mixes_sources,
-    a_lost_or_damaged_database_is_built_again,
-    reindex_restores_rows_and_keeps_those_of_pruned_runs,
-    prune_spares_what_is_running_pinned_or_not_a_run,
-    prune_takes_no_folder_for_a_run_by_its_names,
-    a_long_list_of_runs_comes_whole_and_in_order,
-    a_legacy_run_is_refused_until_it_is_migrated,
-];
 
 /// A line as `cowork-harness` writes it, on that day of August.
 fn row(day: u32, more: Value) -> String {
@@ -39,6 +29,7 @@ fn backdate(path: &Path, hours: u64) {
     File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(hours * 3600)).unwrap();
 }
 
+#[e2e]
 fn stats_follows_the_file_whoever_writes_it(project: &mut Project) {
     project.use_any_backend();
     assert_eq!(project.stats(&[]), json!([]));
@@ -62,6 +53,7 @@ fn stats_follows_the_file_whoever_writes_it(project: &mut Project) {
     assert_eq!(pick(&project.stats(&[])[0], &["runs", "passRate"]), json!([1, 0]));
 }
 
+#[e2e]
 fn stats_filters_groups_and_never_mixes_sources(project: &mut Project) {
     let critique =
         |day, role: &str, usd: f64| row(day, json!({"runId": "sess-crit-1", "critiqueRole": role, "costUsd": usd}));
@@ -110,6 +102,7 @@ fn stats_filters_groups_and_never_mixes_sources(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_lost_or_damaged_database_is_built_again(project: &mut Project) {
     append(project, &(0..500).map(|number| row(1 + number % 28, json!({"costUsd": number}))).collect::<String>());
     let (whole, database) = (project.stats(&[]), project.state_dir().join("index.db"));
@@ -128,6 +121,7 @@ fn a_lost_or_damaged_database_is_built_again(project: &mut Project) {
     assert_has(&project.cowork(&["daemon", "logs"]).stdout, "built again");
 }
 
+#[e2e]
 fn reindex_restores_rows_and_keeps_those_of_pruned_runs(project: &mut Project) {
     project.use_any_backend();
     let first = project.run("model_script: [Done.]").exits(0).run_dir();
@@ -154,6 +148,7 @@ fn reindex_restores_rows_and_keeps_those_of_pruned_runs(project: &mut Project) {
     assert_eq!(fs::read_to_string(&index).unwrap().lines().nth(1), Some(first_row.as_str()));
 }
 
+#[e2e]
 fn prune_spares_what_is_running_pinned_or_not_a_run(project: &mut Project) {
     project.cowork(&["prune", "nowhere"]).exits(0);
     let running = |updated: &str| {
@@ -192,6 +187,7 @@ fn prune_spares_what_is_running_pinned_or_not_a_run(project: &mut Project) {
     project.cowork(&["prune", "runs", "--pinned-older-than", "soon"]).exits(2);
 }
 
+#[e2e]
 fn prune_takes_no_folder_for_a_run_by_its_names(project: &mut Project) {
     let files = [
         ("local_settings/app.toml", ""),
@@ -208,6 +204,7 @@ fn prune_takes_no_folder_for_a_run_by_its_names(project: &mut Project) {
     assert_eq!(pick(&pruned.exits(0).envelope(), &["removed", "kept"]), json!([[], 0]));
 }
 
+#[e2e]
 fn a_long_list_of_runs_comes_whole_and_in_order(project: &mut Project) {
     append(project, &(0..6000).map(|number| row(1 + number % 28, json!({"costUsd": number}))).collect::<String>());
     let listed = project.json(&["stats", "--runs"]).exits(0).envelope();
@@ -226,6 +223,7 @@ fn a_long_list_of_runs_comes_whole_and_in_order(project: &mut Project) {
     assert_eq!(crate::support::Outcome::of(stalled).exits(0).stdout.matches("runId").count(), 6000);
 }
 
+#[e2e]
 fn a_legacy_run_is_refused_until_it_is_migrated(project: &mut Project) {
     project.use_any_backend();
     let dir = project.run("model_script: [Done.]\nassert: [transcript_contains: Done]").exits(0).run_dir();

@@ -1,13 +1,8 @@
 //! `cowork init`
 
 use crate::support::{Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    each_kind_of_skill_gets_a_test_that_passes_and_can_fail,
-    the_commented_next_step_works_as_written,
-    what_is_no_skill_is_refused_and_no_file_is_replaced,
-];
 
 fn skill(project: &Project, folder: &str, fields: &str) {
     project.write(
@@ -20,6 +15,7 @@ fn verdicts(envelope: &Value) -> Value {
     envelope["results"].as_array().unwrap().iter().map(|run| json!([run["scenario"], run["verdict"]["pass"]])).collect()
 }
 
+#[e2e]
 fn each_kind_of_skill_gets_a_test_that_passes_and_can_fail(project: &mut Project) {
     project.use_any_backend();
     project.write("it's mine/.claude-plugin/plugin.json", r#"{"name": "p"}"#);
@@ -47,6 +43,7 @@ fn each_kind_of_skill_gets_a_test_that_passes_and_can_fail(project: &mut Project
     assert_eq!(verdicts(&project.json(&["run", "my tests", "--jobs", "2"]).exits(1).envelope()), all(false));
 }
 
+#[e2e]
 fn the_commented_next_step_works_as_written(project: &mut Project) {
     project.use_any_backend();
     skill(project, "tally", "name: tally");
@@ -62,6 +59,7 @@ fn the_commented_next_step_works_as_written(project: &mut Project) {
     project.json(&["run", "scenarios"]).exits(0);
 }
 
+#[e2e]
 fn what_is_no_skill_is_refused_and_no_file_is_replaced(project: &mut Project) {
     project.write("empty/.claude-plugin/plugin.json", r#"{"name": "empty"}"#);
     project.write("shop/.claude-plugin/marketplace.json", r#"{"plugins": [{"name": "a", "source": "./plugins/a"}]}"#);

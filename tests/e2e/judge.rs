@@ -2,18 +2,9 @@
 
 use crate::support::server::{Server, respond, say, turn};
 use crate::support::{Outcome, Project, assert_has, pick};
+use cowork_test_macros::e2e;
 use serde_json::json;
 use std::sync::Mutex;
-
-pub const TESTS: crate::Tests = crate::tests![
-    the_judge_sees_what_the_run_wrote_as_data,
-    a_judge_that_fails_never_passes,
-    the_judge_and_the_decider_are_in_the_cost_and_the_budget,
-    the_users_own_claude_judges_with_nothing_of_the_users,
-    no_judge_is_paid_for_partial_evidence,
-    a_page_that_loses_its_input_fails,
-    a_run_names_idle_hooks_and_refused_hosts,
-];
 
 const HALF: &str = r#"Here: {"results": [{"index": 1, "pass": false}, {"index": 0, "pass": true}]}"#;
 const RUBRIC: &str = "rubric: [It has a total, It has a chart]";
@@ -49,6 +40,7 @@ fn graded(project: &Project, options: &str, script: &str) -> Outcome {
     )
 }
 
+#[e2e]
 fn the_judge_sees_what_the_run_wrote_as_data(project: &mut Project) {
     let model = judge(project, &["429", "I would say yes.", HALF, HALF]);
     project.write("notes/given.md", "UNTOUCHED");
@@ -78,6 +70,7 @@ fn the_judge_sees_what_the_run_wrote_as_data(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn a_judge_that_fails_never_passes(project: &mut Project) {
     let twofold = r#"{"results": [{"index": 0, "pass": true}, {"index": 1, "pass": true}]} {"results": [{"index": 0, "pass": false}, {"index": 1, "pass": true}]}"#;
     let model = judge(
@@ -94,6 +87,7 @@ fn a_judge_that_fails_never_passes(project: &mut Project) {
     assert_has(&graded(project, "min_pass: 1", "true").exits(2).error().1, "needs a credential");
 }
 
+#[e2e]
 fn the_judge_and_the_decider_are_in_the_cost_and_the_budget(project: &mut Project) {
     // Each answer costs $0.00045.
     let model = judge(project, &["1", "Unreadable.", HALF, "1"]);
@@ -113,6 +107,7 @@ fn the_judge_and_the_decider_are_in_the_cost_and_the_budget(project: &mut Projec
     assert_eq!(model.seen().len(), 4, "the judge is not asked once the decider has spent the budget");
 }
 
+#[e2e]
 fn the_users_own_claude_judges_with_nothing_of_the_users(project: &mut Project) {
     // The agent greets the endpoint before each call.
     let model = judge(project, &["", HALF, "", HALF]);
@@ -149,6 +144,7 @@ fn the_users_own_claude_judges_with_nothing_of_the_users(project: &mut Project) 
     }
 }
 
+#[e2e]
 fn no_judge_is_paid_for_partial_evidence(project: &mut Project) {
     let model = judge(project, &[HALF]);
     project.write("notes/a", "");
@@ -167,6 +163,7 @@ fn no_judge_is_paid_for_partial_evidence(project: &mut Project) {
     assert_eq!(reason(project, "evidence_files: [outputs/big.md]", 65), "graded");
 }
 
+#[e2e]
 fn a_page_that_loses_its_input_fails(project: &mut Project) {
     project.use_any_backend();
     project.write("notes/old.html", "<form method=post></form>");
@@ -184,6 +181,7 @@ fn a_page_that_loses_its_input_fails(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn a_run_names_idle_hooks_and_refused_hosts(project: &mut Project) {
     project.use_any_backend();
     let hook = |matcher: &str| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": "true"}]}]);

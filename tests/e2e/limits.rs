@@ -2,19 +2,9 @@
 
 use crate::support::server::{Server, respond};
 use crate::support::{Outcome, Project, assert_has, eventually, pick, signal};
+use cowork_test_macros::e2e;
 use rustix::process::Signal;
 use serde_json::json;
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_run_has_a_time_limit,
-    waiting_for_an_answer_takes_none_of_the_time,
-    a_silent_model_ends_the_run,
-    memory_and_writes_are_limited_where_the_agent_is_on_the_host,
-    a_limit_that_is_no_number_is_refused,
-    a_client_notices_a_frozen_daemon,
-    the_first_clients_limits_do_not_bind_later_runs,
-];
-pub const ON_BOTH: crate::Tests = crate::tests![writes_are_limited_wherever_they_go, memory_is_limited];
 
 const WRITTEN: (&str, &str) = ("COWORK_MAX_WRITTEN_BYTES", "33554432");
 const MEMORY: (&str, &str) = ("COWORK_MAX_MEMORY_BYTES", "1073741824");
@@ -30,6 +20,7 @@ fn assert_stopped(run: Outcome, mishap: &str, limit: &str) -> Outcome {
     run
 }
 
+#[e2e]
 fn a_run_has_a_time_limit(project: &mut Project) {
     project.use_any_backend();
     project.set("COWORK_RUN_TIMEOUT_MS", "300");
@@ -38,6 +29,7 @@ fn a_run_has_a_time_limit(project: &mut Project) {
     project.shell("timeout_ms: 600000", "sleep 1").exits(0);
 }
 
+#[e2e]
 fn waiting_for_an_answer_takes_none_of_the_time(project: &mut Project) {
     project.use_any_backend();
     project.set("COWORK_RUN_TIMEOUT_MS", "15000");
@@ -50,6 +42,7 @@ print(json.dumps({"id": gate["id"], "answers": {"Which?": 1}}))'"#;
     project.json(&["run", "test.yaml", "--decider-cmd", slow]).exits(0);
 }
 
+#[e2e]
 fn a_silent_model_ends_the_run(project: &mut Project) {
     project.use_any_backend();
     project.set("COWORK_MODEL_SILENCE_MS", "1000");
@@ -72,6 +65,7 @@ fn a_silent_model_ends_the_run(project: &mut Project) {
     project.run("").exits(0);
 }
 
+#[e2e(both)]
 fn writes_are_limited_wherever_they_go(project: &mut Project) {
     project.set(WRITTEN.0, WRITTEN.1);
     for script in [
@@ -90,6 +84,7 @@ fn writes_are_limited_wherever_they_go(project: &mut Project) {
     project.shell("session: {folders: [from: data]}", "head -c 16M /dev/zero >mnt/outputs/fits").exits(0);
 }
 
+#[e2e(both)]
 fn memory_is_limited(project: &mut Project) {
     project.set(MEMORY.0, MEMORY.1);
     assert_stopped(project.shell("", HOARD), "resource_limit", "memory limit of 1 GiB; COWORK_MAX_MEMORY_BYTES");
@@ -97,6 +92,7 @@ fn memory_is_limited(project: &mut Project) {
     project.shell("", forks).exits(0);
 }
 
+#[e2e]
 fn memory_and_writes_are_limited_where_the_agent_is_on_the_host(project: &mut Project) {
     project.use_any_backend();
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
@@ -119,6 +115,7 @@ fn memory_and_writes_are_limited_where_the_agent_is_on_the_host(project: &mut Pr
     assert_eq!(project.read("notes/given"), "mine");
 }
 
+#[e2e]
 fn a_limit_that_is_no_number_is_refused(project: &mut Project) {
     project.use_any_backend();
     project.set(MEMORY.0, "lots");
@@ -128,6 +125,7 @@ fn a_limit_that_is_no_number_is_refused(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn a_client_notices_a_frozen_daemon(project: &mut Project) {
     project.use_any_backend();
     project.set("COWORK_DAEMON_TIMEOUT_MS", "3000");
@@ -142,6 +140,7 @@ fn a_client_notices_a_frozen_daemon(project: &mut Project) {
     assert_eq!(pick(&serde_json::from_slice(&filed).unwrap(), &["mishap"]), json!(["cancelled"]));
 }
 
+#[e2e]
 fn the_first_clients_limits_do_not_bind_later_runs(project: &mut Project) {
     if !cfg!(target_os = "linux") {
         return;

@@ -1,16 +1,8 @@
 //! `lint`, `lint-skill`, `analyze-skill` and `resolve-agent-types`.
 
 use crate::support::{Outcome, Project, assert_has, pick};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    lint_reports_every_fault_with_its_place,
-    lint_names_the_cause_of_an_unreadable_file,
-    the_examples_are_clean,
-    lint_skill_reads_a_whole_marketplace,
-    analyze_skill_never_calls_the_unreadable_clean,
-];
-pub const IN_A_BROWSER: crate::Tests = crate::tests![a_lost_write_is_seen_in_a_real_browser];
 
 pub fn obstacle() -> Option<&'static str> {
     std::process::Command::new("chromium").arg("--version").output().is_err().then_some("there is no chromium on PATH")
@@ -29,6 +21,7 @@ fn places(outcome: &Outcome) -> Vec<String> {
     outcome.envelope()["findings"].as_array().unwrap().iter().map(brief).collect()
 }
 
+#[e2e]
 fn lint_reports_every_fault_with_its_place(project: &mut Project) {
     let scenario = r#"fidelity: container
 lane: far
@@ -58,6 +51,7 @@ assert:
     );
 }
 
+#[e2e]
 fn lint_names_the_cause_of_an_unreadable_file(project: &mut Project) {
     project.write("latin.yaml", b"fidelity: container\nprompt: caf\xe9");
     project.write("deep.yaml", format!("prompt: {}", "[".repeat(3000)));
@@ -65,6 +59,7 @@ fn lint_names_the_cause_of_an_unreadable_file(project: &mut Project) {
     ["line 2 is not UTF-8", "too deeply nested"].iter().for_each(|cause| assert_has(&said, cause));
 }
 
+#[e2e]
 fn the_examples_are_clean(project: &mut Project) {
     project.copy_examples();
     let plugins = ["plugins/expenses", "plugins/holidays", "plugins/release-notes"];
@@ -74,6 +69,7 @@ fn the_examples_are_clean(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn lint_skill_reads_a_whole_marketplace(project: &mut Project) {
     let body = r#"---
 description: Makes <b>reports</b>.
@@ -123,6 +119,7 @@ Use subagent_type: "kit:checker", subagent_type: kit:absent, subagent_type=else:
     assert_eq!(project.cowork(&["resolve-agent-types", "kit"]).stdout, "kit:checker\nkit:plain\n");
 }
 
+#[e2e]
 fn analyze_skill_never_calls_the_unreadable_clean(project: &mut Project) {
     project.write("kit/plugin.json", "{}");
     project.write("kit/skills/a/SKILL.md", "Save it to /sessions/x/out.md.");
@@ -147,6 +144,7 @@ fn analyze_skill_never_calls_the_unreadable_clean(project: &mut Project) {
     ["kit/nothing", "kit/*.nothing"].iter().for_each(|target| drop(project.json(&["analyze-skill", target]).exits(2)));
 }
 
+#[e2e(needs(obstacle))]
 fn a_lost_write_is_seen_in_a_real_browser(project: &mut Project) {
     let page = |code: &str| {
         format!("<button onclick='go()'>Go</button><p id=out></p><script>async function go() {{ {code} }}</script>")

@@ -1,17 +1,8 @@
 //! The commands of the manual and the companion skill, run as they are written; help and completions.
 
 use crate::support::{Outcome, Project, Tmux, assert_has, repository};
+use cowork_test_macros::e2e;
 use std::path::Path;
-
-pub const TESTS: crate::Tests = crate::tests![
-    the_first_test_page_works_as_written,
-    the_companion_skill_loads_and_its_commands_work,
-    help_is_grouped_and_has_examples,
-    bash_completes_commands_and_flags,
-    each_command_has_a_man_page,
-];
-
-pub const AT_A_TERMINAL: crate::Tests = crate::tests![colour_is_for_a_terminal_without_no_color];
 
 fn bash(project: &mut Project, script: &str) -> Outcome {
     project.put_on_path(&project.program.with_file_name(""));
@@ -26,6 +17,7 @@ fn follow(project: &mut Project, page: &str) -> Outcome {
     bash(project, &blocks).exits(0)
 }
 
+#[e2e]
 fn the_first_test_page_works_as_written(project: &mut Project) {
     let shown = follow(project, "docs/first-test.md").stderr;
     for line in ["PASS word-count (3 of 3 checks", "2 passed, 0 failed", "PASS counts (2 of 2 checks, model: tape"] {
@@ -34,6 +26,7 @@ fn the_first_test_page_works_as_written(project: &mut Project) {
     assert_has(&project.read("report.html"), "outputs/count.txt");
 }
 
+#[e2e]
 fn the_companion_skill_loads_and_its_commands_work(project: &mut Project) {
     project.write("my-plugin/.claude-plugin/plugin.json", r#"{"name": "mine"}"#);
     project.write("my-plugin/skills/report/SKILL.md", "---\ndescription: Reports.\n---\nReport.");
@@ -46,12 +39,14 @@ fn the_companion_skill_loads_and_its_commands_work(project: &mut Project) {
     assert_has(&project.cowork(&["run", "scenarios/loads.yaml"]).exits(0).stderr, "PASS loads (2 of 2 checks");
 }
 
+#[e2e]
 fn help_is_grouped_and_has_examples(project: &mut Project) {
     assert_has(&project.cowork(&["--help"]).exits(0).stderr, "Write tests:\n  init ");
     assert_has(&project.cowork(&["help", "rerun"]).exits(0).stderr, "Example:\n  cowork rerun cassettes");
     assert_has(&project.cowork(&["lint", "-h"]).exits(0).stdout, "Usage: cowork lint");
 }
 
+#[e2e]
 fn bash_completes_commands_and_flags(project: &mut Project) {
     let complete = r#"eval "$(cowork completions bash)"; set +eu
         try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _cowork cowork "${!#}" "${COMP_WORDS[COMP_CWORD - 1]}"; echo "${COMPREPLY[*]}"; }
@@ -59,6 +54,7 @@ fn bash_completes_commands_and_flags(project: &mut Project) {
     assert_eq!(bash(project, complete).exits(0).stdout, "rerun\n--junit\n");
 }
 
+#[e2e]
 fn each_command_has_a_man_page(project: &mut Project) {
     assert_has(&project.cowork(&["man"]).exits(0).stdout, r"cowork\-rerun(1)");
     project.cowork(&["man", "--out", "man1"]).exits(0);
@@ -66,6 +62,7 @@ fn each_command_has_a_man_page(project: &mut Project) {
     assert!(page.contains(r"\-\-junit") && page.contains("cowork run scenarios") && !page.contains('\x1b'), "{page}");
 }
 
+#[e2e(needs(Tmux::obstacle))]
 fn colour_is_for_a_terminal_without_no_color(project: &mut Project) {
     project.copy_examples();
     for (no_color, has_colour) in [("", true), ("1", false)] {

@@ -1,9 +1,8 @@
 //! The `microvm` tier and `cowork vm`, against a stand-in for `limactl` that starts the real guest.
 
 use crate::support::{Outcome, Project, assert_has, eventually, pick};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const NATIVE: crate::Tests = crate::tests![a_run_makes_the_machine_and_is_confined_in_it, the_machine_is_managed];
 
 fn install_lima(project: &mut Project) {
     project.write_program("limactl", include_str!("support/limactl.py"));
@@ -23,6 +22,7 @@ fn vm(project: &Project, action: &str) -> Value {
     project.json(&["vm", action]).exits(0).envelope()
 }
 
+#[e2e(native)]
 fn a_run_makes_the_machine_and_is_confined_in_it(project: &mut Project) {
     install_lima(project);
     project.write("in.txt", "given");
@@ -47,6 +47,7 @@ fn a_run_makes_the_machine_and_is_confined_in_it(project: &mut Project) {
     assert_eq!(project.json(&["boundary-check"]).exits(0).envelope()["sandbox"], "lima");
 }
 
+#[e2e(native)]
 fn the_machine_is_managed(project: &mut Project) {
     project.set("COWORK_LIMACTL", "/nowhere/limactl");
     assert_has(&project.json(&["vm", "status"]).exits(2).error().1, "brew install lima");

@@ -2,17 +2,10 @@
 
 use crate::support::server::{Server, call, respond, say, turn};
 use crate::support::{Outcome, Project, assert_has, eventually, pick, signal};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_reply_that_breaks_off_is_a_mishap,
-    a_refusal_is_named_for_its_cause,
-    a_sub_agents_accident_counts,
-    an_accident_that_a_retry_mends_is_none,
-    a_run_that_is_cancelled_at_the_judge_is_cancelled,
-];
 
 /// A sentence, and the start of a tool call. `last` is one more event.
 fn break_off(out: &mut dyn Write, last: Option<Value>) {
@@ -53,6 +46,7 @@ fn assert_mishap(project: &mut Project, model: &Server, scenario: &str, mishap: 
     assert_has(&run.failures(), cause);
 }
 
+#[e2e]
 fn a_reply_that_breaks_off_is_a_mishap(project: &mut Project) {
     let cut = Server::start(|_, out| break_off(out, None));
     assert_mishap(project, &cut, "assert: [tool_not_called: Write]", "infrastructure", "cut short inside a tool call");
@@ -62,6 +56,7 @@ fn a_reply_that_breaks_off_is_a_mishap(project: &mut Project) {
     assert_mishap(project, &overloaded, "assert: [result: error]", "infrastructure", "overloaded_error: Overloaded");
 }
 
+#[e2e]
 fn a_refusal_is_named_for_its_cause(project: &mut Project) {
     let fails = "assert: [result: error]";
     let broke = refusing(400, "invalid_request_error", "Your credit balance is too low to access the Anthropic API.");
@@ -76,6 +71,7 @@ fn a_refusal_is_named_for_its_cause(project: &mut Project) {
     assert_eq!(project.run("").exits(1).result()["mishap"], Value::Null);
 }
 
+#[e2e]
 fn a_sub_agents_accident_counts(project: &mut Project) {
     let model = Server::start(|seen, out| match seen.header("x-claude-code-agent-id") {
         Some(_) => break_off(out, None),
@@ -88,6 +84,7 @@ fn a_sub_agents_accident_counts(project: &mut Project) {
     assert_mishap(project, &model, "assert: [result: success]", "infrastructure", "to a sub-agent was cut short");
 }
 
+#[e2e]
 fn an_accident_that_a_retry_mends_is_none(project: &mut Project) {
     project.use_any_backend();
     let accidents: [fn(&mut dyn Write); 2] = [
@@ -105,6 +102,7 @@ fn an_accident_that_a_retry_mends_is_none(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_run_that_is_cancelled_at_the_judge_is_cancelled(project: &mut Project) {
     project.use_any_backend();
     let judge = Server::silent();

@@ -2,15 +2,8 @@
 
 use crate::support::server::{Server, bash, respond, say, turn};
 use crate::support::{Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    scripts_and_reruns_get_their_shell_calls_past_the_safety_check,
-    a_real_models_review_reaches_the_agent_and_its_absence_is_no_pass,
-    the_gateway_prices_a_call_as_the_agent_does,
-    the_agents_own_figure_replaces_the_gateways_estimate,
-    a_resumed_turn_costs_only_its_own_calls,
-];
 
 /// It runs no shell command that the API has not reviewed, unless the command only reads, as `echo` does.
 const VERSION: &str = "2.1.358";
@@ -47,6 +40,7 @@ fn edited_turn(out: &mut dyn std::io::Write, blocks: &Value, mut edit: impl FnMu
     respond(out, 200, "content-type: text/event-stream\r\n", events.collect::<String>());
 }
 
+#[e2e]
 fn scripts_and_reruns_get_their_shell_calls_past_the_safety_check(project: &mut Project) {
     use_newer_agent(project);
     for tier in ["container", "hostloop"] {
@@ -78,6 +72,7 @@ fn model_behind_a_gateway(drops_review: bool) -> Server {
     })
 }
 
+#[e2e]
 fn a_real_models_review_reaches_the_agent_and_its_absence_is_no_pass(project: &mut Project) {
     use_newer_agent(project);
     let model = model_behind_a_gateway(false);
@@ -107,6 +102,7 @@ fn billing_model(blocks: Value, usage: Value, own_name: Option<&'static str>) ->
     })
 }
 
+#[e2e]
 fn the_gateway_prices_a_call_as_the_agent_does(project: &mut Project) {
     use_newer_agent(project);
     let usage = json!({
@@ -136,6 +132,7 @@ fn the_gateway_prices_a_call_as_the_agent_does(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn the_agents_own_figure_replaces_the_gateways_estimate(project: &mut Project) {
     use_newer_agent(project);
     // The gateway takes this model for the dearest, at $0.50 a turn, and the agent for its default, at $0.20.
@@ -156,6 +153,7 @@ fn the_agents_own_figure_replaces_the_gateways_estimate(project: &mut Project) {
     assert_has(&stopped.error().1, "having spent about $0.0150");
 }
 
+#[e2e]
 fn a_resumed_turn_costs_only_its_own_calls(project: &mut Project) {
     use_newer_agent(project);
     // Each answer costs $0.00045.

@@ -1,9 +1,9 @@
 //! The daemon's limit of open files, when a service manager starts it with macOS's.
 
 use crate::support::{Project, eventually};
+use cowork_test_macros::e2e;
 
-pub const TESTS: crate::Tests = crate::tests![a_daemon_raises_its_own_limit_of_open_files];
-
+#[e2e]
 fn a_daemon_raises_its_own_limit_of_open_files(project: &mut Project) {
     let script = r#"ulimit -Sn 256 && ulimit -Hn 1000 && exec "$0" --log-to-file"#;
     let mut daemon = project.command("sh".as_ref(), &["-c", script, env!("CARGO_BIN_EXE_coworkd")]).spawn().unwrap();

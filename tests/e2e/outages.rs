@@ -1,19 +1,13 @@
 //! A full disk, or an engine that goes away, fails the runs that it touches and no more.
 
 use crate::support::{Outcome, Project, assert_has, eventually, pick};
+use cowork_test_macros::e2e;
 use serde_json::json;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
-
-pub const AS_ROOT: crate::Tests = crate::tests![
-    a_full_disk_fails_the_run_and_loses_nothing,
-    a_disk_that_fills_while_staging_leaves_a_filed_run,
-    a_run_does_not_fill_a_small_disk
-];
-pub const DOCKER: crate::Tests = crate::tests![an_engine_that_goes_away_fails_its_runs];
 
 pub fn obstacle() -> Option<&'static str> {
     (!cfg!(target_os = "linux") || !rustix::process::geteuid().is_root()).then_some("only root can mount a small disk")
@@ -35,6 +29,7 @@ impl Drop for SmallDisk {
     }
 }
 
+#[e2e(needs(obstacle))]
 fn a_full_disk_fails_the_run_and_loses_nothing(project: &mut Project) {
     project.use_any_backend();
     // The daemon's own log, journal and database are on it too.
@@ -57,6 +52,7 @@ fn a_full_disk_fails_the_run_and_loses_nothing(project: &mut Project) {
     project.cowork(&["daemon", "stop"]).exits(0);
 }
 
+#[e2e(needs(obstacle))]
 fn a_disk_that_fills_while_staging_leaves_a_filed_run(project: &mut Project) {
     project.use_any_backend();
     let _disk = SmallDisk::mount(project.runs_root(), "size=4m");
@@ -70,6 +66,7 @@ fn a_disk_that_fills_while_staging_leaves_a_filed_run(project: &mut Project) {
     project.shell("", "true").exits(0);
 }
 
+#[e2e(needs(obstacle))]
 fn a_run_does_not_fill_a_small_disk(project: &mut Project) {
     project.use_any_backend();
     let _disk = SmallDisk::mount(project.runs_root(), "size=64m");
@@ -102,6 +99,7 @@ fn relay_engine(project: &mut Project) -> impl FnOnce() + use<> {
     }
 }
 
+#[e2e(docker)]
 fn an_engine_that_goes_away_fails_its_runs(project: &mut Project) {
     let (direct, cut) = (project.env["DOCKER_HOST"].clone(), relay_engine(project));
     let (client, _) = project.held_run();

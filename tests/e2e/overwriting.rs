@@ -1,14 +1,11 @@
 //! Nothing replaces a file that it did not make.
 
 use crate::support::{Project, assert_has};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_report_replaces_a_users_file_only_by_force,
-    a_report_goes_over_an_earlier_one_into_a_device_and_through_a_link,
-];
+use cowork_test_macros::e2e;
 
 const FLAGS: [&str; 3] = ["--junit", "--markdown", "--html"];
 
+#[e2e]
 fn a_report_replaces_a_users_file_only_by_force(project: &mut Project) {
     project.use_any_backend();
     project.copy_examples();
@@ -38,6 +35,7 @@ fn a_report_replaces_a_users_file_only_by_force(project: &mut Project) {
     assert_has(&project.cowork(&["report", "cassettes", "--html", "a", "--junit", "./a"]).exits(2).stderr, "both");
 }
 
+#[e2e]
 fn a_report_goes_over_an_earlier_one_into_a_device_and_through_a_link(project: &mut Project) {
     project.copy_examples();
     project.write("real", "");

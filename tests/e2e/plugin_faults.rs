@@ -2,16 +2,8 @@
 
 use crate::support::server::{Server, call, say};
 use crate::support::{Outcome, Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_plugin_that_did_not_load_fails_everywhere,
-    a_hook_that_crashed_fails_unless_it_is_waived,
-    a_block_is_no_crash_and_each_idle_hook_is_named,
-    a_dead_server_fails_and_one_out_of_reach_is_not_tested,
-    a_command_in_the_prompt_has_to_run,
-    a_live_models_wrong_guess_only_warns,
-];
 
 pub const PLUGIN: &str = "session: {plugins: {local_plugins: [p]}}";
 
@@ -34,6 +26,7 @@ fn run(project: &Project, turns: &str, asserts: &str) -> Outcome {
     project.run(&format!("{PLUGIN}\nmodel_script: [{turns}]\nassert: [{asserts}]"))
 }
 
+#[e2e]
 fn a_plugin_that_did_not_load_fails_everywhere(project: &mut Project) {
     plugin(project);
     for (file, broken, sound, said) in [
@@ -64,6 +57,7 @@ fn a_plugin_that_did_not_load_fails_everywhere(project: &mut Project) {
     assert_has(&project.json(&["replay", TEST_CASSETTE]).exits(1).failures(), "gone.md");
 }
 
+#[e2e]
 fn a_hook_that_crashed_fails_unless_it_is_waived(project: &mut Project) {
     plugin(project);
     project.write("p/quiet.sh", "exit 1");
@@ -90,6 +84,7 @@ fn a_hook_that_crashed_fails_unless_it_is_waived(project: &mut Project) {
     assert_has(&own.failures(), "of p:sum failed with exit code 127");
 }
 
+#[e2e]
 fn a_block_is_no_crash_and_each_idle_hook_is_named(project: &mut Project) {
     plugin(project);
     let before = [commands("Bash", &["echo Not here. >&2; exit 2"]), commands("bash", &["echo typo"])];
@@ -114,6 +109,7 @@ for ask in map(json.loads, sys.stdin):
         print(json.dumps({"jsonrpc": "2.0", "id": ask["id"], "result": result}), flush=True)
 "#;
 
+#[e2e]
 fn a_dead_server_fails_and_one_out_of_reach_is_not_tested(project: &mut Project) {
     plugin(project);
     project.write("p/server.py", SERVER);
@@ -140,6 +136,7 @@ fn a_dead_server_fails_and_one_out_of_reach_is_not_tested(project: &mut Project)
     run(project, "Done.", "allow_mcp_server_error: [late, absent, 'plugin:p:untyped']").exits(0);
 }
 
+#[e2e]
 fn a_command_in_the_prompt_has_to_run(project: &mut Project) {
     plugin(project);
     project.write("p/skills/inner/SKILL.md", "---\ndescription: Hidden.\nuser-invocable: false\n---\nHush.\n");
@@ -169,6 +166,7 @@ fn a_command_in_the_prompt_has_to_run(project: &mut Project) {
     assert_has(&project.json(&["run", "ask.yaml"]).exits(1).failures(), "no-such-program");
 }
 
+#[e2e]
 fn a_live_models_wrong_guess_only_warns(project: &mut Project) {
     plugin(project);
     let model = Server::model(vec![call("Skill", json!({"skill": "p:add"})), say("Done.")]);

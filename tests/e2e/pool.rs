@@ -1,12 +1,8 @@
 //! Warm sandboxes: a run gets a fresh one, and never notices one that has gone bad.
 
 use crate::support::{Project, assert_has, docker, eventually, pick};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const ON_BOTH: crate::Tests =
-    crate::tests![a_warm_sandbox_is_like_a_cold_one_and_serves_any_project, one_that_has_died_is_replaced];
-pub const DOCKER: crate::Tests = crate::tests![a_changed_image_is_used_at_once];
-pub const TESTS: crate::Tests = crate::tests![it_shrinks_when_idle, a_wrong_configuration_is_named];
 
 fn await_ready(project: &Project, count: u64) {
     eventually("the pool to settle", || (project.daemon_status()["pool"]["ready"] == count).then_some(()));
@@ -16,6 +12,7 @@ fn hits_and_misses(project: &Project) -> Value {
     pick(&project.daemon_status()["pool"], &["hits", "misses"])
 }
 
+#[e2e(both)]
 fn a_warm_sandbox_is_like_a_cold_one_and_serves_any_project(first: &mut Project) {
     first.configure_daemon("warm_sandboxes: 1");
     first.cowork(&["daemon", "start"]).exits(0);
@@ -53,6 +50,7 @@ fn a_warm_sandbox_is_like_a_cold_one_and_serves_any_project(first: &mut Project)
     assert_eq!(first.state_dir().join("in-hand").read_dir().unwrap().count(), 0);
 }
 
+#[e2e(both)]
 fn one_that_has_died_is_replaced(project: &mut Project) {
     project.shell("", "true").exits(0);
     await_ready(project, 2);
@@ -65,6 +63,7 @@ fn one_that_has_died_is_replaced(project: &mut Project) {
     eventually("new ones", || project.sandboxes().into_iter().find(|sandbox| !doomed.contains(sandbox)));
 }
 
+#[e2e(docker)]
 fn a_changed_image_is_used_at_once(project: &mut Project) {
     let (base, tag) = (project.env["COWORK_AGENT_IMAGE"].clone(), format!("cowork-test-{}", std::process::id()));
     docker(&["tag", &base, &tag]).unwrap();
@@ -84,6 +83,7 @@ fn a_changed_image_is_used_at_once(project: &mut Project) {
     docker(&["rmi", &tag]).unwrap();
 }
 
+#[e2e]
 fn it_shrinks_when_idle(project: &mut Project) {
     project.use_any_backend();
     project
@@ -94,6 +94,7 @@ fn it_shrinks_when_idle(project: &mut Project) {
     eventually("them to go", || project.sandboxes().is_empty().then_some(()));
 }
 
+#[e2e]
 fn a_wrong_configuration_is_named(project: &mut Project) {
     project.configure_daemon("warm_sandbox: 1");
     let message = project.json(&["daemon", "start"]).exits(2).error().1;

@@ -3,17 +3,12 @@
 use crate::support::server::{Server, say};
 use crate::support::{Outcome, Project, assert_has, pick};
 use cowork_sdk::{Address, Client, v1};
+use cowork_test_macros::e2e;
 use serde_json::json;
-
-pub const TESTS: crate::Tests = crate::tests![
-    two_projects_with_one_scenario_name_stay_apart,
-    a_run_that_names_no_project_is_counted_everywhere_and_pruned_on_request,
-    a_budget_is_estimated_from_the_projects_own_runs,
-    a_project_is_the_same_through_a_link_and_from_its_subfolder,
-];
 
 const SCRIPTED: &str = "model_script: [Done.]";
 
+#[e2e]
 fn two_projects_with_one_scenario_name_stay_apart(project: &mut Project) {
     project.use_any_backend();
     let other = project.neighbour();
@@ -42,6 +37,7 @@ fn two_projects_with_one_scenario_name_stay_apart(project: &mut Project) {
     assert_eq!([removed(&[]), removed(&["--all-projects"])], [json!([old]), json!([theirs[0]])]);
 }
 
+#[e2e]
 fn a_run_that_names_no_project_is_counted_everywhere_and_pruned_on_request(project: &mut Project) {
     project.use_any_backend();
     let dirs = [(); 2].map(|()| project.run(SCRIPTED).exits(0).run_dir());
@@ -61,6 +57,7 @@ fn a_run_that_names_no_project_is_counted_everywhere_and_pruned_on_request(proje
     assert_eq!(dirs.map(|dir| dir.exists()), [false, true]);
 }
 
+#[e2e]
 fn a_budget_is_estimated_from_the_projects_own_runs(project: &mut Project) {
     project.use_any_backend();
     let model = Server::model(vec![say("Done.")]);
@@ -72,6 +69,7 @@ fn a_budget_is_estimated_from_the_projects_own_runs(project: &mut Project) {
     other.cowork(&["record", "test.yaml", "--dry-run", "--max-budget-usd", "0.0001"]).exits(0);
 }
 
+#[e2e]
 fn a_project_is_the_same_through_a_link_and_from_its_subfolder(project: &mut Project) {
     project.use_any_backend();
     project.scenario(SCRIPTED);

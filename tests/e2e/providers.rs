@@ -2,13 +2,7 @@
 
 use crate::support::server::{Server, bash, respond, say, turn};
 use crate::support::{Outcome, Project, assert_has};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_provider_serves_an_agent_on_this_machine_and_its_key_is_not_kept,
-    bedrock_is_signed_for_with_the_users_profile,
-    a_provider_is_refused_by_name_where_it_cannot_serve,
-    the_budget_and_the_judge_work_with_a_provider,
-];
+use cowork_test_macros::e2e;
 
 const KEY: &str = "foundry-placeholder-key";
 
@@ -45,6 +39,7 @@ fn run_at(project: &Project, tier: &str, rest: &str, flags: &[&str]) -> Outcome 
     project.json(&[&["run", "test.yaml"], flags].concat())
 }
 
+#[e2e]
 fn a_provider_serves_an_agent_on_this_machine_and_its_key_is_not_kept(project: &mut Project) {
     let model = use_foundry(project);
     for (tier, in_the_shell) in [("cowork", "key=."), ("protocol", "key=[REDACTED].")] {
@@ -73,6 +68,7 @@ fn a_provider_serves_an_agent_on_this_machine_and_its_key_is_not_kept(project: &
     assert!(model.seen().iter().any(|seen| seen.url.starts_with("/projects/own-project/locations/europe-west1/")));
 }
 
+#[e2e]
 fn bedrock_is_signed_for_with_the_users_profile(project: &mut Project) {
     let model = Server::start(|_, out| respond(out, 400, "", r#"{"message": "The stand-in has no model"}"#));
     project.write("aws-keys", "[work]\naws_access_key_id=AKIAPLACEHOLDER00000\naws_secret_access_key=placeholder\n");
@@ -91,6 +87,7 @@ fn bedrock_is_signed_for_with_the_users_profile(project: &mut Project) {
     assert_has(call.header("authorization").unwrap(), "Credential=AKIAPLACEHOLDER00000/");
 }
 
+#[e2e]
 fn a_provider_is_refused_by_name_where_it_cannot_serve(project: &mut Project) {
     let model = use_foundry(project);
     project.set("ANTHROPIC_API_KEY", "sk-ant-api03-test-only");
@@ -110,6 +107,7 @@ fn a_provider_is_refused_by_name_where_it_cannot_serve(project: &mut Project) {
     assert!(model.seen().is_empty());
 }
 
+#[e2e]
 fn the_budget_and_the_judge_work_with_a_provider(project: &mut Project) {
     let model = use_foundry(project);
     let stopped = run_at(project, "hostloop", "assert: [result: success]", &["--max-budget-usd", "0.0001"]).exits(2);

@@ -1,13 +1,10 @@
 //! The daemon's limit, and its fairness between projects.
 
 use crate::support::{Outcome, Project, assert_has, eventually, pick};
+use cowork_test_macros::e2e;
 use serde_json::json;
 
-pub const TESTS: crate::Tests = crate::tests![
-    one_run_goes_ahead_of_another_projects_two_hundred,
-    a_queued_run_is_checked_at_once_and_can_be_cancelled,
-];
-
+#[e2e]
 fn one_run_goes_ahead_of_another_projects_two_hundred(big: &mut Project) {
     big.use_any_backend();
     big.configure_daemon("max_runs: 1");
@@ -31,6 +28,7 @@ fn one_run_goes_ahead_of_another_projects_two_hundred(big: &mut Project) {
     assert!(big.daemon_status()["queue"]["queued"].as_u64() >= Some(199));
 }
 
+#[e2e]
 fn a_queued_run_is_checked_at_once_and_can_be_cancelled(project: &mut Project) {
     project.use_any_backend();
     project.configure_daemon("max_runs: 1");

@@ -2,19 +2,8 @@
 
 use crate::support::server::{Server, bash, say};
 use crate::support::{Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
-
-pub const ON_BOTH: crate::Tests = crate::tests![the_examples_replay_as_they_ran];
-
-pub const TESTS: crate::Tests = crate::tests![
-    an_edit_makes_a_cassette_stale_until_it_is_recorded_again,
-    assertions_change_without_a_new_recording,
-    a_failed_or_oversized_run_is_not_recorded,
-    redaction_hides_text_and_may_not_change_the_verdict,
-    a_list_of_the_machines_programs_is_quarantined,
-    a_live_recording_holds_no_key_and_prices_the_next,
-    a_kept_run_is_judged_by_todays_scenario,
-];
 
 const SCENARIO: &str = "scenarios/expense-report.yaml";
 const CASSETTE: &str = "cassettes/expense-report.cassette.json";
@@ -25,6 +14,7 @@ fn record_example(project: &mut Project) {
     project.json(&["record", SCENARIO]).exits(0);
 }
 
+#[e2e(both)]
 fn the_examples_replay_as_they_ran(project: &mut Project) {
     project.copy_examples();
     let live = project.json(&["record", "scenarios", "--concurrency", "2"]).exits(0).envelope();
@@ -41,6 +31,7 @@ fn the_examples_replay_as_they_ran(project: &mut Project) {
     project.json(&["verify-cassettes", "cassettes", "--allow-domain", r"example\.com"]).exits(0);
 }
 
+#[e2e]
 fn an_edit_makes_a_cassette_stale_until_it_is_recorded_again(project: &mut Project) {
     record_example(project);
     let first = project.read(CASSETTE);
@@ -61,6 +52,7 @@ fn an_edit_makes_a_cassette_stale_until_it_is_recorded_again(project: &mut Proje
     project.json(&["replay", CASSETTE, "--strict"]).exits(0);
 }
 
+#[e2e]
 fn assertions_change_without_a_new_recording(project: &mut Project) {
     record_example(project);
     let first = project.read(CASSETTE);
@@ -80,6 +72,7 @@ fn assertions_change_without_a_new_recording(project: &mut Project) {
     assert_has(&project.json(&["verify-cassettes", CASSETTE]).exits(1).result()["scenarioDrift"].to_string(), "prompt");
 }
 
+#[e2e]
 fn a_failed_or_oversized_run_is_not_recorded(project: &mut Project) {
     project.use_any_backend();
     let script = "model_script: [bash: seq 100 >mnt/outputs/n, Done.]";
@@ -94,6 +87,7 @@ fn a_failed_or_oversized_run_is_not_recorded(project: &mut Project) {
     assert_has(&project.json(&["replay", TEST_CASSETTE]).exits(1).failures(), "too large to record");
 }
 
+#[e2e]
 fn redaction_hides_text_and_may_not_change_the_verdict(project: &mut Project) {
     project.use_any_backend();
     project.cowork(&["init-redact"]).exits(0);
@@ -110,6 +104,7 @@ fn redaction_hides_text_and_may_not_change_the_verdict(project: &mut Project) {
     assert_has(&project.json(&record).exits(1).error().1, "redaction would change an assertion's outcome");
 }
 
+#[e2e]
 fn a_list_of_the_machines_programs_is_quarantined(project: &mut Project) {
     project.use_any_backend();
     assert!(project.command("git".as_ref(), &["init", "-q"]).output().unwrap().status.success());
@@ -120,6 +115,7 @@ fn a_list_of_the_machines_programs_is_quarantined(project: &mut Project) {
     project.json(&["record", "test.yaml", "--allow-host-inventory-findings"]).exits(0);
 }
 
+#[e2e]
 fn a_live_recording_holds_no_key_and_prices_the_next(project: &mut Project) {
     project.use_any_backend();
     let model = Server::model(vec![bash("base64 -w0 <mnt/uploads/key >mnt/outputs/key"), say("Done.")]);
@@ -139,6 +135,7 @@ fn a_live_recording_holds_no_key_and_prices_the_next(project: &mut Project) {
     project.json(&["replay", TEST_CASSETTE, "--strict"]).exits(0);
 }
 
+#[e2e]
 fn a_kept_run_is_judged_by_todays_scenario(project: &mut Project) {
     project.use_any_backend();
     project.copy_examples();

@@ -1,18 +1,7 @@
 //! What is wrong is named, with its remedy, before anything starts.
 
 use crate::support::{Outcome, Project, assert_has, docker};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_typo_names_its_place_and_the_nearest_key,
-    missing_things_name_the_cause_and_the_remedy,
-    a_fault_in_the_last_scenario_stops_the_first,
-    a_dry_run_prints_the_plan_and_starts_nothing,
-    the_command_line_keeps_its_conventions,
-];
-pub const NATIVE: crate::Tests =
-    crate::tests![a_kernel_without_namespaces_names_the_switch, without_an_engine_the_default_is_native];
-pub const DOCKER: crate::Tests =
-    crate::tests![a_missing_image_names_the_build_command, the_container_is_locked_down_and_is_the_default];
+use cowork_test_macros::e2e;
 
 #[track_caller]
 fn refused(project: &Project, outcome: Outcome, category: &str, parts: &[&str]) {
@@ -22,6 +11,7 @@ fn refused(project: &Project, outcome: Outcome, category: &str, parts: &[&str]) 
     assert!(!project.home().join(".cowork-harness").exists(), "no run began");
 }
 
+#[e2e]
 fn a_typo_names_its_place_and_the_nearest_key(project: &mut Project) {
     project.scenario("assert:\n  - result: success\n  - tool_caled: Bash");
     let run = project.cowork(&["run", "test.yaml"]).exits(2);
@@ -37,6 +27,7 @@ fn a_typo_names_its_place_and_the_nearest_key(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn missing_things_name_the_cause_and_the_remedy(project: &mut Project) {
     refused(
         project,
@@ -56,6 +47,7 @@ fn missing_things_name_the_cause_and_the_remedy(project: &mut Project) {
     refused(project, project.shell("", "true"), "runtime", &["COWORK_AGENT_BINARY", "unset it"]);
 }
 
+#[e2e]
 fn a_fault_in_the_last_scenario_stops_the_first(project: &mut Project) {
     project.use_any_backend();
     project.write("suite/a.yaml", "prompt: Go.\nmodel_script: [Done.]");
@@ -63,6 +55,7 @@ fn a_fault_in_the_last_scenario_stops_the_first(project: &mut Project) {
     refused(project, project.json(&["run", "suite"]), "usage", &["cannot find gone"]);
 }
 
+#[e2e]
 fn a_dry_run_prints_the_plan_and_starts_nothing(project: &mut Project) {
     project.copy_examples();
     let plan = project.cowork(&["run", "scenarios/expense-report.yaml", "--dry-run"]).exits(0).stdout;
@@ -78,6 +71,7 @@ fn a_dry_run_prints_the_plan_and_starts_nothing(project: &mut Project) {
     assert_eq!(std::fs::read_dir(project.home()).unwrap().count(), 0);
 }
 
+#[e2e]
 fn the_command_line_keeps_its_conventions(project: &mut Project) {
     assert_eq!(project.cowork(&["-v"]).exits(0).stdout.trim(), env!("CARGO_PKG_VERSION"));
     for args in [&[][..], &["help"], &["run", "--nonsense", "-h"], &["daemon", "stop", "--help"]] {
@@ -105,6 +99,7 @@ fn the_command_line_keeps_its_conventions(project: &mut Project) {
 }
 
 /// The limit is lowered inside a namespace of the test's own, so the machine's stays as it is.
+#[e2e(native)]
 fn a_kernel_without_namespaces_names_the_switch(project: &mut Project) {
     project.scenario("model_script: [Done.]");
     let script = r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" run test.yaml --output-format json"#;
@@ -122,6 +117,7 @@ fn a_kernel_without_namespaces_names_the_switch(project: &mut Project) {
     );
 }
 
+#[e2e(native)]
 fn without_an_engine_the_default_is_native(project: &mut Project) {
     project.env.remove("COWORK_SANDBOX");
     let run = project.shell("", "true").exits(0);
@@ -129,6 +125,7 @@ fn without_an_engine_the_default_is_native(project: &mut Project) {
     assert_has(&run.stderr, "[sandbox] native, with this machine's programs");
 }
 
+#[e2e(docker)]
 fn a_missing_image_names_the_build_command(project: &mut Project) {
     project.set("COWORK_AGENT_IMAGE", "cowork-test-absent");
     refused(
@@ -145,6 +142,7 @@ fn a_missing_image_names_the_build_command(project: &mut Project) {
     );
 }
 
+#[e2e(docker)]
 fn the_container_is_locked_down_and_is_the_default(project: &mut Project) {
     project.env.remove("COWORK_SANDBOX");
     let client = project.start("model_script: [bash: 'until [ -e mnt/outputs/go ]; do sleep 0.05; done', Done.]");

@@ -2,21 +2,8 @@
 
 use crate::support::server::{Server, bash, call, respond, say, turn};
 use crate::support::{OLD_BASELINE, Outcome, Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    deletes_in_outputs_go_through_only_on_a_new_release,
-    a_relative_path_is_refused_only_on_a_new_release,
-    the_agent_on_the_host_refuses_a_relative_path_too,
-    the_shell_finds_a_plugin_by_its_host_path,
-    the_model_gets_no_memory_and_proactive_suggestions,
-    hooks_see_the_variables_of_their_release,
-    the_fence_holds_where_the_path_gate_does_not_look,
-    a_scheduled_task_cannot_ask,
-    a_fetch_by_the_allow_list_obeys_the_deny_list,
-    desktop_refuses_commands_that_the_agent_would_take,
-    a_hook_that_fails_closed_is_said_to_block,
-];
 
 fn kit(project: &Project) -> &'static str {
     project.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#);
@@ -35,6 +22,7 @@ fn run_live(project: &mut Project, model: &Server, rest: &str) -> Outcome {
     project.json(&["run", "test.yaml"])
 }
 
+#[e2e]
 fn deletes_in_outputs_go_through_only_on_a_new_release(project: &mut Project) {
     let command = "cd mnt/outputs; touch a b; rm a && mv b /tmp/ && ls | wc -l";
     for tier in ["cowork", "container"] {
@@ -70,6 +58,7 @@ fn assert_relative_paths_are_refused(run: &Outcome) {
     said[3..].iter().for_each(|refusal| assert_has(refusal, "denied by your permission settings"));
 }
 
+#[e2e]
 fn a_relative_path_is_refused_only_on_a_new_release(project: &mut Project) {
     let new = project.use_baseline("latest");
     let checks = "assert: [file_absent: outputs/b.md, no_hook_blocked: true, no_path_denied: true]";
@@ -82,6 +71,7 @@ fn a_relative_path_is_refused_only_on_a_new_release(project: &mut Project) {
     project.play("cowork", &format!("{old}\nassert: [file_exists: outputs/b.md]"), relative_calls(false)).exits(0);
 }
 
+#[e2e]
 fn the_agent_on_the_host_refuses_a_relative_path_too(project: &mut Project) {
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     project.use_baseline("latest");
@@ -90,6 +80,7 @@ fn the_agent_on_the_host_refuses_a_relative_path_too(project: &mut Project) {
     assert_relative_paths_are_refused(&project.play("cowork", "allow_host_hooks: true", relative_calls(true)).exits(0));
 }
 
+#[e2e]
 fn the_shell_finds_a_plugin_by_its_host_path(project: &mut Project) {
     let session = kit(project);
     let model = Server::start(|seen, out| {
@@ -113,6 +104,7 @@ fn the_shell_finds_a_plugin_by_its_host_path(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn the_model_gets_no_memory_and_proactive_suggestions(project: &mut Project) {
     for (baseline, is_new) in [("latest", true), (OLD_BASELINE, false)] {
         let (model, rest) = (Server::model(vec![say("Done.")]), project.use_baseline(baseline));
@@ -125,6 +117,7 @@ fn the_model_gets_no_memory_and_proactive_suggestions(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn hooks_see_the_variables_of_their_release(project: &mut Project) {
     kit(project);
     let names = ["DESKTOP_APP_VERSION", "DISABLE_AUTO_MEMORY", "HOST_SCHEDULED_RUN", "DISABLE_FILE_MENTIONS"];
@@ -145,6 +138,7 @@ fn hooks_see_the_variables_of_their_release(project: &mut Project) {
 }
 
 /// The path gate reads only a call's `path`, and a pattern can be absolute too.
+#[e2e]
 fn the_fence_holds_where_the_path_gate_does_not_look(project: &mut Project) {
     kit(project);
     ["in.txt", "library/a"].iter().for_each(|file| project.write(file, "text"));
@@ -166,6 +160,7 @@ fn the_fence_holds_where_the_path_gate_does_not_look(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_scheduled_task_cannot_ask(project: &mut Project) {
     project.use_baseline("latest");
     let script = json!([{"ask": {"question": "Which?", "options": ["A", "B"]}}, "Done."]);
@@ -180,6 +175,7 @@ fn a_scheduled_task_cannot_ask(project: &mut Project) {
     assert_has(&request["system"].to_string(), "runs on a schedule");
 }
 
+#[e2e]
 fn a_fetch_by_the_allow_list_obeys_the_deny_list(project: &mut Project) {
     let proxy = Server::start(|_, out| respond(out, 200, "", "fetched"));
     project.use_baseline("latest");
@@ -204,6 +200,7 @@ fn a_fetch_by_the_allow_list_obeys_the_deny_list(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn desktop_refuses_commands_that_the_agent_would_take(project: &mut Project) {
     let session = kit(project);
     project.write("kit/skills/kit/SKILL.md", "---\ndescription: Is.\n---\nBe.");
@@ -226,6 +223,7 @@ fn desktop_refuses_commands_that_the_agent_would_take(project: &mut Project) {
     project.json(&["run", "scenarios"]).exits(0);
 }
 
+#[e2e]
 fn a_hook_that_fails_closed_is_said_to_block(project: &mut Project) {
     let rest = format!("{}\n{}", project.use_baseline("latest"), kit(project));
     with_hook(project, "PreToolUse", json!({"type": "command", "command": "exit 1", "onFailure": "block"}));

@@ -1,24 +1,9 @@
 //! The commands that only read cassettes, on cassettes made by hand.
 
 use crate::support::{Outcome, Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_tool_result_is_searched_to_its_end,
-    an_empty_manifest_is_evidence,
-    home_paths_are_found_wherever_they_stand,
-    a_decorator_is_no_email_address,
-    a_pattern_that_cannot_run_fails_and_is_named,
-    a_long_run_of_hex_is_scanned,
-    a_bom_changes_nothing,
-    large_integers_compare_exactly,
-    deep_and_truncated_cassettes_are_refused,
-    checks_that_cannot_fail_get_a_warning,
-    mutation_lists_the_values_that_nothing_watches,
-    margins_show_the_room_left,
-    a_newer_format_fails_and_an_older_one_is_rehashed,
-];
 
 const FILE: &str = "c.cassette.json";
 
@@ -63,6 +48,7 @@ fn findings(project: &Project, cassette: &Value) -> Vec<String> {
     findings
 }
 
+#[e2e]
 fn a_tool_result_is_searched_to_its_end(project: &mut Project) {
     let assert = json!([
         {"tool_result_not_contains": "Traceback"}, {"tool_result_not_matches": "trace"},
@@ -72,6 +58,7 @@ fn a_tool_result_is_searched_to_its_end(project: &mut Project) {
     assert_eq!(run.passes(), [false, false, true, true]);
 }
 
+#[e2e]
 fn an_empty_manifest_is_evidence(project: &mut Project) {
     let assert = json!([
         {"file_exists": "outputs/a"}, {"user_visible_artifact": "outputs/a"},
@@ -81,6 +68,7 @@ fn an_empty_manifest_is_evidence(project: &mut Project) {
     assert_eq!(replay(project, &cassette("", assert)).exits(1).passes(), [false; 4]);
 }
 
+#[e2e]
 fn home_paths_are_found_wherever_they_stand(project: &mut Project) {
     for text in ["a\n/Users/x/y", "a\r\n\t/Users/x/y", "see `/Users/x/y`", "[a](computer:///Users/x/y)", "[/Users/x/y"]
     {
@@ -91,11 +79,13 @@ fn home_paths_are_found_wherever_they_stand(project: &mut Project) {
     assert_eq!(findings(project, &cassette("/sessions/s/home/x", json!([]))), [""; 0]);
 }
 
+#[e2e]
 fn a_decorator_is_no_email_address(project: &mut Project) {
     assert_eq!(findings(project, &cassette("import pytest\n@pytest.fixture\n\t@mock.patch", json!([]))), [""; 0]);
     assert_eq!(findings(project, &cassette("to:\nx@y.invalid", json!([]))), ["email x@y.invalid"]);
 }
 
+#[e2e]
 fn a_pattern_that_cannot_run_fails_and_is_named(project: &mut Project) {
     let sentence = "The quarterly report is finished and it has been saved to your outputs folder!!";
     let assert = json!([
@@ -107,11 +97,13 @@ fn a_pattern_that_cannot_run_fails_and_is_named(project: &mut Project) {
     assert_has(&run.failures(), "/(/ is not a valid regex");
 }
 
+#[e2e]
 fn a_long_run_of_hex_is_scanned(project: &mut Project) {
     let dump = format!("{} x@y.invalid", "0123456789abcdef".repeat(12_800));
     assert_eq!(findings(project, &cassette(&dump, json!([]))), ["email x@y.invalid"]);
 }
 
+#[e2e]
 fn a_bom_changes_nothing(project: &mut Project) {
     let assert = json!([{"artifact_json": {"artifact": "outputs/a.json", "path": "n", "equals": 1}}]);
     let cassette = with_file(cassette("", assert), "outputs/a.json", "\u{feff}{\"n\": 1}");
@@ -121,6 +113,7 @@ fn a_bom_changes_nothing(project: &mut Project) {
     project.json(&["verify-cassettes", FILE]).exits(0);
 }
 
+#[e2e]
 fn large_integers_compare_exactly(project: &mut Project) {
     let equals = |id: u64| json!({"artifact_json": {"artifact": "outputs/a.json", "path": "id", "equals": id}});
     let cassette = cassette("", json!([equals(9_007_199_254_740_992), equals(9_007_199_254_740_993)]));
@@ -128,6 +121,7 @@ fn large_integers_compare_exactly(project: &mut Project) {
     assert_eq!(run.exits(1).passes(), [false, true]);
 }
 
+#[e2e]
 fn deep_and_truncated_cassettes_are_refused(project: &mut Project) {
     let (whole, deep) = (cassette("", json!([])).to_string(), "[".repeat(20_000) + &"]".repeat(20_000));
     for (content, cause) in [
@@ -149,6 +143,7 @@ fn deep_and_truncated_cassettes_are_refused(project: &mut Project) {
     assert_eq!(run.failures().matches("nested deeper").count(), 2, "{}", run.failures());
 }
 
+#[e2e]
 fn checks_that_cannot_fail_get_a_warning(project: &mut Project) {
     let assert = json!([{"no_skill_triggered": "pfd"}, {"transcript_not_matches": r"\p{Han}"}]);
     let run = replay(project, &cassette("", assert)).exits(0);
@@ -159,6 +154,7 @@ fn checks_that_cannot_fail_get_a_warning(project: &mut Project) {
     assert!(!sound.stderr.contains("cannot fail"), "{}", sound.stderr);
 }
 
+#[e2e]
 fn mutation_lists_the_values_that_nothing_watches(project: &mut Project) {
     let assert = json!([{"artifact_json": {"artifact": "outputs/a.json", "path": "n", "equals": 1}}]);
     replay(
@@ -172,12 +168,14 @@ fn mutation_lists_the_values_that_nothing_watches(project: &mut Project) {
     assert_eq!(capped["mutation"]["truncatedBy"], "per-file");
 }
 
+#[e2e]
 fn margins_show_the_room_left(project: &mut Project) {
     replay(project, &cassette("", json!([{"max_turns": 5}]))).exits(0);
     let margins = project.json(&["verify-cassettes", FILE, "--margins"]).exits(0).envelope()["margins"].take();
     assert_eq!(margins[0]["rows"][0]["margin"], 2.5);
 }
 
+#[e2e]
 fn a_newer_format_fails_and_an_older_one_is_rehashed(project: &mut Project) {
     let mut newer = cassette("", json!([]));
     newer["cassetteVersion"] = 13.into();

@@ -1,22 +1,9 @@
 //! JUnit, Markdown, GitHub's annotations and the page.
 
 use crate::support::{Outcome, Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use std::path::Path;
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_batch_that_ends_early_reports_each_run_as_it_stands,
-    a_refused_command_replaces_the_last_report,
-    a_failure_of_no_run_is_still_reported,
-    replays_reruns_and_kept_runs_are_reported,
-    skipped_checks_and_warnings_are_in_every_report,
-    a_long_message_is_whole_in_every_report,
-    what_failed_before_a_run_was_stopped_is_told_too,
-    no_text_of_a_run_is_a_command_to_a_runner,
-    a_file_that_git_ignores_has_no_preview,
-];
-
-pub const IN_A_BROWSER: crate::Tests = crate::tests![all_that_a_run_wrote_is_text_on_the_page];
 
 /// Each test case's name and child element, as another XML parser reads them.
 fn junit(project: &Project) -> Value {
@@ -26,6 +13,7 @@ print(json.dumps([[case.get('name'), *(child.tag for child in case if child.tag 
     Outcome::of(project.command(Path::new("python3"), &["-c", read]).spawn().unwrap()).exits(0).envelope()
 }
 
+#[e2e]
 fn a_batch_that_ends_early_reports_each_run_as_it_stands(project: &mut Project) {
     project.use_any_backend();
     let head = "fidelity: container\nprompt: Go.\n";
@@ -56,6 +44,7 @@ fn a_batch_that_ends_early_reports_each_run_as_it_stands(project: &mut Project) 
     assert_has(&project.read("new/page.html"), "Which? → no answer");
 }
 
+#[e2e]
 fn a_refused_command_replaces_the_last_report(project: &mut Project) {
     project.scenario("asert: []");
     for command in ["run", "rerun", "replay"] {
@@ -71,6 +60,7 @@ fn a_refused_command_replaces_the_last_report(project: &mut Project) {
     assert_has(&project.read("test.yaml"), "asert");
 }
 
+#[e2e]
 fn a_failure_of_no_run_is_still_reported(project: &mut Project) {
     project.use_any_backend();
     project.scenario("model_script: [Done.]");
@@ -95,6 +85,7 @@ fn a_failure_of_no_run_is_still_reported(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn replays_reruns_and_kept_runs_are_reported(project: &mut Project) {
     project.use_any_backend();
     project.copy_examples();
@@ -128,6 +119,7 @@ fn every_file(project: &Project) -> [String; 3] {
     ["junit.xml", "summary.md", "page.html"].map(|file| project.read(file))
 }
 
+#[e2e]
 fn skipped_checks_and_warnings_are_in_every_report(project: &mut Project) {
     project.use_any_backend();
     project.scenario("model_script: [Done.]\nassert: [result: success]");
@@ -145,6 +137,7 @@ fn skipped_checks_and_warnings_are_in_every_report(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_long_message_is_whole_in_every_report(project: &mut Project) {
     let long = |last: &str| format!("{}{last}", "a traceback's line\n".repeat(600));
     let verdict = json!({
@@ -161,6 +154,7 @@ fn a_long_message_is_whole_in_every_report(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn what_failed_before_a_run_was_stopped_is_told_too(project: &mut Project) {
     project.use_any_backend();
     project.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#);
@@ -175,6 +169,7 @@ fn what_failed_before_a_run_was_stopped_is_told_too(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn no_text_of_a_run_is_a_command_to_a_runner(project: &mut Project) {
     project.use_any_backend();
     project.set("GITHUB_ACTIONS", "true");
@@ -198,6 +193,7 @@ fn no_text_of_a_run_is_a_command_to_a_runner(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_file_that_git_ignores_has_no_preview(project: &mut Project) {
     project.use_any_backend();
     project.write("books/.gitignore", "ledger.csv");
@@ -214,6 +210,7 @@ fn a_file_that_git_ignores_has_no_preview(project: &mut Project) {
     assert!(page.contains("public notes") && page.contains("git ignores it") && !page.contains("private figures"));
 }
 
+#[e2e(needs(crate::linters::obstacle))]
 fn all_that_a_run_wrote_is_text_on_the_page(project: &mut Project) {
     const MARKUP: &str =
         r#""'></pre></title><script>document.title='ran'</script><img src=x onerror=alert(1)><a href=//x.test>"#;

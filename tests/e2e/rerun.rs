@@ -2,21 +2,9 @@
 
 use crate::support::server::{Server, bash, call, respond, say};
 use crate::support::{Outcome, Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
-pub const ON_BOTH: crate::Tests = crate::tests![a_broken_script_is_caught_at_its_step, the_committed_cassette_reruns];
-
-pub const TESTS: crate::Tests = crate::tests![
-    text_that_the_model_reads_is_named_as_drift,
-    checks_are_evaluated_marked_or_listed_as_skipped,
-    a_check_that_cannot_fail_is_named,
-    a_call_that_newly_succeeds_fails,
-    a_gate_gets_its_recorded_answer_or_diverges,
-    a_redacted_tape_is_never_a_pass,
-    a_change_on_the_live_network_is_never_a_pass,
-    a_kept_run_reruns_by_its_id,
-];
 
 const SCRIPT: &str = "plugins/expenses/skills/report/scripts/total.py";
 const SESSION: &str = "session: {uploads: [data/expenses.csv], plugins: {local_plugins: [plugins/expenses]}}";
@@ -50,6 +38,7 @@ fn rerun(project: &Project, flags: &[&str]) -> Outcome {
     project.json(&[&["rerun", TEST_CASSETTE], flags].concat())
 }
 
+#[e2e(both)]
 fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     record_live(project, "artifact_json: {artifact: outputs/report.json, path: total, equals: 547.45}");
     let original = project.read(SCRIPT);
@@ -91,6 +80,7 @@ fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     assert_eq!(into_uploads.divergences()[0], "3 newly-fails!");
 }
 
+#[e2e(both)]
 fn the_committed_cassette_reruns(project: &mut Project) {
     project.copy_examples();
     let run = project.json(&["rerun", "cassettes", "--strict"]).exits(0);
@@ -98,6 +88,7 @@ fn the_committed_cassette_reruns(project: &mut Project) {
     assert!(!run.stderr.contains("::warning::"), "{}", run.stderr);
 }
 
+#[e2e]
 fn text_that_the_model_reads_is_named_as_drift(project: &mut Project) {
     project.use_any_backend();
     record_live(project, "");
@@ -116,6 +107,7 @@ fn text_that_the_model_reads_is_named_as_drift(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn checks_are_evaluated_marked_or_listed_as_skipped(project: &mut Project) {
     project.use_any_backend();
     record_live(project, "");
@@ -138,6 +130,7 @@ fn checks_are_evaluated_marked_or_listed_as_skipped(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn a_check_that_cannot_fail_is_named(project: &mut Project) {
     record(project, "model_script: [Done.]\nassert: [tool_not_called: Write]");
     let said = || project.cowork(&["rerun", TEST_CASSETTE, "--reassert"]).exits(0).stderr;
@@ -153,6 +146,7 @@ fn a_check_that_cannot_fail_is_named(project: &mut Project) {
     assert_eq!(rerun(project, &[]).exits(0).result()["skippedAssertions"]["full"], 1);
 }
 
+#[e2e]
 fn a_call_that_newly_succeeds_fails(project: &mut Project) {
     project.write("flag", "off");
     record(
@@ -163,6 +157,7 @@ fn a_call_that_newly_succeeds_fails(project: &mut Project) {
     assert_eq!(rerun(project, &[]).exits(1).divergences(), ["1 newly-succeeds!"]);
 }
 
+#[e2e]
 fn a_gate_gets_its_recorded_answer_or_diverges(project: &mut Project) {
     record(
         project,
@@ -178,6 +173,7 @@ fn a_gate_gets_its_recorded_answer_or_diverges(project: &mut Project) {
     assert_has(&run.failures(), "the recording has no answer to the question");
 }
 
+#[e2e]
 fn a_redacted_tape_is_never_a_pass(project: &mut Project) {
     project.cowork(&["init-redact"]).exits(0);
     project.write("to", "x@y.invalid");
@@ -198,6 +194,7 @@ fn a_redacted_tape_is_never_a_pass(project: &mut Project) {
     assert_eq!((&batch["ok"], passes), (&json!(false), vec![&json!(false), &json!(true)]));
 }
 
+#[e2e]
 fn a_change_on_the_live_network_is_never_a_pass(project: &mut Project) {
     let served = AtomicUsize::new(0);
     let site =
@@ -215,6 +212,7 @@ fn a_change_on_the_live_network_is_never_a_pass(project: &mut Project) {
     assert_has(&changed.failures(), "it used the live network (127.0.0.1)");
 }
 
+#[e2e]
 fn a_kept_run_reruns_by_its_id(project: &mut Project) {
     project.use_any_backend();
     project.copy_examples();

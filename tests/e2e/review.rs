@@ -1,14 +1,8 @@
 //! `trace`, `inspect`, `diff` and `scaffold`, on a real run and on its cassette.
 
 use crate::support::{Project, assert_has, pick};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_run_and_its_cassette_tell_the_same_story,
-    a_scenario_is_scaffolded_from_flags,
-    a_free_text_answer_is_scaffolded_as_one,
-    paths_are_translated_for_a_person
-];
 
 const SCENARIO: &str = r#"answers: [{when_question: Colour, choose: Blue}]
 assert: [input_unmodified: 'notes/keep']
@@ -24,6 +18,7 @@ fn column(rows: &Value, keys: &[&str]) -> Value {
     rows.as_array().unwrap().iter().map(|row| pick(row, keys)).collect()
 }
 
+#[e2e]
 fn a_run_and_its_cassette_tell_the_same_story(project: &mut Project) {
     project.use_any_backend();
     ["notes/a", "notes/keep"].iter().for_each(|file| project.write(file, "old"));
@@ -88,6 +83,7 @@ fn a_run_and_its_cassette_tell_the_same_story(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_scenario_is_scaffolded_from_flags(project: &mut Project) {
     let flags = [
         "scaffold",
@@ -115,6 +111,7 @@ fn a_scenario_is_scaffolded_from_flags(project: &mut Project) {
     project.cowork(&["scaffold", "--gate", "no choice"]).exits(2);
 }
 
+#[e2e]
 fn paths_are_translated_for_a_person(project: &mut Project) {
     project.write(
         "run/mounts.json",
@@ -137,6 +134,7 @@ fn paths_are_translated_for_a_person(project: &mut Project) {
     assert_eq!(project.json(&["inspect", "run"]).exits(2).error().0, "runtime");
 }
 
+#[e2e]
 fn a_free_text_answer_is_scaffolded_as_one(project: &mut Project) {
     project.use_any_backend();
     let script = "model_script: [ask: {question: Which?, options: [Red, Blue]}, Done.]";

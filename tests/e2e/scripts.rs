@@ -2,14 +2,10 @@
 
 use crate::plugin_faults::{PLUGIN, hooks, plugin};
 use crate::support::{Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
 
-pub const TESTS: crate::Tests = crate::tests![
-    a_call_that_fails_fails_the_run_at_any_depth,
-    a_turn_that_says_fails_must_fail,
-    a_hook_that_asks_a_model_needs_an_answer,
-];
-
+#[e2e]
 fn a_call_that_fails_fails_the_run_at_any_depth(project: &mut Project) {
     project.use_any_backend();
     let script = "model_script:\n- bash: echo boom; exit 3\n- agent: {prompt: Go, turns: [read: /nowhere, Gone.]}\n- skill: nope\n- Done.";
@@ -28,6 +24,7 @@ fn a_call_that_fails_fails_the_run_at_any_depth(project: &mut Project) {
     assert_has(&project.json(&["replay", crate::support::TEST_CASSETTE]).exits(1).failures(), "Exit code 3 boom");
 }
 
+#[e2e]
 fn a_turn_that_says_fails_must_fail(project: &mut Project) {
     project.use_any_backend();
     let meant = "model_script:\n- {bash: exit 3, fails: true}\n- {skill: nope, fails: true}\n- parallel: [bash: 'true', {read: /nowhere, fails: true}]\n- Done.";
@@ -37,6 +34,7 @@ fn a_turn_that_says_fails_must_fail(project: &mut Project) {
     assert_has(&project.run("model_script: [{say: Done., fails: true}]").exits(2).error().1, "`fails` belongs");
 }
 
+#[e2e]
 fn a_hook_that_asks_a_model_needs_an_answer(project: &mut Project) {
     plugin(project);
     let guard = json!({"matcher": "Bash", "hooks": [{"type": "prompt", "prompt": "Is it safe? $ARGUMENTS"}]});

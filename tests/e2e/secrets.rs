@@ -1,16 +1,9 @@
 //! Secrets stay out of sandboxes and of all that is stored.
 
 use crate::support::{Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
 use std::path::Path;
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_dotenv_is_staged_under_no_name,
-    a_dotenvs_secrets_are_scrubbed_and_its_settings_are_not,
-    file_tools_with_no_sandbox_are_kept_from_a_dotenv,
-];
-pub const ON_BOTH: crate::Tests =
-    crate::tests![a_dotenv_in_a_live_folder_is_covered, the_mcp_config_is_stored_without_its_secrets];
 
 const TOKEN: &str = "planted-crm-0123456789";
 /// No secret, so only staging can keep it out.
@@ -24,6 +17,7 @@ fn assert_nowhere(folder: &Path, text: &str) {
     }
 }
 
+#[e2e]
 fn a_dotenv_is_staged_under_no_name(project: &mut Project) {
     project.use_any_backend();
     project.write("kit/SKILL.md", "---\ndescription: Kit\n---\nGo.");
@@ -59,6 +53,7 @@ fn write_live_scenario(project: &Project, rest: &str, script: serde_json::Value)
     project.write("test.yaml", format!("fidelity: hostloop\nprompt: Go.\nallow_host_writes: true\nsession: {session}\n{rest}\nmodel_script: {script}"));
 }
 
+#[e2e(both)]
 fn a_dotenv_in_a_live_folder_is_covered(project: &mut Project) {
     let script = json!([
         {"bash": "grep -rh ^MARK mnt/project"},
@@ -73,6 +68,7 @@ fn a_dotenv_in_a_live_folder_is_covered(project: &mut Project) {
     assert_eq!(project.read(".env"), DOTENV);
 }
 
+#[e2e]
 fn file_tools_with_no_sandbox_are_kept_from_a_dotenv(project: &mut Project) {
     project.use_any_backend();
     let grep = json!({"pattern": "^MARK", "path": "{{mnt}}/project", "output_mode": "content"});
@@ -82,6 +78,7 @@ fn file_tools_with_no_sandbox_are_kept_from_a_dotenv(project: &mut Project) {
     assert_nowhere(&project.runs_root(), "in the dotenv");
 }
 
+#[e2e]
 fn a_dotenvs_secrets_are_scrubbed_and_its_settings_are_not(project: &mut Project) {
     project.use_any_backend();
     project.set("ANTHROPIC_API_KEY", "the-key-that-wins");
@@ -104,6 +101,7 @@ model_script: [bash: cat mnt/docs/found.txt | tee mnt/outputs/copy.txt, Done.]",
     }
 }
 
+#[e2e(both)]
 fn the_mcp_config_is_stored_without_its_secrets(project: &mut Project) {
     let server = r#"while read -r line; do
         id=${line##*\"id\":}; id=${id%%[,\}]*}

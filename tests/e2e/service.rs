@@ -1,11 +1,9 @@
 //! The systemd units, checked and activated by systemd's own tools.
 
 use crate::support::{Background, Outcome, Project, eventually};
+use cowork_test_macros::e2e;
 use std::path::Path;
 use std::process::Command;
-
-pub const TESTS: crate::Tests =
-    crate::tests![systemd_accepts_the_shipped_and_the_installed_units, the_daemon_takes_its_socket_from_systemd,];
 
 pub fn obstacle() -> Option<&'static str> {
     Command::new("systemd-analyze").arg("--version").output().is_err().then_some("systemd is not installed")
@@ -19,6 +17,7 @@ fn verify(project: &Project, folder: &Path) {
     assert!(!said.contains("coworkd"), "{said}");
 }
 
+#[e2e(needs(obstacle))]
 fn systemd_accepts_the_shipped_and_the_installed_units(project: &mut Project) {
     let bin = project.home().join(".cargo/bin");
     std::fs::create_dir_all(&bin).unwrap();
@@ -40,6 +39,7 @@ fn systemd_accepts_the_shipped_and_the_installed_units(project: &mut Project) {
     );
 }
 
+#[e2e(needs(obstacle))]
 fn the_daemon_takes_its_socket_from_systemd(project: &mut Project) {
     project.use_any_backend();
     let (state, coworkd) = (project.state_dir(), env!("CARGO_BIN_EXE_coworkd"));

@@ -2,18 +2,9 @@
 
 use crate::support::server::{Server, bash, call, say, turn};
 use crate::support::{Project, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
-pub const ON_BOTH: crate::Tests = crate::tests![a_resumed_session_recalls_its_first_turn];
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_pinned_session_is_not_another_projects_to_take,
-    flags_make_the_session_and_ablation_empties_it,
-    the_footers_answer_flag_scripts_the_gate,
-    repeats_roll_up_and_stop_early,
-    a_probe_reports_its_one_dispatch,
-];
 
 fn with_skill(project: &mut Project, model: &Server) {
     if project.backend.is_none() {
@@ -23,6 +14,7 @@ fn with_skill(project: &mut Project, model: &Server) {
     project.write("my kit/SKILL.md", "---\ndescription: Paints walls.\n---\nPaint.");
 }
 
+#[e2e(both)]
 fn a_resumed_session_recalls_its_first_turn(project: &mut Project) {
     let model = Server::model(vec![
         bash("echo kept >mnt/outputs/note"),
@@ -50,6 +42,7 @@ fn a_resumed_session_recalls_its_first_turn(project: &mut Project) {
     assert!(!turn("Start again.", &["--force"]).exits(0).run_dir().join("turns/2").exists());
 }
 
+#[e2e]
 fn a_pinned_session_is_not_another_projects_to_take(project: &mut Project) {
     let model = Server::model(vec![say("One."), bash("sleep 600")]);
     with_skill(project, &model);
@@ -66,6 +59,7 @@ fn a_pinned_session_is_not_another_projects_to_take(project: &mut Project) {
     project.json(&["--run-dir", "elsewhere", "skill", "my kit", "Go.", "--session-id", "s1"]).exits(0);
 }
 
+#[e2e]
 fn flags_make_the_session_and_ablation_empties_it(project: &mut Project) {
     let model = Server::model(vec![bash("cat mnt/uploads/up mnt/docs/in"), say("Done.")]);
     with_skill(project, &model);
@@ -97,6 +91,7 @@ fn flags_make_the_session_and_ablation_empties_it(project: &mut Project) {
     assert!(!model.seen().pop().unwrap().body.contains("Paints walls."));
 }
 
+#[e2e]
 fn the_footers_answer_flag_scripts_the_gate(project: &mut Project) {
     let options = ["It's $(one)", "Two"].map(|label| json!({"label": label, "description": ""}));
     let question = json!({"question": "Is 'a=b' (x)?\nSay.", "header": "H", "options": options, "multiSelect": false});
@@ -118,6 +113,7 @@ fn the_footers_answer_flag_scripts_the_gate(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn repeats_roll_up_and_stop_early(project: &mut Project) {
     let served = AtomicUsize::new(0);
     let model = Server::start(move |_, out| turn(out, &say(["yes", "no"][served.fetch_add(1, SeqCst) % 2])));
@@ -139,6 +135,7 @@ fn repeats_roll_up_and_stop_early(project: &mut Project) {
     assert_eq!(project.json(&["run", "test.yaml", "--max-budget-usd", "0.00001"]).exits(2).error().0, "runtime");
 }
 
+#[e2e]
 fn a_probe_reports_its_one_dispatch(project: &mut Project) {
     let model = Server::start(|seen, out| {
         let root = seen.body.split("/sessions/").nth(1).unwrap().split(['/', '\\', '"', ' ', '`']).next().unwrap();

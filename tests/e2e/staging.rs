@@ -1,17 +1,9 @@
 //! What a session holds of the user's folders.
 
 use crate::support::{Outcome, Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
 use std::os::unix::fs::symlink;
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_connected_folder_holds_what_git_ignores,
-    a_plugins_submodule_is_staged,
-    a_runs_folder_is_not_copied_into_a_run,
-    no_link_leads_a_write_to_the_source,
-    a_changed_copy_of_a_read_only_folder_is_kept,
-];
-pub const ON_BOTH: crate::Tests = crate::tests![a_read_only_folder_is_checked_and_not_kept];
 
 fn git(project: &Project, line: &str) {
     let own = ["-c", "user.name=T", "-c", "user.email=t@example.test", "-c", "protocol.file.allow=always"];
@@ -30,6 +22,7 @@ fn files_named(run: &Outcome, name: &str) -> usize {
     walkdir::WalkDir::new(run.run_dir()).into_iter().flatten().filter(|file| file.file_name() == name).count()
 }
 
+#[e2e]
 fn a_connected_folder_holds_what_git_ignores(project: &mut Project) {
     project.use_any_backend();
     for file in ["docs/tracked", "docs/new", "docs/ledger.csv", "docs/inner/a.log", "data/rows"] {
@@ -50,6 +43,7 @@ fn a_connected_folder_holds_what_git_ignores(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_plugins_submodule_is_staged(project: &mut Project) {
     project.use_any_backend();
     project.write("shared/deep/tool.sh", "echo shared");
@@ -69,6 +63,7 @@ fn a_plugins_submodule_is_staged(project: &mut Project) {
     assert_has(&run_at(project, "container", session, list).stderr, "the submodule vendor is not checked out");
 }
 
+#[e2e]
 fn a_runs_folder_is_not_copied_into_a_run(project: &mut Project) {
     project.use_any_backend();
     project.write("SKILL.md", "---\ndescription: Kit\n---\nGo.");
@@ -84,6 +79,7 @@ fn a_runs_folder_is_not_copied_into_a_run(project: &mut Project) {
     );
 }
 
+#[e2e]
 fn no_link_leads_a_write_to_the_source(project: &mut Project) {
     project.use_any_backend();
     ["docs/a", "docs/sub/b", "outside/c", "kit/SKILL.md"].iter().for_each(|file| project.write(file, "original"));
@@ -112,6 +108,7 @@ fn no_link_leads_a_write_to_the_source(project: &mut Project) {
     assert_eq!(project.read("kit/SKILL.md"), "original");
 }
 
+#[e2e(both)]
 fn a_read_only_folder_is_checked_and_not_kept(project: &mut Project) {
     // The second has a file that is left out, so it is copied while the run lasts.
     ["plain/deep/rows.json", "partial/rows.json", "library/rows.json"]
@@ -139,6 +136,7 @@ assert: [input_unmodified: '**/rows.json', file_exists: plain/deep, file_absent:
     assert_has(&project.read(TEST_CASSETTE), "\"plain/deep/rows.json\"");
 }
 
+#[e2e]
 fn a_changed_copy_of_a_read_only_folder_is_kept(project: &mut Project) {
     project.use_any_backend();
     project.write("library/a", "old");

@@ -4,25 +4,8 @@ use crate::differences::record_script;
 use crate::support::OLD_BASELINE;
 use crate::support::server::{Server, say};
 use crate::support::{Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
-
-pub const TESTS: crate::Tests = crate::tests![
-    the_assertions_on_disk_are_used,
-    a_new_assertion_is_redacted_as_the_cassette_is,
-    each_command_fails_on_what_it_cannot_vouch_for,
-    git_and_a_newer_baseline_make_nothing_stale,
-    watch_shows_staleness_and_goes_on,
-    a_skills_own_tests_and_secrets_are_no_part_of_it,
-    a_run_that_failed_does_not_replay_as_a_pass,
-    a_script_that_cannot_be_run_is_a_change,
-    a_run_that_checks_nothing_fails,
-    replay_checks_egress,
-    verify_run_takes_a_cassette,
-    record_and_scaffold_replace_only_their_own,
-    record_fails_when_it_leaves_a_scenario_out,
-    ignored_files_stay_out_of_the_cassette,
-    a_large_file_that_is_no_cassette_is_refused_in_little_memory,
-];
 
 const TOTAL: &str = "echo 547 >total.txt";
 
@@ -34,6 +17,7 @@ fn git(project: &Project, args: &[&str]) {
     assert!(project.command("git".as_ref(), args).output().unwrap().status.success());
 }
 
+#[e2e]
 fn the_assertions_on_disk_are_used(project: &mut Project) {
     record_script(project, TOTAL, "", "assert: [file_exists: outputs/total.txt]");
     for (old, new, code) in
@@ -46,6 +30,7 @@ fn the_assertions_on_disk_are_used(project: &mut Project) {
     assert_has(&project.json(&["replay", "cassettes"]).exits(0).stderr, "is judged by its frozen assertions");
 }
 
+#[e2e]
 fn a_new_assertion_is_redacted_as_the_cassette_is(project: &mut Project) {
     project.cowork(&["init-redact"]).exits(0);
     record_script(project, "echo x@y.invalid", "", "assert: [tool_result_contains: x@y.invalid]");
@@ -54,6 +39,7 @@ fn a_new_assertion_is_redacted_as_the_cassette_is(project: &mut Project) {
     assert_eq!(project.json(&["replay", "cassettes"]).exits(1).passes(), [false, false]);
 }
 
+#[e2e]
 fn each_command_fails_on_what_it_cannot_vouch_for(project: &mut Project) {
     record_script(project, TOTAL, "", "assert: [file_exists: outputs/total.txt]");
     for (file, old, new, codes) in [
@@ -75,6 +61,7 @@ fn each_command_fails_on_what_it_cannot_vouch_for(project: &mut Project) {
     assert_eq!(project.read_json(TEST_CASSETTE)["scenario"]["prompt"], "Stop.");
 }
 
+#[e2e]
 fn git_and_a_newer_baseline_make_nothing_stale(project: &mut Project) {
     record_script(project, TOTAL, "", "");
     git(project, &["init", "-q"]);
@@ -87,6 +74,7 @@ fn git_and_a_newer_baseline_make_nothing_stale(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_skills_own_tests_and_secrets_are_no_part_of_it(project: &mut Project) {
     project.use_any_backend();
     project.set("COWORK_HARNESS_RUNS_DIR", project.path("runs").to_str().unwrap());
@@ -101,6 +89,7 @@ fn a_skills_own_tests_and_secrets_are_no_part_of_it(project: &mut Project) {
     assert_eq!(exits(project, &[]), [1, 0]);
 }
 
+#[e2e]
 fn a_script_that_cannot_be_run_is_a_change(project: &mut Project) {
     project.write_program("sum/tool", "true");
     record_script(project, TOTAL, "", "");
@@ -111,6 +100,7 @@ fn a_script_that_cannot_be_run_is_a_change(project: &mut Project) {
     project.json(&["replay", "cassettes"]).exits(0);
 }
 
+#[e2e]
 fn a_run_that_failed_does_not_replay_as_a_pass(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     let script = "model_script: [bash: 'touch {{outputs}}/a; rm {{outputs}}/a; true', Done.]";
@@ -121,6 +111,7 @@ fn a_run_that_failed_does_not_replay_as_a_pass(project: &mut Project) {
     project.json(&["replay", "cassettes"]).exits(0);
 }
 
+#[e2e]
 fn watch_shows_staleness_and_goes_on(project: &mut Project) {
     record_script(project, TOTAL, "", "");
     project.edit("sum/SKILL.md", "Run", "Never run");
@@ -131,6 +122,7 @@ fn watch_shows_staleness_and_goes_on(project: &mut Project) {
     assert_has(&watch.stderr.until("waiting for changes"), "0 passing, 1 failing;");
 }
 
+#[e2e]
 fn a_run_that_checks_nothing_fails(project: &mut Project) {
     record_script(project, TOTAL, "", "assert: [file_absent: outputs/a, allow_stall: true]");
     let replayed = project.json(&["replay", "cassettes"]).exits(1);
@@ -145,6 +137,7 @@ fn a_run_that_checks_nothing_fails(project: &mut Project) {
     assert_eq!(exits(project, &[]), [0, 0]);
 }
 
+#[e2e]
 fn replay_checks_egress(project: &mut Project) {
     record_script(project, "curl -s https://a.invalid; true", "", "expect_denied: [a.invalid]");
     assert_eq!(project.json(&["replay", "cassettes"]).exits(0).passes(), [true]);
@@ -152,6 +145,7 @@ fn replay_checks_egress(project: &mut Project) {
     assert_eq!(project.json(&["replay", "cassettes"]).exits(1).passes(), [false, false]);
 }
 
+#[e2e]
 fn verify_run_takes_a_cassette(project: &mut Project) {
     record_script(project, TOTAL, "", "assert: [file_exists: outputs/total.txt]");
     assert_eq!(project.json(&["verify-run", TEST_CASSETTE]).exits(0).passes(), [true]);
@@ -159,6 +153,7 @@ fn verify_run_takes_a_cassette(project: &mut Project) {
     assert_eq!(project.json(&["verify-run", TEST_CASSETTE, "other.yaml"]).exits(1).envelope()["pass"], false);
 }
 
+#[e2e]
 fn record_and_scaffold_replace_only_their_own(project: &mut Project) {
     record_script(project, TOTAL, "", "");
     project.json(&["record", "test.yaml"]).exits(0);
@@ -178,6 +173,7 @@ fn record_and_scaffold_replace_only_their_own(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn record_fails_when_it_leaves_a_scenario_out(project: &mut Project) {
     project.use_any_backend();
     let model = Server::model(vec![say("Done.")]);
@@ -196,6 +192,7 @@ fn record_fails_when_it_leaves_a_scenario_out(project: &mut Project) {
     assert!(!project.path(TEST_CASSETTE).exists());
 }
 
+#[e2e]
 fn ignored_files_stay_out_of_the_cassette(project: &mut Project) {
     project.write(".gitignore", "*.csv");
     project.write("docs/ledger.csv", "private figures\n");
@@ -213,6 +210,7 @@ fn ignored_files_stay_out_of_the_cassette(project: &mut Project) {
     assert!(changed.failures().contains("ledger.csv differs") && !changed.stdout.contains("private figures"));
 }
 
+#[e2e]
 fn a_large_file_that_is_no_cassette_is_refused_in_little_memory(project: &mut Project) {
     let zeros = format!("[{}0]", "0,".repeat(15 << 20));
     let disguised = format!(r#"{{"cassetteVersion": 12, "scenario": {{"prompt": ""}}, "events": {zeros}}}"#);

@@ -2,15 +2,10 @@
 
 use crate::gates::ASKS;
 use crate::support::{Project, assert_has, eventually, processes_naming};
+use cowork_test_macros::e2e;
 use serde_json::json;
 
-pub const TESTS: crate::Tests = crate::tests![
-    a_detached_run_is_followed_to_its_verdict,
-    the_exit_code_is_the_verdicts,
-    a_run_is_cancelled_by_its_id,
-    a_run_dir_that_no_daemon_owns_is_read,
-];
-
+#[e2e]
 fn a_detached_run_is_followed_to_its_verdict(project: &mut Project) {
     project.use_any_backend();
     assert_has(&project.cowork(&["status"]).exits(0).stderr, "nothing is running");
@@ -36,6 +31,7 @@ fn a_detached_run_is_followed_to_its_verdict(project: &mut Project) {
     assert_eq!(project.cowork(&["gates", id]).exits(0).envelope(), json!({"done": true}));
 }
 
+#[e2e]
 fn the_exit_code_is_the_verdicts(project: &mut Project) {
     project.use_any_backend();
     project.scenario("model_script: [Done.]\nassert: [tool_called: Write]");
@@ -51,6 +47,7 @@ fn the_exit_code_is_the_verdicts(project: &mut Project) {
     project.cowork(&["status", &id, "--follow"]).exits(1);
 }
 
+#[e2e]
 fn a_run_is_cancelled_by_its_id(project: &mut Project) {
     project.use_any_backend();
     project.scenario("model_script: [bash: sleep 600, Done.]");
@@ -66,6 +63,7 @@ fn a_run_is_cancelled_by_its_id(project: &mut Project) {
     assert_has(&project.cowork(&["cancel", &id]).exits(2).stderr, "is not running");
 }
 
+#[e2e]
 fn a_run_dir_that_no_daemon_owns_is_read(project: &mut Project) {
     let write = |state: &str, updated: &str| {
         let status = json!({"state": state, "updatedAt": updated, "toolCounts": {}, "subagentCount": 0});

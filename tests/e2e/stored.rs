@@ -1,15 +1,10 @@
 //! A recording keeps the release that it was made under. `tests/stored/0.1.0` holds some that our first release made.
 
 use crate::support::{OLD_BASELINE, Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::json;
 
-pub const TESTS: crate::Tests = crate::tests![
-    cassettes_of_the_first_release_replay_rerun_and_trace,
-    a_recording_moves_to_another_release_only_when_asked,
-    a_cassette_of_a_release_that_we_lack_has_that_releases_rules,
-    a_host_loop_cassette_can_be_committed_and_rerun_elsewhere,
-];
-
+#[e2e]
 fn cassettes_of_the_first_release_replay_rerun_and_trace(project: &mut Project) {
     project.use_baseline(OLD_BASELINE);
     project.copy("tests/stored/0.1.0");
@@ -23,6 +18,7 @@ fn cassettes_of_the_first_release_replay_rerun_and_trace(project: &mut Project) 
     assert_has(&today.failures(), "(Write: note.md): it newly fails");
 }
 
+#[e2e]
 fn a_recording_moves_to_another_release_only_when_asked(project: &mut Project) {
     let old = format!("{}\nassert: [allow_outputs_delete: true]", project.use_baseline(OLD_BASELINE));
     project.play("cowork", &old, json!([{"bash": "cd mnt/outputs; touch a; rm a 2>/dev/null; ls"}, "Done."])).exits(0);
@@ -38,6 +34,7 @@ fn a_recording_moves_to_another_release_only_when_asked(project: &mut Project) {
     project.json(&["replay", "--strict", TEST_CASSETTE]).exits(0);
 }
 
+#[e2e]
 fn a_cassette_of_a_release_that_we_lack_has_that_releases_rules(project: &mut Project) {
     project.use_baseline("latest");
     let script = json!([{"write": {"path": "a.md", "content": "a"}, "fails": true}, {"read": "{{outputs}}/b", "fails": true}, "Done."]);
@@ -54,6 +51,7 @@ fn a_cassette_of_a_release_that_we_lack_has_that_releases_rules(project: &mut Pr
     assert_eq!(project.json(&["rerun", TEST_CASSETTE]).exits(0).result()["baseline"], "2.7032.0");
 }
 
+#[e2e]
 fn a_host_loop_cassette_can_be_committed_and_rerun_elsewhere(project: &mut Project) {
     project.use_baseline("latest");
     project.write("own/SKILL.md", "---\ndescription: Works.\n---\nWork.");

@@ -3,19 +3,9 @@
 use crate::support::desktop::Desktop;
 use crate::support::server::{Server, respond};
 use crate::support::{Outcome, Project, assert_has, pick};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_new_desktop_becomes_latest,
-    gates_decide_variables,
-    new_variables_are_taken_or_named,
-    what_it_cannot_explain_is_refused,
-    force_keeps_only_what_it_cannot_explain,
-    rules_come_from_the_code_and_never_from_an_earlier_file,
-    an_older_desktop_gets_nothing_newer,
-    a_stale_baseline_of_the_users_loads_and_is_mended,
-];
 
 const SHIPPED: &str = "desktop-4.23118.0";
 const OWN: &str = ".config/cowork/baselines";
@@ -56,6 +46,7 @@ fn changes(outcome: &Outcome, under: &str) -> Vec<Value> {
         .collect()
 }
 
+#[e2e]
 fn a_new_desktop_becomes_latest(project: &mut Project) {
     let _site = publish(project, "agent");
     Desktop::new().install(project);
@@ -98,6 +89,7 @@ fn a_new_desktop_becomes_latest(project: &mut Project) {
     assert_eq!(project.json(&["run", "test.yaml", "--dry-run"]).exits(0).envelope()["plans"][0]["baseline"], "100.0.2");
 }
 
+#[e2e]
 fn gates_decide_variables(project: &mut Project) {
     let _site = publish(project, "another agent");
     let mut desktop = Desktop::new().with("Q=18e4", "Q=6e4");
@@ -119,6 +111,7 @@ fn gates_decide_variables(project: &mut Project) {
         .for_each(|warning| assert_has(&shown.stderr, warning));
 }
 
+#[e2e]
 fn new_variables_are_taken_or_named(project: &mut Project) {
     let _site = publish(project, "agent");
     Desktop::new()
@@ -137,6 +130,7 @@ fn new_variables_are_taken_or_named(project: &mut Project) {
     assert_eq!((again.stderr.contains("variable"), changes(&again, "spawn")), (false, vec![]));
 }
 
+#[e2e]
 fn force_keeps_only_what_it_cannot_explain(project: &mut Project) {
     let _site = publish(project, "agent");
     let desktop = Desktop::new().with("TZ:zone()", r#"TZ:zone(),PLAIN:"1",COMPUTED:s.id"#).with("Q=18e4", "Q=6e4");
@@ -153,6 +147,7 @@ fn force_keeps_only_what_it_cannot_explain(project: &mut Project) {
     assert_eq!(changes(&sync(project, &["--force"]).exits(0), "spawn.env"), [Value::Null; 0]);
 }
 
+#[e2e]
 fn rules_come_from_the_code_and_never_from_an_earlier_file(project: &mut Project) {
     let _site = publish(project, "agent");
     let changed = Desktop::new().with("2.1.315", "2.1.400").with(r#"e?"rw":"rwd""#, r#""rw""#);
@@ -169,6 +164,7 @@ fn rules_come_from_the_code_and_never_from_an_earlier_file(project: &mut Project
     assert_eq!(rules(&written(project).unwrap()), json!([null, null, null]));
 }
 
+#[e2e]
 fn an_older_desktop_gets_nothing_newer(project: &mut Project) {
     let _site = publish(project, "agent");
     let older = [
@@ -194,6 +190,7 @@ fn an_older_desktop_gets_nothing_newer(project: &mut Project) {
 }
 
 /// As `sync --force` wrote it when it knew only Desktop 1.46388.4.
+#[e2e]
 fn a_stale_baseline_of_the_users_loads_and_is_mended(project: &mut Project) {
     let _site = publish(project, "agent");
     let mut desktop = Desktop::new();
@@ -218,6 +215,7 @@ fn a_stale_baseline_of_the_users_loads_and_is_mended(project: &mut Project) {
     assert_eq!(mended["provenance"]["gates"]["autoMemoryStandardSessions:123929380"]["on"], true);
 }
 
+#[e2e]
 fn what_it_cannot_explain_is_refused(project: &mut Project) {
     let _site = publish(project, "agent");
     assert_has(&sync(project, &["--force"]).exits(1).error().1, "Info.plist");

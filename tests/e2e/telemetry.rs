@@ -2,6 +2,7 @@
 
 use crate::support::server::{Server, bash, call, respond, say};
 use crate::support::{Project, assert_has, eventually};
+use cowork_test_macros::e2e;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{TraceService, TraceServiceServer};
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
@@ -10,11 +11,6 @@ use serde_json::json;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 use tonic::{Request, Response, Status};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_trace_arrives_over_grpc_with_no_secret_or_prompt,
-    traces_and_metrics_go_over_http_for_the_caller_that_asks,
-];
 
 struct Receiver(Sender<ExportTraceServiceRequest>);
 
@@ -29,6 +25,7 @@ impl TraceService for Receiver {
     }
 }
 
+#[e2e]
 fn a_trace_arrives_over_grpc_with_no_secret_or_prompt(project: &mut Project) {
     let (runtime, (sender, received)) = (tokio::runtime::Runtime::new().unwrap(), channel());
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -72,6 +69,7 @@ fn a_trace_arrives_over_grpc_with_no_secret_or_prompt(project: &mut Project) {
     assert_eq!(outline.collect::<Vec<_>>().join(", "), expected);
 }
 
+#[e2e]
 fn traces_and_metrics_go_over_http_for_the_caller_that_asks(project: &mut Project) {
     project.use_any_backend();
     let (silent, collector) = (project.neighbour(), Server::start(|_, out| respond(out, 200, "", "")));

@@ -2,13 +2,8 @@
 
 use crate::support::server::{Server, bash, call, respond, say, turn};
 use crate::support::{Project, Tmux, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_chat_has_editing_history_and_boxed_gates,
-    skill_asks_at_the_terminal,
-    a_raw_chat_is_the_agents_own_interface
-];
 
 const REPAINT: &str = "\x1b[2J\x1b[H\x1b]0;owned\x07\u{9b}2J";
 
@@ -25,6 +20,7 @@ fn with_skill(project: &mut Project, model: &Server) {
     project.write("kit/SKILL.md", "---\ndescription: Paints.\n---\nPaint.");
 }
 
+#[e2e(both, needs(Tmux::obstacle))]
 fn a_chat_has_editing_history_and_boxed_gates(project: &mut Project) {
     let model =
         Server::model(vec![bash(r"printf 'mixed\033[2J'"), ask(), say(&format!("Painted{REPAINT}.")), say("Again.")]);
@@ -61,6 +57,7 @@ fn a_chat_has_editing_history_and_boxed_gates(project: &mut Project) {
     project.json(&["rerun", dir, "--strict"]).exits(0);
 }
 
+#[e2e(both, needs(Tmux::obstacle))]
 fn skill_asks_at_the_terminal(project: &mut Project) {
     let model = Server::model(vec![ask(), say("Painted.")]);
     with_skill(project, &model);
@@ -72,6 +69,7 @@ fn skill_asks_at_the_terminal(project: &mut Project) {
     assert_has(&screen, r"--answer '^Which colour\?$=Blue'");
 }
 
+#[e2e(both, needs(Tmux::obstacle))]
 fn a_raw_chat_is_the_agents_own_interface(project: &mut Project) {
     let model = Server::start(|_, out| turn(out, &say("Hello from the model.")));
     with_skill(project, &model);

@@ -3,25 +3,9 @@
 use crate::support::OLD_BASELINE;
 use crate::support::server::{Server, respond, say};
 use crate::support::{Outcome, Project, assert_has, eventually, processes_naming, signal};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use std::io::{Read, Write};
-
-pub const ON_BOTH: crate::Tests = crate::tests![
-    one_skill_passes_and_reruns_at_every_tier,
-    the_host_loops_shell_is_sealed_and_forgets,
-    the_host_loop_works_in_the_users_own_folders,
-];
-pub const TESTS: crate::Tests = crate::tests![
-    a_vm_path_is_denied_at_hostloop_alone,
-    the_path_gate_keeps_file_tools_to_the_session,
-    hooks_on_the_host_need_consent_and_are_disclosed,
-    protocol_isolates_the_config_dir_or_fails,
-    protocol_asks_for_no_title,
-    an_agent_on_the_host_leaves_nothing_running,
-    a_shell_that_dies_fails_the_run,
-    a_skills_memory_counts_when_the_agent_is_on_the_host,
-    the_host_agents_proxy_serves_nobody_else,
-];
 
 /// An agent on the host can ask for any address, so whatever is not for its model ends here.
 fn fence(project: &mut Project) -> Server {
@@ -43,6 +27,7 @@ fn run_at(project: &Project, tier: &str, rest: &str, script: Value) -> Outcome {
     project.json(&["run", "test.yaml"])
 }
 
+#[e2e(both)]
 fn one_skill_passes_and_reruns_at_every_tier(project: &mut Project) {
     let _wall = fence(project);
     project.copy_examples();
@@ -83,6 +68,7 @@ assert:
     }
 }
 
+#[e2e]
 fn a_vm_path_is_denied_at_hostloop_alone(project: &mut Project) {
     let _wall = fence(project);
     let script =
@@ -97,6 +83,7 @@ fn a_vm_path_is_denied_at_hostloop_alone(project: &mut Project) {
     assert_has(&run.tool_results()[0], "is a VM path");
 }
 
+#[e2e]
 fn the_path_gate_keeps_file_tools_to_the_session(project: &mut Project) {
     let _wall = fence(project);
     ["secret", "in.txt", "library/a"].iter().for_each(|file| project.write(file, format!("the text of {file}")));
@@ -129,6 +116,7 @@ fn the_path_gate_keeps_file_tools_to_the_session(project: &mut Project) {
     assert_eq!(run.result()["pathDenials"].as_array().unwrap().len(), 4);
 }
 
+#[e2e(both)]
 fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     let _wall = fence(project);
@@ -152,6 +140,7 @@ fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
     );
 }
 
+#[e2e(both)]
 fn the_host_loop_works_in_the_users_own_folders(project: &mut Project) {
     let _wall = fence(project);
     ["notes/a", "notes/b"].iter().for_each(|file| project.write(file, "old"));
@@ -179,6 +168,7 @@ assert: [file_exists: notes/c, input_unmodified: notes/a, input_unmodified: note
     assert_has(&project.cowork(&["run", "test.yaml"]).exits(1).stderr, &shown);
 }
 
+#[e2e]
 fn hooks_on_the_host_need_consent_and_are_disclosed(project: &mut Project) {
     let _wall = fence(project);
     let hook = json!({"type": "command", "command": format!("echo \"$DB_PASS$OTHER\" >'{}'", project.path("fired").display())});
@@ -198,6 +188,7 @@ fn hooks_on_the_host_need_consent_and_are_disclosed(project: &mut Project) {
 }
 
 /// The agent asks a model to title a session whose prompt is long enough.
+#[e2e]
 fn protocol_asks_for_no_title(project: &mut Project) {
     let _wall = fence(project);
     project.write("test.yaml", "{fidelity: protocol, prompt: Make a report from my expenses., model_script: [Done.]}");
@@ -205,6 +196,7 @@ fn protocol_asks_for_no_title(project: &mut Project) {
     assert!(!said.contains("asked the model something"), "{said}");
 }
 
+#[e2e]
 fn protocol_isolates_the_config_dir_or_fails(project: &mut Project) {
     let _wall = fence(project);
     let own = project.home().join(".claude/skills/private");
@@ -251,6 +243,7 @@ fn start_sleeper(project: &Project, tier: &str) -> (std::process::Child, std::pa
     )
 }
 
+#[e2e]
 fn an_agent_on_the_host_leaves_nothing_running(project: &mut Project) {
     let _wall = fence(project);
     for kills_daemon in [false, true] {
@@ -263,6 +256,7 @@ fn an_agent_on_the_host_leaves_nothing_running(project: &mut Project) {
     }
 }
 
+#[e2e]
 fn a_shell_that_dies_fails_the_run(project: &mut Project) {
     let _wall = fence(project);
     let (client, dir) = start_sleeper(project, "hostloop");
@@ -276,6 +270,7 @@ fn a_shell_that_dies_fails_the_run(project: &mut Project) {
     assert_eq!(Outcome::of(client).exits(1).signals(), ["model_script", "infra_error"]);
 }
 
+#[e2e]
 fn the_host_agents_proxy_serves_nobody_else(project: &mut Project) {
     let (_wall, site) = (fence(project), Server::start(|_, out| respond(out, 200, "", "")));
     let (mut client, dir) = start_sleeper(project, "protocol");
@@ -288,6 +283,7 @@ fn the_host_agents_proxy_serves_nobody_else(project: &mut Project) {
     client.kill().and_then(|()| client.wait()).unwrap();
 }
 
+#[e2e]
 fn a_skills_memory_counts_when_the_agent_is_on_the_host(project: &mut Project) {
     let _wall = fence(project);
     project.set("COWORK_HARNESS_RESOURCE_INTERVAL_MS", "100");

@@ -2,15 +2,11 @@
 
 use crate::support::server::{Server, say};
 use crate::support::{Project, assert_has, eventually, processes_naming, signal};
-
-pub const TESTS: crate::Tests = crate::tests![
-    a_save_reruns_only_what_it_affects,
-    a_run_that_is_out_of_date_is_cancelled,
-    it_spends_only_when_told_to
-];
+use cowork_test_macros::e2e;
 
 const IDLE: &str = "waiting for changes";
 
+#[e2e]
 fn a_save_reruns_only_what_it_affects(project: &mut Project) {
     project.use_any_backend();
     project.copy_examples();
@@ -33,6 +29,7 @@ fn a_save_reruns_only_what_it_affects(project: &mut Project) {
     assert_eq!(watch.exit_code(), Some(130));
 }
 
+#[e2e]
 fn a_run_that_is_out_of_date_is_cancelled(project: &mut Project) {
     project.use_any_backend();
     project.scenario("model_script: [bash: sleep 600, Done.]");
@@ -49,6 +46,7 @@ fn a_run_that_is_out_of_date_is_cancelled(project: &mut Project) {
     assert_has(&watch.stderr.until(IDLE), "PASS new");
 }
 
+#[e2e]
 fn it_spends_only_when_told_to(project: &mut Project) {
     project.use_any_backend();
     let model = Server::model(vec![say("Done.")]);

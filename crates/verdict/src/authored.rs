@@ -3,7 +3,7 @@
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::records::FileClass;
 use cowork_types::files::Analyser;
-use cowork_types::files::{Files, FileError};
+use cowork_types::files::{FileError, Files};
 
 const SCRATCHPAD: &str = "scratchpad/";
 const MAX_ANALYSED_BYTES: u64 = 8 << 20;

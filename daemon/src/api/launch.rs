@@ -3,7 +3,7 @@
 use super::streams::RunStream;
 use super::{Api, failure, settings_of, stopping};
 use crate::model::ModelDecider;
-use crate::run::{self, RunSpec, Pin, Purpose, Reporter, Screen};
+use crate::run::{self, Pin, Purpose, Reporter, RunSpec, Screen};
 use cowork_plan::Overrides;
 use cowork_plan::matrix::Variant;
 use cowork_proto::v1;

@@ -114,6 +114,5 @@ fn unknown_scope(scope: &Option<v1::Scope>) -> Status {
 }
 
 fn failure(error: Error) -> v1::Failure {
- error.into()
+    error.into()
 }
-

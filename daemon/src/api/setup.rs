@@ -36,16 +36,16 @@ impl Api {
     where
         F: Future<Output = cowork_types::Result<String>> + Send + 'static,
     {
-        let work = self.0.workload.admit().ok_or_else(stopping)?;
+        let admitted = self.0.workload.admit().ok_or_else(stopping)?;
         let (events, stream) = mpsc::channel(BACKLOG);
         let work = work(Emitter(events.clone()));
         tokio::spawn(async move {
             let outcome = tokio::select! {
                 outcome = work => outcome,
-                () = work.cancel.cancelled() => Err(Error::runtime("the daemon was stopped")),
+                () = admitted.cancel.cancelled() => Err(Error::runtime("the daemon was stopped")),
                 () = events.closed() => return,
             };
-            drop(work);
+            drop(admitted);
             let last = outcome.map(|done| v1::SetupEvent { event: Some(Event::Done(done)) });
             let _ = events.send(last.map_err(|error| failure(error).into())).await;
         });

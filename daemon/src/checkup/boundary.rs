@@ -2,8 +2,8 @@
 
 use crate::Daemon;
 use crate::egress::{Gateway, Proxy, Scripted, Source};
-use crate::player::Player;
 use crate::observer::Observer;
+use crate::player::Player;
 use crate::sandbox::{Backend, Handle, Spec};
 use crate::upstream::Upstream;
 use cowork_guest::frame::Command;

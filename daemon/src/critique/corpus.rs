@@ -54,12 +54,16 @@ impl Corpus {
         let main: Vec<_> =
             [body].into_iter().chain(agent).map(|path| (path.to_string_lossy().into_owned(), read(&path))).collect();
         let references_dir = folder.join(&dir).join("references");
-        let entries =
-            if references_dir.is_dir() && !references_dir.is_symlink() { source_tree::list(&references_dir, |_, _| true)? } else { Vec::new() };
+        let entries = if references_dir.is_dir() && !references_dir.is_symlink() {
+            source_tree::list(&references_dir, |_, _| true)?
+        } else {
+            Vec::new()
+        };
         let real_references = references_dir.canonicalize().ok();
         let stays = |path: &Path| {
             let file = references_dir.join(path).canonicalize().ok();
-            file.zip(real_references.as_ref()).is_some_and(|(file, references_dir)| file.starts_with(references_dir) && file.is_file())
+            file.zip(real_references.as_ref())
+                .is_some_and(|(file, references_dir)| file.starts_with(references_dir) && file.is_file())
         };
         let references =
             entries.iter().filter(|entry| entry.kind != Kind::Dir && stays(&entry.path)).filter_map(|entry| {

@@ -206,8 +206,10 @@ impl Drop for Call {
         if self.status != 200 {
             self.ended();
         } else if !self.is_settled {
-            let waited =
-                self.call_failures.silence_limit.saturating_sub(self.deadline.deadline().duration_since(Instant::now()));
+            let waited = self
+                .call_failures
+                .silence_limit
+                .saturating_sub(self.deadline.deadline().duration_since(Instant::now()));
             lock(&self.call_failures.unanswered_for).insert(self.conversation.clone(), waited);
             if waited > STALL {
                 self.fail(Mishap::Infrastructure, format!("stalled for {} s", waited.as_secs()));

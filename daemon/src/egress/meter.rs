@@ -124,7 +124,8 @@ impl Meter {
         watched.iter_mut().for_each(|watched| watched.answered(status, response.headers()));
         let call = ModelCall { began, ended: began, status, model: String::new(), usage: Map::new() };
         response.map(|body| {
-            let mut tap = UsageReader { meter: Arc::clone(self), call, line: Vec::new(), charged_usd: 0.0, body, watched };
+            let mut tap =
+                UsageReader { meter: Arc::clone(self), call, line: Vec::new(), charged_usd: 0.0, body, watched };
             if tap.is_end_stream() {
                 tap.end();
             }

@@ -1,14 +1,14 @@
 //! A run's only way out: an HTTP proxy that enforces the allow-list, and the model gateway behind it.
 
-mod call_failures;
 mod authority;
+mod call_failures;
 mod live;
 mod meter;
 mod proxy;
 mod scripted;
 
-pub use call_failures::CallFailures;
 pub use authority::Authority;
+pub use call_failures::CallFailures;
 pub use live::Live;
 pub use meter::{Helper, Meter, ModelCall};
 pub use proxy::Proxy;

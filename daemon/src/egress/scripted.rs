@@ -1,8 +1,8 @@
 //! The `script` and `tape` model sources: the gateway answers the Messages API itself, and nothing leaves the machine.
 
 use super::{Response, SAFEGUARD_RESULTS, api_error, json_reply, reply, unserved};
-use crate::player::{ModelRequest, Player, Reply};
 use crate::observer::Observer;
+use crate::player::{ModelRequest, Player, Reply};
 use cowork_types::Note;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::json::{self, Fields};

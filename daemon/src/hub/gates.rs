@@ -1,6 +1,6 @@
 //! Parked gates. Each closes once: with the first answer that fits, or with none.
 
-use super::{HubState, Entry, Hub};
+use super::{Entry, Hub, HubState};
 use cowork_proto::v1::run_status::State;
 use cowork_proto::v1::{self, gate_event, run_event};
 use cowork_types::agent::gate::{Gate, Ruling};

@@ -1,7 +1,7 @@
 //! Subscriptions to gates and to status: what is pending, and then what happens.
 
 use super::feed::{Feed, Gap, Reader};
-use super::{HubState, Entry, Hub, covers};
+use super::{Entry, Hub, HubState, covers};
 use cowork_proto::v1::{self, gate_event};
 use std::collections::VecDeque;
 

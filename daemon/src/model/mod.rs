@@ -1,8 +1,8 @@
 //! Asks a model one thing, outside any run's conversation. The agent is the client, so every kind of credential works.
 
+mod decider;
 mod host;
 mod sandboxed;
-mod decider;
 
 pub use decider::ModelDecider;
 
@@ -99,7 +99,9 @@ pub async fn ask_for(
     let said = ask_with_retries(billed_run, daemon, settings, [model, prompt], &mut mishap).await;
     if let (Some(billed_run), Err(error)) = (billed_run, &said) {
         let who = if let Helper::Judge = billed_run.helper { "judge" } else { "decider" };
-        billed_run.interruption.get_or_init(|| Interruption { mishap, why: format!("the {who} could not be asked: {error}") });
+        billed_run
+            .interruption
+            .get_or_init(|| Interruption { mishap, why: format!("the {who} could not be asked: {error}") });
     }
     said
 }
@@ -139,7 +141,9 @@ async fn ask_with_retries(
         };
         let exited = tokio::time::timeout(limit, attempt).await.map_err(late)??;
         let reply: Value = json::parse(&exited.stdout).unwrap_or_default();
-        billed_run.iter().for_each(|billed_run| billed_run.meter.charge(billed_run.helper, cost_usd(&reply).unwrap_or_default()));
+        billed_run
+            .iter()
+            .for_each(|billed_run| billed_run.meter.charge(billed_run.helper, cost_usd(&reply).unwrap_or_default()));
         if exited.is_success {
             return said(&reply, model).ok_or_else(|| {
                 Error::internal(format!(

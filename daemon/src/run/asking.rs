@@ -1,6 +1,6 @@
 //! Gets an answer to a gate that the rules have left open: from whoever answers it in the hub, or from a model.
 
-use super::{RunSpec, Purpose, Run};
+use super::{Purpose, Run, RunSpec};
 use crate::egress::Helper;
 use cowork_plan::gates::channel;
 use cowork_proto::v1::{self, gate};

@@ -2,8 +2,8 @@
 
 use super::copy::make_dir;
 use super::{Run, stage};
-use crate::observer::Observer;
 use crate::blocking;
+use crate::observer::Observer;
 use crate::sandbox::{Backend, Bind, Guest, Process, Spec};
 use cowork_guest::frame::Command;
 use cowork_plan::launch::AGENT_PATH;

@@ -1,20 +1,20 @@
 //! Drives the agent over its control protocol until it exits or has to be stopped.
 
 use super::gates::Deciding;
-use super::status_query::StatusQuery;
-use crate::observer::Message;
 use super::recorder::Recorder;
+use super::status_query::StatusQuery;
 use super::{Purpose, Run};
-use crate::observer::Observer;
 use crate::egress::CallFailures;
 use crate::mcp::{Served, Servers};
-use crate::sandbox::{Process, AgentPlace};
+use crate::observer::Message;
+use crate::observer::Observer;
+use crate::sandbox::{AgentPlace, Process};
 use cowork_guest::frame::Exit;
 use cowork_plan::gates::channel;
 use cowork_store::rerun::gates::RecordedAnswers;
 use cowork_types::agent::event::{Event, Request, Unreadable, parse_line};
 use cowork_types::agent::frames;
-use cowork_types::evidence::ending::{Interruption, Ending, Mishap};
+use cowork_types::evidence::ending::{Ending, Interruption, Mishap};
 use cowork_types::evidence::observation::Observation;
 use cowork_types::evidence::records::ResourceSample;
 use cowork_types::{Error, Note, Result};
@@ -135,7 +135,8 @@ impl<'a> Driver<'a, '_> {
             tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
             tick
         });
-        let (mut usage, mut last_sample, mut last_line) = (self.agent_place.usage(), (Instant::now(), 0), Instant::now());
+        let (mut usage, mut last_sample, mut last_line) =
+            (self.agent_place.usage(), (Instant::now(), 0), Instant::now());
         let (mut exit_signal, mut exit, mut is_stdout_open, mut is_stderr_open) = (agent.exit, None, true, true);
         while is_stdout_open || is_stderr_open || exit.is_none() {
             let gives_up_at = exchange.idle_since.zip(self.run.wait_limits.turn).map(|(since, limit)| since + limit);

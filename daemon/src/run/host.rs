@@ -1,8 +1,8 @@
 //! The agent on this machine, at `protocol` and `hostloop`: its way to the gateway, and the gate on its file tools.
 
-use super::{Run};
-use crate::observer::Observer;
+use super::Run;
 use crate::egress::Proxy;
+use crate::observer::Observer;
 use crate::sandbox::{HostAgent, Process};
 use cowork_guest::frame::Command;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_atomically};

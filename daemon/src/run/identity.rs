@@ -2,6 +2,16 @@
 
 use super::{Purpose, Run};
 use crate::result_writer::ResultWriter;
+use cowork_plan::mounts::MountKind;
+use cowork_plan::source_tree::git_head;
+use cowork_types::file_names;
+use cowork_types::json::name_of;
+use cowork_types::json::to_value;
+use cowork_types::result::FORMAT_OWNER;
+use cowork_types::result::RunResult;
+use cowork_types::session::Mode;
+use serde_json::json;
+use std::path::PathBuf;
 
 /// What was run, and where.
 pub(super) fn identity(run: &Run) -> RunResult {
@@ -45,20 +55,20 @@ fn skill_commit(run: &Run) -> Option<String> {
     commits.all(|other| other.as_ref() == Some(&first)).then_some(first)
 }
 
-    pub(super) fn result_writer(run: &Run, identity: &RunResult) -> ResultWriter {
-        let settings = &run.spec.settings;
-        let (branch, sha) = git_head(&settings.cwd, settings).map(|head| (head.branch, head.commit)).unzip();
-        let mut identity = to_value(identity);
-        run.reporter.scrubber.value(&mut identity);
-        ResultWriter {
-            runs_root: run.runs_root.clone(),
-            dir: run.dir.0.clone(),
-            turn: run.turn(),
-            started_at_ms: crate::epoch_ms(),
-            sandbox_cwd: run.launch.cwd.clone(),
-            git: json!({"branch": branch, "sha": sha}),
-            visible_roots: run.plan.visible_roots(),
-            read_only_roots: run.plan.roots_with_mode(Mode::R),
-            identity,
-        }
+pub(super) fn result_writer(run: &Run, identity: &RunResult) -> ResultWriter {
+    let settings = &run.spec.settings;
+    let (branch, sha) = git_head(&settings.cwd, settings).map(|head| (head.branch, head.commit)).unzip();
+    let mut identity = to_value(identity);
+    run.reporter.scrubber.value(&mut identity);
+    ResultWriter {
+        runs_root: run.runs_root.clone(),
+        dir: run.dir.0.clone(),
+        turn: run.turn(),
+        started_at_ms: crate::epoch_ms(),
+        sandbox_cwd: run.launch.cwd.clone(),
+        git: json!({"branch": branch, "sha": sha}),
+        visible_roots: run.plan.visible_roots(),
+        read_only_roots: run.plan.roots_with_mode(Mode::R),
+        identity,
     }
+}

@@ -2,6 +2,9 @@
 
 use super::stage;
 use super::{Run, copy};
+use crate::mcp_config::CONFIG_DIR;
+use crate::mcp_config::LiveMcpConfig;
+use crate::mcp_config::put_mcp_config;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, write_atomically};
 use cowork_plan::secrets::redact_mcp_config;
 use cowork_plan::source_tree;
@@ -14,10 +17,6 @@ use cowork_types::files::Files;
 use cowork_types::result::RunResult;
 use cowork_types::{Note, Result, file_names, json};
 use std::path::PathBuf;
-
-
-
-
 
 impl Run<'_> {
     pub(super) fn unlock_mcp_config(&self) -> Result<Option<LiveMcpConfig>> {

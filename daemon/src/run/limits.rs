@@ -5,7 +5,7 @@ use crate::sandbox::AgentPlace;
 use crate::{blocking, lock};
 use cowork_guest::footprint::{self, Footprint};
 use cowork_types::Result;
-use cowork_types::evidence::ending::{Interruption, Ending, Mishap};
+use cowork_types::evidence::ending::{Ending, Interruption, Mishap};
 use cowork_types::settings::{Settings, Var};
 use std::num::NonZeroU64;
 use std::path::PathBuf;

@@ -11,29 +11,30 @@ mod grade;
 mod grants;
 mod host;
 mod identity;
-mod run_agent;
-mod status_query;
 mod lease;
 mod leftovers;
 mod limits;
-mod spec;
 mod pinned;
 mod recorder;
 mod report;
 mod review;
+mod run_agent;
 mod screen;
+mod spec;
 mod stage;
 mod status;
+mod status_query;
 mod written;
 
 pub use grants::Grants;
-pub use spec::{RunSpec, Pin, Purpose, new_id};
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
+pub use spec::{Pin, Purpose, RunSpec, new_id};
 
 use crate::egress::{Gateway, Live, Scripted, Source};
 use crate::journal::Entry;
 use crate::player::Player;
+use crate::result_writer::Finished;
 use crate::sandbox::{Backend, Guest};
 use crate::schedule::Slot;
 use crate::upstream::Upstream;
@@ -70,7 +71,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-
 
 /// A run for which everything that can be refused has been checked.
 struct Run<'a> {
@@ -120,8 +120,7 @@ pub async fn run(
     turns: mpsc::Receiver<String>,
     cancel: &CancellationToken,
 ) -> Result<Finished> {
-    let run =
-        cancel.run_until_cancelled(Run::prepare(daemon, spec, reporter)).await.ok_or_else(Error::cancelled)??;
+    let run = cancel.run_until_cancelled(Run::prepare(daemon, spec, reporter)).await.ok_or_else(Error::cancelled)??;
     let identity = blocking(|| identity::identity(&run));
     let writer = blocking(|| identity::result_writer(&run, &identity));
     let entry = daemon.journal.write(&Entry::Run(writer.clone().into()))?;

@@ -2,9 +2,9 @@
 //!
 //! The fold gets it unscrubbed and in memory only, or `transcript_not_contains: <a secret>` could never fail.
 
-use crate::observer::Message;
 use super::status::Status;
 use super::{Reporter, Run};
+use crate::observer::Message;
 use cowork_plan::fs::write_atomically;
 use cowork_store::rerun::step_times::StepTimes;
 use cowork_store::run_dir::RunDir;

@@ -1,9 +1,9 @@
 //! What subscribers are told of a run while it goes on. Nothing here waits for them.
 
-use crate::result_writer::Finished;
 use crate::agent::Progress;
-use crate::workload::Work;
+use crate::result_writer::Finished;
 use crate::telemetry::Trace;
+use crate::workload::Work;
 use crate::{Daemon, lock};
 use cowork_plan::Plan;
 use cowork_proto::v1::activity::Kind;

@@ -2,11 +2,11 @@
 
 use super::recorder::Recorder;
 use super::{Grants, Run, drive, stage};
-use crate::observer::Observer;
 use crate::blocking;
 use crate::egress::Proxy;
 use crate::mcp::{Fetcher, Servers, Shell};
-use crate::sandbox::{Handle, Process, AgentPlace};
+use crate::observer::Observer;
+use crate::sandbox::{AgentPlace, Handle, Process};
 use cowork_guest::frame::Command;
 use cowork_plan::shell_paths::ShellPaths;
 use cowork_store::file_tree::Tree;
@@ -125,7 +125,10 @@ impl Run<'_> {
             observer: &observer,
             inbox: &mut inbox,
             recorder,
-            later_prompts: recorded_turns.iter().flat_map(|recorded_turns| recorded_turns.later_prompts.clone()).collect(),
+            later_prompts: recorded_turns
+                .iter()
+                .flat_map(|recorded_turns| recorded_turns.later_prompts.clone())
+                .collect(),
             turns,
             context: String::new(),
             recorded_gates: recorded_turns.map(|recorded_turns| RecordedAnswers::new(recorded_turns)),

@@ -1,9 +1,9 @@
 //! The agent's own terminal interface, in a run's sandbox. There is no control protocol, so nothing is judged.
 
 use super::recorder::Recorder;
-use super::{RunSpec, Reporter, Run, stage};
-use crate::result_writer::Finished;
+use super::{Reporter, Run, RunSpec, stage};
 use crate::observer::Observer;
+use crate::result_writer::Finished;
 use crate::sandbox::Handle;
 use crate::{Daemon, blocking};
 use cowork_guest::GUEST_PATH;
@@ -33,8 +33,7 @@ pub async fn on_screen(
     screen: Screen,
     cancel: &CancellationToken,
 ) -> Result<Finished> {
-    let run =
-        cancel.run_until_cancelled(Run::prepare(daemon, spec, reporter)).await.ok_or_else(Error::cancelled)??;
+    let run = cancel.run_until_cancelled(Run::prepare(daemon, spec, reporter)).await.ok_or_else(Error::cancelled)??;
     let env = run.environment();
     blocking(|| Recorder::create(&run))?;
     let lease = run.lease().await?.filter(|_| !run.plan.tier.runs_on_host());

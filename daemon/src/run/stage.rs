@@ -2,6 +2,8 @@
 
 use super::Run;
 use super::copy::{copy_entries, copy_mount, make_dir};
+use crate::mcp_config::CONFIG_DIR;
+use crate::mcp_config::put_mcp_config;
 use crate::sandbox::session::{self, FIXED};
 use crate::sandbox::{Bind, cover, owner};
 use cowork_plan::fs::write_atomically;
@@ -131,7 +133,6 @@ pub(super) fn restore_read_only_folders(run: &Run) -> Result<()> {
 pub(super) fn config_dir(run: &Run) -> PathBuf {
     if run.plan.tier.runs_on_host() { run.launch.places.config.clone().into() } else { run.work_root.join(".claude") }
 }
-
 
 /// The MCP config is without its secrets, which it has only while the agent runs.
 fn write_config(plan: &Plan, dir: &Path) -> Result<()> {

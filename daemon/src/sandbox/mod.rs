@@ -15,7 +15,7 @@ mod warm;
 
 pub use docker::{engine as docker_engine, local_image, remove_containers};
 pub use guest::{Guest, Handle, Process};
-pub use host::{HostAgent, AgentPlace};
+pub use host::{AgentPlace, HostAgent};
 pub use pool::Pool;
 pub use probe::ProbeCache;
 pub use warm::Recipe;

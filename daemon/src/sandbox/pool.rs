@@ -132,7 +132,11 @@ impl Pool {
         let started = recipe.start(&self.journal).await;
         let started = started.inspect_err(|error| tracing::warn!(%error, "cannot warm a sandbox")).ok();
         let mut state = lock(&self.state);
-        match state.kinds.get_mut(&recipe.kind()).filter(|warm_set| warm_set.revision == revision && warm_set.starting > 0) {
+        match state
+            .kinds
+            .get_mut(&recipe.kind())
+            .filter(|warm_set| warm_set.revision == revision && warm_set.starting > 0)
+        {
             Some(warm_set) => {
                 warm_set.starting -= 1;
                 warm_set.ready.extend(started);

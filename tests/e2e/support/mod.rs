@@ -3,14 +3,18 @@ pub mod desktop;
 mod machine;
 mod outcome;
 mod project;
+mod registry;
 pub mod server;
 mod tmux;
+mod transcript;
 
 pub use background::Background;
 pub use machine::{Backend, OLD_BASELINE, base_image, containers_of, docker, processes_naming};
 pub use outcome::Outcome;
 pub use project::Project;
+pub use registry::{Test, trials};
 pub use tmux::Tmux;
+pub use transcript::Transcript;
 
 use std::time::{Duration, Instant};
 

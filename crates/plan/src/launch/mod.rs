@@ -129,7 +129,8 @@ impl Plan {
         disallowed.extend(places.empty_folder.iter().flat_map(|folder| fence::deny_rules(folder)));
         flag("--disallowedTools", disallowed.clone());
         let templates = [prompts::MAIN].into_iter().chain(self.is_host_loop().then_some(prompts::HOST_SHELL));
-        let prompt: Vec<_> = templates.map(|template| prompts::render(template, self, launch_context, places)).collect();
+        let prompt: Vec<_> =
+            templates.map(|template| prompts::render(template, self, launch_context, places)).collect();
         flag("--append-system-prompt", one(&prompt.join("\n\n")));
         flag("--model", self.model.iter().cloned().collect());
         flag("--mcp-config", self.mcp_config.iter().map(|_| format!("{}/mcp.json", places.config)).collect());
@@ -218,7 +219,8 @@ impl Plan {
         hooks.extend(self.servers().contains(&"cowork").then_some(always_asks));
         hooks.extend(cowork_types::rules::tools::hook_registration(&self.scenario.answers));
         let template = if self.is_host_loop() { prompts::HOST_SUBAGENT } else { prompts::SUBAGENT };
-        let for_subagents = (self.tier != Tier::Protocol).then(|| prompts::render(template, self, launch_context, places));
+        let for_subagents =
+            (self.tier != Tier::Protocol).then(|| prompts::render(template, self, launch_context, places));
         let mut request = cowork_types::json::present(json!({
             "subtype": "initialize",
             "appendSubagentSystemPrompt": for_subagents,

@@ -33,7 +33,8 @@ impl Places {
 
     pub(super) fn new(plan: &Plan, launch_context: &LaunchContext) -> Self {
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        let (sandboxed, run_dir) = (Self::in_sandbox(&format!("/sessions/{}", launch_context.session_id)), &launch_context.run_dir);
+        let (sandboxed, run_dir) =
+            (Self::in_sandbox(&format!("/sessions/{}", launch_context.session_id)), &launch_context.run_dir);
         let config = text(&plan.config_dir.clone().unwrap_or(run_dir.join("claude-config")));
         let mut elsewhere = vec![(OWN_SKILLS.into(), format!("{config}/skills"))];
         match plan.tier {

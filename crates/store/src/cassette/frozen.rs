@@ -101,7 +101,7 @@ impl Cassette {
 
     /// The frozen scenario as one that can be loaded, less the model's part, with its paths starting from `base`.
     pub fn scenario_for(&self, base: &Path, settings: &Settings) -> Result<Value> {
-        let frozen = |key: &&str| Some((key.to_string(), self.recording.scenario.get(key)?.clone()));
+        let frozen = |key: &&str| Some((key.to_string(), self.data.scenario.get(key)?.clone()));
         let kept = [
             "name",
             "baseline",

@@ -8,7 +8,7 @@ use crate::run_dir::RunDir;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use cowork_types::error::Context;
-use cowork_types::files::{Files, FileError, too_large};
+use cowork_types::files::{FileError, Files, too_large};
 use cowork_types::paths::normalize;
 use cowork_types::result::RunResult;
 use cowork_types::scrub::Scrubber;

@@ -221,8 +221,13 @@ fn input_of(tool: &str) -> Value {
 }
 
 fn run_live(dir: &RunDir, file: &ScenarioFile, steps: &[Step], is_error: bool) -> RunResult {
-    let mut live =
-        Live { dir: dir.clone(), fold: Fold::default(), timeline: TimelineBuilder::default(), lines: 0, last_dispatch: None };
+    let mut live = Live {
+        dir: dir.clone(),
+        fold: Fold::default(),
+        timeline: TimelineBuilder::default(),
+        lines: 0,
+        last_dispatch: None,
+    };
     for name in ["work/session/mnt/uploads/in.csv", "work/session/mnt/notes/old.txt", "mounts.json"] {
         live.append(name, "{}");
     }
@@ -284,7 +289,7 @@ fn the_live_verdict_equals_the_replayed_one() {
             body_cap: DEFAULT_BODY_CAP,
             settings,
         };
-        write_document(&out, &to_value(take.cassette().unwrap().recording)).unwrap();
+        write_document(&out, &to_value(take.cassette().unwrap().data)).unwrap();
         let replayed = Playback::new(&Cassette::load(&out).unwrap()).unwrap().judge_as_recorded();
 
         let outcomes = |result: &RunResult| -> Vec<_> {

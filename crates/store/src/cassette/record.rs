@@ -6,7 +6,7 @@ use super::effects::Effects;
 use super::frozen::Frozen;
 use super::privacy::{self, Class};
 use super::replay::{Playback, replies};
-use super::{Cassette, FailedSignal, FolderPrefix, CassetteData, SCHEMA_ID, VERSION, manifest};
+use super::{Cassette, CassetteData, FailedSignal, FolderPrefix, SCHEMA_ID, VERSION, manifest};
 use crate::run_dir::RunDir;
 use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::fingerprint::{labels, session};
@@ -191,7 +191,8 @@ pub fn check_bodies(cassette: &Cassette) -> Result<()> {
         _ => None,
     });
     let asserted: Vec<_> = asserted.collect();
-    let mut too_large = cassette.data
+    let mut too_large = cassette
+        .data
         .artifacts
         .iter()
         .flatten()

@@ -271,7 +271,11 @@ impl Policy {
             ));
         }
         let said = result.evidence.transcript.get().into_iter().chain(&result.evidence.final_message);
-        Ok(CheckOutcomes { pass: result.verdict.pass, checks, links: said.map(|text| text.matches(SCHEME).count()).sum() })
+        Ok(CheckOutcomes {
+            pass: result.verdict.pass,
+            checks,
+            links: said.map(|text| text.matches(SCHEME).count()).sum(),
+        })
     }
 }
 

@@ -164,7 +164,8 @@ impl<'a> Playback<'a> {
             baseline: cassette.baseline().into(),
             model_source: Some(self.model_source()),
             out_dir: "(replay)".into(),
-            fingerprint: cassette.data
+            fingerprint: cassette
+                .data
                 .fingerprint
                 .clone()
                 .map(|recorded| Fingerprint { frozen: Some(true), ..recorded }),
@@ -181,9 +182,8 @@ impl<'a> Playback<'a> {
             let is_raised = result.verdict.signals.iter().any(|signal| signal.code == failed.code);
             !is_waived && !is_raised
         };
-        let unsaid = Vec::from_iter(
-            cassette.data.failed_signals.iter().flatten().filter(is_unsaid).map(|failed| &failed.code),
-        );
+        let unsaid =
+            Vec::from_iter(cassette.data.failed_signals.iter().flatten().filter(is_unsaid).map(|failed| &failed.code));
         if !unsaid.is_empty() {
             let why =
                 format!("the run that was recorded failed with {}. Mend that, and record it again", listing(unsaid));

@@ -3,7 +3,7 @@
 pub mod read_only;
 
 use cap_std::fs::{Dir, File, MetadataExt, OpenOptions, OpenOptionsExt};
-use cowork_types::files::{Files, FileError, too_large};
+use cowork_types::files::{FileError, Files, too_large};
 use read_only::Listing;
 use sha2::{Digest, Sha256};
 use std::io::{self, ErrorKind, Read};
@@ -174,7 +174,8 @@ impl Files for Tree {
     fn look_on_host(&self, path: &str) -> Result<(), FileError> {
         let path = cowork_types::paths::normalize(Path::new(path));
         let mut roots = std::iter::once(&self.path).chain(&self.sources);
-        let (root, rest) = roots.find_map(|root| Some((root, path.strip_prefix(root).ok()?))).ok_or(FileError::Absent)?;
+        let (root, rest) =
+            roots.find_map(|root| Some((root, path.strip_prefix(root).ok()?))).ok_or(FileError::Absent)?;
         Self::open(root, Vec::new())?.look(&Path::new(".").join(rest).to_string_lossy())
     }
 }

@@ -6,7 +6,7 @@ use cap_std::fs::{File, MetadataExt};
 use cowork_plan::source_tree::{Entry, Kind};
 use cowork_types::error::Context;
 use cowork_types::file_names;
-use cowork_types::files::{Files, FileError};
+use cowork_types::files::{FileError, Files};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt as _;

@@ -34,31 +34,37 @@ pub fn store(
     let Some(report) = result.rerun.as_ref().filter(|report| !is_current(&rerun, report, settings)) else {
         return Ok(false);
     };
-    let largest =
-        old.recording.artifacts.iter().flatten().filter(|file| file.body.is_some()).map(|file| file.bytes).max();
+    let largest = old.data.artifacts.iter().flatten().filter(|file| file.body.is_some()).map(|file| file.bytes).max();
     let room = largest.filter(|bytes| *bytes > DEFAULT_BODY_CAP).unwrap_or_default().saturating_mul(2);
     let body_cap = settings.positive(Var::MaxArtifactBytes, DEFAULT_BODY_CAP)?.max(room);
     let file = rerun.source.as_ref().unwrap_or(&ran);
-    let take =
-        NewCassette { file, is_embedded: rerun.source.is_none(), result, model: None, out: &old.file, body_cap, settings };
-    let mut new = take.cassette()?.recording;
+    let take = NewCassette {
+        file,
+        is_embedded: rerun.source.is_none(),
+        result,
+        model: None,
+        out: &old.file,
+        body_cap,
+        settings,
+    };
+    let mut new = take.cassette()?.data;
 
     let new_id = Path::new(&result.out_dir).file_name().unwrap_or_default().to_string_lossy();
     rerun.recorded_turns.recorded_session_id().into_iter().for_each(|old_id| rename_session(&mut new, &new_id, old_id));
-    restore_model(&old.recording.events, &mut new.events);
+    restore_model(&old.data.events, &mut new.events);
     let policy = Policy::load(&[file.dir(), old.dir()], settings, notes)?;
-    let mut new = policy.cassette(Cassette::from_document(&old.file, to_value(new))?)?.recording;
+    let mut new = policy.cassette(Cassette::from_document(&old.file, to_value(new))?)?.data;
     keep_origin(&rerun, options, &mut new);
     if report.changes.doubt().is_some() {
         // The model has still not read today's text.
         let baseline = result.baseline.clone();
-        new.fingerprint = old.recording.fingerprint.clone().map(|print| Fingerprint { baseline, ..print });
-        new.cassette_version = old.recording.cassette_version;
+        new.fingerprint = old.data.fingerprint.clone().map(|print| Fingerprint { baseline, ..print });
+        new.cassette_version = old.data.cassette_version;
     }
     new.accepted = Some(Accepted { at: stamp.into() });
 
     // Keys of other writers stay, and ours that the new recording lacks do not.
-    let (mut document, known) = (read_document(&old.file)?, to_value(&old.recording));
+    let (mut document, known) = (read_document(&old.file)?, to_value(&old.data));
     let new = to_value(new);
     document
         .as_object_mut()

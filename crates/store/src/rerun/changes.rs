@@ -17,7 +17,8 @@ fn is_for_the_model(path: &str, recorded_turns: &RecordedTurns) -> bool {
         pattern!(r"(^|/)((references?|agents|commands|output-styles)/|(plugin|marketplace|\.mcp)\.json$)");
     let tail = format!("/{path}");
     let was_read = || {
-        recorded_turns.steps
+        recorded_turns
+            .steps
             .values()
             .any(|step| step.tool == "Read" && step.input.text("file_path").is_some_and(|read| read.ends_with(&tail)))
     };

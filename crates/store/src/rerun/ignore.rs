@@ -1,6 +1,6 @@
 //! A scenario's `rerun_ignore`. An entry that matches a file names that file, and any other names calls.
 
-use super::recorded_turns::{Step, RecordedTurns};
+use super::recorded_turns::{RecordedTurns, Step};
 use cowork_types::input::shapes::Text;
 use cowork_types::{glob, pattern};
 use regex::Regex;
@@ -38,8 +38,12 @@ fn as_words(entry: &str) -> Option<Regex> {
 impl Ignored {
     /// `files` are those that either run wrote.
     pub fn new(entries: &[Text], recorded_turns: &RecordedTurns, files: &[&str]) -> Self {
-        let mut ignored =
-            Self { globs: Vec::new(), steps: vec![false; recorded_turns.steps.len()], sources: Vec::new(), idle: Vec::new() };
+        let mut ignored = Self {
+            globs: Vec::new(),
+            steps: vec![false; recorded_turns.steps.len()],
+            sources: Vec::new(),
+            idle: Vec::new(),
+        };
         for entry in entries.iter().map(|entry| entry.trim()) {
             let (glob, words) = (as_glob(entry), as_words(entry));
             let names_files = files.iter().any(|path| covers(&glob, path));
@@ -52,7 +56,8 @@ impl Ignored {
                     false => entry == format!("step {}", index + 1) || glob::matches(entry, &step.tool) || has_words(),
                 }
             };
-            let named: Vec<_> = (0..recorded_turns.steps.len()).filter(|index| names(*index, &recorded_turns.steps[*index])).collect();
+            let named: Vec<_> =
+                (0..recorded_turns.steps.len()).filter(|index| names(*index, &recorded_turns.steps[*index])).collect();
             // The whole ending, since a skill's name is also a word of its scripts' paths.
             let ends_with_it = |source: &&str| entry.contains(' ') && source.ends_with(&format!(" {entry}"));
             let sources = Vec::from_iter(recorded_turns.context.sources().filter(ends_with_it).map(str::to_owned));
@@ -91,7 +96,9 @@ mod tests {
         let mut recorded_turns = RecordedTurns::default();
         for command in ["date +%N", "python3 /s/scripts/validate.py /s/mnt/outputs/log/a.txt"] {
             let input = serde_json::json!({"command": command});
-            recorded_turns.steps.insert(command.into(), Step { tool: "Bash".into(), input, result: None, skill_dir: None });
+            recorded_turns
+                .steps
+                .insert(command.into(), Step { tool: "Bash".into(), input, result: None, skill_dir: None });
         }
         let file = "outputs/log/a.txt";
         for (entry, expected) in [

@@ -5,10 +5,10 @@ mod changes;
 mod divergence;
 pub mod gates;
 mod ignore;
+pub mod recorded_turns;
 mod release;
 pub mod rewrite;
 pub mod scaffold;
-pub mod recorded_turns;
 pub mod step_times;
 mod wording;
 
@@ -43,12 +43,12 @@ use cowork_types::tier::ModelSource;
 use cowork_types::{Error, Note, Result, file_names};
 use cowork_verdict::checks::Subject;
 use divergence::Comparison;
+use recorded_turns::RecordedTurns;
+use recorded_turns::reader::{is_redacted, unusable};
 use rewrite::Rewriter;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use recorded_turns::RecordedTurns;
-use recorded_turns::reader::{is_redacted, unusable};
 use step_times::StepTimes;
 
 #[derive(Debug, Clone, Default)]
@@ -167,7 +167,8 @@ impl Rerun {
         let mut notes = Vec::new();
         let source = options.assertions.source(&cassette, settings, &mut notes)?;
         let (mut file, skips) = scenario(&cassette, source.as_ref(), options, settings)?;
-        let mut changes = changes::since(&cassette, &recorded_turns, &Sources::of_file(&file, settings)?, settings, &mut notes)?;
+        let mut changes =
+            changes::since(&cassette, &recorded_turns, &Sources::of_file(&file, settings)?, settings, &mut notes)?;
         changes.is_waived = options.allows_stale;
         if let Some(source) = &source {
             // A run dir of `cowork-harness` has the prompt, and not the rest.
@@ -177,8 +178,14 @@ impl Rerun {
             let name = source.document.file.file_name().unwrap_or_default().to_string_lossy();
             changes.model_facing.extend(fields.iter().map(|field| format!("the {field} of {name}")));
         }
-        let release =
-            release::of(&cassette, &recorded_turns, source.as_ref(), options.baseline.as_deref(), settings, &mut notes)?;
+        let release = release::of(
+            &cassette,
+            &recorded_turns,
+            source.as_ref(),
+            options.baseline.as_deref(),
+            settings,
+            &mut notes,
+        )?;
         notes.extend(cassette.data.accepted.as_ref().map(|_| Note::Notice(cassette::ACCEPTED_REMARK.into())));
 
         let keys = Vec::from_iter(skips.assertions().filter_map(|check| check.as_object()?.keys().next()));
@@ -206,7 +213,8 @@ impl Rerun {
         let recorded_at = started_at(recording.timeline_header.as_ref());
         let plugins =
             Vec::from_iter(plan.catalog.plugins.iter().map(|plugin| (plugin.name.as_str(), places.of(&plugin.at))));
-        let rewriter = Rewriter::new(Arc::clone(&self.recorded_turns), session_id, &plugins, Clocks::new(recorded_at, started));
+        let rewriter =
+            Rewriter::new(Arc::clone(&self.recorded_turns), session_id, &plugins, Clocks::new(recorded_at, started));
         let folders = recording.folder_prefix_map.as_deref().unwrap_or_default();
         rewriter.on_host(places, session_id, folders)
     }
@@ -234,11 +242,13 @@ impl Rerun {
         trees: [&Tree; 2],
         scrubber: &Scrubber,
     ) {
-        let (recorded_turns, recording, mut changes) = (&self.recorded_turns, &self.cassette.data, self.changes.clone());
+        let (recorded_turns, recording, mut changes) =
+            (&self.recorded_turns, &self.cassette.data, self.changes.clone());
         if rewriter.has_answered_hook {
             changes.count_hooks_as_read();
         }
-        let comparison = Comparison { recorded_turns, recording, rewriter, step_times, result, trees, scrubber, changes: &changes };
+        let comparison =
+            Comparison { recorded_turns, recording, rewriter, step_times, result, trees, scrubber, changes: &changes };
         // What a run left undone when it was cut short is no difference.
         let is_whole = result.partial.is_none() && result.evidence.mishap.is_none();
         let divergences =

@@ -34,7 +34,12 @@ pub struct Rewriter {
 
 impl Rewriter {
     /// `plugins` are each one's name and folder in the new sandbox.
-    pub fn new(recorded_turns: Arc<RecordedTurns>, session_id: &str, plugins: &[(&str, String)], clocks: Clocks) -> Self {
+    pub fn new(
+        recorded_turns: Arc<RecordedTurns>,
+        session_id: &str,
+        plugins: &[(&str, String)],
+        clocks: Clocks,
+    ) -> Self {
         let moved = recorded_turns.plugins.iter().filter_map(|(name, then)| {
             Some((format!("{then}/"), format!("{}/", plugins.iter().find(|(other, _)| other == name)?.1)))
         });
@@ -88,7 +93,8 @@ impl Rewriter {
         self.clocks.advance(now);
         let recorded_turns = Arc::clone(&self.recorded_turns);
         for block in request.list("messages").iter().flat_map(|message| message.list("content")) {
-            let Some((id, step)) = block.text("tool_use_id").and_then(|id| recorded_turns.steps.get_key_value(id)) else {
+            let Some((id, step)) = block.text("tool_use_id").and_then(|id| recorded_turns.steps.get_key_value(id))
+            else {
                 continue;
             };
             if let Some(recorded) = step.result.as_ref().filter(|_| self.learned_from.insert(id.clone())) {
@@ -144,7 +150,8 @@ mod tests {
     #[test]
     fn names_that_a_result_gave_are_rewritten_in_later_calls() {
         let plugins = vec![("p".to_owned(), "/sessions/local_old/mnt/.remote-plugins/plugin_1".to_owned())];
-        let recorded_turns = RecordedTurns { session_id: Some("local_old".into()), plugins, ..RecordedTurns::default() };
+        let recorded_turns =
+            RecordedTurns { session_id: Some("local_old".into()), plugins, ..RecordedTurns::default() };
         let today = [("p", "/sessions/local_new/mnt/.remote-plugins/plugin_2".to_owned())];
         let mut rewriter = Rewriter::new(recorded_turns.into(), "local_new", &today, noise::tests::clocks());
         rewriter.compare(

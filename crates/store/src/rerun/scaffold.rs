@@ -30,14 +30,19 @@ pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut
         .hint("`cowork rerun` can play it."));
     }
     notes.extend(doubts(cassette, &recorded_turns).map(Note::Warning));
-    let Value::Object(mut fields) = cassette.scenario_for(base, settings)? else { unreachable!("it is built as a mapping") };
+    let Value::Object(mut fields) = cassette.scenario_for(base, settings)? else {
+        unreachable!("it is built as a mapping")
+    };
     fields
         .get_mut("assert")
         .into_iter()
         .for_each(|assert| notes.extend(rename_unserved_tools(cassette, assert, settings)));
     let checks = ["expect_denied", "assert"].map(|key| (key.to_owned(), fields.shift_remove(key).unwrap_or_default()));
     fields.insert("answers".into(), answers(&recorded_turns, cassette.data.scenario.list("answers")).into());
-    fields.insert("model_script".into(), Writer { recorded_turns: &recorded_turns }.conversation(&recorded_turns.turns, None).into());
+    fields.insert(
+        "model_script".into(),
+        Writer { recorded_turns: &recorded_turns }.conversation(&recorded_turns.turns, None).into(),
+    );
     fields.extend(checks);
     // Its own file names it, so that recording it does not replace the cassette that it came from.
     fields.shift_remove("name");
@@ -102,7 +107,9 @@ fn doubts(cassette: &Cassette, recorded_turns: &RecordedTurns) -> impl Iterator<
     };
     let lacks_session = cassette.file.is_dir() && !cassette.file.join(cowork_types::file_names::SCENARIO).exists();
     [
-        recorded_turns.redacted_step().map(|step| format!("{step} holds redacted text; write the real text in its place")),
+        recorded_turns
+            .redacted_step()
+            .map(|step| format!("{step} holds redacted text; write the real text in its place")),
         inputs()
             .position(|input| braces(&input))
             .map(|index| format!("{} holds what a script takes for a placeholder", recorded_turns.name_step(index))),
@@ -157,7 +164,8 @@ impl<'a> Writer<'a> {
                         written["fails"] = true.into();
                     }
                     calls.push(written);
-                    loaded = id.as_ref().and_then(|id| self.recorded_turns.steps.get(id)?.skill_dir.as_deref()).or(loaded);
+                    loaded =
+                        id.as_ref().and_then(|id| self.recorded_turns.steps.get(id)?.skill_dir.as_deref()).or(loaded);
                 }
             }
             let say = Some(self.with_placeholders(&said.join("\n"), skill_dir)).filter(|text| !text.is_empty());
@@ -176,10 +184,12 @@ impl<'a> Writer<'a> {
     fn with_placeholders(&self, text: &str, skill_dir: Option<&str>) -> String {
         let id = self.recorded_turns.session_id.as_deref().or_else(|| self.recorded_turns.shells_session_id());
         let root = id.map(|id| format!("/sessions/{id}"));
-        let mnts = self.recorded_turns.host_mnt.clone().into_iter().chain(root.as_ref().map(|root| format!("{root}/mnt")));
+        let mnts =
+            self.recorded_turns.host_mnt.clone().into_iter().chain(root.as_ref().map(|root| format!("{root}/mnt")));
         // At the host loop the shell has its own path for the skill's folder.
-        let in_shell =
-            || Some(format!("{}/mnt{}", root.as_ref()?, skill_dir?.strip_prefix(self.recorded_turns.host_mnt.as_ref()?)?));
+        let in_shell = || {
+            Some(format!("{}/mnt{}", root.as_ref()?, skill_dir?.strip_prefix(self.recorded_turns.host_mnt.as_ref()?)?))
+        };
         let skill_dirs = skill_dir.map(str::to_owned).into_iter().chain(in_shell());
         let text = skill_dirs.fold(text.to_owned(), |text, dir| text.replace(&format!("{dir}/"), "{{skill_dir}}/"));
         let tails = [("/outputs", "{{outputs}}"), ("/uploads", "{{uploads}}"), ("", "{{mnt}}")];

@@ -69,11 +69,13 @@ impl StepTimes {
     pub(super) fn step_at(&self, recorded_turns: &RecordedTurns, at_ms: i64, name: &str) -> Option<usize> {
         let later = &self.finished[self.finished.partition_point(|(_, ended_ms)| *ended_ms < at_ms)..];
         let has_started = |(id, _): &&(String, i64)| self.called_ms.get(id).is_some_and(|ms| ms - LAG_MS <= at_ms);
-        later.iter().filter(has_started).filter_map(|(id, _)| recorded_turns.steps.get_full(id)).find_map(|(index, _, step)| {
-            let runs_a_program = step.tool == "Bash" || (step.tool.starts_with("mcp__") && step.tool != WEB_FETCH);
-            let acts_on_it = !["Agent", "Task", "Read"].contains(&step.tool.as_str())
-                && super::recorded_turns::gist(&step.input).contains(name);
-            (runs_a_program || acts_on_it).then_some(index)
-        })
+        later.iter().filter(has_started).filter_map(|(id, _)| recorded_turns.steps.get_full(id)).find_map(
+            |(index, _, step)| {
+                let runs_a_program = step.tool == "Bash" || (step.tool.starts_with("mcp__") && step.tool != WEB_FETCH);
+                let acts_on_it = !["Agent", "Task", "Read"].contains(&step.tool.as_str())
+                    && super::recorded_turns::gist(&step.input).contains(name);
+                (runs_a_program || acts_on_it).then_some(index)
+            },
+        )
     }
 }

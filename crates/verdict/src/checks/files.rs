@@ -3,7 +3,7 @@
 use super::{Finding, Miss, Needle, Subject, Want, holds, need, none_of, paths, within};
 use cowork_types::assertions::arguments::TextMatchers;
 use cowork_types::evidence::Collected;
-use cowork_types::files::{Files, FileError};
+use cowork_types::files::{FileError, Files};
 use cowork_types::input::shapes::{Glob, Text, True};
 use cowork_types::text::listing;
 use std::collections::HashSet;

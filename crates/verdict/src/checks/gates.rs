@@ -2,7 +2,7 @@
 
 use super::{Finding, Miss, Needle, Subject, Want, among, holds, need, none_of, select};
 use cowork_types::agent::gate::Question;
-use cowork_types::assertions::arguments::{AgentScope, Denial, RunSpec, QuestionContext, QuestionOptions};
+use cowork_types::assertions::arguments::{AgentScope, Denial, QuestionContext, QuestionOptions, RunSpec};
 use cowork_types::evidence::records::PathDenial;
 use cowork_types::input::shapes::{Regex, True};
 use cowork_types::text::{listing, nfc};

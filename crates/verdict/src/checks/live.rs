@@ -5,7 +5,7 @@ use cowork_types::allowlist::{canonical_host, is_subdomain};
 use cowork_types::assertions::delete_waivers;
 use cowork_types::evidence::records::{Passage, Scan};
 use cowork_types::input::shapes::True;
-use cowork_types::rubric::{Grade, Rubric, GradedEvidence};
+use cowork_types::rubric::{Grade, GradedEvidence, Rubric};
 use cowork_types::text::listing;
 use std::num::NonZeroU64;
 

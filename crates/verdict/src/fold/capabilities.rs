@@ -78,10 +78,8 @@ pub(super) fn scripts_run(log: &EventLog) -> Vec<String> {
     let runs_script = pattern!(
         r#"(?:^|[\s;&|(])(?:python[0-9.]*|node|ruby|bash|sh)\s+(?:-\S+\s+)*["']?([^\s"';&|/-][^\s"';&|]*\.\w+)"#
     );
-    let paths: indexmap::IndexSet<_> = commands(log)
-        .flat_map(|command| runs_script.captures_iter(command))
-        .map(|found| found[1].to_owned())
-        .collect();
+    let paths: indexmap::IndexSet<_> =
+        commands(log).flat_map(|command| runs_script.captures_iter(command)).map(|found| found[1].to_owned()).collect();
     paths.into_iter().take(MAX_SCRIPTS).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use super::event_log::EventLog;
 use cowork_types::evidence::Evidence;
-use cowork_types::evidence::ending::{Interruption, Ending, Mishap, is_out_of_credit};
+use cowork_types::evidence::ending::{Ending, Interruption, Mishap, is_out_of_credit};
 use cowork_types::evidence::records::{ErrorKind, ErrorSource, RunOutcome};
 use cowork_types::json::{Fields, is_truthy};
 use cowork_types::pattern;

@@ -1,12 +1,13 @@
 //! The one fold from observations to evidence. A live run and a cassette both feed it.
 
-mod late;
 pub mod capabilities;
 mod conditions;
 mod deletes;
 pub mod ending;
+mod event_log;
 pub mod faults;
 mod gates;
+mod late;
 mod outcome;
 mod references;
 pub mod scan;
@@ -14,10 +15,8 @@ mod skills;
 mod subagents;
 pub mod timeline;
 mod tools;
-mod event_log;
 mod workspace;
 
-use late::LateEvidence;
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::declared::Declared;
@@ -30,9 +29,10 @@ use cowork_types::evidence::records::Cost;
 use cowork_types::evidence::records::{EgressEntry, McpError, ResourceSample, Resources, RunOutcome};
 use cowork_types::evidence::timeline::TimelineEntry;
 use cowork_types::evidence::workspace::{PreRunManifest, Workspace};
+use event_log::EventLog;
+use late::LateEvidence;
 use serde::Deserialize;
 use serde_json::Value;
-use event_log::EventLog;
 
 #[derive(Default)]
 pub struct Fold {

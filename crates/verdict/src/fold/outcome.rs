@@ -35,8 +35,7 @@ pub fn derive(log: &EventLog, ending: Option<Ending>, evidence: &mut Evidence) {
     evidence.stalled_on_question = evidence.result == RunOutcome::Success && has_stalled(log);
     evidence.infra_errors = log.infra_errors.clone();
 
-    evidence.skill_tool_available =
-        log.init.as_ref().map(|init| init.tools.iter().any(|tool| tool == "Skill")).into();
+    evidence.skill_tool_available = log.init.as_ref().map(|init| init.tools.iter().any(|tool| tool == "Skill")).into();
     evidence.context = log
         .init
         .as_ref()

@@ -54,8 +54,7 @@ pub(super) fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidenc
 /// An older agent logs nothing of a forked skill that the prompt starts, so no check on calls may pass on such a run.
 pub(super) fn forget_unseen_calls(log: &EventLog, declared: &Declared, evidence: &mut Evidence) {
     let is_forked = |turn: &Turn| {
-        !turn.asked_the_model
-            && log.init.as_ref().is_some_and(|init| loaded_by_command(turn, init, declared).is_some())
+        !turn.asked_the_model && log.init.as_ref().is_some_and(|init| loaded_by_command(turn, init, declared).is_some())
     };
     if log.turns.iter().any(is_forked) && log.system_events("task_started").next().is_none() {
         (evidence.tool_counts, evidence.tool_errors, evidence.redundant_tool_calls) =
@@ -73,8 +72,7 @@ pub(super) fn faults(log: &EventLog, declared: &Declared) -> Vec<Fault> {
     // A script's call is judged by its `fails`.
     let guesses = log.all_calls().filter(|call| call.name == "Skill").filter_map(|call| {
         let id = call.id.as_deref().filter(|id| !id.starts_with(cowork_types::script::turns::CALL_ID_PREFIX));
-        let refusal =
-            pattern!("Unknown skill: [^<]*").find(&log.result(id).filter(|result| result.is_error)?.text)?;
+        let refusal = pattern!("Unknown skill: [^<]*").find(&log.result(id).filter(|result| result.is_error)?.text)?;
         Some(Fault::new(
             Code::UnknownSkill,
             format!("the model asked for a skill in vain: {}", quote(refusal.as_str())),

@@ -5,7 +5,7 @@ use crate::authored::{self, Roots};
 use cowork_types::evidence::Evidence;
 use cowork_types::input::shapes::Text;
 use cowork_types::json::Fields;
-use cowork_types::rubric::{Claim, Rubric, GradedEvidence};
+use cowork_types::rubric::{Claim, GradedEvidence, Rubric};
 use cowork_types::scrub::Scrubber;
 use cowork_types::text::cut;
 

@@ -3,8 +3,8 @@
 mod files;
 
 use super::ignore::Ignored;
-use super::rewrite::Rewriter;
 use super::recorded_turns::RecordedTurns;
+use super::rewrite::Rewriter;
 use super::step_times::StepTimes;
 use super::wording::substance;
 use crate::cassette::CassetteData;
@@ -194,7 +194,8 @@ impl Comparison<'_> {
     /// The hosts that only the recording tried. An older cassette holds only their digests.
     fn hosts_left_out(&self) -> Vec<Found> {
         let logged = self.result.evidence.egress.seen().iter().map(|entry| &entry.host);
-        let today = logged.chain(self.step_times.contacts.keys().map(|(host, ..)| host)).chain(&self.step_times.agents_hosts);
+        let today =
+            logged.chain(self.step_times.contacts.keys().map(|(host, ..)| host)).chain(&self.step_times.agents_hosts);
         let today: IndexSet<_> = today.map(String::as_str).chain(LOGIN_HOSTS).collect();
         let count =
             self.recording.effects.as_ref().map_or(0, |effects| effects.hosts_other_than(today.iter().copied()));
@@ -214,8 +215,9 @@ impl Comparison<'_> {
     /// The steps that depend on what a host says today, each with one such host.
     fn live_steps(&self) -> HashMap<usize, &str> {
         let reached = self.step_times.contacts.iter().filter(|((_, is_refused, _), _)| !is_refused);
-        let programs = reached
-            .filter_map(|((host, ..), at_ms)| Some((self.step_times.step_at(self.recorded_turns, *at_ms, host)?, host.as_str())));
+        let programs = reached.filter_map(|((host, ..), at_ms)| {
+            Some((self.step_times.step_at(self.recorded_turns, *at_ms, host)?, host.as_str()))
+        });
         let fetches = self
             .recorded_turns
             .steps

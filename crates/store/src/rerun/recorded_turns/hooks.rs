@@ -40,7 +40,8 @@ pub(crate) fn answer(
     let call = input.text("tool_use_id").unwrap_or_default();
     let objection = match input.text("hook_event_name") {
         Some("PreToolUse") => {
-            let refusal = recorded_turns.steps.get(call).and_then(|step| step.result.as_ref()).filter(|result| result.is_error);
+            let refusal =
+                recorded_turns.steps.get(call).and_then(|step| step.result.as_ref()).filter(|result| result.is_error);
             refusal.and_then(|refusal| reason(refusal.text.split_once(" hook error: ")?.1, prompt))
         }
         Some("PostToolUse" | "PostToolUseFailure") => {

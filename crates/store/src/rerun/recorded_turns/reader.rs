@@ -1,6 +1,6 @@
 //! Sorts a recording's events into conversations, and refuses a recording that cannot be played.
 
-use super::{Step, RecordedTurns};
+use super::{RecordedTurns, Step};
 use crate::cassette::Cassette;
 use crate::cassette::replay::replies;
 use cowork_types::agent::event::{Event, Request, Unreadable, parse_line};
@@ -118,7 +118,11 @@ impl Reader {
                 Event::Call(call) => {
                     let id = call.id.unwrap_or_else(|| format!("toolu_tape{:04}", self.recorded_turns.steps.len()));
                     let (tool, input) = (call.name.clone(), call.input.clone());
-                    if self.recorded_turns.steps.insert(id.clone(), Step { tool, input, result: None, skill_dir: None }).is_none()
+                    if self
+                        .recorded_turns
+                        .steps
+                        .insert(id.clone(), Step { tool, input, result: None, skill_dir: None })
+                        .is_none()
                     {
                         self.say(
                             &parent,
@@ -217,7 +221,8 @@ impl Reader {
 
     /// `cowork-harness` does not say where `outputs` was, but its plugins and the model's calls lie beside it.
     fn named_host_mnt(&self) -> Option<String> {
-        let inputs = self.recorded_turns.steps.values().flat_map(|step| ["file_path", "path"].map(|key| step.input.text(key)));
+        let inputs =
+            self.recorded_turns.steps.values().flat_map(|step| ["file_path", "path"].map(|key| step.input.text(key)));
         let mut paths = self.recorded_turns.plugins.iter().map(|(_, path)| path.as_str()).chain(inputs.flatten());
         let mnt = pattern!(r"^(.+?/mnt)/(?:outputs|uploads|\.local-plugins|\.remote-plugins)(?:/|$)");
         paths.find_map(|path| Some(mnt.captures(path).filter(|_| !path.starts_with("/sessions/"))?[1].to_owned()))
@@ -245,7 +250,11 @@ impl Reader {
             let mut place = None;
             for block in &mut blocks {
                 let Block::Call { id: Some(id), turns, .. } = block else { continue };
-                place = place.or(self.recorded_turns.steps.get_index_of(id).map(|index| self.recorded_turns.name_step(index)));
+                place = place.or(self
+                    .recorded_turns
+                    .steps
+                    .get_index_of(id)
+                    .map(|index| self.recorded_turns.name_step(index)));
                 *turns = self.turns_of(Some(id), depth + 1)?;
             }
             turns.push(ModelTurn { place: place.unwrap_or(closing_place.clone()), blocks, is_optional: false });

@@ -43,12 +43,10 @@ fn identify<'a>(log: &'a EventLog, declared: &'a Declared) -> HashMap<&'a str, &
 
 pub(super) fn failed(log: &EventLog, declared: &Declared) -> Vec<Fault> {
     let known = identify(log, declared);
-    let plugin_dirs: Vec<_> =
-        log.init.iter().flat_map(|init| &init.plugins).filter_map(|it| it.text("path")).collect();
+    let plugin_dirs: Vec<_> = log.init.iter().flat_map(|init| &init.plugins).filter_map(|it| it.text("path")).collect();
     let fault = |(index, (subtype, frame)): (usize, &(String, Value))| {
         // The agent cancels a background hook as it exits, and a permission hook when the user answers first.
-        let is_outrun =
-            log.system_at_end.is_some_and(|end| index >= end) || frame["hook_event"] == "PermissionRequest";
+        let is_outrun = log.system_at_end.is_some_and(|end| index >= end) || frame["hook_event"] == "PermissionRequest";
         let how = match frame.text("outcome").filter(|_| subtype == "hook_response")? {
             "cancelled" if !is_outrun => "timed out".to_owned(),
             "error" if !is_deliberate(frame, &plugin_dirs) => match frame["exit_code"].as_i64() {

@@ -2,18 +2,9 @@
 
 use crate::support::server::{Server, bash, call, say, turn};
 use crate::support::{Outcome, Project, TEST_CASSETTE, assert_has};
+use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
-
-pub const TESTS: crate::Tests = crate::tests![
-    parallel_and_nested_subagents_always_get_their_own_turns,
-    a_recording_without_subagents_words_plays_unless_it_lacks_calls,
-    temporary_names_follow_the_new_run,
-    side_requests_take_no_turn,
-    later_turns_of_the_user_are_sent,
-    a_tape_that_no_longer_fits_fails,
-    a_scaffolded_script_makes_the_same_calls,
-];
 
 /// The first two sub-agents have the same prompt, and the last has a sub-agent of its own.
 const TEAM: &str = "session: {plugins: {local_plugins: [p]}}
@@ -49,6 +40,7 @@ fn edit_frames(project: &Project, stream: &str, edit: impl FnOnce(&mut Vec<Value
 }
 
 /// `COWORK_TEST_RERUNS` sets how many reruns must agree.
+#[e2e]
 fn parallel_and_nested_subagents_always_get_their_own_turns(project: &mut Project) {
     let assert = "assert: [tool_result_contains: deep, dispatch_count_max: 4, file_exists: outputs/2]";
     record(project, &format!("{}{assert}", TEAM.replace("INNER", "bash: echo deep,")));
@@ -58,6 +50,7 @@ fn parallel_and_nested_subagents_always_get_their_own_turns(project: &mut Projec
 }
 
 /// `cowork-harness` logs only the calls of the main agent's own sub-agents.
+#[e2e]
 fn a_recording_without_subagents_words_plays_unless_it_lacks_calls(project: &mut Project) {
     for (inner, code) in [("", 0), ("bash: echo deep,", 2)] {
         record(project, &TEAM.replace("INNER", inner));
@@ -87,6 +80,7 @@ fn reactive_model(reply: impl Fn(usize, &str) -> Value + Send + Sync + 'static) 
     })
 }
 
+#[e2e]
 fn temporary_names_follow_the_new_run(project: &mut Project) {
     let model = reactive_model(|calls, last| match calls {
         0 => bash("mktemp -d"),
@@ -101,6 +95,7 @@ fn temporary_names_follow_the_new_run(project: &mut Project) {
     assert_has(&project.cowork(&["scaffold", TEST_CASSETTE, "--script"]).exits(0).stderr, "step 2 (Bash: cd /tmp/");
 }
 
+#[e2e]
 fn side_requests_take_no_turn(project: &mut Project) {
     let hook =
         json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "prompt", "prompt": "Is it safe?"}]}]}});
@@ -120,6 +115,7 @@ fn side_requests_take_no_turn(project: &mut Project) {
     assert_eq!(rerun(project).exits(0).result()["rerun"]["sideRequests"], 2);
 }
 
+#[e2e]
 fn later_turns_of_the_user_are_sent(project: &mut Project) {
     record(project, "model_script: [First.]");
     edit_frames(project, "controlOut", |frames| frames.push(json!({"type": "user", "message": {"content": "More."}})));
@@ -132,6 +128,7 @@ fn later_turns_of_the_user_are_sent(project: &mut Project) {
     assert_has(&run.file("control-out.jsonl"), "More.");
 }
 
+#[e2e]
 fn a_tape_that_no_longer_fits_fails(project: &mut Project) {
     record(project, "session: {plugins: {local_plugins: [p]}}\nmodel_script: [bash: echo, Done.]");
     let hook = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "echo Not yet. >&2; exit 2"}]}]}});
@@ -141,6 +138,7 @@ fn a_tape_that_no_longer_fits_fails(project: &mut Project) {
     assert_has(&run.failures(), "the agent asked for another turn after the model's last words");
 }
 
+#[e2e]
 fn a_scaffolded_script_makes_the_same_calls(project: &mut Project) {
     let awkward = r##"  - write: {path: '{{outputs}}/a: b', content: " #\t'\"\r\n\n  yes\u0085 é \n"}
   - {bash: exit 3, fails: true}
