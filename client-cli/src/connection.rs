@@ -4,7 +4,7 @@ use crate::Context;
 use cowork_sdk::{ANSWER_TIMEOUT, Address, Client, ConnectError, Launcher, v1};
 use cowork_types::error::Context as _;
 use cowork_types::settings::Var;
-use cowork_types::{Category, Error, Note, Result};
+use cowork_types::{Error, Result};
 use std::time::Duration;
 
 const SECOND_LOOK: Duration = Duration::from_secs(1);

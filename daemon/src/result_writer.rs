@@ -2,8 +2,6 @@
 
 use crate::history::Index;
 use cowork_plan::fs::write_atomically;
-use cowork_plan::mounts::MountKind;
-use cowork_plan::source_tree::git_head;
 use cowork_store::file_tree::Tree;
 use cowork_store::run_dir::results::has_passed;
 use cowork_store::run_dir::{self, RunDir, layout};
@@ -11,10 +9,9 @@ use cowork_store::workspace::DEFAULT_HASH_CAP;
 use cowork_store::{history, salvage};
 use cowork_types::Error;
 use cowork_types::evidence::observation::Conditions;
-use cowork_types::json::{Fields, merged, name_of, present, to_value};
-use cowork_types::result::{FORMAT_OWNER, RunResult};
+use cowork_types::json::{Fields, merged, present};
+use cowork_types::result::RunResult;
 use cowork_types::scrub::Scrubber;
-use cowork_types::session::Mode;
 use cowork_types::{Result, file_names, paths};
 use cowork_verdict::judge::EvidenceSource;
 use jiff::Timestamp;
@@ -27,15 +24,15 @@ use std::sync::Arc;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ResultWriter {
-    runs_root: PathBuf,
-    dir: PathBuf,
-    turn: u64,
-    started_at_ms: i64,
-    sandbox_cwd: String,
-    git: Value,
-    visible_roots: Vec<String>,
-    read_only_roots: Vec<String>,
-    identity: Value,
+    pub runs_root: PathBuf,
+    pub dir: PathBuf,
+    pub turn: u64,
+    pub started_at_ms: i64,
+    pub sandbox_cwd: String,
+    pub git: Value,
+    pub visible_roots: Vec<String>,
+    pub read_only_roots: Vec<String>,
+    pub identity: Value,
 }
 
 /// The last state of `status.json`, and the fields that go with it.

@@ -8,6 +8,7 @@ use crate::terminal::{block, line, write_out};
 use cowork_sdk::v1;
 use cowork_sdk::v1::build_image_request::Variant;
 use cowork_sdk::v1::setup_event::Event;
+use cowork_types::Note;
 use cowork_types::Result;
 use serde_json::json;
 

@@ -5,18 +5,15 @@ use super::{Run, copy};
 use crate::mcp_config::CONFIG_DIR;
 use crate::mcp_config::LiveMcpConfig;
 use crate::mcp_config::put_mcp_config;
-use cowork_plan::fs::{MAX_CONFIG_BYTES, write_atomically};
-use cowork_plan::secrets::redact_mcp_config;
+use cowork_plan::fs::write_atomically;
 use cowork_plan::source_tree;
 use cowork_store::file_tree::Tree;
 use cowork_store::file_tree::read_only::{LISTINGS_FILE, Listing};
-use cowork_store::run_dir::RunDir;
 use cowork_store::secret_files::{Scrubbed, scrub_tree};
 use cowork_types::error::Context;
 use cowork_types::files::Files;
 use cowork_types::result::RunResult;
 use cowork_types::{Note, Result, file_names, json};
-use std::path::PathBuf;
 
 impl Run<'_> {
     pub(super) fn unlock_mcp_config(&self) -> Result<Option<LiveMcpConfig>> {

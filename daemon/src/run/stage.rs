@@ -10,7 +10,6 @@ use cowork_plan::fs::write_atomically;
 use cowork_plan::mounts::{Mount, MountKind};
 use cowork_plan::secrets::redact_mcp_config;
 use cowork_plan::{Plan, source_tree};
-use cowork_store::file_tree::Tree;
 use cowork_store::file_tree::read_only::{LISTINGS_FILE, Listing};
 use cowork_types::error::Context;
 use cowork_types::json::present;
