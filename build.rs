@@ -3,12 +3,13 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-const DAEMON_SOURCES: [&str; 12] = [
+const DAEMON_SOURCES: [&str; 13] = [
     "Cargo.lock",
     "baselines",
     "crates/analyze/src",
     "crates/guest/src",
     "crates/plan/src",
+    "crates/report/src",
     "crates/store/src",
     "crates/types/src",
     "crates/verdict/src",

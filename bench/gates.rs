@@ -93,7 +93,11 @@ async fn measure() -> Outcome<()> {
         ("COWORK_AGENT_BINARY", std::env::current_exe()?.display().to_string()),
     ];
     let request = v1::RunRequest {
-        caller: Some(v1::Caller { cwd, env: env.map(|(name, value)| (name.into(), value)).into() }),
+        caller: Some(v1::Caller {
+            cwd,
+            env: env.map(|(name, value)| (name.into(), value)).into(),
+            ..Default::default()
+        }),
         scenario: "gates.yaml".into(),
         scenario_text: Some("{prompt: Go., on_unanswered: wait, model_script: [Unused.]}".into()),
         ..Default::default()

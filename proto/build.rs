@@ -2,8 +2,9 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=cowork");
-    let files =
-        ["daemon", "gates", "history", "models", "runs", "setup"].map(|service| format!("cowork/v1/{service}.proto"));
+    let mut files =
+        Result::<Vec<_>, _>::from_iter(std::fs::read_dir("cowork/v1")?.map(|entry| entry.map(|it| it.path())))?;
+    files.sort();
     let descriptors = protox::compile(files, ["."])?;
     let out_dir = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out_dir.join("descriptors.bin"), descriptors.encode_to_vec())?;

@@ -65,7 +65,11 @@ pub fn caller(context: &Context) -> Result<Option<v1::Caller>> {
         .cwd
         .to_str()
         .ok_or_else(|| Error::usage(format!("the current directory, {}, is not UTF-8", settings.cwd.display())))?;
-    Ok(Some(v1::Caller { cwd: cwd.into(), env: settings.variables().clone().into_iter().collect() }))
+    Ok(Some(v1::Caller {
+        cwd: cwd.into(),
+        env: settings.variables().clone().into_iter().collect(),
+        ..Default::default()
+    }))
 }
 
 pub fn refused(status: tonic::Status) -> Error {

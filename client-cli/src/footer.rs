@@ -1,7 +1,8 @@
 //! A result, for a person. It reads the stored form, so live and replayed runs look alike.
 
-use crate::output::{Colour, Output};
-use crate::terminal::{block, line, shell_word};
+use crate::output::Output;
+use cowork_report::text::Colour;
+use cowork_report::text::{block, line, shell_word};
 use cowork_types::agent::gate::Question;
 use cowork_types::json::Fields;
 use cowork_types::text::{cut, excerpt, listing};
@@ -14,14 +15,15 @@ pub const NEEDS_LIVE_RUN: &str = "only a live run can check it";
 
 pub fn show(output: &Output, result: &Value, is_quiet: bool) {
     let (verdict, assertions) = (&result["verdict"], result.list("assertions"));
-    let mark = |colour, mark: &str, text: &str| output.say(&format!("  {} {}", output.paint(colour, mark), line(text)));
+    let mark =
+        |colour, mark: &str, text: &str| output.say(&format!("  {} {}", output.style.paint(colour, mark), line(text)));
     for passed in assertions.iter().filter(|entry| entry["pass"] == true && !is_quiet) {
         let restates = passed
             .text("restates")
-            .map(|source| output.paint(Colour::Dim, &format!(" (restates the {})", line(source))));
+            .map(|source| output.style.paint(Colour::Dim, &format!(" (restates the {})", line(source))));
         output.say(&format!(
             "  {} {}{}",
-            output.paint(Colour::Green, "✓"),
+            output.style.paint(Colour::Green, "✓"),
             line(&summary(&passed["assertion"])),
             restates.unwrap_or_default()
         ));
@@ -51,8 +53,8 @@ pub fn show(output: &Output, result: &Value, is_quiet: bool) {
         unscripted(output, result);
     }
     let word = match output.marks_stale && is_only_stale(result) {
-        true => output.paint(Colour::Yellow, "STALE"),
-        false => output.verdict_word(verdict["pass"] == true),
+        true => output.style.paint(Colour::Yellow, "STALE"),
+        false => output.style.verdict_word(verdict["pass"] == true),
     };
     output.say(&format!(
         "{word} {} ({})",
@@ -69,7 +71,7 @@ pub fn other_failures<'a>(partial: &'a Value, error: &'a Error) -> impl Iterator
 
 pub fn stopped(output: &Output, partial: &Value, error: &Error) {
     for why in other_failures(partial, error).filter(|_| !output.is_json) {
-        output.say(&format!("  {} {}", output.paint(Colour::Red, "✗"), line(why)));
+        output.say(&format!("  {} {}", output.style.paint(Colour::Red, "✗"), line(why)));
     }
 }
 
@@ -109,7 +111,7 @@ fn diff(output: &Output, text: &str) {
             Some('+') => Colour::Green,
             _ => Colour::Dim,
         };
-        output.say(&format!("    │{}", output.paint(colour, &line(row))));
+        output.say(&format!("    │{}", output.style.paint(colour, &line(row))));
     }
 }
 

@@ -79,7 +79,9 @@ fn dispatch(
         }
     };
     let own_dotenv = if let Command::Critique(args) = &cli.command { args.dotenv.as_deref() } else { None };
-    let settings = environment::settings(own_dotenv.or(cli.dotenv.as_deref()), cli.run_dir.as_deref())?;
+    let mut notes = Vec::new();
+    let settings = environment::settings(own_dotenv.or(cli.dotenv.as_deref()), cli.run_dir.as_deref(), &mut notes)?;
+    output.notes(&notes);
     output.configure(cli.output_format, &settings)?;
     let context = Context { build, local_image, settings, output: output.clone() };
     match cli.command {

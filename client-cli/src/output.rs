@@ -1,7 +1,10 @@
 //! Envelopes on stdout, messages on stderr, and the one mapping from errors to exit codes.
 
 use crate::report::Ledger;
-use crate::terminal::{block, defused, line, write_err};
+use crate::terminal::write_err;
+use cowork_report::text::Colour;
+use cowork_report::text::Style;
+use cowork_report::text::{block, defused, line};
 use cowork_types::json::merged;
 use cowork_types::result::{FORMAT_OWNER, provenance};
 use cowork_types::scrub::Scrubber;
@@ -40,19 +43,11 @@ impl Exit {
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Colour {
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Dim = 2,
-}
-
 #[derive(Clone)]
 pub struct Output {
     pub is_json: bool,
     pub command: String,
-    has_colour: bool,
+    pub style: Style,
     pub scrubber: Scrubber,
     /// Shown as `~` when set.
     pub hidden_home: Option<String>,
@@ -77,7 +72,7 @@ impl Output {
         Self {
             is_json: formats.last().or(first).map_or_else(crate::environment::asks_for_json, |format| format == "json"),
             command: crate::args::command_name(words).unwrap_or(FORMAT_OWNER.into()),
-            has_colour: false,
+            style: Style::default(),
             scrubber: Scrubber::default(),
             hidden_home: None,
             bar: ProgressBar::hidden(),
@@ -99,20 +94,13 @@ impl Output {
             }
         };
         self.is_json = flag.unwrap_or(default) == Format::Json;
-        self.has_colour = crate::environment::allows_colour(&std::io::stderr()) && settings.get(Var::NoColor).is_none();
+        self.style.has_colour =
+            crate::environment::allows_colour(&std::io::stderr()) && settings.get(Var::NoColor).is_none();
         self.scrubber = Scrubber::new(settings);
         // A wrong value is refused by the first run, and is nothing to a command that starts none.
         let heartbeat = settings.duration(Var::Heartbeat, HEARTBEAT_MS).ok();
         self.heartbeat = heartbeat.filter(|_| settings.get(Var::NoHeartbeat).is_none());
         Ok(())
-    }
-
-    pub fn paint(&self, colour: Colour, text: &str) -> String {
-        if self.has_colour { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.to_owned() }
-    }
-
-    pub fn verdict_word(&self, pass: bool) -> String {
-        if pass { self.paint(Colour::Green, "PASS") } else { self.paint(Colour::Red, "FAIL") }
     }
 
     /// A line for people. Whatever came from outside has been through [`line`] or [`block`].
@@ -190,7 +178,7 @@ impl Output {
 
     /// Tells a person of an error, in either format.
     pub fn complain(&self, error: &Error) {
-        self.say(&format!("{} {}", self.paint(Colour::Red, "error:"), line(&error.message)));
+        self.say(&format!("{} {}", self.style.paint(Colour::Red, "error:"), line(&error.message)));
         error.hint.iter().for_each(|hint| self.say(&block("  ", hint)));
     }
 }

@@ -1,8 +1,9 @@
 //! Live progress on stderr.
 
-use crate::output::{Colour, Output};
-use crate::terminal::{block, line};
+use crate::output::Output;
 use cowork_plan::gates::channel::gate_of;
+use cowork_report::text::Colour;
+use cowork_report::text::{block, line};
 use cowork_sdk::v1::activity::Kind;
 use cowork_sdk::v1::{Activity, Download, Gate, gate};
 use cowork_types::text::{excerpt, listing, without_root};
@@ -24,7 +25,7 @@ pub fn activity(output: &Output, activity: &Activity, is_verbose: bool) {
         Kind::Thinking | Kind::ToolResult | Kind::Unspecified => return,
     };
     let text = format!("{} {}", activity.subject, activity.detail);
-    let margin = format!("{}{} ", if activity.nested { "    " } else { "  " }, output.paint(colour, mark));
+    let margin = format!("{}{} ", if activity.nested { "    " } else { "  " }, output.style.paint(colour, mark));
     let limit = if activity.kind() == Kind::ToolError { 3 * BRIEF_CHARS } else { BRIEF_CHARS };
     output
         .say(&block(&margin, &if is_verbose { text.trim().to_owned() } else { excerpt(&without_root(&text), limit) }));

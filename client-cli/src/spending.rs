@@ -1,9 +1,9 @@
 //! Says how many of a command's runs will spend, and starts none from a subfolder without the user's say.
 
 use crate::Context;
-use crate::terminal::line;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::targets::is_in_subfolder;
+use cowork_report::text::line;
 use cowork_types::assertions::Tag;
 use cowork_types::assertions::has_tag;
 use cowork_types::scenario::Scenario;

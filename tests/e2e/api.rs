@@ -20,7 +20,11 @@ async fn connect(project: &Project) -> Client {
 }
 
 fn caller(project: &Project) -> Option<v1::Caller> {
-    Some(v1::Caller { cwd: project.path("").to_str().unwrap().into(), env: project.env.clone().into_iter().collect() })
+    Some(v1::Caller {
+        cwd: project.path("").to_str().unwrap().into(),
+        env: project.env.clone().into_iter().collect(),
+        ..Default::default()
+    })
 }
 
 fn request(project: &Project, body: &str) -> v1::RunRequest {

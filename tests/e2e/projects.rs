@@ -77,7 +77,8 @@ fn a_project_is_the_same_through_a_link_and_from_its_subfolder(project: &mut Pro
     let link = project.root.path().join("link");
     std::os::unix::fs::symlink(project.path(""), &link).unwrap();
     let link = link.to_str().unwrap().to_owned();
-    let caller = Some(v1::Caller { cwd: link.clone(), env: project.env.clone().into_iter().collect() });
+    let caller =
+        Some(v1::Caller { cwd: link.clone(), env: project.env.clone().into_iter().collect(), ..Default::default() });
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let client = Client::find(&Address::new(project.state_dir())).await.unwrap().unwrap();
         let request = v1::RunRequest { caller: caller.clone(), scenario: "test.yaml".into(), ..Default::default() };

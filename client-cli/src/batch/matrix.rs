@@ -2,8 +2,8 @@
 
 use super::Done;
 use crate::output::Output;
-use crate::terminal::line;
 use cowork_plan::matrix::{Axes, Matrix};
+use cowork_report::text::line;
 use cowork_types::json::{Fields, present, to_value};
 use cowork_types::settings::Settings;
 use cowork_types::{Note, Result};
@@ -59,7 +59,7 @@ impl Grid {
             let label = axes.label();
             let (axes, error) = (to_value(axes), cell.error.as_ref().map(|error| output.scrubber.text(&error.message)));
             if !output.is_json {
-                let word = output.verdict_word(cell.pass);
+                let word = output.style.verdict_word(cell.pass);
                 let why = error.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
                 output.say(&format!("{word} cell {index} {}", line(&format!("{label}{why}"))));
             }

@@ -11,9 +11,10 @@ pub use heartbeat::Heartbeat;
 use crate::budget::{self, Estimate};
 use crate::output::Exit;
 use crate::report::Case;
-use crate::terminal::{line, write_out};
+use crate::terminal::write_out;
 use crate::watcher::{Stopped, Watcher};
 use crate::{Context, deciders};
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_event::Event;
 use cowork_types::json::{merged, name_of};
@@ -179,7 +180,7 @@ impl Args {
         let is_whole = repeats.stopped.is_none_or(|stop| stop == Stop::Budget && self.allow_budget_stop);
         let pass = is_whole && !repeats.results.is_empty() && repeats.pass_rate() >= self.min_pass_rate.unwrap_or(1.0);
         if !output.is_json && self.repeat.is_some() {
-            let word = output.verdict_word(pass);
+            let word = output.style.verdict_word(pass);
             let arm = if repeats.results.iter().any(|result| result["ablated"] == true) {
                 " [ABLATED: the control arm]"
             } else {

@@ -2,9 +2,9 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::line;
 use cowork_analyze::paths;
 use cowork_analyze::writeback::{is_html, twin};
+use cowork_report::text::line;
 use cowork_types::Result;
 use cowork_types::json::{Fields, merged, present, to_value};
 use cowork_types::text::listing;

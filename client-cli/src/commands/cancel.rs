@@ -3,7 +3,7 @@
 use crate::Context;
 use crate::connection::{self, refused};
 use crate::output::Exit;
-use crate::terminal::line;
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_types::{Error, Result};
 use serde_json::json;

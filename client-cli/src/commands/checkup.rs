@@ -3,9 +3,11 @@
 use crate::Context;
 use crate::ad_hoc::TIERS;
 use crate::connection::{block_on, caller, connect, refused};
-use crate::output::{Colour, Exit};
-use crate::terminal::{line, write_out};
+use crate::output::Exit;
+use crate::terminal::write_out;
 use cowork_plan::baselines;
+use cowork_report::text::Colour;
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_sdk::v1::diagnosis::Status;
 use cowork_types::Result;
@@ -43,7 +45,7 @@ pub fn doctor(context: &Context, DoctorArgs { tier }: DoctorArgs) -> Result<Exit
         if !output.is_json {
             output.say(&format!(
                 "{} {}: {}",
-                output.paint(colour, &format!("{status:4}")),
+                output.style.paint(colour, &format!("{status:4}")),
                 check.title,
                 line(&check.detail)
             ));
@@ -73,7 +75,7 @@ pub fn boundary(context: &Context, BoundaryArgs { baseline, session }: BoundaryA
     } else {
         output.say(&format!("the {sandbox} sandbox"));
         for probe in &results {
-            let word = output.verdict_word(probe.pass);
+            let word = output.style.verdict_word(probe.pass);
             let why = if probe.pass { String::new() } else { format!("; {}", line(&probe.detail)) };
             output.say(&format!("{word} {}: {}{why}", probe.check, probe.expectation));
         }
@@ -85,9 +87,9 @@ pub fn list(context: &Context) -> Result<Exit> {
     let files =
         baselines::all(&context.settings)?.into_iter().map(|named| (format!("{}.json", named.name), named.name));
     match context.output.is_json {
-        true => {
-            crate::terminal::write_pretty_json(&files.map(|(file, name)| json!({"file": file, "name": name})).collect())
-        }
+        true => crate::terminal::write_pretty_json(
+            &files.map(|(file, name)| json!({"file": file, "name": name})).collect::<Vec<_>>(),
+        ),
         false => files.for_each(|(file, _)| write_out(&line(&file))),
     }
     Ok(Exit::OK)

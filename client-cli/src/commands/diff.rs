@@ -2,7 +2,8 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::{line, write_out};
+use crate::terminal::write_out;
+use cowork_report::text::line;
 use cowork_store::diff::baselines::{self, Entry};
 use cowork_store::diff::{Side, runs};
 use cowork_types::json::{Fields, merged};

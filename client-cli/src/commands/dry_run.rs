@@ -2,10 +2,11 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::{line, write_out};
+use crate::terminal::write_out;
 use cowork_plan::Plan;
 use cowork_plan::launch::Launch;
 use cowork_plan::launch::options::LaunchContext;
+use cowork_report::text::line;
 use cowork_types::json::name_of;
 use cowork_types::text::excerpt;
 use cowork_types::tier::ModelSource;

@@ -2,10 +2,10 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::{line, shell_word};
 use cowork_analyze::first_tests;
 use cowork_plan::fs::write_atomically;
 use cowork_plan::host::CAN_CONFINE_HOST_LOOP;
+use cowork_report::text::{line, shell_word};
 use cowork_types::error::Context as _;
 use cowork_types::text::listing;
 use cowork_types::{Note, Result};

@@ -2,8 +2,9 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::{line, write_json, write_out};
+use crate::terminal::{write_json, write_out};
 use cowork_plan::fs::write_atomically;
+use cowork_report::text::line;
 use cowork_store::cassette::redact::Policy;
 use cowork_types::file_names::REDACTION_POLICY;
 use cowork_types::{Error, Result};

@@ -3,8 +3,9 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::report::github::{self, Annotation};
-use crate::terminal::{line, write_out, write_pretty_json};
+use crate::terminal::{write_out, write_pretty_json};
 use cowork_analyze::{Finding, Severity, lint, skill};
+use cowork_report::text::line;
 use cowork_types::Result;
 use serde_json::json;
 use std::path::PathBuf;

@@ -1,8 +1,9 @@
 //! `cowork completions` and `cowork man`
 
 use crate::output::{Exit, VERSION};
-use crate::terminal::{line, write_out};
+use crate::terminal::write_out;
 use crate::{Context, help};
+use cowork_report::text::line;
 use cowork_types::Result;
 use cowork_types::error::Context as _;
 use std::path::Path;

@@ -2,7 +2,7 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::line;
+use cowork_report::text::line;
 use cowork_store::history::migrate;
 use cowork_store::run_dir::RunDir;
 use cowork_store::run_dir::layout::{self, MIGRATING};

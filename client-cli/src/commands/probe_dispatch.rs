@@ -3,9 +3,10 @@
 use crate::ad_hoc::{self, AdHoc, SessionArgs};
 use crate::flags::{LiveArgs, ReportArgs};
 use crate::output::Exit;
-use crate::terminal::{line, write_out};
+use crate::terminal::write_out;
 use crate::watcher::Watcher;
 use crate::{Context, connection};
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::Purpose;
 use cowork_types::Result;

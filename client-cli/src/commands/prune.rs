@@ -2,8 +2,8 @@
 
 use super::status;
 use crate::output::Exit;
-use crate::terminal::line;
 use crate::{Context, connection};
+use cowork_report::text::line;
 use cowork_store::history::project::ProjectFilter;
 use cowork_store::history::prune::{self, Policy};
 use cowork_types::error::Context as _;

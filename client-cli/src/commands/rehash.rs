@@ -2,7 +2,7 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::line;
+use cowork_report::text::line;
 use cowork_store::cassette::{VERSION, rehash};
 use cowork_types::Result;
 use serde_json::json;

@@ -2,8 +2,8 @@
 
 use crate::output::Exit;
 use crate::report::Case;
-use crate::terminal::line;
 use crate::{Context, footer};
+use cowork_report::text::line;
 use cowork_store::cassette::prepared::Prepared;
 use cowork_store::cassette::reassert::{self, Choice};
 use cowork_store::cassette::replay::refused_result;

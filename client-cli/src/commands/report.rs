@@ -3,8 +3,8 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::report::{Case, Files, Report, Standing};
-use crate::terminal::line;
 use cowork_plan::fs::{MAX_RECORD_BYTES, read_text};
+use cowork_report::text::line;
 use cowork_store::review::Recording;
 use cowork_types::json::{self, Fields};
 use cowork_types::result::FORMAT_OWNER;

@@ -3,9 +3,10 @@
 use crate::Context;
 use crate::ad_hoc::TIERS;
 use crate::output::Exit;
-use crate::terminal::{line, write_out};
+use crate::terminal::write_out;
 use cowork_analyze::starter::{self, Starter};
 use cowork_plan::fs::{check_replaceable, head, write_output};
+use cowork_report::text::line;
 use cowork_store::cassette::Cassette;
 use cowork_store::rerun::scaffold;
 use cowork_store::review::Recording;

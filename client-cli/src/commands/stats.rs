@@ -3,8 +3,11 @@
 use crate::Context;
 use crate::connection::{self, refused};
 use crate::output::{Exit, Output};
-use crate::terminal::{Table, line, serialize, write_out, write_table};
+use crate::terminal::write_part;
+use crate::terminal::{write_out, write_table};
 use clap::ValueEnum;
+use cowork_report::json::serialize;
+use cowork_report::text::{Table, line};
 use cowork_sdk::v1;
 use cowork_sdk::v1::get_stats_request::GroupBy;
 use cowork_sdk::v1::stats_group::Spread;
@@ -213,7 +216,7 @@ async fn write_runs_as_table(mut parts: Parts, names_projects: bool) -> Result<(
             write_out("");
             Table::default()
         });
-        if !table.write(&Vec::from_iter(part.runs.iter().map(listed))) {
+        if !write_part(&table.render(&Vec::from_iter(part.runs.iter().map(listed)))) {
             break;
         }
     }

@@ -3,8 +3,8 @@
 use crate::Context;
 use crate::connection::{block_on, caller, connect, refused};
 use crate::output::Exit;
-use crate::terminal::line;
 use cowork_plan::fs::write_atomically;
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_store::diff::baselines;
 use cowork_types::error::Context as _;

@@ -2,7 +2,8 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::{block, line, write_out, write_pretty_json, write_table};
+use crate::terminal::{write_out, write_pretty_json, write_table};
+use cowork_report::text::{block, line};
 use cowork_store::review::{Recording, inspect, trace};
 use cowork_types::json::{Fields, merged};
 use cowork_types::text::excerpt;

@@ -1,9 +1,10 @@
 //! `cowork verify-cassettes`
 
 use crate::Context;
-use crate::output::{Colour, Exit, Output};
-use crate::terminal::line;
+use crate::output::{Exit, Output};
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_report::text::Colour;
+use cowork_report::text::line;
 use cowork_store::cassette::privacy::{Allowed, Class};
 use cowork_store::cassette::staleness::Checker;
 use cowork_store::cassette::verify::{Coverage, Report, Verifier};
@@ -129,7 +130,7 @@ fn show(output: &Output, report: &Report, args: &Args) {
         _ if args.quiet && !args.margins => return,
         _ => (Colour::Green, "OK"),
     };
-    output.say(&format!("{} {}", output.paint(colour, word), line(&report.file)));
+    output.say(&format!("{} {}", output.style.paint(colour, word), line(&report.file)));
     let say = |kind: &str, text: &str| output.say(&line(&output.scrubber.text(&format!("  [{kind}] {text}"))));
     let shown = if args.verbose { usize::MAX } else { FINDINGS_SHOWN };
     for finding in report.findings.iter().take(shown) {

@@ -3,8 +3,8 @@
 use crate::Context;
 use crate::connection::{block_on, caller, connect, refused};
 use crate::output::Exit;
-use crate::terminal::line;
 use cowork_plan::baselines;
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_types::json::merged;
 use cowork_types::text::listing;

@@ -1,9 +1,10 @@
 //! A person answers: the gate in a box, and a menu that repeats until the input fits.
 
 use crate::lines::Lines;
-use crate::output::{Colour, Output};
-use crate::terminal::{block, line};
+use crate::output::Output;
 use cowork_plan::gates::channel::gate_of;
+use cowork_report::text::Colour;
+use cowork_report::text::{block, line};
 use cowork_types::agent::gate::{Answer, Gate, Question};
 use cowork_types::rules::choice::Pick;
 use cowork_types::rules::{self, Leniency};
@@ -90,7 +91,7 @@ struct Menu<'a> {
 
 impl Menu<'_> {
     async fn ask<T>(&self, output: &Output, lines: &mut Lines, read: impl Fn(&str) -> Result<T>) -> Result<T> {
-        let edge = |text: &str| output.paint(Colour::Yellow, text);
+        let edge = |text: &str| output.style.paint(Colour::Yellow, text);
         loop {
             output.say(&format!("{} {}", edge("┌─"), line(self.title)));
             self.body.lines().next().into_iter().for_each(|_| output.say(&block(&edge("│ "), self.body)));

@@ -2,8 +2,9 @@
 
 use super::{Case, Report, Standing, markdown};
 use crate::Context;
-use crate::terminal::{line, write_err};
+use crate::terminal::write_err;
 use cowork_plan::yaml::Document;
+use cowork_report::text::line;
 use cowork_types::Result;
 use cowork_types::error::Context as _;
 use cowork_types::json::Fields;

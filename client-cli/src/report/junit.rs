@@ -3,7 +3,7 @@
 
 use super::{Case, Report, Standing};
 use crate::footer;
-use crate::terminal::{block, line};
+use cowork_report::text::{block, line};
 use cowork_types::Result;
 use cowork_types::error::Context;
 use cowork_types::json::Fields;

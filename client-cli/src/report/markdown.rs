@@ -1,7 +1,7 @@
 //! The summary in Markdown, as GitHub shows it for a step.
 
 use super::{Case, Report, Standing};
-use crate::terminal::line;
+use cowork_report::text::line;
 use cowork_types::json::Fields;
 use cowork_types::text::excerpt;
 use serde_json::Value;

@@ -12,6 +12,7 @@ mod setup;
 mod streams;
 
 use crate::Daemon;
+use cowork_plan::environment;
 use cowork_proto::v1;
 use cowork_proto::v1::daemon_server::DaemonServer;
 use cowork_proto::v1::gates_server::GatesServer;
@@ -89,12 +90,16 @@ fn real_watch(request: v1::WatchRequest) -> v1::WatchRequest {
 }
 
 fn settings_of(caller: Option<v1::Caller>) -> Result<Settings, Status> {
-    match caller {
-        Some(caller) if caller.cwd.starts_with('/') => {
-            Ok(cowork_plan::environment::read_settings(real_folder(caller.cwd).into(), caller.env))
+    let refusal = || failure(Error::usage("the request needs a `caller` with an absolute `cwd`"));
+    let v1::Caller { cwd, env, read_dotenv, dotenv } =
+        caller.filter(|it| it.cwd.starts_with('/')).ok_or_else(refusal)?;
+    let read = || match real_folder(cwd).into() {
+        cwd if read_dotenv || dotenv.is_some() => {
+            environment::read_with_dotenv(cwd, env.into_iter().collect(), dotenv.as_deref(), &mut Vec::new())
         }
-        _ => Err(failure(Error::usage("the request needs a `caller` with an absolute `cwd`")).into()),
-    }
+        cwd => Ok(environment::read_settings(cwd, env)),
+    };
+    Ok(crate::blocking(read).map_err(failure)?)
 }
 
 fn stopping() -> Status {

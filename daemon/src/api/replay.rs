@@ -19,6 +19,7 @@ pub(super) fn replay(request: &v1::ReplayRequest, settings: &Settings) -> Result
     Ok(v1::ReplayResponse {
         pass: result.verdict.pass,
         result_json: result.into_stored(&Scrubber::new(settings)).to_string(),
+        result: None,
         notes: notes.into_iter().chain(checker.notes).map(Into::into).collect(),
     })
 }

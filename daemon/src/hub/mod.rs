@@ -57,7 +57,8 @@ impl HubState {
 
     fn emit(&self, run_id: &str, event: run_event::Event) {
         if let Some(entry) = self.runs.get(run_id) {
-            entry.events.push(|seq| v1::RunEvent { run_id: run_id.into(), seq, event: Some(event) });
+            let at_unix_ms = crate::epoch_ms().unsigned_abs();
+            entry.events.push(|seq| v1::RunEvent { run_id: run_id.into(), seq, at_unix_ms, event: Some(event) });
         }
     }
 

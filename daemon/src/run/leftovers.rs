@@ -11,7 +11,6 @@ use cowork_store::file_tree::Tree;
 use cowork_store::file_tree::read_only::{LISTINGS_FILE, Listing};
 use cowork_store::secret_files::{Scrubbed, scrub_tree};
 use cowork_types::error::Context;
-use cowork_types::files::Files;
 use cowork_types::result::RunResult;
 use cowork_types::{Note, Result, file_names, json};
 

@@ -33,8 +33,8 @@ pub struct Reporter {
     pub run_id: String,
     pub scrubber: Scrubber,
     pub trace: Trace,
-    /// How deep each call is.
-    depths: Mutex<HashMap<String, u32>>,
+    /// How deep each call is, and the call inside which it was made.
+    calls: Mutex<HashMap<String, (u32, Option<String>)>>,
     /// The final `status.json`, which is announced with the run's end.
     last_status: Mutex<Option<Value>>,
     /// For showing the agent's words with paths that the user can open.
@@ -69,7 +69,7 @@ impl Reporter {
             run_id: run_id.into(),
             scrubber: Scrubber::new(settings),
             trace: Trace::default(),
-            depths: Mutex::default(),
+            calls: Mutex::default(),
             last_status: Mutex::default(),
             places: Default::default(),
             has_ended: false,
@@ -95,7 +95,7 @@ impl Reporter {
         let failure = |error| v1::Failure::from(self.scrubber.error(error));
         let outcome = outcome.map_err(failure).map(|Finished { pass, result_json, transcript, reply, stopped }| {
             let (transcript, reply) = (self.for_display(&transcript), reply.map(|reply| self.for_display(&reply)));
-            v1::RunFinished { pass, result_json, transcript, reply, stopped: stopped.map(failure) }
+            v1::RunFinished { pass, result_json, transcript, reply, stopped: stopped.map(failure), result: None }
         });
         match &outcome {
             Ok(finished) => tracing::info!(pass = finished.pass, stopped = finished.stopped.is_some(), "finished"),
@@ -171,37 +171,38 @@ impl Reporter {
         self.trace.observe(observation);
         // Scrubbed before it is cut, or half a secret would get through.
         let brief = |text: &str, limit| cut(&self.scrubber.text(text), limit).to_owned();
-        let activity = |kind: Kind, subject: &str, detail: &str, depth: u32, call: Option<&String>| {
+        let depth_inside = |parent: &String| lock(&self.calls).get(parent).map_or(0, |(depth, _)| *depth) + 1;
+        let activity = |kind: Kind, subject: &str, detail: &str, parent: &Option<String>, call: &Option<String>| {
+            let id = |call: &Option<String>| brief(call.as_deref().unwrap_or_default(), DETAIL_CHARS);
             self.send(run_event::Event::Activity(v1::Activity {
                 kind: kind.into(),
                 subject: brief(subject, DETAIL_CHARS),
                 detail: brief(detail, if kind == Kind::Text { TEXT_CHARS } else { DETAIL_CHARS }),
-                nested: depth > 0,
-                tool_use_id: brief(call.map_or("", String::as_str), DETAIL_CHARS),
-                depth,
+                nested: parent.is_some(),
+                tool_use_id: id(call),
+                depth: parent.as_ref().map_or(0, depth_inside),
+                parent_tool_use_id: id(parent),
             }));
         };
-        let depth_of = |call: &String| lock(&self.depths).get(call).copied().unwrap_or_default();
-        let inside = |parent: &Option<String>| parent.as_ref().map_or(0, |parent| depth_of(parent) + 1);
         match observation {
             Observation::Agent(Event::Text { text, parent }) => {
-                activity(Kind::Text, "", &self.for_display(text), inside(parent), None)
+                activity(Kind::Text, "", &self.for_display(text), parent, &None)
             }
             Observation::Agent(Event::Thinking { text, parent, .. }) => {
-                activity(Kind::Thinking, "", text, inside(parent), None)
+                activity(Kind::Thinking, "", text, parent, &None)
             }
             Observation::Agent(Event::Call(call)) => {
-                let depth = inside(&call.parent);
-                lock(&self.depths).extend(call.id.clone().map(|id| (id, depth)));
+                let place = (call.parent.as_ref().map_or(0, depth_inside), call.parent.clone());
+                lock(&self.calls).extend(call.id.clone().map(|id| (id, place)));
                 // A question is shown once, with its answer.
                 if call.name != cowork_types::tools::ASK_USER {
-                    activity(Kind::ToolCall, &call.name, &recorded_turns::gist(&call.input), depth, call.id.as_ref());
+                    activity(Kind::ToolCall, &call.name, &recorded_turns::gist(&call.input), &call.parent, &call.id);
                 }
             }
             Observation::Agent(Event::ToolResult(result)) => {
-                let (kind, call) =
-                    (if result.is_error { Kind::ToolError } else { Kind::ToolResult }, result.call_id.as_ref());
-                activity(kind, "", &result.text, call.map_or(0, depth_of), call)
+                let kind = if result.is_error { Kind::ToolError } else { Kind::ToolResult };
+                let parent = result.call_id.as_ref().and_then(|call| lock(&self.calls).get(call)?.1.clone());
+                activity(kind, "", &result.text, &parent, &result.call_id)
             }
             Observation::Agent(Event::Result(result)) => {
                 let why = result.text("result").or(result.text("subtype")).unwrap_or_default();
@@ -209,10 +210,10 @@ impl Reporter {
                 self.send(run_event::Event::TurnEnded(v1::TurnEnded { error }));
             }
             Observation::Decided { gate, ruling, .. } => {
-                activity(Kind::Decision, &gate.subject(), &format!("{} ({})", ruling.answer, ruling.by), 0, None)
+                activity(Kind::Decision, &gate.subject(), &format!("{} ({})", ruling.answer, ruling.by), &None, &None)
             }
             Observation::Egress(entry) if entry.decision == Passage::Deny => {
-                activity(Kind::EgressDenied, &entry.host, "", 0, None)
+                activity(Kind::EgressDenied, &entry.host, "", &None, &None)
             }
             _ => {}
         }

@@ -31,11 +31,12 @@ impl Client {
     }
 }
 
-/// This process's folder and variables, its credential among them, as each request that starts a run needs them.
+/// This process's folder and variables, its credential among them, as each request that starts a run needs them. The
+/// daemon adds those of `.env`, as the CLI does.
 pub fn caller() -> std::io::Result<v1::Caller> {
     let cwd = std::env::current_dir()?.into_os_string().into_string();
     let cwd =
         cwd.map_err(|cwd| std::io::Error::other(format!("the current directory, {}, is not UTF-8", cwd.display())))?;
     let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Ok(v1::Caller { cwd, env: env.collect() })
+    Ok(v1::Caller { cwd, env: env.collect(), read_dotenv: true, dotenv: None })
 }

@@ -7,10 +7,11 @@ use crate::connection::{self, refused};
 use crate::deciders::Decider;
 use crate::flags::ViewArgs;
 use crate::lines::Lines;
-use crate::output::{Colour, Exit, Output};
-use crate::terminal::{block, line};
+use crate::output::{Exit, Output};
 use crate::watcher::{Following, Watcher};
 use crate::{Context, progress};
+use cowork_report::text::Colour;
+use cowork_report::text::{block, line};
 use cowork_sdk::v1;
 use cowork_sdk::v1::activity::Kind;
 use cowork_sdk::v1::run_event::Event;
@@ -114,8 +115,10 @@ async fn converse(output: &Output, args: &Args, mut run: Following<'_>, lines: &
                 ended
                     .error
                     .iter()
-                    .for_each(|why| output.say(&format!("{} {}", output.paint(Colour::Red, "✗"), line(why))));
-                output.say(&output.paint(Colour::Dim, &format!("── +{:.1}s ──", turn_began.elapsed().as_secs_f64())));
+                    .for_each(|why| output.say(&format!("{} {}", output.style.paint(Colour::Red, "✗"), line(why))));
+                output.say(
+                    &output.style.paint(Colour::Dim, &format!("── +{:.1}s ──", turn_began.elapsed().as_secs_f64())),
+                );
                 is_users_turn = true;
             }
             Ok(Event::Finished(finished)) => {
@@ -154,11 +157,15 @@ fn show(output: &Output, activity: &v1::Activity, is_verbose: bool) {
                 _ => '·',
             };
             let input = if is_verbose { line(&activity.detail) } else { brief(&activity.detail) };
-            output.say(&output.paint(Colour::Dim, &format!("{indent}{marker} {} {input}", line(&activity.subject))));
+            output.say(
+                &output.style.paint(Colour::Dim, &format!("{indent}{marker} {} {input}", line(&activity.subject))),
+            );
         }
-        Kind::ToolResult => output.say(&output.paint(Colour::Dim, &format!("{indent}  → {}", brief(&activity.detail)))),
+        Kind::ToolResult => {
+            output.say(&output.style.paint(Colour::Dim, &format!("{indent}  → {}", brief(&activity.detail))))
+        }
         Kind::ToolError => {
-            output.say(&format!("{indent}  {} {}", output.paint(Colour::Red, "✗"), brief(&activity.detail)))
+            output.say(&format!("{indent}  {} {}", output.style.paint(Colour::Red, "✗"), brief(&activity.detail)))
         }
         Kind::Thinking | Kind::EgressDenied => progress::activity(output, activity, is_verbose),
         Kind::Decision | Kind::Unspecified => {}

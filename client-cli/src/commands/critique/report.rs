@@ -2,9 +2,10 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::terminal::{line, write_json, write_out};
+use crate::terminal::{write_json, write_out};
 use cowork_daemon::critique::items::Findings;
 use cowork_plan::fs::{head, write_atomically, write_output};
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_types::Result;
 use cowork_types::json::{Fields, merged, present};

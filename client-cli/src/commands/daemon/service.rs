@@ -3,8 +3,8 @@
 use crate::Context;
 use crate::connection::{address, block_on};
 use crate::output::Exit;
-use crate::terminal::line;
 use cowork_plan::fs::write_atomically;
+use cowork_report::text::line;
 use cowork_types::error::Context as _;
 use cowork_types::{Error, Note, Result, pattern};
 use serde_json::json;

@@ -11,6 +11,7 @@ use crate::output::Exit;
 use crate::watcher::Watcher;
 use crate::{Context, connection, spending};
 use batch::{Batch, Member};
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_store::cassette::destination::{Destination, check_scenario};
 use cowork_store::cassette::manifest::DEFAULT_BODY_CAP;
@@ -254,7 +255,7 @@ impl Recorder<'_> {
         };
         let artifacts = artifacts.map_err(kept)?;
         if !output.is_json {
-            output.say(&crate::terminal::line(&format!("recorded {}, with {artifacts} file(s)", member.out.display())));
+            output.say(&line(&format!("recorded {}, with {artifacts} file(s)", member.out.display())));
         }
         Ok(Recording { result, artifacts })
     }

@@ -5,9 +5,9 @@ mod suite;
 
 use crate::flags::{StrictnessArgs, ViewArgs, without_credential};
 use crate::output::Exit;
-use crate::terminal::line;
 use crate::watcher::Watcher;
 use crate::{Context, connection, footer, spending};
+use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_types::file_names::CASSETTE_ENDING;
 use cowork_types::{Error, Note, Result};

@@ -5,8 +5,8 @@ mod timeline;
 
 use super::{Case, Report, Standing, markdown};
 use crate::output::VERSION;
-use crate::terminal::line;
 use crate::{Context, footer};
+use cowork_report::text::line;
 use cowork_store::review::Recording;
 use cowork_types::json::Fields;
 use cowork_types::scrub::Scrubber;

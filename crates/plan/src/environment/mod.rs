@@ -1,30 +1,14 @@
 //! Reads the caller's variables and `.env` files into settings.
 
+mod dotenv;
 mod npmrc;
+
+pub use dotenv::{dotenv_files, parse_dotenv, read_with_dotenv};
 
 use cowork_types::settings::provider::Provider;
 use cowork_types::settings::{Settings, Var, is_for_npm};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-
-/// The definitions in a `.env` file, in order. Nothing is expanded or unescaped.
-pub fn parse_dotenv(text: &str) -> Vec<(String, String)> {
-    let definition = cowork_types::pattern!(r"^\s*(?:export\s+)?([A-Za-z_][A-Za-z0-9_]*)\s*=(.*)$");
-    let value = cowork_types::pattern!(r##"^\s*(?:"(.*?)"|'(.*?)')\s*(?:#.*)?$|^(.*?)(?:\s#.*)?$"##);
-    let parse = |line| {
-        let (_, [name, rest]) = definition.captures(line)?.extract();
-        let found = value.captures(rest)?;
-        let text = found.get(1).or(found.get(2)).map_or_else(|| found[3].trim(), |quoted| quoted.as_str());
-        (!text.is_empty()).then(|| (name.to_owned(), text.to_owned()))
-    };
-    text.split(['\r', '\n']).filter_map(parse).collect()
-}
-
-/// The real paths of the caller's variables files. `./.env` counts even for a client that reads none.
-pub fn dotenv_files(settings: &Settings) -> BTreeSet<PathBuf> {
-    let named = settings.json_list(Var::DotenvFiles).into_iter().chain([".env".into()]);
-    named.filter_map(|file| settings.cwd.join(file).canonicalize().ok()).filter(|file| file.is_file()).collect()
-}
 
 /// The same, with the variables that npm's settings name.
 pub fn for_npm(settings: &Settings) -> impl Iterator<Item = (&String, &String)> {

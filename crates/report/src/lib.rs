@@ -1,0 +1,4 @@
+//! Renders typed results: for the terminal, and as JSON, JUnit, Markdown and HTML. It does no I/O.
+
+pub mod json;
+pub mod text;
