@@ -1,16 +1,11 @@
 //! The one place that reads this process's directory, environment and `.env` files.
 
 use crate::terminal::write_err;
-use cowork_plan::environment::parse_dotenv;
-use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
-use cowork_plan::secrets;
 use cowork_report::text::line;
 use cowork_types::Note;
 use cowork_types::Result;
 use cowork_types::error::Context;
 use cowork_types::settings::{Settings, Var};
-use std::collections::BTreeMap;
-use std::path::Path;
 
 pub fn settings(dotenv: Option<&str>, run_dir: Option<&str>, notes: &mut Vec<Note>) -> Result<Settings> {
     let cwd = std::env::current_dir().cannot("find the current directory")?;

@@ -3,8 +3,6 @@
 use cowork_report::json;
 use cowork_report::text::Table;
 use serde::Serialize;
-use serde_json::Value;
-use std::borrow::Cow;
 use std::io::Write;
 
 /// A reader that has gone away, as `head` does, is no error of ours.

@@ -93,8 +93,7 @@ impl Table {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use cowork_report::json::serialize;
-    use cowork_report::text::block;
+    use crate::json::serialize;
     #[test]
     fn escapes_and_ci_commands_are_inert() {
         assert_eq!(line("a\x1b[2J\r\u{9b}é\nb"), r"a\u{1b}[2J\r\u{9b}é b");
