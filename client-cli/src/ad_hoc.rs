@@ -5,6 +5,7 @@ use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_plan::scenario_file::{self, ScenarioFile};
 use cowork_plan::yaml;
 use cowork_sdk::v1;
+use cowork_sdk::v1::run_request::Purpose;
 use cowork_types::json::{merged, present};
 use cowork_types::rules::Rule;
 use cowork_types::settings::Var;
@@ -62,8 +63,9 @@ pub struct MarketArgs {
 
 impl MarketArgs {
     pub fn added_to(&self, mut scenario: Value) -> Value {
-        scenario["session"]["plugins"]["local_marketplaces"] = json!(self.marketplace);
-        scenario["session"]["plugins"]["enabled"] = json!(self.enable);
+        let plugins = scenario.pointer_mut("/session/plugins").and_then(Value::as_object_mut);
+        let added = [("local_marketplaces", &self.marketplace), ("enabled", &self.enable)];
+        plugins.into_iter().for_each(|plugins| plugins.extend(added.map(|(key, names)| (key.into(), json!(names)))));
         scenario
     }
 }
@@ -126,23 +128,14 @@ pub fn name(context: &Context, command: &str, folder: &str) -> String {
     format!("{command}-{}", cut(dashed.trim_matches('-'), 40))
 }
 
-pub struct AdHoc {
-    pub file: ScenarioFile,
-    text: String,
-}
-
-impl AdHoc {
-    /// `parts` are mappings of a scenario's keys. Its paths start at the current folder.
-    pub fn new(command: &str, parts: impl IntoIterator<Item = Value>) -> Result<Self> {
-        let text = present(merged(parts)).to_string();
-        Ok(Self { file: ScenarioFile::load_in(Path::new(""), Path::new(command), Some(&text))?, text })
-    }
-
-    pub fn place(&self) -> &Path {
-        &self.file.document.file
-    }
-
-    pub fn request(&self, purpose: v1::run_request::Purpose, rest: v1::RunRequest) -> v1::RunRequest {
-        v1::RunRequest { scenario_text: Some(self.text.clone()), purpose: purpose.into(), ..rest }
-    }
+/// `parts` are mappings of a scenario's keys. Its paths start at the current folder.
+pub fn request(
+    command: &str,
+    purpose: Purpose,
+    parts: impl IntoIterator<Item = Value>,
+    rest: v1::RunRequest,
+) -> Result<v1::RunRequest> {
+    let text = present(merged(parts)).to_string();
+    ScenarioFile::load_in(Path::new(""), Path::new(command), Some(&text))?;
+    Ok(v1::RunRequest { scenario: command.into(), scenario_text: Some(text), purpose: purpose.into(), ..rest })
 }

@@ -1,32 +1,36 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    analyze, answer, chat, checkup, critique, daemon, decide, diff, gates, init, lint, migrate, probe_dispatch, prune,
-    record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync, trace, verify_cassettes,
-    verify_run, vm, watch,
+    analyze, answer, chat, checkup, critique, daemon, decide, diff, gates, init, jobs, lint, migrate, probe_dispatch,
+    prune, record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync, trace,
+    verify_cassettes, verify_run, vm, watch,
 };
 use crate::output::Format;
+use clap::ArgAction;
 use clap::CommandFactory;
 use clap::FromArgMatches;
+use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
+use cowork_types::pattern;
 use cowork_types::{Error, Result};
 use std::ffi::OsString;
 
-const GLOBALS: [&str; 2] = ["--dotenv", "--run-dir"];
-
 /// Tests Claude skills and plugins under the conditions of Claude Cowork. Unofficial.
 #[derive(Parser)]
-#[command(name = "cowork", args_override_self = true)]
+#[command(name = "cowork", args_override_self = true, version, disable_version_flag = true)]
 pub struct Cli {
     /// Read variables from this file; the environment outranks it, and it outranks ./.env
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, global = true, value_name = "PATH", display_order = 100)]
     pub dotenv: Option<String>,
     /// Keep runs here [default: ~/.cowork-harness/runs]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, global = true, value_name = "PATH", display_order = 100)]
     pub run_dir: Option<String>,
     /// `json` prints one document on stdout
     #[arg(long, global = true, value_name = "FORMAT", display_order = 100)]
     pub output_format: Option<Format>,
+    /// Print the version
+    #[arg(short = 'v', long, action = ArgAction::Version, display_order = 101)]
+    version: (),
     #[command(subcommand)]
     pub command: Command,
 }
@@ -59,9 +63,11 @@ pub enum Command {
     Gates(gates::Args),
     /// Answer a gate
     Answer(answer::Args),
-    /// Stop a run, which is then filed as partial
+    /// List the jobs that are under way, or show one
+    Jobs(jobs::Args),
+    /// Stop a run or a job. A run that is stopped is kept as partial
     Cancel {
-        /// Its id or folder
+        /// A run's id or folder, or a job's id
         run: String,
     },
     /// Try rules or a decider on a sample question, with no run
@@ -147,24 +153,17 @@ pub enum Parsed {
     Version,
 }
 
-fn flag_name(word: &str) -> &str {
-    word.split('=').next().unwrap_or(word)
-}
-
-/// Where the command stands: after the globals and their values.
-fn command_position(words: &[OsString]) -> usize {
-    let mut at = 0;
-    while let Some(word) = words.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with("--")) {
-        if !GLOBALS.contains(&flag_name(word)) && flag_name(word) != "--output-format" {
-            break;
-        }
-        at += if word.contains('=') { 1 } else { 2 };
-    }
-    at.min(words.len())
-}
-
+/// For an error that comes before the command line has been parsed.
 pub fn command_name(words: &[OsString]) -> Option<String> {
-    words.get(command_position(words))?.to_str().filter(|name| Command::has_subcommand(name)).map(str::to_owned)
+    words.iter().filter_map(|word| word.to_str()).find(|word| Command::has_subcommand(word)).map(Into::into)
+}
+
+/// Likewise. clap stops at the first word that is wrong, and the flag may come after it.
+pub fn asks_for_json(words: &[OsString]) -> Option<bool> {
+    let line = words.join(" ".as_ref());
+    pattern!(r"(?s)^(?:.* )?--output-format[ =](\S+)")
+        .captures(&line.to_string_lossy())
+        .map(|found| found[1] == *"json")
 }
 
 pub fn parse(words: &[OsString]) -> Result<Parsed> {
@@ -172,48 +171,26 @@ pub fn parse(words: &[OsString]) -> Result<Parsed> {
         .iter()
         .map(|word| word.to_str().ok_or_else(|| Error::usage(format!("the argument {word:?} is not UTF-8"))));
     let texts = texts.collect::<Result<Vec<_>>>()?;
-    let (before, rest) = texts.split_at(command_position(words));
-    if let Some([flag, name]) =
-        before.windows(2).find(|pair| GLOBALS.contains(&pair[0]) && Command::has_subcommand(pair[1]))
-    {
-        return Err(Error::usage(format!("{flag} needs a path, and `{name}` is a command"))
-            .hint(format!("For a file of that name, write {flag}={name}.")));
-    }
     let mut grammar = Cli::command().mut_subcommands(|command| {
         command.mut_args(|arg| {
             let takes_value = arg.get_action().takes_values();
             arg.allow_negative_numbers(takes_value)
         })
     });
-    match rest {
-        ["--version" | "-v", ..] => return Ok(Parsed::Version),
-        [] if before.len() % 2 == 0 || before.iter().any(|word| word.contains('=')) => return Ok(help(&[])),
-        ["help", path @ ..] => return Ok(help(path)),
-        _ if rest.iter().any(|word| ["-h", "--help"].contains(word)) => return Ok(help(rest)),
+    let matches = grammar.try_get_matches_from_mut(["cowork"].iter().chain(&texts));
+    let wants_help = texts.is_empty() || texts.iter().any(|word| ["-h", "--help"].contains(word));
+    match matches.as_ref().err().map(clap::Error::kind) {
+        Some(ErrorKind::DisplayVersion) => return Ok(Parsed::Version),
+        Some(kind) if wants_help || kind == ErrorKind::DisplayHelp => {
+            return Ok(Parsed::Help(texts.into_iter().filter(|word| *word != "help").map(Into::into).collect()));
+        }
+        _ if command_name(words).as_deref() == Some("critique") => critique::screen(&texts)?,
         _ => {}
     }
-    let (names, is_critique) =
-        (Vec::from_iter(rest.iter().map(|word| flag_name(word))), rest.first() == Some(&"critique"));
-    if is_critique {
-        critique::screen(&names)?;
-    }
-    if let Some(global) = names.iter().find(|name| GLOBALS.contains(name) && !(is_critique && **name == "--dotenv")) {
-        return Err(Error::usage(format!("{global} goes before the command"))
-            .hint(format!("Write: cowork {global} <path> {} …", rest[0])));
-    }
-    let is_blank = |word: &str| {
-        word.trim().is_empty()
-            || (word.starts_with("--") && word.split_once('=').is_some_and(|(_, value)| value.trim().is_empty()))
-    };
-    if let Some(word) = texts.iter().find(|word| is_blank(word) || **word == "--") {
+    if let Some(word) = texts.iter().find(|word| pattern!(r"^(--[\w-]+=)?\s*$").is_match(word)) {
         return Err(Error::usage(format!("the argument {word:?} has no value")));
     }
-    let matches = grammar.try_get_matches_from_mut(std::iter::once("cowork").chain(texts));
     matches.and_then(|matches| Cli::from_arg_matches(&matches)).map(|cli| Parsed::Cli(cli.into())).map_err(refusal)
-}
-
-fn help(path: &[&str]) -> Parsed {
-    Parsed::Help(path.iter().map(|word| word.to_string()).collect())
 }
 
 /// clap's first paragraph is the message, and its tips and usage line are the hint.

@@ -47,10 +47,8 @@ pub fn project(context: &Context, dir: &std::path::Path) -> String {
 }
 
 pub fn unreachable(error: ConnectError) -> Error {
-    if matches!(&error, ConnectError::TimedOut(what) if what.ends_with("frozen")) {
-        return frozen(error.to_string());
-    }
     Error::runtime(error.to_string()).hint(match error {
+        ConnectError::Frozen(_) => return frozen(error.to_string()),
         ConnectError::Busy { .. } => {
             "Try again when it is idle, and it is replaced. `cowork daemon stop --force` cancels its work."
         }
@@ -79,7 +77,7 @@ pub fn refused(status: tonic::Status) -> Error {
 /// Why a stream broke off. It does so in the same way whether the daemon has died or has stopped answering pings.
 pub async fn broken(context: &Context, status: tonic::Status) -> Error {
     let is_frozen =
-        async |address| matches!(Client::find_within(&address, SECOND_LOOK).await, Err(ConnectError::TimedOut(_)));
+        async |address| matches!(Client::find_within(&address, SECOND_LOOK).await, Err(ConnectError::Frozen(_)));
     match address(context) {
         Ok(address) if v1::Failure::from_status(&status).is_none() && is_frozen(address.clone()).await => {
             frozen("the daemon has stopped answering, so coworkd seems frozen".into())

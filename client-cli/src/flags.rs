@@ -9,7 +9,6 @@ use cowork_sdk::v1::run_request::OnUnanswered as Policy;
 use cowork_types::settings::Var;
 use cowork_types::{Error, Result};
 use std::io::IsTerminal;
-use std::path::Path;
 
 #[derive(Clone, clap::Args)]
 pub struct ViewArgs {
@@ -25,12 +24,12 @@ pub struct ViewArgs {
 }
 
 impl ViewArgs {
-    pub fn request(&self, context: &Context, scenario: &Path) -> Result<v1::RunRequest> {
+    pub fn request(&self, context: &Context) -> Result<v1::RunRequest> {
         let mut caller = connection::caller(context)?;
         if let Some((caller, sandbox)) = caller.as_mut().zip(self.sandbox.clone()) {
             caller.env.insert(Var::Sandbox.name().into(), sandbox);
         }
-        Ok(v1::RunRequest { caller, scenario: scenario.to_string_lossy().into(), ..v1::RunRequest::default() })
+        Ok(v1::RunRequest { caller, ..v1::RunRequest::default() })
     }
 }
 
@@ -86,17 +85,32 @@ impl LiveArgs {
         }
     }
 
+    /// The refusals that hold for a job's repeats and runs at once.
+    pub fn check_batch(&self, request: &v1::JobRequest) -> Result<()> {
+        match self.decider.has_channel() {
+            true if request.repeat.is_some() => {
+                Err(Error::usage("--repeat cannot go with --decider-cmd or --decider-dir")
+                    .hint("Write the answers as rules."))
+            }
+            true if request.concurrency > 1 => {
+                Err(Error::usage("--decider-cmd and --decider-dir serve one run at a time")
+                    .hint("Use `--on-unanswered wait`."))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// For resolving a plan here, where the policy changes nothing.
     pub fn overrides(&self, ablates: bool) -> Overrides {
         Overrides { model: self.model.clone(), ablates, ..Overrides::default() }
     }
 
-    pub fn request(&self, context: &Context, scenario: &Path) -> Result<v1::RunRequest> {
+    pub fn request(&self, context: &Context) -> Result<v1::RunRequest> {
         Ok(v1::RunRequest {
             model: self.model.clone(),
             on_unanswered: self.policy().into(),
             model_decider: Some(self.decider.model()),
-            ..self.view.request(context, scenario)?
+            ..self.view.request(context)?
         })
     }
 }
@@ -148,15 +162,4 @@ impl StrictnessArgs {
     pub fn options(&self) -> v1::RerunOptions {
         v1::RerunOptions { allow_stale: self.allow_stale, recorded: self.recorded, ..Default::default() }
     }
-}
-
-/// For a request that must not be able to spend.
-pub fn without_credential(mut request: v1::RunRequest) -> v1::RunRequest {
-    let Some(caller) = &mut request.caller else { return request };
-    // They are still secrets, to be scrubbed if a skill comes by one.
-    let secrets = cowork_types::settings::CREDENTIALS.iter().filter_map(|var| caller.env.remove(var.name()));
-    let mut scrubbed: Vec<_> = secrets.collect();
-    scrubbed.extend(caller.env.remove(Var::ScrubValues.name()));
-    caller.env.insert(Var::ScrubValues.name().into(), scrubbed.join(","));
-    request
 }

@@ -41,6 +41,7 @@ const TASKS: [(&str, &[&str]); 8] = [
             "status local_x7k2m9q4ab --follow",
             "gates local_x7k2m9q4ab --follow",
             "answer local_x7k2m9q4ab --gate 1 --choose Customers",
+            "jobs",
             "cancel local_x7k2m9q4ab",
             "decide --question 'Which format?' --option PDF --option Word --answer format=PDF",
         ],
@@ -99,7 +100,7 @@ fn by_task(grammar: &Command) -> String {
         .concat()
 }
 
-pub fn render(path: &[&str], has_colour: bool) -> String {
+pub fn render(path: &[String], has_colour: bool) -> String {
     let grammar = grammar();
     let template = format!(
         "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}{HEADING}Options:{HEADING:#}\n{{options}}\n\n\

@@ -2,21 +2,19 @@
 
 mod ad_hoc;
 mod args;
-mod batch;
-mod budget;
 mod commands;
 mod connection;
+mod context;
 mod deciders;
 mod environment;
 mod flags;
 mod folder_events;
-mod footer;
 mod help;
+mod job;
 mod lines;
 mod output;
 mod progress;
-mod report;
-mod spending;
+mod reports;
 mod terminal;
 mod watcher;
 
@@ -26,28 +24,15 @@ use commands::{
     manual, migrate, probe_dispatch, prune, record, rehash, replay, rerun, run, scaffold, setup, skill, stats, status,
     sync, trace, verify_cassettes, verify_run, vm, watch,
 };
+use context::Context;
+use cowork_store::cassette::replayer::ImageLookup;
 use cowork_types::Result;
-use cowork_types::result::Image;
-use cowork_types::settings::Settings;
 use output::{Exit, Output};
 use std::process::ExitCode;
 
-/// Looks up the sandbox's image, for a note on replay. It is passed in, so that this crate need not know Docker.
-pub type ImageLookup = fn(&Settings) -> Option<Image>;
-
-/// What every command is given.
-#[derive(Clone)]
-struct Context {
-    /// The release and source digest that the daemon must share.
-    build: &'static str,
-    local_image: ImageLookup,
-    settings: Settings,
-    output: Output,
-}
-
 pub fn main(build: &'static str, local_image: ImageLookup) -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
-    let mut output = Output::before_parsing(&words);
+    let mut output = Output::before_parsing(args::command_name(&words), args::asks_for_json(&words));
     let exit = dispatch(build, local_image, &words, &mut output).unwrap_or_else(|error| output.failure(&error));
     exit.0.into()
 }
@@ -61,16 +46,7 @@ fn dispatch(
     let cli = match args::parse(words)? {
         Parsed::Cli(cli) => cli,
         Parsed::Help(path) => {
-            let path: Vec<_> = path.iter().map(String::as_str).collect();
-            // These three print it where `cowork-harness` does.
-            match path.first() {
-                Some(&("critique" | "lint" | "lint-skill")) => {
-                    terminal::write_out(help::render(&path, environment::allows_colour(&std::io::stdout())).trim_end())
-                }
-                _ => {
-                    terminal::write_err(help::render(&path, environment::allows_colour(&std::io::stderr())).trim_end())
-                }
-            }
+            terminal::write_out(help::render(&path, environment::allows_colour(&std::io::stdout())).trim_end());
             return Ok(Exit::OK);
         }
         Parsed::Version => {
@@ -78,9 +54,8 @@ fn dispatch(
             return Ok(Exit::OK);
         }
     };
-    let own_dotenv = if let Command::Critique(args) = &cli.command { args.dotenv.as_deref() } else { None };
     let mut notes = Vec::new();
-    let settings = environment::settings(own_dotenv.or(cli.dotenv.as_deref()), cli.run_dir.as_deref(), &mut notes)?;
+    let settings = environment::settings(cli.dotenv.as_deref(), cli.run_dir.as_deref(), &mut notes)?;
     output.notes(&notes);
     output.configure(cli.output_format, &settings)?;
     let context = Context { build, local_image, settings, output: output.clone() };
@@ -96,6 +71,7 @@ fn dispatch(
         Command::Status(args) => status::run(&context, &args),
         Command::Gates(args) => gates::run(&context, &args),
         Command::Answer(args) => answer::run(&context, &args),
+        Command::Jobs(args) => commands::jobs::run(&context, args),
         Command::Cancel { run } => cancel::run(&context, &run),
         Command::Decide(args) => decide::run(&context, &args),
         Command::Record(args) => record::run(&context, &args),

@@ -1,22 +1,25 @@
 //! Envelopes on stdout, messages on stderr, and the one mapping from errors to exit codes.
 
-use crate::report::Ledger;
 use crate::terminal::write_err;
+use crate::terminal::write_json;
+use cowork_report::footer::Footer;
 use cowork_report::text::Colour;
 use cowork_report::text::Style;
 use cowork_report::text::{block, defused, line};
 use cowork_types::json::merged;
-use cowork_types::result::{FORMAT_OWNER, provenance};
+use cowork_types::json::to_value;
+use cowork_types::report::{Case, Report};
+use cowork_types::result::{FORMAT_OWNER, RunResult};
 use cowork_types::scrub::Scrubber;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::{Category, Error, Note, Result};
 use indicatif::ProgressBar;
+use serde::Serialize;
 use serde_json::{Value, json};
-use std::ffi::OsString;
-use std::time::Duration;
+use std::cell::RefCell;
+use std::rc::Rc;
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub const HEARTBEAT_MS: u64 = 30_000;
+pub use cowork_report::VERSION;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -43,6 +46,18 @@ impl Exit {
     }
 }
 
+/// Gathers a command's report while it runs, if one is wanted.
+#[derive(Clone, Default)]
+pub struct Ledger(pub Option<Rc<RefCell<Report>>>);
+
+impl Ledger {
+    pub fn enter(&self, case: impl FnOnce() -> Case) {
+        if let Some(report) = &self.0 {
+            report.borrow_mut().cases.push(case());
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Output {
     pub is_json: bool,
@@ -54,31 +69,19 @@ pub struct Output {
     /// Hidden unless a batch shows it. Lines go above it.
     pub bar: ProgressBar,
     pub ledger: Ledger,
-    /// How long a batch may be silent.
-    pub heartbeat: Option<Duration>,
-    /// Whether a run that fails only for a stale recording is shown as STALE, and not as FAIL.
-    pub marks_stale: bool,
 }
 
 impl Output {
     /// Good enough to report that the command line is wrong, in the format that it asks for.
-    pub fn before_parsing(words: &[OsString]) -> Self {
-        let spaced = words.iter().zip(words.iter().skip(1).map(Some).chain([None]));
-        let mut formats = spaced.filter_map(|(word, next)| match word.to_str()? {
-            "--output-format" => next?.to_str(),
-            word => word.strip_prefix("--output-format="),
-        });
-        let first = formats.next();
+    pub fn before_parsing(command: Option<String>, is_json: Option<bool>) -> Self {
         Self {
-            is_json: formats.last().or(first).map_or_else(crate::environment::asks_for_json, |format| format == "json"),
-            command: crate::args::command_name(words).unwrap_or(FORMAT_OWNER.into()),
+            is_json: is_json.unwrap_or_else(crate::environment::asks_for_json),
+            command: command.unwrap_or(FORMAT_OWNER.into()),
             style: Style::default(),
             scrubber: Scrubber::default(),
             hidden_home: None,
             bar: ProgressBar::hidden(),
             ledger: Ledger::default(),
-            heartbeat: None,
-            marks_stale: false,
         }
     }
 
@@ -97,15 +100,27 @@ impl Output {
         self.style.has_colour =
             crate::environment::allows_colour(&std::io::stderr()) && settings.get(Var::NoColor).is_none();
         self.scrubber = Scrubber::new(settings);
-        // A wrong value is refused by the first run, and is nothing to a command that starts none.
-        let heartbeat = settings.duration(Var::Heartbeat, HEARTBEAT_MS).ok();
-        self.heartbeat = heartbeat.filter(|_| settings.get(Var::NoHeartbeat).is_none());
         Ok(())
     }
 
     /// A line for people. Whatever came from outside has been through [`line`] or [`block`].
     pub fn say(&self, text: &str) {
         self.write(&defused(text));
+    }
+
+    /// The same, in text mode only.
+    pub fn tell(&self, text: &str) {
+        if !self.is_json {
+            self.say(text);
+        }
+    }
+
+    pub fn tell_all(&self, lines: impl IntoIterator<Item = String>) {
+        lines.into_iter().for_each(|text| self.tell(&text));
+    }
+
+    pub fn footer<'a>(&self, settings: &'a Settings) -> Footer<'a> {
+        Footer { style: self.style, cwd: &settings.cwd, is_quiet: false, marks_stale: false }
     }
 
     fn write(&self, text: &str) {
@@ -129,44 +144,56 @@ impl Output {
         notes.iter().filter(|note| given.insert(*note)).for_each(|note| self.note(note));
     }
 
+    /// Lets `work` add notes, and gives them however it ends.
+    pub fn noting<T>(&self, work: impl FnOnce(&mut Vec<Note>) -> T) -> T {
+        let mut notes = Vec::new();
+        let outcome = work(&mut notes);
+        self.notes(&notes);
+        outcome
+    }
+
     /// In JSON mode, prints the envelope with the fields of `payload`.
-    pub fn envelope(&self, ok: bool, payload: Value) {
+    pub fn envelope(&self, ok: bool, payload: impl Serialize) {
         if self.is_json {
-            let mut envelope = json!({"tool": FORMAT_OWNER, "version": VERSION, "command": self.command, "ok": ok});
-            let Value::Object(fields) = payload else { return };
-            fields.into_iter().for_each(|(key, value)| envelope[key] = value);
-            envelope["error"] = envelope["error"].take();
-            crate::terminal::write_json(&envelope);
+            self.write_envelope(ok, [to_value(payload)]);
         }
+    }
+
+    fn write_envelope(&self, ok: bool, parts: impl IntoIterator<Item = Value>) {
+        let frame = json!({"tool": FORMAT_OWNER, "version": VERSION, "command": self.command, "ok": ok});
+        let mut envelope = merged(std::iter::once(frame).chain(parts));
+        envelope.as_object_mut().map(|fields| fields.entry("error").or_insert(Value::Null));
+        write_json(&envelope);
     }
 
     /// In JSON mode, prints the short frame that some commands have, with the fields of `payload`.
-    pub fn own(&self, ok: bool, payload: Value) {
+    pub fn own(&self, ok: bool, payload: impl Serialize) {
         if self.is_json {
-            crate::terminal::write_json(&merged([
-                json!({"tool": FORMAT_OWNER, "command": self.command, "ok": ok}),
-                payload,
-            ]));
+            write_json(&merged([json!({"tool": FORMAT_OWNER, "command": self.command, "ok": ok}), to_value(payload)]));
         }
     }
 
-    /// The envelope of stored results, with any `extras`.
-    pub fn results(&self, ok: bool, mut results: Vec<Value>, extras: Value) {
-        results.iter_mut().for_each(|result| result["provenance"] = provenance(result));
-        let fields = [("results".to_owned(), Value::Array(results))]
-            .into_iter()
-            .chain(extras.as_object().cloned().unwrap_or_default());
-        self.envelope(ok, Value::Object(fields.collect()));
+    /// In JSON mode, prints the envelope of these results, with the fields of `extras`.
+    pub fn results<'a>(&self, ok: bool, results: impl IntoIterator<Item = &'a RunResult>, extras: impl Serialize) {
+        if self.is_json {
+            let results = results.into_iter().map(cowork_report::envelope::result).collect::<Value>();
+            self.write_envelope(ok, [Value::from_iter([("results", results)]), to_value(extras)]);
+        }
     }
 
     pub fn failure(&self, error: &Error) -> Exit {
-        self.failure_after(error, Vec::new(), Value::Null)
+        self.failure_after(error, [], Value::Null)
     }
 
     /// Ends a batch on an error, and keeps the results of the runs that had finished.
-    pub fn failure_after(&self, error: &Error, results: Vec<Value>, extras: Value) -> Exit {
+    pub fn failure_after<'a>(
+        &self,
+        error: &Error,
+        results: impl IntoIterator<Item = &'a RunResult>,
+        extras: Value,
+    ) -> Exit {
         let error = self.scrubber.error(error.clone());
-        self.ledger.fail(&error);
+        self.ledger.0.iter().for_each(|report| report.borrow_mut().error = Some(error.clone()));
         // Its stdout is a bare report or nothing.
         if self.is_json && self.command != "critique" {
             self.results(false, results, merged([extras, json!({"error": error})]));

@@ -4,11 +4,12 @@ mod agent;
 mod api;
 mod checkup;
 mod config;
-pub mod critique;
 mod egress;
 mod history;
 mod hub;
+mod jobs;
 mod journal;
+mod launch;
 mod log;
 mod mcp;
 mod mcp_config;
@@ -66,6 +67,7 @@ struct Daemon {
     started_at: SystemTime,
     workload: workload::Workload,
     hub: hub::Hub,
+    jobs: jobs::Registry,
     index: Arc<history::Index>,
     authority: egress::Authority,
     probes: sandbox::ProbeCache,

@@ -42,6 +42,7 @@ fn assemble(address: Address, version: &'static str, config: &Config) -> Result<
         started_at: SystemTime::now(),
         workload: workload::Workload::default(),
         hub: hub::Hub::new(),
+        jobs: crate::jobs::Registry::new(&address.state_dir),
         index: history::Index::new(address.state_dir.join("index.db")),
         authority: egress::Authority::new()?,
         probes: Default::default(),

@@ -94,6 +94,13 @@ impl Workload {
     }
 }
 
+impl Work {
+    /// For a part of this work. It counts for nothing more, and goes on while the daemon waits to stop.
+    pub fn part(&self) -> Self {
+        Self { state: self.state.clone(), id: 0, cancel: self.cancel.child_token() }
+    }
+}
+
 impl Drop for Work {
     fn drop(&mut self) {
         self.state.send_modify(|state| {

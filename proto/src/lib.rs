@@ -40,6 +40,19 @@ impl v1::RunStatus {
     }
 }
 
+impl v1::JobMode {
+    /// The command that starts such a job.
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Unspecified | Self::Run => "run",
+            Self::Record => "record",
+            Self::Rerun => "rerun",
+            Self::Watch => "watch",
+            Self::Critique => "critique",
+        }
+    }
+}
+
 impl v1::Failure {
     pub fn with_code(mut self, code: Code) -> Status {
         // A status travels in HTTP/2 headers, which clients commonly limit to 8 KiB.

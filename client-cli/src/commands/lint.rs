@@ -2,9 +2,10 @@
 
 use crate::Context;
 use crate::output::Exit;
-use crate::report::github::{self, Annotation};
+use crate::terminal::write_err;
 use crate::terminal::{write_out, write_pretty_json};
 use cowork_analyze::{Finding, Severity, lint, skill};
+use cowork_report::github::{self, Annotation};
 use cowork_report::text::line;
 use cowork_types::Result;
 use serde_json::json;
@@ -49,8 +50,10 @@ fn report(context: &Context, args: &Args, mut findings: Vec<Finding>, strictest:
         findings.iter().filter(|_| github::is_watching(&context.settings))
     {
         let (level, message) = (["error", "warning", "notice"][*severity as usize], format!("{message}\n{fix}"));
-        Annotation { level, file: Some(file.as_ref()), line: *line, title: rule, message: &message }
-            .show(&context.settings);
+        write_err(
+            &Annotation { level, file: Some(file.as_ref()), line: *line, title: rule, message: &message }
+                .render(&context.settings),
+        );
     }
     if context.output.is_json {
         context.output.envelope(is_clean, json!({"findings": findings}));

@@ -1,6 +1,6 @@
 //! `cowork completions` and `cowork man`
 
-use crate::output::{Exit, VERSION};
+use crate::output::Exit;
 use crate::terminal::write_out;
 use crate::{Context, help};
 use cowork_report::text::line;
@@ -16,7 +16,7 @@ pub fn completions(shell: clap_complete::Shell) -> Exit {
 }
 
 pub fn man(context: &Context, out: Option<&Path>) -> Result<Exit> {
-    let grammar = help::grammar().version(VERSION).disable_version_flag(true).disable_help_subcommand(true);
+    let grammar = help::grammar().disable_help_subcommand(true);
     if let Some(dir) = out {
         std::fs::create_dir_all(dir)
             .and_then(|()| clap_mangen::generate_to(grammar, dir))

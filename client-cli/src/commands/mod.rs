@@ -12,6 +12,7 @@ mod dry_run;
 pub mod gates;
 pub mod init;
 pub mod init_redact;
+pub mod jobs;
 pub mod lint;
 pub mod manual;
 pub mod migrate;
@@ -36,43 +37,18 @@ pub mod vm;
 pub mod watch;
 
 use crate::Context;
-use cowork_store::locate;
-use cowork_types::{Error, Result};
+use cowork_store::suite;
+use cowork_types::Result;
 use std::path::{Path, PathBuf};
 
-/// The cassettes that a target names. `--session` stands in for one cassette's session, so it rules out a folder.
+/// The cassettes that a target names.
 fn cassettes(context: &Context, target: &Path, session: Option<&Path>, allows_empty: bool) -> Result<Vec<PathBuf>> {
-    if !target.exists() {
-        return Err(Error::usage(format!("there is no cassette or folder at {}", target.display())));
-    } else if let Some(session) = session.filter(|session| !session.is_file()) {
-        return Err(Error::usage(format!("--session: {} is not a file", session.display())));
-    } else if session.is_some() && target.is_dir() {
-        return Err(Error::usage("--session is for one cassette, and not for a folder"));
-    }
-    let mut notes = Vec::new();
-    let files = cowork_plan::targets::cassettes(target, &context.settings, &mut notes)?;
-    context.output.notes(&notes);
-    if files.is_empty() && !allows_empty {
-        return Err(Error::usage(format!(
-            "{} holds no *{} file",
-            target.display(),
-            cowork_types::file_names::CASSETTE_ENDING
-        )));
-    }
-    Ok(files)
+    context.output.noting(|notes| suite::cassettes(target, session, allows_empty, &context.settings, notes))
 }
 
 /// The cassettes that a target names, or the one run dir.
 fn recordings(context: &Context, target: &str, session: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let path = Path::new(target);
-    let is_run = locate::is_run_dir(path) || path.ends_with(cowork_types::file_names::EVENTS);
-    if !is_run && (path.exists() || target.ends_with(".json")) {
-        return cassettes(context, path, session, false);
-    }
-    let mut notes = Vec::new();
-    let dir = locate::run(target, &context.settings, &mut notes)?;
-    context.output.notes(&notes);
-    Ok(vec![dir])
+    context.output.noting(|notes| suite::recordings(target, session, &context.settings, notes))
 }
 
 fn runs_root(context: &Context, given: Option<&str>) -> Result<PathBuf> {

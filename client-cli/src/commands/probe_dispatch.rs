@@ -1,16 +1,17 @@
 //! `cowork probe-dispatch`
 
-use crate::ad_hoc::{self, AdHoc, SessionArgs};
+use crate::ad_hoc::{self, SessionArgs};
 use crate::flags::{LiveArgs, ReportArgs};
 use crate::output::Exit;
 use crate::terminal::write_out;
-use crate::watcher::Watcher;
-use crate::{Context, connection};
+use crate::watcher::attend;
+use crate::{Context, job};
 use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::Purpose;
+use cowork_types::Error;
 use cowork_types::Result;
-use cowork_types::json::Fields;
+use cowork_types::json::to_value;
 use cowork_verdict::dispatches;
 use serde_json::json;
 
@@ -44,33 +45,25 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         "name": ad_hoc::name(context, "probe-dispatch", &args.skill), "fidelity": args.fidelity, "prompt": args.prompt,
         "assert": [{"subagent_dispatched": ".*"}, {"dispatch_count_max": 1}],
     });
-    let scenario = AdHoc::new("probe-dispatch", [args.session.scenario(Some(&args.skill)), rest])?;
-    let request = v1::RunRequest {
-        ablate_skill: args.ablate_skill,
-        label: args.report.label.clone(),
-        ..scenario.request(Purpose::Skill, live.request(context, scenario.place())?)
-    };
+    let run =
+        v1::RunRequest { ablate_skill: args.ablate_skill, label: args.report.label.clone(), ..live.request(context)? };
+    let run = ad_hoc::request("probe-dispatch", Purpose::Skill, [args.session.scenario(Some(&args.skill)), rest], run)?;
     let decider = live.open_decider(context)?;
-    connection::block_on(async {
-        let watcher = Watcher::connect(context, &live.view, decider.as_ref(), args.report.is_compact()).await?;
-        let result = match watcher.watch(request).await {
-            Ok(result) => result,
-            Err(error) => return Ok(watcher.exit(output.failure(&error))),
-        };
-        let (dispatches, verdict) =
-            (dispatches::project(&result, args.expect_write.as_deref().unwrap_or_default()), &result["verdict"]);
+    attend(context, &live.view, decider.as_ref(), args.report.is_compact(), async |watcher| {
+        let job = watcher.run_job(job::of_flags(v1::JobMode::Run, run)).await?;
+        let Some(result) = job.completed().next() else { return Err(job.error.unwrap_or_else(Error::cancelled)) };
+        let dispatches = dispatches::project(&result.evidence, args.expect_write.as_deref().unwrap_or_default());
         for dispatch in dispatches.iter().filter(|_| !output.is_json) {
-            let kind = dispatch.text("resolvedAgentType").or(dispatch.text("dispatchAgentType")).unwrap_or_default();
-            write_out(&line(&format!(
-                "{kind}: delivered {}, path denials {}",
-                dispatch["delivered"], dispatch["pathDenials"]
-            )));
+            let kind = dispatch.resolved_agent_type.unwrap_or(dispatch.dispatch_agent_type);
+            let (delivered, denials) = (to_value(&dispatch.delivered), to_value(&dispatch.path_denials));
+            write_out(&line(&format!("{kind}: delivered {delivered}, path denials {denials}")));
         }
+        let verdict = &result.verdict;
         let payload = json!({
-            "dispatches": dispatches, "subagentsUnavailable": !result["subagents"].is_array(),
-            "verdict": {"pass": verdict["pass"], "exitCode": verdict["exitCode"], "signals": verdict["signals"]},
+            "dispatches": dispatches, "subagentsUnavailable": result.evidence.subagents.is_missing(),
+            "verdict": {"pass": verdict.pass, "exitCode": verdict.exit_code, "signals": verdict.signals},
         });
-        output.envelope(verdict["pass"] == true, payload);
-        Ok(Exit::passing(verdict["pass"] == true))
+        output.envelope(verdict.pass, payload);
+        Ok(Exit::passing(verdict.pass))
     })
 }

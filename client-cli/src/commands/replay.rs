@@ -1,23 +1,20 @@
 //! `cowork replay`
 
+use crate::Context;
 use crate::output::Exit;
-use crate::report::Case;
-use crate::{Context, footer};
-use cowork_report::text::line;
-use cowork_store::cassette::prepared::Prepared;
-use cowork_store::cassette::reassert::{self, Choice};
+use cowork_report::batch;
+use cowork_report::footer::{self, Footer};
+use cowork_store::cassette::mutate;
+use cowork_store::cassette::reassert::Choice;
 use cowork_store::cassette::replay::refused_result;
-use cowork_store::cassette::staleness::{self, Checker, Strictness};
-use cowork_store::cassette::{Cassette, mutate};
-use cowork_types::json::Fields;
+use cowork_store::cassette::replayer::{Options, Replayer};
+use cowork_store::cassette::staleness::Strictness;
+use cowork_types::job::Tally;
+use cowork_types::report::Case;
 use cowork_types::result::replay::MutationCaps;
-use cowork_types::result::{Image, RunResult};
 use cowork_types::{Error, Note, Result};
-use serde_json::{Value, json};
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("assertions").args(["assert_from", "reassert", "recorded"])))]
@@ -80,159 +77,63 @@ pub struct Args {
     #[arg(long)]
     verbose: bool,
     #[command(flatten)]
-    pub files: crate::report::Files,
+    pub files: crate::reports::Files,
 }
 
 impl Args {
-    fn choice(&self) -> Choice {
-        Choice::of_flags(self.recorded, self.reassert || self.write, self.assert_from.clone())
-    }
-
-    fn strictness(&self) -> Strictness {
-        Strictness {
-            is_strict: self.strict,
-            allows_stale: self.allow_stale,
-            allows_newer: self.best_effort_future_cassette,
-        }
-    }
-
-    fn mutation(&self) -> mutate::Options {
+    fn options(&self) -> Options {
         let caps = MutationCaps {
             per_file: self.mutate_max_per_file.map_or(10, usize::from),
             total: self.mutate_max_total.map_or(50, usize::from),
         };
-        mutate::Options { include: self.mutate_include.clone(), exclude: self.mutate_exclude.clone(), caps }
+        let (include, exclude) = (self.mutate_include.clone(), self.mutate_exclude.clone());
+        let (is_strict, allows_stale, allows_newer) = (self.strict, self.allow_stale, self.best_effort_future_cassette);
+        Options {
+            assertions: Choice::of_flags(self.recorded, self.reassert || self.write, self.assert_from.clone()),
+            strictness: Strictness { is_strict, allows_stale, allows_newer },
+            session: self.session.clone(),
+            mutation: self.mutate.then_some(mutate::Options { include, exclude, caps }),
+            writes: self.write,
+            allows_failing: self.allow_failing,
+        }
     }
 }
 
-struct Replayer<'a> {
-    context: &'a Context,
-    args: &'a Args,
-    checker: Checker<'a>,
-    local_image: OnceCell<Option<Image>>,
-    /// How many cassettes each remark applies to.
-    remarks: BTreeMap<String, usize>,
-    skipped_checks: u64,
-    exit: Exit,
-}
-
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let (output, session) = (&context.output, args.session.as_deref());
-    let files = super::cassettes(context, &args.target, session, false)?;
+    let (Context { output, settings, .. }, options) = (context, args.options());
+    let files = super::cassettes(context, &args.target, args.session.as_deref(), false)?;
     if args.write && args.assert_from.is_some() && files.len() > 1 {
         return Err(Error::usage("--assert-from with --write would give every cassette the same assertions")
             .hint("Use --reassert."));
     } else if args.allow_failing && !args.write {
         output.note(&Note::Notice("--allow-failing has no effect without --write".into()));
     }
-    let checker = Checker::new(&context.settings, session);
-    let mut replayer = Replayer {
-        context,
-        args,
-        checker,
-        local_image: OnceCell::new(),
-        remarks: BTreeMap::new(),
-        skipped_checks: 0,
-        exit: Exit::OK,
-    };
-    let (mut results, mut passed) = (Vec::new(), 0);
+    let mut replayer = Replayer::new(&options, settings, context.local_image);
+    let (mut results, mut tally, mut exit) = (Vec::new(), Tally::default(), Exit::OK);
     for file in &files {
-        let (stored, pass) = replayer.replay(file);
-        passed += usize::from(pass);
-        results.extend(output.is_json.then_some(stored));
+        // A file that is refused does not stop the batch.
+        let judged = output.noting(|notes| replayer.replay(file, notes));
+        let is_read = judged.is_ok();
+        let (result, error) = judged.unwrap_or_else(|error| (refused_result("replay", file, &error), Some(error)));
+        let (result, error) = (result.scrubbed(&output.scrubber), error.map(|error| output.scrubber.error(error)));
+        footer::evidence(&result)
+            .filter(|_| args.explain)
+            .chain(footer::mutation(&result))
+            .for_each(|text| output.say(&text));
+        if is_read && !output.is_json {
+            output.tell_all(Footer { is_quiet: true, ..output.footer(settings) }.lines(&result));
+        }
+        error.iter().for_each(|error| output.complain(error));
+        tally.count(Some(&result), error.as_ref());
+        exit = exit.max(if error.is_some() { Exit::REFUSED } else { Exit::passing(result.verdict.pass) });
+        let recording = is_read.then(|| file.to_string_lossy().into());
+        output.ledger.enter(|| Case { error, source: Some(file.into()), recording, ..result.clone().into() });
+        results.extend(output.is_json.then_some(result));
     }
     for (remark, count) in &replayer.remarks {
         output.note(&Note::Notice(format!("{remark} ({count} of {} cassette(s))", files.len())));
     }
-    if files.len() > 1 && !output.is_json {
-        let skipped =
-            Some(replayer.skipped_checks).filter(|count| *count > 0).map(|count| format!(", {count} check(s) skipped"));
-        output.say(&format!("{passed} passed, {} failed{}", files.len() - passed, skipped.unwrap_or_default()));
-    }
-    output.results(replayer.exit == Exit::OK, results, json!({}));
-    Ok(replayer.exit)
-}
-
-impl Replayer<'_> {
-    /// A file that is refused does not stop the batch.
-    fn replay(&mut self, file: &Path) -> (Value, bool) {
-        let (output, mut notes) = (&self.context.output, Vec::new());
-        let judged = Cassette::load(file).and_then(|cassette| self.judge(&cassette, &mut notes));
-        notes.append(&mut self.checker.notes);
-        output.notes(&notes);
-        let is_read = judged.is_ok();
-        let (result, refusal) = judged.unwrap_or_else(|error| (refused_result("replay", file, &error), Some(error)));
-        let pass = result.verdict.pass;
-        let stored = result.into_stored(&output.scrubber);
-        self.skipped_checks = self.skipped_checks.saturating_add(footer::skipped(&stored));
-        self.show_details(&stored);
-        if is_read && !output.is_json {
-            footer::show(output, &stored, true);
-        }
-        refusal.iter().for_each(|error| output.complain(error));
-        output.ledger.enter(|| Case {
-            error: refusal.clone().map(|error| output.scrubber.error(error)),
-            source: Some(file.into()),
-            recording: is_read.then(|| file.to_string_lossy().into()),
-            ..Case::new(stored.string("scenario").unwrap_or_default(), stored.clone())
-        });
-        self.exit = self.exit.max(if refusal.is_some() { Exit::REFUSED } else { Exit::passing(pass) });
-        (stored, pass)
-    }
-
-    /// The result, and why `--write` was refused if it was.
-    fn judge(&mut self, cassette: &Cassette, notes: &mut Vec<Note>) -> Result<(RunResult, Option<Error>)> {
-        let (args, settings) = (self.args, &self.context.settings);
-        if args.session.is_some() && cassette.session_file(None, settings)?.is_none() {
-            return Err(Error::usage(format!(
-                "--session: {} was recorded with an inline session",
-                cassette.file.display()
-            )));
-        }
-        let mut prepared = Prepared::new(cassette, &args.choice(), args.strictness(), &mut self.checker, notes)?;
-        let drift = staleness::image_drift(cassette, || {
-            self.local_image.get_or_init(|| (self.context.local_image)(settings)).clone()
-        });
-        for remark in
-            staleness::remarks(cassette, &prepared.playback.evidence).into_iter().map(str::to_owned).chain(drift)
-        {
-            *self.remarks.entry(remark).or_default() += 1;
-        }
-        let mutation = args.mutate.then(|| mutate::run(&mut prepared.playback, &prepared.wanted, &args.mutation()));
-        let source = prepared.source.take();
-        let result = RunResult { mutation, ..prepared.judge(notes) };
-
-        let file = cassette.file.display();
-        let written = source.filter(|_| args.write).map(|source| match result.verdict.pass || args.allow_failing {
-            true => reassert::write(cassette, &source, settings, notes),
-            false => Err(Error::usage(format!("{file} is not rewritten, because it would fail"))
-                .hint("Pass --allow-failing to write it anyway.")),
-        });
-        if let Some(Ok(is_changed)) = written {
-            notes.push(Note::Notice(format!(
-                "{file} {}",
-                if is_changed { "now holds these assertions" } else { "holds these assertions already" }
-            )));
-        }
-        Ok((result, written.and_then(Result::err)))
-    }
-
-    fn show_details(&self, stored: &Value) {
-        let say = |text: String| self.context.output.say(&line(&text));
-        for passed in stored.list("assertions").iter().filter(|entry| entry["pass"] == true && self.args.explain) {
-            let restates =
-                passed.text("restates").map(|source| format!(" (restates the {source})")).unwrap_or_default();
-            say(format!("  ✓ {}{restates}", passed.text("evidence").unwrap_or_default()));
-        }
-        if let Some(mutation) = stored.get("mutation") {
-            let uncaught = mutation.list("uncaught");
-            say(format!(
-                "[mutate] {} of {} value(s) were changed, and no assertion noticed {}",
-                mutation["sampled"],
-                mutation["eligible"],
-                uncaught.len()
-            ));
-            uncaught.iter().filter_map(Value::as_str).for_each(|change| say(format!("  - {change}")));
-        }
-    }
+    output.tell_all((files.len() > 1).then(|| batch::score(&tally)));
+    output.results(exit == Exit::OK, &results, ());
+    Ok(exit)
 }

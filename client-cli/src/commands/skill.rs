@@ -1,11 +1,12 @@
 //! `cowork skill`
 
-use crate::ad_hoc::{self, AdHoc, RuleArgs, SessionArgs};
+use crate::Context;
+use crate::ad_hoc::{self, RuleArgs, SessionArgs};
 use crate::flags::{LiveArgs, ReportArgs};
+use crate::job::{self, flags::RepeatArgs};
 use crate::output::Exit;
 use crate::terminal::write_pretty_json;
-use crate::watcher::Watcher;
-use crate::{Context, batch, connection};
+use crate::watcher::attend;
 use cowork_sdk::v1;
 use cowork_sdk::v1::run_request::Purpose;
 use cowork_types::json::present;
@@ -54,13 +55,13 @@ pub struct Args {
     /// Print what would be run, and start nothing
     #[arg(long)]
     dry_run: bool,
-    /// Print the run's id once it has started, and leave it running
-    #[arg(long, conflicts_with_all = ["repeat", "decider_cmd", "decider_dir"])]
+    /// Leave it to the daemon. It prints the run's id or, with --repeat, the job's
+    #[arg(long, conflicts_with_all = ["decider_cmd", "decider_dir"])]
     detach: bool,
     #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
-    batch: batch::Args,
+    batch: RepeatArgs,
     /// No effect: every run dir is kept
     #[arg(long)]
     keep: bool,
@@ -115,23 +116,23 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         "name": ad_hoc::name(context, "skill", named_after.map_or("", String::as_str)), "fidelity": fidelity, "prompt": prompt,
         "answers": answers, "timeout_ms": args.timeout, "assert": ad_hoc::must_succeed(args.allow_missing_capability),
     });
-    let scenario = AdHoc::new("skill", [session, rest])?;
-    args.batch.check(context, &live.decider, [&scenario.file.scenario])?;
-    let request = v1::RunRequest {
+    let run = v1::RunRequest {
         session_id: args.session_id.clone(),
         resume: args.resume,
         force: args.force,
         ablate_skill: args.ablate_skill,
         label: args.report.label.clone(),
-        ..scenario.request(Purpose::Skill, live.request(context, scenario.place())?)
+        ..live.request(context)?
     };
+    let request = v1::JobRequest {
+        detached: args.detach,
+        repeat: args.batch.request(),
+        max_budget_usd: args.batch.max_budget_usd,
+        ..job::of_flags(v1::JobMode::Run, ad_hoc::request("skill", Purpose::Skill, [session, rest], run)?)
+    };
+    live.check_batch(&request)?;
     let decider = live.open_decider(context)?;
-    connection::block_on(async {
-        let watcher = Watcher::connect(context, &live.view, decider.as_ref(), args.report.is_compact()).await?;
-        let members = vec![batch::Member { scenario: scenario.file.scenario.name.clone(), request: Ok(request) }];
-        match args.detach {
-            true => args.batch.detach(context, &watcher, members).await,
-            false => args.batch.run(context, &watcher, batch::Work { members, jobs: 1, grid: None }).await,
-        }
+    attend(context, &live.view, decider.as_ref(), args.report.is_compact(), async |watcher| {
+        watcher.run_batch(request).await
     })
 }

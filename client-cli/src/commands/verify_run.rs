@@ -1,15 +1,13 @@
 //! `cowork verify-run`
 
+use crate::Context;
 use crate::output::Exit;
-use crate::{Context, footer};
 use cowork_analyze::writeback;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_store::cassette::Cassette;
 use cowork_store::locate;
 use cowork_store::verify_run::{self, KeptRun};
 use cowork_types::Result;
-use cowork_types::json::{Fields, present};
-use serde_json::{Value, json};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -38,16 +36,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         kept.verify(&file, &writeback::ANALYSER, settings, &mut notes)?
     };
     output.notes(&notes);
-    let pass = result.verdict.pass;
-    let stored = result.into_stored(&output.scrubber);
-    if !output.is_json {
-        footer::show(output, &stored, false);
-    }
-    let brief = |entry: &Value| {
-        present(json!({"assertion": entry["assertion"], "pass": entry["pass"], "message": entry["message"]}))
-    };
-    let assertions: Vec<_> = stored.list("assertions").iter().map(brief).collect();
-    let extras = json!({"pass": pass, "assertions": assertions, "signals": stored["verdict"]["signals"], "answerCoverage": coverage});
-    output.results(pass, vec![stored], present(extras));
-    Ok(Exit::passing(pass))
+    let result = result.scrubbed(&output.scrubber);
+    output.tell_all(output.footer(settings).lines(&result));
+    output.results(result.verdict.pass, [&result], cowork_report::envelope::verification(&result, coverage));
+    Ok(Exit::passing(result.verdict.pass))
 }

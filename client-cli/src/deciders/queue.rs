@@ -15,18 +15,18 @@ use futures_util::future::LocalBoxFuture;
 use std::collections::VecDeque;
 use tonic::Code;
 
-/// The first is the one that is being asked.
+/// By run and number. The first is the one that is being asked.
 #[derive(Default)]
-pub struct Queue<'a>(VecDeque<(u32, LocalBoxFuture<'a, Result<()>>)>);
+pub struct Queue<'a>(VecDeque<((String, u32), LocalBoxFuture<'a, Result<()>>)>);
 
 impl<'a> Queue<'a> {
     pub fn add(&mut self, context: &'a Context, decider: &'a Decider, client: Client, gate: v1::Gate) {
-        self.0.push_back((gate.number, answer(context, decider, client, gate).boxed_local()));
+        self.0.push_back(((gate.run_id.clone(), gate.number), answer(context, decider, client, gate).boxed_local()));
     }
 
     /// For a gate that has closed, perhaps with someone else's answer.
-    pub fn remove(&mut self, number: u32) {
-        self.0.retain(|(other, _)| *other != number);
+    pub fn remove(&mut self, run_id: &str, number: u32) {
+        self.0.retain(|((run, gate), _)| run != run_id || *gate != number);
     }
 
     /// Returns when a gate has been dealt with. It loses nothing by being dropped.

@@ -11,6 +11,7 @@ pub mod gates;
 pub mod host;
 pub mod idle;
 pub mod launch;
+pub mod locations;
 pub mod matrix;
 pub mod mounts;
 pub mod path_gate;

@@ -4,9 +4,10 @@ use crate::scenario_file::ScenarioFile;
 use crate::yaml::Document;
 use cowork_types::input::shapes::Text;
 use cowork_types::input::strict::Issue;
+use cowork_types::job::{Cell, Variant};
 use cowork_types::settings::Settings;
 use cowork_types::{Error, Result};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use std::path::Path;
 
 #[derive(Default, Deserialize)]
@@ -17,38 +18,11 @@ pub struct Matrix {
     skill_dirs: Vec<Text>,
 }
 
-/// What a cell changes in its scenario.
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Variant {
-    pub baseline: Option<String>,
-    pub skill_dir: Option<String>,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct Axes {
-    pub model: Option<String>,
-    #[serde(flatten)]
-    pub variant: Variant,
-}
-
-impl Axes {
-    /// Such as `[claude-sonnet-4-6, latest]`.
-    pub fn label(&self) -> String {
-        let values = [&self.model, &self.variant.baseline, &self.variant.skill_dir];
-        format!("[{}]", values.into_iter().flatten().cloned().collect::<Vec<_>>().join(", "))
-    }
-}
-
-impl Variant {
-    pub fn apply(&self, file: &mut ScenarioFile, settings: &Settings) -> Result<()> {
-        self.baseline.iter().for_each(|baseline| file.scenario.baseline.clone_from(baseline));
-        let dir = self.skill_dir.as_ref().map(|dir| settings.path(dir, &settings.cwd)).transpose()?;
-        file.plugin_dir = dir.map(|dir| dir.to_string_lossy().into());
-        Ok(())
-    }
+pub fn apply(variant: &Variant, file: &mut ScenarioFile, settings: &Settings) -> Result<()> {
+    variant.baseline.iter().for_each(|baseline| file.scenario.baseline.clone_from(baseline));
+    let dir = variant.skill_dir.as_ref().map(|dir| settings.path(dir, &settings.cwd)).transpose()?;
+    file.plugin_dir = dir.map(|dir| dir.to_string_lossy().into());
+    Ok(())
 }
 
 impl Matrix {
@@ -76,14 +50,14 @@ impl Matrix {
     }
 
     /// Baselines change slowest, and folders fastest.
-    pub fn cells(&self) -> impl Iterator<Item = Axes> {
+    pub fn cells(&self) -> impl Iterator<Item = Cell> {
         (0..self.cell_count()).map(|mut number| {
             let [skill_dir, model, baseline] = [&self.skill_dirs, &self.models, &self.baselines].map(|axis| {
                 let value = axis.get(number % axis.len().max(1)).map(ToString::to_string);
                 number /= axis.len().max(1);
                 value
             });
-            Axes { model, variant: Variant { baseline, skill_dir } }
+            Cell { model, variant: Variant { baseline, skill_dir } }
         })
     }
 }

@@ -7,11 +7,13 @@ pub mod file_tree;
 pub mod history;
 pub mod locate;
 pub mod reference;
+pub mod report;
 pub mod rerun;
 pub mod review;
 pub mod run_dir;
 pub mod salvage;
 pub mod secret_files;
+pub mod suite;
 pub mod verify_run;
 pub mod workspace;
 

@@ -138,6 +138,7 @@ impl KeptRun {
         result.assertions =
             subject.evaluate(result.model_source.unwrap_or(ModelSource::Live)).into_iter().chain(uncovered).collect();
         cowork_verdict::judge::conclude(&mut result, &wanted, EvidenceSource::Live);
+        file.locate_in(&mut result, settings);
         Ok((result, coverage))
     }
 
@@ -196,7 +197,8 @@ pub fn verify_cassette(
     let (covered, uncovered) = covered.unzip();
     added.extend(uncovered.into_iter().flatten());
     let wanted = reassert::for_replay(cassette, &file, settings, notes)?;
-    let result = Playback::new(cassette)?.judge(&wanted, added, notes);
+    let mut result = Playback::new(cassette)?.judge(&wanted, added, notes);
+    file.locate_in(&mut result, settings);
     Ok((RunResult { staleness: Some(stale).filter(|stale| !stale.is_empty()), ..result }, covered))
 }
 

@@ -131,6 +131,14 @@ pub enum Note {
 }
 
 impl Note {
+    #[must_use]
+    pub fn map(&self, change: impl FnOnce(&str) -> String) -> Self {
+        match self {
+            Self::Notice(message) => Self::Notice(change(message)),
+            Self::Warning(message) => Self::Warning(change(message)),
+        }
+    }
+
     pub fn message(&self) -> &str {
         let (Self::Notice(message) | Self::Warning(message)) = self;
         message

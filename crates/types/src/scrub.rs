@@ -76,12 +76,17 @@ impl Scrubber {
 
     /// Scrubs string values, and the keys that could not be field names. The shape stays readable however short a secret is.
     pub fn value(&self, value: &mut Value) {
+        self.value_sparing(value, |_| false);
+    }
+
+    /// The same, but for the strings that `is_ours` knows to be fixed words of a format.
+    pub fn value_sparing(&self, value: &mut Value, is_ours: fn(&str) -> bool) {
         const SHORTEST_SCRUBBED_FROM_KEYS: usize = 12;
         match value {
-            Value::String(text) if self.finds(text) => *text = replace(text, &self.spellings()),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
+            Value::String(text) if self.finds(text) && !is_ours(text) => *text = replace(text, &self.spellings()),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value_sparing(item, is_ours)),
             Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.value(field));
+                fields.values_mut().for_each(|field| self.value_sparing(field, is_ours));
                 let is_secret = |key: &String| {
                     let is_field_name = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
                     let spellings = self.spellings();

@@ -49,6 +49,7 @@ pub fn judge(result: &RunResult, assertions: &[Assertion], source: EvidenceSourc
         kind: FailureKind::Guard,
         message: signal.message.clone(),
         assertion: None,
+        location: None,
     }));
     Verdict {
         pass: failures.is_empty(),
@@ -268,8 +269,8 @@ impl Judge<'_> {
     }
 }
 
-/// Sets the verdict and the outcome from the evidence and the assertion results.
+/// Sets the verdict from the evidence and the assertion results.
 pub fn conclude(result: &mut RunResult, assertions: &[Assertion], source: EvidenceSource) {
     result.verdict = judge(result, assertions, source);
-    result.outcome = Some(result.verdict.outcome(result.evidence.result));
+    result.delivery = Some(result.verdict.delivery(result.evidence.result));
 }

@@ -1,86 +1,76 @@
-//! The summary of one scenario's repeated runs.
+//! Whether a test's repeats go on, and whether they pass as a whole.
 
-use cowork_types::json::{Fields, present};
-use cowork_types::result::provenance;
-use indexmap::IndexMap;
-use indexmap::IndexSet;
-use serde::Serialize;
-use serde_json::{Value, json};
+use cowork_types::Category;
+use cowork_types::evidence::ending::Mishap;
+use cowork_types::job::{Group, Stop, TestResult};
+use cowork_types::result::Outcome;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Stop {
-    Unanswered,
-    Error,
-    Diverged,
-    Budget,
+#[derive(Debug, Clone, Copy)]
+pub struct Rules {
+    pub times: u32,
+    pub min_pass_rate: f64,
+    pub stops_on_diverge: bool,
+    /// For all of the repeats.
+    pub budget_usd: Option<f64>,
+    pub allows_budget_stop: bool,
+}
+
+impl Rules {
+    /// Whether each run decides if there is to be another.
+    pub fn is_serial(&self) -> bool {
+        self.stops_on_diverge || self.budget_usd.is_some()
+    }
 }
 
 pub struct Repeats {
-    pub scenario: String,
-    pub requested: u32,
-    /// The stored results of the runs that completed.
-    pub results: Vec<Value>,
-    pub stopped: Option<Stop>,
+    rules: Rules,
+    pub group: Group,
+    /// A run that a mishap cut short shows no difference in the skill, and is not among these.
+    failures: u32,
+    /// By the runs that have a cost.
+    spent_usd: f64,
 }
 
 impl Repeats {
-    pub fn passes(&self) -> usize {
-        self.results.iter().filter(|result| result["verdict"]["pass"] == true).count()
+    pub fn new(rules: Rules, group: Group) -> Self {
+        Self { rules, group: Group { requested: rules.times, ..group }, failures: 0, spent_usd: 0.0 }
     }
 
-    pub fn pass_rate(&self) -> f64 {
-        self.passes() as f64 / self.results.len().max(1) as f64
+    pub fn budget_left(&self) -> Option<f64> {
+        self.rules.budget_usd.map(|cap| cap - self.spent_usd)
     }
 
-    /// A run that was cut short by a mishap shows no difference in the skill.
-    pub fn has_diverged(&self) -> bool {
-        let has_failed = |result: &Value| result["verdict"]["pass"] != true && result["mishap"].is_null();
-        self.passes() > 0 && self.results.iter().any(has_failed)
+    /// Whether the repeats that were left out are no failure.
+    pub fn is_excused(&self) -> bool {
+        self.group.stop == Some(Stop::Budget) && self.rules.allows_budget_stop
     }
 
-    /// By the runs that have a cost.
-    pub fn spent_usd(&self) -> f64 {
-        self.results.iter().filter_map(|result| result["cost"]["usd"].as_f64()).sum()
-    }
-
-    pub fn rollup(&self) -> Value {
-        let mut signals = IndexMap::<_, u64>::new();
-        let mut assertions = IndexMap::<usize, Vec<&Value>>::new();
-        for result in &self.results {
-            let codes = result["verdict"].list("signals").iter().filter_map(|signal| signal.text("code"));
-            codes.for_each(|code| *signals.entry(code).or_default() += 1);
-            result
-                .list("assertions")
-                .iter()
-                .enumerate()
-                .for_each(|(index, entry)| assertions.entry(index).or_default().push(entry));
+    pub fn add(&mut self, test: &TestResult) {
+        let (evidence, group) = (test.result.as_ref().map(|result| &result.evidence), &mut self.group);
+        if let Some(error) = &test.error {
+            group.stop = Some(match (error.category, evidence.and_then(|evidence| evidence.mishap)) {
+                (Category::Unanswered, _) => Stop::Unanswered,
+                (_, Some(Mishap::Budget)) if self.rules.times > 1 => Stop::Budget,
+                _ => Stop::Error,
+            });
+            group.error = Some(error.clone());
+            return;
         }
-        let mut mishaps = IndexMap::<_, u64>::new();
-        self.results
-            .iter()
-            .filter_map(|result| result.text("mishap"))
-            .for_each(|kind| *mishaps.entry(kind).or_default() += 1);
-        let tally = |(index, entries): (&usize, &Vec<&Value>)| {
-            let failed: Vec<_> = entries.iter().filter(|entry| entry["pass"] != true).collect();
-            present(json!({
-                "index": index, "key": entries[0]["assertion"].as_object().and_then(|keys| keys.keys().next()),
-                "passes": entries.len() - failed.len(), "fails": failed.len(), "sampleFailure": failed.first().map(|entry| &entry["message"]),
-            }))
-        };
-        let tokens = |result: &Value| cowork_types::evidence::tokens(&result["usage"]);
-        let count = |flag: &str| self.results.iter().filter(|result| result[flag] == true).count();
-        let distinct = |key: &str| {
-            self.results.iter().filter_map(|result| provenance(result).string(key)).collect::<IndexSet<_>>()
-        };
-        present(json!({
-            "scenario": self.scenario, "requested": self.requested, "completed": self.results.len(), "stoppedEarly": self.stopped,
-            "passes": self.passes(), "passRate": self.pass_rate(), "signalHistogram": signals, "mishaps": mishaps,
-            "perAssertion": assertions.iter().map(tally).collect::<Vec<_>>(),
-            "totalCostUsd": self.results.iter().filter_map(|result| result["cost"]["usd"].as_f64()).reduce(|a, b| a + b),
-            "totalTokens": self.results.iter().filter_map(tokens).reduce(u64::saturating_add),
-            "nonDeterministicRuns": count("nonDeterministic"),
-            "provenance": {"models": distinct("model"), "skills": distinct("skill"), "ablatedRuns": count("ablated")},
-        }))
+        group.completed += 1;
+        group.passes += u32::from(test.outcome() == Outcome::Passed);
+        self.failures += u32::from(test.outcome() == Outcome::Failed);
+        self.spent_usd += evidence.and_then(|evidence| evidence.cost_usd()).unwrap_or_default();
+        let is_spent = self.rules.budget_usd.is_some_and(|cap| self.spent_usd >= cap);
+        if self.rules.stops_on_diverge && group.passes > 0 && self.failures > 0 {
+            group.stop = Some(Stop::Diverged);
+        } else if is_spent && group.completed < group.requested {
+            group.stop = Some(Stop::Budget);
+        }
+    }
+
+    pub fn conclude(self) -> Group {
+        let is_whole = self.group.stop.is_none() || self.is_excused();
+        let pass = is_whole && self.group.completed > 0 && self.group.pass_rate() >= self.rules.min_pass_rate;
+        Group { pass, ..self.group }
     }
 }

@@ -1,12 +1,14 @@
 //! The gRPC services: requests become calls, and their progress becomes streams.
 
 mod daemon;
+mod discover;
 mod gates;
 mod history;
-mod launch;
+mod jobs;
 mod layers;
 mod models;
 mod replay;
+mod reports;
 mod runs;
 mod setup;
 mod streams;
@@ -17,7 +19,9 @@ use cowork_proto::v1;
 use cowork_proto::v1::daemon_server::DaemonServer;
 use cowork_proto::v1::gates_server::GatesServer;
 use cowork_proto::v1::history_server::HistoryServer;
+use cowork_proto::v1::jobs_server::JobsServer;
 use cowork_proto::v1::models_server::ModelsServer;
+use cowork_proto::v1::reports_server::ReportsServer;
 use cowork_proto::v1::runs_server::RunsServer;
 use cowork_proto::v1::setup_server::SetupServer;
 use cowork_types::Error;
@@ -47,6 +51,8 @@ pub async fn serve(
     health.set_serving::<RunsServer<Api>>().await;
     health.set_serving::<GatesServer<Api>>().await;
     health.set_serving::<HistoryServer<Api>>().await;
+    health.set_serving::<JobsServer<Api>>().await;
+    health.set_serving::<ReportsServer<Api>>().await;
     health.set_serving::<ModelsServer<Api>>().await;
     health.set_serving::<SetupServer<Api>>().await;
     let reflection = || {
@@ -64,6 +70,8 @@ pub async fn serve(
         .add_service(RunsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(GatesServer::new(api.clone()))
         .add_service(HistoryServer::new(api.clone()))
+        .add_service(JobsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(ReportsServer::new(api.clone()))
         .add_service(ModelsServer::new(api.clone()))
         .add_service(SetupServer::new(api.clone()))
         .serve_with_incoming_shutdown(incoming, stop.cancelled())

@@ -1,7 +1,9 @@
 //! The hub's readers as gRPC streams. They are pulled by the connection, so nothing queues for a slow client.
 
-use super::{Api, refusal, stopping};
+use super::{Api, failure, refusal, settings_of, stopping};
 use crate::hub::{Gap, Reader, Scoped, Subscription};
+use crate::launch;
+use crate::run::Screen;
 use cowork_proto::v1;
 use cowork_proto::v1::run_event::Event;
 use futures_util::StreamExt;
@@ -11,7 +13,7 @@ use tonic::{Code, Response, Status};
 
 pub type Events<T> = BoxStream<'static, Result<T, Status>>;
 
-fn out_of_range() -> Status {
+pub fn out_of_range() -> Status {
     refusal(Code::OutOfRange, "the events after this cursor are not kept; subscribe again with none")
 }
 
@@ -63,5 +65,18 @@ impl RunStream {
             Some((event, (!is_last).then_some((run, api))))
         };
         Response::new(stream::unfold(Some((self, api)), step).boxed())
+    }
+}
+
+impl Api {
+    /// Starts a run that is part of no job.
+    pub(super) fn launch(&self, mut request: v1::RunRequest, screen: Option<Screen>) -> Result<RunStream, Status> {
+        let settings = settings_of(request.caller.take())?;
+        let spec = launch::spec(request, settings).map_err(failure)?;
+        let work = self.0.workload.admit().ok_or_else(stopping)?;
+        // A run that nobody is watching must stop spending.
+        let cancel_on_drop = (!spec.is_detached).then(|| work.cancel.clone().drop_guard());
+        let (run_id, reader) = launch::start(&self.0, spec, work, None, screen);
+        Ok(RunStream { run_id, reader, skips_gaps: true, _cancel_on_drop: cancel_on_drop })
     }
 }

@@ -6,13 +6,12 @@ mod feed;
 mod gates;
 mod watch;
 
-pub use feed::{Gap, Reader};
+pub use feed::{Feed, Gap, KEPT_BYTES, Reader};
 pub use gates::Refusal;
 pub use watch::{Scoped, Subscription};
 
 use cowork_proto::v1::run_status::State;
 use cowork_proto::v1::{self, gate_event, run_event};
-use feed::{Feed, KEPT_BYTES};
 use indexmap::IndexMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};

@@ -88,6 +88,7 @@ pub fn conclude(
         rerun.report(&mut result, &rewriter, step_times, [&session, &mnt], &run.reporter.scrubber);
     }
     cowork_verdict::judge::conclude(&mut result, &wanted, EvidenceSource::Live);
+    run.source.iter().for_each(|file| file.locate_in(&mut result, &run.spec.settings));
     Ok((result, stopped))
 }
 

@@ -44,6 +44,7 @@ use cowork_plan::Plan;
 use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::launch::Launch;
 use cowork_plan::launch::options::LaunchContext;
+use cowork_plan::scenario_file::ScenarioFile;
 use cowork_store::cassette::frozen::Frozen;
 use cowork_store::file_tree::Tree;
 use cowork_store::rerun::Rerun;
@@ -81,6 +82,8 @@ struct Run<'a> {
     plan: Plan,
     /// What the run dir keeps of the scenario.
     frozen: Frozen,
+    /// Where its assertions are written.
+    source: Option<ScenarioFile>,
     rerun: Option<Rerun>,
     pinned: Option<Pinned>,
     wait_limits: WaitLimits,
@@ -261,6 +264,7 @@ impl<'a> Run<'a> {
             blocking(|| spec.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
         launch.argv.splice(1..1, pinned.iter().flat_map(|pinned| pinned.args.clone()));
         Ok(Self {
+            source: spec::source_of(file, rerun.as_ref()),
             granted: if spec.resumes() { Granted::read(&dir) } else { Granted::default() }.into(),
             daemon,
             spec,

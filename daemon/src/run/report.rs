@@ -95,7 +95,8 @@ impl Reporter {
         let failure = |error| v1::Failure::from(self.scrubber.error(error));
         let outcome = outcome.map_err(failure).map(|Finished { pass, result_json, transcript, reply, stopped }| {
             let (transcript, reply) = (self.for_display(&transcript), reply.map(|reply| self.for_display(&reply)));
-            v1::RunFinished { pass, result_json, transcript, reply, stopped: stopped.map(failure), result: None }
+            let result = v1::RunResult::from_json(&result_json);
+            v1::RunFinished { pass, result_json, transcript, reply, stopped: stopped.map(failure), result }
         });
         match &outcome {
             Ok(finished) => tracing::info!(pass = finished.pass, stopped = finished.stopped.is_some(), "finished"),

@@ -1,7 +1,6 @@
 //! What a client has asked for.
 
 use crate::model::ModelDecider;
-use cowork_plan::matrix::Variant;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::{Overrides, Plan};
 use cowork_store::rerun::{self, Rerun};
@@ -10,6 +9,7 @@ use cowork_types::Result;
 use cowork_types::baseline::Baseline;
 use cowork_types::baseline::behaviour::Behaviour;
 use cowork_types::file_names::{self, slug};
+use cowork_types::job::Variant;
 use cowork_types::scenario::Scenario;
 use cowork_types::settings::Settings;
 use serde::Serialize;
@@ -62,6 +62,14 @@ pub fn new_id() -> String {
     format!("local_{}", digits.collect::<String>())
 }
 
+/// The file in which a run's assertions are written. One that is made of flags, or frozen in a recording, has none.
+pub(super) fn source_of(file: ScenarioFile, rerun: Option<&Rerun>) -> Option<ScenarioFile> {
+    match rerun {
+        Some(rerun) => rerun.source.clone().filter(|_| rerun.takes_assertions_from_disk()),
+        None => file.document.position("prompt", true).map(|_| file),
+    }
+}
+
 impl RunSpec {
     /// Makes every refusal that needs no sandbox.
     pub(super) fn resolve(&self) -> Result<(ScenarioFile, Option<Rerun>, Plan)> {
@@ -74,7 +82,7 @@ impl RunSpec {
             None => {
                 let mut file =
                     ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?;
-                self.variant.apply(&mut file, &self.settings)?;
+                cowork_plan::matrix::apply(&self.variant, &mut file, &self.settings)?;
                 let release = self.release_of_session(&file)?;
                 (file, None, Overrides { release, ..self.overrides.clone() })
             }

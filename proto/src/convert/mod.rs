@@ -1,3 +1,5 @@
 //! Between the API's messages and the types of `cowork-types`.
 
 mod errors;
+mod jobs;
+mod results;

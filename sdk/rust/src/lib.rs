@@ -36,6 +36,8 @@ pub enum ConnectError {
     Busy { version: String, pid: u32, jobs: u32 },
     #[error("gave up waiting for {0}")]
     TimedOut(String),
+    #[error("gave up waiting for an answer on {}, so coworkd seems frozen", .0.display())]
+    Frozen(PathBuf),
 }
 
 /// One connection, which its clones and the clients of its services share.
@@ -66,8 +68,7 @@ impl Client {
             let status = DaemonClient::new(channel.clone()).get_status(v1::GetStatusRequest {}).await.ok()?;
             Some(Self { channel, status: status.into_inner() })
         };
-        let silent =
-            || ConnectError::TimedOut(format!("an answer on {}, so coworkd seems frozen", address.socket.display()));
+        let silent = || ConnectError::Frozen(address.socket.clone());
         tokio::time::timeout(answer_limit, greet).await.map_err(|_| silent())
     }
 
@@ -85,6 +86,16 @@ impl Client {
     /// Starts, follows and cancels runs.
     pub fn runs(&self) -> RunsClient<Channel> {
         RunsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// Starts, follows and cancels jobs: folders, repeats and matrices, run, recorded, rerun or watched.
+    pub fn jobs(&self) -> v1::jobs_client::JobsClient<Channel> {
+        v1::jobs_client::JobsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// Makes JUnit, Markdown and HTML.
+    pub fn reports(&self) -> v1::reports_client::ReportsClient<Channel> {
+        v1::reports_client::ReportsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     /// Lists, follows and answers what agents are waiting on.

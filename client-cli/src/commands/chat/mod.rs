@@ -2,13 +2,13 @@
 
 mod raw;
 
-use crate::ad_hoc::{self, AdHoc, SessionArgs};
+use crate::ad_hoc::{self, SessionArgs};
 use crate::connection::{self, refused};
 use crate::deciders::Decider;
 use crate::flags::ViewArgs;
 use crate::lines::Lines;
 use crate::output::{Exit, Output};
-use crate::watcher::{Following, Watcher};
+use crate::watcher::{Following, attend};
 use crate::{Context, progress};
 use cowork_report::text::Colour;
 use cowork_report::text::{block, line};
@@ -16,6 +16,8 @@ use cowork_sdk::v1;
 use cowork_sdk::v1::activity::Kind;
 use cowork_sdk::v1::run_event::Event;
 use cowork_sdk::v1::run_request::{OnUnanswered, Purpose};
+use cowork_types::evidence::records::ErrorSource;
+use cowork_types::result::RunResult;
 use cowork_types::text::{excerpt, without_root};
 use cowork_types::{Error, Result};
 use serde_json::json;
@@ -50,38 +52,41 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let mut context = context.clone();
     context.output.is_json = false;
-    connection::block_on(start(&context, args)).or_else(|error| Ok(context.output.failure(&error)))
+    start(&context, args).or_else(|error| Ok(context.output.failure(&error)))
 }
 
-async fn start(context: &Context, args: &Args) -> Result<Exit> {
+fn start(context: &Context, args: &Args) -> Result<Exit> {
     let fidelity = if args.raw { "container" } else { ad_hoc::fidelity(context, args.fidelity.as_deref(), &TIERS)? };
-    let mut session = args.session.scenario(Some(&args.skill));
-    session["session"]["egress"] = json!({"unrestricted": args.raw});
+    let open = json!({"session": {"plugins": {"local_plugins": [args.skill]}, "egress": {"unrestricted": true}}});
+    let session = if args.raw { open } else { args.session.scenario(Some(&args.skill)) };
     let rest = json!({"name": "chat", "fidelity": fidelity, "prompt": args.prompt.as_deref().unwrap_or_default()});
-    let scenario = AdHoc::new("chat", [session, rest])?;
-    let request = v1::RunRequest {
-        model: args.model.clone(),
-        interactive: true,
-        on_unanswered: OnUnanswered::Wait.into(),
-        ..scenario.request(Purpose::Chat, args.view.request(context, scenario.place())?)
-    };
+    let (model, on_unanswered) = (args.model.clone(), OnUnanswered::Wait.into());
+    let request = v1::RunRequest { model, interactive: true, on_unanswered, ..args.view.request(context)? };
+    let request = ad_hoc::request("chat", Purpose::Chat, [session, rest], request)?;
     if args.raw {
-        return raw::run(context, request).await;
+        return connection::block_on(raw::run(context, request));
     }
     let decider = Decider::Terminal(Some(Mutex::new(Lines::new())));
     let Decider::Terminal(Some(lines)) = &decider else { return Err(Error::internal("a chat has a terminal")) };
-    let watcher = Watcher::connect(context, &args.view, Some(&decider), false).await?;
-    let outcome = converse(&context.output, args, watcher.start(request).await?, lines).await;
-    Ok(watcher.exit(outcome.unwrap_or_else(|error| context.output.failure(&error))))
+    attend(context, &args.view, Some(&decider), false, async |watcher| {
+        let client = connection::connect(context).await?;
+        let events = client.runs().run(request).await.map_err(refused)?.into_inner();
+        converse(&context.output, args, watcher.follow(client, events), lines).await
+    })
 }
 
-async fn converse(output: &Output, args: &Args, mut run: Following<'_>, lines: &Mutex<Lines>) -> Result<Exit> {
-    let (mut is_users_turn, mut turn_began) = (false, Instant::now());
+async fn converse(
+    output: &Output,
+    args: &Args,
+    mut run: Following<'_, v1::RunEvent>,
+    lines: &Mutex<Lines>,
+) -> Result<Exit> {
+    let (mut is_users_turn, mut turn_began, mut run_dir) = (false, Instant::now(), String::new());
     loop {
         let event = {
             let mut typed = std::pin::pin!(async { lines.lock().await.read("> ", true).await });
             tokio::select! {
-                event = run.next() => Ok(event?),
+                event = run.next() => Ok(event?.event),
                 typed = &mut typed, if is_users_turn => Err(typed),
             }
         };
@@ -96,22 +101,18 @@ async fn converse(output: &Output, args: &Args, mut run: Following<'_>, lines: &
                     None | Some("/exit" | "/quit") => (String::new(), true),
                     Some(text) => (text.to_owned(), false),
                 };
-                let run_id = run.started.clone().unwrap_or_default().0;
+                let run_id = run.id.clone();
                 run.client.runs().send_turn(v1::SendTurnRequest { run_id, text, last }).await.map_err(refused)?;
                 (is_users_turn, turn_began) = (false, Instant::now());
             }
-            Ok(Event::Started(started)) => {
-                output.say(&format!(
-                    "cowork chat [{}] — run: {}",
-                    started.tier,
-                    run.started.clone().unwrap_or_default().0
-                ));
+            Ok(Some(Event::Started(started))) => {
+                output.say(&format!("cowork chat [{}] — run: {}", started.tier, run.id));
                 output.say("type your message (/help for commands)");
-                is_users_turn = args.prompt.is_none();
+                (is_users_turn, run_dir) = (args.prompt.is_none(), started.run_dir);
             }
-            Ok(Event::Activity(activity)) => show(output, &activity, args.view.verbose),
-            Ok(Event::GateOpened(_)) => is_users_turn = false,
-            Ok(Event::TurnEnded(ended)) => {
+            Ok(Some(Event::Activity(activity))) => show(output, &activity, args.view.verbose),
+            Ok(Some(Event::GateOpened(_))) => is_users_turn = false,
+            Ok(Some(Event::TurnEnded(ended))) => {
                 ended
                     .error
                     .iter()
@@ -121,8 +122,8 @@ async fn converse(output: &Output, args: &Args, mut run: Following<'_>, lines: &
                 );
                 is_users_turn = true;
             }
-            Ok(Event::Finished(finished)) => {
-                output.say(&format!("transcript: {}", line(&run.started.unwrap_or_default().1)));
+            Ok(Some(Event::Finished(finished))) => {
+                output.say(&format!("transcript: {}", line(&run_dir)));
                 return finished
                     .stopped
                     .map_or_else(|| Ok(ending(output, &finished.result_json)), |stopped| Err(Error::from(stopped)));
@@ -134,10 +135,11 @@ async fn converse(output: &Output, args: &Args, mut run: Following<'_>, lines: &
 
 /// A chat has no verdict, so it fails only when the agent has died under it.
 fn ending(output: &Output, result_json: &str) -> Exit {
-    let result: serde_json::Value = serde_json::from_str(result_json).unwrap_or_default();
-    let has_died = ["spawn", "protocol", "exit"].iter().any(|source| result["errorSource"] == *source);
+    let evidence = cowork_types::json::parse::<RunResult>(result_json).unwrap_or_default().evidence;
+    let has_died =
+        matches!(evidence.error_source, Some(ErrorSource::Spawn | ErrorSource::Protocol | ErrorSource::Exit));
     if has_died {
-        output.complain(&Error::runtime(result["errorMessage"].as_str().unwrap_or_default()));
+        output.complain(&Error::runtime(evidence.error_message.unwrap_or_default()));
     }
     Exit::passing(!has_died)
 }

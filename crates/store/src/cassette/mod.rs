@@ -15,6 +15,7 @@ pub mod redact;
 pub mod rehash;
 pub mod relocate;
 pub mod replay;
+pub mod replayer;
 pub mod staleness;
 pub mod verify;
 

@@ -13,6 +13,7 @@ use cowork_types::result::RunResult;
 use cowork_types::result::assertion::AssertionResult;
 use cowork_types::result::replay::Staleness;
 use cowork_types::scenario::Scenario;
+use cowork_types::settings::Settings;
 use cowork_types::{Note, Result};
 use serde_json::json;
 
@@ -24,14 +25,15 @@ pub struct Prepared<'a> {
     /// The failures that lie outside the recording.
     pub added: Vec<AssertionResult>,
     stale: Vec<Staleness>,
+    settings: &'a Settings,
 }
 
 impl<'a> Prepared<'a> {
-    pub fn new(
+    pub fn new<'s: 'a>(
         cassette: &'a Cassette,
         choice: &Choice,
         strictness: Strictness,
-        checker: &mut Checker,
+        checker: &mut Checker<'s>,
         notes: &mut Vec<Note>,
     ) -> Result<Self> {
         let settings = checker.settings;
@@ -50,12 +52,14 @@ impl<'a> Prepared<'a> {
         };
         notes.extend(checker.latest().and_then(|baseline| cannot_fail(cassette, &wanted, baseline)));
         let added = strictness.failures(cassette, &stale, notes);
-        Ok(Self { playback: Playback::new(cassette)?, wanted, source, added, stale })
+        Ok(Self { playback: Playback::new(cassette)?, wanted, source, added, stale, settings })
     }
 
     pub fn judge(self, notes: &mut Vec<Note>) -> RunResult {
         let staleness = Some(self.stale).filter(|stale| !stale.is_empty());
-        RunResult { staleness, ..self.playback.judge(&self.wanted, self.added, notes) }
+        let mut result = RunResult { staleness, ..self.playback.judge(&self.wanted, self.added, notes) };
+        self.source.iter().for_each(|source| source.locate_in(&mut result, self.settings));
+        result
     }
 }
 

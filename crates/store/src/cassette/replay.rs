@@ -216,6 +216,7 @@ pub fn refused_result(command: &str, file: &Path, error: &Error) -> RunResult {
         fidelity: command.into(),
         command: Some(command.into()),
         duration_ms: Some(0),
+        partial: Some(true),
         evidence,
         ..replay_result()
     };

@@ -5,44 +5,10 @@ use cowork_types::agent::event::{Call, Event, Request};
 use cowork_types::agent::gate::{Gate, joined_titles};
 use cowork_types::file_names;
 use cowork_types::json::{self, Fields};
+use cowork_types::report::{Step, StepKind as Kind};
 use cowork_types::tools::{ASK_USER, MODEL_HOST};
 use serde_json::Value;
 use std::collections::HashMap;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Kind {
-    Prompt,
-    Words,
-    Thinking,
-    #[default]
-    Tool,
-    Subagent,
-    Gate,
-    Egress,
-    End,
-}
-
-#[derive(Debug, Default)]
-pub struct Step {
-    pub kind: Kind,
-    pub label: String,
-    pub subject: String,
-    /// All of a call's input, where `subject` is only its gist.
-    pub input: Option<String>,
-    pub outcome: Option<String>,
-    pub is_fault: bool,
-    /// How many sub-agents deep it happened.
-    pub depth: usize,
-    /// Since the turn began. Words have no time of their own.
-    pub began_ms: Option<u64>,
-    pub ended_ms: Option<u64>,
-}
-
-impl Step {
-    fn new(kind: Kind, label: &str, subject: &str) -> Self {
-        Self { kind, label: label.into(), subject: subject.into(), ..Self::default() }
-    }
-}
 
 /// The last turn's entries in the timeline, and when it began by the wall's clock.
 fn clock(recorded: &Recording) -> (Vec<Value>, Option<i64>) {

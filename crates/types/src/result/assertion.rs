@@ -1,6 +1,7 @@
 //! What came of one assertion.
 
-use super::verdict::FailureKind;
+use super::verdict::{Failure, FailureKind};
+use crate::location::Location;
 use crate::rubric::Grade;
 use crate::tier::ModelSource;
 use schemars::JsonSchema;
@@ -18,6 +19,10 @@ pub struct AssertionResult {
     pub source: Option<FailureKind>,
     /// Set when the entry only checks what this model source dictated.
     pub restates: Option<ModelSource>,
+    /// It fails because the evidence that it needs was not collected.
+    pub unavailable: Option<bool>,
+    /// Where it is written. An assertion that is frozen in a recording has none.
+    pub location: Option<Location>,
     #[serde(flatten)]
     pub grade: Grade,
     #[serde(skip)]
@@ -34,4 +39,22 @@ impl AssertionResult {
     pub fn first_key(&self) -> Option<&str> {
         self.assertion.as_object()?.keys().next().map(String::as_str)
     }
+}
+
+impl Failure {
+    pub fn of(result: &AssertionResult) -> Self {
+        Self {
+            kind: result.source.unwrap_or(FailureKind::Assertion),
+            message: result.message.clone().unwrap_or_default(),
+            assertion: result.failed_key.or(result.first_key()).map(str::to_owned),
+            location: result.location.clone(),
+        }
+    }
+}
+
+/// An entry of `assert` on one line.
+pub fn as_written(assertion: &Value) -> String {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let keys = assertion.as_object().into_iter().flatten();
+    Vec::from_iter(keys.map(|(key, value)| format!("{key}: {}", plain(value)))).join(", ")
 }

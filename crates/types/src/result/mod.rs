@@ -1,25 +1,24 @@
 //! A run's result: what was run, its evidence, and the verdict. This is `result.json`.
 
 pub mod assertion;
+mod outcome;
 pub mod replay;
 pub mod rerun;
+mod stored;
 pub mod verdict;
 
-use crate::evidence::Collected;
+pub use outcome::Outcome;
+
 use crate::evidence::Evidence;
-use crate::evidence::records::{PREVIEW_CHARS, STORED_CHARS};
 use crate::fingerprint::Fingerprint;
-use crate::json::{Fields, to_value};
-use crate::scrub::Scrubber;
-use crate::text::cut;
 use crate::tier::ModelSource;
 use assertion::AssertionResult;
 use replay::{Mutation, Skipped, SkippedCheck, Staleness};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use serde_with::skip_serializing_none;
-use verdict::{Outcome, Verdict};
+use verdict::{Delivery, Verdict};
 
 /// The name by which programs recognise these formats.
 pub const FORMAT_OWNER: &str = "cowork-harness";
@@ -33,6 +32,8 @@ pub struct RunResult {
     pub mode: Option<String>,
     pub command: Option<String>,
     pub scenario: String,
+    /// The absolute path of the scenario's file, if it has one.
+    pub scenario_file: Option<String>,
     pub prompt: Option<String>,
     pub fidelity: String,
     /// The version of Claude Desktop.
@@ -71,9 +72,9 @@ pub struct RunResult {
     pub evidence: Evidence,
     #[serde(default)]
     pub assertions: Vec<AssertionResult>,
-    #[serde(skip_deserializing)]
-    pub outcome: Option<Outcome>,
-    #[serde(skip_deserializing)]
+    #[serde(rename = "outcome", default, deserialize_with = "stored::or_default")]
+    pub delivery: Option<Delivery>,
+    #[serde(default, deserialize_with = "stored::or_default")]
     pub verdict: Verdict,
 }
 
@@ -107,46 +108,63 @@ pub struct UnansweredGate {
     pub hint: Option<String>,
 }
 
-impl RunResult {
-    /// The stored form, in which secrets are scrubbed, and long texts are then cut and marked as cut.
-    pub fn into_stored(mut self, scrubber: &Scrubber) -> Value {
-        let shorten = |text: &mut String| {
-            let scrubbed = scrubber.text(text);
-            let kept = cut(&scrubbed, STORED_CHARS).to_owned();
-            let is_cut = kept.len() < scrubbed.len();
-            *text = kept;
-            is_cut
-        };
-        for result in self.evidence.tool_results.seen_mut().iter_mut() {
-            let Some(whole) = &mut result.assert_text else { continue };
-            result.assert_text_truncated = Some(shorten(whole) || result.assert_text_truncated == Some(true));
-            result.text = cut(whole, PREVIEW_CHARS).to_owned();
-        }
-        for subagent in self.evidence.subagents.seen_mut().iter_mut() {
-            subagent.prompt.as_mut().map(shorten);
-            if subagent.output.as_mut().is_some_and(shorten) {
-                subagent.output_truncated = Some(true);
-            }
-        }
-        // The format requires this list even where, as on replay, nothing reads it.
-        self.evidence.egress = Collected::Yes(self.evidence.egress.into_option().unwrap_or_default());
-        let mut stored = to_value(self);
-        scrubber.value(&mut stored);
-        stored
-    }
+pub const NEEDS_LIVE_RUN: &str = "only a live run can check it";
+
+/// Which model ran, and whether the skill did.
+#[derive(Debug, Clone, Serialize)]
+pub struct Provenance {
+    pub model: String,
+    pub skill: &'static str,
+    pub ablated: bool,
 }
 
-/// Which model ran, and whether the skill did: the `provenance` of a stored result in an envelope.
-pub fn provenance(result: &Value) -> Value {
-    let is_real = |model: &&str| !(model.starts_with('<') && model.ends_with('>'));
-    let models: Vec<_> = result.list("models").iter().filter_map(Value::as_str).filter(is_real).collect();
-    let skill = match (result["context"]["availableSkills"].as_array(), result["skillsInvoked"].as_array()) {
-        (None, _) => "unknown",
-        (Some(offered), _) if offered.is_empty() => "not-offered",
-        (_, None) => "offered,unknown",
-        (_, Some(invoked)) if invoked.is_empty() => "offered,NOT-invoked",
-        _ => "offered,invoked",
-    };
-    let model = if models.is_empty() { "unknown".into() } else { models.join(",") };
-    json!({"model": model, "skill": skill, "ablated": result["ablated"] == true})
+impl RunResult {
+    pub fn is_from(&self, command: &str) -> bool {
+        self.command.as_deref() == Some(command)
+    }
+
+    /// A replay has none.
+    pub fn run_dir(&self) -> Option<&str> {
+        Some(&*self.out_dir).filter(|dir| !dir.is_empty() && !self.is_from("replay"))
+    }
+
+    pub fn divergences(&self) -> &[rerun::Divergence] {
+        self.rerun.as_ref().map_or(&[], |rerun| &rerun.divergences)
+    }
+
+    /// Each check that the result names as skipped, and why it was.
+    pub fn named_skips(&self) -> impl Iterator<Item = (&Value, &str)> {
+        let named = self.skipped_checks.as_deref().unwrap_or_default();
+        let judged = self.rerun.iter().flat_map(|rerun| &rerun.skipped).filter(|_| named.is_empty());
+        let named = named.iter().map(|entry| (&entry.assertion, &*entry.reason));
+        named.chain(judged.map(|check| (check, "it needs a judge")))
+    }
+
+    /// How many checks could not be made. An older result counts them, and names none.
+    pub fn skip_count(&self) -> u64 {
+        let Skipped { full, partial } = self.skipped_assertions.unwrap_or_default();
+        full.saturating_add(partial).max(self.named_skips().count() as u64)
+    }
+
+    /// Whether nothing fails it but the age of its recording.
+    pub fn is_only_stale(&self) -> bool {
+        let failures = &self.verdict.failures;
+        !failures.is_empty() && failures.iter().all(|failure| failure.kind == verdict::FailureKind::Staleness)
+    }
+
+    pub fn provenance(&self) -> Provenance {
+        let evidence = &self.evidence;
+        let is_real = |model: &&str| !(model.starts_with('<') && model.ends_with('>'));
+        let models: Vec<_> = evidence.models.iter().map(String::as_str).filter(is_real).collect();
+        let offered = evidence.context.get().and_then(|context| context.available_skills.as_deref());
+        let skill = match (offered, evidence.skills_invoked.get().map(Vec::as_slice)) {
+            (None, _) => "unknown",
+            (Some([]), _) => "not-offered",
+            (_, None) => "offered,unknown",
+            (_, Some([])) => "offered,NOT-invoked",
+            _ => "offered,invoked",
+        };
+        let model = if models.is_empty() { "unknown".into() } else { models.join(",") };
+        Provenance { model, skill, ablated: self.ablated == Some(true) }
+    }
 }

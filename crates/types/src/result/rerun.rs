@@ -87,3 +87,10 @@ pub enum DivergenceKind {
     /// Something that could not be compared, because the recording never held it. It is no difference.
     Uncompared,
 }
+
+impl Divergence {
+    /// Whether it fails the run, and `rerun --accept` would store it.
+    pub fn is_acceptable(&self) -> bool {
+        self.fails && !matches!(self.kind, DivergenceKind::NewlyFails | DivergenceKind::Misfit)
+    }
+}

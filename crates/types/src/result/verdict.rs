@@ -1,13 +1,13 @@
 //! Whether a run passed, and why not.
 
-use super::assertion::AssertionResult;
 use crate::assertions::KeyName;
 use crate::evidence::records::RunOutcome;
+use crate::location::Location;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct Verdict {
     pub pass: bool,
     pub exit_code: u8,
@@ -56,6 +56,8 @@ pub struct Failure {
     pub message: String,
     /// The key that failed.
     pub assertion: Option<String>,
+    /// Where that key is written.
+    pub location: Option<Location>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -70,36 +72,30 @@ pub enum FailureKind {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Delivery {
     Errored,
     NoDeliverable,
     DeliveredClean,
     DeliveredWithVerdictFail,
 }
 
-impl Failure {
-    pub fn of(result: &AssertionResult) -> Self {
-        Self {
-            kind: result.source.unwrap_or(FailureKind::Assertion),
-            message: result.message.clone().unwrap_or_default(),
-            assertion: result.failed_key.or(result.first_key()).map(str::to_owned),
-        }
-    }
-}
-
 impl Verdict {
-    pub fn outcome(&self, result: RunOutcome) -> Outcome {
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.signals.iter().filter(|signal| signal.severity == Severity::Warn).map(|signal| &*signal.message)
+    }
+
+    pub fn delivery(&self, result: RunOutcome) -> Delivery {
         match result {
-            RunOutcome::Error => Outcome::Errored,
+            RunOutcome::Error => Delivery::Errored,
             _ if self
                 .signals
                 .iter()
                 .any(|signal| ["stalled", "ended_with_question"].contains(&signal.code.as_str())) =>
             {
-                Outcome::NoDeliverable
+                Delivery::NoDeliverable
             }
-            _ if self.pass => Outcome::DeliveredClean,
-            _ => Outcome::DeliveredWithVerdictFail,
+            _ if self.pass => Delivery::DeliveredClean,
+            _ => Delivery::DeliveredWithVerdictFail,
         }
     }
 }

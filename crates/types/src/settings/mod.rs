@@ -1,6 +1,7 @@
 //! The caller's directory and environment variables. Every variable that `cowork` itself reads is declared here.
 
 pub mod provider;
+mod shown;
 
 use crate::paths::normalize;
 use crate::{Error, Result};

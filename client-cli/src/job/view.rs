@@ -1,0 +1,188 @@
+//! Shows a job's events, and gathers its result.
+
+use super::board::Board;
+use crate::watcher::Watcher;
+use crate::{Context, progress};
+use cowork_plan::fs::write_output;
+use cowork_report::batch;
+use cowork_report::footer::{self, Footer};
+use cowork_report::text::line;
+use cowork_sdk::v1::job_event::Event;
+use cowork_sdk::v1::{self, JobMode, run_event, watch_event};
+use cowork_types::job::{Group, JobResult, TestResult};
+use cowork_types::result::Outcome;
+use cowork_types::{Note, Result};
+use std::collections::HashSet;
+use std::time::Instant;
+
+pub struct View<'a> {
+    context: &'a Context,
+    watcher: &'a Watcher<'a>,
+    mode: JobMode,
+    is_ablated: bool,
+    /// The steps of runs that are not alone would mingle.
+    shows_steps: bool,
+    pub board: Option<Board<'a>>,
+    run_began: Option<Instant>,
+    /// A job that is started again, with consent, repeats these.
+    notes_given: HashSet<Note>,
+    pub unconfirmed: Vec<String>,
+    tests: Vec<TestResult>,
+    groups: Vec<Group>,
+}
+
+pub fn announce(context: &Context, runs: u32, paid_runs: u32, is_from_folder: bool) {
+    if (is_from_folder || runs > 1) && (paid_runs > 0 || !context.output.is_json) {
+        context.output.say(&format!("{paid_runs} of {runs} run(s) will spend on a real model"));
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn new(watcher: &'a Watcher<'a>, request: &v1::JobRequest) -> Self {
+        let (context, mode) = (watcher.context, request.mode());
+        let is_alone = request.concurrency <= 1 || mode == JobMode::Record;
+        Self {
+            context,
+            watcher,
+            mode,
+            is_ablated: request.run.as_ref().is_some_and(|run| run.ablate_skill),
+            shows_steps: is_alone && !request.detached && !context.output.is_json && !watcher.view.quiet,
+            board: None,
+            run_began: None,
+            notes_given: HashSet::new(),
+            unconfirmed: Vec::new(),
+            tests: Vec::new(),
+            groups: Vec::new(),
+        }
+    }
+
+    /// For a run that has been silent for a while.
+    pub fn beat(&self) {
+        if let Some(began) = self.run_began.filter(|_| self.shows_steps) {
+            self.context.output.say(&format!("  … still running after {} s", began.elapsed().as_secs()));
+        }
+    }
+
+    /// Returns the job's result once it has ended.
+    pub async fn take(&mut self, event: v1::JobEvent) -> Result<Option<JobResult>> {
+        let (output, Some(kind)) = (&self.context.output, event.event) else { return Ok(None) };
+        match kind {
+            Event::Note(note) => {
+                let note = Note::from(note);
+                if self.notes_given.insert(note.clone()) {
+                    output.note(&note);
+                }
+            }
+            Event::Planned(planned) => self.planned(planned),
+            Event::TestStarted(test) => {
+                self.run_began = Some(Instant::now());
+                if self.mode == JobMode::Watch {
+                    self.say(&format!("{} {}", if test.is_rerun { "rerunning" } else { "running" }, test.file));
+                }
+            }
+            Event::Run(v1::RunEvent { event: Some(run_event::Event::Activity(step)), .. }) if self.shows_steps => {
+                progress::activity(output, &step, self.watcher.view.verbose);
+            }
+            Event::Run(_) => {}
+            Event::TestFinished(test) => {
+                let test = TestResult::try_from(test)?;
+                self.finished(&test).await?;
+                let board = self.board.as_mut().filter(|_| !test.not_started);
+                board.into_iter().for_each(|board| board.show(&event.tally.clone().unwrap_or_default().into()));
+                self.tests
+                    .extend((self.mode != JobMode::Watch).then(|| TestResult { transcript: String::new(), ..test }));
+            }
+            Event::GroupFinished(group) => {
+                let group = Group::from(group);
+                if group.requested > 1 && !self.watcher.was_interrupted() {
+                    output.tell(&batch::repeats(output.style, &group, self.is_ablated));
+                }
+                self.groups.push(group);
+            }
+            Event::Watch(watch) => watch.event.into_iter().for_each(|event| self.watched(event)),
+            Event::Phase(phase) => {
+                self.shows_steps = false;
+                output.say(&line(&format!("[critique] {phase}")));
+            }
+            Event::Finished(job) => {
+                self.board = None;
+                self.tests.sort_by_key(|test| test.index);
+                self.groups.sort_by_key(|group| group.index);
+                let (tests, groups) = (std::mem::take(&mut self.tests), std::mem::take(&mut self.groups));
+                return Ok(Some(JobResult { tests, groups, ..job.try_into()? }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn planned(&mut self, v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed }: v1::JobPlanned) {
+        let is_said = !std::mem::replace(&mut self.unconfirmed, unconfirmed).is_empty();
+        match self.mode {
+            JobMode::Rerun | JobMode::Critique => {}
+            _ if is_said || (self.mode == JobMode::Watch && paid_runs == 0) => {}
+            _ => announce(self.context, runs, paid_runs, from_folder),
+        }
+        let is_batch =
+            runs > 1 && self.unconfirmed.is_empty() && ![JobMode::Watch, JobMode::Critique].contains(&self.mode);
+        self.board = (is_batch && !self.watcher.view.quiet)
+            .then(|| Board::new(&self.context.output, runs, self.mode != JobMode::Record));
+    }
+
+    async fn finished(&mut self, test: &TestResult) -> Result<()> {
+        let Context { output, settings, .. } = self.context;
+        let is_watched = self.mode == JobMode::Watch;
+        let footer = Footer { is_quiet: self.watcher.view.quiet, marks_stale: is_watched, ..output.footer(settings) };
+        self.run_began = None;
+        if let Some(result) = &test.result {
+            self.watcher.archive_gates(&result.out_dir).await;
+            match test.error.as_ref().filter(|_| result.partial == Some(true)) {
+                Some(error) => {
+                    let place = Note::Notice(format!("the partial run is in {}", result.out_dir));
+                    output.notes(Some(place).filter(|_| !self.watcher.is_compact).as_slice());
+                    output.tell_all(footer.stopped(result, error));
+                }
+                None => {
+                    let words = footer::transcript(result, &test.transcript, test.reply.as_deref());
+                    output.tell_all(words.filter(|_| !footer.is_quiet).into_iter().chain(footer.lines(result)));
+                }
+            }
+        }
+        output.notes(&test.notes);
+        if test.variant.is_some() && !test.not_started {
+            output.tell(&line(&format!("  that was {}", test.full_name())));
+        }
+        if let Some(cassette) = &test.cassette {
+            cassette.text.iter().try_for_each(|text| write_output(&cassette.file, text))?;
+            output.tell(&line(&format!("recorded {}, with {} file(s)", cassette.file.display(), cassette.artifacts)));
+        }
+        // The error that ends a job is given at its end, and a critique reports its own.
+        let is_told_later = test.ends_job || test.not_started || self.mode == JobMode::Critique;
+        match &test.error {
+            Some(error) if is_watched => drop(output.failure(error)),
+            Some(error) if !is_told_later && !self.watcher.was_interrupted() => output.complain(error),
+            None if is_watched => output.results(test.outcome() == Outcome::Passed, &test.result, ()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn watched(&mut self, event: watch_event::Event) {
+        match event {
+            watch_event::Event::Superseded(run) => {
+                self.say(&format!("{} is cancelled: {} changed", run.file, run.changed))
+            }
+            watch_event::Event::Idle(watch_event::Idle { passing, failing, stale }) => {
+                let stale = if stale > 0 { format!(", {stale} stale") } else { String::new() };
+                self.say(&format!("{passing} passing, {failing} failing{stale}; waiting for changes"));
+            }
+            watch_event::Event::Refused(error) => {
+                self.unconfirmed.clear();
+                self.context.output.complain(&error.into());
+            }
+        }
+    }
+
+    fn say(&self, text: &str) {
+        self.context.output.say(&format!("[watch] {}", line(text)));
+    }
+}

@@ -1,0 +1,119 @@
+//! The summary in Markdown, as GitHub shows it for a step.
+
+use crate::text::line;
+use cowork_types::evidence::Evidence;
+use cowork_types::json::name_of;
+use cowork_types::report::{Case, Finding, Report};
+use cowork_types::result::Outcome;
+use cowork_types::text::excerpt;
+
+/// GitHub drops a step's summary of more than 1 MiB.
+const MAX_BYTES: usize = 512 << 10;
+const MAX_CELL_CHARS: usize = 600;
+/// Only so that one message cannot fill the summary.
+const MAX_TEXT_CHARS: usize = 32_000;
+
+/// Only a code span keeps GitHub from making links, mentions and emoji of a text.
+fn inert(text: &str) -> String {
+    let text = line(&excerpt(text, MAX_TEXT_CHARS));
+    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or_default();
+    format!("{0} {text} {0}", "`".repeat(longest_run + 1))
+}
+
+/// A table is split at a bar before its code spans are read, and a backslash in front would undo an escape.
+fn cell(text: &str) -> String {
+    if text.is_empty() { "–".into() } else { inert(&excerpt(text, MAX_CELL_CHARS).replace('|', "¦")) }
+}
+
+pub fn is_report(head: &str) -> bool {
+    cowork_types::pattern!(r"\A### ` cowork [^`\n]*` (✅ passed|❌ did not pass)").is_match(head)
+}
+
+fn row(case: &Case) -> String {
+    let (result, evidence) = (case.result.as_ref(), case.result.as_ref().map(|result| &result.evidence));
+    let mark = match case.outcome() {
+        Outcome::Passed => "✅",
+        Outcome::Failed => "❌",
+        Outcome::Inconclusive => "⚠️",
+    };
+    let signals = Vec::from_iter(result.iter().flat_map(|result| &result.verdict.signals).map(|signal| &*signal.code));
+    let skipped = Some(case.skip_count()).filter(|count| *count > 0).map(|count| format!(", {count} skipped"));
+    let cells = [
+        cell(&case.name),
+        format!("{mark} {}{}", case.outcome().word(), skipped.unwrap_or_default()),
+        cell(&result.and_then(|result| result.model_source).map(name_of).unwrap_or_default()),
+        cell(&signals.join(", ")),
+        evidence.and_then(Evidence::cost_usd).map_or("–".into(), |usd| format!("${usd:.4}")),
+        evidence.and_then(Evidence::turns).map_or("–".into(), |turns| turns.to_string()),
+    ];
+    format!("| {} |", cells.join(" | "))
+}
+
+fn details(case: &Case) -> Vec<String> {
+    let failures = case.failures().into_iter().map(|(why, _)| format!("- ❌ {}", inert(&why)));
+    let items: Vec<_> = failures.chain(case.caveats().iter().map(|why| format!("- ⚠️ {}", inert(why)))).collect();
+    let heading = (!items.is_empty()).then(|| format!("\n#### {}\n", inert(&case.name)));
+    heading.into_iter().chain(items).collect()
+}
+
+fn finding(finding: &Finding) -> String {
+    format!(
+        "| {} |",
+        [&finding.severity, &finding.rule, &finding.place(), &finding.message].map(|it| cell(it)).join(" | ")
+    )
+}
+
+pub fn render(report: &Report) -> String {
+    let verdict = if report.pass { "✅ passed" } else { "❌ did not pass" };
+    let mut lines =
+        vec![format!("### {} {verdict}\n\n{}", inert(&format!("cowork {}", report.command)), report.tally())];
+    // What has failed comes first, where no cut reaches it.
+    let cases = report.worst_first();
+    if !cases.is_empty() {
+        lines.push("\n| Scenario | Verdict | Model | Signals | Cost | Turns |\n|---|---|---|---|--:|--:|".into());
+        lines.extend(cases.iter().map(|case| row(case)));
+        lines.extend(cases.iter().flat_map(|case| details(case)));
+    }
+    if !report.findings.is_empty() {
+        lines.push("\n| Severity | Rule | Place | Finding |\n|---|---|---|---|".into());
+        lines.extend(report.findings.iter().map(finding));
+    }
+    let mut text = String::new();
+    for (index, line) in lines.iter().enumerate() {
+        if text.len() + line.len() > MAX_BYTES {
+            return format!(
+                "{text}\n{} more lines are left out; the JUnit and HTML reports are whole.\n",
+                lines.len() - index
+            );
+        }
+        text.extend([line, "\n"]);
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use cowork_types::result::RunResult;
+    use cowork_types::result::verdict::Verdict;
+
+    #[test]
+    fn no_text_leaves_its_code_span_or_its_cell() {
+        assert_eq!(inert("a`` [b](c)\n# d"), "``` a`` [b](c) # d ```");
+        assert_eq!(cell(r"a\|b"), r"` a\¦b `");
+    }
+
+    #[test]
+    fn a_long_summary_is_cut_below_githubs_limit_and_keeps_the_failure() {
+        let case = |pass| {
+            Case::from(RunResult {
+                scenario: "n".repeat(500),
+                verdict: Verdict { pass, ..Verdict::default() },
+                ..RunResult::default()
+            })
+        };
+        let cases = std::iter::repeat_n(true, 3000).chain([false]).map(case).collect();
+        let text = render(&Report { cases, ..Report::default() });
+        assert!(text.len() < 1 << 20 && text.contains("❌ failed") && text.contains("more lines are left out"));
+    }
+}

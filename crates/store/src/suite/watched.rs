@@ -1,0 +1,140 @@
+//! The tests that `watch` was pointed at, and the files that each depends on.
+
+use crate::cassette::{Cassette, destination, drift};
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_plan::targets;
+use cowork_types::session::Session;
+use cowork_types::settings::Settings;
+use cowork_types::{Note, Result};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone)]
+pub struct Test {
+    /// The scenario to run, or the cassette to rerun. Absolute.
+    pub file: PathBuf,
+    pub kind: Kind,
+    /// Real paths, of files and folders.
+    pub inputs: Vec<PathBuf>,
+    /// It calls a real model.
+    pub spends: bool,
+}
+
+#[derive(Clone)]
+pub enum Kind {
+    Run,
+    /// With the scenario whose assertions and session it takes.
+    Rerun(Option<PathBuf>),
+}
+
+/// The path with its links resolved, as far as it exists.
+pub fn real(path: &Path) -> PathBuf {
+    let resolved = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+    path.ancestors().find_map(resolved).map_or(path.to_owned(), |path| path.components().collect())
+}
+
+/// The cassette that was recorded from a scenario, if it is in one of the usual places.
+pub fn cassette_of(file: &ScenarioFile, settings: &Settings) -> Option<PathBuf> {
+    let (usual, dir) = (destination::default_path(file), settings.cwd.join(file.dir()));
+    let places = [settings.cwd.join(&usual), dir.join("..").join(&usual), dir.join(usual.file_name()?)];
+    let own = settings.cwd.join(&file.document.file).canonicalize().ok();
+    // A namesake in another folder may have the same default path.
+    let is_its_own = |place: &PathBuf| {
+        let source = Cassette::load(place).ok().and_then(|cassette| drift::recorded_source(&cassette));
+        source.filter(|source| source.exists()).is_none_or(|source| source.canonicalize().ok() == own)
+    };
+    places.into_iter().filter(|place| place.is_file()).find(is_its_own)
+}
+
+pub struct Finder<'a> {
+    pub settings: &'a Settings,
+    pub may_spend: bool,
+}
+
+impl Finder<'_> {
+    /// A file that does not load is a test all the same: running it reports why, and saving it runs it again.
+    pub fn tests(&self, targets: &[PathBuf], notes: &mut Vec<Note>) -> Vec<Test> {
+        let mut tests = Vec::<Test>::new();
+        for target in &Vec::from_iter(targets.iter().map(|target| self.settings.cwd.join(target))) {
+            let is_cassette = target.extension().is_some_and(|extension| extension == "json");
+            let cassettes = if is_cassette {
+                vec![target.clone()]
+            } else {
+                let found = target.is_dir().then(|| targets::cassettes(target, self.settings, notes));
+                found
+                    .and_then(|found| found.map_err(|error| notes.push(Note::Warning(error.message))).ok())
+                    .unwrap_or_default()
+            };
+            let scenarios = (!is_cassette)
+                .then(|| targets::scenarios(target, self.settings))
+                .into_iter()
+                .flatten()
+                .flat_map(|found| found.scenarios);
+            tests.extend(scenarios.filter_map(|(file, loaded)| self.of_scenario(file, loaded, notes)));
+            tests.extend(cassettes.into_iter().map(|file| self.of_cassette(file)));
+        }
+        let mut seen = std::collections::HashSet::new();
+        tests.retain(|test| seen.insert(self.settings.absolute(&test.file)));
+        tests
+    }
+
+    fn of_scenario(&self, file: PathBuf, loaded: Result<ScenarioFile>, notes: &mut Vec<Note>) -> Option<Test> {
+        let mut inputs = self.inputs_of(&file, loaded.as_ref().ok());
+        let spends = self.may_spend && loaded.as_ref().is_ok_and(|loaded| super::spending::spends(&loaded.scenario));
+        let Some(live) = loaded.ok().filter(|loaded| loaded.scenario.model_script.is_none() && !self.may_spend) else {
+            return Some(Test { spends, ..self.test(file, Kind::Run, inputs) });
+        };
+        let Some(cassette) = cassette_of(&live, self.settings) else {
+            let why = "has neither a `model_script` nor a cassette, so it is left out; record it, or pass --live";
+            notes.push(Note::Warning(format!("{} {why}", file.display())));
+            return None;
+        };
+        inputs.push(cassette.clone());
+        Some(self.test(cassette, Kind::Rerun(Some(file)), inputs))
+    }
+
+    fn of_cassette(&self, file: PathBuf) -> Test {
+        let (mut inputs, mut scenario) = (vec![file.clone()], None);
+        if let Ok(cassette) = Cassette::load(&file) {
+            scenario = drift::source(&cassette).filter(|source| !source.is_found_by_name).map(|source| source.file);
+            inputs.extend(match &scenario {
+                Some(source) => self.inputs_of(source, ScenarioFile::load(source).ok().as_ref()),
+                None => self.inputs_of_recorded(&cassette),
+            });
+        }
+        self.test(file, Kind::Rerun(scenario), inputs)
+    }
+
+    fn test(&self, file: PathBuf, kind: Kind, inputs: Vec<PathBuf>) -> Test {
+        Test {
+            file,
+            kind,
+            spends: false,
+            inputs: inputs.iter().map(|input| real(&self.settings.absolute(input))).collect(),
+        }
+    }
+
+    fn inputs_of(&self, file: &Path, loaded: Option<&ScenarioFile>) -> Vec<PathBuf> {
+        let mut inputs = vec![file.to_owned()];
+        if let Some(loaded) = loaded {
+            inputs.extend(loaded.session_file(self.settings).ok().flatten());
+            inputs.extend(Some(PathBuf::from(&loaded.scenario.baseline)).filter(|baseline| baseline.is_absolute()));
+            inputs.extend(
+                loaded.session(self.settings).into_iter().flat_map(|(session, base)| self.staged(session, &base)),
+            );
+        }
+        inputs
+    }
+
+    fn inputs_of_recorded(&self, cassette: &Cassette) -> Vec<PathBuf> {
+        let file = cassette.session_file(None, self.settings).ok().flatten();
+        let base = file.as_deref().and_then(Path::parent).unwrap_or(cassette.dir());
+        let staged = cassette.sources(None, self.settings).map(|sources| self.staged(sources.session, base));
+        staged.unwrap_or_default().into_iter().chain(file).collect()
+    }
+
+    fn staged(&self, mut session: Session, base: &Path) -> Vec<PathBuf> {
+        // A run writes into the first, and stages nothing from the second.
+        (session.plugins.config_dir, session.trusted_folders) = (None, Vec::new());
+        session.paths_mut().filter_map(|path| self.settings.path(path, base).ok()).collect()
+    }
+}

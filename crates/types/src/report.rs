@@ -1,0 +1,214 @@
+//! What a report in JUnit, Markdown or HTML is made from.
+
+use crate::evidence::records::EgressEntry;
+use crate::job::TestResult;
+use crate::location::Location;
+use crate::result::assertion::as_written;
+use crate::result::{NEEDS_LIVE_RUN, Outcome, RunResult};
+use crate::{Error, Note};
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+#[derive(Default)]
+pub struct Report {
+    pub command: String,
+    /// The command's own verdict, which a pass rate or a cut matrix can set against its cases'.
+    pub pass: bool,
+    pub cases: Vec<Case>,
+    /// What refused or ended the command.
+    pub error: Option<Error>,
+    pub findings: Vec<Finding>,
+}
+
+/// What a linter or `verify-cassettes` found.
+#[derive(Debug, Clone, Default, serde::Deserialize)]
+#[serde(default)]
+pub struct Finding {
+    pub severity: String,
+    pub rule: String,
+    pub file: String,
+    pub line: Option<u64>,
+    pub message: String,
+}
+
+/// One run, or one that was to be made and was not. All of it is scrubbed.
+#[derive(Default)]
+pub struct Case {
+    pub name: String,
+    pub result: Option<RunResult>,
+    pub error: Option<Error>,
+    /// The scenario or cassette that was given.
+    pub source: Option<PathBuf>,
+    /// The run dir or cassette that holds its events.
+    pub recording: Option<String>,
+}
+
+impl Finding {
+    pub fn place(&self) -> String {
+        self.line.map_or(self.file.clone(), |line| format!("{}:{line}", self.file))
+    }
+}
+
+impl Report {
+    /// Makes names unique, and gives a failure that no case accounts for a case of its own, so that no reader sees all green.
+    #[must_use]
+    pub fn settled(mut self) -> Self {
+        let mut seen = HashMap::<String, usize>::new();
+        for case in &mut self.cases {
+            let count = seen.entry(case.name.clone()).or_default();
+            *count += 1;
+            if *count > 1 {
+                case.name = format!("{} #{count}", case.name);
+            }
+        }
+        let is_told = |error: &Error| self.cases.iter().any(|case| case.error_message() == Some(&error.message));
+        let is_green = self.count(Outcome::Passed) == self.cases.len() && self.findings.is_empty();
+        let unexplained = || Error::runtime("the command failed as a whole; its output says why");
+        let error = self.error.take().filter(|error| !is_told(error)).or((!self.pass && is_green).then(unexplained));
+        let name = format!("cowork {}", self.command);
+        self.cases.extend(error.map(|error| Case { name, error: Some(error), ..Case::default() }));
+        self
+    }
+
+    pub fn count(&self, outcome: Outcome) -> usize {
+        self.cases.iter().filter(|case| case.outcome() == outcome).count()
+    }
+
+    /// What has failed comes first.
+    pub fn worst_first(&self) -> Vec<&Case> {
+        let mut cases = Vec::from_iter(&self.cases);
+        cases.sort_by_key(|case| case.outcome());
+        cases
+    }
+
+    /// Such as `3 passed, 1 failed`.
+    pub fn tally(&self) -> String {
+        let counted = Outcome::ALL.into_iter().map(|outcome| (self.count(outcome), outcome));
+        let parts = counted.filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {}", kind.word()));
+        let skipped = self.cases.iter().map(Case::skip_count).fold(0, u64::saturating_add);
+        let skipped = (skipped > 0).then(|| format!("{skipped} check(s) skipped"));
+        let findings = (!self.findings.is_empty()).then(|| format!("{} finding(s)", self.findings.len()));
+        parts.chain(skipped).chain(findings).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl From<RunResult> for Case {
+    fn from(result: RunResult) -> Self {
+        let (name, recording) = (result.scenario.clone(), result.run_dir().map(Into::into));
+        Self { name, recording, result: Some(result), ..Self::default() }
+    }
+}
+
+impl From<TestResult> for Case {
+    fn from(test: TestResult) -> Self {
+        let name = test.full_name();
+        Self { name, error: test.error, source: Some(test.file), ..test.result.map(Self::from).unwrap_or_default() }
+    }
+}
+
+/// What else had gone wrong in a run that `error` stopped, and may be why it did.
+pub fn other_failures<'a>(partial: &'a RunResult, error: &'a Error) -> impl Iterator<Item = &'a str> {
+    let failures = partial.verdict.failures.iter().map(|failure| &*failure.message);
+    failures.filter(|why| !why.contains(&error.message) && !error.message.contains(why))
+}
+
+impl Case {
+    pub fn outcome(&self) -> Outcome {
+        Outcome::of(self.result.as_ref(), self.error.as_ref())
+    }
+
+    fn error_message(&self) -> Option<&String> {
+        self.error.as_ref().map(|error| &error.message).or(self.result.as_ref()?.evidence.error_message.as_ref())
+    }
+
+    /// Never empty for a case that has not passed.
+    pub fn failures(&self) -> Vec<(String, Option<&Location>)> {
+        if let Some(error) = &self.error {
+            let told = [Some(&*error.message), error.hint.as_deref()].into_iter().flatten();
+            let others = self.result.iter().flat_map(|partial| other_failures(partial, error));
+            return vec![(Vec::from_iter(told.chain(others)).join("\n"), None)];
+        }
+        let failures = self.result.iter().flat_map(|result| &result.verdict.failures);
+        let mut failures = Vec::from_iter(failures.map(|failure| (failure.message.clone(), failure.location.as_ref())));
+        if failures.is_empty() && self.outcome() != Outcome::Passed {
+            failures.push((self.error_message().cloned().unwrap_or("the run did not pass".into()), None));
+        }
+        failures
+    }
+
+    /// What a reader should know that changes no verdict: warnings, staleness, and checks that were skipped.
+    pub fn caveats(&self) -> Vec<String> {
+        let (Some(result), failures) = (&self.result, self.failures()) else { return Vec::new() };
+        let stale = result.staleness.iter().flatten().map(|finding| &finding.message);
+        let stale = stale.filter(|why| !failures.iter().any(|(failure, _)| failure.contains(*why)));
+        let skipped = self.skips().into_iter().map(|(check, reason)| format!("skipped, since {reason}: {check}"));
+        let warnings = result.verdict.warnings().map(str::to_owned);
+        warnings.chain(stale.map(|why| format!("stale: {why}"))).chain(skipped).collect()
+    }
+
+    pub fn skip_count(&self) -> u64 {
+        self.result.as_ref().map_or(0, RunResult::skip_count)
+    }
+
+    /// Each check that was skipped, and why.
+    pub fn skips(&self) -> Vec<(String, &str)> {
+        const MAX_UNNAMED: u64 = 10_000;
+        let named = self.result.iter().flat_map(RunResult::named_skips);
+        let mut all = Vec::from_iter(named.map(|(check, reason)| (as_written(check), reason)));
+        let unnamed = all.len() as u64..self.skip_count().min(MAX_UNNAMED);
+        all.extend(unnamed.map(|index| (format!("check {}", index + 1), NEEDS_LIVE_RUN)));
+        all
+    }
+}
+
+/// What the page shows of a recording, beyond its result.
+pub struct RunDetails {
+    pub steps: Vec<Step>,
+    pub earlier_turns: usize,
+    pub egress: Vec<EgressEntry>,
+    /// `None` if they were not recorded.
+    pub artifacts: Option<Vec<Preview>>,
+    pub notes: Vec<Note>,
+}
+
+pub struct Preview {
+    pub path: String,
+    pub bytes: u64,
+    pub is_git_ignored: bool,
+    pub content: Option<Vec<u8>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum StepKind {
+    Prompt,
+    Words,
+    Thinking,
+    #[default]
+    Tool,
+    Subagent,
+    Gate,
+    Egress,
+    End,
+}
+
+#[derive(Debug, Default)]
+pub struct Step {
+    pub kind: StepKind,
+    pub label: String,
+    pub subject: String,
+    /// All of a call's input, where `subject` is only its gist.
+    pub input: Option<String>,
+    pub outcome: Option<String>,
+    pub is_fault: bool,
+    /// How many sub-agents deep it happened.
+    pub depth: usize,
+    /// Since the turn began. Words have no time of their own.
+    pub began_ms: Option<u64>,
+    pub ended_ms: Option<u64>,
+}
+
+impl Step {
+    pub fn new(kind: StepKind, label: &str, subject: &str) -> Self {
+        Self { kind, label: label.into(), subject: subject.into(), ..Self::default() }
+    }
+}

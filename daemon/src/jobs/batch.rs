@@ -1,0 +1,164 @@
+//! The mode `run`: scenarios or a matrix's cells, each once or several times.
+
+use super::job::{Job, in_order, not_started};
+use cowork_plan::Overrides;
+use cowork_plan::scenario_file::ScenarioFile;
+use cowork_proto::v1;
+use cowork_store::suite::runs::{self, DEFAULT_MAX_CELLS, MatrixOptions, Suite, Test};
+use cowork_store::suite::spending::Estimate;
+use cowork_types::job::{Group, TestResult};
+use cowork_types::{Error, Note, Result};
+use cowork_verdict::statistics::{Repeats, Rules};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use tokio::sync::Semaphore;
+
+/// The scenarios of the job's targets, or the one that came as text.
+pub fn scenarios(job: &Job) -> Result<Vec<ScenarioFile>> {
+    let run = job.template();
+    match &run.scenario_text {
+        Some(text) => Ok(vec![ScenarioFile::load_in(&job.settings.cwd, run.scenario.as_ref(), Some(text))?]),
+        None => job.noting(|notes| runs::scenarios(&job.targets(), &job.settings, notes)),
+    }
+}
+
+fn rules(request: &v1::JobRequest) -> Rules {
+    let repeat = request.repeat.unwrap_or_default();
+    Rules {
+        times: repeat.times.max(1),
+        min_pass_rate: repeat.min_pass_rate.unwrap_or(1.0),
+        stops_on_diverge: repeat.stop_on_diverge,
+        budget_usd: request.max_budget_usd,
+        allows_budget_stop: repeat.allow_budget_stop,
+    }
+}
+
+/// Each run resolves its scenario again. This is so that a fault in the last is met before the first spends anything.
+/// A cell that cannot be resolved fails alone, and the inner error is for that.
+fn precheck(job: &Job, test: &Test) -> Result<Result<()>> {
+    let v1::RunRequest { model, ablate_skill, baseline, plugin_dir, .. } = job.template();
+    let mut cell = test.cell.clone().unwrap_or_default();
+    (cell.variant.baseline, cell.variant.skill_dir) =
+        (cell.variant.baseline.or(baseline), cell.variant.skill_dir.or(plugin_dir));
+    let overrides = Overrides { model, ablates: ablate_skill, ..Overrides::default() };
+    match (Test { file: test.file.clone(), cell: Some(cell) }).resolve(&overrides, &job.settings)? {
+        Ok(plan) => plan.check_credential(&job.settings).map(Ok),
+        Err(error) if test.cell.is_some() => {
+            job.note(&Note::Warning(format!("a cell cannot run, and will fail: {error}")));
+            Ok(Err(error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub async fn run(job: &Job) -> Result<bool> {
+    let (settings, targets, rules) = (&job.settings, job.targets(), rules(&job.request));
+    let matrix = job.request.matrix.as_ref().map(|matrix| MatrixOptions {
+        file: matrix.file.clone().into(),
+        max_cells: if matrix.max_cells == 0 { DEFAULT_MAX_CELLS.into() } else { matrix.max_cells as usize },
+        allows_truncation: matrix.allow_truncated,
+    });
+    let files = scenarios(job)?;
+    let suite = job.noting(|notes| Suite::new(&targets, files, job.shard(), matrix.as_ref(), settings, notes))?;
+    let planned = suite.planned(&targets, rules.times, settings);
+    job.require_consent(&planned)?;
+    let is_alone = suite.tests.len() == 1 && matrix.is_none();
+    let prechecks = suite.tests.iter().map(|test| if is_alone { Ok(Ok(())) } else { precheck(job, test) });
+    let prechecks = prechecks.collect::<Result<Vec<_>>>()?;
+    let distinct = suite.tests.iter().take(if matrix.is_some() { 1 } else { usize::MAX });
+    for test in distinct.filter(|_| rules.budget_usd.is_some() && rules.times == 1) {
+        job.noting(|notes| Estimate::of([&test.file.scenario], settings)?.check(rules.budget_usd, notes))?;
+    }
+    job.update(|job| job.matrix_cells = suite.matrix_cells.map(|count| count as u64));
+    job.begin(&planned);
+
+    let mut namesakes = HashMap::<_, usize>::new();
+    suite.tests.iter().for_each(|test| *namesakes.entry(&test.file.scenario.name).or_default() += 1);
+    let batch = Batch {
+        job,
+        rules,
+        permits: Semaphore::new(job.concurrency()),
+        ends_at_an_error: rules.times == 1 && matrix.is_none(),
+        error: RefCell::default(),
+    };
+    let groups =
+        suite.tests.iter().zip(prechecks).enumerate().map(|(index, (test, precheck))| {
+            batch.group(index, test, namesakes[&test.file.scenario.name] > 1, precheck)
+        });
+    let all_pass = in_order(groups, job.concurrency()).await.into_iter().all(|pass| pass);
+    let is_whole = matrix.is_none_or(|it| it.allows_truncation || suite.matrix_cells == Some(suite.tests.len()));
+    let error = batch.error.into_inner().or(job.is_cancelled().then(Error::cancelled));
+    error.map_or(Ok(all_pass && is_whole), Err)
+}
+
+struct Batch<'a> {
+    job: &'a Job,
+    rules: Rules,
+    permits: Semaphore,
+    ends_at_an_error: bool,
+    /// The one that has ended the batch.
+    error: RefCell<Option<Error>>,
+}
+
+impl Batch<'_> {
+    /// No further run starts then. Those under way are paid for, and finish.
+    fn is_over(&self) -> bool {
+        self.error.borrow().is_some() || self.job.is_cancelled()
+    }
+
+    /// Says whether the repeats pass as a whole.
+    async fn group(&self, index: usize, test: &Test, has_namesake: bool, precheck: Result<()>) -> bool {
+        let (job, rules, Test { file, cell }) = (self.job, self.rules, test);
+        let (name, path) = (&file.scenario.name, &file.document.file);
+        let variant = cell.as_ref().map(|cell| cell.label()).or(has_namesake.then(|| format!("({})", path.display())));
+        let (own, template) = (cell.clone().unwrap_or_default(), job.template());
+        let request = v1::RunRequest {
+            model: own.model.or(template.model),
+            baseline: own.variant.baseline.or(template.baseline),
+            plugin_dir: own.variant.skill_dir.or(template.plugin_dir),
+            ..template
+        };
+        let group = Group { index, scenario: name.clone(), cell: cell.clone(), ..Group::default() };
+        let repeats = RefCell::new(Repeats::new(rules, group));
+        let repeat = async |number: usize| {
+            let _permit = self.permits.acquire().await;
+            let test = TestResult {
+                index: index * rules.times as usize + number,
+                group: index,
+                name: name.clone(),
+                variant: variant.clone(),
+                file: path.clone(),
+                ..TestResult::default()
+            };
+            if repeats.borrow().is_excused() {
+                return;
+            } else if self.is_over() || repeats.borrow().group.stop.is_some() {
+                return job.report(&not_started(test));
+            }
+            let max_budget_usd = repeats.borrow().budget_left();
+            let test = match precheck.clone() {
+                Ok(()) => job.attempt(test, v1::RunRequest { max_budget_usd, ..request.clone() }).await,
+                Err(error) => TestResult { error: Some(error), ..test },
+            };
+            repeats.borrow_mut().add(&test);
+            self.report(test);
+        };
+        in_order((0..rules.times as usize).map(repeat), if rules.is_serial() { 1 } else { job.concurrency() }).await;
+        let mut group = repeats.into_inner().conclude();
+        group.pass &= !job.is_cancelled();
+        let pass = group.pass;
+        job.report_group(group);
+        pass
+    }
+
+    fn report(&self, mut test: TestResult) {
+        if self.ends_at_an_error && test.error.is_some() && self.error.borrow().is_none() {
+            (test.ends_job, *self.error.borrow_mut()) = (true, test.error.clone());
+        }
+        self.job.report(&test);
+        let is_unpriced = test.completed().is_some_and(|result| result.evidence.cost_usd().is_none());
+        if is_unpriced && self.rules.times > 1 && self.rules.budget_usd.is_some() {
+            self.job.note(&Note::Warning("a run reported no cost, so the budget counts only the other runs".into()));
+        }
+    }
+}

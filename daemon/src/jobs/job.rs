@@ -1,0 +1,275 @@
+//! What every mode does: it announces its plan, starts runs, and reports each test and the end.
+
+use super::owner::Owner;
+use super::registry::{self, Active};
+use super::stored::Writer;
+use crate::workload::Work;
+use crate::{Daemon, launch, lock};
+use cowork_proto::v1::job_event::Event;
+use cowork_proto::v1::{self, JobMode, run_event};
+use cowork_store::suite::Shard;
+use cowork_store::suite::spending::{Planned, found_in_subfolder};
+use cowork_types::error::Context;
+use cowork_types::job::{Group, Tally, TestResult};
+use cowork_types::scrub::Scrubber;
+use cowork_types::settings::Settings;
+use cowork_types::{Error, Note, Result, json};
+use futures_util::{StreamExt, stream};
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub struct Job {
+    pub daemon: Arc<Daemon>,
+    pub request: v1::JobRequest,
+    pub settings: Settings,
+    pub scrubber: Scrubber,
+    pub work: Work,
+    id: String,
+    active: Arc<Active>,
+    owner: Owner,
+    /// `None` until it is planned, so that refused jobs push no others out.
+    file: RefCell<Option<Writer>>,
+    tally: RefCell<Tally>,
+}
+
+/// Has up to `limit` under way, and a slow one holds up none of the others.
+pub async fn in_order<T>(work: impl Iterator<Item = impl Future<Output = T>>, limit: usize) -> Vec<T> {
+    let numbered = work.enumerate().map(async |(index, work)| (index, work.await));
+    let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(limit).collect().await;
+    done.sort_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+pub fn not_started(test: TestResult) -> TestResult {
+    TestResult {
+        error: Some(Error::runtime("it was not started, because the batch ended early")),
+        not_started: true,
+        ..test
+    }
+}
+
+fn now() -> u64 {
+    crate::epoch_ms().unsigned_abs()
+}
+
+impl Job {
+    pub fn new(daemon: Arc<Daemon>, request: v1::JobRequest, settings: Settings, work: Work, owner: Owner) -> Self {
+        let (id, scrubber) = (registry::new_id(), Scrubber::new(&settings));
+        let summary = v1::Job {
+            job_id: id.clone(),
+            mode: request.mode.max(JobMode::Run.into()),
+            project: settings.cwd.to_string_lossy().into(),
+            targets: request.targets.iter().map(|target| scrubber.text(target).into()).collect(),
+            started_at_unix_ms: now(),
+            ..v1::Job::default()
+        };
+        let active = daemon.jobs.admit(summary, work.cancel.clone());
+        Self {
+            daemon,
+            request,
+            settings,
+            scrubber,
+            work,
+            id,
+            active,
+            owner,
+            file: RefCell::default(),
+            tally: RefCell::default(),
+        }
+    }
+
+    pub fn targets(&self) -> Vec<PathBuf> {
+        self.request.targets.iter().map(Into::into).collect()
+    }
+
+    pub fn shard(&self) -> Option<Shard> {
+        self.request.shard.map(|shard| Shard { index: shard.index as usize, count: shard.count as usize })
+    }
+
+    pub fn concurrency(&self) -> usize {
+        self.request.concurrency.clamp(1, 1 << 20) as usize
+    }
+
+    /// What each of its runs is given.
+    pub fn template(&self) -> v1::RunRequest {
+        v1::RunRequest { caller: None, detached: self.request.detached, ..self.request.run.clone().unwrap_or_default() }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.work.cancel.is_cancelled()
+    }
+
+    pub fn emit(&self, event: Event) {
+        let tally = matches!(event, Event::TestFinished(_)).then(|| self.tally.borrow().clone().into());
+        let seq = self.active.events.last() + 1;
+        let event = v1::JobEvent { job_id: self.id.clone(), seq, at_unix_ms: now(), event: Some(event), tally };
+        self.active.events.push(|_| event.clone());
+        self.owner.send(event);
+    }
+
+    /// Lets `work` add notes, and gives each of them once, however the work ends.
+    pub fn noting<T>(&self, work: impl FnOnce(&mut Vec<Note>) -> T) -> T {
+        let (mut notes, mut given) = (Vec::new(), HashSet::new());
+        let outcome = work(&mut notes);
+        notes.iter().filter(|note| given.insert(*note)).for_each(|note| self.note(note));
+        outcome
+    }
+
+    pub fn note(&self, note: &Note) {
+        self.emit(Event::Note(self.shown(note)));
+    }
+
+    fn shown(&self, note: &Note) -> v1::Note {
+        note.map(|message| self.scrubber.text(&self.settings.shorten(message)).into()).into()
+    }
+
+    /// Refuses tests that spend and that the user has not named, unless they have consented.
+    pub fn require_consent(&self, planned: &Planned) -> Result<()> {
+        let lacks_consent = |file: &&String| !self.request.allow_spending && !self.request.confirmed.contains(file);
+        let unconfirmed = Vec::from_iter(planned.unnamed.iter().filter(lacks_consent).cloned());
+        if unconfirmed.is_empty() {
+            return Ok(());
+        }
+        let refusal = Error::usage(format!("nothing was started, since {}", found_in_subfolder(&unconfirmed)));
+        self.announce(planned, unconfirmed);
+        Err(refusal.hint("Pass --yes to start them too, or name their folder or file."))
+    }
+
+    pub fn announce(&self, planned: &Planned, unconfirmed: Vec<String>) {
+        let Planned { runs, paid_runs, is_from_folder: from_folder, .. } = *planned;
+        self.emit(Event::Planned(v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed }));
+    }
+
+    /// Everything that could refuse the job as a whole has been checked.
+    pub fn begin(&self, planned: &Planned) {
+        let runs = if self.request.mode() == JobMode::Watch { 0 } else { planned.runs };
+        self.tally.borrow_mut().not_started = runs;
+        self.update(|job| (job.planned_runs, job.tally) = (runs, Some(self.tally.borrow().clone().into())));
+        let created = Writer::create(&self.daemon.jobs.dir, &self.id);
+        *self.file.borrow_mut() = created.inspect_err(|error| tracing::warn!(%error, "cannot keep the job")).ok();
+        let summary = lock(&self.active.summary).clone();
+        self.store(&summary);
+        self.announce(planned, Vec::new());
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut v1::Job)) {
+        change(&mut lock(&self.active.summary));
+    }
+
+    /// A full disk must not keep a result from the client. The job then reads as one that died.
+    fn store(&self, part: &v1::Job) {
+        let mut file = self.file.borrow_mut();
+        if let Some(Err(error)) = file.as_mut().map(|file| file.append(part)) {
+            tracing::warn!(%error, "cannot keep the job");
+            *file = None;
+        }
+    }
+
+    /// Runs `test`, and passes its events on. It is not reported yet.
+    pub async fn attempt(&self, test: TestResult, request: v1::RunRequest) -> TestResult {
+        self.attempt_as(self.work.part(), self.settings.clone(), test, request).await
+    }
+
+    /// The same, for a run that is cancelled on its own or has other settings.
+    pub async fn attempt_as(
+        &self,
+        work: Work,
+        settings: Settings,
+        mut test: TestResult,
+        request: v1::RunRequest,
+    ) -> TestResult {
+        let request = v1::RunRequest { scenario: test.file.to_string_lossy().into(), ..request };
+        test.error = self.follow(work, settings, &mut test, request).await.err();
+        test
+    }
+
+    async fn follow(
+        &self,
+        work: Work,
+        settings: Settings,
+        test: &mut TestResult,
+        request: v1::RunRequest,
+    ) -> Result<()> {
+        let (file, is_rerun, cancel) = (request.scenario.clone(), request.rerun.is_some(), work.cancel.clone());
+        let spec = launch::spec(request, settings)?;
+        let (run_id, mut events) = launch::start(&self.daemon, spec, work, Some(self.id.clone()), None);
+        let (index, name) = (test.index as u32, self.scrubber.text(&test.name).into());
+        self.emit(Event::TestStarted(v1::TestStarted { index, name, file, run_id: run_id.clone(), is_rerun }));
+        test.run_id = Some(run_id.clone());
+        let finished = loop {
+            match events.next().await {
+                Some(Ok(v1::RunEvent { event: Some(run_event::Event::Finished(finished)), .. })) => break finished,
+                Some(Ok(event)) => self.emit(Event::Run(event)),
+                Some(Err(_)) => events.skip_gap(),
+                None => {
+                    let refusal = self.daemon.hub.status(&run_id).and_then(|status| status.failure);
+                    return Err(
+                        refusal.map_or(Error::runtime("the run was refused; see `cowork daemon logs`"), Into::into)
+                    );
+                }
+            }
+            cancel.run_until_cancelled(self.owner.ready()).await;
+        };
+        test.result = Some(json::parse(&finished.result_json).cannot("read the run's result")?);
+        (test.transcript, test.reply) = (finished.transcript, finished.reply);
+        finished.stopped.map_or(Ok(()), |stopped| Err(stopped.into()))
+    }
+
+    pub fn report(&self, test: &TestResult) {
+        if !test.not_started {
+            self.tally.borrow_mut().count(test.result.as_ref(), test.error.as_ref());
+        }
+        let scrub = |text: &String| self.scrubber.text(text).into_owned();
+        let sent = v1::TestResult {
+            name: scrub(&test.name),
+            variant: test.variant.as_ref().map(scrub),
+            error: test.error.clone().map(|error| self.scrubber.error(error).into()),
+            notes: test.notes.iter().map(|note| self.shown(note)).collect(),
+            ..test.into()
+        };
+        let tally = Some(v1::Tally::from(self.tally.borrow().clone()));
+        self.update(|job| job.tally.clone_from(&tally));
+        if self.request.mode() != JobMode::Watch {
+            let cassette = sent.cassette.clone().map(|cassette| v1::WrittenCassette { text: None, ..cassette });
+            let brief = v1::TestResult {
+                result_json: String::new(),
+                transcript: String::new(),
+                reply: None,
+                cassette,
+                ..sent.clone()
+            };
+            self.store(&v1::Job { tests: vec![brief], tally, ..v1::Job::default() });
+        }
+        self.emit(Event::TestFinished(sent));
+    }
+
+    pub fn report_group(&self, group: Group) {
+        let (scenario, error) =
+            (self.scrubber.text(&group.scenario).into(), group.error.map(|it| self.scrubber.error(it)));
+        let group = v1::TestGroup::from(Group { scenario, error, ..group });
+        self.store(&v1::Job { groups: vec![group.clone()], ..v1::Job::default() });
+        self.emit(Event::GroupFinished(group));
+    }
+
+    /// The work is released first, so that whoever hears of the end finds the daemon idle.
+    pub fn end(self, outcome: Result<bool>) {
+        let mut job = lock(&self.active.summary).clone();
+        job.set_outcome(match outcome {
+            Ok(true) => v1::Outcome::Passed,
+            _ if self.tally.borrow().failed > 0 => v1::Outcome::Failed,
+            _ => v1::Outcome::Inconclusive,
+        });
+        (job.ended_at_unix_ms, job.error) = (Some(now()), outcome.err().map(|error| self.scrubber.error(error).into()));
+        self.store(&v1::Job { targets: Vec::new(), ..job.clone() });
+        self.daemon.jobs.release(&self.id);
+        let Self { work, active, owner, id, .. } = self;
+        drop(work);
+        let seq = active.events.last() + 1;
+        let event = v1::JobEvent { job_id: id, seq, at_unix_ms: now(), event: Some(Event::Finished(job)), tally: None };
+        active.events.push(|_| event.clone());
+        active.events.close();
+        owner.send(event);
+    }
+}
