@@ -9,17 +9,17 @@ use cowork_test_macros::e2e;
 use tokio_stream::StreamExt;
 use tonic::Code;
 
-fn with_client(project: &mut Project, test: impl AsyncFnOnce(&Project, Client)) {
+pub fn with_client(project: &mut Project, test: impl AsyncFnOnce(&Project, Client)) {
     project.use_any_backend();
     project.cowork(&["daemon", "start"]).exits(0);
     tokio::runtime::Runtime::new().unwrap().block_on(async { test(project, connect(project).await).await });
 }
 
-async fn connect(project: &Project) -> Client {
+pub async fn connect(project: &Project) -> Client {
     Client::find(&Address::new(project.state_dir())).await.unwrap().unwrap()
 }
 
-fn caller(project: &Project) -> Option<v1::Caller> {
+pub fn caller(project: &Project) -> Option<v1::Caller> {
     Some(v1::Caller {
         cwd: project.path("").to_str().unwrap().into(),
         env: project.env.clone().into_iter().collect(),
@@ -45,7 +45,7 @@ fn choose(run_id: &str, gate: u32, label: &str) -> v1::AnswerGateRequest {
     }
 }
 
-async fn all<T>(stream: Result<tonic::Response<tonic::Streaming<T>>, tonic::Status>) -> Vec<T> {
+pub async fn all<T>(stream: Result<tonic::Response<tonic::Streaming<T>>, tonic::Status>) -> Vec<T> {
     stream.unwrap().into_inner().collect::<Result<_, _>>().await.unwrap()
 }
 

@@ -43,8 +43,7 @@ fn each_documented_flag_is_offered(project: &mut Project) {
     let rows: Vec<Vec<_>> = SURFACE.trim().lines().map(|row| row.split(' ').collect()).collect();
     let mut missing = Vec::new();
     for row in &rows {
-        let shown = project.cowork(&[row[0], "--help"]).exits(0);
-        let help = if ["critique", "lint", "lint-skill"].contains(&row[0]) { shown.stdout } else { shown.stderr };
+        let help = project.cowork(&[row[0], "--help"]).exits(0).stdout;
         let words: Vec<_> = help.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
         missing.extend((!help.contains(&format!("Usage: cowork {}", row[0]))).then(|| row[0].to_owned()));
         let absent =

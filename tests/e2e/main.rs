@@ -27,6 +27,7 @@ mod gates;
 mod gateway;
 mod history;
 mod init;
+mod jobs;
 mod judge;
 mod limits;
 mod linters;

@@ -41,8 +41,8 @@ fn the_companion_skill_loads_and_its_commands_work(project: &mut Project) {
 
 #[e2e]
 fn help_is_grouped_and_has_examples(project: &mut Project) {
-    assert_has(&project.cowork(&["--help"]).exits(0).stderr, "Write tests:\n  init ");
-    assert_has(&project.cowork(&["help", "rerun"]).exits(0).stderr, "Example:\n  cowork rerun cassettes");
+    assert_has(&project.cowork(&["--help"]).exits(0).stdout, "Write tests:\n  init ");
+    assert_has(&project.cowork(&["help", "rerun"]).exits(0).stdout, "Example:\n  cowork rerun cassettes");
     assert_has(&project.cowork(&["lint", "-h"]).exits(0).stdout, "Usage: cowork lint");
 }
 

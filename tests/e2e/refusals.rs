@@ -76,12 +76,12 @@ fn the_command_line_keeps_its_conventions(project: &mut Project) {
     assert_eq!(project.cowork(&["-v"]).exits(0).stdout.trim(), env!("CARGO_PKG_VERSION"));
     for args in [&[][..], &["help"], &["run", "--nonsense", "-h"], &["daemon", "stop", "--help"]] {
         let help = project.cowork(args).exits(0);
-        assert!(help.stdout.is_empty() && help.stderr.contains("Usage: cowork"), "{args:?}");
+        assert!(help.stderr.is_empty() && help.stdout.contains("Usage: cowork"), "{args:?}");
     }
     project.scenario("model_script: [Done.]");
     for (args, why) in [
-        (&["run", "test.yaml", "--run-dir", "x"][..], "goes before the command"),
-        (&["--dotenv", "run", "test.yaml"], "is a command"),
+        (&["run", "test.yaml", "--dotenv", "gone.env"][..], "gone.env"),
+        (&["--dotenv", "run", "test.yaml"], "unrecognized subcommand"),
         (&["run", "test.yaml", "--model="], "has no value"),
         (&["run", "test.yaml", "--model", "--quiet"], "a value is required"),
         (&["run", "test.yaml", "--quiet=yes"], "unexpected value"),

@@ -165,6 +165,7 @@ pub fn evaluate(assertion: &Assertion, subject: &Subject, source: ModelSource) -
             }
             None => finding,
         };
+        result.unavailable = matches!(finding, Err(Miss::Unavailable(_))).then_some(true);
         result.message = Some(match finding {
             Ok(evidence) => {
                 seen.push(format!("{}: {evidence}", key.name));
