@@ -3,7 +3,7 @@
 //! Each daemon has a folder, and holds a lock in it for life. A folder whose lock is free is a dead daemon's.
 
 use crate::result_writer::ResultWriter;
-use cowork_plan::fs::write_atomically;
+use cowork_plan::fs::write_unsynced;
 use cowork_store::run_dir::layout::folders;
 use cowork_types::Result;
 use cowork_types::error::Context;
@@ -69,7 +69,7 @@ impl Journal {
         let _writing = crate::lock(&WRITING);
         if !file.exists() {
             fs::create_dir_all(&self.dir).cannot_path("create", &self.dir)?;
-            write_atomically(&file, &text)?;
+            write_unsynced(&file, &text)?;
         }
         Ok(Written(file))
     }

@@ -1,7 +1,7 @@
 //! `--decider-dir`: gates and their answers are files in a folder.
 
 use crate::folder_events::FolderEvents;
-use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_private};
 use cowork_plan::gates::channel::read_reply;
 use cowork_types::agent::gate::Answer;
 use cowork_types::error::Context;
@@ -10,8 +10,6 @@ use cowork_types::settings::{Settings, Var};
 use cowork_types::{Error, Result, json, pattern};
 use serde_json::Value;
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tokio::time::timeout;
@@ -42,12 +40,7 @@ pub fn numbers(dir: &Path, kind: &str) -> Result<Vec<u64>> {
 
 /// Whole or not at all, and for the user alone.
 pub fn write(dir: &Path, name: &str, content: &Value) -> Result<()> {
-    let (draft, path) = (dir.join(format!(".{name}.tmp")), dir.join(name));
-    let _ = fs::remove_file(&draft);
-    let file = fs::File::options().write(true).create_new(true).mode(0o600).open(&draft);
-    file.and_then(|mut file| file.write_all(format!("{content}\n").as_bytes()))
-        .and_then(|()| fs::rename(&draft, &path))
-        .cannot_path("write", &path)
+    write_private(&dir.join(name), &format!("{content}\n"))
 }
 
 pub struct Folder {

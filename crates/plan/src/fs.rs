@@ -2,10 +2,11 @@
 
 use cowork_types::error::Context;
 use cowork_types::json::parse;
-use cowork_types::text::sha256_hex;
 use cowork_types::{Error, Result};
 use serde_json::Value;
-use std::io::{Read, Write};
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 /// Resolves links as far as the path exists. A link that leads nowhere is an error, and so is `..` in the rest.
@@ -13,7 +14,7 @@ pub fn real_path(path: &Path) -> std::io::Result<PathBuf> {
     let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).unwrap_or(path);
     let mut real = existing.canonicalize()?;
     for component in path.components().skip(existing.components().count()) {
-        let Component::Normal(name) = component else { return Err(std::io::ErrorKind::NotFound.into()) };
+        let Component::Normal(name) = component else { return Err(ErrorKind::NotFound.into()) };
         real.push(name);
     }
     Ok(real)
@@ -63,7 +64,7 @@ pub fn write_output(path: &Path, content: &str) -> Result<()> {
         let written = match path.to_str() {
             Some("/dev/stdout" | "/dev/fd/1") => std::io::stdout().write_all(content.as_bytes()),
             Some("/dev/stderr" | "/dev/fd/2") => std::io::stderr().write_all(content.as_bytes()),
-            _ => std::fs::File::options().append(true).open(path).and_then(|mut to| to.write_all(content.as_bytes())),
+            _ => File::options().append(true).open(path).and_then(|mut to| to.write_all(content.as_bytes())),
         };
         return written.cannot_path("write", path);
     } else if path.is_symlink() {
@@ -76,7 +77,7 @@ pub fn write_output(path: &Path, content: &str) -> Result<()> {
 /// As much of a file's beginning as tells what kind it is, without a BOM. Empty if it cannot be read.
 pub fn head(path: &Path, max_bytes: u64) -> String {
     let mut bytes = Vec::new();
-    let _ = std::fs::File::open(path).and_then(|file| file.take(max_bytes).read_to_end(&mut bytes));
+    let _ = File::open(path).and_then(|file| file.take(max_bytes).read_to_end(&mut bytes));
     encoding_rs::UTF_8.decode(&bytes).0.into_owned()
 }
 
@@ -89,7 +90,7 @@ pub const MAX_RECORD_BYTES: u64 = 1 << 30;
 pub fn read_text(path: &Path, what: &str, max_bytes: u64) -> Result<String> {
     let refuse = |why: String| Error::usage(format!("cannot read {what} {}: {why}", path.display()));
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
+    File::open(path)
         .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
         .map_err(|error| refuse(error.to_string()))?;
     if bytes.len() as u64 > max_bytes {
@@ -103,12 +104,38 @@ pub fn read_text(path: &Path, what: &str, max_bytes: u64) -> Result<String> {
     Ok(text.into_owned())
 }
 
-/// Writes a file so that a reader sees all of it or none.
+/// Writes a file so that a reader sees all of it or none, even after a loss of power.
 pub fn write_atomically(path: &Path, content: &str) -> Result<()> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let draft = path.with_file_name(format!(".{}.{}.tmp", &sha256_hex(&*name)[..8], std::process::id()));
-    let written = std::fs::write(&draft, content).and_then(|()| std::fs::rename(&draft, path));
-    written.inspect_err(|_| drop(std::fs::remove_file(&draft))).cannot_path("write", path)
+    replace(path, content, 0o666, |file| match file.sync_all() {
+        // Some network and FUSE file systems cannot.
+        Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput) => Ok(()),
+        synced => synced,
+    })
+}
+
+/// Atomic too, but it does not wait for the disk. For what a run writes often, or needs only while it lasts.
+pub fn write_unsynced(path: &Path, content: &str) -> Result<()> {
+    replace(path, content, 0o666, |_| Ok(()))
+}
+
+/// As `write_unsynced`, for a file that only its owner may read.
+pub fn write_private(path: &Path, content: &str) -> Result<()> {
+    replace(path, content, 0o600, |_| Ok(()))
+}
+
+/// The umask applies to `mode`.
+fn replace(path: &Path, content: &str, mode: u32, sync: fn(&File) -> std::io::Result<()>) -> Result<()> {
+    let write = || -> std::io::Result<()> {
+        // We open the draft and write to it ourselves, because tempfile would name it in each error.
+        let create = |draft: &Path| File::options().write(true).create_new(true).mode(mode).open(draft);
+        let folder = path.parent().unwrap_or(path);
+        let draft = tempfile::Builder::new().prefix(".").suffix(".tmp").make_in(folder, create)?;
+        draft.as_file().write_all(content.as_bytes())?;
+        sync(draft.as_file())?;
+        draft.persist(path)?;
+        Ok(())
+    };
+    write().cannot_path("write", path)
 }
 
 /// Null unless the file holds JSON.
@@ -133,6 +160,36 @@ mod tests {
     fn nearest_names_only_close_words() {
         assert_eq!(nearest("promt", ["name", "prompt"]), Some("prompt"));
         assert_eq!(nearest("banana", ["name", "prompt"]), None);
+    }
+
+    #[test]
+    fn a_written_file_has_the_usual_mode_and_no_draft_is_left() {
+        use std::os::unix::fs::MetadataExt;
+        let folder = tempfile::tempdir().unwrap();
+        let [plain, ours, private, inner] = ["plain", "ours", "private", "inner"].map(|name| folder.path().join(name));
+        std::fs::write(&plain, "").and_then(|()| std::fs::create_dir(&inner)).unwrap();
+        write_unsynced(&ours, "old").and_then(|()| write_atomically(&ours, "new")).unwrap();
+        write_private(&private, "").unwrap();
+        assert!(write_atomically(&inner, "a folder is in the way").is_err());
+
+        let mode = |path: &Path| path.metadata().unwrap().mode() & 0o777;
+        assert_eq!((mode(&ours), mode(&private)), (mode(&plain), 0o600));
+        assert_eq!((head(&ours, 9).as_str(), folder.path().read_dir().unwrap().count()), ("new", 4));
+        let lost = write_atomically(&folder.path().join("absent/file"), "").unwrap_err();
+        assert!(!lost.message.contains(".tmp\""), "{lost}");
+    }
+
+    #[test]
+    fn writers_of_one_file_do_not_share_a_draft() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = &folder.path().join("status.json");
+        std::thread::scope(|scope| {
+            for letter in ["a", "b", "c", "d"] {
+                scope.spawn(move || (0..50).for_each(|_| write_unsynced(file, &letter.repeat(9000)).unwrap()));
+            }
+        });
+        let text = head(file, 99_000);
+        assert_eq!(text, text[..1].repeat(9000));
     }
 
     #[test]

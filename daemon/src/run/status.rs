@@ -1,7 +1,7 @@
 //! A run's `status.json`, which subscribers get too.
 
 use super::{Purpose, Reporter, Run};
-use cowork_plan::fs::write_atomically;
+use cowork_plan::fs::write_unsynced;
 use cowork_types::json::{merged, present};
 use cowork_types::{Result, file_names};
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ impl<'a> Status<'a> {
     }
 
     pub fn store(&self, status: &Value) -> Result<()> {
-        self.path.as_ref().map_or(Ok(()), |path| write_atomically(path, &status.to_string()))
+        self.path.as_ref().map_or(Ok(()), |path| write_unsynced(path, &status.to_string()))
     }
 
     pub fn write(&self, state: &str, details: Value) -> Result<()> {

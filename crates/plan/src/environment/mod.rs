@@ -7,7 +7,6 @@ pub use dotenv::{dotenv_files, parse_dotenv, read_with_dotenv};
 
 use cowork_types::settings::provider::Provider;
 use cowork_types::settings::{Settings, Var, is_for_npm};
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 /// The same, with the variables that npm's settings name.
