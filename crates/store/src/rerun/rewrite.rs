@@ -1,6 +1,6 @@
 //! Puts this run's values where the recorded turns have the recorded run's.
 
-use super::recorded_turns::{RecordedTurns, WEB_SEARCH, hooks};
+use super::recorded_turns::{MIN_LEARNED_BYTES, RecordedTurns, WEB_SEARCH, hooks};
 use crate::cassette::FolderPrefix;
 use crate::compare::noise::{self, Clocks};
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -13,9 +13,6 @@ use jiff::Timestamp;
 use serde_json::Value;
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
-
-/// A shorter value could turn up in a later command by chance.
-pub(super) const MIN_LEARNED_BYTES: usize = 6;
 
 #[derive(Clone)]
 pub struct Rewriter {

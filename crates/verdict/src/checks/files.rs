@@ -1,9 +1,10 @@
 //! Checks on the files that a run left, and on how they were delivered.
 
-use super::{Finding, Miss, Needle, Subject, Want, holds, need, none_of, paths, within};
+use super::paths::{self, file_miss, tree, visible_roots};
+use super::{Finding, Matcher, Miss, Subject, Want, holds, need, none_of, within};
 use cowork_types::assertions::arguments::TextMatchers;
 use cowork_types::evidence::Collected;
-use cowork_types::files::{FileError, Files};
+use cowork_types::files::FileError;
 use cowork_types::input::shapes::{Glob, Text, True};
 use cowork_types::text::listing;
 use std::collections::HashSet;
@@ -11,31 +12,8 @@ use std::path::Path;
 
 const MAX_ARTIFACT_BYTES: u64 = 10 << 20;
 
-pub(super) fn tree<'a>(run: &Subject<'a>) -> Result<&'a dyn Files, Miss> {
-    need(run.files, "its files")
-}
-
-pub(super) fn miss(path: &str, trouble: FileError, run: &Subject) -> Miss {
-    match trouble {
-        FileError::Absent => {
-            let written = run.evidence.artifacts.get().map(|files| listing(files.iter().map(|file| &file.path)));
-            Miss::Failed(format!(
-                "{path} does not exist{}",
-                written.map(|files| format!("; the files there are: {files}")).unwrap_or_default()
-            ))
-        }
-        FileError::Wrong(why) => Miss::Failed(format!("{path}: {why}")),
-        FileError::Unknown(why) => Miss::Unavailable(format!("{path}: {why}")),
-    }
-}
-
 fn local_lane(run: &Subject) -> Result<(), Miss> {
     holds(!run.evidence.is_remote(), "on `lane: remote` a file's place says nothing of its delivery".into()).map(drop)
-}
-
-pub(super) fn visible_roots<'a>(run: &Subject<'a>) -> Vec<&'a str> {
-    let recorded = run.evidence.user_visible_roots.get();
-    recorded.map_or(vec!["outputs", ".projects"], |roots| roots.iter().map(String::as_str).collect())
 }
 
 fn is_read_only(path: &str, run: &Subject) -> bool {
@@ -61,7 +39,7 @@ pub(super) fn user_visible(path: &str, run: &Subject) -> Finding {
     let (mut found, written) = (paths::find(path, run)?, paths::clean(path)?);
     found.retain(is_visible);
     match found.is_empty() {
-        true if is_visible(&written) => Err(miss(path, FileError::Absent, run)),
+        true if is_visible(&written) => Err(file_miss(path, FileError::Absent, run)),
         true => Err(Miss::Failed(format!("{path} is not where the user can see it: {}", listing(&roots)))),
         false => Ok(format!("{} exists", listing(found))),
     }
@@ -70,7 +48,7 @@ pub(super) fn user_visible(path: &str, run: &Subject) -> Finding {
 /// Holds `check` to the name and the text of every file that `written` names.
 pub(super) fn each_text(written: &str, run: &Subject, check: impl Fn(&str, &str) -> Finding) -> Finding {
     let of_file = |path: &String| {
-        let bytes = tree(run)?.read(path, MAX_ARTIFACT_BYTES).map_err(|trouble| miss(path, trouble, run))?;
+        let bytes = tree(run)?.read(path, MAX_ARTIFACT_BYTES).map_err(|error| file_miss(path, error, run))?;
         if is_read_only(path, run) {
             return Err(Miss::Unavailable(format!("{path} is in a read-only folder, so the run did not write it")));
         }
@@ -86,16 +64,16 @@ pub(super) fn each_text(written: &str, run: &Subject, check: impl Fn(&str, &str)
 
 pub(super) fn text(wanted: &TextMatchers, run: &Subject) -> Finding {
     local_lane(run)?;
-    let mut matchers: Vec<(Want, &dyn Needle)> = Vec::new();
+    let mut matchers: Vec<(Want, &dyn Matcher)> = Vec::new();
     for (want, texts, regex) in
         [(Want::Some, &wanted.contains, &wanted.matches), (Want::None, &wanted.not_contains, &wanted.not_matches)]
     {
-        matchers.extend(texts.iter().flat_map(|texts| texts.iter()).map(|text| (want, text as &dyn Needle)));
-        matchers.extend(regex.iter().map(|regex| (want, &**regex as &dyn Needle)));
+        matchers.extend(texts.iter().flat_map(|texts| texts.iter()).map(|text| (want, text as &dyn Matcher)));
+        matchers.extend(regex.iter().map(|regex| (want, &**regex as &dyn Matcher)));
     }
     holds(!matchers.is_empty(), "no matcher is given, so it checks nothing".into())?;
     each_text(&wanted.artifact, run, |path, text| {
-        let findings = matchers.iter().map(|(want, needle)| within(*want, *needle, [(text, false)], path));
+        let findings = matchers.iter().map(|(want, matcher)| within(*want, *matcher, [(text, false)], path));
         Ok(findings.collect::<Result<Vec<_>, _>>()?.join(", "))
     })
 }
@@ -110,7 +88,7 @@ pub(super) fn no_unexpected(globs: &[Glob], run: &Subject) -> Finding {
     let judges_links = run.evidence.pre_run_link_aware == Collected::Yes(true);
     let mut unexpected = Vec::new();
     for root in visible_roots(run) {
-        let files = tree(run)?.list(root).map_err(|trouble| miss(root, trouble, run))?;
+        let files = tree(run)?.list(root).map_err(|error| file_miss(root, error, run))?;
         let paths = files.into_iter().filter(|(_, is_link)| judges_links || !is_link).map(|(path, _)| path);
         unexpected.extend(paths.filter(|path| {
             !known.contains(path) && !globs.iter().any(|glob| cowork_types::assertions::paths::names(glob, path))
@@ -137,7 +115,7 @@ pub(super) fn unmodified(globs: &[Glob], run: &Subject) -> Finding {
             Ok(_) if is_read_only(path, run) => "was edited from outside the run",
             Ok(_) => "was changed",
             Err(FileError::Absent | FileError::Wrong(_)) => "was removed",
-            Err(trouble) => return Err(miss(path, trouble, run)),
+            Err(error) => return Err(file_miss(path, error, run)),
         };
         changes.push(format!("{path} {change}"));
     }

@@ -1,6 +1,6 @@
 //! Checks on questions, hooks and denied paths.
 
-use super::{Finding, Miss, Needle, Subject, Want, among, holds, need, none_of, select};
+use super::{Finding, Matcher, Miss, Subject, Want, among, holds, need, none_of, select};
 use cowork_types::agent::gate::Question;
 use cowork_types::assertions::arguments::{AgentScope, Denial, QuestionContext, QuestionOptions, RunSpec};
 use cowork_types::evidence::records::PathDenial;

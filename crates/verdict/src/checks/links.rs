@@ -1,6 +1,6 @@
 //! `computer://` links, by which the agent hands a file to the user.
 
-use super::{Finding, Subject, files, holds, need, paths};
+use super::{Finding, Subject, holds, need, paths};
 use cowork_types::pattern;
 
 pub const SCHEME: &str = "computer://";
@@ -35,13 +35,13 @@ fn end_of_link(text: &str, is_stop: fn(char) -> bool) -> Option<usize> {
 
 pub(super) fn resolve(needs_one: bool, run: &Subject) -> Finding {
     let links = find(need(run.evidence.transcript.get().map(String::as_str), "its transcript")?);
-    let tree = files::tree(run)?;
+    let tree = paths::tree(run)?;
     for link in &links {
         let looked = match pattern!("(?s)^/sessions/[^/]+/mnt/(.*)").captures(link) {
             Some(found) => tree.look(&paths::clean(&found[1])?),
             None => tree.look_on_host(link),
         };
-        looked.map_err(|trouble| files::miss(link, trouble, run))?;
+        looked.map_err(|error| paths::file_miss(link, error, run))?;
     }
     holds(!needs_one || !links.is_empty(), format!("links that resolve: {}", links.len()))
 }

@@ -73,23 +73,23 @@ enum Want {
 }
 
 /// A way to recognise a text.
-trait Needle: fmt::Display {
+trait Matcher: fmt::Display {
     fn is_in(&self, text: &str) -> Result<bool, Miss>;
 }
 
-impl Needle for cowork_types::input::shapes::Text {
+impl Matcher for cowork_types::input::shapes::Text {
     fn is_in(&self, text: &str) -> Result<bool, Miss> {
         Ok(nfc(text).contains(&*nfc(self)))
     }
 }
 
-impl Needle for Regex {
+impl Matcher for Regex {
     fn is_in(&self, text: &str) -> Result<bool, Miss> {
         self.is_match(text).map_err(Miss::Unavailable)
     }
 }
 
-impl Needle for cowork_types::input::shapes::ToolGlob {
+impl Matcher for cowork_types::input::shapes::ToolGlob {
     fn is_in(&self, tool: &str) -> Result<bool, Miss> {
         Ok(self.matches(tool))
     }
@@ -100,35 +100,35 @@ fn select<T>(items: impl IntoIterator<Item = T>, test: impl Fn(&T) -> Result<boo
     items.into_iter().filter_map(|item| test(&item).map(|is_kept| is_kept.then_some(item)).transpose()).collect()
 }
 
-/// Looks for `needle` among names. `what` is their plural.
-fn among<'a>(want: Want, needle: &dyn Needle, names: impl IntoIterator<Item = &'a str>, what: &str) -> Finding {
+/// Looks for `matcher` among names. `what` is their plural.
+fn among<'a>(want: Want, matcher: &dyn Matcher, names: impl IntoIterator<Item = &'a str>, what: &str) -> Finding {
     let names: indexmap::IndexSet<_> = names.into_iter().collect();
-    match select(&names, |name| needle.is_in(name))?.as_slice() {
-        [] => holds(want == Want::None, format!("{needle} matches none of the {what}: {}", listing(&names))),
-        found => holds(want == Want::Some, format!("{needle} matches, among the {what}: {}", listing(found))),
+    match select(&names, |name| matcher.is_in(name))?.as_slice() {
+        [] => holds(want == Want::None, format!("{matcher} matches none of the {what}: {}", listing(&names))),
+        found => holds(want == Want::Some, format!("{matcher} matches, among the {what}: {}", listing(found))),
     }
 }
 
-/// Looks for `needle` in texts, some of which may have lost their end. A miss on one of those proves nothing.
+/// Looks for `matcher` in texts, some of which may have lost their end. A miss on one of those proves nothing.
 fn within<'a>(
     want: Want,
-    needle: &dyn Needle,
+    matcher: &dyn Matcher,
     texts: impl IntoIterator<Item = (&'a str, bool)>,
     what: &str,
 ) -> Finding {
     let mut is_any_cut = false;
     for (text, is_cut) in texts {
-        if needle.is_in(text)? {
-            return holds(want == Want::Some, format!("`{needle}` is in {what}"));
+        if matcher.is_in(text)? {
+            return holds(want == Want::Some, format!("`{matcher}` is in {what}"));
         }
         is_any_cut |= is_cut;
     }
     if is_any_cut {
         return Err(Miss::Unavailable(format!(
-            "`{needle}` is not in what was kept of {what}, and the rest was cut off"
+            "`{matcher}` is not in what was kept of {what}, and the rest was cut off"
         )));
     }
-    holds(want == Want::None, format!("`{needle}` is not in {what}"))
+    holds(want == Want::None, format!("`{matcher}` is not in {what}"))
 }
 
 /// Passes when there are no offenders.

@@ -1,6 +1,6 @@
 //! Checks on dispatches and what their sub-agents did.
 
-use super::{Finding, Miss, Needle, Subject, Want, among, holds, need, none_of, select, within};
+use super::{Finding, Matcher, Miss, Subject, Want, among, holds, need, none_of, select, within};
 use cowork_types::assertions::arguments::{FileWrite, Health, Output};
 use cowork_types::evidence::records::{FileAttempt, Origin, Subagent};
 use cowork_types::input::shapes::{Regex, ToolGlob};
@@ -42,7 +42,7 @@ pub(super) fn declared_but_unused(tool: &str, run: &Subject) -> Finding {
     )
 }
 
-impl Needle for String {
+impl Matcher for String {
     fn is_in(&self, text: &str) -> Result<bool, Miss> {
         Ok(nfc(text).contains(&*nfc(self)))
     }

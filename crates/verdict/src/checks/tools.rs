@@ -1,6 +1,6 @@
 //! Checks on what the main agent said, called and was offered.
 
-use super::{Finding, Miss, Needle, Subject, Want, among, holds, need, none_of, select, within};
+use super::{Finding, Matcher, Miss, Subject, Want, among, holds, need, none_of, select, within};
 use cowork_types::assertions::arguments::{SkillTool, TaskStatus};
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::records::{AgentContext, RunOutcome, StoredResult, Task};
@@ -12,18 +12,18 @@ pub(super) fn result(wanted: &RunOutcome, run: &Subject) -> Finding {
     holds(run.evidence.result == *wanted, format!("the run ended in {}", name_of(run.evidence.result)))
 }
 
-pub(super) fn transcript(want: Want, needle: &dyn Needle, run: &Subject) -> Finding {
+pub(super) fn transcript(want: Want, matcher: &dyn Matcher, run: &Subject) -> Finding {
     within(
         want,
-        needle,
+        matcher,
         [(need(run.evidence.transcript.get().map(String::as_str), "its transcript")?, false)],
         "the transcript",
     )
 }
 
-pub(super) fn results(want: Want, needle: &dyn Needle, run: &Subject) -> Finding {
+pub(super) fn results(want: Want, matcher: &dyn Matcher, run: &Subject) -> Finding {
     let results = need(run.evidence.tool_results.get(), "tool results")?;
-    within(want, needle, results.iter().map(StoredResult::searchable), "the tool results")
+    within(want, matcher, results.iter().map(StoredResult::searchable), "the tool results")
 }
 
 pub(super) fn called(want: Want, glob: &ToolGlob, run: &Subject) -> Finding {

@@ -1,6 +1,6 @@
 //! Resource samples, which a legacy file may hold for more than one turn. They are placed by their times.
 
-use super::plan::Planner;
+use super::planner::Planner;
 use super::{Op, modified_ms, read};
 use crate::run_dir::layout::Marker;
 use cowork_types::paths::name;

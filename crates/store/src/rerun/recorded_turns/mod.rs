@@ -1,10 +1,9 @@
-//! A tape is the model's part of a recording: its turns, with the results and answers that it saw.
+//! The model's part of a cassette: its turns, with the results and answers that it saw.
 
 pub mod context;
 pub mod hooks;
 pub mod reader;
 
-use super::rewrite;
 use cowork_types::agent::event::ToolResult;
 use cowork_types::agent::gate::{Answer, Gate};
 use cowork_types::file_names;
@@ -15,6 +14,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 pub(super) const WEB_SEARCH: &str = "WebSearch";
+/// A shorter value could turn up in a later command by chance.
+pub(super) const MIN_LEARNED_BYTES: usize = 6;
 
 #[derive(Default)]
 pub struct RecordedTurns {
@@ -71,10 +72,7 @@ impl RecordedTurns {
 
     /// `None` if it is so short that it could be any other word.
     pub fn recorded_session_id(&self) -> Option<&str> {
-        self.session_id
-            .as_deref()
-            .or_else(|| self.shells_session_id())
-            .filter(|id| id.len() >= rewrite::MIN_LEARNED_BYTES)
+        self.session_id.as_deref().or_else(|| self.shells_session_id()).filter(|id| id.len() >= MIN_LEARNED_BYTES)
     }
 
     /// Such as `step 2 (Bash: ls)`.

@@ -15,7 +15,7 @@ fn name(frame: &Value) -> &str {
     frame.text("hook_name").or(frame.text("hook_event")).unwrap_or("unnamed")
 }
 
-/// The hooks that start on one occasion are announced together, in the order in which they are declared.
+/// The hooks that start on one event are announced together, in the order in which they are declared.
 fn batches<'a>(frames: impl Iterator<Item = &'a Value>) -> Vec<Vec<&'a Value>> {
     let frames: Vec<_> = frames.collect();
     let is_start = |frame: &Value| frame["subtype"] == "hook_started";
