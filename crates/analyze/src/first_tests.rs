@@ -170,8 +170,7 @@ mod tests {
     #[test]
     fn consent_to_hooks_on_the_host_is_written_only_when_it_is_needed_and_given() {
         let plugin = tempfile::tempdir().unwrap();
-        let write =
-            |name: &str, text: &str| cowork_plan::fs::write_atomically(&plugin.path().join(name), text).unwrap();
+        let write = |name: &str, text: &str| cowork_plan::fs::write_output(&plugin.path().join(name), text).unwrap();
         let settings = cowork_plan::environment::read_settings(plugin.path().into(), []);
         let consents = |consent: Consent| {
             let yaml = of(plugin.path(), "tests".as_ref(), consent, &settings, &mut Vec::new()).unwrap().remove(0).yaml;

@@ -1,7 +1,8 @@
 //! The other things that a baseline takes from Desktop's code, and those that it only checks are still there.
 
 use super::asar::Chunk;
-use super::minified::{Scope, inside, items, literal, only, string};
+use super::scope::{Scope, only};
+use cowork_analyze::javascript::{Entry, Expression};
 use cowork_types::json::Fields;
 use cowork_types::pattern;
 use serde_json::Value;
@@ -24,6 +25,7 @@ pub fn efforts(bundle: &[Chunk]) -> Option<(Value, Value)> {
     );
     let found = bundle.iter().flat_map(|chunk| declarations.captures_iter(&chunk.code)).map(|found| found.extract().1);
     let [default, by_model, pattern] = only(found)?;
+    let literal = |code| Expression::at_start_of(code)?.literal();
     Some((literal(by_model)?, cowork_types::json::merged([serde_json::json!({"pattern": pattern}), literal(default)?])))
 }
 
@@ -33,13 +35,13 @@ pub fn gate_ids(bundle: &[Chunk]) -> BTreeSet<&str> {
 }
 
 /// The built-in tools that a list always has.
-fn tools(scope: Scope, code: &str) -> Option<Vec<Value>> {
-    let names = |item: &str| match item.strip_prefix("...") {
-        Some(name) => scope.constant(name, &|code| literal(code)?.as_array().cloned()).unwrap_or_default(),
-        None => string(item).into_iter().map(Value::String).collect(),
+fn tools<'a>(scope: Scope<'a>, list: &Expression<'a>) -> Vec<Value> {
+    let names = |item: &Entry<'a>| match item {
+        Entry::Spread(name) => scope.constant(name, &|list| list.literal()?.as_array().cloned()).unwrap_or_default(),
+        Entry::Keyed(_, item) | Entry::Unkeyed(item) => item.text().into_iter().map(Value::from).collect(),
     };
-    let all = items(inside(code)?).into_iter().flat_map(names);
-    Some(all.filter(|name| !name.as_str().is_some_and(|name| name.starts_with("mcp__"))).collect())
+    let all = list.entries().iter().flat_map(names);
+    all.filter(|name| !name.as_str().is_some_and(|name| name.starts_with("mcp__"))).collect()
 }
 
 /// What the new baseline would carry over from `spawn`, although the code no longer shows it.
@@ -47,9 +49,7 @@ pub fn vanished(bundle: &[Chunk], spawn: &Value) -> Vec<String> {
     let lists =
         [("tools", pattern!(r#"\btools:(\[["`]Task)"#)), ("allowedTools", pattern!(r#"\ballowedTools:(\[["`]Task)"#))];
     let changed = lists.into_iter().filter(|(key, anchor)| {
-        !Scope::search(bundle, anchor)
-            .into_iter()
-            .any(|(scope, code)| tools(scope, code).as_deref() == Some(spawn.list(key)))
+        !Scope::search_literals(bundle, anchor).iter().any(|(scope, list)| tools(*scope, list) == spawn.list(key))
     });
     let facts = [
         ("settings from the user alone", pattern!(r#"settingSources:\[["`]user["`]\]"#)),

@@ -4,8 +4,8 @@ mod agent;
 mod asar;
 mod bundle;
 mod gates;
-mod minified;
 mod rules;
+mod scope;
 mod spawn_env;
 
 use crate::blocking;

@@ -3,7 +3,8 @@
 
 use super::Draft;
 use super::asar::Chunk;
-use super::minified::{Scope, literal, only, string, ternary};
+use super::scope::{Scope, only};
+use cowork_analyze::javascript::Shape;
 use cowork_types::baseline::behaviour::Behaviour;
 use cowork_types::{Note, pattern};
 use serde_json::{Value, json};
@@ -19,17 +20,18 @@ fn outputs_mode(bundle: &[Chunk]) -> Option<String> {
     let exports = Scope::search(bundle, pattern!(r"\boutputsMountMode:\(\)=>([\w$]+)"));
     only(exports.into_iter().filter_map(|(scope, code)| {
         let (_, returned) = scope.returned(pattern!(r"^[\w$]+").find(code)?.as_str())?;
-        match ternary(returned) {
-            Some((condition, _, otherwise)) if pattern!(r"^[\w$]+$").is_match(condition) => string(otherwise),
-            _ => string(returned),
-        }
+        let mode = match &returned.shape {
+            Shape::Conditional { condition, otherwise, .. } if pattern!(r"^[\w$]+$").is_match(condition) => otherwise,
+            _ => &returned,
+        };
+        mode.text().map(str::to_owned)
     }))
 }
 
 /// The list has no name in the code, so it is known by two hosts that no allow-list has.
 fn fetch_deny_list(bundle: &[Chunk]) -> Option<Vec<String>> {
-    let lists = Scope::search(bundle, pattern!(r#"(\[[\w.,"`-]*["`](?:s-cdn|notebook)\.anthropic\.com["`])"#));
-    only(lists.into_iter().filter_map(|(_, code)| serde_json::from_value(literal(code)?).ok()))
+    let lists = Scope::search_literals(bundle, pattern!(r#"(\[[\w.,"`-]*["`](?:s-cdn|notebook)\.anthropic\.com["`])"#));
+    only(lists.into_iter().filter_map(|(_, list)| serde_json::from_value(list.literal()?).ok()))
 }
 
 pub fn forget(baseline: &mut Value) {

@@ -1,7 +1,8 @@
 //! Works out the variables that Desktop gives the agent, from the three object literals that build them.
 
 use super::asar::Chunk;
-use super::minified::{Scope, call, guarded, inside, items, literal, string, ternary};
+use super::scope::Scope;
+use cowork_analyze::javascript::{Entry, Expression, Shape};
 use cowork_types::pattern;
 use cowork_types::text::excerpt;
 use regex::Regex;
@@ -62,8 +63,12 @@ struct Seen {
     gaps: Vec<String>,
 }
 
-fn number(code: &str) -> Option<String> {
-    code.parse::<f64>().ok().filter(|_| code.starts_with(|c: char| c.is_ascii_digit())).map(|number| number.to_string())
+fn number(expression: &Expression) -> Option<String> {
+    if let Shape::Number(number) = expression.shape { Some(number.to_string()) } else { None }
+}
+
+fn is_object(expression: &Expression) -> bool {
+    matches!(expression.shape, Shape::Object(_))
 }
 
 fn gate_id(condition: &str) -> Option<&str> {
@@ -75,21 +80,18 @@ fn first_party(condition: &str) -> Option<bool> {
     Some(&pattern!(r#"^[\w$.?()]+([!=])==["`]3p["`]$"#).captures(condition)?[1] == "!")
 }
 
-fn has_entry(object: &str, key: &str) -> bool {
-    inside(object).is_some_and(|list| items(list).iter().any(|entry| entry.starts_with(key)))
-}
-
 /// The one object that sets `key`, by the first anchor that finds any.
-fn find_object<'a>(bundle: &'a [Chunk], key: &str, anchors: &[&Regex]) -> Result<(Scope<'a>, &'a str), String> {
-    let is_it = |(_, code): &(Scope, &str)| {
-        let after = inside(code).map_or("", |list| &code[list.len() + 2..]);
-        has_entry(code, key) && (key != "CLAUDE_CONFIG_DIR" || after.starts_with(",systemPrompt:"))
+fn find_object<'a>(bundle: &'a [Chunk], key: &str, anchors: &[&Regex]) -> Result<(Scope<'a>, Expression<'a>), String> {
+    let read = |(scope, code)| {
+        let object = Expression::at_start_of(code).filter(|object| object.has_key(key))?;
+        let is_spawns = key != "CLAUDE_CONFIG_DIR" || code.get(object.code.len()..)?.starts_with(",systemPrompt:");
+        is_spawns.then_some((scope, object))
     };
     let mut found =
-        anchors.iter().map(|anchor| Vec::from_iter(Scope::search(bundle, anchor).into_iter().filter(is_it)));
-    match found.find(|found| !found.is_empty()).unwrap_or_default()[..] {
-        [object] => Ok(object),
-        ref objects => Err(format!("{} objects set {key}, and one should", objects.len())),
+        anchors.iter().map(|anchor| Vec::from_iter(Scope::search(bundle, anchor).into_iter().filter_map(read)));
+    match <[_; 1]>::try_from(found.find(|found| !found.is_empty()).unwrap_or_default()) {
+        Ok([object]) => Ok(object),
+        Err(objects) => Err(format!("{} objects set {key}, and one should", objects.len())),
     }
 }
 
@@ -110,7 +112,7 @@ impl Reader<'_> {
             match find_object(bundle, key, anchors) {
                 Ok((scope, object)) => {
                     let walk = Walk { scope, applies: Applies::Always, follows_calls, depth: MAX_NESTING };
-                    self.walk(walk, object, &mut seen);
+                    self.walk(walk, &object, &mut seen);
                 }
                 Err(gap) => seen.gaps.push(gap),
             }
@@ -160,37 +162,44 @@ impl Reader<'_> {
         derived
     }
 
-    fn walk<'a>(&self, at: Walk<'a>, object: &'a str, seen: &mut Seen) {
+    fn walk<'a>(&self, at: Walk<'a>, object: &Expression<'a>, seen: &mut Seen) {
         let Some(depth) = at.depth.checked_sub(1) else {
             return seen.gaps.push("the variables are nested too deeply".into());
         };
         let at = Walk { depth, ..at };
-        for entry in items(inside(object).unwrap_or_default()) {
-            if let Some(found) = pattern!(r"^([A-Z][A-Z0-9_]*):").captures(entry) {
-                self.assign(at, &found[1], &entry[found[0].len()..], seen);
-            } else if let Some(spread) = entry.strip_prefix("...") {
-                self.spread(at, spread, seen);
+        for entry in object.entries() {
+            match entry {
+                Entry::Keyed(key, value) if pattern!("^[A-Z][A-Z0-9_]*$").is_match(key) => {
+                    self.assign(at, key, value, seen)
+                }
+                Entry::Spread(spread) => self.spread(at, spread, seen),
+                _ => {}
             }
         }
     }
 
-    fn spread<'a>(&self, at: Walk<'a>, code: &'a str, seen: &mut Seen) {
-        let arms = match (ternary(code), guarded(code), call(code)) {
-            (Some((condition, then, otherwise)), ..) => vec![(condition, true, then), (condition, false, otherwise)],
-            (_, Some((condition, object)), _) => vec![(condition, true, object)],
-            (.., Some((function, _))) if at.follows_calls => {
-                return match at.scope.returned(function).filter(|(_, object)| object.starts_with('{')) {
-                    Some((scope, object)) => self.walk(Walk { scope, ..at }, object, seen),
-                    None => seen.gaps.push(format!("cannot tell which variables `{}` sets", excerpt(code, 80))),
+    fn spread<'a>(&self, at: Walk<'a>, spread: &Expression<'a>, seen: &mut Seen) {
+        let arms = match &spread.shape {
+            Shape::Conditional { condition, then, otherwise } => {
+                vec![(condition, true, then), (condition, false, otherwise)]
+            }
+            Shape::Guarded { condition, value } => vec![(condition, true, value)],
+            // A call through another expression, such as `(0,a.b)()`, names no function to look up.
+            shape if at.follows_calls && pattern!(r"(?s)^[^(].*\)$").is_match(spread.code) => {
+                let returned =
+                    if let Shape::Call { callee, .. } = shape { at.scope.returned(callee.code) } else { None };
+                return match returned.filter(|(_, object)| is_object(object)) {
+                    Some((scope, object)) => self.walk(Walk { scope, ..at }, &object, seen),
+                    None => seen.gaps.push(format!("cannot tell which variables `{}` sets", excerpt(spread.code, 80))),
                 };
             }
             _ => return,
         };
         for (condition, wanted, arm) in arms {
             // Another module's object is read only if it is all constants, since its names mean nothing here.
-            let constants = |code: &'a str| literal(code).filter(Value::is_object).map(|_| code);
-            let imported = || at.scope.constant(arm, &constants).filter(|_| arm.contains('.'));
-            let Some(object) = Some(arm).filter(|arm| arm.starts_with('{')).or_else(imported) else { continue };
+            let constants = |object: &Expression<'a>| object.literal().filter(Value::is_object).map(|_| object.clone());
+            let imported = arm.code.contains('.').then(|| at.scope.constant(arm, &constants)).flatten();
+            let Some(object) = imported.as_ref().or(is_object(arm).then_some(arm)) else { continue };
             let own = match (first_party(condition), gate_id(condition).map(|id| (id, (self.gate)(id)))) {
                 (Some(holds), _) => [Applies::Never, Applies::Always][usize::from(holds == wanted)],
                 (_, Some((_, Some(is_on)))) => [Applies::GateOff, Applies::GateOn][usize::from(is_on == wanted)],
@@ -199,16 +208,16 @@ impl Reader<'_> {
                     Applies::Undecided
                 }
                 // The test for a third party is often kept in a local name, and only its branch sets this.
-                _ if has_entry(object, "DISABLE_GROWTHBOOK:") => Applies::Never,
+                _ if object.has_key("DISABLE_GROWTHBOOK") => Applies::Never,
                 _ => Applies::Perhaps,
             };
             self.walk(Walk { applies: own.min(at.applies), ..at }, object, seen);
         }
     }
 
-    fn assign<'a>(&self, at: Walk<'a>, key: &str, code: &'a str, seen: &mut Seen) {
+    fn assign<'a>(&self, at: Walk<'a>, key: &str, written: &Expression<'a>, seen: &mut Seen) {
         seen.keys.insert(key.into());
-        let value = || self.value(at.scope, code, MAX_NESTING).ok_or(code.to_owned());
+        let value = || self.value(at.scope, written, MAX_NESTING).ok_or(written.code.to_owned());
         let (is_pinned, earlier) = (self.pinned.contains_key(key), seen.values.get(key));
         let is_wanted = is_pinned || self.is_new(key);
         let value = match at.applies {
@@ -217,7 +226,7 @@ impl Reader<'_> {
             Applies::Always if is_wanted => value(),
             // It is set in Cowork. But which of two values it gets cannot be told.
             Applies::Perhaps if is_pinned || earlier.is_some() => match earlier {
-                Some(earlier) if *earlier != value() => Err(code.into()),
+                Some(earlier) if *earlier != value() => Err(written.code.into()),
                 _ => value(),
             },
             Applies::Perhaps => return seen.perhaps.extend([key.into()]),
@@ -226,29 +235,35 @@ impl Reader<'_> {
         seen.values.insert(key.into(), value);
     }
 
-    fn value<'a>(&self, scope: Scope<'a>, code: &'a str, depth: usize) -> Option<String> {
+    fn value<'a>(&self, scope: Scope<'a>, written: &Expression<'a>, depth: usize) -> Option<String> {
         let depth = depth.checked_sub(1)?;
-        let filled = pattern!(r#"\$\{[^{}]*\?\?["`]([^"`]*)["`]\}"#).replace_all(code, "$1");
-        if let Some(text) = string(&filled) {
-            return Some(text);
-        } else if let Some((condition, then, otherwise)) = ternary(code) {
-            let holds = match gate_id(condition) {
-                Some(id) => (self.gate)(id)?,
-                None if condition.ends_with(".disableCron") => true,
-                None if pattern!(r#"^[^|]*===["`](staging|local)["`]$"#).is_match(condition) => false,
-                None => first_party(condition)?,
-            };
-            return self.value(scope, if holds { then } else { otherwise }, depth);
-        }
-        match call(code)? {
-            ("String", argument) => match call(argument) {
-                None => scope.constant(argument, &number),
-                Some((function, _)) => {
-                    let (scope, returned) = scope.returned(function)?;
-                    scope.constant(returned.rsplit_once("??")?.1, &number)
+        match &written.shape {
+            Shape::Text(text) => Some(text.clone()),
+            Shape::Template(parts) => {
+                let texts = parts.iter().map(|part| match &part.shape {
+                    Shape::Fallback(fallback) => fallback.text(),
+                    _ => part.text(),
+                });
+                texts.collect()
+            }
+            Shape::Conditional { condition, then, otherwise } => {
+                let holds = match gate_id(condition) {
+                    Some(id) => (self.gate)(id)?,
+                    None if condition.ends_with(".disableCron") => true,
+                    None if pattern!(r#"^[^|]*===["`](staging|local)["`]$"#).is_match(condition) => false,
+                    None => first_party(condition)?,
+                };
+                self.value(scope, if holds { then } else { otherwise }, depth)
+            }
+            Shape::Call { callee, arguments } => match (callee.code, arguments.as_slice()) {
+                ("String", [Expression { shape: Shape::Call { callee, .. }, .. }]) => {
+                    let (scope, returned) = scope.returned(callee.code)?;
+                    scope.constant(&Expression::at_start_of(returned.code.rsplit_once("??")?.1)?, &number)
                 }
+                ("String", [argument]) => scope.constant(argument, &number),
+                (helper, _) => scope.returned(helper).and_then(|(scope, returned)| self.value(scope, &returned, depth)),
             },
-            (helper, _) => scope.returned(helper).and_then(|(scope, returned)| self.value(scope, returned, depth)),
+            _ => None,
         }
     }
 }

@@ -3,23 +3,14 @@
 mod rules;
 mod targets;
 
+pub use crate::path_finding::PathFinding;
+
 use crate::writeback;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_types::Result;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use targets::Targets;
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct PathFinding {
-    pub line: usize,
-    pub rule: &'static str,
-    /// `error` or `advisory`
-    pub severity: &'static str,
-    /// The path or address that it is about.
-    pub path: String,
-    pub message: String,
-}
 
 #[derive(Serialize)]
 pub struct FileReport {
@@ -67,7 +58,8 @@ pub fn analyze(arguments: &[PathBuf]) -> Result<Report> {
         let (path, is_markdown) = (shown(file), targets.markdown.contains(file));
         let analysed = match read_text(file, "the file", MAX_CONFIG_BYTES) {
             Err(error) => {
-                Err((if error.message.contains("larger than the limit") { "size" } else { "read" }, error.message))
+                let is_too_large = file.metadata().is_ok_and(|found| found.len() > MAX_CONFIG_BYTES);
+                Err((if is_too_large { "size" } else { "read" }, error.message))
             }
             Ok(text) if is_markdown => Ok(rules::examine(&text)),
             Ok(text) => writeback::examine(&path, &text).map(Some),

@@ -37,7 +37,7 @@ fn is_instruction(before: &str) -> bool {
 /// `None` if the file asks to be left alone.
 pub fn examine(text: &str) -> Option<Vec<PathFinding>> {
     let (blocks, lines) = (blocks(text), Vec::from_iter(text.lines()));
-    let (mut flaws, mut ignored, mut open) = (BTreeSet::new(), HashSet::new(), None);
+    let (mut findings, mut ignored, mut open) = (BTreeSet::new(), HashSet::new(), None);
     let marker =
         pattern!(r"(?i)^\s*(?:<!--|#+|-|\*|\[[^\]]*\]:\s*#\s*\()?\s*analyze-skill:\s*([a-z-]*[a-z])\s*(?:-->|\))?\s*$");
     for (number, line) in
@@ -51,24 +51,24 @@ pub fn examine(text: &str) -> Option<Vec<PathFinding>> {
             _ => {}
         }
     }
-    blocks.iter().for_each(|block| examine_block(block, &lines, &mut flaws));
-    flaws.retain(|flaw| !ignored.contains(&flaw.line) && open.is_none_or(|start| flaw.line < start));
-    flaws.extend(open.map(|line| {
-        flaw(
+    blocks.iter().for_each(|block| examine_block(block, &lines, &mut findings));
+    findings.retain(|finding| !ignored.contains(&finding.line) && open.is_none_or(|start| finding.line < start));
+    findings.extend(open.map(|line| {
+        finding(
             "unclosed-ignore-fence",
             line,
             "",
             "this `ignore-start` has no `ignore-end`, so the rest of the file is not checked",
         )
     }));
-    Some(flaws.into_iter().collect())
+    Some(findings.into_iter().collect())
 }
 
-fn flaw(rule: &'static str, line: usize, path: &str, message: &str) -> PathFinding {
+fn finding(rule: &'static str, line: usize, path: &str, message: &str) -> PathFinding {
     PathFinding { line, rule, severity: "error", path: path.into(), message: message.into() }
 }
 
-fn examine_block(block: &Block, lines: &[&str], flaws: &mut BTreeSet<PathFinding>) {
+fn examine_block(block: &Block, lines: &[&str], findings: &mut BTreeSet<PathFinding>) {
     let dispatches = block.kind != Kind::Prose
         && block.lines.iter().any(|(_, line)| line.contains("Task(") || line.contains("subagent_type"));
     if block.is_tagged(&SHELLS) || block.kind == Kind::Indented && !dispatches {
@@ -97,15 +97,15 @@ fn examine_block(block: &Block, lines: &[&str], flaws: &mut BTreeSet<PathFinding
                 || is_argument;
             if is_handed_over {
                 let message = "a file tool is refused this path at hostloop; give it a relative path, or use the shell";
-                flaws.insert(flaw("sessions-path-to-file-tool", number, path, message));
+                findings.insert(finding("sessions-path-to-file-tool", number, path, message));
             }
             let is_read_here =
                 !is_negated && call.is_some_and(|[tool, inner]| ["Read", "Grep"].contains(&tool) && finds(inner));
-            flaws.extend(
+            findings.extend(
                 is_read_here
                     .then_some(number)
                     .or(reader)
-                    .map(|number| flaw("sessions-find-into-file-read", number, path, found_path)),
+                    .map(|number| finding("sessions-find-into-file-read", number, path, found_path)),
             );
         }
     }
@@ -125,8 +125,9 @@ mod tests {
     use super::*;
     #[track_caller]
     fn check(text: &str, expected: &[(usize, &str)]) {
-        let flaws = examine(&text.replace('\n', "\r\n")).unwrap();
-        let found: Vec<_> = flaws.iter().map(|flaw| (flaw.line, flaw.rule.trim_start_matches("sessions-"))).collect();
+        let findings = examine(&text.replace('\n', "\r\n")).unwrap();
+        let found: Vec<_> =
+            findings.iter().map(|finding| (finding.line, finding.rule.trim_start_matches("sessions-"))).collect();
         assert_eq!(found, expected, "{text}");
     }
 

@@ -1,6 +1,5 @@
 //! Hooks, which in the host loop run on the host and not beside the shell.
 
-use super::body::has_root;
 use crate::Severity::*;
 use crate::files;
 use crate::finding::{Findings, on_line};
@@ -8,11 +7,15 @@ use cowork_plan::catalog::hooks::{EVENTS, events};
 use cowork_types::text::nearest;
 use cowork_types::{json, pattern};
 
+pub fn names_plugin_root(text: &str) -> bool {
+    pattern!(r"\$\{?CLAUDE_PLUGIN_ROOT(?-u:\b)").is_match(text)
+}
+
 pub fn command(number: usize, line: &str, found: &mut Findings) {
     for (_, [command]) in
         pattern!(r#""command"\s*:\s*"((?:[^"\\]|\\.)*)""#).captures_iter(line).map(|found| found.extract())
     {
-        if has_root(command) {
+        if names_plugin_root(command) {
             let message = "this hook gets the host's path of the plugin, which is no use to the shell";
             found.add(
                 Warn,

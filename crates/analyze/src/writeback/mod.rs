@@ -6,7 +6,7 @@ mod script;
 pub mod twin;
 
 use crate::files::has_extension;
-use crate::paths::PathFinding;
+use crate::path_finding::PathFinding;
 use cowork_types::pattern;
 use cowork_types::text::excerpt;
 use html::Page;
@@ -59,7 +59,7 @@ fn writes(path: &str, text: &str) -> Result<Vec<Write>, AnalysisError> {
     let (mut writes, is_python) = (page.posted_forms(text), has_extension(Path::new(path), &["py"]));
     if !is_html(path) && !is_python {
         // Its strings may hold pages too, so those are looked at when it does not parse whole.
-        match script::writes(text) {
+        match script::parse(text, calls::writes) {
             Err(("parse", _)) if !page.scripts.is_empty() => {}
             whole => writes.extend(whole?),
         }
@@ -68,7 +68,7 @@ fn writes(path: &str, text: &str) -> Result<Vec<Write>, AnalysisError> {
     }
     let (mut has_parsed, mut unparsed) = (false, None);
     for block in &page.scripts {
-        match script::writes(&text[block.clone()]) {
+        match script::parse(&text[block.clone()], calls::writes) {
             Ok(found) => {
                 has_parsed = true;
                 writes.extend(found.into_iter().map(|write| Write { offset: block.start + write.offset, ..write }));
@@ -92,7 +92,7 @@ pub fn examine(path: &str, text: &str) -> Result<Vec<PathFinding>, AnalysisError
         return Err(("size", format!("it is larger than the limit of {MAX_BYTES} bytes")));
     }
     let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
-    let flaw = |write: Write| {
+    let finding = |write: Write| {
         let (rule, severity, fate) = if write.is_lost {
             (LOST, "error", "is lost")
         } else {
@@ -107,16 +107,16 @@ pub fn examine(path: &str, text: &str) -> Result<Vec<PathFinding>, AnalysisError
             path,
         }
     };
-    let flaws: std::collections::BTreeSet<_> = writes(path, text)?.into_iter().map(flaw).collect();
-    Ok(flaws.into_iter().collect())
+    let findings: std::collections::BTreeSet<_> = writes(path, text)?.into_iter().map(finding).collect();
+    Ok(findings.into_iter().collect())
 }
 
 /// For `no_lost_write_back`.
 pub const ANALYSER: cowork_types::files::Analyser = cowork_types::files::Analyser {
     reads: is_source,
     lost_lines: |path, text| {
-        let flaws = examine(path, text).map_err(|(_, why)| why)?;
-        Ok(flaws.iter().filter(|flaw| flaw.rule == LOST).map(|flaw| flaw.line).collect())
+        let findings = examine(path, text).map_err(|(_, why)| why)?;
+        Ok(findings.iter().filter(|finding| finding.rule == LOST).map(|finding| finding.line).collect())
     },
 };
 

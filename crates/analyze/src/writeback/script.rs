@@ -1,6 +1,7 @@
 //! Parses a script, and works out the values that are the same on every run of it.
 
-use super::{AnalysisError, Write, calls};
+use super::AnalysisError;
+use crate::javascript::{count_tokens, with_stack_for};
 use cowork_types::pattern;
 use oxc_ast::AstKind;
 use oxc_ast::ast::{BinaryOperator, Expression, ObjectPropertyKind, UnaryOperator};
@@ -12,8 +13,6 @@ use std::collections::HashMap;
 
 const MAX_NODES: usize = 20_000;
 const MAX_TOKENS: usize = 100_000;
-/// The parser recurses with no limit of its own, at most once for each token, and folding once for each step.
-const STACK_PER_TOKEN: usize = 16 << 10;
 const MAX_HOPS: usize = 6;
 const MAX_STEPS: usize = 1000;
 
@@ -39,9 +38,10 @@ impl<'a> Visit<'a> for Script<'a> {
     }
 }
 
-pub(super) fn writes(code: &str) -> Result<Vec<Write>, AnalysisError> {
+/// Parses `code`, and hands the script to `examine`.
+pub fn parse<T: Send>(code: &str, examine: fn(&Script) -> Result<T, AnalysisError>) -> Result<T, AnalysisError> {
     let too_large = || ("node-limit", format!("a script is past the limit of {MAX_NODES} nodes"));
-    let tokens = code.bytes().filter(u8::is_ascii_punctuation).count() + code.split_whitespace().count();
+    let tokens = count_tokens(code);
     if tokens > MAX_TOKENS {
         return Err(too_large());
     }
@@ -65,13 +65,11 @@ pub(super) fn writes(code: &str) -> Result<Vec<Write>, AnalysisError> {
             return Err(too_large());
         }
         script.find_constants();
-        calls::writes(&script)
+        examine(&script)
     };
-    std::thread::scope(|scope| {
-        let thread =
-            std::thread::Builder::new().stack_size((tokens + MAX_STEPS) * STACK_PER_TOKEN).spawn_scoped(scope, analyse);
-        thread.map_err(|_| too_large())?.join().unwrap_or(Err(("parse", "the parser failed".into())))
-    })
+    // Folding recurses once for each step.
+    let outcome = with_stack_for(tokens + MAX_STEPS, analyse).map_err(|_| too_large())?;
+    outcome.unwrap_or(Err(("parse", "the parser failed".into())))
 }
 
 /// A string, or as much of its start as is known.
