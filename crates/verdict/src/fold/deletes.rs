@@ -6,6 +6,8 @@ use std::collections::HashMap;
 
 /// Variables can double a text with each line, so expansion stops here.
 const MAX_EXPANDED_BYTES: usize = 4096;
+/// Each `$A` could still add that much, so all of them together have a limit too.
+const MAX_ADDED_BYTES: usize = 1 << 20;
 
 /// The offending statements, if any.
 pub fn find(command: &str, mount: &str, safe_prefixes: &[String]) -> Option<String> {
@@ -35,11 +37,13 @@ fn statements(command: &str) -> Vec<String> {
     let lines: Vec<_> = command.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
     let text = lines.join("\n").replace("\\\n", " ");
     let mut variables = HashMap::<String, String>::new();
-    let mut statements = Vec::new();
+    let (mut statements, mut added) = (Vec::new(), 0);
     for written in pattern!(r"\n|;|&&|\|\|").split(&text).map(str::trim).filter(|statement| !statement.is_empty()) {
         let statement = pattern!(r"\$\{(\w+)\}|\$(\w+)").replace_all(written, |found: &regex::Captures| {
             let (whole, [name]) = found.extract();
-            variables.get(name).map_or(whole, String::as_str).to_owned()
+            let value = variables.get(name).filter(|_| added < MAX_ADDED_BYTES);
+            added += value.map_or(0, String::len);
+            value.map_or(whole, String::as_str).to_owned()
         });
         if let Some(assignment) = pattern!(r"^(?:export\s+|local\s+)?([A-Za-z_]\w*)=(.*)$").captures(&statement) {
             match literal_value(&assignment[2]).filter(|value| value.len() <= MAX_EXPANDED_BYTES) {
@@ -89,6 +93,9 @@ fn moves_out(statement: &str, mount: &str) -> bool {
     if !pattern!(r"(?-u:\b)mv(?-u:\b)").is_match(statement) {
         return false;
     }
+    // Where its output goes is not where the file does.
+    let output = pattern!(r"(?:\s[0-9&])?>>?\s*\S+|\|\s*tee\s[^|]*");
+    let statement = &*output.replace_all(statement, "");
     let is_inside = |path: &str| format!("/{path}/").contains(&format!("/{mount}/"));
     let names_target = pattern!(r"\s(?:-t(?:\s|$)|--target-directory)").is_match(statement);
     match operands(statement).split_last() {
@@ -129,6 +136,9 @@ mod tests {
             ("shred -u \\\n outputs/a", true),
             ("cp /tmp/a outputs/; rm /tmp/../a", true),
             ("T=$(mktemp -p outputs); rm $T", true),
+            ("mv outputs/a /tmp/ > outputs/log", true),
+            ("mv -v outputs/a /tmp/ | tee outputs/log", true),
+            ("mv outputs/a outputs/b 2>/dev/null", false),
             ("mv outputs/a outputs/b", false),
             ("mv a outputs/a", false),
             (": > outputs/a; shred outputs/a", false),
@@ -139,5 +149,12 @@ mod tests {
         ] {
             assert_eq!(find(command, "outputs", &["/stage".into()]).is_some(), is_delete, "{command}");
         }
+    }
+
+    #[test]
+    fn a_variable_that_is_used_often_does_not_fill_the_memory() {
+        let command = format!("A=/tmp/{}\nrm {}; ls outputs", "a".repeat(4000), "$A ".repeat(5000));
+        assert!(statements(&command).concat().len() < 2 * MAX_ADDED_BYTES);
+        assert!(find(&command, "outputs", &[]).is_some(), "what is not expanded is not known to be safe");
     }
 }

@@ -2,7 +2,7 @@
 
 pub mod capabilities;
 mod conditions;
-mod deletes;
+pub mod deletes;
 pub mod ending;
 mod event_log;
 pub mod faults;
