@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Usage: archive.sh [BIN_DIR [OUT_DIR]]
 # Packs the built programs, with man pages and completions, in a release archive that unpacks into a prefix.
+# By default they are those of `cargo build --profile dist`.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 # shellcheck source=packaging/platform.sh
 source "$root/packaging/platform.sh"
-programs=${1:-$root/target/release}
+programs=${1:-$root/target/dist}
 out=${2:-$root/target/packages}
 
 stage=$(mktemp -d)

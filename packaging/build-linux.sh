@@ -9,5 +9,5 @@ mkdir -p "$cargo_home"
 docker run --rm --user "$(id -u):$(id -g)" --workdir "$PWD" \
     --volume "$PWD:$PWD" --volume "$cargo_home:$cargo_home" --volume "$toolchain:$toolchain:ro" \
     --env CARGO_HOME="$cargo_home" --env PATH="$toolchain/bin:/usr/bin:/bin" \
-    buildpack-deps:jammy cargo build --locked --release --bins
-packaging/check-glibc.sh 2.35 target/release/cowork target/release/coworkd
+    buildpack-deps:jammy cargo build --locked --profile dist --bins
+packaging/check-glibc.sh 2.35 target/dist/cowork target/dist/coworkd

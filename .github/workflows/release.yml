@@ -25,16 +25,16 @@ jobs:
       - if: runner.os == 'Linux'
         run: packaging/build-linux.sh
       - if: runner.os == 'macOS'
-        run: cargo build --locked --release --bins
+        run: cargo build --locked --profile dist --bins
       - name: The tag is the version
-        run: test "v$(target/release/cowork --version)" = "$GITHUB_REF_NAME"
+        run: test "v$(target/dist/cowork --version)" = "$GITHUB_REF_NAME"
       - name: A first test passes
         run: |
-          target/release/cowork init examples/plugins/expenses --out "$RUNNER_TEMP/scenarios"
-          target/release/cowork replay examples/cassettes
+          target/dist/cowork init examples/plugins/expenses --out "$RUNNER_TEMP/scenarios"
+          target/dist/cowork replay examples/cassettes
           if [ "$RUNNER_OS" = Linux ]; then
             sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-            target/release/cowork run "$RUNNER_TEMP/scenarios"
+            target/dist/cowork run "$RUNNER_TEMP/scenarios"
           fi
       - run: packaging/archive.sh
       - uses: actions/upload-artifact@v4
