@@ -9,7 +9,7 @@ start_docker() {
         rm -rf $run && mkdir -p $run $state
         setsid unshare -n dockerd -H "$DOCKER_HOST" --data-root $state --exec-root $run/exec --pidfile $run/pid \
             --bridge none --iptables=false --ip-forward=false --ip-masq=false >$run/log 2>&1 </dev/null &
-        trap 'kill "$(cat /run/cowork-ci/pid)"; pkill -u cowork-rootless || true' EXIT
+        own_docker=$run/pid
         for _ in $(seq 120); do docker info >/dev/null 2>&1 && break; sleep 0.5; done
         docker info >/dev/null || { cat $run/log; return 1; }
     fi
@@ -41,4 +41,11 @@ start_rootless_engines() {
         docker -H unix://$run/$engine.sock image inspect "$COWORK_TEST_BASE_IMAGE" >/dev/null 2>&1 ||
             docker save "$COWORK_TEST_BASE_IMAGE" | docker -H unix://$run/$engine.sock load || { cat $run-$engine.log; return 1; }
     done
+}
+
+# Leaves them running if they were there before.
+stop_engines() {
+    [[ -n ${own_docker:-} ]] || return 0
+    kill "$(cat "$own_docker")" || true
+    pkill -u cowork-rootless || true
 }

@@ -3,15 +3,16 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 
-agents=("$root"/target/tmp/cowork/agents/*/claude)
 cli=${COWORK_HARNESS_CLI:-$root/target/debug/cowork}
-agent=${COWORK_AGENT_BINARY:-${agents[0]}}
-for program in "$cli" "$agent"; do
-    if [ ! -x "$program" ]; then
-        echo "$program is no executable: run 'cargo test' first, or set COWORK_HARNESS_CLI and COWORK_AGENT_BINARY" >&2
-        exit 2
-    fi
-done
+if [ ! -x "$cli" ]; then
+    echo "$cli is no executable: run 'cargo build' first, or set COWORK_HARNESS_CLI" >&2
+    exit 2
+fi
+agent=${COWORK_AGENT_BINARY:-$("$root/.ci/agent.sh" "$cli")}
+if [ ! -x "$agent" ]; then
+    echo "$agent is no executable: mend or unset COWORK_AGENT_BINARY" >&2
+    exit 2
+fi
 # The tests change directory.
 COWORK_HARNESS_CLI=$(realpath "$cli")
 COWORK_AGENT_BINARY=$(realpath "$agent")

@@ -1,19 +1,22 @@
 #!/usr/bin/env bash
-# Builds, lints, packs and tests the TypeScript SDK. It needs a built `cowork` and the agent: `cargo test` leaves both.
+# Builds, lints, packs and tests the TypeScript SDK. It needs a built `cowork`.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 
-agents=("$root"/target/tmp/cowork/agents/*/claude)
-: "${COWORK_HARNESS_CLI:=$root/target/debug/cowork}" "${COWORK_AGENT_BINARY:=${agents[0]}}"
-for variable in COWORK_HARNESS_CLI COWORK_AGENT_BINARY; do
+# The tests run in other folders, with another PATH.
+export_absolute() {
+    local variable=$1 program
     if ! program=$(type -P "${!variable}"); then
-        echo "$0: there is no program at ${!variable}; run \`cargo test\` first, or set $variable" >&2
+        echo "$0: there is no program at ${!variable}; run \`cargo build\` first, or set $variable" >&2
         exit 1
     fi
-    # The tests run in other folders, with another PATH.
     [[ $program == /* ]] || program=$PWD/$program
     export "$variable=$program"
-done
+}
+: "${COWORK_HARNESS_CLI:=$root/target/debug/cowork}"
+export_absolute COWORK_HARNESS_CLI
+COWORK_AGENT_BINARY=${COWORK_AGENT_BINARY:-$("$root/.ci/agent.sh" "$COWORK_HARNESS_CLI")}
+export_absolute COWORK_AGENT_BINARY
 
 cd "$root/sdk/typescript"
 if grep -q '"resolved"' package-lock.json; then

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Usage: agent.sh COWORK
+# Prints the path of the latest baseline's agent in the tests' cache, which holds others too. It downloads it if need be.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+
+home=$(mktemp -d)
+clean=(env -i HOME="$home" PATH="$PATH" XDG_CACHE_HOME="$root/target/tmp")
+for name in $(compgen -e | grep -iE '^npm_|_proxy$|cert'); do
+    clean+=("$name=${!name}")
+done
+clean+=(npm_config_userconfig="$HOME/.npmrc" "$1")
+trap '"${clean[@]}" daemon stop >/dev/null 2>&1 || true; rm -rf "$home"' EXIT
+"${clean[@]}" agent fetch
