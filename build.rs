@@ -3,13 +3,14 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-const DAEMON_SOURCES: [&str; 13] = [
+const DAEMON_SOURCES: [&str; 14] = [
     "Cargo.lock",
     "baselines",
     "crates/analyze/src",
     "crates/guest/src",
     "crates/plan/src",
     "crates/report/src",
+    "crates/sandbox/src",
     "crates/store/src",
     "crates/types/src",
     "crates/verdict/src",

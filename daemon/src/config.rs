@@ -1,10 +1,12 @@
 //! `daemon.yaml`, which sizes the queue and the pool.
 
 use cowork_plan::yaml::Document;
+use cowork_sandbox::PoolSize;
 use cowork_types::Result;
 use serde::Deserialize;
 use std::num::NonZeroU32;
 use std::path::Path;
+use std::time::Duration;
 
 /// A live run mostly waits for its model.
 const RUNS_PER_CORE: usize = 4;
@@ -16,9 +18,9 @@ const BYTES_PER_RUN: u64 = 768 << 20;
 pub struct Config {
     max_runs: Option<NonZeroU32>,
     /// For each kind of sandbox in use.
-    pub warm_sandboxes: usize,
-    pub max_warm_sandboxes: usize,
-    pub warm_idle_seconds: u32,
+    warm_sandboxes: usize,
+    max_warm_sandboxes: usize,
+    warm_idle_seconds: u32,
 }
 
 impl Default for Config {
@@ -34,6 +36,11 @@ impl Config {
             Some(document) => Ok(document.read(|_| Vec::new())?.value),
             None => Ok(Self::default()),
         }
+    }
+
+    pub fn pool_size(&self) -> PoolSize {
+        let idle_limit = Duration::from_secs(self.warm_idle_seconds.into());
+        PoolSize { per_kind: self.warm_sandboxes, max_total: self.max_warm_sandboxes, idle_limit }
     }
 
     /// How many runs may work at once, and how many may exist when those that wait for a person are counted too.

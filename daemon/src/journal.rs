@@ -4,6 +4,7 @@
 
 use crate::result_writer::ResultWriter;
 use cowork_plan::fs::write_atomically;
+use cowork_sandbox::Leftover;
 use cowork_store::run_dir::layout::folders;
 use cowork_types::Result;
 use cowork_types::error::Context;
@@ -19,10 +20,9 @@ const LOCK: &str = "lock";
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
     Run(Box<ResultWriter>),
-    /// The socket of a Docker engine on which containers were made.
-    Engine(PathBuf),
-    /// A folder of warm sandboxes, outside the journal's own.
-    Folder(PathBuf),
+    // Serde wants this one last.
+    #[serde(untagged)]
+    Sandbox(Leftover),
 }
 
 pub struct Journal {
@@ -94,5 +94,19 @@ impl Journal {
         if self.files().is_empty() {
             let _ = fs::remove_dir_all(&self.dir);
         }
+    }
+}
+
+impl cowork_sandbox::Journal for Journal {
+    fn id(&self) -> String {
+        Journal::id(self)
+    }
+
+    fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    fn record(&self, leftover: Leftover) -> Result<()> {
+        self.write(&Entry::Sandbox(leftover)).map(drop)
     }
 }

@@ -17,7 +17,6 @@ mod model;
 mod observer;
 mod open_files;
 mod player;
-mod recent;
 mod recovery;
 mod result_writer;
 mod run;
@@ -29,10 +28,11 @@ mod telemetry;
 mod upstream;
 mod workload;
 
-pub use sandbox::local_image;
+pub use cowork_sandbox::docker::local_image;
 
 use clap::Parser;
 use cowork_proto::Address;
+use cowork_sandbox::blocking;
 use cowork_types::Result;
 use cowork_types::error::Context;
 use cowork_types::settings::Var;
@@ -122,11 +122,6 @@ fn start(options: Options, version: &'static str) -> Result<()> {
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     served
-}
-
-/// Runs work that reads disks or burns CPU without holding up other runs.
-fn blocking<T>(work: impl FnOnce() -> T) -> T {
-    tokio::task::block_in_place(work)
 }
 
 /// Our locks guard plain data, which a panic elsewhere leaves usable.

@@ -4,7 +4,6 @@ use crate::history::Index;
 use crate::journal::{Entry, Journal, Written};
 use crate::lock;
 use crate::result_writer::ResultWriter;
-use crate::sandbox::remove_containers;
 use std::sync::{Arc, Mutex};
 
 /// Runs that have ended and could not be filed, as on a full disk.
@@ -34,20 +33,11 @@ pub fn save_runs(journal: &Journal, index: &Arc<Index>) {
 
 pub async fn clear_sandboxes(journal: &Journal) {
     for (entry, written) in journal.entries() {
-        match entry {
-            Entry::Run(_) => continue,
-            Entry::Engine(socket) => {
-                if let Err(error) = remove_containers(&socket, &journal.id()).await {
-                    tracing::warn!(%error, "containers may be left, and the next start looks again");
-                    continue;
-                }
-            }
-            Entry::Folder(dir) => {
-                let _ = std::fs::remove_dir_all(&dir);
-                dir.parent().map(std::fs::remove_dir);
-            }
+        let Entry::Sandbox(leftover) = entry else { continue };
+        match cowork_sandbox::clear(&leftover, &journal.id()).await {
+            Ok(()) => written.remove(),
+            Err(error) => tracing::warn!(%error, "containers may be left, and the next start looks again"),
         }
-        written.remove();
     }
     journal.close();
 }

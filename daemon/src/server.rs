@@ -46,7 +46,7 @@ fn assemble(address: Address, version: &'static str, config: &Config) -> Result<
         authority: egress::Authority::new()?,
         probes: Default::default(),
         scheduler: schedule::Scheduler::new(config.limits()),
-        pool: sandbox::Pool::new(config, Arc::clone(&journal)),
+        pool: sandbox::Pool::new(config.pool_size(), journal.clone()),
         background: Default::default(),
         unsaved: Default::default(),
         journal,

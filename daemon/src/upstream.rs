@@ -1,6 +1,6 @@
 //! The way out of this machine for one caller: its proxy, and the certificates that it trusts.
 
-use crate::recent::Recent;
+use cowork_sandbox::recent::Recent;
 use cowork_types::allowlist::{Permit, is_local_name};
 use cowork_types::error::Context;
 use cowork_types::settings::{Settings, Var};

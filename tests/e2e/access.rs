@@ -103,6 +103,9 @@ assert: [user_visible_artifact: Invoices/new.txt, input_unmodified: Invoices/b.t
         ])
     };
     for (tier, first_read) in [("cowork", "~/Documents/Invoices/b.txt"), ("container", "{{mnt}}/Invoices/b.txt")] {
+        if !project.serves(tier) {
+            continue;
+        }
         let run = project.play(tier, rest, script(first_read)).exits(0);
         assert_has(&run.tool_results()[2], "old");
         assert_eq!(run.signals(), ["mount_delete"]);

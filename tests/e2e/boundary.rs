@@ -140,6 +140,9 @@ fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
         walkdir::WalkDir::new(run.run_dir()).into_iter().all(|entry| entry.unwrap().metadata().unwrap().uid() == uid)
     );
 
+    if !project.serves("hostloop") {
+        return;
+    }
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     project.set("HTTPS_PROXY", &wall.url());
     let script = "[write: {path: '{{outputs}}/a', content: a}, bash: 'echo b >>mnt/outputs/a; cat mnt/outputs/a; rm mnt/outputs/a; ls mnt/outputs | wc -l', Done.]";
@@ -170,7 +173,7 @@ fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
     assert!(!run.stdout.contains(r#"\"pin\""#));
 }
 
-#[e2e(both)]
+#[e2e(both, no_pipe("the host loop"))]
 fn a_runaway_skill_harms_only_its_own_run(project: &mut Project) {
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     project.set("HTTPS_PROXY", &wall.url());

@@ -59,6 +59,9 @@ fn a_ready_machine_passes_at_each_tier(project: &mut Project) {
     assert_eq!(check(&project.json(&["doctor"]).exits(0), "token")["status"], "warn");
     project.set("ANTHROPIC_API_KEY", "sk-ant-api03-test-only");
     for tier in ["protocol", "container", "hostloop", "cowork"] {
+        if !project.serves(tier) {
+            continue;
+        }
         let found = project.json(&["doctor", "--tier", tier]).exits(0);
         assert!(!found.stdout.contains(r#""warn""#) && !found.stdout.contains("test-only"), "{}", found.stdout);
     }

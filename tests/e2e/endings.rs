@@ -13,7 +13,7 @@ use std::process::Child;
 fn stuck(project: &Project, rest: &str) -> (Child, PathBuf) {
     let script = "model_script:\n  - bash: (setsid sleep 600 >/dev/null 2>&1 &); echo begun\n  - bash: touch mnt/outputs/stuck; sleep 600\n  - Done.";
     let client = project.start(&format!("{rest}\nassert: [tool_not_called: Write]\n{script}"));
-    let is_stuck = |dir: &PathBuf| dir.join("work/session/mnt/outputs/stuck").exists();
+    let is_stuck = |dir: &PathBuf| project.has_live_file(dir, "mnt/outputs/stuck");
     let dir = eventually("the run to get stuck", || project.run_dirs().into_iter().find(is_stuck));
     assert!(!leftovers(project, &dir).is_empty(), "a running sandbox is seen");
     (client, dir)
@@ -28,7 +28,7 @@ fn leftovers(project: &Project, dir: &Path) -> Vec<String> {
 
 /// The stored result of a run that was cut short.
 #[track_caller]
-fn filed(project: &Project, dir: &Path) -> Value {
+fn stored(project: &Project, dir: &Path) -> Value {
     assert_eq!(leftovers(project, dir), [""; 0]);
     let read = |path: PathBuf| serde_json::from_str::<Value>(&std::fs::read_to_string(path).unwrap()).unwrap();
     let (result, row) = (read(dir.join("turns/1/result.json")), read(dir.join("../../index.jsonl")));
@@ -46,7 +46,7 @@ fn ctrl_c_leaves_a_partial_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(client.id(), Signal::INT);
     assert_has(&Outcome::of(client).exits(130).error().1, "cancelled");
-    let result = filed(project, &dir);
+    let result = stored(project, &dir);
     assert_eq!((&result["partial"], &result["assertions"]), (&json!(true), &json!([])));
     assert_eq!(result["mishap"], "cancelled");
 }
@@ -57,27 +57,27 @@ fn a_client_that_dies_cancels_its_run(project: &mut Project) {
     signal(client.id(), Signal::KILL);
     Outcome::of(client);
     eventually("the run to end", || (project.json(&["daemon", "status"]).envelope()["activeJobs"] == 0).then_some(()));
-    assert_eq!(filed(project, &dir)["partial"], true);
+    assert_eq!(stored(project, &dir)["partial"], true);
 }
 
 #[e2e(both)]
 fn a_time_out_fails_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "timeout_ms: 8000");
     assert_eq!(Outcome::of(client).exits(1).passes(), [false], "a check for absence needs the whole run");
-    assert_eq!(pick(&filed(project, &dir), &["errorSource", "mishap"]), json!(["timeout", "timeout"]));
+    assert_eq!(pick(&stored(project, &dir), &["errorSource", "mishap"]), json!(["timeout", "timeout"]));
 }
 
 #[e2e(both)]
 fn an_agent_crash_fails_the_run(project: &mut Project) {
     let script = "model_script:\n  - bash: (setsid sleep 600 >/dev/null 2>&1 &); echo begun\n  - bash: kill -9 $PPID; sleep 600\n  - Done.";
     let run = project.run(script).exits(1);
-    let result = filed(project, &run.run_dir());
+    let result = stored(project, &run.run_dir());
     assert_eq!(result["errorSource"], "exit");
     assert_has(result["errorMessage"].as_str().unwrap(), "on signal 9");
 }
 
 #[e2e(both)]
-fn a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_files_the_run(project: &mut Project) {
+fn a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_stores_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(project.daemon_pid(), Signal::KILL);
     assert_has(&Outcome::of(client).exits(2).error().1, "lost the daemon");
@@ -85,9 +85,10 @@ fn a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_files_the_run(project:
 
     let counts = pick(&project.stats(&[])[0], &["runs", "passRate", "mishaps"]);
     assert_eq!(counts, json!([1, 0, {"infrastructure": 1}]));
-    let result = filed(project, &dir);
+    let result = stored(project, &dir);
     assert_eq!(pick(&result, &["partial", "toolCounts", "prompt"]), json!([true, {"Bash": 2}, "Go."]));
-    assert_has(&result["artifacts"].to_string(), "outputs/stuck");
+    // A session that crosses the pipe ends with its sandbox.
+    assert_eq!(result["artifacts"].to_string().contains("outputs/stuck"), project.backend != Some(Backend::Pipe));
     project.cowork(&["daemon", "stop"]).exits(0);
     assert_eq!((project.sandboxes(), &project.stats(&[])[0]["runs"]), (Vec::new(), &json!(1)));
 }

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const RUNS: u64 = 50;
+/// Its back end is the native one again, so only the files' way is new.
+const RUNS_OVER_THE_PIPE: u64 = 16;
 const LAST_WORDS: &str = "All three steps are done.";
 
 #[derive(Debug, Clone, Copy)]
@@ -113,7 +115,8 @@ fn no_orphan_false_pass_lost_run_or_secret(project: &mut Project) {
     project.configure_daemon("warm_sandboxes: 1");
     project.cowork(&["daemon", "start"]).exits(0);
     let (first_seed, mut passed) = (project.backend.unwrap() as u64 * RUNS, 0);
-    for seed in first_seed..first_seed + RUNS {
+    let runs = if project.backend == Some(Backend::Pipe) { RUNS_OVER_THE_PIPE } else { RUNS };
+    for seed in first_seed..first_seed + runs {
         let mut random = fastrand::Rng::with_seed(seed);
         let victim = [Victim::Daemon, Victim::Client, Victim::Agent, Victim::Sandbox][seed as usize % 4];
         let (milestone, delay_ms) = match random.u8(..8) {
@@ -133,7 +136,7 @@ fn no_orphan_false_pass_lost_run_or_secret(project: &mut Project) {
             }));
         passed += u64::from(has_passed.unwrap_or_else(|_| panic!("seed {seed}: {fault:?}")));
     }
-    assert!((1..RUNS * 3 / 4).contains(&passed), "{passed} runs passed, so the faults came too early or too late");
+    assert!((1..runs * 3 / 4).contains(&passed), "{passed} runs passed, so the faults came too early or too late");
 
     project.cowork(&["daemon", "stop"]).exits(0);
     eventually("every sandbox to go", || project.sandboxes().is_empty().then_some(()));

@@ -54,6 +54,7 @@ mod review;
 mod scripts;
 mod secrets;
 mod service;
+mod session_files;
 mod skill;
 mod staging;
 mod staleness;

@@ -53,7 +53,7 @@ fn write_live_scenario(project: &Project, rest: &str, script: serde_json::Value)
     project.write("test.yaml", format!("fidelity: hostloop\nprompt: Go.\nallow_host_writes: true\nsession: {session}\n{rest}\nmodel_script: {script}"));
 }
 
-#[e2e(both)]
+#[e2e(both, no_pipe("the host loop"))]
 fn a_dotenv_in_a_live_folder_is_covered(project: &mut Project) {
     let script = json!([
         {"bash": "grep -rh ^MARK mnt/project"},
@@ -116,6 +116,9 @@ fn the_mcp_config_is_stored_without_its_secrets(project: &mut Project) {
     let crm = json!({"command": "bash", "args": ["-c", server], "env": {"CRM_TOKEN": TOKEN, "VERBOSE": "true"}});
     project.write("mcp.json", json!({"mcpServers": {"crm": crm}}).to_string());
     for tier in ["container", "hostloop", "protocol"] {
+        if !project.serves(tier) {
+            continue;
+        }
         let rest = "session: {mcp: {config: mcp.json}}\nanswers: [{when_tool: mcp__crm__who, decide: allow}]";
         project.write(
             "test.yaml",

@@ -121,6 +121,9 @@ fn a_read_only_folder_is_checked_and_not_kept(project: &mut Project) {
 assert: [input_unmodified: '**/rows.json', file_exists: plain/deep, file_absent: partial/secrets]";
     let read = "cd mnt 2>/dev/null; cat plain/deep/rows.json partial/rows.json .projects/p/rows.json";
     for tier in ["protocol", "hostloop", "container"] {
+        if !project.serves(tier) {
+            continue;
+        }
         let run = run_at(project, tier, rest, read).exits(0);
         assert_eq!((run.tool_results()[0].trim(), files_named(&run, "rows.json")), ("[7][7][7]", 0), "{tier}");
         let dir = run.run_dir();

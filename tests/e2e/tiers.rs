@@ -48,6 +48,9 @@ assert:
     for (tier, effective) in
         [("protocol", "protocol"), ("container", "container"), ("hostloop", "hostloop"), ("cowork", "hostloop")]
     {
+        if !project.serves(tier) {
+            continue;
+        }
         let run = run_at(project, tier, rest, script.clone()).exits(0);
         assert_eq!(run.result()["effectiveFidelity"], effective);
         if tier != "cowork" {
@@ -116,7 +119,7 @@ fn the_path_gate_keeps_file_tools_to_the_session(project: &mut Project) {
     assert_eq!(run.result()["pathDenials"].as_array().unwrap().len(), 4);
 }
 
-#[e2e(both)]
+#[e2e(both, no_pipe("the host loop"))]
 fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     let _wall = fence(project);
@@ -140,7 +143,7 @@ fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
     );
 }
 
-#[e2e(both)]
+#[e2e(both, no_pipe("the host loop"))]
 fn the_host_loop_works_in_the_users_own_folders(project: &mut Project) {
     let _wall = fence(project);
     ["notes/a", "notes/b"].iter().for_each(|file| project.write(file, "old"));

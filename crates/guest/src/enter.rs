@@ -14,6 +14,10 @@ use std::process::{Command, ExitStatus};
 
 /// The new root is assembled on a tmpfs mounted here, in the private mount namespace.
 const ASSEMBLY: &str = "/tmp";
+/// Where in the new root the volume is, until its folders have been mounted.
+const VOLUME: &str = ".volume";
+/// The run's limit on writes decides how much it holds.
+const VOLUME_OPTIONS: &str = "mode=755,size=1024g";
 
 fn doing(what: impl std::fmt::Display) -> impl FnOnce(Error) -> Error {
     move |error| Error::new(error.kind(), format!("cannot {what}: {error}"))
@@ -36,7 +40,7 @@ pub fn enter(layout: &Layout, serve: bool, has_file_access: bool) -> Result<u8> 
     if has_file_access {
         sys::keep_capabilities()?;
     }
-    build_root(&[if serve { system::steps() } else { Vec::new() }, layout.steps.clone()].concat())?;
+    let volume = build_root(&[if serve { system::steps() } else { Vec::new() }, layout.steps.clone()].concat())?;
     sys::raise_loopback().map_err(doing("raise the loopback interface"))?;
     sys::set_hostname("cowork")?;
     let _ = sys::join_empty_keyring();
@@ -55,18 +59,20 @@ pub fn enter(layout: &Layout, serve: bool, has_file_access: bool) -> Result<u8> 
         return Ok(0);
     }
     // The exec drops the capabilities that the new user namespace granted.
-    Err(exec_serve())
+    let Some(volume) = volume else { return Err(exec("serve")) };
+    std::env::set_current_dir(path_of(&volume))?;
+    Err(exec("serve-volume"))
 }
 
 /// In a rootless engine's container, root is the caller. This gives that user the name and the rights of `ubuntu`.
 pub fn demote() -> Result<u8> {
     sys::unshare_users().map_err(doing("create a user namespace"))?;
     map_ids("self", (0, 0))?;
-    Err(exec_serve())
+    Err(exec("serve"))
 }
 
-fn exec_serve() -> Error {
-    doing("start the guest")(Command::new(GUEST_PATH).arg("serve").exec())
+fn exec(mode: &str) -> Error {
+    doing("start the guest")(Command::new(GUEST_PATH).arg(mode).exec())
 }
 
 fn map_ids(process: &str, (uid, gid): (u32, u32)) -> Result<()> {
@@ -114,13 +120,25 @@ fn isolate(owner: (u32, u32), maps_every_id: bool) -> Result<Option<i32>> {
     Ok(Some(pid))
 }
 
-fn build_root(steps: &[Step]) -> Result<()> {
+fn path_of(open: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", open.as_raw_fd()).into()
+}
+
+/// Returns the volume, if a step asks for one. No path leads to it any more.
+fn build_root(steps: &[Step]) -> Result<Option<File>> {
     // Opened first: after the change of user, a root caller's folders can no longer be crossed.
     let sources = steps.iter().map(open_source).collect::<Result<Vec<_>>>()?;
     sys::become_user(SANDBOX_UID).map_err(doing("become the sandbox user"))?;
     let root = Path::new(ASSEMBLY);
     mount_empty(root)?;
-    for (step, source) in steps.iter().zip(sources) {
+    let needs_volume = steps.iter().any(|step| matches!(step, Step::Volume { .. }));
+    let volume =
+        needs_volume.then(|| mount_volume(&root.join(VOLUME))).transpose().map_err(doing("make the volume"))?;
+    for (step, mut source) in steps.iter().zip(sources) {
+        if let Step::Volume { folder, .. } = step {
+            let folder = root.join(VOLUME).join(folder);
+            source = Some(fs::create_dir_all(&folder).and_then(|()| File::open(&folder))?);
+        }
         let at = place(step);
         let target = root.join(at.strip_prefix("/").unwrap_or(at));
         // What the sandbox's user cannot reach needs no cover.
@@ -130,10 +148,19 @@ fn build_root(steps: &[Step]) -> Result<()> {
         }
         apply(step, source, &target).map_err(doing(format_args!("set up {}", at.display())))?;
     }
+    if needs_volume {
+        sys::detach(&root.join(VOLUME)).and_then(|()| fs::remove_dir(root.join(VOLUME)))?;
+    }
     std::env::set_current_dir(root)?;
     sys::pivot_here().map_err(doing("switch to the sandbox's root"))?;
     std::env::set_current_dir("/")?;
-    seal(steps)
+    seal(steps).map(|()| volume)
+}
+
+fn mount_volume(target: &Path) -> Result<File> {
+    fs::create_dir(target)?;
+    sys::mount("tmpfs", target, "tmpfs".as_ref(), sys::MS_NOSUID | sys::MS_NODEV, VOLUME_OPTIONS.as_ref())?;
+    File::open(target)
 }
 
 fn mount_empty(target: &Path) -> Result<()> {
@@ -144,6 +171,7 @@ fn mount_empty(target: &Path) -> Result<()> {
 fn place(step: &Step) -> &Path {
     let (Step::ReadOnly { at, .. }
     | Step::Writable { at, .. }
+    | Step::Volume { at, .. }
     | Step::Symlink { at, .. }
     | Step::File { at, .. }
     | Step::Empty { at }
@@ -178,7 +206,7 @@ fn apply(step: &Step, source: Option<File>, target: &Path) -> Result<()> {
                 File::create(target)?;
             }
             let none = OsStr::new("");
-            sys::mount(format!("/proc/self/fd/{}", source.as_raw_fd()), target, none, sys::MS_BIND | sys::MS_REC, none)
+            sys::mount(path_of(&source), target, none, sys::MS_BIND | sys::MS_REC, none)
         }
     }
 }
@@ -186,7 +214,10 @@ fn apply(step: &Step, source: Option<File>, target: &Path) -> Result<()> {
 /// Makes read-only every mount that no step asked to be writable, those nested in a host folder included.
 fn seal(steps: &[Step]) -> Result<()> {
     let is_writable = |point: &Path| {
-        steps.iter().any(|step| matches!(step, Step::Writable { .. } | Step::Kernel { .. }) && place(step) == point)
+        steps.iter().any(|step| {
+            matches!(step, Step::Writable { .. } | Step::Kernel { .. } | Step::Volume { is_writable: true, .. })
+                && place(step) == point
+        })
     };
     for line in fs::read("/proc/self/mountinfo")?.split(|byte| *byte == b'\n') {
         let mut fields = line.split(|byte| *byte == b' ').skip(4);

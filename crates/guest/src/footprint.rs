@@ -54,7 +54,7 @@ pub fn open_for_writing(pid: u32) -> impl Iterator<Item = (PathBuf, Metadata)> {
 }
 
 /// Used and free bytes.
-fn space(folder: &CStr) -> (u64, u64) {
+pub(crate) fn space(folder: &CStr) -> (u64, u64) {
     unsafe extern "C" {
         fn statvfs(path: *const c_char, facts: *mut [u64; 32]) -> c_int;
     }

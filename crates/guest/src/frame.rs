@@ -83,6 +83,10 @@ pub enum Frame {
     },
     /// Up: what the run's limits are checked against.
     Measured(Footprint),
+    /// Down: a request for the session's files comes on this stream, and its answer goes back on it.
+    Files {
+        stream: u32,
+    },
     /// Up: something connected to the proxy port.
     Connect {
         stream: u32,
@@ -152,6 +156,7 @@ impl Frame {
                 (21, u32::from(*is_tmp_full), &numbers.map(u64::to_be_bytes).concat())
             }
             Self::DeleteRule { mount, allows } => (22, u32::from(*allows), mount.as_bytes()),
+            Self::Files { stream } => (23, *stream, &[]),
             Self::Guarding => (16, 0, &[]),
             Self::Unguarded(why) => (17, 0, why.as_bytes()),
             Self::Delete { mount, attempt } => (18, *mount, attempt.as_bytes()),
@@ -201,6 +206,7 @@ impl Frame {
                 })
             }
             22 => Self::DeleteRule { mount: String::from_utf8_lossy(&payload).into_owned(), allows: stream != 0 },
+            23 => Self::Files { stream },
             _ => return Err(malformed("unknown kind")),
         })
     }
@@ -278,6 +284,7 @@ mod tests {
             Frame::Guard(vec!["/mnt/outputs".into(), "/mnt/my é".into()]),
             Frame::Guarding,
             Frame::Kill { stream: 2 },
+            Frame::Files { stream: 4 },
             Frame::Unguarded("too old".into()),
             Frame::Delete { mount: 1, attempt: "a, by `rm a`".into() },
             Frame::DeleteRule { mount: "/m/notes".into(), allows: true },

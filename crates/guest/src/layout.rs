@@ -15,6 +15,12 @@ pub enum Step {
         at: PathBuf,
         source: PathBuf,
     },
+    /// A folder of the volume: a file system that the sandbox has to itself, and that starts empty.
+    Volume {
+        at: PathBuf,
+        folder: PathBuf,
+        is_writable: bool,
+    },
     Symlink {
         at: PathBuf,
         target: PathBuf,
@@ -51,6 +57,9 @@ impl Layout {
             args.extend::<[OsString; 4]>(match step.clone() {
                 Step::ReadOnly { at, source } => ["ro".into(), at.into(), source.into(), none],
                 Step::Writable { at, source } => ["rw".into(), at.into(), source.into(), none],
+                Step::Volume { at, folder, is_writable } => {
+                    ["volume".into(), at.into(), folder.into(), if is_writable { "rw" } else { "ro" }.into()]
+                }
                 Step::Symlink { at, target } => ["link".into(), at.into(), target.into(), none],
                 Step::File { at, content } => ["file".into(), at.into(), content, none],
                 Step::Empty { at } => ["empty".into(), at.into(), none.clone(), none],
@@ -69,6 +78,7 @@ impl Layout {
             Ok(match name.to_str() {
                 Some("ro") => Step::ReadOnly { at, source: first.into() },
                 Some("rw") => Step::Writable { at, source: first.into() },
+                Some("volume") => Step::Volume { at, folder: first.into(), is_writable: second == "rw" },
                 Some("link") => Step::Symlink { at, target: first.into() },
                 Some("file") => Step::File { at, content: first.clone() },
                 Some("empty") => Step::Empty { at },

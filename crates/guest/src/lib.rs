@@ -1,12 +1,15 @@
 //! PID 1 of every sandbox, and the frames that it exchanges with the daemon.
 //!
-//! The daemon's build script compiles this file a second time, as a static Linux program, and embeds it.
+//! The build script of `cowork-sandbox` compiles this file a second time, as a static Linux program, and embeds it.
 //! That is why the crate has no dependencies.
 
+pub mod archive;
+pub mod files;
 pub mod footprint;
 pub mod frame;
 pub mod layout;
 pub mod system;
+mod wire;
 
 #[cfg(target_os = "linux")]
 mod deletes;
@@ -26,6 +29,8 @@ mod supervise;
 mod sys;
 #[cfg(target_os = "linux")]
 mod terminal;
+#[cfg(target_os = "linux")]
+mod volume;
 
 /// Where every back end mounts this program.
 pub const GUEST_PATH: &str = "/.cowork/guest";
@@ -41,6 +46,7 @@ pub const SANDBOX_UID: u32 = 1000;
 pub const EXIT_NO_NAMESPACES: u8 = 77;
 
 /// `serve` speaks frames on stdio. `enter <layout>` first builds a sandbox from namespaces; `probe` only tries to.
+/// `serve-volume` is `serve` for a guest whose working directory is a volume that holds the session.
 /// `demote` first gives up being root. Inside a sandbox, `terminal <rows> <columns> <argv>` runs a program on a terminal, and `resize <rows> <columns>` resizes that.
 /// `enter-with-file-access` is `enter` for a root caller whose own files the sandbox must be able to open.
 /// On the host, `supervise <argv>` runs a program and then ends all that it left running.
@@ -49,7 +55,7 @@ pub const EXIT_NO_NAMESPACES: u8 = 77;
 pub fn main() -> std::process::ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
     let outcome = match args.split_first() {
-        Some((mode, [])) if mode == "serve" => serve::serve().map(|()| 0),
+        Some((mode, [])) if mode == "serve" || mode == "serve-volume" => serve::serve(mode != "serve").map(|()| 0),
         Some((mode, [])) if mode == "demote" => enter::demote(),
         Some((mode, [])) if mode == "true" => Ok(0),
         Some((mode, layout)) if mode == "enter" || mode == "probe" || mode == "enter-with-file-access" => {

@@ -44,7 +44,8 @@ impl Processes {
         let spawned = std::process::Command::new(program)
             .args(argv)
             .envs(command.env)
-            .current_dir(&command.cwd)
+            // Never the guest's own directory, which may be the whole volume.
+            .current_dir(std::path::Path::new("/").join(&command.cwd))
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -79,6 +80,20 @@ fn report_exits(streams: &Streams, started: &mut HashMap<u32, u32>) {
         };
         streams.send(&Frame::Exited { stream, exit });
     }
+}
+
+/// Returns once the guest is the only process of the sandbox.
+pub fn end_all() -> std::io::Result<()> {
+    let is_another =
+        |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().parse().is_ok_and(|pid: u32| pid != 1);
+    for _ in 0..10_000 {
+        sys::kill_all();
+        if !std::fs::read_dir("/proc")?.flatten().any(is_another) {
+            return Ok(());
+        }
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    Err(std::io::ErrorKind::TimedOut.into())
 }
 
 /// Resident memory and CPU time over all processes, the time of those that have ended included.

@@ -3,6 +3,7 @@
 use crate::frame::{FIRST_CONNECTION, Frame, HEADER_LEN, Header};
 use crate::processes::{self, Processes};
 use crate::streams::{Streams, background};
+use crate::volume::Volume;
 use crate::{CA_BUNDLE_PATH, CA_PATH, PROXY_PORT, deletes, footprint, sys};
 use std::fs;
 use std::io::{Read, Result};
@@ -15,11 +16,12 @@ use std::time::Duration;
 const SYSTEM_BUNDLES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
 
-pub fn serve() -> Result<()> {
+pub fn serve(has_volume: bool) -> Result<()> {
     // A skill runs as the same user, and could otherwise write to the pipe through /proc/1/fd.
     sys::forbid_dumping()?;
     let streams = Streams::new(std::io::stdout().as_fd().try_clone_to_owned()?.into());
     let processes = Processes::new(&streams);
+    let volume = has_volume.then(Volume::serve).transpose()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, PROXY_PORT))?;
     streams.send(&Frame::Ready);
     let relayed = Arc::clone(&streams);
@@ -43,7 +45,17 @@ pub fn serve() -> Result<()> {
             Frame::Kill { stream } => processes.kill(stream),
             Frame::KillAll => sys::kill_all(),
             Frame::Sample => streams.send(&processes::usage()),
-            Frame::Measure { memory_limit } => streams.send(&Frame::Measured(footprint::of_sandbox(memory_limit))),
+            Frame::Measure { memory_limit } => {
+                let mut footprint = footprint::of_sandbox(memory_limit);
+                footprint.tmp_bytes += volume.as_ref().map_or(0, Volume::growth);
+                streams.send(&Frame::Measured(footprint));
+            }
+            Frame::Files { stream } => {
+                let (input, output) = (streams.downstream(stream), streams.upstream(stream));
+                if let Some(volume) = &volume {
+                    volume.answer(input, output);
+                }
+            }
             frame => streams.route(frame),
         }
     }

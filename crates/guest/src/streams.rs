@@ -1,9 +1,9 @@
 //! The guest's end of the pipe: byte streams with a window each.
 
 use crate::frame::{CHUNK, Frame, WINDOW};
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -50,13 +50,13 @@ impl Streams {
     pub fn downstream(self: &Arc<Self>, stream: u32) -> Downstream {
         let (sender, chunks) = channel();
         lock(&self.incoming).insert(stream, sender);
-        Downstream { streams: Arc::clone(self), stream, chunks }
+        Downstream { streams: Arc::clone(self), stream, chunks, unread: VecDeque::new() }
     }
 
     pub fn upstream(self: &Arc<Self>, stream: u32) -> Upstream {
         let (sender, credits) = channel();
         lock(&self.credits).insert(stream, sender);
-        Upstream { streams: Arc::clone(self), stream, credits }
+        Upstream { streams: Arc::clone(self), stream, credits, window: WINDOW }
     }
 }
 
@@ -65,6 +65,7 @@ pub struct Downstream {
     streams: Arc<Streams>,
     stream: u32,
     chunks: Receiver<Vec<u8>>,
+    unread: VecDeque<u8>,
 }
 
 impl Downstream {
@@ -75,6 +76,18 @@ impl Downstream {
             }
             self.streams.send(&Frame::Credit { stream: self.stream, bytes: chunk.len() as u32 });
         }
+    }
+}
+
+impl Read for Downstream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unread.is_empty()
+            && let Ok(chunk) = self.chunks.recv()
+        {
+            self.streams.send(&Frame::Credit { stream: self.stream, bytes: chunk.len() as u32 });
+            self.unread = chunk.into();
+        }
+        self.unread.read(buffer)
     }
 }
 
@@ -91,22 +104,43 @@ pub struct Upstream {
     streams: Arc<Streams>,
     stream: u32,
     credits: Receiver<usize>,
+    window: usize,
 }
 
 impl Upstream {
-    pub fn pump_from(self, mut source: impl Read) {
-        let mut buffer = vec![0; CHUNK];
-        let mut window = WINDOW;
-        loop {
-            window += self.credits.try_iter().sum::<usize>();
-            if window == 0 {
-                let Ok(credit) = self.credits.recv() else { return };
-                window = credit;
-            }
-            let Ok(count @ 1..) = source.read(&mut buffer[..window.min(CHUNK)]) else { return };
-            window -= count;
-            self.streams.send(&Frame::Data { stream: self.stream, bytes: buffer[..count].to_vec() });
+    /// How much one frame may carry now. It waits for the daemon's credit, and fails once the daemon takes no more.
+    fn room(&mut self) -> io::Result<usize> {
+        self.window += self.credits.try_iter().sum::<usize>();
+        while self.window == 0 {
+            self.window = self.credits.recv().map_err(|_| ErrorKind::BrokenPipe)?;
         }
+        Ok(self.window.min(CHUNK))
+    }
+
+    fn send(&mut self, bytes: &[u8]) {
+        self.window -= bytes.len();
+        self.streams.send(&Frame::Data { stream: self.stream, bytes: bytes.to_vec() });
+    }
+
+    pub fn pump_from(mut self, mut source: impl Read) {
+        let mut buffer = vec![0; CHUNK];
+        while let Ok(count @ 1..) = self.room().and_then(|room| source.read(&mut buffer[..room])) {
+            self.send(&buffer[..count]);
+        }
+    }
+}
+
+impl Write for Upstream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = bytes.len().min(self.room()?);
+        if count > 0 {
+            self.send(&bytes[..count]);
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The system calls that `std` lacks. All of the guest's `unsafe` is here, in `seccomp` and in `footprint`.
+//! The system calls that `std` lacks. All of the guest's `unsafe` is here, in `seccomp`, in `footprint` and in `archive`.
 
 use std::ffi::{CString, OsStr, c_char, c_int, c_long, c_ulong, c_void};
 use std::io::{Error, Result};
@@ -26,6 +26,7 @@ mod number {
     pub const CLONE: std::ffi::c_long = 56;
     pub const PIVOT_ROOT: std::ffi::c_long = 155;
     pub const KEYCTL: std::ffi::c_long = 250;
+    pub const O_NOFOLLOW: u64 = 0o400000;
 }
 #[cfg(target_arch = "aarch64")]
 mod number {
@@ -33,6 +34,7 @@ mod number {
     pub const CLONE: std::ffi::c_long = 220;
     pub const PIVOT_ROOT: std::ffi::c_long = 41;
     pub const KEYCTL: std::ffi::c_long = 219;
+    pub const O_NOFOLLOW: u64 = 0o100000;
 }
 
 pub mod c {
@@ -111,13 +113,34 @@ pub fn mount(source: impl AsRef<OsStr>, target: &Path, kind: &OsStr, flags: c_ul
     check(unsafe { c::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, data.as_ptr()) }).map(drop)
 }
 
+/// What is open in the mount stays usable.
+pub fn detach(point: &Path) -> Result<()> {
+    const MNT_DETACH: c_int = 2;
+    let point = c_string(point)?;
+    // SAFETY: `point` is NUL-terminated and outlives the call.
+    check(unsafe { c::umount2(point.as_ptr(), MNT_DETACH) }).map(drop)
+}
+
 /// Makes the working directory the root, and detaches the old one.
 pub fn pivot_here() -> Result<()> {
-    const MNT_DETACH: c_int = 2;
     let here = c".".as_ptr();
     // SAFETY: `here` is a static C string.
-    unsafe { check(c::syscall(number::PIVOT_ROOT, here, here)).and_then(|_| check(c::umount2(here, MNT_DETACH))) }
-        .map(drop)
+    check(unsafe { c::syscall(number::PIVOT_ROOT, here, here) }).and_then(|_| detach(".".as_ref()))
+}
+
+/// Opens a file to read it. A path that leads out of `folder` fails with `EXDEV`, and a link with `ELOOP`. It needs Linux 5.6.
+pub fn open_beneath(folder: &std::fs::File, path: &str) -> Result<std::fs::File> {
+    const OPENAT2: c_long = 437;
+    const O_NONBLOCK: u64 = 0o4000;
+    const O_CLOEXEC: u64 = 0o2000000;
+    const RESOLVE_BENEATH: u64 = 8;
+    let (path, how) = (c_string(path)?, [O_NONBLOCK | O_CLOEXEC | number::O_NOFOLLOW, 0, RESOLVE_BENEATH]);
+    let folder = c_long::from(folder.as_raw_fd());
+    // SAFETY: `how` has the layout of `struct open_how`, and the descriptor that is returned is new.
+    unsafe {
+        let fd = check(c::syscall(OPENAT2, folder, path.as_ptr(), how.as_ptr(), size_of_val(&how)))?;
+        Ok(std::fs::File::from_raw_fd(fd))
+    }
 }
 
 pub fn drop_supplementary_groups() -> Result<()> {

@@ -19,7 +19,7 @@ impl v1::daemon_server::Daemon for Api {
             active_runs,
             indexed_runs: daemon.index.count(),
             queue: Some(daemon.scheduler.status()),
-            pool: Some(daemon.pool.status()),
+            pool: Some(crate::sandbox::pool_status(&daemon.pool)),
         }))
     }
 

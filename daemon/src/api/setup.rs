@@ -1,12 +1,13 @@
 use super::{Api, BACKLOG, failure, settings_of, stopping};
 use crate::agent::{self, Progress};
 use crate::checkup::{boundary, doctor};
-use crate::sandbox::{Backend, image, lima};
 use crate::sync::Draft;
 use cowork_plan::resolve;
 use cowork_proto::v1;
+use cowork_proto::v1::build_image_request::Variant;
 use cowork_proto::v1::manage_vm_request::Action;
 use cowork_proto::v1::setup_event::Event;
+use cowork_sandbox::{docker::image, lima};
 use cowork_types::Error;
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::Settings;
@@ -92,8 +93,8 @@ impl v1::setup_server::Setup for Api {
             let session = session
                 .map(|file| cowork_plan::scenario_file::load_session(&settings.path(&file, &settings.cwd)?))
                 .transpose()?;
-            let backend = Backend::choose(Tier::Container, &baseline, &settings, &drop).await?;
-            boundary::check(&self.0, backend, resolve::allowlist(&session.unwrap_or_default(), &baseline), &settings)
+            let backend = crate::sandbox::choose(Tier::Container, &baseline, &settings, &drop).await?;
+            boundary::check(&self.0, &*backend, resolve::allowlist(&session.unwrap_or_default(), &baseline), &settings)
                 .await
         };
         Ok(Response::new(probed.await.map_err(failure)?))
@@ -103,7 +104,8 @@ impl v1::setup_server::Setup for Api {
         let mut request = request.into_inner();
         let (settings, _job) = (settings_of(request.caller.take())?, self.0.workload.admit().ok_or_else(stopping)?);
         let managed = async {
-            let (vm, mut pruned) = (lima::Vm::of(&load(&request.baseline, &settings)?, &settings)?, Vec::new());
+            let (vm, mut pruned) =
+                (crate::sandbox::virtual_machine(&load(&request.baseline, &settings)?, &settings)?, Vec::new());
             match request.action() {
                 Action::Unspecified => {}
                 Action::Init => vm.boot(&drop).await?,
@@ -136,6 +138,13 @@ impl v1::setup_server::Setup for Api {
     async fn build_image(&self, request: Request<v1::BuildImageRequest>) -> Result<Response<Events>, Status> {
         let mut request = request.into_inner();
         let settings = settings_of(request.caller.take())?;
+        let variant = match request.variant() {
+            Variant::Unspecified => image::Variant::Core,
+            Variant::Full => image::Variant::Full,
+            Variant::Bare => image::Variant::Bare,
+        };
+        let v1::BuildImageRequest { tag, base_image, build_args, network, platform, .. } = request;
+        let request = image::Request { variant, tag, base_image, build_args, network, platform };
         self.stream(|emitter| async move {
             image::build(request, &settings, &|output| emitter.emit(Event::Output(output))).await
         })

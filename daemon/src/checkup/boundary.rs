@@ -4,11 +4,11 @@ use crate::Daemon;
 use crate::egress::{Gateway, Proxy, Scripted, Source};
 use crate::observer::Observer;
 use crate::player::Player;
-use crate::sandbox::{Backend, Handle, Spec};
 use crate::upstream::Upstream;
 use cowork_guest::frame::Command;
 use cowork_plan::launch::places::Places;
 use cowork_proto::v1;
+use cowork_sandbox::{Backend, Handle, Spec};
 use cowork_types::allowlist::Allowlist;
 use cowork_types::error::Context;
 use cowork_types::settings::Settings;
@@ -118,13 +118,13 @@ async fn start_target() -> Result<(String, AbortOnDropHandle<()>)> {
 
 pub async fn check(
     daemon: &Daemon,
-    backend: Backend,
+    backend: &(dyn Backend + 'static),
     allowlist: Allowlist,
     settings: &Settings,
 ) -> Result<v1::CheckBoundaryResponse> {
-    let spec = Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: settings.is_locked_down() };
+    let spec = Spec::new("boundary-check", settings.is_locked_down());
     let ((target, _serving), home) = (start_target().await?, settings.home()?);
-    let (guest, connections) = backend.lease(&spec, &daemon.journal).await?;
+    let (guest, connections) = backend.lease(&spec, &*daemon.journal).await?;
 
     let gateway =
         Gateway::new(Source::Scripted(Scripted::new(Player::of_script(Vec::new(), Places::default())).into()), None);

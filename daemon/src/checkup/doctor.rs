@@ -1,14 +1,15 @@
 //! `doctor`: looks for what a tier needs in the way that a run would, and downloads nothing.
 
 use crate::Daemon;
-use crate::sandbox::{Backend, Spec, docker_engine, lima};
 use cowork_plan::agent_binary::{Location, locate, locate_for_host};
 use cowork_proto::v1;
 use cowork_proto::v1::diagnosis::Status;
+use cowork_sandbox::{Backend, Spec, docker, lima};
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::tier::Tier;
 use cowork_types::{Error, Result};
+use std::sync::Arc;
 
 const ENGINE: &str = "Docker engine";
 const MACHINE: &str = "Virtual machine";
@@ -43,12 +44,12 @@ fn agent(id: &str, title: &str, location: Result<Location>) -> v1::Diagnosis {
 /// The outer error is the sandbox's, and the inner one that of its rule for deletes.
 async fn try_sandbox(
     daemon: &Daemon,
-    backend: Result<Backend>,
+    backend: Result<Arc<dyn Backend>>,
     settings: &Settings,
 ) -> Result<(String, Result<String>)> {
     let backend = backend?;
-    let spec = Spec { run_id: crate::run::new_id(), binds: Vec::new(), is_locked_down: settings.is_locked_down() };
-    let (guest, _) = backend.lease(&spec, &daemon.journal).await?;
+    let spec = Spec::new("doctor", settings.is_locked_down());
+    let (guest, _) = backend.lease(&spec, &*daemon.journal).await?;
     guest.handle().guard(Vec::new()).await;
     let watch = guest.handle().answers_in("/").await.then(|| guest.handle().deletes()).flatten();
     guest.close().await;
@@ -67,7 +68,7 @@ fn without_docker(why: &str) -> [v1::Diagnosis; 2] {
 /// Also says whether the machine runs. It is not started here, since that takes minutes.
 async fn virtual_machine(baseline: &Baseline, settings: &Settings) -> (Vec<v1::Diagnosis>, bool) {
     let asked = async {
-        let vm = lima::Vm::of(baseline, settings)?;
+        let vm = crate::sandbox::virtual_machine(baseline, settings)?;
         Ok((vm.lima_version().await?, vm.status().await?, vm.name))
     };
     let (version, status, name) = match asked.await {
@@ -109,12 +110,12 @@ async fn sandbox(daemon: &Daemon, tier: Tier, baseline: &Baseline, settings: &Se
         let needs_docker = !cfg!(target_os = "linux")
             || settings.is(Var::Sandbox, "docker")
             || settings.get(Var::AgentImage).is_some();
-        let engine = docker_engine(settings).await.map(|_| "it answers".into());
+        let engine = docker::check_engine(settings).await.map(|()| "it answers".into());
         let mut for_docker = settings.clone();
         for_docker.set(Var::Sandbox, "docker");
         let image = match engine {
             Ok(_) => {
-                let chosen = Backend::choose(tier, baseline, &for_docker, &drop).await;
+                let chosen = crate::sandbox::choose(tier, baseline, &for_docker, &drop).await;
                 let name = chosen.map(|docker| docker.facts().image.map(|image| image.name).unwrap_or_default());
                 finding("image", IMAGE, needs_docker, name)
             }
@@ -122,14 +123,16 @@ async fn sandbox(daemon: &Daemon, tier: Tier, baseline: &Baseline, settings: &Se
         };
         found.extend([finding("runtime", ENGINE, needs_docker, engine), image]);
     }
-    found.extend(match try_sandbox(daemon, Backend::choose(tier, baseline, settings, &drop).await, settings).await {
-        Ok((started, rule)) => {
-            [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", "Deletes", false, rule)]
-        }
-        Err(error) => {
-            [finding("sandbox", "Sandbox", true, Err(error)), skipped("deletes", "Deletes", "there is no sandbox")]
-        }
-    });
+    found.extend(
+        match try_sandbox(daemon, crate::sandbox::choose(tier, baseline, settings, &drop).await, settings).await {
+            Ok((started, rule)) => {
+                [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", "Deletes", false, rule)]
+            }
+            Err(error) => {
+                [finding("sandbox", "Sandbox", true, Err(error)), skipped("deletes", "Deletes", "there is no sandbox")]
+            }
+        },
+    );
     found
 }
 

@@ -1,6 +1,6 @@
 //! The two tools by which the agent asks for more: to delete in a folder, and to have another folder.
 
-use super::{Called, Output, Servers, tool};
+use super::{Called, NO_SANDBOX, Output, Servers, tool};
 use cowork_types::json::Fields;
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ pub fn declarations() -> [Value; 2] {
 }
 
 pub(super) async fn call(servers: &Servers<'_>, name: &str, arguments: &Value) -> Called {
-    let grants = servers.grants.as_ref().ok_or("this session has no sandbox")?;
+    let grants = servers.grants.as_ref().ok_or(NO_SANDBOX)?;
     let outcome = match name {
         ALLOW_DELETE => grants.allow_deletes(arguments.text("file_path").unwrap_or_default()).await.map(Output::text),
         _ => grants

@@ -13,18 +13,20 @@ pub use web_fetch::Fetcher;
 use crate::run::Grants;
 use cowork_plan::Plan;
 use cowork_plan::path_gate::PathGate;
-use cowork_store::file_tree::Tree;
+use cowork_sandbox::SessionFiles;
 use cowork_types::evidence::records::McpError;
 use cowork_types::json::Fields;
 use serde_json::{Value, json};
 
 const NO_SUCH_SERVER: i64 = -32601;
 const BAD_ARGUMENTS: i64 = -32602;
+const NO_SANDBOX: &str = "this session has no sandbox";
 
 pub struct Servers<'a> {
     pub plan: &'a Plan,
     pub session_root: &'a str,
-    pub session: &'a Tree,
+    /// `None` at `protocol`.
+    pub files: Option<&'a dyn SessionFiles>,
     pub fetcher: Option<Fetcher>,
     /// These two are `hostloop`'s.
     pub shell: Option<Shell<'a>>,
@@ -134,9 +136,9 @@ impl Servers<'_> {
         let none = json!({});
         check(&declared["inputSchema"], if arguments.is_null() { &none } else { arguments }, "arguments")?;
         match (name, &self.fetcher, &self.shell) {
-            ("present_files", ..) => crate::blocking(|| present::files(self, arguments)),
+            ("present_files", ..) => present::files(self, self.files.ok_or(NO_SANDBOX)?, arguments).await,
             (access::ALLOW_DELETE | access::REQUEST_FOLDER, ..) => access::call(self, name, arguments).await,
-            ("bash", _, Some(shell)) => Ok(shell.run(arguments, self.session).await),
+            ("bash", _, Some(shell)) => Ok(shell.run(arguments, self.files.ok_or(NO_SANDBOX)?).await),
             ("web_fetch", Some(fetcher), _) => Ok(fetcher.fetch(arguments.text("url").unwrap_or_default()).await),
             _ => Ok(Output::text(discovery::call(&self.plan.catalog, name, arguments).to_string())),
         }

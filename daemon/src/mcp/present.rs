@@ -1,13 +1,13 @@
 //! `present_files`: hands files to the user, copying those in the scratchpad to `outputs`.
 
 use super::{Called, Output, Servers, tool};
-use cap_std::fs::OpenOptions;
-use cowork_store::file_tree::Tree;
+use cowork_sandbox::SessionFiles;
+use cowork_sandbox::files::CopyError;
 use cowork_types::files::FileError;
 use cowork_types::json::Fields;
 use cowork_types::paths::normalize;
+use futures_util::future::OptionFuture;
 use serde_json::{Value, json};
-use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 const ALWAYS_VISIBLE: [&str; 4] = ["outputs", "uploads", ".host-home", ".auto-memory"];
@@ -33,10 +33,10 @@ pub fn declaration(is_on_host: bool) -> Value {
     tool("present_files", &description, json!({"files": {"type": "array", "items": file}}), &["files"])
 }
 
-pub fn files(servers: &Servers, arguments: &Value) -> Called {
+pub async fn files(servers: &Servers<'_>, session: &dyn SessionFiles, arguments: &Value) -> Called {
     if let Some(gate) = &servers.path_gate {
         let texts: Vec<_> = arguments.list("files").iter().filter_map(|file| file.string("file_path")).collect();
-        return match texts.iter().find(|path| !gate.can_present(path.as_ref())) {
+        return match crate::blocking(|| texts.iter().find(|path| !gate.can_present(path.as_ref()))) {
             Some(path) => {
                 Err(format!("{path} cannot be shown: give the host path of a file in outputs or in a connected folder"))
             }
@@ -64,7 +64,7 @@ pub fn files(servers: &Servers, arguments: &Value) -> Called {
     let files = arguments.list("files").iter().map(classify).collect::<Result<Vec<_>, _>>()?;
     let (mut texts, mut news) = (Vec::new(), Vec::new());
     for (given, in_scratchpad) in files {
-        match in_scratchpad.map(|path| promote(servers.session, &path)) {
+        match OptionFuture::from(in_scratchpad.as_deref().map(|path| promote(session, path))).await {
             None => texts.push(given),
             Some(Ok(copy)) => {
                 let copy = format!("{}/{copy}", servers.session_root);
@@ -85,8 +85,8 @@ pub fn files(servers: &Servers, arguments: &Value) -> Called {
     Ok(Output { texts, follow_up: (!news.is_empty()).then(|| news.join("\n")), ..Output::default() })
 }
 
-/// Returns the copy's path in the session. The skill is still running, so every step stays inside the tree by construction.
-fn promote(session: &Tree, path: &str) -> Result<String, FileError> {
+/// Returns the copy's path in the session.
+async fn promote(session: &dyn SessionFiles, path: &str) -> Result<String, FileError> {
     let refuse = |why: &str| Err(FileError::Wrong(why.into()));
     let name = path.rsplit('/').next().unwrap_or(path);
     let (stem, extension) = name.rfind('.').filter(|dot| *dot > 0).map_or((name, ""), |dot| name.split_at(dot));
@@ -94,12 +94,6 @@ fn promote(session: &Tree, path: &str) -> Result<String, FileError> {
         return refuse("its name holds a character that their computer forbids");
     } else if RUNNABLE.iter().any(|runnable| extension.trim_start_matches('.').eq_ignore_ascii_case(runnable)) {
         return refuse("files of that type can be run, so they are not copied");
-    } else if session.dir().symlink_metadata(path)?.is_symlink() {
-        return refuse("it is a link");
-    }
-    let source = session.open_file(path)?;
-    if source.metadata()?.len() > MAX_COPY_BYTES {
-        return refuse("it is larger than 2 GiB");
     }
     for clashes in 0..10_000 {
         let copy = if clashes == 0 {
@@ -107,14 +101,14 @@ fn promote(session: &Tree, path: &str) -> Result<String, FileError> {
         } else {
             format!("mnt/outputs/{stem}-{clashes}{extension}")
         };
-        let mut target = match session.dir().open_with(&copy, OpenOptions::new().write(true).create_new(true)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
-            target => target?,
+        return match session.copy_file(path, &copy, MAX_COPY_BYTES).await {
+            Ok(()) => Ok(copy),
+            Err(CopyError::TargetExists) => continue,
+            Err(CopyError::IsLink) => refuse("it is a link"),
+            Err(CopyError::NotRegular) => refuse("it is not a regular file"),
+            Err(CopyError::TooLarge) => refuse("it is larger than 2 GiB"),
+            Err(CopyError::Other(error)) => Err(error),
         };
-        std::io::copy(&mut source.take(MAX_COPY_BYTES), &mut target)?;
-        let (uid, gid) = crate::sandbox::owner();
-        std::os::unix::fs::fchown(&target, Some(uid), Some(gid))?;
-        return Ok(copy);
     }
     refuse("outputs holds too many files of that name")
 }

@@ -2,16 +2,11 @@
 
 use super::{Output, tool};
 use crate::observer::Observer;
-use crate::sandbox::{Handle, Process};
-use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt};
 use cowork_guest::frame::{CHUNK, Command, Exit};
 use cowork_plan::shell_paths::ShellPaths;
-use cowork_store::file_tree::Tree;
+use cowork_sandbox::{Handle, Process, SessionFiles};
 use cowork_types::json::Fields;
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
-use std::os::unix::fs::fchown;
-use std::path::Path;
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::io::AsyncWriteExt;
@@ -57,20 +52,6 @@ fn text(bytes: &[u8]) -> String {
     }
 }
 
-/// Under a root caller the file tools write as root, and the shell is an ordinary user.
-fn hand_over_outputs(session: &Tree) {
-    let ((uid, gid), files) = (crate::sandbox::owner(), session.walk("mnt/outputs", &|_| true).files);
-    let paths: BTreeSet<_> =
-        files.iter().filter(|file| !file.is_symlink).flat_map(|file| Path::new(&file.path).ancestors()).collect();
-    let mut options = OpenOptions::new();
-    options.read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32);
-    for path in
-        paths.into_iter().filter(|path| session.dir().symlink_metadata(path).is_ok_and(|found| found.uid() != uid))
-    {
-        let _ = session.dir().open_with(path, &options).and_then(|file| fchown(file, Some(uid), Some(gid)));
-    }
-}
-
 fn spoken(limit: Duration) -> String {
     match (limit.as_secs() / 60, limit.as_secs() % 60) {
         (0, seconds) => format!("{seconds}s"),
@@ -80,13 +61,13 @@ fn spoken(limit: Duration) -> String {
 }
 
 impl Shell<'_> {
-    pub(super) async fn run(&self, arguments: &Value, session: &Tree) -> Output {
+    pub(super) async fn run(&self, arguments: &Value, files: &dyn SessionFiles) -> Output {
         let command = self.paths.rewrite(arguments.text("command").unwrap_or_default());
         if command.trim().is_empty() || command.len() >= MAX_COMMAND_BYTES || command.contains('\0') {
             return Output::error("The command must be text of less than 128 KiB, and not empty.".into());
         }
-        if rustix::process::geteuid().is_root() {
-            crate::blocking(|| hand_over_outputs(session));
+        if let Err(error) = files.share_outputs().await {
+            return self.broke("hostloop-exec", error.message).await;
         }
         let limit = arguments["timeout_ms"].as_f64().unwrap_or(120_000.0).clamp(1000.0, 600_000.0);
         let (limit, argv) = (Duration::from_millis(limit as u64), vec!["bash".into(), "-c".into(), command]);
@@ -125,6 +106,10 @@ impl Shell<'_> {
             Ok(Ok(Exit::NotStarted(why))) => ("hostloop-exec", why),
             Ok(Err(_)) => ("hostloop-sidecar", "the shell's sandbox died".into()),
         };
+        self.broke(source, why).await
+    }
+
+    async fn broke(&self, source: &'static str, why: String) -> Output {
         self.observer.broke(source, why).await;
         Output::error("The shell could not run this, for a reason that lies outside the command.".into())
     }

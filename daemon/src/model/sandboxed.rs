@@ -3,11 +3,11 @@
 use super::{Call, Exited, PLAIN_SWITCHES};
 use crate::egress::{Gateway, Live, Proxy, Source};
 use crate::observer::Observer;
-use crate::sandbox::{Backend, Bind, Spec};
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
 use cowork_guest::frame::{Command, Exit};
 use cowork_plan::launch::AGENT_PATH;
+use cowork_sandbox::Spec;
 use cowork_types::allowlist::Allowlist;
 use cowork_types::tier::Tier;
 use cowork_types::tools::MODEL_HOST;
@@ -19,11 +19,10 @@ pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
     settings.require_credential()?;
     let gateway = Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None);
     let baseline = cowork_plan::baselines::load("latest", settings)?;
-    let backend = Backend::choose(Tier::Container, &baseline, settings, &drop).await?;
-    let source = agent::resolve(&baseline, Tier::Container, settings, &drop).await?;
-    let binds = vec![Bind { source, at: AGENT_PATH.into(), is_writable: false }];
-    let spec = Spec { run_id: crate::run::new_id(), binds, is_locked_down: true };
-    let (guest, connections) = backend.lease(&spec, &daemon.journal).await?;
+    let backend = crate::sandbox::choose(Tier::Container, &baseline, settings, &drop).await?;
+    let agent = agent::resolve(&baseline, Tier::Container, settings, &drop).await?;
+    let spec = Spec { programs: vec![crate::sandbox::agent_bind(&agent)], ..Spec::new("model", true) };
+    let (guest, connections) = backend.lease(&spec, &*daemon.journal).await?;
 
     let env = PLAIN_SWITCHES
         .map(|name| (name.into(), "1".into()))

@@ -3,6 +3,7 @@
 use super::recorder::Recorder;
 use super::{AgentExit, Run};
 use cowork_store::file_tree::Tree;
+use cowork_types::error::Context;
 use cowork_types::error::Kind;
 use cowork_types::evidence::ending::{Ending, Mishap};
 use cowork_types::evidence::observation::{Capabilities, Observation};
@@ -25,7 +26,8 @@ pub fn conclude(
     cancel: &CancellationToken,
 ) -> Result<(RunResult, Option<Error>)> {
     let (plan, mnt) = (&run.plan, run.open_work_root()?);
-    let AgentExit { session, probe, stopped } = agent_exit;
+    let AgentExit { has_files, probe, stopped } = agent_exit;
+    let session = Tree::open(&run.dir.session(), Vec::new()).cannot_path("open", &run.dir.session())?;
     let stopped = stopped.or(run.snapshot_live_folders().err());
     run.log_last_faults(&mut recorder);
     let scripts = scripts_run(&recorder, [&session, &mnt]);
@@ -34,13 +36,16 @@ pub fn conclude(
         required: plan.scenario.requires_capabilities.clone(),
         scripts,
     }));
-    let workspace = cowork_store::workspace::survey(
+    let mut workspace = cowork_store::workspace::survey(
         &session,
         &mnt,
         run.visible_roots(),
         plan.roots_with_mode(Mode::R),
         run.hash_cap,
     );
+    if !has_files {
+        (workspace.files, workspace.is_scratchpad_whole) = (None, false);
+    }
     recorder.observe(Observation::Workspace(workspace));
     let mut stopped = stopped.or(recorder.failure.take());
     stopped.iter().for_each(|error| recorder.observe(Observation::Ended(Ending::Stopped(error.message.clone()))));

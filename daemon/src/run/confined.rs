@@ -4,14 +4,15 @@ use super::copy::make_dir;
 use super::{Run, stage};
 use crate::blocking;
 use crate::observer::Observer;
-use crate::sandbox::{Backend, Bind, Guest, Process, Spec};
 use cowork_guest::frame::Command;
 use cowork_plan::launch::AGENT_PATH;
+use cowork_sandbox::{Backend, Bind, Guest, Process, Spec, hand_over};
 use cowork_types::Result;
 use cowork_types::error::Context;
 use cowork_types::session::Mode;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use tempfile::TempDir;
 use tokio_util::sync::DropGuard;
 
@@ -41,8 +42,9 @@ impl Run<'_> {
             (config.join("skills"), false),
         ];
         // `mnt` takes the folders that are connected later. What it holds now stays where it is.
-        let fixed =
-            stage::mount_points(self).into_iter().map(|(at, _)| (Path::new(&places.mnt).join(at), at == "outputs"));
+        let fixed = stage::mount_points(self)
+            .into_iter()
+            .map(|point| (Path::new(&places.mnt).join(&point.at), point.at == "outputs"));
         let own = own.into_iter().chain(fixed);
         let live = self.plan.mounts.iter().filter(|mount| mount.is_live);
         // By path, parents come first. A folder that is connected twice is writable if either is.
@@ -61,22 +63,21 @@ impl Run<'_> {
                 .try_for_each(|path| make_dir(&home.join(path)))?;
             binds.insert(at.into(), Bind { source: home.into(), at: at.to_string_lossy().into(), is_writable: true });
         }
-        stage::hand_over(home)?;
+        hand_over(home)?;
         if self.plan.config_dir.is_none() {
-            stage::hand_over(config)?;
+            hand_over(config)?;
         }
-        let agent = Bind { source: self.agent.clone(), at: AGENT_PATH.into(), is_writable: false };
         let empty = places
             .empty_folder
             .clone()
             .map(|at| Ok(Bind { source: self.make_empty_folder(None)?, at, is_writable: false }));
-        binds.into_values().chain([agent]).map(Ok).chain(empty).collect()
+        binds.into_values().map(Ok).chain(empty).collect()
     }
 
     /// `fallback` is the shell's back end. The guard holds the proxy.
     pub(super) async fn start_confined(
         &self,
-        fallback: &Backend,
+        fallback: &Arc<dyn Backend>,
         observer: &Observer,
     ) -> Result<(ConfinedAgent, Process, DropGuard)> {
         let settings = &self.spec.settings;
@@ -85,9 +86,9 @@ impl Run<'_> {
         let home_at = settings.home().ok().and_then(|home| home.canonicalize().ok());
         let home_at = home_at.filter(|at| !Path::new("/tmp").starts_with(at));
         let binds = blocking(|| self.agent_binds(home.path(), home_at.as_deref()))?;
-        let spec = Spec { run_id: self.spec.session_id.clone(), binds, is_locked_down: settings.is_locked_down() };
-        let preferred = Backend::for_host_loop_agent(settings).await;
-        let (guest, connections) = preferred.as_ref().unwrap_or(fallback).lease(&spec, &self.daemon.journal).await?;
+        let spec = Spec { binds, ..self.sandbox_spec() };
+        let preferred = crate::sandbox::for_host_loop_agent(settings).await;
+        let (guest, connections) = preferred.as_ref().unwrap_or(fallback).lease(&spec, &*self.daemon.journal).await?;
         guest.handle().trust(&self.daemon.authority.certificate_pem).await;
         let proxy = self.proxy(self.plan.allowlist.clone(), observer).serve_host_loop_agent(connections);
 

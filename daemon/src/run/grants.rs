@@ -1,13 +1,13 @@
 //! What the user allows during a session: deletes in a folder, and further folders. The run gets a copy of such a folder,
 //! since a sandbox that has started can take no new mount.
 
-use super::{Run, copy, stage};
+use super::{Run, copy};
 use crate::observer::Observer;
-use crate::sandbox::Handle;
 use crate::{blocking, lock};
 use cowork_plan::fs::write_atomically;
 use cowork_plan::path_gate::PathGate;
 use cowork_plan::requests::{self, Requested};
+use cowork_sandbox::{Handle, SessionFiles, hand_over};
 use cowork_store::file_tree::Tree;
 use cowork_store::run_dir::RunDir;
 use cowork_types::agent::gate::{Permission, Ruling};
@@ -19,7 +19,6 @@ use cowork_types::paths::normalize;
 use cowork_types::session::Mode;
 use cowork_types::tools::{ALLOW_DELETE, REQUEST_FOLDER};
 use cowork_types::{Result, file_names};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -95,6 +94,7 @@ struct Approval {
 pub struct Grants<'a> {
     run: &'a Run<'a>,
     guest: Handle<'a>,
+    files: &'a dyn SessionFiles,
     observer: &'a Observer,
     /// Those whose call has not come yet. A plugin's hook can let a call through that the user never saw.
     approvals: Mutex<Vec<Approval>>,
@@ -103,8 +103,13 @@ pub struct Grants<'a> {
 }
 
 impl<'a> Grants<'a> {
-    pub(super) fn new(run: &'a Run<'a>, guest: Handle<'a>, observer: &'a Observer) -> Self {
-        Self { run, guest, observer, approvals: Mutex::default(), turn: Default::default() }
+    pub(super) fn new(
+        run: &'a Run<'a>,
+        guest: Handle<'a>,
+        files: &'a dyn SessionFiles,
+        observer: &'a Observer,
+    ) -> Self {
+        Self { run, guest, files, observer, approvals: Mutex::default(), turn: Default::default() }
     }
 
     pub fn visible_roots(&self) -> Vec<String> {
@@ -221,17 +226,18 @@ impl<'a> Grants<'a> {
         Ok(mount.at)
     }
 
-    /// The copy is made out of the skill's reach, and moves into `mnt` whole.
+    /// The copy is made out of the skill's reach, and moves into `mnt` whole. It blocks.
     fn copy_in(&self, source: &Path, asked: Option<&Path>) -> Result<(Requested, PreRunManifest)> {
-        let run = self.run;
-        let is_free = |name: &str| run.work_root.join(name).symlink_metadata().is_err();
+        let (run, runtime) = (self.run, tokio::runtime::Handle::current());
+        // A sandbox that cannot be asked fails the move as well, with its cause.
+        let is_free = |name: &str| runtime.block_on(self.files.exists(&format!("mnt/{name}"))) != Ok(true);
         let requested = run.plan.requested_folder(source, asked, is_free, &run.spec.settings)?;
         let (at, aside) = (&requested.mount.at, tempfile::tempdir_in(&run.dir.0).cannot_path("write in", &run.dir.0)?);
-        let (copy, target) = (aside.path().join(at), run.work_root.join(at));
-        copy::copy_mount(&requested.mount, &copy).and_then(|()| stage::hand_over(&copy))?;
+        let copy = aside.path().join(at);
+        copy::copy_mount(&requested.mount, &copy).and_then(|()| hand_over(&copy))?;
         let tree = Tree::open(aside.path(), Vec::new()).cannot_path("open", aside.path())?;
         let files = cowork_store::workspace::list_roots(&tree, [at.as_str()], run.hash_cap);
-        renameat_with(CWD, &copy, CWD, &target, RenameFlags::NOREPLACE).cannot_path("create", &target)?;
+        runtime.block_on(self.files.add_folder(&copy, &format!("mnt/{at}")))?;
         Ok((requested, files))
     }
 

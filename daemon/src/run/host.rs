@@ -3,10 +3,10 @@
 use super::Run;
 use crate::egress::Proxy;
 use crate::observer::Observer;
-use crate::sandbox::{HostAgent, Process};
 use cowork_guest::frame::Command;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_atomically};
 use cowork_plan::path_gate;
+use cowork_sandbox::{HostAgent, Process};
 use cowork_types::allowlist::Allowlist;
 use cowork_types::error::Context;
 use cowork_types::settings::{CREDENTIALS, Var};

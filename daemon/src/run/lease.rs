@@ -1,8 +1,10 @@
 //! Gets a run its sandbox, warm if it can, and lets go of it.
 
 use super::{Run, stage};
-use crate::sandbox::session::FIXED;
-use crate::sandbox::{Backend, Guest, Lease, Recipe, Spec};
+use crate::blocking;
+use crate::sandbox::agent_bind;
+use cowork_sandbox::files::MountPoint;
+use cowork_sandbox::{Backend, Guest, Lease, Recipe, Sharing, Spec};
 use cowork_types::Result;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,31 +19,38 @@ pub(super) struct Refill {
 }
 
 impl Run<'_> {
+    /// With no mount of the session's yet.
+    pub(super) fn sandbox_spec(&self) -> Spec {
+        let programs = vec![agent_bind(&self.agent)];
+        Spec { programs, ..Spec::new(&self.spec.session_id, self.spec.settings.is_locked_down()) }
+    }
+
     /// `None` for a run that needs mounts of its own.
-    fn recipe(&self, backend: &Arc<Backend>) -> Option<Arc<Recipe>> {
-        let fits = backend.can_be_warmed() && !self.spec.resumes() && stage::mount_points(self) == FIXED;
+    fn recipe(&self, backend: &Arc<dyn Backend>) -> Option<Arc<Recipe>> {
+        let fits = backend.sharing() == Sharing::Kernel
+            && !self.spec.resumes()
+            && stage::mount_points(self) == MountPoint::fixed();
         Some(Arc::new(Recipe {
             warm_dir: fits.then(|| self.daemon.pool.warm_dir(&self.runs_root))??,
             backend: Arc::clone(backend),
-            agent: self.agent.clone(),
+            agent: agent_bind(&self.agent),
             is_locked_down: self.spec.settings.is_locked_down(),
         }))
     }
 
     /// `None` at `protocol`, which has no sandbox.
     pub(super) async fn lease(&self) -> Result<Option<(Lease, Refill)>> {
-        let Some(backend) = &self.backend else { return Ok(None) };
+        let (Some(backend), Some(files)) = (&self.backend, &self.files) else { return Ok(None) };
         self.reporter.trace.enter("lease");
-        let (pool, recipe, run_id) =
-            (Arc::clone(&self.daemon.pool), self.recipe(backend), self.spec.session_id.clone());
-        let warm = pool.take(recipe.as_ref(), &run_id, &self.dir.session()).await;
+        let (pool, (recipe, session)) =
+            (Arc::clone(&self.daemon.pool), blocking(|| (self.recipe(backend), self.dir.session())));
+        let warm = pool.take(recipe.as_ref(), &self.spec.session_id, &session).await;
         self.reporter.trace.describe(serde_json::json!({"cowork.warm": warm.is_some()}));
         let lease = match warm {
             Some(lease) => lease,
             None => {
-                let spec =
-                    Spec { run_id, binds: stage::binds(self)?, is_locked_down: self.spec.settings.is_locked_down() };
-                backend.lease(&spec, &self.daemon.journal).await?
+                let spec = blocking(|| stage::mount(self, &**files))?;
+                backend.lease(&spec, &*self.daemon.journal).await?
             }
         };
         let (hold, released) = oneshot::channel();

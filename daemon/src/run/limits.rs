@@ -1,15 +1,15 @@
 //! The limits that every run has: of time, memory and bytes written. The gateway keeps that on the model's silence.
 
 use super::written::Written;
-use crate::sandbox::AgentPlace;
 use crate::{blocking, lock};
 use cowork_guest::footprint::{self, Footprint};
+use cowork_sandbox::AgentPlace;
 use cowork_types::Result;
 use cowork_types::evidence::ending::{Ending, Interruption, Mishap};
 use cowork_types::settings::{Settings, Var};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::time::Instant;
@@ -28,6 +28,8 @@ pub struct Limits {
     memory_bytes: u64,
     written_bytes: u64,
     written: Arc<Mutex<Written>>,
+    /// The files that were too large to fetch from the sandbox.
+    left_out: OnceLock<Vec<PathBuf>>,
 }
 
 /// Says when a run's time is up.
@@ -65,6 +67,10 @@ fn size(bytes: u64) -> String {
     unit.map_or(format!("{bytes} bytes"), |(unit, shift)| format!("{} {unit}", bytes >> shift))
 }
 
+fn stopped_at(limit: &str) -> Interruption {
+    Interruption { mishap: Mishap::ResourceLimit, why: format!("the run was stopped at {limit}") }
+}
+
 impl Limits {
     pub fn new(settings: &Settings, timeout_ms: Option<NonZeroU64>) -> Result<Self> {
         Ok(Self {
@@ -73,6 +79,7 @@ impl Limits {
             memory_bytes: settings.positive(Var::MaxMemory, DEFAULT_MEMORY_BYTES)?,
             written_bytes: settings.positive(Var::MaxWritten, DEFAULT_WRITTEN_BYTES)?,
             written: Arc::default(),
+            left_out: OnceLock::new(),
         })
     }
 
@@ -142,11 +149,9 @@ impl Limits {
         // The kernel's count misses disks in memory, and the folders miss what is written elsewhere.
         let bytes = growth.max(total(|part| part.disk_bytes)).saturating_add(in_tmp);
         let (reached, is_of_writes) = if bytes > written_limit {
-            (format!("the limit of {} written; {} changes it", size(written_limit), Var::MaxWritten.name()), true)
+            (self.write_limit(u64::MAX), true)
         } else if growth > disk_share {
-            let limit =
-                format!("the limit of {} MiB written, which is nine tenths of the disk's free space", disk_share >> 20);
-            (format!("{limit}; make room, and {} is the limit", Var::MaxWritten.name()), true)
+            (self.write_limit(disk_share), true)
         } else if parts.iter().any(|part| part.is_tmp_full) {
             (
                 "the limit of 1 GiB written to the sandbox's /tmp; larger files belong in the session's folder".into(),
@@ -160,12 +165,36 @@ impl Limits {
         agent_place.kill_all();
 
         lock(&self.written).is_excessive = is_of_writes;
-        Err(Interruption { mishap: Mishap::ResourceLimit, why: format!("the run was stopped at {reached}") })
+        Err(stopped_at(&reached))
+    }
+
+    /// Names the lower of the two limits on writes.
+    fn write_limit(&self, disk_share: u64) -> String {
+        let name = Var::MaxWritten.name();
+        if self.written_bytes <= disk_share {
+            return format!("the limit of {} written; {name} changes it", size(self.written_bytes));
+        }
+        let limit =
+            format!("the limit of {} MiB written, which is nine tenths of the disk's free space", disk_share >> 20);
+        format!("{limit}; make room, and {name} is the limit")
+    }
+
+    /// How much of what the run has written may stay in its run dir.
+    pub fn bytes_to_keep(&self) -> u64 {
+        lock(&self.written).bytes_to_keep(self.written_bytes)
+    }
+
+    /// For a session that was fetched within that, so that nothing is left to remove. Returns a breach that no look has seen.
+    pub fn settle_writes(&self, left_out: Vec<PathBuf>) -> Option<Interruption> {
+        let written = std::mem::take(&mut *lock(&self.written));
+        let is_news = !self.left_out.get_or_init(|| left_out).is_empty() && !written.is_excessive;
+        is_news.then(|| stopped_at(&self.write_limit(written.disk_share())))
     }
 
     /// Once no process of the run is left. Returns the files that were removed or cut back.
     pub fn free_the_disk(&self) -> Vec<PathBuf> {
-        blocking(|| lock(&self.written).remove_excess(self.written_bytes))
+        let remove = || blocking(|| lock(&self.written).remove_excess(self.written_bytes));
+        self.left_out.get().cloned().unwrap_or_else(remove)
     }
 }
 

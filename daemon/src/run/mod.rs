@@ -20,6 +20,7 @@ mod report;
 mod review;
 mod run_agent;
 mod screen;
+mod session;
 mod spec;
 mod stage;
 mod status;
@@ -35,7 +36,6 @@ use crate::egress::{Gateway, Live, Scripted, Source};
 use crate::journal::Entry;
 use crate::player::Player;
 use crate::result_writer::Finished;
-use crate::sandbox::{Backend, Guest};
 use crate::schedule::Slot;
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
@@ -44,24 +44,22 @@ use cowork_plan::Plan;
 use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::launch::Launch;
 use cowork_plan::launch::options::LaunchContext;
+use cowork_sandbox::{Backend, Guest, SessionFiles};
 use cowork_store::cassette::frozen::Frozen;
-use cowork_store::file_tree::Tree;
 use cowork_store::rerun::Rerun;
 use cowork_store::run_dir::RunDir;
 use cowork_store::workspace::DEFAULT_HASH_CAP;
 use cowork_types::assertions::Tag;
 use cowork_types::assertions::has_tag;
-use cowork_types::error::Context;
 use cowork_types::error::Kind;
 use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::Conditions;
-use cowork_types::evidence::observation::{Observation, Probe, ScanRules};
+use cowork_types::evidence::observation::Probe;
 use cowork_types::fingerprint::Fingerprint;
 use cowork_types::result::SandboxFacts;
-use cowork_types::session::Mode;
 use cowork_types::settings::Var;
 use cowork_types::tier::{OnUnanswered, Tier};
-use cowork_types::{Error, Note, Result, file_names, json};
+use cowork_types::{Error, Note, Result, file_names};
 use grants::Granted;
 use limits::Limits;
 use pinned::Pinned;
@@ -92,7 +90,9 @@ struct Run<'a> {
     fingerprint: Fingerprint,
     launch: Launch,
     /// `None` at `protocol`.
-    backend: Option<Arc<Backend>>,
+    backend: Option<Arc<dyn Backend>>,
+    /// While the sandbox lives, the only way to the session's files. `None` at `protocol`.
+    files: Option<Box<dyn SessionFiles>>,
     agent: PathBuf,
     gateway: Gateway,
     upstream: Arc<Upstream>,
@@ -107,7 +107,8 @@ struct Run<'a> {
 
 /// What the sandbox leaves for the judging.
 struct AgentExit {
-    session: Tree,
+    /// Whether the run dir has the session as the agent left it.
+    has_files: bool,
     probe: Probe,
     stopped: Option<Error>,
 }
@@ -241,8 +242,9 @@ impl<'a> Run<'a> {
         let (backend, work_root) = match plan.tier {
             Tier::Protocol => (None, dir.join(file_names::BARE_MNT)),
             tier => {
-                let backend = Backend::choose(tier, &plan.baseline, settings, &|note| reporter.note(note)).await?;
-                (Some(Arc::new(backend)), dir.join(file_names::MNT))
+                let backend =
+                    crate::sandbox::choose(tier, &plan.baseline, settings, &|note| reporter.note(note)).await?;
+                (Some(backend), dir.join(file_names::MNT))
             }
         };
         let agent =
@@ -275,6 +277,7 @@ impl<'a> Run<'a> {
             helper_failure: OnceLock::new(),
             fingerprint,
             launch,
+            files: backend.as_ref().map(|backend| backend.session_files(blocking(|| dir.session()))),
             backend,
             agent,
             gateway,
@@ -319,14 +322,11 @@ impl<'a> Run<'a> {
         let ((guest, connections), mut is_staged) = (lease.unzip(), false);
         let outcome = async {
             self.reporter.trace.enter("stage");
-            let session = blocking(|| self.stage(recorder))?;
+            blocking(|| self.stage(recorder))?;
             is_staged = true;
             blocking(|| self.count_writes());
             self.reporter.trace.enter("drive");
-            let (probe, stopped) = self
-                .run_agent(guest.as_ref().map(Guest::handle).zip(connections), &session, recorder, turns, cancel)
-                .await?;
-            Ok(AgentExit { session, probe, stopped })
+            self.run_agent(guest.as_ref().map(Guest::handle).zip(connections), recorder, turns, cancel).await
         };
         let outcome = outcome.await;
         if let Some(guest) = guest {
@@ -346,50 +346,5 @@ impl<'a> Run<'a> {
         }
         self.reporter.trace.add_model_calls(|| self.gateway.meter.calls());
         outcome
-    }
-
-    fn count_writes(&self) {
-        let users = self.plan.mounts.iter().filter(|mount| mount.is_live && mount.mode != Mode::R);
-        self.limits.count_writes_in(self.dir.0.clone(), users.map(|mount| mount.source.clone()));
-    }
-
-    /// A resumed session holds the work of its earlier turns, and stays.
-    fn remove_half_copy(&self) {
-        if !self.spec.resumes() {
-            let _ = blocking(|| std::fs::remove_dir_all(self.dir.join(file_names::BARE_MNT)));
-        }
-    }
-
-    fn stage(&self, recorder: &mut Recorder) -> Result<Tree> {
-        let rules = ScanRules {
-            guarded_roots: self.guarded_roots(),
-            deletes_allowed_in: self.deletes_allowed_in(),
-            has_path_gate: self.plan.is_host_loop(),
-            safe_prefixes: self.spec.settings.list(Var::SafeStagingPrefix),
-        };
-        recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
-        if !self.spec.resumes() {
-            stage::stage(self).and_then(|()| recorder.write(file_names::SCENARIO, json::to_value(&self.frozen)))?;
-        }
-        let compares_files = matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun)
-            || has_tag(&self.plan.scenario.assert, Tag::PreRun);
-        if compares_files && !self.spec.resumes() {
-            self.snapshot_live_folders()?;
-            let manifest = cowork_store::workspace::list_inputs(
-                &self.open_work_root()?,
-                &self.plan.visible_roots(),
-                self.hash_cap,
-            );
-            recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
-            recorder.observe(Observation::PreRun(manifest));
-        }
-        Tree::open(&self.dir.session(), Vec::new()).cannot_path("open", &self.dir.session())
-    }
-
-    /// `mnt` is a mount point in the sandbox, so the skill cannot have put a link in its place.
-    fn open_work_root(&self) -> Result<Tree> {
-        let agents_view = self.plan.tier.runs_on_host().then(|| self.launch.places.mnt.clone().into());
-        let sources = self.plan.connected().map(|mount| mount.source.clone()).chain(agents_view).collect();
-        Tree::open(&self.work_root, sources).cannot_path("open", &self.work_root)
     }
 }

@@ -1,15 +1,14 @@
 //! All that happens between staging and judging: the network opens, the agent starts, and it is driven to its end.
 
 use super::recorder::Recorder;
-use super::{Grants, Run, drive, stage};
+use super::{AgentExit, Grants, Run, drive, stage};
 use crate::blocking;
 use crate::egress::Proxy;
 use crate::mcp::{Fetcher, Servers, Shell};
 use crate::observer::Observer;
-use crate::sandbox::{AgentPlace, Handle, Process};
 use cowork_guest::frame::Command;
 use cowork_plan::shell_paths::ShellPaths;
-use cowork_store::file_tree::Tree;
+use cowork_sandbox::{AgentPlace, Handle, Process};
 use cowork_store::rerun::gates::RecordedAnswers;
 use cowork_types::allowlist::Allowlist;
 use cowork_types::assertions::KeyName;
@@ -58,7 +57,7 @@ impl Run<'_> {
         let probe =
             match guest.zip(self.backend.as_ref()).filter(|_| !self.spec.settings.is(Var::SkipCapabilityProbe, "1")) {
                 None => Probe::Skipped,
-                Some((guest, backend)) => self.daemon.probes.probe(backend, guest).await,
+                Some((guest, backend)) => self.daemon.probes.probe(&**backend, guest).await,
             };
         let scenario = &self.plan.scenario;
         let is_waived = assertions::uses_key(&scenario.assert, KeyName::allow_missing_capability);
@@ -75,15 +74,13 @@ impl Run<'_> {
             .await
     }
 
-    /// Also returns why the run was stopped, if it was.
     pub(super) async fn run_agent(
         &self,
         sandbox: Option<Sandbox<'_>>,
-        session: &Tree,
         recorder: &mut Recorder<'_>,
         turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
-    ) -> Result<(Probe, Option<Error>)> {
+    ) -> Result<AgentExit> {
         let guest = sandbox.as_ref().map(|(guest, _)| *guest);
         let probe = self.probe(guest).await?;
         let ((observer, mut inbox), mut proxies, mut on_host) = (Observer::new(), Vec::new(), None);
@@ -95,6 +92,7 @@ impl Run<'_> {
             blocking(|| super::earlier_cost::reset(self))?;
         }
         let (_mcp_config, mut confined) = (self.unlock_mcp_config()?, None);
+        self.send_files(guest).await?;
         let (agent_place, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {
             Some((shell, backend)) if self.plan.is_host_loop() => {
                 let (sandbox, agent, proxy) = self.start_confined(backend, &observer).await?;
@@ -111,11 +109,11 @@ impl Run<'_> {
         let servers = Servers {
             plan: &self.plan,
             session_root: &self.launch.session_root,
-            session,
+            files: self.files.as_deref(),
             fetcher: Fetcher::new(&self.plan, &self.upstream, &observer),
             shell: guest.filter(|_| self.plan.is_host_loop()).map(|guest| self.shell(guest, &observer)),
             path_gate: self.path_gate(),
-            grants: guest.map(|guest| Grants::new(self, guest, &observer)),
+            grants: guest.zip(self.files.as_deref()).map(|(guest, files)| Grants::new(self, guest, files, &observer)),
         };
         let recorded_turns = self.rerun.as_ref().map(|rerun| &rerun.recorded_turns);
         let driver = drive::Driver {
@@ -143,6 +141,10 @@ impl Run<'_> {
         if let Some(sandbox) = confined {
             sandbox.stop().await;
         }
+        let fetched = self.fetch_files().await;
+        let has_files = fetched.is_ok();
+        // Without its files a run gets no verdict, or a check that a file is absent would pass.
+        let end = end.and_then(|ending| Ok(fetched?.map(Ending::Limit).or(ending)));
         while let Ok(message) = inbox.try_recv() {
             recorder.receive(message);
         }
@@ -159,6 +161,6 @@ impl Run<'_> {
             self.gateway.scripted().filter(|_| ending.is_none()).and_then(|script| script.player().leftover());
         leftover.into_iter().for_each(|why| recorder.observe(Observation::ScriptFault(why)));
         ending.into_iter().for_each(|ending| recorder.observe(Observation::Ended(ending)));
-        Ok((probe, stopped))
+        Ok(AgentExit { has_files, probe, stopped })
     }
 }

@@ -4,7 +4,6 @@ use super::recorder::Recorder;
 use super::{Reporter, Run, RunSpec, stage};
 use crate::observer::Observer;
 use crate::result_writer::Finished;
-use crate::sandbox::Handle;
 use crate::{Daemon, blocking};
 use cowork_guest::GUEST_PATH;
 use cowork_guest::frame::{CHUNK, Command, Exit};
@@ -12,6 +11,7 @@ use cowork_plan::fs::write_atomically;
 use cowork_plan::launch::AGENT_PATH;
 use cowork_proto::v1;
 use cowork_proto::v1::terminal_input::Size;
+use cowork_sandbox::Handle;
 use cowork_types::settings::Var;
 use cowork_types::{Error, Result};
 use serde_json::json;
@@ -43,14 +43,18 @@ pub async fn on_screen(
     run.slot.rest(true);
     let _proxy = run.confine((guest.handle(), connections), &Observer::new().0).await;
     blocking(|| run.count_writes());
+    run.send_files(Some(guest.handle())).await?;
     let code = tokio::select! {
         code = cancel.run_until_cancelled(relay(&run, guest.handle(), env, screen)) => code,
-        limit = run.limits.breach(crate::sandbox::AgentPlace::Sandbox(guest.handle())) => Some(Err(Error::runtime(limit.why))),
+        limit = run.limits.breach(cowork_sandbox::AgentPlace::Sandbox(guest.handle())) => Some(Err(Error::runtime(limit.why))),
     };
+    let fetched = run.fetch_files().await;
     guest.close().await;
     run.limits.free_the_disk();
     blocking(|| run.clean_files());
-    Ok(Finished { pass: code.ok_or_else(Error::cancelled)?? == 0, ..Finished::default() })
+    let code = code.ok_or_else(Error::cancelled)??;
+    fetched?.map_or(Ok(()), |limit| Err(Error::runtime(limit.why)))?;
+    Ok(Finished { pass: code == 0, ..Finished::default() })
 }
 
 /// The agent would otherwise ask about its theme and renderer, the folder, and a key that is only our placeholder.

@@ -4,19 +4,18 @@ use super::Run;
 use super::copy::{copy_entries, copy_mount, make_dir};
 use crate::mcp_config::CONFIG_DIR;
 use crate::mcp_config::put_mcp_config;
-use crate::sandbox::session::{self, FIXED};
-use crate::sandbox::{Bind, cover, owner};
 use cowork_plan::fs::write_atomically;
 use cowork_plan::mounts::{Mount, MountKind};
 use cowork_plan::secrets::redact_mcp_config;
 use cowork_plan::{Plan, source_tree};
+use cowork_sandbox::files::MountPoint;
+use cowork_sandbox::{Bind, SessionFiles, Sharing, Spec, cover, hand_over};
 use cowork_store::file_tree::read_only::{LISTINGS_FILE, Listing};
 use cowork_types::error::Context;
 use cowork_types::json::present;
 use cowork_types::session::Mode;
 use cowork_types::{Error, Result, file_names};
 use serde_json::json;
-use std::os::unix::fs::lchown;
 use std::path::{Path, PathBuf};
 
 const SETTINGS_FILES: [&str; 2] = ["settings.json", "cowork_settings.json"];
@@ -29,17 +28,24 @@ fn is_empty(folder: &Path) -> bool {
 
 /// Whether the run has the user's own folder, and no copy.
 pub(super) fn is_in_place(run: &Run, mount: &Mount) -> bool {
-    let shares_kernel = run.backend.as_ref().is_some_and(|backend| backend.can_be_warmed());
+    let shares_kernel = run.backend.as_ref().is_some_and(|backend| backend.sharing() == Sharing::Kernel);
     let is_mountable = shares_kernel && !run.plan.is_host_loop() && run.plan.mountable.contains(&mount.at);
     // A resumed session may hold a copy from an earlier turn.
     mount.is_live || (is_mountable && is_empty(&run.work_root.join(&mount.at)))
 }
 
-/// The mount points under `mnt`, with whether they can be written.
-pub fn mount_points<'a>(run: &'a Run) -> Vec<(&'a str, bool)> {
-    let folders = run.plan.mounts.iter().filter(|mount| mount.kind == MountKind::Folder || is_in_place(run, mount));
-    let spool = run.plan.is_host_loop().then_some((SPOOL, false));
-    FIXED.into_iter().chain(spool).chain(folders.map(|mount| (mount.at.as_str(), mount.mode != Mode::R))).collect()
+pub fn mount_points(run: &Run) -> Vec<MountPoint> {
+    let of_mount = |mount: &Mount| {
+        let host_folder = is_in_place(run, mount).then(|| mount.source.clone());
+        let is_mounted = mount.kind == MountKind::Folder || host_folder.is_some();
+        is_mounted.then(|| MountPoint { at: mount.at.clone(), is_writable: mount.mode != Mode::R, host_folder })
+    };
+    let spool = run.plan.is_host_loop().then(|| MountPoint {
+        at: SPOOL.into(),
+        is_writable: false,
+        host_folder: Some(Path::new(&run.launch.places.config).join("projects")),
+    });
+    MountPoint::fixed().into_iter().chain(spool).chain(run.plan.mounts.iter().filter_map(of_mount)).collect()
 }
 
 /// Hides each `.env` of the caller's in a folder that the sandbox has at `at`.
@@ -48,10 +54,10 @@ pub(super) fn covers(run: &Run, folder: &Path, at: &str) -> Result<Vec<Bind>> {
     files.iter().map(|file| cover(&Path::new(at).join(file), &run.spec.settings)).collect()
 }
 
-/// Also makes a new session's mount points.
-pub fn binds(run: &Run) -> Result<Vec<Bind>> {
+/// Says how the run's sandbox is started, and makes a new session's mount points.
+pub fn mount(run: &Run, files: &dyn SessionFiles) -> Result<Spec> {
     let points = mount_points(run);
-    for folder in points.iter().map(|(at, _)| run.work_root.join(at)) {
+    for folder in points.iter().map(|point| run.work_root.join(&point.at)) {
         if !run.spec.resumes() {
             make_dir(&folder)?;
         } else if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -60,22 +66,14 @@ pub fn binds(run: &Run) -> Result<Vec<Bind>> {
                 .hint("A resumed session takes no new folder. Start a new one."));
         }
     }
-    let places = &run.launch.places;
-    let mut binds = session::binds(&run.agent, &run.dir.session(), &places.root, &points);
-    let live = run
-        .plan
-        .mounts
-        .iter()
-        .filter(|mount| is_in_place(run, mount))
-        .map(|mount| (mount.at.as_str(), mount.source.clone()));
-    let spool = run.plan.is_host_loop().then(|| (SPOOL, Path::new(&places.config).join("projects")));
-    for (at, source) in live.chain(spool) {
-        make_dir(&source)?;
-        let at = format!("{}/{at}", places.shell_mnt);
-        binds.iter_mut().filter(|bind| bind.at == at).for_each(|bind| bind.source.clone_from(&source));
-        binds.extend(covers(run, &source, &at)?);
+    let (places, mut spec) = (&run.launch.places, run.sandbox_spec());
+    files.mount(&places.root, &points, &mut spec)?;
+    for MountPoint { at, host_folder, .. } in points {
+        let Some(folder) = host_folder else { continue };
+        make_dir(&folder)?;
+        spec.binds.extend(covers(run, &folder, &format!("{}/{at}", places.shell_mnt))?);
     }
-    Ok(binds)
+    Ok(spec)
 }
 
 /// Leaves no half copy.
@@ -163,16 +161,4 @@ fn adopt_config(plan: &Plan, own: &Path, target: &Path) -> Result<()> {
             || plan.mounts.iter().any(|mount| Path::new(".claude").join(path) == Path::new(&mount.at))
     };
     copy_entries(&own, &source_tree::list(&own, |path, _| !is_left_out(path))?, target)
-}
-
-/// Under a root caller the sandbox runs as an ordinary uid, which has to own its session.
-pub(super) fn hand_over(session: &Path) -> Result<()> {
-    if !rustix::process::geteuid().is_root() {
-        return Ok(());
-    }
-    let (uid, gid) = owner();
-    walkdir::WalkDir::new(session)
-        .into_iter()
-        .try_for_each(|entry| lchown(entry?.path(), Some(uid), Some(gid)))
-        .cannot_path("change the owner of", session)
 }

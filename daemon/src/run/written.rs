@@ -94,6 +94,11 @@ impl Written {
         (self.free_at_first / 10 * 9).max(LEAST_SHARE)
     }
 
+    /// Only a tenth, of a run that has passed its limit.
+    pub fn bytes_to_keep(&self, limit: u64) -> u64 {
+        limit.min(self.disk_share()) / if self.is_excessive { 10 } else { 1 }
+    }
+
     pub fn note_open(&mut self, in_sandboxes: Vec<u64>, on_host: impl Iterator<Item = (PathBuf, Metadata)>) {
         self.seen_open.extend(in_sandboxes);
         for (path, file) in on_host {
@@ -139,7 +144,7 @@ impl Written {
         grown.sort_unstable_by(|one, other| other.cmp(one));
         let (mut left, mut undone) = (grown.iter().map(|(growth, ..)| growth).sum::<u64>(), Vec::new());
         for (growth, path, former_length) in grown {
-            if left <= limit.min(self.disk_share()) / 10 {
+            if left <= self.bytes_to_keep(limit) {
                 break;
             }
             let open = || fs::File::options().write(true).custom_flags(OFlags::NOFOLLOW.bits() as i32).open(&path);

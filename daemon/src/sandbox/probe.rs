@@ -1,8 +1,8 @@
 //! Asks a sandbox which of Cowork's tool families it lacks, and remembers the answer for its toolchain.
 
-use super::{Backend, Handle};
 use crate::lock;
 use cowork_guest::frame::Command;
+use cowork_sandbox::{Backend, Handle};
 use cowork_types::evidence::observation::Probe;
 use cowork_verdict::fold::capabilities::probe_script;
 use std::collections::HashMap;
@@ -19,7 +19,7 @@ const PROBE_LIMIT: Duration = Duration::from_secs(60);
 pub struct ProbeCache(Mutex<HashMap<String, (Instant, Probe)>>);
 
 impl ProbeCache {
-    pub async fn probe(&self, backend: &Backend, guest: Handle<'_>) -> Probe {
+    pub async fn probe(&self, backend: &dyn Backend, guest: Handle<'_>) -> Probe {
         let image_id = backend.facts().image.and_then(|image| image.config_id);
         let key = image_id.clone().unwrap_or_else(|| backend.kind());
         let known = lock(&self.0).get(&key).cloned();

@@ -12,7 +12,7 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use std::time::SystemTime;
 
 pub fn snapshot(daemon: &Daemon, resource: Resource) -> ExportMetricsServiceRequest {
-    let (pool, queue, now) = (daemon.pool.status(), daemon.scheduler.status(), SystemTime::now());
+    let (pool, queue, now) = (crate::sandbox::pool_status(&daemon.pool), daemon.scheduler.status(), SystemTime::now());
     let points = |value: u64| {
         vec![NumberDataPoint {
             start_time_unix_nano: nanoseconds(daemon.started_at),

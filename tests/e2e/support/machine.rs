@@ -9,16 +9,24 @@ use std::sync::LazyLock;
 pub enum Backend {
     Native,
     Docker,
+    /// The native back end, with the session's files sent over the guest's pipe.
+    Pipe,
 }
 
 impl Backend {
+    /// As the product calls it.
     pub fn name(self) -> &'static str {
-        if self == Self::Native { "native" } else { "docker" }
+        if self == Self::Docker { "docker" } else { "native" }
+    }
+
+    /// As the names of tests end.
+    pub fn variant(self) -> &'static str {
+        if self == Self::Pipe { "pipe" } else { self.name() }
     }
 
     pub fn obstacle(self) -> Option<&'static str> {
         match self {
-            Self::Native => (!cfg!(target_os = "linux")).then_some("the native sandbox needs Linux"),
+            Self::Native | Self::Pipe => (!cfg!(target_os = "linux")).then_some("the native sandbox needs Linux"),
             Self::Docker => docker(&["info"]).is_none().then_some("no Docker engine answers"),
         }
     }

@@ -42,10 +42,27 @@ impl Project {
         self.backend = Some(backend);
         self.set("COWORK_SANDBOX", backend.name());
         self.set("COWORK_AGENT_BINARY", AGENT.to_str().unwrap());
-        if backend == Backend::Docker {
+        if backend == Backend::Pipe {
+            self.set("COWORK_SESSION_FILES", "pipe");
+        } else if backend == Backend::Docker {
             self.set("DOCKER_HOST", &DOCKER_HOST);
             self.set("COWORK_AGENT_IMAGE", &IMAGE);
         }
+    }
+
+    /// The host loop needs a disk that it shares with its sandbox.
+    pub fn serves(&self, tier: &str) -> bool {
+        self.backend != Some(Backend::Pipe) || !["hostloop", "cowork"].contains(&tier)
+    }
+
+    /// Whether a run that is under way has this path in its session.
+    pub fn has_live_file(&self, run_dir: &Path, path: &str) -> bool {
+        if self.backend != Some(Backend::Pipe) {
+            return run_dir.join("work/session").join(path).exists();
+        }
+        let root = format!("/sessions/{}", run_dir.file_name().unwrap().display());
+        let sees_it = |pid: &u32| Path::new(&format!("/proc/{pid}/root{root}/{path}")).exists();
+        processes_naming(&format!("HOME={root}")).iter().any(sees_it)
     }
 
     /// For a test that needs some sandbox, and not each.

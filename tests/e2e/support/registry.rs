@@ -21,13 +21,22 @@ impl Test {
         Self { module, name, run, backends: &[None], obstacle: || None }
     }
 
-    /// Runs once on each back end.
+    /// Runs once on each back end, and once more with the session's files sent over the pipe.
     pub const fn both(self) -> Self {
+        Self { backends: &[Some(Backend::Native), Some(Backend::Docker), Some(Backend::Pipe)], ..self }
+    }
+
+    /// After `both`: leaves out the pipe, for a test of something that needs a shared disk.
+    pub const fn no_pipe(self, _needs: &str) -> Self {
         Self { backends: &[Some(Backend::Native), Some(Backend::Docker)], ..self }
     }
 
     pub const fn native(self) -> Self {
         Self { backends: &[Some(Backend::Native)], ..self }
+    }
+
+    pub const fn pipe(self) -> Self {
+        Self { backends: &[Some(Backend::Pipe)], ..self }
     }
 
     pub const fn docker(self) -> Self {
@@ -39,7 +48,7 @@ impl Test {
     }
 
     fn trial(&'static self, backend: Option<Backend>) -> Trial {
-        let suffix = backend.map(|backend| format!("::{}", backend.name())).unwrap_or_default();
+        let suffix = backend.map(|backend| format!("::{}", backend.variant())).unwrap_or_default();
         let name = format!("{}::{}{suffix}", self.module.trim_start_matches("e2e::"), self.name);
         Trial::ignorable_test(name, move || {
             // In CI nothing is skipped, so a missing engine fails there.

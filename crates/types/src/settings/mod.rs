@@ -38,6 +38,7 @@ variables! {
     ForceHostLoop = "CLAUDE_FORCE_HOST_LOOP",
 
     Sandbox = "COWORK_SANDBOX",
+    SessionFiles = "COWORK_SESSION_FILES",
     Lockdown = "COWORK_LOCKDOWN",
     ContainerRuntime = "COWORK_CONTAINER_RUNTIME",
     Limactl = "COWORK_LIMACTL",

@@ -7,8 +7,8 @@ use cowork_types::evidence::observation::DeleteWatch;
 use cowork_types::text::cut;
 use std::collections::HashMap;
 use std::io::{Error, Result};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use tokio::io::AsyncReadExt;
 use tokio::io::AsyncWriteExt;
@@ -26,6 +26,7 @@ pub struct Mux {
     pub footprint: watch::Sender<Footprint>,
     /// `None` until the guest has said whether it refuses deletes.
     pub deletes: Mutex<Option<DeleteWatch>>,
+    next_stream: AtomicU32,
     /// `None` once the pipe has closed.
     streams: Mutex<Option<Streams>>,
 }
@@ -54,6 +55,7 @@ impl Mux {
             usage: watch::Sender::default(),
             footprint: watch::Sender::default(),
             deletes: Mutex::default(),
+            next_stream: AtomicU32::new(0),
             streams: Mutex::new(Some(Streams::default())),
         })
     }
@@ -132,6 +134,11 @@ impl Mux {
             _ => return broke("sent a frame that only the daemon sends"),
         }
         Ok(())
+    }
+
+    /// The number after it is the caller's too.
+    pub fn new_stream(&self) -> u32 {
+        self.next_stream.fetch_add(2, SeqCst)
     }
 
     /// If the pipe closes first, the receiver gets an error.

@@ -1,6 +1,6 @@
 //! Finds the engine's socket as the `docker` command does: `DOCKER_HOST`, then the context, then the usual places.
 
-use cowork_types::json::Fields;
+use cowork_types::json::{self, Fields};
 use cowork_types::settings::{Settings, Var};
 use cowork_types::text::sha256_hex;
 use cowork_types::{Error, Result};
@@ -13,7 +13,10 @@ fn context_endpoint(settings: &Settings) -> Result<Option<String>> {
     let Ok(folder) = settings.path(settings.get(Var::DockerConfig).unwrap_or("~/.docker"), &settings.cwd) else {
         return Ok(None);
     };
-    let read = |file: &str| cowork_plan::fs::read(&folder.join(file));
+    let read = |file: &str| {
+        let text = std::fs::read_to_string(folder.join(file)).unwrap_or_default();
+        json::parse::<serde_json::Value>(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+    };
     let name =
         settings.get(Var::DockerContext).map(str::to_owned).or_else(|| read("config.json").string("currentContext"));
     let Some(name) = name.filter(|name| !["", "default"].contains(&name.as_str())) else { return Ok(None) };

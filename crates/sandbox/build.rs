@@ -6,14 +6,7 @@ use std::process::Command;
 
 fn compile(target: &str, extra: &[&str], output: &Path) -> Result<(), String> {
     let compiled = Command::new(var("RUSTC").unwrap_or("rustc".into()))
-        .args([
-            "../crates/guest/src/lib.rs",
-            "--edition=2024",
-            "--crate-type=bin",
-            "--crate-name=guest",
-            "--target",
-            target,
-        ])
+        .args(["../guest/src/lib.rs", "--edition=2024", "--crate-type=bin", "--crate-name=guest", "--target", target])
         .args(["-Copt-level=s", "-Clto", "-Cpanic=abort", "-Cstrip=symbols", "-Ctarget-feature=+crt-static"])
         .args(extra)
         .arg("-o")
@@ -24,7 +17,7 @@ fn compile(target: &str, extra: &[&str], output: &Path) -> Result<(), String> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed=../crates/guest/src");
+    println!("cargo::rerun-if-changed=../guest/src");
     let output = Path::new(&var("OUT_DIR")?).join("guest");
     let musl = format!("{}-unknown-linux-musl", var("CARGO_CFG_TARGET_ARCH")?);
     let Err(musl_error) = compile(&musl, &["-Clinker=rust-lld"], &output) else { return Ok(()) };

@@ -1,10 +1,16 @@
 //! The back end that needs nothing installed: Linux namespaces, with the host's system folders read-only.
 
-use super::{Bind, MAX_PROCESSES, Pipe, Spec, cover, spawn_guest};
+use crate::backend::{Backend, Journal, Sharing};
+use crate::blocking;
+use crate::pipe::Pipe;
+use crate::program::{cover, guest_program, spawn_guest};
 use crate::recent::Recent;
+use crate::spec::{Bind, MAX_PROCESSES, Spec, VolumeMount};
+use async_trait::async_trait;
 use cowork_guest::layout::{Layout, Step};
 use cowork_guest::{EXIT_NO_NAMESPACES, GUEST_PATH};
 use cowork_types::error::Context;
+use cowork_types::result::SandboxFacts;
 use cowork_types::settings::Settings;
 use cowork_types::{Error, Result};
 use std::path::{Path, PathBuf};
@@ -22,18 +28,20 @@ pub const ENVIRONMENT: [(&str, &str); 5] = [
 
 #[derive(Clone)]
 pub struct Native {
-    guest: PathBuf,
+    pub guest: PathBuf,
     /// Covers for the caller's `.env` files that lie in the system's folders.
     pub covers: Vec<Bind>,
     /// Under a root caller, whether the sandbox can open whatever is mounted in it.
     pub has_file_access: bool,
+    /// Whether it keeps a session in a volume in memory, as if it were on another machine.
+    pub is_piped: bool,
 }
 
 impl Native {
-    pub async fn new(guest: &Path, settings: &Settings) -> Result<Self> {
-        let places = cowork_plan::environment::dotenv_files(settings).into_iter().flat_map(|file| places_of(&file));
-        let covers = places.map(|at| cover(&at, settings)).collect::<Result<_>>()?;
-        Ok(Self { covers, ..Self::check(guest).await? })
+    pub async fn new(hidden: &[PathBuf], settings: &Settings) -> Result<Self> {
+        let places = hidden.iter().flat_map(|file| places_of(file));
+        let covers = blocking(|| places.map(|at| cover(&at, settings)).collect::<Result<_>>())?;
+        Ok(Self { covers, ..Self::check(&guest_program(settings)?).await? })
     }
 
     /// Builds an empty sandbox, so that a kernel's refusal is met before anything is downloaded or staged.
@@ -42,7 +50,7 @@ impl Native {
             return Err(Error::runtime("the native sandbox needs Linux").hint("Use `--sandbox docker`."));
         }
         static WORKS: Recent<PathBuf, Native> = Recent::new();
-        let native = Self { guest: guest.to_owned(), covers: Vec::new(), has_file_access: false };
+        let native = Self { guest: guest.to_owned(), covers: Vec::new(), has_file_access: false, is_piped: false };
         if let Some(native) = WORKS.get(&native.guest) {
             return Ok(native);
         }
@@ -67,8 +75,30 @@ impl Native {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         spawn_guest(&mut command).cannot_path("run", &self.guest)
     }
+}
 
-    pub fn start(&self, spec: &Spec) -> Result<Pipe> {
+#[async_trait]
+impl Backend for Native {
+    fn facts(&self) -> SandboxFacts {
+        SandboxFacts { backend: "native".into(), toolchain: "host".into(), image: None }
+    }
+
+    fn kind(&self) -> String {
+        self.covers.iter().fold("native".into(), |kind, cover| kind + " " + &cover.at)
+    }
+
+    fn sharing(&self) -> Sharing {
+        if self.is_piped { Sharing::Nothing } else { Sharing::Kernel }
+    }
+
+    fn host_paths(&self) -> Vec<&str> {
+        cowork_guest::system::LISTED_FOLDERS.into_iter().chain(self.covers.iter().map(|cover| &*cover.at)).collect()
+    }
+
+    async fn start(&self, spec: &Spec, _: &dyn Journal) -> Result<Pipe> {
+        if let Some(bind) = spec.binds.first().filter(|_| self.is_piped) {
+            return Err(Error::internal(format!("a sandbox that shares no disk was asked to bind {}", bind.at)));
+        }
         let mut layout = layout(&self.guest, spec, |source| Ok(source.into()))?;
         let step = |cover: &Bind| Step::ReadOnly { at: cover.at.clone().into(), source: cover.source.clone() };
         layout.steps.splice(..0, self.covers.iter().map(step));
@@ -96,7 +126,9 @@ pub fn layout(guest: &Path, spec: &Spec, locate: impl Fn(&Path) -> Result<PathBu
         let (at, source) = (bind.at.clone().into(), locate(&bind.source)?);
         Ok(if bind.is_writable { Step::Writable { at, source } } else { Step::ReadOnly { at, source } })
     };
-    let steps = [&program].into_iter().chain(&spec.binds).map(step).collect::<Result<_>>()?;
+    let of_volume = |VolumeMount { folder, at, is_writable }| Ok(Step::Volume { at: at.into(), folder, is_writable });
+    let binds = [&program].into_iter().chain(&spec.programs).chain(&spec.binds).map(step);
+    let steps = binds.chain(spec.volume.iter().cloned().map(of_volume)).collect::<Result<_>>()?;
     Ok(Layout { max_processes: if spec.is_locked_down { MAX_PROCESSES } else { 0 }, steps })
 }
 

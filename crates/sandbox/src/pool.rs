@@ -1,12 +1,10 @@
 //! Fresh sandboxes, kept ready for the kinds of run that were asked for lately. Each serves one run.
 
-use super::warm::{self, Recipe};
-use super::{Guest, Lease};
-use crate::config::Config;
-use crate::journal::{Entry, Journal};
-use crate::lock;
-use cowork_proto::v1;
-use futures_util::FutureExt;
+use crate::backend::{Journal, Leftover};
+use crate::guest::{Guest, Lease};
+use crate::warm::{self, Recipe};
+use crate::{blocking, lock};
+use cowork_types::result::SandboxFacts;
 use indexmap::IndexMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,11 +15,28 @@ use tokio_util::task::TaskTracker;
 /// A short run is over by then, and its agent has not had to share the processor with the engine.
 const RENAME_DELAY: Duration = Duration::from_secs(3);
 
+pub struct PoolSize {
+    /// For each kind of sandbox in use.
+    pub per_kind: usize,
+    pub max_total: usize,
+    pub idle_limit: Duration,
+}
+
+pub struct PoolStatus {
+    pub hits: u64,
+    pub misses: u64,
+    pub kinds: Vec<KindStatus>,
+}
+
+pub struct KindStatus {
+    pub facts: SandboxFacts,
+    pub ready: usize,
+    pub starting: usize,
+}
+
 pub struct Pool {
-    per_kind: usize,
-    max_total: usize,
-    idle_limit: Duration,
-    journal: Arc<Journal>,
+    size: PoolSize,
+    journal: Arc<dyn Journal>,
     state: Mutex<State>,
     /// Starts and teardowns, for which no run waits.
     tasks: TaskTracker,
@@ -50,26 +65,24 @@ impl WarmSet {
 }
 
 impl Pool {
-    pub fn new(config: &Config, journal: Arc<Journal>) -> Arc<Self> {
+    pub fn new(size: PoolSize, journal: Arc<dyn Journal>) -> Arc<Self> {
         Arc::new(Self {
-            per_kind: config.warm_sandboxes.min(config.max_warm_sandboxes),
-            max_total: config.max_warm_sandboxes,
-            idle_limit: Duration::from_secs(config.warm_idle_seconds.into()),
+            size: PoolSize { per_kind: size.per_kind.min(size.max_total), ..size },
             journal,
             state: Mutex::default(),
             tasks: TaskTracker::new(),
         })
     }
 
-    /// Projects share one shelf, unless a runs root is on another file system.
+    /// Projects share one folder of warm sessions, unless a runs root is on another file system.
     pub fn warm_dir(&self, runs_root: &Path) -> Option<PathBuf> {
-        if self.per_kind == 0 {
+        if self.size.per_kind == 0 {
             return None;
-        } else if runs_root.metadata().ok()?.dev() == self.journal.dir.metadata().ok()?.dev() {
-            return Some(self.journal.dir.join("warm"));
+        } else if blocking(|| Some(runs_root.metadata().ok()?.dev() == self.journal.dir().metadata().ok()?.dev()))? {
+            return Some(self.journal.dir().join("warm"));
         }
         let warm_dir = runs_root.join(".warm").join(self.journal.id());
-        self.journal.write(&Entry::Folder(warm_dir.clone())).ok().map(|_| warm_dir)
+        self.journal.record(Leftover::Folder(warm_dir.clone())).ok().map(|()| warm_dir)
     }
 
     /// `None` is a miss, as it is for a run that no recipe fits.
@@ -80,11 +93,14 @@ impl Pool {
             while taken.is_none()
                 && let Some((guest, connections)) = self.pop(recipe)
             {
-                // One that failed may have left its empty session there.
-                let _ = std::fs::remove_dir_all(session);
                 if warm::adopt(&guest, run_id, session).await {
-                    let rename = recipe.backend.rename(&guest, run_id);
-                    tokio::spawn(tokio::time::sleep(RENAME_DELAY).then(|()| rename));
+                    if let Some(id) = guest.id.clone() {
+                        let (backend, run_id) = (Arc::clone(&recipe.backend), run_id.to_owned());
+                        tokio::spawn(async move {
+                            tokio::time::sleep(RENAME_DELAY).await;
+                            backend.rename(&id, &run_id).await;
+                        });
+                    }
                     taken = Some((guest, connections));
                 } else {
                     self.discard(guest);
@@ -101,7 +117,7 @@ impl Pool {
     }
 
     fn want(&self, recipe: &Arc<Recipe>) {
-        let (revision, mut state) = (recipe.revision(), lock(&self.state));
+        let (revision, mut state) = (blocking(|| recipe.revision()), lock(&self.state));
         let (ready, starting) = match state.kinds.shift_remove(&recipe.kind()) {
             Some(warm_set) if warm_set.revision == revision => (warm_set.ready, warm_set.starting),
             outdated => {
@@ -117,11 +133,11 @@ impl Pool {
     pub fn refill(self: &Arc<Self>, recipe: &Recipe) {
         let (kind, mut state) = (recipe.kind(), lock(&self.state));
         let Some(warm_set) = state.kinds.get_mut(&kind) else { return };
-        for _ in warm_set.size()..self.per_kind {
+        for _ in warm_set.size()..self.size.per_kind {
             warm_set.starting += 1;
             self.tasks.spawn(Arc::clone(self).start_one(Arc::clone(&warm_set.recipe), warm_set.revision.clone()));
         }
-        while state.kinds.values().map(WarmSet::size).sum::<usize>() > self.max_total
+        while state.kinds.values().map(WarmSet::size).sum::<usize>() > self.size.max_total
             && let Some((_, oldest)) = state.kinds.shift_remove_index(0)
         {
             self.discard_all(oldest);
@@ -129,7 +145,7 @@ impl Pool {
     }
 
     async fn start_one(self: Arc<Self>, recipe: Arc<Recipe>, revision: String) {
-        let started = recipe.start(&self.journal).await;
+        let started = recipe.start(&*self.journal).await;
         let started = started.inspect_err(|error| tracing::warn!(%error, "cannot warm a sandbox")).ok();
         let mut state = lock(&self.state);
         match state
@@ -156,7 +172,7 @@ impl Pool {
     /// Lets go of the kinds that nobody has wanted for long, and replaces the sandboxes that have died.
     pub fn sweep(self: &Arc<Self>) {
         let (mut state, mut depleted) = (lock(&self.state), Vec::new());
-        let idle = state.kinds.extract_if(.., |_, warm_set| warm_set.wanted_at.elapsed() > self.idle_limit);
+        let idle = state.kinds.extract_if(.., |_, warm_set| warm_set.wanted_at.elapsed() > self.size.idle_limit);
         idle.for_each(|(_, warm_set)| self.discard_all(warm_set));
         for warm_set in state.kinds.values_mut() {
             for (guest, _) in warm_set.ready.extract_if(.., |(_, connections)| connections.is_closed()) {
@@ -175,17 +191,13 @@ impl Pool {
         self.tasks.wait().await;
     }
 
-    pub fn status(&self) -> v1::PoolStatus {
+    pub fn status(&self) -> PoolStatus {
         let state = lock(&self.state);
-        let describe = |warm_set: &WarmSet| {
-            let facts = warm_set.recipe.backend.facts();
-            v1::pool_status::Kind {
-                backend: facts.backend,
-                image: facts.image.map(|image| image.name),
-                ready: warm_set.ready.len() as u32,
-                starting: warm_set.starting as u32,
-            }
+        let describe = |warm_set: &WarmSet| KindStatus {
+            facts: warm_set.recipe.backend.facts(),
+            ready: warm_set.ready.len(),
+            starting: warm_set.starting,
         };
-        v1::PoolStatus { hits: state.hits, misses: state.misses, kinds: state.kinds.values().map(describe).collect() }
+        PoolStatus { hits: state.hits, misses: state.misses, kinds: state.kinds.values().map(describe).collect() }
     }
 }

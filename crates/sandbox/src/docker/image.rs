@@ -1,29 +1,40 @@
 //! Builds the Docker back end's image from the files in `images/`.
 
-use super::docker::{DEFAULT_IMAGE, engine};
+use super::{DEFAULT_IMAGE, engine};
 use bollard::query_parameters::BuildImageOptions;
-use cowork_proto::v1::BuildImageRequest;
-use cowork_proto::v1::build_image_request::Variant;
 use cowork_types::error::Context;
 use cowork_types::settings::Settings;
 use cowork_types::{Error, Result};
 use futures_util::StreamExt;
+use std::collections::HashMap;
 
 const FULL_IMAGE: &str = "cowork-agent-full:2";
-pub const FILES: [(&str, &str); 3] = [
-    ("Dockerfile", include_str!("../../../images/Dockerfile")),
-    ("install.sh", include_str!("../../../images/install.sh")),
-    ("packages.txt", include_str!("../../../images/packages.txt")),
+pub(crate) const FILES: [(&str, &str); 3] = [
+    ("Dockerfile", include_str!("../../../../images/Dockerfile")),
+    ("install.sh", include_str!("../../../../images/install.sh")),
+    ("packages.txt", include_str!("../../../../images/packages.txt")),
 ];
 
+/// How much of Cowork's toolchain an image has.
+pub enum Variant {
+    Core,
+    Full,
+    Bare,
+}
+
+pub struct Request {
+    pub variant: Variant,
+    pub tag: Option<String>,
+    pub base_image: Option<String>,
+    pub build_args: HashMap<String, String>,
+    pub network: Option<String>,
+    pub platform: Option<String>,
+}
+
 /// Returns the image's tag.
-pub async fn build(
-    request: BuildImageRequest,
-    settings: &Settings,
-    output: &(dyn Fn(String) + Sync),
-) -> Result<String> {
-    let (default_tag, switch) = match request.variant() {
-        Variant::Unspecified => (DEFAULT_IMAGE, None),
+pub async fn build(request: Request, settings: &Settings, output: &(dyn Fn(String) + Sync)) -> Result<String> {
+    let (default_tag, switch) = match request.variant {
+        Variant::Core => (DEFAULT_IMAGE, None),
         Variant::Full => (FULL_IMAGE, Some(("COWORK_FULL_PARITY", "1"))),
         Variant::Bare => (DEFAULT_IMAGE, Some(("COWORK_TOOLCHAIN", "0"))),
     };

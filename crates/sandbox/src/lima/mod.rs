@@ -4,10 +4,15 @@ mod config;
 
 pub use config::GUEST_ARCH;
 
-use super::{Pipe, Spec, guest_program, native};
+use crate::backend::{Backend, Journal, Sharing};
+use crate::pipe::Pipe;
+use crate::program::guest_program;
+use crate::spec::Spec;
+use crate::{blocking, native};
+use async_trait::async_trait;
 use config::Share;
-use cowork_types::baseline::Baseline;
 use cowork_types::error::Context;
+use cowork_types::result::SandboxFacts;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::text::{excerpt, sha256_hex};
 use cowork_types::tier::Tier;
@@ -56,8 +61,9 @@ struct Mounts {
 }
 
 impl Vm {
-    pub fn of(baseline: &Baseline, settings: &Settings) -> Result<Self> {
-        let shares = config::shares(baseline, settings)?;
+    /// `agent` is one that lies outside the cache.
+    pub fn of(agent: Option<&Path>, settings: &Settings) -> Result<Self> {
+        let shares = blocking(|| config::shares(agent, settings))?;
         let name = match settings.get(Var::LimaInstance) {
             None => format!("{PREFIX}{:.8}", sha256_hex(config::describe(&shares).to_string())),
             Some(name) if cowork_types::pattern!("^[A-Za-z0-9]+([._-][A-Za-z0-9]+)*$").is_match(name) => name.into(),
@@ -72,12 +78,12 @@ impl Vm {
     }
 
     fn spawn(&self, args: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>) -> Result<tokio::process::Child> {
-        let usual = if Path::new(HOMEBREW).exists() { HOMEBREW } else { "limactl" };
+        let usual = if blocking(|| Path::new(HOMEBREW).exists()) { HOMEBREW } else { "limactl" };
         let program = self.settings.get(Var::Limactl).unwrap_or(usual);
         let mut command = Command::new(program);
         command.args(args).env_clear().envs(self.settings.for_tools()).current_dir(&self.settings.cwd);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).process_group(0);
-        command.spawn().cannot(format!("run {program}")).map_err(|error| {
+        blocking(|| command.spawn()).cannot(format!("run {program}")).map_err(|error| {
             error.hint(
                 "Install Lima with `brew install lima`, or set COWORK_LIMACTL. `fidelity: container` needs no Lima.",
             )
@@ -127,7 +133,7 @@ impl Vm {
         let (args, config, what) = match self.instance().await? {
             None => {
                 let runs = &self.shares[0].location;
-                std::fs::create_dir_all(runs).cannot_path("create", runs)?;
+                blocking(|| std::fs::create_dir_all(runs)).cannot_path("create", runs)?;
                 let config = format!("{:#}", config::describe(&self.shares));
                 (vec![format!("--name={}", self.name), "-".into()], config, "making")
             }
@@ -174,8 +180,23 @@ impl Vm {
                 .hint("A live folder needs `--sandbox docker` or `--sandbox native`.")
         })
     }
+}
 
-    pub(super) fn start(&self, spec: &Spec) -> Result<Pipe> {
+#[async_trait]
+impl Backend for Vm {
+    fn facts(&self) -> SandboxFacts {
+        SandboxFacts { backend: "lima".into(), toolchain: "vm".into(), image: None }
+    }
+
+    fn kind(&self) -> String {
+        self.name.clone()
+    }
+
+    fn sharing(&self) -> Sharing {
+        Sharing::Disk
+    }
+
+    async fn start(&self, spec: &Spec, _: &dyn Journal) -> Result<Pipe> {
         let layout = native::layout(&self.guest, spec, |source| self.inside(source))?;
         let variable = |(name, value): (&str, &str)| match name {
             "PATH" => format!("PATH={NODE_PREFIX}/bin:{value}"),

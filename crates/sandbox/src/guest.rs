@@ -1,15 +1,14 @@
 //! A running sandbox, whatever its back end: processes go in, and connections to the proxy come out.
 
-use super::mux::{MAX_STREAMS, Mux, read_frame};
-use super::{Lease, Pipe};
+use crate::blocking;
+use crate::mux::{MAX_STREAMS, Mux, read_frame};
+use crate::pipe::Pipe;
 use cowork_guest::footprint::Footprint;
 use cowork_guest::frame::{Command, Exit, Frame};
 use cowork_types::evidence::observation::DeleteWatch;
 use cowork_types::{Error, Result};
 use futures_util::future::BoxFuture;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::io::{BufReader, DuplexStream};
@@ -19,15 +18,17 @@ use tokio::task::JoinSet;
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 const START_LIMIT: Duration = Duration::from_secs(60);
 
+/// A sandbox, and the connections that it makes to its proxy.
+pub type Lease = (Guest, mpsc::Receiver<DuplexStream>);
+
 pub struct Guest {
     mux: Arc<Mux>,
-    next_stream: AtomicU32,
     /// They own the pipe, so dropping them ends the sandbox.
     tasks: JoinSet<()>,
     teardown: Mutex<BoxFuture<'static, String>>,
-    pub(super) container: Option<String>,
+    pub(crate) id: Option<String>,
     /// What a warm one has on the host. It goes after the sandbox.
-    pub(super) folder: Option<tempfile::TempDir>,
+    pub(crate) folder: Option<tempfile::TempDir>,
 }
 
 pub struct Process {
@@ -41,7 +42,7 @@ pub struct Process {
 
 impl Guest {
     pub async fn attach(pipe: Pipe) -> Result<Lease> {
-        let Pipe { container, from_guest, mut to_guest, teardown } = pipe;
+        let Pipe { id, from_guest, mut to_guest, teardown } = pipe;
         let mut from_guest = BufReader::new(from_guest);
         if !matches!(tokio::time::timeout(START_LIMIT, read_frame(&mut from_guest)).await, Ok(Ok(Frame::Ready))) {
             drop((from_guest, to_guest));
@@ -63,14 +64,11 @@ impl Guest {
             let error = receiver.receive(from_guest, connections).await;
             tracing::warn!(%error, "a sandbox's pipe closed");
         });
-        Ok((
-            Self { mux, next_stream: AtomicU32::new(0), tasks, teardown: teardown.into(), container, folder: None },
-            accepted,
-        ))
+        Ok((Self { mux, tasks, teardown: teardown.into(), id, folder: None }, accepted))
     }
 
     pub fn handle(&self) -> Handle<'_> {
-        Handle { mux: &self.mux, next_stream: &self.next_stream }
+        Handle { mux: &self.mux }
     }
 
     /// Returns once no process or container of the sandbox is left.
@@ -81,14 +79,16 @@ impl Guest {
         if !said.is_empty() {
             tracing::warn!(said, "the guest wrote to stderr");
         }
+        if let Some(folder) = self.folder {
+            blocking(|| drop(folder));
+        }
     }
 }
 
 /// What can be asked of a guest. A request to a dead one is dropped, and shows in [`Process::exit`].
 #[derive(Clone, Copy)]
 pub struct Handle<'a> {
-    mux: &'a Arc<Mux>,
-    next_stream: &'a AtomicU32,
+    pub(crate) mux: &'a Arc<Mux>,
 }
 
 impl Handle<'_> {
@@ -112,7 +112,7 @@ impl Handle<'_> {
     }
 
     pub async fn spawn(self, command: Command) -> Process {
-        let stream = self.next_stream.fetch_add(2, Relaxed);
+        let stream = self.mux.new_stream();
         let process = Process {
             stream,
             stdio: self.mux.open(stream),

@@ -1,15 +1,13 @@
 //! The virtual machine's description, in Lima's format.
 
-use crate::sandbox::image::FILES;
-use cowork_plan::agent_binary::{IS_ARM, Location, locate};
-use cowork_types::baseline::Baseline;
+use crate::docker::image::FILES;
 use cowork_types::settings::Settings;
 use cowork_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub const GUEST_ARCH: &str = if IS_ARM { "arm64" } else { "amd64" };
+pub const GUEST_ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 const PROVISION: &str = include_str!("../../../../images/provision-vm.sh");
 
 /// A host folder that the machine can see. A sandbox in it gets only its own part.
@@ -24,7 +22,7 @@ pub struct Share {
 }
 
 /// The first that holds a path serves it.
-pub fn shares(baseline: &Baseline, settings: &Settings) -> Result<Vec<Share>> {
+pub fn shares(agent: Option<&Path>, settings: &Settings) -> Result<Vec<Share>> {
     let share = |location, name: &str, writable| Share {
         location,
         mount_point: format!("/mnt/cowork/{name}").into(),
@@ -32,9 +30,7 @@ pub fn shares(baseline: &Baseline, settings: &Settings) -> Result<Vec<Share>> {
     };
     let cache = settings.cache_dir()?;
     let mut shares = vec![share(settings.runs_root()?, "runs", true), share(cache.clone(), "cache", false)];
-    if let Location::Chosen(agent) | Location::Staged(agent) = locate(baseline, settings)?
-        && let Some(folder) = agent.parent().filter(|folder| !folder.starts_with(&cache))
-    {
+    if let Some(folder) = agent.and_then(Path::parent).filter(|folder| !folder.starts_with(&cache)) {
         shares.push(share(folder.into(), "agent", false));
     }
     match shares.iter().find(|share| share.location.to_str().is_none_or(|path| path.contains("{{"))) {

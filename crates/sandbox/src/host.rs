@@ -1,6 +1,8 @@
 //! The agent as a process of this machine, with no isolation.
 
-use super::{Handle, Process, guest_program, spawn_guest};
+use crate::blocking;
+use crate::guest::{Handle, Process};
+use crate::program::{guest_program, spawn_guest};
 use cowork_guest::frame::{CHUNK, Command, Exit};
 use cowork_types::Result;
 use cowork_types::error::Context;
@@ -57,7 +59,7 @@ impl HostAgent {
         let mut watchdog = tokio::process::Command::new("/bin/sh");
         watchdog.args(["-c", WATCHDOG, &group.as_raw_nonzero().to_string()]).env_clear().env("PATH", "/usr/bin:/bin");
         watchdog.process_group(0).kill_on_drop(true).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let watchdog = watchdog.spawn().cannot("start /bin/sh")?;
+        let watchdog = blocking(|| watchdog.spawn()).cannot("start /bin/sh")?;
 
         let [(stdio, near), (stderr, errors)] = [(); 2].map(|()| tokio::io::duplex(CHUNK));
         let (input, output) = tokio::io::split(near);
@@ -81,7 +83,7 @@ impl HostAgent {
     /// The agent and its descendants, and those that have the mark if `wanted` reads variables.
     fn each_process(&self, wanted: ProcessRefreshKind, visit: impl FnMut(&sysinfo::Process)) {
         let (mut system, agent) = (sysinfo::System::new(), sysinfo::Pid::from_u32(self.root()));
-        system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted.without_tasks());
+        blocking(|| system.refresh_processes_specifics(ProcessesToUpdate::All, false, wanted.without_tasks()));
         let is_ours = |process: &&sysinfo::Process| {
             let line = std::iter::successors(Some(*process), |process| system.process(process.parent()?));
             line.take(MAX_GENERATIONS).any(|process| process.pid() == agent)

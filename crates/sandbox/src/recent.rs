@@ -8,6 +8,12 @@ const LIFE: Duration = Duration::from_secs(60);
 
 pub struct Recent<Key, Fact>(Mutex<Vec<(Key, Instant, Fact)>>);
 
+impl<Key, Fact> Default for Recent<Key, Fact> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
 impl<Key: PartialEq, Fact: Clone> Recent<Key, Fact> {
     pub const fn new() -> Self {
         Self(Mutex::new(Vec::new()))

@@ -1,9 +1,16 @@
 //! The back end with Cowork's toolchain: one container with no network, whose only process at first is the guest.
 
-use super::endpoint::socket;
-use super::{Bind, MAX_PROCESSES, Pipe, Spec, cached_file, cached_name, owner};
-use crate::journal::{Entry, Journal};
+mod endpoint;
+pub mod image;
+
+use crate::backend::{Backend, Journal, Leftover, Sharing};
+use crate::blocking;
+use crate::owner::owner;
+use crate::pipe::Pipe;
+use crate::program::{cached_file, cached_name, guest_program};
 use crate::recent::Recent;
+use crate::spec::{Bind, MAX_PROCESSES, Spec};
+use async_trait::async_trait;
 use bollard::container::LogOutput;
 use bollard::errors::Error::DockerResponseServerError;
 use bollard::models::{
@@ -16,9 +23,10 @@ use bollard::query_parameters::{
 use cowork_guest::system::{TMP_SIZE, accounts};
 use cowork_guest::{GUEST_PATH, SANDBOX_UID};
 use cowork_types::error::{Context, causes};
-use cowork_types::result::Image;
+use cowork_types::result::{Image, SandboxFacts};
 use cowork_types::settings::{Settings, Var};
 use cowork_types::{Error, Result};
+use endpoint::socket;
 use futures_util::StreamExt;
 use futures_util::TryStreamExt;
 use std::os::unix::fs::MetadataExt;
@@ -33,10 +41,10 @@ const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "
 
 pub struct Docker {
     engine: bollard::Docker,
-    pub socket: PathBuf,
-    pub is_in_a_vm: bool,
+    socket: PathBuf,
+    is_in_a_vm: bool,
     users: Users,
-    pub image: Image,
+    image: Image,
     /// The guest, and the account files that name the sandbox's user.
     fixtures: Vec<Bind>,
 }
@@ -69,15 +77,20 @@ pub fn local_image(settings: &Settings) -> Option<Image> {
     runtime.block_on(inspect).map(|found| identify(name, found))
 }
 
-pub async fn engine(settings: &Settings) -> Result<bollard::Docker> {
-    connect(&socket(settings)?).await
+/// Whether an engine answers.
+pub async fn check_engine(settings: &Settings) -> Result<()> {
+    engine(settings).await.map(drop)
+}
+
+async fn engine(settings: &Settings) -> Result<bollard::Docker> {
+    connect(&blocking(|| socket(settings))?).await
 }
 
 async fn connect(socket: &Path) -> Result<bollard::Docker> {
-    let connect = async { client(socket)?.negotiate_version().await };
+    let connect = async { blocking(|| client(socket))?.negotiate_version().await };
     let why = match tokio::time::timeout(Duration::from_secs(10), connect).await {
         Ok(Ok(engine)) => return Ok(engine),
-        Ok(Err(_)) if !socket.exists() => String::new(),
+        Ok(Err(_)) if !blocking(|| socket.exists()) => String::new(),
         Ok(Err(error)) => format!(": {}", causes(&error)),
         Err(_) => ": it timed out".into(),
     };
@@ -117,7 +130,7 @@ impl Engine {
         let parts = client.version().await.cannot("ask the Docker engine about itself")?.components;
         let is_podman = parts.iter().flatten().any(|part| part.name.contains("Podman"));
         // Podman 4.3 does not list `rootless` among its options.
-        let is_a_users = !is_in_a_vm && socket.metadata().is_ok_and(|file| file.uid() != 0);
+        let is_a_users = !is_in_a_vm && blocking(|| socket.metadata()).is_ok_and(|file| file.uid() != 0);
         let users = match has("name=rootless") {
             is_rootless if is_podman && (is_rootless || is_a_users) => Users::Kept,
             true => Users::RootIsCaller,
@@ -129,8 +142,8 @@ impl Engine {
 }
 
 impl Docker {
-    pub async fn connect(settings: &Settings, guest: &Path) -> Result<Self> {
-        let socket = socket(settings)?;
+    pub async fn connect(settings: &Settings) -> Result<Self> {
+        let (guest, socket) = (&guest_program(settings)?, blocking(|| socket(settings))?);
         let Engine { client: engine, is_in_a_vm, users } = Engine::at(&socket).await?;
         let image = image_name(settings)?;
         let build = if image == DEFAULT_IMAGE {
@@ -208,7 +221,7 @@ impl Docker {
                 network_mode: Some("none".into()),
                 // Any other driver would write the pipe's bytes to disk.
                 log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
-                mounts: Some(self.fixtures.iter().chain(&spec.binds).map(mount).collect()),
+                mounts: Some(self.fixtures.iter().chain(&spec.programs).chain(&spec.binds).map(mount).collect()),
                 tmpfs: Some([("/tmp".into(), format!("rw,exec,nosuid,{TMP_SIZE},mode=1777"))].into()),
                 readonly_rootfs: Some(spec.is_locked_down),
                 userns_mode,
@@ -221,16 +234,30 @@ impl Docker {
             ..ContainerCreateBody::default()
         }
     }
+}
 
-    pub fn rename(&self, container: String, run_id: &str) -> impl Future<Output = ()> + use<> {
-        let (engine, options) = (self.engine.clone(), RenameContainerOptions { name: container_name(run_id) });
-        async move { drop(engine.rename_container(&container, options).await) }
+#[async_trait]
+impl Backend for Docker {
+    fn facts(&self) -> SandboxFacts {
+        SandboxFacts { backend: "docker".into(), toolchain: "image".into(), image: Some(self.image.clone()) }
     }
 
-    pub async fn start(&self, spec: &Spec, journal: &Journal) -> Result<Pipe> {
-        journal.write(&Entry::Engine(self.socket.clone()))?;
+    fn kind(&self) -> String {
+        format!("{} {}", self.socket.display(), self.image.name)
+    }
+
+    fn sharing(&self) -> Sharing {
+        if cfg!(target_os = "linux") && !self.is_in_a_vm { Sharing::Kernel } else { Sharing::Disk }
+    }
+
+    async fn rename(&self, id: &str, run_id: &str) {
+        let _ = self.engine.rename_container(id, RenameContainerOptions { name: container_name(run_id) }).await;
+    }
+
+    async fn start(&self, spec: &Spec, journal: &dyn Journal) -> Result<Pipe> {
+        journal.record(Leftover::Engine(self.socket.clone()))?;
         let options =
-            CreateContainerOptions { name: Some(container_name(&spec.run_id)), ..CreateContainerOptions::default() };
+            CreateContainerOptions { name: Some(container_name(&spec.name)), ..CreateContainerOptions::default() };
         let body = self.container(spec, journal.id());
         let id = self.engine.create_container(Some(options), body).await.cannot("create the container")?.id;
         let started = async {
@@ -269,7 +296,7 @@ impl Docker {
             crate::lock(&stderr).clone()
         };
         let from_guest = Box::new(tokio_util::io::StreamReader::new(stdout));
-        Ok(Pipe { container, from_guest, to_guest: Box::new(attached.input), teardown: Box::pin(teardown) })
+        Ok(Pipe { id: container, from_guest, to_guest: Box::new(attached.input), teardown: Box::pin(teardown) })
     }
 }
 
@@ -279,8 +306,8 @@ fn container_name(run_id: &str) -> String {
 }
 
 /// A container that was made and never started does not remove itself.
-pub async fn remove_containers(socket: &Path, daemon_id: &str) -> Result<()> {
-    if !socket.exists() {
+pub(crate) async fn remove_containers(socket: &Path, daemon_id: &str) -> Result<()> {
+    if !blocking(|| socket.exists()) {
         return Ok(());
     }
     let filters = Some([("label".into(), vec![format!("{DAEMON_LABEL}={daemon_id}")])].into());

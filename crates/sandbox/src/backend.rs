@@ -1,0 +1,76 @@
+//! What every back end does, and what it may ask of the daemon.
+
+use crate::files::{Bound, Piped, SessionFiles};
+use crate::guest::{Guest, Lease};
+use crate::pipe::Pipe;
+use crate::spec::Spec;
+use async_trait::async_trait;
+use cowork_types::Result;
+use cowork_types::result::SandboxFacts;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+/// What a back end's sandboxes have in common with this machine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    /// Files cross the pipe.
+    Nothing,
+    /// A folder of this machine can be bound, through a virtual machine's shared folders.
+    Disk,
+    /// A mount also follows a rename of its folder, so a sandbox can be started before its run is known.
+    Kernel,
+}
+
+/// Something that would outlive a daemon that is killed.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Leftover {
+    /// The socket of a Docker engine on which containers were made.
+    Engine(PathBuf),
+    /// A folder of warm sandboxes, outside the journal's own.
+    Folder(PathBuf),
+}
+
+/// The daemon's record of what the next daemon must clear away.
+pub trait Journal: Send + Sync {
+    /// It marks the daemon's containers.
+    fn id(&self) -> String;
+    /// A folder that is removed with the journal.
+    fn dir(&self) -> &Path;
+    fn record(&self, leftover: Leftover) -> Result<()>;
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    fn facts(&self) -> SandboxFacts;
+
+    /// Two back ends of one kind give a sandbox the same programs.
+    fn kind(&self) -> String;
+
+    fn sharing(&self) -> Sharing;
+
+    /// Starts the guest as PID 1 of a place with no network but loopback, which ends when the pipe closes.
+    async fn start(&self, spec: &Spec, journal: &dyn Journal) -> Result<Pipe>;
+
+    /// The way to the files of the session that is staged in `folder`.
+    fn session_files(&self, folder: PathBuf) -> Box<dyn SessionFiles> {
+        match self.sharing() {
+            Sharing::Nothing => Box::new(Piped::new(folder)),
+            Sharing::Disk | Sharing::Kernel => Box::new(Bound::new(folder)),
+        }
+    }
+
+    /// The paths of this machine in which a change would not show in a warm sandbox.
+    fn host_paths(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// Shows which run a warm sandbox has gone to. `id` is that of its [`Pipe`].
+    async fn rename(&self, _id: &str, _run_id: &str) {}
+}
+
+impl dyn Backend {
+    pub async fn lease(&self, spec: &Spec, journal: &dyn Journal) -> Result<Lease> {
+        Guest::attach(self.start(spec, journal).await?).await
+    }
+}

@@ -1,0 +1,48 @@
+//! Sandboxes. A [`Backend`] starts the guest in an isolated place and hands back its stdin and stdout, and
+//! [`SessionFiles`] is the way to the files of the session in there.
+
+mod backend;
+mod choice;
+pub mod docker;
+pub mod files;
+mod guest;
+mod host;
+pub mod lima;
+pub mod mux;
+mod native;
+mod orphan;
+mod owner;
+mod pipe;
+mod pool;
+mod program;
+pub mod recent;
+mod spec;
+mod warm;
+
+pub use backend::{Backend, Journal, Leftover, Sharing};
+pub use choice::{HostFiles, choose, for_host_loop_agent};
+pub use files::SessionFiles;
+pub use guest::{Guest, Handle, Lease, Process};
+pub use host::{AgentPlace, HostAgent};
+pub use orphan::clear;
+pub use owner::hand_over;
+pub use pipe::Pipe;
+pub use pool::{KindStatus, Pool, PoolSize, PoolStatus};
+pub use program::cover;
+pub use spec::{Bind, Spec, VolumeMount};
+pub use warm::Recipe;
+
+use tokio::runtime::{self, RuntimeFlavor};
+
+/// Runs work that reads disks or burns CPU without holding up other tasks. A runtime with one thread has nowhere to move them.
+pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    match runtime::Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}
+
+/// Our locks guard plain data, which a panic elsewhere leaves usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,16 @@
+//! Clears away what a daemon has left of its sandboxes.
+
+use crate::backend::Leftover;
+use crate::{blocking, docker};
+use cowork_types::Result;
+
+pub async fn clear(leftover: &Leftover, journal_id: &str) -> Result<()> {
+    match leftover {
+        Leftover::Engine(socket) => docker::remove_containers(socket, journal_id).await,
+        Leftover::Folder(dir) => blocking(|| {
+            let _ = std::fs::remove_dir_all(dir);
+            dir.parent().map(std::fs::remove_dir);
+            Ok(())
+        }),
+    }
+}

@@ -1,0 +1,77 @@
+//! The session's files on their way from the staging, through the sandbox, to the judging.
+
+use super::recorder::Recorder;
+use super::{Purpose, Run, stage};
+use crate::blocking;
+use cowork_sandbox::Handle;
+use cowork_sandbox::files::Fetched;
+use cowork_store::file_tree::Tree;
+use cowork_types::assertions::{Tag, has_tag};
+use cowork_types::error::Context;
+use cowork_types::evidence::ending::Interruption;
+use cowork_types::evidence::observation::{Observation, ScanRules};
+use cowork_types::session::Mode;
+use cowork_types::settings::Var;
+use cowork_types::{Result, file_names, json};
+
+impl Run<'_> {
+    pub(super) fn count_writes(&self) {
+        let users = self.plan.mounts.iter().filter(|mount| mount.is_live && mount.mode != Mode::R);
+        self.limits.count_writes_in(self.dir.0.clone(), users.map(|mount| mount.source.clone()));
+    }
+
+    /// A resumed session holds the work of its earlier turns, and stays.
+    pub(super) fn remove_half_copy(&self) {
+        if !self.spec.resumes() {
+            let _ = blocking(|| std::fs::remove_dir_all(self.dir.join(file_names::BARE_MNT)));
+        }
+    }
+
+    pub(super) fn stage(&self, recorder: &mut Recorder) -> Result<()> {
+        let rules = ScanRules {
+            guarded_roots: self.guarded_roots(),
+            deletes_allowed_in: self.deletes_allowed_in(),
+            has_path_gate: self.plan.is_host_loop(),
+            safe_prefixes: self.spec.settings.list(Var::SafeStagingPrefix),
+        };
+        recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
+        if !self.spec.resumes() {
+            stage::stage(self).and_then(|()| recorder.write(file_names::SCENARIO, json::to_value(&self.frozen)))?;
+        }
+        let compares_files = matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun)
+            || has_tag(&self.plan.scenario.assert, Tag::PreRun);
+        if compares_files && !self.spec.resumes() {
+            self.snapshot_live_folders()?;
+            let manifest = cowork_store::workspace::list_inputs(
+                &self.open_work_root()?,
+                &self.plan.visible_roots(),
+                self.hash_cap,
+            );
+            recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
+            recorder.observe(Observation::PreRun(manifest));
+        }
+        Ok(())
+    }
+
+    /// `mnt` is a mount point in the sandbox, so the skill cannot have put a link in its place.
+    pub(super) fn open_work_root(&self) -> Result<Tree> {
+        let agents_view = self.plan.tier.runs_on_host().then(|| self.launch.places.mnt.clone().into());
+        let sources = self.plan.connected().map(|mount| mount.source.clone()).chain(agents_view).collect();
+        Tree::open(&self.work_root, sources).cannot_path("open", &self.work_root)
+    }
+
+    /// Nothing may be staged after this.
+    pub(super) async fn send_files(&self, guest: Option<Handle<'_>>) -> Result<()> {
+        let Some((files, guest)) = self.files.as_ref().zip(guest) else { return Ok(()) };
+        files.send(guest).await
+    }
+
+    /// Also returns the limit on writes, if only this shows that the run has passed it.
+    pub(super) async fn fetch_files(&self) -> Result<Option<Interruption>> {
+        let Some(files) = &self.files else { return Ok(None) };
+        Ok(match files.fetch(self.limits.bytes_to_keep()).await? {
+            Fetched::InPlace => None,
+            Fetched::Copy { left_out } => self.limits.settle_writes(left_out),
+        })
+    }
+}
