@@ -2,6 +2,7 @@
 //!
 //! Each daemon has a folder, and holds a lock in it for life. A folder whose lock is free is a dead daemon's.
 
+use crate::blocking;
 use crate::result_writer::ResultWriter;
 use cowork_plan::fs::write_atomically;
 use cowork_sandbox::Leftover;
@@ -30,12 +31,12 @@ pub struct Journal {
     _lock: File,
 }
 
-/// An entry stays until it is struck, whatever becomes of this.
+/// Dropping it leaves the entry in the journal.
 pub struct Written(PathBuf);
 
 impl Written {
     pub fn remove(&self) {
-        let _ = fs::remove_file(&self.0);
+        let _ = blocking(|| fs::remove_file(&self.0));
     }
 }
 
@@ -66,12 +67,14 @@ impl Journal {
         let file = self.dir.join(format!("{}.json", &sha256_hex(&text)[..32]));
         // Another run may be writing the same entry.
         static WRITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-        let _writing = crate::lock(&WRITING);
-        if !file.exists() {
-            fs::create_dir_all(&self.dir).cannot_path("create", &self.dir)?;
-            write_atomically(&file, &text)?;
-        }
-        Ok(Written(file))
+        blocking(|| {
+            let _writing = crate::lock(&WRITING);
+            if !file.exists() {
+                fs::create_dir_all(&self.dir).cannot_path("create", &self.dir)?;
+                write_atomically(&file, &text)?;
+            }
+            Ok(Written(file))
+        })
     }
 
     fn files(&self) -> Vec<PathBuf> {
@@ -86,7 +89,7 @@ impl Journal {
                 Written(file),
             ))
         };
-        self.files().into_iter().filter_map(read).collect()
+        blocking(|| self.files().into_iter().filter_map(read).collect())
     }
 
     /// Removes the folder, unless something in it is still to be done.

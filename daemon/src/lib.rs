@@ -77,6 +77,12 @@ struct Daemon {
     background: tokio_util::task::TaskTracker,
 }
 
+impl Daemon {
+    fn sandboxes(&self) -> sandbox::Sandboxes<'_> {
+        sandbox::Sandboxes { journal: &*self.journal, authority: &self.authority }
+    }
+}
+
 pub fn main(version: &'static str) -> ExitCode {
     let options = Options::parse();
     #[cfg(target_os = "linux")]

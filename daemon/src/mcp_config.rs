@@ -29,7 +29,7 @@ pub struct LiveMcpConfig(pub PathBuf);
 
 impl Drop for LiveMcpConfig {
     fn drop(&mut self) {
-        redact_stored(&self.0);
+        crate::blocking(|| redact_stored(&self.0));
     }
 }
 

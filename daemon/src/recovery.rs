@@ -6,7 +6,7 @@ use crate::lock;
 use crate::result_writer::ResultWriter;
 use std::sync::{Arc, Mutex};
 
-/// Runs that have ended and could not be filed, as on a full disk.
+/// Runs that have ended and could not be stored, as on a full disk.
 #[derive(Default)]
 pub struct UnsavedRuns(Mutex<Vec<(ResultWriter, Written)>>);
 
@@ -39,5 +39,5 @@ pub async fn clear_sandboxes(journal: &Journal) {
             Err(error) => tracing::warn!(%error, "containers may be left, and the next start looks again"),
         }
     }
-    journal.close();
+    crate::blocking(|| journal.close());
 }

@@ -62,11 +62,11 @@ fn assemble(address: Address, version: &'static str, config: &Config) -> Result<
 pub async fn serve(service: Service) -> Result<()> {
     let Service { address, inherited, config, logs_to_file, exits_when_idle, version } = service;
     let (log_file, is_managed) = (logs_to_file.then(|| address.log()), inherited.is_some());
-    address.prepare().cannot_path("use", &address.state_dir)?;
-    log_file.iter().try_for_each(|file| log::keep_in(file).cannot_path("write", file))?;
-    let config = config.map_or(Ok(Config::default()), |file| Config::load(&file))?;
-    let (lock, listener) = claim(&address, inherited).await?;
-    let own_socket = socket_identity(&address);
+    blocking(|| address.prepare()).cannot_path("use", &address.state_dir)?;
+    log_file.iter().try_for_each(|file| blocking(|| log::keep_in(file)).cannot_path("write", file))?;
+    let config = config.map_or(Ok(Config::default()), |file| blocking(|| Config::load(&file)))?;
+    let (lock, listener) = blocking(|| claim(&address, inherited))?;
+    let own_socket = blocking(|| socket_identity(&address));
     let mut terminate = signal(SignalKind::terminate()).cannot("listen for signals")?;
     let mut interrupt = signal(SignalKind::interrupt()).cannot("listen for signals")?;
     let mut signalled = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
@@ -84,11 +84,15 @@ pub async fn serve(service: Service) -> Result<()> {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             daemon.pool.sweep();
-            blocking(|| daemon.unsaved.retry(&daemon.index));
+            let socket = blocking(|| {
+                daemon.unsaved.retry(&daemon.index);
+                log_file.iter().for_each(|file| drop(log::keep_in(file)));
+                socket_identity(&daemon.address)
+            });
             if daemon.workload.count() == Some(0) && daemon.workload.idle_for() < SETTLING {
                 memory::release();
             }
-            if socket_identity(&daemon.address) != own_socket {
+            if socket != own_socket {
                 return "the socket was removed";
             } else if daemon.hub.has_subscribers() {
                 daemon.workload.touch();
@@ -96,7 +100,6 @@ pub async fn serve(service: Service) -> Result<()> {
             {
                 return "idle";
             }
-            log_file.iter().for_each(|file| drop(log::keep_in(file)));
         }
     };
     let (reason, hands_over) = tokio::select! {
@@ -106,10 +109,10 @@ pub async fn serve(service: Service) -> Result<()> {
     };
     tracing::info!(reason, "stopping");
     daemon.workload.stop_admitting();
-    if !is_managed && socket_identity(&daemon.address) == own_socket {
-        let _ = fs::remove_file(&daemon.address.socket);
+    if !is_managed && blocking(|| socket_identity(&daemon.address)) == own_socket {
+        let _ = blocking(|| fs::remove_file(&daemon.address.socket));
     }
-    // Runs in hand may be paid for, so they finish, and meanwhile a new daemon can take over.
+    // Runs under way may be paid for, so they finish, and meanwhile a new daemon can take over.
     let _lock = (is_managed || !hands_over).then_some(lock);
     tokio::select! {
         () = daemon.workload.drained() => {}
@@ -127,7 +130,7 @@ pub async fn serve(service: Service) -> Result<()> {
 }
 
 /// Whoever holds the lock owns the socket's path, so a file found there is a dead daemon's.
-async fn claim(address: &Address, inherited: Option<std::os::unix::net::UnixListener>) -> Result<(File, UnixListener)> {
+fn claim(address: &Address, inherited: Option<std::os::unix::net::UnixListener>) -> Result<(File, UnixListener)> {
     let lock = address.serving_lock().cannot_path("use", &address.state_dir)?;
     let mut tries = 0..20;
     // Clients take the lock for an instant, to see whether it is free.
@@ -135,7 +138,7 @@ async fn claim(address: &Address, inherited: Option<std::os::unix::net::UnixList
         tries
             .next()
             .ok_or_else(|| Error::runtime(format!("another coworkd already serves {}", address.socket.display())))?;
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        std::thread::sleep(Duration::from_millis(10));
     }
     if let Some(socket) = inherited {
         let listener = socket.set_nonblocking(true).and_then(|()| UnixListener::from_std(socket));

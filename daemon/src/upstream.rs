@@ -67,7 +67,7 @@ impl Upstream {
     pub fn builder(&self) -> Result<reqwest::ClientBuilder> {
         let mut builder = reqwest::Client::builder()
             .no_proxy()
-            .use_preconfigured_tls(self.tls.get_or_init(|| tls_config(&self.settings)).clone()?)
+            .use_preconfigured_tls(self.tls.get_or_init(|| crate::blocking(|| tls_config(&self.settings))).clone()?)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT);
         for var in [Var::HttpProxy, Var::HttpsProxy].into_iter().filter(|var| !self.proxy(*var).is_empty()) {

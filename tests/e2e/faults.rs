@@ -70,7 +70,7 @@ fn run_with_fault(project: &Project, model: &Server, fault: (Victim, Milestone, 
     }
     let outcome = Outcome::of(client);
     let is_idle = || project.json(&["daemon", "start"]).envelope()["activeJobs"] == 0;
-    eventually("a daemon with nothing in hand", || is_idle().then_some(()));
+    eventually("a daemon with nothing to do", || is_idle().then_some(()));
     (outcome, own_dir())
 }
 

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod download;
+mod fetch;
 mod npm;
 mod pin;
 mod release_site;
@@ -68,10 +69,10 @@ impl<'a> Wanted<'a> {
     }
 
     async fn resolve(&self, baseline: &Baseline, tier: Tier) -> Result<PathBuf> {
-        let location = match tier.runs_on_host() {
-            true => locate_for_host(baseline, self.settings, tier)?,
-            false => locate(baseline, self.settings)?,
-        };
+        let location = blocking(|| match tier.runs_on_host() {
+            true => locate_for_host(baseline, self.settings, tier),
+            false => locate(baseline, self.settings),
+        })?;
         let is_measured = baseline.agent_binary.sha_provenance.as_deref() == Some("measured-local");
         let (path, origin) = match (location, candidate_url(baseline)) {
             (Location::Staged(path), _) if is_measured => (path, Origin::Staged),
@@ -119,14 +120,16 @@ impl<'a> Wanted<'a> {
     async fn install_candidate(&self, url: &str, cache: &Path) -> Result<()> {
         let site = candidate::site(url, self.settings.get(Var::AgentReleaseUrl))?;
         let failure = cache.with_file_name(format!("failure-{:.16}", sha256_hex(&site)));
-        let age = failure.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
-        let has_published = cache_path(self.version, self.platform, None, self.settings)?.is_file();
-        if has_published && age.is_some_and(|age| age < self.retry_candidate_after) {
-            return Err(Error::runtime(fs::read_to_string(&failure).unwrap_or_default()));
-        }
+        let published = cache_path(self.version, self.platform, None, self.settings)?;
+        let recent_failure = blocking(|| {
+            let age = failure.metadata().ok()?.modified().ok()?.elapsed().ok()?;
+            (published.is_file() && age < self.retry_candidate_after)
+                .then(|| fs::read_to_string(&failure).unwrap_or_default())
+        });
+        recent_failure.map_or(Ok(()), |why| Err(Error::runtime(why)))?;
         let installed = install(self, cache, Some(&site), Origin::Candidate).await;
         if let Some(error) = installed.as_ref().err().filter(|error| error.category == Category::Runtime) {
-            let _ = write_atomically(&failure, &error.message);
+            let _ = blocking(|| write_atomically(&failure, &error.message));
         }
         installed
     }

@@ -1,8 +1,8 @@
 //! Downloads the agent's package through the caller's `npm`, which knows their mirror and their proxy.
 
 use super::MAX_AGENT_BYTES;
-use super::download::Fetch;
 use super::expect_digest;
+use super::fetch::Fetch;
 use base64::Engine;
 use cowork_types::error::Context;
 use cowork_types::text::excerpt;
@@ -25,8 +25,9 @@ pub async fn download(fetch: &Fetch<'_>) -> Result<bool> {
     let watch = async {
         loop {
             tokio::time::sleep(Duration::from_millis(200)).await;
-            let files = walkdir::WalkDir::new(fetch.scratch.join("cache")).into_iter().flatten();
-            fetch.progress(files.filter_map(|file| Some(file.metadata().ok()?.len())).max().unwrap_or(0), None);
+            let files = || walkdir::WalkDir::new(fetch.scratch.join("cache")).into_iter().flatten();
+            let largest = crate::blocking(|| files().filter_map(|file| Some(file.metadata().ok()?.len())).max());
+            fetch.progress(largest.unwrap_or(0), None);
         }
     };
     let pack = ["pack", &package, "--ignore-scripts"];
@@ -46,7 +47,7 @@ async fn npm(fetch: &Fetch<'_>, args: &[&str]) -> Result<Option<String>> {
         .args(["--cache=cache", "--pack-destination=.", "--json=false", "--loglevel=error", "--no-update-notifier"])
         .current_dir(fetch.scratch)
         .env_clear()
-        .envs(cowork_plan::environment::for_npm(fetch.settings))
+        .envs(crate::blocking(|| cowork_plan::environment::for_npm(fetch.settings)))
         .stdin(Stdio::null())
         .kill_on_drop(true)
         .output()

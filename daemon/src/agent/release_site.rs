@@ -1,8 +1,8 @@
 //! Downloads the agent from Anthropic's release site, or a mirror of it.
 
 use super::MAX_AGENT_BYTES;
-use super::download::Fetch;
 use super::expect_digest;
+use super::fetch::Fetch;
 use super::pin::PINNED_PLATFORM;
 use crate::upstream::Upstream;
 use cowork_plan::agent_binary::RELEASE_SITE;

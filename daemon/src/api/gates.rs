@@ -74,8 +74,10 @@ impl v1::gates_server::Gates for Api {
         let gate = Gate::Question { questions: vec![question], raw: Value::Null, call_id: None };
         let work = self.0.workload.admit().ok_or_else(stopping)?;
         let model_decider = ModelDecider::from(request.model_decider.unwrap_or_default());
-        let ruling =
-            work.cancel.run_until_cancelled(model_decider.decide(&self.0, &settings, &gate, &request.context)).await;
+        let ruling = work
+            .cancel
+            .run_until_cancelled(model_decider.decide(self.0.sandboxes(), &settings, &gate, &request.context))
+            .await;
         let ruling = ruling.ok_or_else(stopping)?.map_err(|error| failure(Scrubber::new(&settings).error(error)))?;
         Ok(Response::new(v1::AskModelResponse {
             answer: ruling.answer.to_string(),

@@ -13,7 +13,7 @@ impl v1::models_server::Models for Api {
         let (settings, work) = (settings_of(caller)?, self.0.workload.admit().ok_or_else(stopping)?);
         let said = work
             .cancel
-            .run_until_cancelled(model::ask(&self.0, &settings, &model, &prompt))
+            .run_until_cancelled(model::ask(self.0.sandboxes(), &settings, &model, &prompt))
             .await
             .ok_or_else(stopping)?;
         Ok(Response::new(said.map_err(|error| failure(Scrubber::new(&settings).error(error)))?))

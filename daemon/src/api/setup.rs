@@ -1,5 +1,6 @@
 use super::{Api, BACKLOG, failure, settings_of, stopping};
 use crate::agent::{self, Progress};
+use crate::blocking;
 use crate::checkup::{boundary, doctor};
 use crate::sync::Draft;
 use cowork_plan::resolve;
@@ -28,7 +29,7 @@ impl Emitter {
 }
 
 fn load(baseline: &str, settings: &Settings) -> cowork_types::Result<Baseline> {
-    cowork_plan::baselines::load(if baseline.is_empty() { "latest" } else { baseline }, settings)
+    blocking(|| cowork_plan::baselines::load(if baseline.is_empty() { "latest" } else { baseline }, settings))
 }
 
 impl Api {
@@ -78,7 +79,7 @@ impl v1::setup_server::Setup for Api {
         let known = if tier.is_empty() { Ok(Tier::default()) } else { serde_json::from_value(tier.clone().into()) };
         let tier = known.map_err(|_| failure(Error::usage(format!("there is no tier named {tier:?}"))))?;
         Ok(Response::new(v1::DiagnoseResponse {
-            checks: doctor::examine(&self.0, tier, &settings).await.map_err(failure)?,
+            checks: doctor::examine(self.0.sandboxes(), tier, &settings).await.map_err(failure)?,
         }))
     }
 
@@ -91,11 +92,18 @@ impl v1::setup_server::Setup for Api {
         let probed = async {
             let baseline = load(&baseline, &settings)?;
             let session = session
-                .map(|file| cowork_plan::scenario_file::load_session(&settings.path(&file, &settings.cwd)?))
+                .map(|file| {
+                    blocking(|| cowork_plan::scenario_file::load_session(&settings.path(&file, &settings.cwd)?))
+                })
                 .transpose()?;
             let backend = crate::sandbox::choose(Tier::Container, &baseline, &settings, &drop).await?;
-            boundary::check(&self.0, &*backend, resolve::allowlist(&session.unwrap_or_default(), &baseline), &settings)
-                .await
+            boundary::check(
+                self.0.sandboxes(),
+                &*backend,
+                resolve::allowlist(&session.unwrap_or_default(), &baseline),
+                &settings,
+            )
+            .await
         };
         Ok(Response::new(probed.await.map_err(failure)?))
     }

@@ -1,9 +1,9 @@
 //! `boundary-check`: probes a real sandbox. The only server that they aim at is one that this starts on loopback.
 
-use crate::Daemon;
 use crate::egress::{Gateway, Proxy, Scripted, Source};
 use crate::observer::Observer;
 use crate::player::Player;
+use crate::sandbox::Sandboxes;
 use crate::upstream::Upstream;
 use cowork_guest::frame::Command;
 use cowork_plan::launch::places::Places;
@@ -117,27 +117,28 @@ async fn start_target() -> Result<(String, AbortOnDropHandle<()>)> {
 }
 
 pub async fn check(
-    daemon: &Daemon,
+    sandboxes: Sandboxes<'_>,
     backend: &(dyn Backend + 'static),
     allowlist: Allowlist,
     settings: &Settings,
 ) -> Result<v1::CheckBoundaryResponse> {
     let spec = Spec::new("boundary-check", settings.is_locked_down());
     let ((target, _serving), home) = (start_target().await?, settings.home()?);
-    let (guest, connections) = backend.lease(&spec, &*daemon.journal).await?;
+    let (guest, connections) = backend.lease(&spec, sandboxes.journal).await?;
 
     let gateway =
         Gateway::new(Source::Scripted(Scripted::new(Player::of_script(Vec::new(), Places::default())).into()), None);
     // An image has a /root of its own, so the home is looked for by a folder that only the host's has.
-    let paths = [("HOST_HOME", home.join(".cowork-harness")), ("CANARY", daemon.journal.dir.clone())];
+    let paths = [("HOST_HOME", home.join(".cowork-harness")), ("CANARY", sandboxes.journal.dir().into())];
     let mut env = gateway.sandbox_environment();
     env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
     env.extend([("TARGET".into(), target), ("MODEL".into(), format!("https://{MODEL_HOST}/"))]);
     // With none of the caller's settings, a request for the target cannot go to a proxy of theirs.
     let upstream = Upstream::new(&Settings::default());
     let is_open = allowlist.entries().iter().any(|entry| entry == "*");
-    let _proxy = Proxy::new(daemon, allowlist, gateway, upstream, Observer::new().0).serve_sandbox(connections);
-    guest.handle().trust(&daemon.authority.certificate_pem).await;
+    let _proxy =
+        Proxy::new(sandboxes.authority, allowlist, gateway, upstream, Observer::new().0).serve_sandbox(connections);
+    guest.handle().trust(&sandboxes.authority.certificate_pem).await;
     let mut results =
         futures_util::future::join_all(PROBES.iter().map(|probe| probe.run(guest.handle(), env.clone()))).await;
     guest.close().await;

@@ -1,6 +1,7 @@
 //! `doctor`: looks for what a tier needs in the way that a run would, and downloads nothing.
 
-use crate::Daemon;
+use crate::blocking;
+use crate::sandbox::Sandboxes;
 use cowork_plan::agent_binary::{Location, locate, locate_for_host};
 use cowork_proto::v1;
 use cowork_proto::v1::diagnosis::Status;
@@ -43,13 +44,13 @@ fn agent(id: &str, title: &str, location: Result<Location>) -> v1::Diagnosis {
 
 /// The outer error is the sandbox's, and the inner one that of its rule for deletes.
 async fn try_sandbox(
-    daemon: &Daemon,
+    sandboxes: Sandboxes<'_>,
     backend: Result<Arc<dyn Backend>>,
     settings: &Settings,
 ) -> Result<(String, Result<String>)> {
     let backend = backend?;
     let spec = Spec::new("doctor", settings.is_locked_down());
-    let (guest, _) = backend.lease(&spec, &*daemon.journal).await?;
+    let (guest, _) = backend.lease(&spec, sandboxes.journal).await?;
     guest.handle().guard(Vec::new()).await;
     let watch = guest.handle().answers_in("/").await.then(|| guest.handle().deletes()).flatten();
     guest.close().await;
@@ -96,7 +97,7 @@ async fn virtual_machine(baseline: &Baseline, settings: &Settings) -> (Vec<v1::D
     )
 }
 
-async fn sandbox(daemon: &Daemon, tier: Tier, baseline: &Baseline, settings: &Settings) -> Vec<v1::Diagnosis> {
+async fn sandbox(sandboxes: Sandboxes<'_>, tier: Tier, baseline: &Baseline, settings: &Settings) -> Vec<v1::Diagnosis> {
     let mut found = Vec::new();
     if lima::serves(tier, settings) {
         let (checks, is_running) = virtual_machine(baseline, settings).await;
@@ -124,7 +125,7 @@ async fn sandbox(daemon: &Daemon, tier: Tier, baseline: &Baseline, settings: &Se
         found.extend([finding("runtime", ENGINE, needs_docker, engine), image]);
     }
     found.extend(
-        match try_sandbox(daemon, crate::sandbox::choose(tier, baseline, settings, &drop).await, settings).await {
+        match try_sandbox(sandboxes, crate::sandbox::choose(tier, baseline, settings, &drop).await, settings).await {
             Ok((started, rule)) => {
                 [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", "Deletes", false, rule)]
             }
@@ -136,8 +137,8 @@ async fn sandbox(daemon: &Daemon, tier: Tier, baseline: &Baseline, settings: &Se
     found
 }
 
-pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Result<Vec<v1::Diagnosis>> {
-    let baseline = cowork_plan::baselines::load("latest", settings)?;
+pub async fn examine(sandboxes: Sandboxes<'_>, asked: Tier, settings: &Settings) -> Result<Vec<v1::Diagnosis>> {
+    let baseline = blocking(|| cowork_plan::baselines::load("latest", settings))?;
     let tier = baseline.effective_tier(asked, settings);
     let versions = format!("Desktop {}, agent {}", baseline.app_version, baseline.agent_version);
     let mut found = vec![finding("baseline", "Baseline", true, Ok(versions))];
@@ -149,13 +150,13 @@ pub async fn examine(daemon: &Daemon, asked: Tier, settings: &Settings) -> Resul
         Ok(format!("it runs at `{tier}`")),
     ));
     if tier != Tier::Protocol {
-        found.extend(sandbox(daemon, tier, &baseline, settings).await);
+        found.extend(sandbox(sandboxes, tier, &baseline, settings).await);
     } else {
         found.extend(without_docker("this tier has no use for it"));
     }
     found.push(match tier.runs_on_host() {
-        true => agent("hostAgent", "Agent on this machine", locate_for_host(&baseline, settings, tier)),
-        false => agent("agent", "Agent", locate(&baseline, settings)),
+        true => agent("hostAgent", "Agent on this machine", blocking(|| locate_for_host(&baseline, settings, tier))),
+        false => agent("agent", "Agent", blocking(|| locate(&baseline, settings))),
     });
     // Scripted runs and recordings need none.
     let token = settings.require_model_access().map(|kind| format!("{} is set", kind.name()));

@@ -54,7 +54,7 @@ struct UsageReader {
     line: Vec<u8>,
     charged_usd: f64,
     body: reqwest::Body,
-    /// Only a real model has accidents.
+    /// Only a real model has calls that fail.
     watched: Option<Call>,
 }
 

@@ -1,7 +1,6 @@
 //! The egress proxy: it refuses what is not on the allow-list, and logs every decision.
 
-use super::{Gateway, Response, relay, reply};
-use crate::Daemon;
+use super::{Authority, Gateway, Response, relay, reply};
 use crate::observer::Observer;
 use crate::upstream::{NoRoute, Route, Upstream};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -55,13 +54,13 @@ fn server() -> http1::Builder {
 
 impl Proxy {
     pub fn new(
-        daemon: &Daemon,
+        authority: &Authority,
         allowlist: Allowlist,
         gateway: Gateway,
         upstream: Arc<Upstream>,
         observer: Observer,
     ) -> Self {
-        let (acceptor, stop) = (daemon.authority.acceptor.clone(), CancellationToken::new());
+        let (acceptor, stop) = (authority.acceptor.clone(), CancellationToken::new());
         Self {
             allowlist,
             gateway,

@@ -1,4 +1,4 @@
-//! The `script` and `tape` model sources: the gateway answers the Messages API itself, and nothing leaves the machine.
+//! Scripts and recordings as the model: the gateway answers the Messages API itself, and nothing leaves the machine.
 
 use super::{Response, SAFEGUARD_RESULTS, api_error, json_reply, reply, unserved};
 use crate::observer::Observer;

@@ -1,11 +1,24 @@
 //! The two tools by which the agent asks for more: to delete in a folder, and to have another folder.
 
 use super::{Called, NO_SANDBOX, Output, Servers, tool};
+use async_trait::async_trait;
+use cowork_plan::path_gate::PathGate;
 use cowork_types::json::Fields;
 use serde_json::{Value, json};
 
 pub const ALLOW_DELETE: &str = "allow_cowork_file_delete";
 pub const REQUEST_FOLDER: &str = "request_cowork_directory";
+
+/// What the user can allow during a session. Each text is for the model.
+#[async_trait]
+pub trait Access: Sync {
+    /// The folders under `mnt` that the user can see by now.
+    fn visible_roots(&self) -> Vec<String>;
+    async fn allow_deletes(&self, path: &str) -> Result<String, String>;
+    async fn connect(&self, path: Option<&str>, gate: Option<&PathGate>) -> Result<String, String>;
+    /// The agent's own fence, widened to the added folders.
+    fn agent_settings(&self) -> Option<Value>;
+}
 
 pub fn declarations() -> [Value; 2] {
     let text = |description: &str| json!({"type": "string", "description": description});
@@ -27,13 +40,13 @@ pub fn declarations() -> [Value; 2] {
 }
 
 pub(super) async fn call(servers: &Servers<'_>, name: &str, arguments: &Value) -> Called {
-    let grants = servers.grants.as_ref().ok_or(NO_SANDBOX)?;
+    let access = servers.access.ok_or(NO_SANDBOX)?;
     let outcome = match name {
-        ALLOW_DELETE => grants.allow_deletes(arguments.text("file_path").unwrap_or_default()).await.map(Output::text),
-        _ => grants
+        ALLOW_DELETE => access.allow_deletes(arguments.text("file_path").unwrap_or_default()).await.map(Output::text),
+        _ => access
             .connect(arguments.text("path"), servers.path_gate.as_ref())
             .await
-            .map(|text| Output { settings: grants.agent_settings(), ..Output::text(text) }),
+            .map(|text| Output { settings: access.agent_settings(), ..Output::text(text) }),
     };
     Ok(outcome.unwrap_or_else(Output::error))
 }

@@ -7,10 +7,10 @@ mod provenance;
 mod shell;
 mod web_fetch;
 
+pub use access::Access;
 pub use shell::Shell;
 pub use web_fetch::Fetcher;
 
-use crate::run::Grants;
 use cowork_plan::Plan;
 use cowork_plan::path_gate::PathGate;
 use cowork_sandbox::SessionFiles;
@@ -32,7 +32,7 @@ pub struct Servers<'a> {
     pub shell: Option<Shell<'a>>,
     pub path_gate: Option<PathGate>,
     /// `None` at `protocol`.
-    pub grants: Option<Grants<'a>>,
+    pub access: Option<&'a dyn Access>,
 }
 
 #[derive(Default)]

@@ -43,7 +43,7 @@ pub async fn files(servers: &Servers<'_>, session: &dyn SessionFiles, arguments:
             None => Ok(Output { texts, ..Output::default() }),
         };
     }
-    let roots = servers.grants.as_ref().map(|grants| grants.visible_roots()).unwrap_or_default();
+    let roots = servers.access.map(|access| access.visible_roots()).unwrap_or_default();
     let is_visible = |rest: &Path| {
         ALWAYS_VISIBLE.into_iter().chain(roots.iter().map(String::as_str)).any(|root| rest.starts_with(root))
     };

@@ -1,7 +1,7 @@
 //! The model decider: one call for each question of a gate.
 
 use super::BilledRun;
-use crate::Daemon;
+use crate::sandbox::Sandboxes;
 use cowork_plan::gates::model;
 use cowork_proto::v1;
 use cowork_types::agent::gate::{Gate, Ruling};
@@ -22,14 +22,20 @@ impl From<v1::ModelDecider> for ModelDecider {
 
 impl ModelDecider {
     /// For a caller that is no run.
-    pub async fn decide(&self, daemon: &Daemon, settings: &Settings, gate: &Gate, context: &str) -> Result<Ruling> {
-        self.decide_for(None, daemon, settings, gate, context).await
+    pub async fn decide(
+        &self,
+        sandboxes: Sandboxes<'_>,
+        settings: &Settings,
+        gate: &Gate,
+        context: &str,
+    ) -> Result<Ruling> {
+        self.decide_for(None, sandboxes, settings, gate, context).await
     }
 
     pub async fn decide_for(
         &self,
         billed_run: Option<BilledRun<'_>>,
-        daemon: &Daemon,
+        sandboxes: Sandboxes<'_>,
         settings: &Settings,
         gate: &Gate,
         context: &str,
@@ -40,7 +46,7 @@ impl ModelDecider {
         for question in model::questions(gate) {
             let said = super::ask_for(
                 billed_run,
-                daemon,
+                sandboxes,
                 settings,
                 wanted,
                 &scrubber.text(&model::prompt(&question, context, intent)),

@@ -6,8 +6,8 @@ mod sandboxed;
 
 pub use decider::ModelDecider;
 
-use crate::Daemon;
 use crate::egress::{Helper, Meter};
+use crate::sandbox::Sandboxes;
 use cowork_proto::v1::CompleteResponse;
 use cowork_types::evidence::ending::{Interruption, Mishap};
 use cowork_types::json::{self, Fields};
@@ -84,19 +84,19 @@ pub fn check(settings: &Settings) -> Result<()> {
 }
 
 /// For a caller that is no run.
-pub async fn ask(daemon: &Daemon, settings: &Settings, model: &str, prompt: &str) -> Result<CompleteResponse> {
-    ask_for(None, daemon, settings, model, prompt).await
+pub async fn ask(sandboxes: Sandboxes<'_>, settings: &Settings, model: &str, prompt: &str) -> Result<CompleteResponse> {
+    ask_for(None, sandboxes, settings, model, prompt).await
 }
 
 pub async fn ask_for(
     billed_run: Option<BilledRun<'_>>,
-    daemon: &Daemon,
+    sandboxes: Sandboxes<'_>,
     settings: &Settings,
     model: &str,
     prompt: &str,
 ) -> Result<CompleteResponse> {
     let mut mishap = Mishap::Infrastructure;
-    let said = ask_with_retries(billed_run, daemon, settings, [model, prompt], &mut mishap).await;
+    let said = ask_with_retries(billed_run, sandboxes, settings, [model, prompt], &mut mishap).await;
     if let (Some(billed_run), Err(error)) = (billed_run, &said) {
         let who = if let Helper::Judge = billed_run.helper { "judge" } else { "decider" };
         billed_run
@@ -109,7 +109,7 @@ pub async fn ask_for(
 /// Uses the caller's own `claude` if there is one, and otherwise our agent, in an empty sandbox unless it needs a provider's credentials.
 async fn ask_with_retries(
     billed_run: Option<BilledRun<'_>>,
-    daemon: &Daemon,
+    sandboxes: Sandboxes<'_>,
     settings: &Settings,
     [model, prompt]: [&str; 2],
     mishap: &mut Mishap,
@@ -132,7 +132,7 @@ async fn ask_with_retries(
                 None if Provider::chosen(settings).is_some() => {
                     host::run(&host::our_agent(settings).await?, &call).await
                 }
-                None => sandboxed::run(daemon, &call).await,
+                None => sandboxed::run(sandboxes, &call).await,
             }
         };
         let late = |_| {

@@ -3,8 +3,9 @@
 use super::{Call, Exited, PLAIN_SWITCHES};
 use crate::egress::{Gateway, Live, Proxy, Source};
 use crate::observer::Observer;
+use crate::sandbox::Sandboxes;
 use crate::upstream::Upstream;
-use crate::{Daemon, agent, blocking};
+use crate::{agent, blocking};
 use cowork_guest::frame::{Command, Exit};
 use cowork_plan::launch::AGENT_PATH;
 use cowork_sandbox::Spec;
@@ -14,15 +15,15 @@ use cowork_types::tools::MODEL_HOST;
 use cowork_types::{Error, Result};
 use tokio::io::AsyncWriteExt;
 
-pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
+pub async fn run(sandboxes: Sandboxes<'_>, call: &Call<'_>) -> Result<Exited> {
     let (settings, upstream) = (call.settings, Upstream::new(call.settings));
     settings.require_credential()?;
     let gateway = Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None);
-    let baseline = cowork_plan::baselines::load("latest", settings)?;
+    let baseline = blocking(|| cowork_plan::baselines::load("latest", settings))?;
     let backend = crate::sandbox::choose(Tier::Container, &baseline, settings, &drop).await?;
     let agent = agent::resolve(&baseline, Tier::Container, settings, &drop).await?;
     let spec = Spec { programs: vec![crate::sandbox::agent_bind(&agent)], ..Spec::new("model", true) };
-    let (guest, connections) = backend.lease(&spec, &*daemon.journal).await?;
+    let (guest, connections) = backend.lease(&spec, sandboxes.journal).await?;
 
     let env = PLAIN_SWITCHES
         .map(|name| (name.into(), "1".into()))
@@ -32,9 +33,9 @@ pub async fn run(daemon: &Daemon, call: &Call<'_>) -> Result<Exited> {
         .chain(gateway.credential())
         .collect();
     let observer = Observer::new().0;
-    let _proxy = Proxy::new(daemon, Allowlist::new([MODEL_HOST]), gateway.clone(), upstream, observer)
+    let _proxy = Proxy::new(sandboxes.authority, Allowlist::new([MODEL_HOST]), gateway.clone(), upstream, observer)
         .serve_sandbox(connections);
-    guest.handle().trust(&daemon.authority.certificate_pem).await;
+    guest.handle().trust(&sandboxes.authority.certificate_pem).await;
     let argv = [AGENT_PATH].iter().chain(&call.args).map(|word| word.to_string()).collect();
     let process = guest.handle().spawn(Command { cwd: "/tmp".into(), argv, env }).await;
     let (stdout, mut stdin) = tokio::io::split(process.stdio);

@@ -55,7 +55,13 @@ impl Run<'_> {
             return self
                 .spec
                 .model_decider
-                .decide_for(Some(self.billed_run(Helper::Decider)), daemon, &self.spec.settings, gate, context)
+                .decide_for(
+                    Some(self.billed_run(Helper::Decider)),
+                    daemon.sandboxes(),
+                    &self.spec.settings,
+                    gate,
+                    context,
+                )
                 .await;
         }
         let dialog_limit = self.wait_limits.dialog.filter(|_| matches!(gate, Gate::Dialog { .. }));

@@ -47,7 +47,7 @@ pub fn conclude(
         (workspace.files, workspace.is_scratchpad_whole) = (None, false);
     }
     recorder.observe(Observation::Workspace(workspace));
-    let mut stopped = stopped.or(recorder.failure.take());
+    let mut stopped = stopped.or(recorder.flush().err());
     stopped.iter().for_each(|error| recorder.observe(Observation::Ended(Ending::Stopped(error.message.clone()))));
 
     let ignored =

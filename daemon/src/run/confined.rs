@@ -81,9 +81,9 @@ impl Run<'_> {
         observer: &Observer,
     ) -> Result<(ConfinedAgent, Process, DropGuard)> {
         let settings = &self.spec.settings;
-        let home =
-            tempfile::Builder::new().prefix("home").tempdir_in(&self.dir.0).cannot_path("write in", &self.dir.0)?;
-        let home_at = settings.home().ok().and_then(|home| home.canonicalize().ok());
+        let make_home = || tempfile::Builder::new().prefix("home").tempdir_in(&self.dir.0);
+        let home = blocking(make_home).cannot_path("write in", &self.dir.0)?;
+        let home_at = settings.home().ok().and_then(|home| blocking(|| home.canonicalize()).ok());
         let home_at = home_at.filter(|at| !Path::new("/tmp").starts_with(at));
         let binds = blocking(|| self.agent_binds(home.path(), home_at.as_deref()))?;
         let spec = Spec { binds, ..self.sandbox_spec() };

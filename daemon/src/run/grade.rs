@@ -66,7 +66,15 @@ impl Run<'_> {
         let wanted = rubric.judge_model.as_deref().or(settings.get(Var::JudgeModel)).unwrap_or(DEFAULT_MODEL);
         let mut grade = Grade { semantic_evidence: Some(showing), ..Grade::default() };
         for _ in 0..ATTEMPTS {
-            match model::ask_for(Some(self.billed_run(Helper::Judge)), self.daemon, settings, wanted, &prompt).await {
+            match model::ask_for(
+                Some(self.billed_run(Helper::Judge)),
+                self.daemon.sandboxes(),
+                settings,
+                wanted,
+                &prompt,
+            )
+            .await
+            {
                 Err(error) => return Grade { error: Some(error.message), ..grade },
                 Ok(said) => {
                     (grade.semantic_claims, grade.judge_model) =

@@ -2,8 +2,10 @@
 //! since a sandbox that has started can take no new mount.
 
 use super::{Run, copy};
+use crate::mcp::Access;
 use crate::observer::Observer;
 use crate::{blocking, lock};
+use async_trait::async_trait;
 use cowork_plan::fs::write_atomically;
 use cowork_plan::path_gate::PathGate;
 use cowork_plan::requests::{self, Requested};
@@ -112,10 +114,6 @@ impl<'a> Grants<'a> {
         Self { run, guest, files, observer, approvals: Mutex::default(), turn: Default::default() }
     }
 
-    pub fn visible_roots(&self) -> Vec<String> {
-        self.run.visible_roots()
-    }
-
     fn host_path(&self, written: Option<&str>) -> Option<PathBuf> {
         requests::host_path(written?, &self.run.spec.settings)
     }
@@ -127,7 +125,7 @@ impl<'a> Grants<'a> {
         match self.host_path(Some(written)) {
             None => Some("Give the folder's absolute path on the user's computer, or no path to let the user pick."),
             Some(path) if self.connected(&path).is_some() => None,
-            Some(path) => requests::is_protected(&path, &self.run.spec.settings)
+            Some(path) => blocking(|| requests::is_protected(&path, &self.run.spec.settings))
                 .then_some("That folder is or holds a protected location, and cannot be connected. Ask for another."),
         }
     }
@@ -163,47 +161,10 @@ impl<'a> Grants<'a> {
         planned.chain(added).find_map(inside).map(|at| at.to_string_lossy().into())
     }
 
-    pub async fn allow_deletes(&self, written: &str) -> Result<String, String> {
-        self.take_approval(ALLOW_DELETE, Some(written))?;
-        let (run, _turn) = (self.run, self.turn.lock().await);
-        let (mnt, path) = (Path::new(&run.launch.places.shell_mnt), normalize(written.trim().as_ref()));
-        let at = run.visible_roots().into_iter().find(|at| path.starts_with(mnt.join(at))).ok_or_else(|| {
-            format!("{written} is in no connected folder. Give the shell's path, which starts with {}/.", mnt.display())
-        })?;
-        if run.plan.roots_with_mode(Mode::R).contains(&at) {
-            return Err(format!("{at} is read-only, so nothing in it can be deleted."));
-        }
-        if run.guarded_roots().contains(&at) && !run.deletes_allowed_in().contains(&at) {
-            blocking(|| run.grant(|granted| granted.deletes_in.push(at.clone()))).map_err(|error| error.message)?;
-            self.guest.set_delete_rule(mnt.join(&at).to_string_lossy().into(), true).await;
-            self.observer.observe(Observation::DeletesAllowed(at.clone())).await;
-        }
-        Ok(format!("You may now delete in the folder {at}."))
-    }
-
-    pub async fn connect(&self, written: Option<&str>, gate: Option<&PathGate>) -> Result<String, String> {
-        let approval = self.take_approval(REQUEST_FOLDER, written)?;
-        let (asked, places, _turn) = (self.host_path(written), &self.run.launch.places, self.turn.lock().await);
-        let known = asked.iter().chain(&approval.source).find_map(|path| self.connected(path));
-        let at = match (known, approval.source) {
-            (Some(at), _) => at,
-            (None, None) => return Err(NOT_APPROVED.into()),
-            (None, Some(source)) => self.add(&source, asked, gate).await?,
-        };
-        let in_shell = format!("{}/{at}", places.shell_mnt);
-        Ok(match gate {
-            Some(_) => format!(
-                "The folder is connected. The file tools have it at {}, and the shell at {in_shell}",
-                places.of(&at)
-            ),
-            None => format!("The folder is connected at {in_shell}"),
-        })
-    }
-
     /// The model is told no cause that could hold a path of the host's.
     async fn add(&self, source: &Path, asked: Option<PathBuf>, gate: Option<&PathGate>) -> Result<String, String> {
-        let source =
-            source.canonicalize().ok().filter(|real| real.is_dir()).ok_or("The user's computer has no such folder.")?;
+        let source = blocking(|| source.canonicalize().ok().filter(|real| real.is_dir()))
+            .ok_or("The user's computer has no such folder.")?;
         if lock(&self.run.granted).folders.len() >= MAX_FOLDERS {
             return Err(format!("No more than {MAX_FOLDERS} folders can be added to a session."));
         }
@@ -216,7 +177,7 @@ impl<'a> Grants<'a> {
         };
         let (Requested { mount, git_ignored, notes }, places) = (requested, &self.run.launch.places);
         let folder = Folder { at: mount.at.clone(), source, asked, git_ignored };
-        gate.into_iter().for_each(|gate| gate.add_folder(folder.names(), places.of(&mount.at).into()));
+        gate.into_iter().for_each(|gate| blocking(|| gate.add_folder(folder.names(), places.of(&mount.at).into())));
         blocking(|| self.run.grant(|granted| granted.folders.push(folder))).map_err(|error| error.message)?;
         self.guest.set_delete_rule(format!("{}/{}", places.shell_mnt, mount.at), false).await;
         self.observer.observe(Observation::Connected { mount: mount.at.clone(), files }).await;
@@ -241,8 +202,55 @@ impl<'a> Grants<'a> {
         Ok((requested, files))
     }
 
-    /// The agent's own fence, widened to the added folders.
-    pub fn agent_settings(&self) -> Option<Value> {
+    pub(super) fn has_folders(&self) -> bool {
+        !lock(&self.run.granted).folders.is_empty()
+    }
+}
+
+#[async_trait]
+impl Access for Grants<'_> {
+    fn visible_roots(&self) -> Vec<String> {
+        self.run.visible_roots()
+    }
+
+    async fn allow_deletes(&self, written: &str) -> Result<String, String> {
+        self.take_approval(ALLOW_DELETE, Some(written))?;
+        let (run, _turn) = (self.run, self.turn.lock().await);
+        let (mnt, path) = (Path::new(&run.launch.places.shell_mnt), normalize(written.trim().as_ref()));
+        let at = run.visible_roots().into_iter().find(|at| path.starts_with(mnt.join(at))).ok_or_else(|| {
+            format!("{written} is in no connected folder. Give the shell's path, which starts with {}/.", mnt.display())
+        })?;
+        if run.plan.roots_with_mode(Mode::R).contains(&at) {
+            return Err(format!("{at} is read-only, so nothing in it can be deleted."));
+        }
+        if run.guarded_roots().contains(&at) && !run.deletes_allowed_in().contains(&at) {
+            blocking(|| run.grant(|granted| granted.deletes_in.push(at.clone()))).map_err(|error| error.message)?;
+            self.guest.set_delete_rule(mnt.join(&at).to_string_lossy().into(), true).await;
+            self.observer.observe(Observation::DeletesAllowed(at.clone())).await;
+        }
+        Ok(format!("You may now delete in the folder {at}."))
+    }
+
+    async fn connect(&self, written: Option<&str>, gate: Option<&PathGate>) -> Result<String, String> {
+        let approval = self.take_approval(REQUEST_FOLDER, written)?;
+        let (asked, places, _turn) = (self.host_path(written), &self.run.launch.places, self.turn.lock().await);
+        let known = asked.iter().chain(&approval.source).find_map(|path| self.connected(path));
+        let at = match (known, approval.source) {
+            (Some(at), _) => at,
+            (None, None) => return Err(NOT_APPROVED.into()),
+            (None, Some(source)) => self.add(&source, asked, gate).await?,
+        };
+        let in_shell = format!("{}/{at}", places.shell_mnt);
+        Ok(match gate {
+            Some(_) => format!(
+                "The folder is connected. The file tools have it at {}, and the shell at {in_shell}",
+                places.of(&at)
+            ),
+            None => format!("The folder is connected at {in_shell}"),
+        })
+    }
+
+    fn agent_settings(&self) -> Option<Value> {
         let mut permissions = self.run.launch.permissions.clone()?;
         let directories = permissions["additionalDirectories"].as_array_mut()?;
         for folder in &lock(&self.run.granted).folders {
@@ -250,9 +258,5 @@ impl<'a> Grants<'a> {
             directories.extend(folder.names().into_iter().chain([copy]).map(|path| json!(path.to_string_lossy())));
         }
         Some(json!({"permissions": permissions}))
-    }
-
-    pub(super) fn has_folders(&self) -> bool {
-        !lock(&self.run.granted).folders.is_empty()
     }
 }

@@ -1,6 +1,7 @@
 //! The agent on this machine, at `protocol` and `hostloop`: its way to the gateway, and the gate on its file tools.
 
 use super::Run;
+use crate::blocking;
 use crate::egress::Proxy;
 use crate::observer::Observer;
 use cowork_guest::frame::Command;
@@ -23,18 +24,26 @@ const VERSION_LIMIT: Duration = Duration::from_secs(10);
 
 /// What an agent of the caller's own says it is.
 pub(super) async fn version_of(agent: &Path) -> Option<String> {
-    let home = tempfile::tempdir().ok()?;
+    let home = blocking(tempfile::tempdir).ok()?;
     let mut command = tokio::process::Command::new(agent);
     command.arg("--version").env_clear().env("HOME", home.path()).current_dir(home.path()).kill_on_drop(true);
-    let said = tokio::time::timeout(VERSION_LIMIT, command.stdin(Stdio::null()).output()).await.ok()?.ok()?.stdout;
+    let said = tokio::time::timeout(VERSION_LIMIT, command.stdin(Stdio::null()).output()).await;
+    blocking(|| drop(home));
+    let said = said.ok()?.ok()?.stdout;
     Some(cowork_types::pattern!(r"^\d+\.\d+\.\d+").find(&String::from_utf8_lossy(&said))?.as_str().to_owned())
 }
 
 impl Run<'_> {
     /// The guard holds its proxy.
     pub(super) async fn start_on_host(&self, observer: &Observer) -> Result<(HostAgent, Process, DropGuard)> {
-        let (proxy, settings) = (self.proxy(Allowlist::without_rules(), observer), &self.spec.settings);
+        let proxy = self.proxy(Allowlist::without_rules(), observer);
         let (address, guard) = Proxy::serve_loopback(proxy).await?;
+        let (host, process) = blocking(|| self.spawn_on_host(&address))?;
+        Ok((host, process, guard))
+    }
+
+    fn spawn_on_host(&self, proxy: &str) -> Result<(HostAgent, Process)> {
+        let settings = &self.spec.settings;
         let callers = settings
             .get(Var::NodeCerts)
             .map(|file| read_text(&settings.cwd.join(file), "certificates", MAX_CONFIG_BYTES));
@@ -43,7 +52,7 @@ impl Run<'_> {
         write_atomically(&certificates, &format!("{}\n{callers}", self.daemon.authority.certificate_pem))?;
 
         let mut env: Vec<_> = self.launch.env.clone().into_iter().collect();
-        env.extend(self.gateway.host_environment(&address, &certificates));
+        env.extend(self.gateway.host_environment(proxy, &certificates));
         if self.plan.tier == Tier::Protocol {
             let declared = settings
                 .list(Var::ScrubKeys)
@@ -57,8 +66,7 @@ impl Run<'_> {
         let mut argv = self.launch.argv.clone();
         argv[0] = self.agent.to_string_lossy().into();
         argv.extend(self.gateway.budget_flag());
-        let (host, process) = HostAgent::start(Command { cwd: self.launch.cwd.clone(), argv, env }, settings)?;
-        Ok((host, process, guard))
+        HostAgent::start(Command { cwd: self.launch.cwd.clone(), argv, env }, settings)
     }
 
     /// The agent's directory. A `package.json` keeps Node's tools from looking above it.

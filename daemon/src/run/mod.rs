@@ -6,11 +6,11 @@ mod confined;
 mod copy;
 mod drive;
 mod earlier_cost;
-mod gates;
 mod grade;
 mod grants;
 mod host;
 mod identity;
+mod late_faults;
 mod lease;
 mod leftovers;
 mod limits;
@@ -24,10 +24,8 @@ mod session;
 mod spec;
 mod stage;
 mod status;
-mod status_query;
 mod written;
 
-pub use grants::Grants;
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
 pub use spec::{Pin, Purpose, RunSpec, new_id};
@@ -129,7 +127,7 @@ pub async fn run(
         entry.remove();
         // With no room even for its status, the folder would never be known as a run.
         if error.kind == Kind::DiskFull && !spec.resumes() {
-            let _ = std::fs::remove_dir_all(&run.dir.0);
+            let _ = blocking(|| std::fs::remove_dir_all(&run.dir.0));
         }
     })?;
     let status = recorder.status();
@@ -145,7 +143,7 @@ pub async fn run(
         agent_exit => agent_exit,
     };
     reporter.trace.enter("judge");
-    // If this fails, as on a full disk, the entry stays, and the run is filed later from its logs.
+    // If this fails, as on a full disk, the entry stays, and the run is stored later from its logs.
     let mut is_saved = false;
     let finished = blocking(|| {
         let concluded = match agent_exit {
@@ -162,9 +160,9 @@ pub async fn run(
         // The status comes last, so that whoever sees a final state finds the rest there.
         match writer.index(&daemon.index, &stored, jiff::Timestamp::now()).and(status.write(state, details)) {
             Ok(()) => is_saved = true,
-            Err(error) => {
-                reporter.note(Note::Warning(format!("the result is stored, and the rest is filed later: {error}")))
-            }
+            Err(error) => reporter.note(Note::Warning(format!(
+                "the result is stored, and its status and index row follow later: {error}"
+            ))),
         }
         Ok(Finished { stopped, ..finished })
     });
@@ -205,10 +203,13 @@ impl<'a> Run<'a> {
             cowork_plan::fingerprint::of_run(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
-        plan.check_credential(settings)?;
-        let dir = spec.run_dir(&plan.scenario)?;
-        let mut launch_context = LaunchContext::new(&spec.session_id, &dir.0, jiff::Zoned::now(), settings);
-        let mut launch = plan.launch(&launch_context, settings);
+        let (dir, mut launch_context, mut launch) = blocking(|| {
+            plan.check_credential(settings)?;
+            let dir = spec.run_dir(&plan.scenario)?;
+            let context = LaunchContext::new(&spec.session_id, &dir.0, jiff::Zoned::now(), settings);
+            let launch = plan.launch(&context, settings);
+            Ok::<_, Error>((dir, context, launch))
+        })?;
         if plan.is_host_loop() {
             reporter.places.get_or_init(|| launch.places.clone());
         }
@@ -232,13 +233,9 @@ impl<'a> Run<'a> {
         let hash_cap = settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?;
         let (status_interval, sample_interval) =
             (settings.status_interval()?, settings.duration(Var::ResourceInterval, 1000)?);
-        let frozen = Frozen::new(
-            &file,
-            rerun.is_none() && spec.scenario_text.is_none() && file.plugin_dir.is_none(),
-            Path::new(""),
-            settings,
-        )?;
-        let runs_root = settings.runs_root()?;
+        let is_from_file = rerun.is_none() && spec.scenario_text.is_none() && file.plugin_dir.is_none();
+        let frozen = blocking(|| Frozen::new(&file, is_from_file, Path::new(""), settings))?;
+        let runs_root = blocking(|| settings.runs_root())?;
         let (backend, work_root) = match plan.tier {
             Tier::Protocol => (None, dir.join(file_names::BARE_MNT)),
             tier => {
@@ -252,7 +249,7 @@ impl<'a> Run<'a> {
         let is_chosen = [Var::AgentBinary, Var::HostAgentBinary].iter().any(|var| settings.get(*var).is_some());
         if is_chosen && launch.permissions.is_some() {
             launch_context.agent_version = host::version_of(&agent).await;
-            launch = plan.launch(&launch_context, settings);
+            launch = blocking(|| plan.launch(&launch_context, settings));
         }
 
         if !daemon.hub.claim(&reporter.run_id, &dir.0) {
@@ -263,7 +260,7 @@ impl<'a> Run<'a> {
             blocking(|| spec.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
         launch.argv.splice(1..1, pinned.iter().flat_map(|pinned| pinned.args.clone()));
         Ok(Self {
-            granted: if spec.resumes() { Granted::read(&dir) } else { Granted::default() }.into(),
+            granted: if spec.resumes() { blocking(|| Granted::read(&dir)) } else { Granted::default() }.into(),
             daemon,
             spec,
             reporter,

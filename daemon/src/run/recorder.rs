@@ -4,6 +4,7 @@
 
 use super::status::Status;
 use super::{Reporter, Run};
+use crate::blocking;
 use crate::observer::Message;
 use cowork_plan::fs::write_atomically;
 use cowork_store::rerun::step_times::StepTimes;
@@ -11,7 +12,7 @@ use cowork_store::run_dir::RunDir;
 use cowork_types::agent::event::Event;
 use cowork_types::error::Context;
 use cowork_types::evidence::observation::Observation;
-use cowork_types::json::to_value;
+use cowork_types::json::{merged, to_value};
 use cowork_types::{Error, Note, Result, file_names};
 use cowork_verdict::fold::Fold;
 use cowork_verdict::fold::timeline::TimelineBuilder;
@@ -32,6 +33,8 @@ const ANNOUNCE_GAP: Duration = Duration::from_millis(20);
 struct Log {
     path: PathBuf,
     file: File,
+    /// Lines wait here until the next flush, so that the runtime is left once for all that one event causes.
+    unwritten: String,
     lines: usize,
     bytes: usize,
 }
@@ -62,7 +65,13 @@ pub struct Recorder<'a> {
     announced: Option<Instant>,
     notes_given: HashSet<String>,
     /// The first reason why the log cannot go on. A run whose log is incomplete gets no verdict.
-    pub failure: Option<Error>,
+    failure: Option<Error>,
+}
+
+impl Drop for Recorder<'_> {
+    fn drop(&mut self) {
+        let _ = self.flush();
+    }
 }
 
 impl<'a> Recorder<'a> {
@@ -86,7 +95,7 @@ impl<'a> Recorder<'a> {
         .map(|name| dir.join(name));
         let open = |path: PathBuf| {
             let file = File::options().create(true).append(true).open(&path).cannot_path("create", &path)?;
-            Ok(Log { file, path, lines: 0, bytes: 0 })
+            Ok(Log { file, path, unwritten: String::new(), lines: 0, bytes: 0 })
         };
         let mut recorder = Self {
             logs: paths
@@ -120,6 +129,7 @@ impl<'a> Recorder<'a> {
             // The timeline counts each turn's lines from 0.
             recorder.logs[Stream::Events as usize].lines = 0;
         }
+        recorder.failure = recorder.flush().err();
         run.pinned.iter().try_for_each(|pinned| pinned.write(&run.dir, &run.reporter.scrubber))?;
         let first = recorder.status.describe("running", recorder.progress());
         recorder.status.store(&first)?;
@@ -160,8 +170,27 @@ impl<'a> Recorder<'a> {
             _ => None,
         };
         let excess = excess.map(|limit| Error::boundary(format!("the run was stopped at the limit of {limit}")));
-        let unwritten = log.file.write_all(line.as_bytes()).cannot_path("write", &log.path).err();
-        self.failure = self.failure.take().or(unwritten).or(excess);
+        log.unwritten.push_str(&line);
+        self.failure = self.failure.take().or(excess);
+    }
+
+    /// Writes the lines that wait. An error says why the log cannot go on.
+    pub fn flush(&mut self) -> Result<()> {
+        let write = |log: &mut Log| {
+            log.file.write_all(std::mem::take(&mut log.unwritten).as_bytes()).cannot_path("write", &log.path).err()
+        };
+        if self.logs.iter().any(|log| !log.unwritten.is_empty()) {
+            let errors = blocking(|| Vec::from_iter(self.logs.iter_mut().filter_map(write)));
+            self.failure = self.failure.take().or(errors.into_iter().next());
+        }
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Adds to the agent's log a line that the agent did not print.
+    pub fn system_line(&mut self, subtype: &str, fields: Value) {
+        let data = merged([json!({"type": "system", "subtype": subtype}), fields]);
+        self.agent_line(&data.to_string());
+        self.observe(Observation::Agent(Event::System { subtype: subtype.into(), data }));
     }
 
     /// A line of the agent's stdout, whose events follow.

@@ -1,7 +1,8 @@
 //! All that happens between staging and judging: the network opens, the agent starts, and it is driven to its end.
 
+use super::grants::Grants;
 use super::recorder::Recorder;
-use super::{AgentExit, Grants, Run, drive, stage};
+use super::{AgentExit, Run, drive, stage};
 use crate::blocking;
 use crate::egress::Proxy;
 use crate::mcp::{Fetcher, Servers, Shell};
@@ -27,7 +28,13 @@ type Sandbox<'a> = (Handle<'a>, mpsc::Receiver<DuplexStream>);
 
 impl Run<'_> {
     pub(super) fn proxy(&self, allowlist: Allowlist, observer: &Observer) -> Proxy {
-        Proxy::new(self.daemon, allowlist, self.gateway.clone(), Arc::clone(&self.upstream), observer.clone())
+        Proxy::new(
+            &self.daemon.authority,
+            allowlist,
+            self.gateway.clone(),
+            Arc::clone(&self.upstream),
+            observer.clone(),
+        )
     }
 
     /// Puts Cowork's rules for the network and for deletes in force. The guard holds the proxy.
@@ -50,7 +57,7 @@ impl Run<'_> {
         let (root, mut env) = (&self.launch.places.root, self.gateway.sandbox_environment());
         env.push(("HOME".into(), root.clone()));
         env.extend(self.launch.env.get("TZ").map(|zone| ("TZ".into(), zone.clone())));
-        Shell { guest, root, env, observer, paths: ShellPaths::of(&self.plan, &self.launch.places) }
+        Shell { guest, root, env, observer, paths: blocking(|| ShellPaths::of(&self.plan, &self.launch.places)) }
     }
 
     async fn probe(&self, guest: Option<Handle<'_>>) -> Result<Probe> {
@@ -91,7 +98,7 @@ impl Run<'_> {
             blocking(|| stage::restore_read_only_folders(self))?;
             blocking(|| super::earlier_cost::reset(self))?;
         }
-        let (_mcp_config, mut confined) = (self.unlock_mcp_config()?, None);
+        let (_mcp_config, mut confined) = (blocking(|| self.unlock_mcp_config())?, None);
         self.send_files(guest).await?;
         let (agent_place, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {
             Some((shell, backend)) if self.plan.is_host_loop() => {
@@ -106,20 +113,22 @@ impl Run<'_> {
                 (AgentPlace::Host(on_host.insert(host), guest), agent)
             }
         };
+        let grants = guest.zip(self.files.as_deref()).map(|(guest, files)| Grants::new(self, guest, files, &observer));
         let servers = Servers {
             plan: &self.plan,
             session_root: &self.launch.session_root,
             files: self.files.as_deref(),
             fetcher: Fetcher::new(&self.plan, &self.upstream, &observer),
             shell: guest.filter(|_| self.plan.is_host_loop()).map(|guest| self.shell(guest, &observer)),
-            path_gate: self.path_gate(),
-            grants: guest.zip(self.files.as_deref()).map(|(guest, files)| Grants::new(self, guest, files, &observer)),
+            path_gate: blocking(|| self.path_gate()),
+            access: grants.as_ref().map(|grants| grants as _),
         };
         let recorded_turns = self.rerun.as_ref().map(|rerun| &rerun.recorded_turns);
         let driver = drive::Driver {
             run: self,
             agent_place,
             servers: &servers,
+            grants: grants.as_ref(),
             observer: &observer,
             inbox: &mut inbox,
             recorder,

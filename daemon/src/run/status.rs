@@ -37,7 +37,7 @@ impl<'a> Status<'a> {
     }
 
     pub fn store(&self, status: &Value) -> Result<()> {
-        self.path.as_ref().map_or(Ok(()), |path| write_atomically(path, &status.to_string()))
+        self.path.as_ref().map_or(Ok(()), |path| crate::blocking(|| write_atomically(path, &status.to_string())))
     }
 
     pub fn write(&self, state: &str, details: Value) -> Result<()> {

@@ -6,17 +6,25 @@ pub use cowork_sandbox::Pool;
 pub use probe::ProbeCache;
 
 use crate::blocking;
+use crate::egress::Authority;
 use cowork_plan::agent_binary::{Location, locate};
 use cowork_plan::environment::dotenv_files;
 use cowork_plan::launch::AGENT_PATH;
 use cowork_proto::v1;
-use cowork_sandbox::{Backend, Bind, HostFiles, KindStatus, PoolStatus, lima};
+use cowork_sandbox::{Backend, Bind, HostFiles, Journal, KindStatus, PoolStatus, lima};
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::Settings;
 use cowork_types::tier::Tier;
 use cowork_types::{Note, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// The parts of the daemon that it takes to start a sandbox outside a run, and to give it a proxy.
+#[derive(Clone, Copy)]
+pub struct Sandboxes<'a> {
+    pub journal: &'a dyn Journal,
+    pub authority: &'a Authority,
+}
 
 pub fn agent_bind(agent: &Path) -> Bind {
     Bind { source: agent.into(), at: AGENT_PATH.into(), is_writable: false }

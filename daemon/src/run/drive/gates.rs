@@ -1,6 +1,7 @@
 //! The driver's handling of gates: by the rules at once, or by someone else while the run goes on.
 
-use super::drive::{Driver, Exchange, Halt};
+use super::{Driver, Exchange, Halt};
+use crate::blocking;
 use cowork_plan::path_gate;
 use cowork_types::Result;
 use cowork_types::agent::event::Hook;
@@ -27,7 +28,7 @@ impl<'a> Driver<'a, '_> {
     pub(super) fn open_gate(&mut self, exchange: &mut Exchange<'a>, id: String, gate: Gate) -> Result<(), Halt> {
         let subject = match (&gate, &self.servers.fetcher) {
             (Gate::Permission(asked), Some(fetcher)) if asked.tool == WEB_FETCH => {
-                let denied = crate::blocking(|| tools::denied_fetch(&self.run.plan.scenario.answers, asked));
+                let denied = blocking(|| tools::denied_fetch(&self.run.plan.scenario.answers, asked));
                 denied.map_err(Halt::Stopped)?.or_else(|| fetcher.approval_for(asked)).map(Gate::Permission)
             }
             _ => Some(gate.clone()),
@@ -54,8 +55,8 @@ impl<'a> Driver<'a, '_> {
     pub(super) fn answer_hook(&mut self, hook: &Hook) -> Result<serde_json::Value> {
         let (answers, tool) = (&self.run.plan.scenario.answers, hook.tool.as_deref().unwrap_or_default());
         match hook.callback_id == cowork_types::tools::RULES_HOOK {
-            true => crate::blocking(|| tools::hook_reply(answers, tool, &hook.tool_input)),
-            false => Ok(path_gate::hook_reply(hook, self.servers.path_gate.as_ref())),
+            true => blocking(|| tools::hook_reply(answers, tool, &hook.tool_input)),
+            false => Ok(blocking(|| path_gate::hook_reply(hook, self.servers.path_gate.as_ref()))),
         }
     }
 
@@ -65,7 +66,7 @@ impl<'a> Driver<'a, '_> {
         {
             return Ok(Some(Ruling::new(Answer::Deny { message }, "cowork").because("the host loop's path gate")));
         }
-        if let (Gate::Permission(asked), Some(grants)) = (gate, &self.servers.grants)
+        if let (Gate::Permission(asked), Some(grants)) = (gate, self.grants)
             && let Some(message) = grants.refusal(asked)
         {
             return Ok(Some(
@@ -76,7 +77,7 @@ impl<'a> Driver<'a, '_> {
         let (mut notes, decider) = (Vec::new(), self.run.plan.decider());
         let mut decide = || decider.decide(gate, &mut notes);
         // Only a rule's pattern or predicate can take long.
-        let ruling = if decider.rules.is_empty() { decide() } else { crate::blocking(decide) };
+        let ruling = if decider.rules.is_empty() { decide() } else { blocking(decide) };
         notes.into_iter().for_each(|note| self.recorder.note(note));
         let Some(recorded) = &mut self.recorded_gates else { return ruling };
         Ok(recorded.answer(gate, ruling.ok().flatten()).or_else(|| {
@@ -97,11 +98,11 @@ impl<'a> Driver<'a, '_> {
                 (.., answer) => answer.clone(),
             };
         if let (Gate::Permission(asked), Some(grants), Answer::Allow { updated_input, .. }) =
-            (&gate, &self.servers.grants, &answer)
+            (&gate, self.grants, &answer)
             && cowork_types::tools::ACCESS_TOOLS.contains(&asked.tool.as_str())
         {
             let approved = Permission { input: updated_input.clone().unwrap_or(asked.input.clone()), ..asked.clone() };
-            grants.approve(&approved, &ruling).map_err(Halt::Stopped)?;
+            blocking(|| grants.approve(&approved, &ruling)).map_err(Halt::Stopped)?;
         }
         exchange.owed.remove(&id);
         self.send(exchange, &frames::reply_frame(&id, &gate.reply(&answer)))?;

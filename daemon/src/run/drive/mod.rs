@@ -1,10 +1,13 @@
 //! Drives the agent over its control protocol until it exits or has to be stopped.
 
-use super::gates::Deciding;
+mod gates;
+mod status_query;
+
+use super::grants::Grants;
 use super::recorder::Recorder;
-use super::status_query::StatusQuery;
 use super::{Purpose, Run};
 use crate::egress::CallFailures;
+use crate::mcp::Access;
 use crate::mcp::{Served, Servers};
 use crate::observer::Message;
 use crate::observer::Observer;
@@ -21,7 +24,9 @@ use cowork_types::{Error, Note, Result};
 use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
+use gates::Deciding;
 use serde_json::{Value, json};
+use status_query::StatusQuery;
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 use tokio::io::AsyncBufReadExt;
@@ -42,6 +47,8 @@ pub struct Driver<'a, 'r> {
     pub run: &'a Run<'a>,
     pub agent_place: AgentPlace<'a>,
     pub servers: &'a Servers<'a>,
+    /// `None` at `protocol`.
+    pub grants: Option<&'a Grants<'a>>,
     pub observer: &'a Observer,
     pub inbox: &'a mut mpsc::Receiver<Message>,
     pub recorder: &'a mut Recorder<'r>,
@@ -53,20 +60,20 @@ pub struct Driver<'a, 'r> {
 }
 
 /// The agent's stdin, and the requests that it is still owed a reply to.
-pub(super) struct Exchange<'a> {
+struct Exchange<'a> {
     /// `None` once the last result has come.
-    pub stdin: Option<mpsc::Sender<String>>,
-    pub status_query: StatusQuery,
+    stdin: Option<mpsc::Sender<String>>,
+    status_query: StatusQuery,
     /// Since when the agent has been waiting for the user's next message.
     idle_since: Option<Instant>,
     /// A gate's entry can withdraw it.
-    pub owed: HashMap<String, Option<AbortHandle>>,
-    pub deciding: FuturesUnordered<Deciding<'a>>,
+    owed: HashMap<String, Option<AbortHandle>>,
+    deciding: FuturesUnordered<Deciding<'a>>,
     serving: FuturesUnordered<BoxFuture<'a, (String, Served)>>,
 }
 
 /// Why the loop ends early.
-pub(super) enum Halt {
+enum Halt {
     /// The run is an error, and its assertions are still evaluated.
     Ended(Ending),
     /// The run gets no verdict of its own.
@@ -98,7 +105,7 @@ impl<'a> Driver<'a, '_> {
         })
     }
 
-    /// `accident` gets the first that spoilt a turn before the last.
+    /// `interruption` gets the first that spoilt a turn before the last.
     async fn converse(
         &mut self,
         agent: Process,
@@ -118,8 +125,7 @@ impl<'a> Driver<'a, '_> {
             serving: FuturesUnordered::new(),
         };
         self.send(&exchange, &frames::initialize_frame(&self.run.launch.initialize))?;
-        let widened =
-            self.servers.grants.as_ref().filter(|grants| grants.has_folders()).and_then(|it| it.agent_settings());
+        let widened = self.grants.filter(|grants| grants.has_folders()).and_then(|it| it.agent_settings());
         widened
             .map(|settings| self.send(&exchange, &frames::settings_frame("settings-resumed", &settings)))
             .transpose()?;
@@ -198,7 +204,7 @@ impl<'a> Driver<'a, '_> {
                 error = self.run.gateway.meter.overdrawn.wait() => return Err(Halt::Stopped(error.clone())),
                 () = cancel.cancelled() => return Err(Halt::Stopped(Error::cancelled())),
             }
-            self.recorder.failure.take().map_or(Ok(()), |error| Err(Halt::Stopped(error)))?;
+            self.recorder.flush().map_err(Halt::Stopped)?;
         }
         while let Ok(message) = self.inbox.try_recv() {
             self.recorder.receive(message);
@@ -330,7 +336,7 @@ impl<'a> Driver<'a, '_> {
         self.send(exchange, &frames::user_frame(text))
     }
 
-    pub(super) fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {
+    fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {
         let line = frame.to_string();
         match exchange.stdin.as_ref().map(|stdin| stdin.try_send(format!("{line}\n"))) {
             Some(Ok(())) => self.recorder.sent(&line),
