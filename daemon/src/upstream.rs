@@ -1,6 +1,6 @@
 //! The way out of this machine for one caller: its proxy, and the certificates that it trusts.
 
-use crate::recent::Recent;
+use cowork_sandbox::recent::Recent;
 use cowork_types::allowlist::{Permit, is_local_name};
 use cowork_types::error::Context;
 use cowork_types::settings::{Settings, Var};
@@ -67,7 +67,7 @@ impl Upstream {
     pub fn builder(&self) -> Result<reqwest::ClientBuilder> {
         let mut builder = reqwest::Client::builder()
             .no_proxy()
-            .use_preconfigured_tls(self.tls.get_or_init(|| tls_config(&self.settings)).clone()?)
+            .use_preconfigured_tls(self.tls.get_or_init(|| crate::blocking(|| tls_config(&self.settings))).clone()?)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT);
         for var in [Var::HttpProxy, Var::HttpsProxy].into_iter().filter(|var| !self.proxy(*var).is_empty()) {

@@ -6,11 +6,11 @@ mod confined;
 mod copy;
 mod drive;
 mod earlier_cost;
-mod gates;
 mod grade;
 mod grants;
 mod host;
 mod identity;
+mod late_faults;
 mod lease;
 mod leftovers;
 mod limits;
@@ -20,13 +20,12 @@ mod report;
 mod review;
 mod run_agent;
 mod screen;
+mod session;
 mod spec;
 mod stage;
 mod status;
-mod status_query;
 mod written;
 
-pub use grants::Grants;
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
 pub use spec::{Pin, Purpose, RunSpec, new_id};
@@ -35,7 +34,6 @@ use crate::egress::{Gateway, Live, Scripted, Source};
 use crate::journal::Entry;
 use crate::player::Player;
 use crate::result_writer::Finished;
-use crate::sandbox::{Backend, Guest};
 use crate::schedule::Slot;
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
@@ -44,24 +42,22 @@ use cowork_plan::Plan;
 use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::launch::Launch;
 use cowork_plan::launch::options::LaunchContext;
+use cowork_sandbox::{Backend, Guest, SessionFiles};
 use cowork_store::cassette::frozen::Frozen;
-use cowork_store::file_tree::Tree;
 use cowork_store::rerun::Rerun;
 use cowork_store::run_dir::RunDir;
 use cowork_store::workspace::DEFAULT_HASH_CAP;
 use cowork_types::assertions::Tag;
 use cowork_types::assertions::has_tag;
-use cowork_types::error::Context;
 use cowork_types::error::Kind;
 use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::Conditions;
-use cowork_types::evidence::observation::{Observation, Probe, ScanRules};
+use cowork_types::evidence::observation::Probe;
 use cowork_types::fingerprint::Fingerprint;
 use cowork_types::result::SandboxFacts;
-use cowork_types::session::Mode;
 use cowork_types::settings::Var;
 use cowork_types::tier::{OnUnanswered, Tier};
-use cowork_types::{Error, Note, Result, file_names, json};
+use cowork_types::{Error, Note, Result, file_names};
 use grants::Granted;
 use limits::Limits;
 use pinned::Pinned;
@@ -92,7 +88,9 @@ struct Run<'a> {
     fingerprint: Fingerprint,
     launch: Launch,
     /// `None` at `protocol`.
-    backend: Option<Arc<Backend>>,
+    backend: Option<Arc<dyn Backend>>,
+    /// While the sandbox lives, the only way to the session's files. `None` at `protocol`.
+    files: Option<Box<dyn SessionFiles>>,
     agent: PathBuf,
     gateway: Gateway,
     upstream: Arc<Upstream>,
@@ -107,7 +105,8 @@ struct Run<'a> {
 
 /// What the sandbox leaves for the judging.
 struct AgentExit {
-    session: Tree,
+    /// Whether the run dir has the session as the agent left it.
+    has_files: bool,
     probe: Probe,
     stopped: Option<Error>,
 }
@@ -128,7 +127,7 @@ pub async fn run(
         entry.remove();
         // With no room even for its status, the folder would never be known as a run.
         if error.kind == Kind::DiskFull && !spec.resumes() {
-            let _ = std::fs::remove_dir_all(&run.dir.0);
+            let _ = blocking(|| std::fs::remove_dir_all(&run.dir.0));
         }
     })?;
     let status = recorder.status();
@@ -144,7 +143,7 @@ pub async fn run(
         agent_exit => agent_exit,
     };
     reporter.trace.enter("judge");
-    // If this fails, as on a full disk, the entry stays, and the run is filed later from its logs.
+    // If this fails, as on a full disk, the entry stays, and the run is stored later from its logs.
     let mut is_saved = false;
     let finished = blocking(|| {
         let concluded = match agent_exit {
@@ -161,9 +160,9 @@ pub async fn run(
         // The status comes last, so that whoever sees a final state finds the rest there.
         match writer.index(&daemon.index, &stored, jiff::Timestamp::now()).and(status.write(state, details)) {
             Ok(()) => is_saved = true,
-            Err(error) => {
-                reporter.note(Note::Warning(format!("the result is stored, and the rest is filed later: {error}")))
-            }
+            Err(error) => reporter.note(Note::Warning(format!(
+                "the result is stored, and its status and index row follow later: {error}"
+            ))),
         }
         Ok(Finished { stopped, ..finished })
     });
@@ -204,10 +203,13 @@ impl<'a> Run<'a> {
             cowork_plan::fingerprint::of_run(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
-        plan.check_credential(settings)?;
-        let dir = spec.run_dir(&plan.scenario)?;
-        let mut launch_context = LaunchContext::new(&spec.session_id, &dir.0, jiff::Zoned::now(), settings);
-        let mut launch = plan.launch(&launch_context, settings);
+        let (dir, mut launch_context, mut launch) = blocking(|| {
+            plan.check_credential(settings)?;
+            let dir = spec.run_dir(&plan.scenario)?;
+            let context = LaunchContext::new(&spec.session_id, &dir.0, jiff::Zoned::now(), settings);
+            let launch = plan.launch(&context, settings);
+            Ok::<_, Error>((dir, context, launch))
+        })?;
         if plan.is_host_loop() {
             reporter.places.get_or_init(|| launch.places.clone());
         }
@@ -231,18 +233,15 @@ impl<'a> Run<'a> {
         let hash_cap = settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?;
         let (status_interval, sample_interval) =
             (settings.status_interval()?, settings.duration(Var::ResourceInterval, 1000)?);
-        let frozen = Frozen::new(
-            &file,
-            rerun.is_none() && spec.scenario_text.is_none() && file.plugin_dir.is_none(),
-            Path::new(""),
-            settings,
-        )?;
-        let runs_root = settings.runs_root()?;
+        let is_from_file = rerun.is_none() && spec.scenario_text.is_none() && file.plugin_dir.is_none();
+        let frozen = blocking(|| Frozen::new(&file, is_from_file, Path::new(""), settings))?;
+        let runs_root = blocking(|| settings.runs_root())?;
         let (backend, work_root) = match plan.tier {
             Tier::Protocol => (None, dir.join(file_names::BARE_MNT)),
             tier => {
-                let backend = Backend::choose(tier, &plan.baseline, settings, &|note| reporter.note(note)).await?;
-                (Some(Arc::new(backend)), dir.join(file_names::MNT))
+                let backend =
+                    crate::sandbox::choose(tier, &plan.baseline, settings, &|note| reporter.note(note)).await?;
+                (Some(backend), dir.join(file_names::MNT))
             }
         };
         let agent =
@@ -250,7 +249,7 @@ impl<'a> Run<'a> {
         let is_chosen = [Var::AgentBinary, Var::HostAgentBinary].iter().any(|var| settings.get(*var).is_some());
         if is_chosen && launch.permissions.is_some() {
             launch_context.agent_version = host::version_of(&agent).await;
-            launch = plan.launch(&launch_context, settings);
+            launch = blocking(|| plan.launch(&launch_context, settings));
         }
 
         if !daemon.hub.claim(&reporter.run_id, &dir.0) {
@@ -261,7 +260,7 @@ impl<'a> Run<'a> {
             blocking(|| spec.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
         launch.argv.splice(1..1, pinned.iter().flat_map(|pinned| pinned.args.clone()));
         Ok(Self {
-            granted: if spec.resumes() { Granted::read(&dir) } else { Granted::default() }.into(),
+            granted: if spec.resumes() { blocking(|| Granted::read(&dir)) } else { Granted::default() }.into(),
             daemon,
             spec,
             reporter,
@@ -275,6 +274,7 @@ impl<'a> Run<'a> {
             helper_failure: OnceLock::new(),
             fingerprint,
             launch,
+            files: backend.as_ref().map(|backend| backend.session_files(blocking(|| dir.session()))),
             backend,
             agent,
             gateway,
@@ -319,14 +319,11 @@ impl<'a> Run<'a> {
         let ((guest, connections), mut is_staged) = (lease.unzip(), false);
         let outcome = async {
             self.reporter.trace.enter("stage");
-            let session = blocking(|| self.stage(recorder))?;
+            blocking(|| self.stage(recorder))?;
             is_staged = true;
             blocking(|| self.count_writes());
             self.reporter.trace.enter("drive");
-            let (probe, stopped) = self
-                .run_agent(guest.as_ref().map(Guest::handle).zip(connections), &session, recorder, turns, cancel)
-                .await?;
-            Ok(AgentExit { session, probe, stopped })
+            self.run_agent(guest.as_ref().map(Guest::handle).zip(connections), recorder, turns, cancel).await
         };
         let outcome = outcome.await;
         if let Some(guest) = guest {
@@ -346,50 +343,5 @@ impl<'a> Run<'a> {
         }
         self.reporter.trace.add_model_calls(|| self.gateway.meter.calls());
         outcome
-    }
-
-    fn count_writes(&self) {
-        let users = self.plan.mounts.iter().filter(|mount| mount.is_live && mount.mode != Mode::R);
-        self.limits.count_writes_in(self.dir.0.clone(), users.map(|mount| mount.source.clone()));
-    }
-
-    /// A resumed session holds the work of its earlier turns, and stays.
-    fn remove_half_copy(&self) {
-        if !self.spec.resumes() {
-            let _ = blocking(|| std::fs::remove_dir_all(self.dir.join(file_names::BARE_MNT)));
-        }
-    }
-
-    fn stage(&self, recorder: &mut Recorder) -> Result<Tree> {
-        let rules = ScanRules {
-            guarded_roots: self.guarded_roots(),
-            deletes_allowed_in: self.deletes_allowed_in(),
-            has_path_gate: self.plan.is_host_loop(),
-            safe_prefixes: self.spec.settings.list(Var::SafeStagingPrefix),
-        };
-        recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
-        if !self.spec.resumes() {
-            stage::stage(self).and_then(|()| recorder.write(file_names::SCENARIO, json::to_value(&self.frozen)))?;
-        }
-        let compares_files = matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun)
-            || has_tag(&self.plan.scenario.assert, Tag::PreRun);
-        if compares_files && !self.spec.resumes() {
-            self.snapshot_live_folders()?;
-            let manifest = cowork_store::workspace::list_inputs(
-                &self.open_work_root()?,
-                &self.plan.visible_roots(),
-                self.hash_cap,
-            );
-            recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
-            recorder.observe(Observation::PreRun(manifest));
-        }
-        Tree::open(&self.dir.session(), Vec::new()).cannot_path("open", &self.dir.session())
-    }
-
-    /// `mnt` is a mount point in the sandbox, so the skill cannot have put a link in its place.
-    fn open_work_root(&self) -> Result<Tree> {
-        let agents_view = self.plan.tier.runs_on_host().then(|| self.launch.places.mnt.clone().into());
-        let sources = self.plan.connected().map(|mount| mount.source.clone()).chain(agents_view).collect();
-        Tree::open(&self.work_root, sources).cannot_path("open", &self.work_root)
     }
 }

@@ -1,15 +1,15 @@
 //! All that happens between staging and judging: the network opens, the agent starts, and it is driven to its end.
 
+use super::grants::Grants;
 use super::recorder::Recorder;
-use super::{Grants, Run, drive, stage};
+use super::{AgentExit, Run, drive, stage};
 use crate::blocking;
 use crate::egress::Proxy;
 use crate::mcp::{Fetcher, Servers, Shell};
 use crate::observer::Observer;
-use crate::sandbox::{AgentPlace, Handle, Process};
 use cowork_guest::frame::Command;
 use cowork_plan::shell_paths::ShellPaths;
-use cowork_store::file_tree::Tree;
+use cowork_sandbox::{AgentPlace, Handle, Process};
 use cowork_store::rerun::gates::RecordedAnswers;
 use cowork_types::allowlist::Allowlist;
 use cowork_types::assertions::KeyName;
@@ -28,7 +28,13 @@ type Sandbox<'a> = (Handle<'a>, mpsc::Receiver<DuplexStream>);
 
 impl Run<'_> {
     pub(super) fn proxy(&self, allowlist: Allowlist, observer: &Observer) -> Proxy {
-        Proxy::new(self.daemon, allowlist, self.gateway.clone(), Arc::clone(&self.upstream), observer.clone())
+        Proxy::new(
+            &self.daemon.authority,
+            allowlist,
+            self.gateway.clone(),
+            Arc::clone(&self.upstream),
+            observer.clone(),
+        )
     }
 
     /// Puts Cowork's rules for the network and for deletes in force. The guard holds the proxy.
@@ -51,14 +57,14 @@ impl Run<'_> {
         let (root, mut env) = (&self.launch.places.root, self.gateway.sandbox_environment());
         env.push(("HOME".into(), root.clone()));
         env.extend(self.launch.env.get("TZ").map(|zone| ("TZ".into(), zone.clone())));
-        Shell { guest, root, env, observer, paths: ShellPaths::of(&self.plan, &self.launch.places) }
+        Shell { guest, root, env, observer, paths: blocking(|| ShellPaths::of(&self.plan, &self.launch.places)) }
     }
 
     async fn probe(&self, guest: Option<Handle<'_>>) -> Result<Probe> {
         let probe =
             match guest.zip(self.backend.as_ref()).filter(|_| !self.spec.settings.is(Var::SkipCapabilityProbe, "1")) {
                 None => Probe::Skipped,
-                Some((guest, backend)) => self.daemon.probes.probe(backend, guest).await,
+                Some((guest, backend)) => self.daemon.probes.probe(&**backend, guest).await,
             };
         let scenario = &self.plan.scenario;
         let is_waived = assertions::uses_key(&scenario.assert, KeyName::allow_missing_capability);
@@ -75,15 +81,13 @@ impl Run<'_> {
             .await
     }
 
-    /// Also returns why the run was stopped, if it was.
     pub(super) async fn run_agent(
         &self,
         sandbox: Option<Sandbox<'_>>,
-        session: &Tree,
         recorder: &mut Recorder<'_>,
         turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
-    ) -> Result<(Probe, Option<Error>)> {
+    ) -> Result<AgentExit> {
         let guest = sandbox.as_ref().map(|(guest, _)| *guest);
         let probe = self.probe(guest).await?;
         let ((observer, mut inbox), mut proxies, mut on_host) = (Observer::new(), Vec::new(), None);
@@ -94,7 +98,8 @@ impl Run<'_> {
             blocking(|| stage::restore_read_only_folders(self))?;
             blocking(|| super::earlier_cost::reset(self))?;
         }
-        let (_mcp_config, mut confined) = (self.unlock_mcp_config()?, None);
+        let (_mcp_config, mut confined) = (blocking(|| self.unlock_mcp_config())?, None);
+        self.send_files(guest).await?;
         let (agent_place, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {
             Some((shell, backend)) if self.plan.is_host_loop() => {
                 let (sandbox, agent, proxy) = self.start_confined(backend, &observer).await?;
@@ -108,20 +113,22 @@ impl Run<'_> {
                 (AgentPlace::Host(on_host.insert(host), guest), agent)
             }
         };
+        let grants = guest.zip(self.files.as_deref()).map(|(guest, files)| Grants::new(self, guest, files, &observer));
         let servers = Servers {
             plan: &self.plan,
             session_root: &self.launch.session_root,
-            session,
+            files: self.files.as_deref(),
             fetcher: Fetcher::new(&self.plan, &self.upstream, &observer),
             shell: guest.filter(|_| self.plan.is_host_loop()).map(|guest| self.shell(guest, &observer)),
-            path_gate: self.path_gate(),
-            grants: guest.map(|guest| Grants::new(self, guest, &observer)),
+            path_gate: blocking(|| self.path_gate()),
+            access: grants.as_ref().map(|grants| grants as _),
         };
         let recorded_turns = self.rerun.as_ref().map(|rerun| &rerun.recorded_turns);
         let driver = drive::Driver {
             run: self,
             agent_place,
             servers: &servers,
+            grants: grants.as_ref(),
             observer: &observer,
             inbox: &mut inbox,
             recorder,
@@ -143,6 +150,10 @@ impl Run<'_> {
         if let Some(sandbox) = confined {
             sandbox.stop().await;
         }
+        let fetched = self.fetch_files().await;
+        let has_files = fetched.is_ok();
+        // Without its files a run gets no verdict, or a check that a file is absent would pass.
+        let end = end.and_then(|ending| Ok(fetched?.map(Ending::Limit).or(ending)));
         while let Ok(message) = inbox.try_recv() {
             recorder.receive(message);
         }
@@ -159,6 +170,6 @@ impl Run<'_> {
             self.gateway.scripted().filter(|_| ending.is_none()).and_then(|script| script.player().leftover());
         leftover.into_iter().for_each(|why| recorder.observe(Observation::ScriptFault(why)));
         ending.into_iter().for_each(|ending| recorder.observe(Observation::Ended(ending)));
-        Ok((probe, stopped))
+        Ok(AgentExit { has_files, probe, stopped })
     }
 }
