@@ -5,7 +5,7 @@ use crate::blocking;
 use crate::egress::Proxy;
 use crate::observer::Observer;
 use cowork_guest::frame::Command;
-use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_atomically};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_unsynced};
 use cowork_plan::path_gate;
 use cowork_sandbox::{HostAgent, Process};
 use cowork_types::allowlist::Allowlist;
@@ -49,7 +49,7 @@ impl Run<'_> {
             .map(|file| read_text(&settings.cwd.join(file), "certificates", MAX_CONFIG_BYTES));
         let certificates = self.dir.join("proxy/ca.pem");
         let callers = callers.and_then(Result::ok).unwrap_or_default();
-        write_atomically(&certificates, &format!("{}\n{callers}", self.daemon.authority.certificate_pem))?;
+        write_unsynced(&certificates, &format!("{}\n{callers}", self.daemon.authority.certificate_pem))?;
 
         let mut env: Vec<_> = self.launch.env.clone().into_iter().collect();
         env.extend(self.gateway.host_environment(proxy, &certificates));
@@ -74,7 +74,7 @@ impl Run<'_> {
         let folder = self.dir.join(file_names::HOST_CWD);
         let mode = if package.is_some() { 0o700 } else { 0o755 };
         DirBuilder::new().recursive(true).mode(mode).create(&folder).cannot_path("create", &folder)?;
-        package.map(|text| write_atomically(&folder.join("package.json"), text)).transpose()?;
+        package.map(|text| write_unsynced(&folder.join("package.json"), text)).transpose()?;
         Ok(folder)
     }
 

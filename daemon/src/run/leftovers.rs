@@ -5,7 +5,7 @@ use super::{Run, copy};
 use crate::mcp_config::CONFIG_DIR;
 use crate::mcp_config::LiveMcpConfig;
 use crate::mcp_config::put_mcp_config;
-use cowork_plan::fs::write_atomically;
+use cowork_plan::fs::write_unsynced;
 use cowork_plan::source_tree;
 use cowork_store::file_tree::Tree;
 use cowork_store::file_tree::read_only::{LISTINGS_FILE, Listing};
@@ -24,7 +24,7 @@ impl Run<'_> {
     fn write_listings(&self, listings: &[Listing]) -> Result<()> {
         match listings {
             [] => Ok(()),
-            _ => write_atomically(&self.dir.join(LISTINGS_FILE), &json::to_value(listings).to_string()),
+            _ => write_unsynced(&self.dir.join(LISTINGS_FILE), &json::to_value(listings).to_string()),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::result_writer::Finished;
 use crate::{Daemon, blocking};
 use cowork_guest::GUEST_PATH;
 use cowork_guest::frame::{CHUNK, Command, Exit};
-use cowork_plan::fs::write_atomically;
+use cowork_plan::fs::write_unsynced;
 use cowork_plan::launch::AGENT_PATH;
 use cowork_proto::v1;
 use cowork_proto::v1::terminal_input::Size;
@@ -65,7 +65,7 @@ fn skip_first_run_screens(run: &Run, env: &[(String, String)]) -> Result<()> {
         "hasCompletedOnboarding": true, "fullscreenUpsellSeenCount": 1000, "customApiKeyResponses": {"approved": approved},
         "projects": {&run.launch.cwd: {"hasTrustDialogAccepted": true}},
     });
-    write_atomically(&run.dir.work_root().join(".claude/.claude.json"), &config.to_string())
+    write_unsynced(&run.dir.work_root().join(".claude/.claude.json"), &config.to_string())
 }
 
 async fn relay(run: &Run<'_>, guest: Handle<'_>, mut env: Vec<(String, String)>, screen: Screen) -> Result<u8> {

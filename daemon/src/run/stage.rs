@@ -4,7 +4,7 @@ use super::Run;
 use super::copy::{copy_entries, copy_mount, make_dir};
 use crate::mcp_config::CONFIG_DIR;
 use crate::mcp_config::put_mcp_config;
-use cowork_plan::fs::write_atomically;
+use cowork_plan::fs::write_unsynced;
 use cowork_plan::mounts::{Mount, MountKind};
 use cowork_plan::secrets::redact_mcp_config;
 use cowork_plan::{Plan, source_tree};
@@ -111,7 +111,7 @@ fn copy_all(run: &Run) -> Result<()> {
         "v": 1, "sessionId": run.spec.session_id, "effectiveFidelity": plan.tier, "outputsHostDir": mnt.join("outputs").to_str(),
         "uploadsHostDir": mnt.join("uploads").to_str(), "folders": folders,
     });
-    write_atomically(&run.dir.join(file_names::MOUNTS), &present(mounts).to_string())?;
+    write_unsynced(&run.dir.join(file_names::MOUNTS), &present(mounts).to_string())?;
     run.backend.as_ref().map_or(Ok(()), |_| hand_over(&run.dir.session()))
 }
 
@@ -136,7 +136,7 @@ fn write_config(plan: &Plan, dir: &Path) -> Result<()> {
     make_dir(&dir.join("skills")).and_then(|()| make_dir(&dir.join("plugins")))?;
     SETTINGS_FILES
         .iter()
-        .try_for_each(|name| write_atomically(&dir.join(name), &format!("{:#}", plan.agent_settings)))?;
+        .try_for_each(|name| write_unsynced(&dir.join(name), &format!("{:#}", plan.agent_settings)))?;
     plan.mcp_config.as_ref().map_or(Ok(()), |config| put_mcp_config(dir, &redact_mcp_config(config)))
 }
 
