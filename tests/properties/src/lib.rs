@@ -7,6 +7,7 @@ pub mod cassettes;
 pub mod deletes;
 pub mod events;
 pub mod frames;
+pub mod mux;
 pub mod yaml;
 
 #[cfg(test)]
