@@ -1,13 +1,15 @@
 //! What the user allows during a session: deletes in a folder, and further folders. The run gets a copy of such a folder,
 //! since a sandbox that has started can take no new mount.
 
-use super::{Run, copy, stage};
+use super::{Run, copy};
+use crate::mcp::Access;
 use crate::observer::Observer;
-use crate::sandbox::Handle;
 use crate::{blocking, lock};
+use async_trait::async_trait;
 use cowork_plan::fs::write_atomically;
 use cowork_plan::path_gate::PathGate;
 use cowork_plan::requests::{self, Requested};
+use cowork_sandbox::{Handle, SessionFiles, hand_over};
 use cowork_store::file_tree::Tree;
 use cowork_store::run_dir::RunDir;
 use cowork_types::agent::gate::{Permission, Ruling};
@@ -19,7 +21,6 @@ use cowork_types::paths::normalize;
 use cowork_types::session::Mode;
 use cowork_types::tools::{ALLOW_DELETE, REQUEST_FOLDER};
 use cowork_types::{Result, file_names};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -95,6 +96,7 @@ struct Approval {
 pub struct Grants<'a> {
     run: &'a Run<'a>,
     guest: Handle<'a>,
+    files: &'a dyn SessionFiles,
     observer: &'a Observer,
     /// Those whose call has not come yet. A plugin's hook can let a call through that the user never saw.
     approvals: Mutex<Vec<Approval>>,
@@ -103,12 +105,13 @@ pub struct Grants<'a> {
 }
 
 impl<'a> Grants<'a> {
-    pub(super) fn new(run: &'a Run<'a>, guest: Handle<'a>, observer: &'a Observer) -> Self {
-        Self { run, guest, observer, approvals: Mutex::default(), turn: Default::default() }
-    }
-
-    pub fn visible_roots(&self) -> Vec<String> {
-        self.run.visible_roots()
+    pub(super) fn new(
+        run: &'a Run<'a>,
+        guest: Handle<'a>,
+        files: &'a dyn SessionFiles,
+        observer: &'a Observer,
+    ) -> Self {
+        Self { run, guest, files, observer, approvals: Mutex::default(), turn: Default::default() }
     }
 
     fn host_path(&self, written: Option<&str>) -> Option<PathBuf> {
@@ -122,7 +125,7 @@ impl<'a> Grants<'a> {
         match self.host_path(Some(written)) {
             None => Some("Give the folder's absolute path on the user's computer, or no path to let the user pick."),
             Some(path) if self.connected(&path).is_some() => None,
-            Some(path) => requests::is_protected(&path, &self.run.spec.settings)
+            Some(path) => blocking(|| requests::is_protected(&path, &self.run.spec.settings))
                 .then_some("That folder is or holds a protected location, and cannot be connected. Ask for another."),
         }
     }
@@ -158,7 +161,59 @@ impl<'a> Grants<'a> {
         planned.chain(added).find_map(inside).map(|at| at.to_string_lossy().into())
     }
 
-    pub async fn allow_deletes(&self, written: &str) -> Result<String, String> {
+    /// The model is told no cause that could hold a path of the host's.
+    async fn add(&self, source: &Path, asked: Option<PathBuf>, gate: Option<&PathGate>) -> Result<String, String> {
+        let source = blocking(|| source.canonicalize().ok().filter(|real| real.is_dir()))
+            .ok_or("The user's computer has no such folder.")?;
+        if lock(&self.run.granted).folders.len() >= MAX_FOLDERS {
+            return Err(format!("No more than {MAX_FOLDERS} folders can be added to a session."));
+        }
+        let (requested, files) = match blocking(|| self.copy_in(&source, asked.as_deref())) {
+            Ok(copied) => copied,
+            Err(error) => {
+                self.observer.broke("staging", format!("cannot connect {}: {error}", source.display())).await;
+                return Err("The folder could not be connected.".into());
+            }
+        };
+        let (Requested { mount, git_ignored, notes }, places) = (requested, &self.run.launch.places);
+        let folder = Folder { at: mount.at.clone(), source, asked, git_ignored };
+        gate.into_iter().for_each(|gate| blocking(|| gate.add_folder(folder.names(), places.of(&mount.at).into())));
+        blocking(|| self.run.grant(|granted| granted.folders.push(folder))).map_err(|error| error.message)?;
+        self.guest.set_delete_rule(format!("{}/{}", places.shell_mnt, mount.at), false).await;
+        self.observer.observe(Observation::Connected { mount: mount.at.clone(), files }).await;
+        for note in notes {
+            self.observer.note(note).await;
+        }
+        Ok(mount.at)
+    }
+
+    /// The copy is made out of the skill's reach, and moves into `mnt` whole. It blocks.
+    fn copy_in(&self, source: &Path, asked: Option<&Path>) -> Result<(Requested, PreRunManifest)> {
+        let (run, runtime) = (self.run, tokio::runtime::Handle::current());
+        // A sandbox that cannot be asked fails the move as well, with its cause.
+        let is_free = |name: &str| runtime.block_on(self.files.exists(&format!("mnt/{name}"))) != Ok(true);
+        let requested = run.plan.requested_folder(source, asked, is_free, &run.spec.settings)?;
+        let (at, aside) = (&requested.mount.at, tempfile::tempdir_in(&run.dir.0).cannot_path("write in", &run.dir.0)?);
+        let copy = aside.path().join(at);
+        copy::copy_mount(&requested.mount, &copy).and_then(|()| hand_over(&copy))?;
+        let tree = Tree::open(aside.path(), Vec::new()).cannot_path("open", aside.path())?;
+        let files = cowork_store::workspace::list_roots(&tree, [at.as_str()], run.hash_cap);
+        runtime.block_on(self.files.add_folder(&copy, &format!("mnt/{at}")))?;
+        Ok((requested, files))
+    }
+
+    pub(super) fn has_folders(&self) -> bool {
+        !lock(&self.run.granted).folders.is_empty()
+    }
+}
+
+#[async_trait]
+impl Access for Grants<'_> {
+    fn visible_roots(&self) -> Vec<String> {
+        self.run.visible_roots()
+    }
+
+    async fn allow_deletes(&self, written: &str) -> Result<String, String> {
         self.take_approval(ALLOW_DELETE, Some(written))?;
         let (run, _turn) = (self.run, self.turn.lock().await);
         let (mnt, path) = (Path::new(&run.launch.places.shell_mnt), normalize(written.trim().as_ref()));
@@ -176,7 +231,7 @@ impl<'a> Grants<'a> {
         Ok(format!("You may now delete in the folder {at}."))
     }
 
-    pub async fn connect(&self, written: Option<&str>, gate: Option<&PathGate>) -> Result<String, String> {
+    async fn connect(&self, written: Option<&str>, gate: Option<&PathGate>) -> Result<String, String> {
         let approval = self.take_approval(REQUEST_FOLDER, written)?;
         let (asked, places, _turn) = (self.host_path(written), &self.run.launch.places, self.turn.lock().await);
         let known = asked.iter().chain(&approval.source).find_map(|path| self.connected(path));
@@ -195,48 +250,7 @@ impl<'a> Grants<'a> {
         })
     }
 
-    /// The model is told no cause that could hold a path of the host's.
-    async fn add(&self, source: &Path, asked: Option<PathBuf>, gate: Option<&PathGate>) -> Result<String, String> {
-        let source =
-            source.canonicalize().ok().filter(|real| real.is_dir()).ok_or("The user's computer has no such folder.")?;
-        if lock(&self.run.granted).folders.len() >= MAX_FOLDERS {
-            return Err(format!("No more than {MAX_FOLDERS} folders can be added to a session."));
-        }
-        let (requested, files) = match blocking(|| self.copy_in(&source, asked.as_deref())) {
-            Ok(copied) => copied,
-            Err(error) => {
-                self.observer.broke("staging", format!("cannot connect {}: {error}", source.display())).await;
-                return Err("The folder could not be connected.".into());
-            }
-        };
-        let (Requested { mount, git_ignored, notes }, places) = (requested, &self.run.launch.places);
-        let folder = Folder { at: mount.at.clone(), source, asked, git_ignored };
-        gate.into_iter().for_each(|gate| gate.add_folder(folder.names(), places.of(&mount.at).into()));
-        blocking(|| self.run.grant(|granted| granted.folders.push(folder))).map_err(|error| error.message)?;
-        self.guest.set_delete_rule(format!("{}/{}", places.shell_mnt, mount.at), false).await;
-        self.observer.observe(Observation::Connected { mount: mount.at.clone(), files }).await;
-        for note in notes {
-            self.observer.note(note).await;
-        }
-        Ok(mount.at)
-    }
-
-    /// The copy is made out of the skill's reach, and moves into `mnt` whole.
-    fn copy_in(&self, source: &Path, asked: Option<&Path>) -> Result<(Requested, PreRunManifest)> {
-        let run = self.run;
-        let is_free = |name: &str| run.work_root.join(name).symlink_metadata().is_err();
-        let requested = run.plan.requested_folder(source, asked, is_free, &run.spec.settings)?;
-        let (at, aside) = (&requested.mount.at, tempfile::tempdir_in(&run.dir.0).cannot_path("write in", &run.dir.0)?);
-        let (copy, target) = (aside.path().join(at), run.work_root.join(at));
-        copy::copy_mount(&requested.mount, &copy).and_then(|()| stage::hand_over(&copy))?;
-        let tree = Tree::open(aside.path(), Vec::new()).cannot_path("open", aside.path())?;
-        let files = cowork_store::workspace::list_roots(&tree, [at.as_str()], run.hash_cap);
-        renameat_with(CWD, &copy, CWD, &target, RenameFlags::NOREPLACE).cannot_path("create", &target)?;
-        Ok((requested, files))
-    }
-
-    /// The agent's own fence, widened to the added folders.
-    pub fn agent_settings(&self) -> Option<Value> {
+    fn agent_settings(&self) -> Option<Value> {
         let mut permissions = self.run.launch.permissions.clone()?;
         let directories = permissions["additionalDirectories"].as_array_mut()?;
         for folder in &lock(&self.run.granted).folders {
@@ -244,9 +258,5 @@ impl<'a> Grants<'a> {
             directories.extend(folder.names().into_iter().chain([copy]).map(|path| json!(path.to_string_lossy())));
         }
         Some(json!({"permissions": permissions}))
-    }
-
-    pub(super) fn has_folders(&self) -> bool {
-        !lock(&self.run.granted).folders.is_empty()
     }
 }

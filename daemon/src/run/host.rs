@@ -1,12 +1,13 @@
 //! The agent on this machine, at `protocol` and `hostloop`: its way to the gateway, and the gate on its file tools.
 
 use super::Run;
+use crate::blocking;
 use crate::egress::Proxy;
 use crate::observer::Observer;
-use crate::sandbox::{HostAgent, Process};
 use cowork_guest::frame::Command;
-use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_atomically};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_unsynced};
 use cowork_plan::path_gate;
+use cowork_sandbox::{HostAgent, Process};
 use cowork_types::allowlist::Allowlist;
 use cowork_types::error::Context;
 use cowork_types::settings::{CREDENTIALS, Var};
@@ -23,27 +24,35 @@ const VERSION_LIMIT: Duration = Duration::from_secs(10);
 
 /// What an agent of the caller's own says it is.
 pub(super) async fn version_of(agent: &Path) -> Option<String> {
-    let home = tempfile::tempdir().ok()?;
+    let home = blocking(tempfile::tempdir).ok()?;
     let mut command = tokio::process::Command::new(agent);
     command.arg("--version").env_clear().env("HOME", home.path()).current_dir(home.path()).kill_on_drop(true);
-    let said = tokio::time::timeout(VERSION_LIMIT, command.stdin(Stdio::null()).output()).await.ok()?.ok()?.stdout;
+    let said = tokio::time::timeout(VERSION_LIMIT, command.stdin(Stdio::null()).output()).await;
+    blocking(|| drop(home));
+    let said = said.ok()?.ok()?.stdout;
     Some(cowork_types::pattern!(r"^\d+\.\d+\.\d+").find(&String::from_utf8_lossy(&said))?.as_str().to_owned())
 }
 
 impl Run<'_> {
     /// The guard holds its proxy.
     pub(super) async fn start_on_host(&self, observer: &Observer) -> Result<(HostAgent, Process, DropGuard)> {
-        let (proxy, settings) = (self.proxy(Allowlist::without_rules(), observer), &self.spec.settings);
+        let proxy = self.proxy(Allowlist::without_rules(), observer);
         let (address, guard) = Proxy::serve_loopback(proxy).await?;
+        let (host, process) = blocking(|| self.spawn_on_host(&address))?;
+        Ok((host, process, guard))
+    }
+
+    fn spawn_on_host(&self, proxy: &str) -> Result<(HostAgent, Process)> {
+        let settings = &self.spec.settings;
         let callers = settings
             .get(Var::NodeCerts)
             .map(|file| read_text(&settings.cwd.join(file), "certificates", MAX_CONFIG_BYTES));
         let certificates = self.dir.join("proxy/ca.pem");
         let callers = callers.and_then(Result::ok).unwrap_or_default();
-        write_atomically(&certificates, &format!("{}\n{callers}", self.daemon.authority.certificate_pem))?;
+        write_unsynced(&certificates, &format!("{}\n{callers}", self.daemon.authority.certificate_pem))?;
 
         let mut env: Vec<_> = self.launch.env.clone().into_iter().collect();
-        env.extend(self.gateway.host_environment(&address, &certificates));
+        env.extend(self.gateway.host_environment(proxy, &certificates));
         if self.plan.tier == Tier::Protocol {
             let declared = settings
                 .list(Var::ScrubKeys)
@@ -57,8 +66,7 @@ impl Run<'_> {
         let mut argv = self.launch.argv.clone();
         argv[0] = self.agent.to_string_lossy().into();
         argv.extend(self.gateway.budget_flag());
-        let (host, process) = HostAgent::start(Command { cwd: self.launch.cwd.clone(), argv, env }, settings)?;
-        Ok((host, process, guard))
+        HostAgent::start(Command { cwd: self.launch.cwd.clone(), argv, env }, settings)
     }
 
     /// The agent's directory. A `package.json` keeps Node's tools from looking above it.
@@ -66,7 +74,7 @@ impl Run<'_> {
         let folder = self.dir.join(file_names::HOST_CWD);
         let mode = if package.is_some() { 0o700 } else { 0o755 };
         DirBuilder::new().recursive(true).mode(mode).create(&folder).cannot_path("create", &folder)?;
-        package.map(|text| write_atomically(&folder.join("package.json"), text)).transpose()?;
+        package.map(|text| write_unsynced(&folder.join("package.json"), text)).transpose()?;
         Ok(folder)
     }
 

@@ -1,0 +1,203 @@
+//! Fresh sandboxes, kept ready for the kinds of run that were asked for lately. Each serves one run.
+
+use crate::backend::{Journal, Leftover};
+use crate::guest::{Guest, Lease};
+use crate::warm::{self, Recipe};
+use crate::{blocking, lock};
+use cowork_types::result::SandboxFacts;
+use indexmap::IndexMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use tokio_util::task::TaskTracker;
+
+/// A short run is over by then, and its agent has not had to share the processor with the engine.
+const RENAME_DELAY: Duration = Duration::from_secs(3);
+
+pub struct PoolSize {
+    /// For each kind of sandbox in use.
+    pub per_kind: usize,
+    pub max_total: usize,
+    pub idle_limit: Duration,
+}
+
+pub struct PoolStatus {
+    pub hits: u64,
+    pub misses: u64,
+    pub kinds: Vec<KindStatus>,
+}
+
+pub struct KindStatus {
+    pub facts: SandboxFacts,
+    pub ready: usize,
+    pub starting: usize,
+}
+
+pub struct Pool {
+    size: PoolSize,
+    journal: Arc<dyn Journal>,
+    state: Mutex<State>,
+    /// Starts and teardowns, for which no run waits.
+    tasks: TaskTracker,
+}
+
+#[derive(Default)]
+struct State {
+    /// The one that was wanted longest ago comes first.
+    kinds: IndexMap<(String, PathBuf, bool, PathBuf), WarmSet>,
+    hits: u64,
+    misses: u64,
+}
+
+struct WarmSet {
+    recipe: Arc<Recipe>,
+    revision: String,
+    ready: Vec<Lease>,
+    starting: usize,
+    wanted_at: Instant,
+}
+
+impl WarmSet {
+    fn size(&self) -> usize {
+        self.ready.len() + self.starting
+    }
+}
+
+impl Pool {
+    pub fn new(size: PoolSize, journal: Arc<dyn Journal>) -> Arc<Self> {
+        Arc::new(Self {
+            size: PoolSize { per_kind: size.per_kind.min(size.max_total), ..size },
+            journal,
+            state: Mutex::default(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    /// Projects share one folder of warm sessions, unless a runs root is on another file system.
+    pub fn warm_dir(&self, runs_root: &Path) -> Option<PathBuf> {
+        if self.size.per_kind == 0 {
+            return None;
+        } else if blocking(|| Some(runs_root.metadata().ok()?.dev() == self.journal.dir().metadata().ok()?.dev()))? {
+            return Some(self.journal.dir().join("warm"));
+        }
+        let warm_dir = runs_root.join(".warm").join(self.journal.id());
+        self.journal.record(Leftover::Folder(warm_dir.clone())).ok().map(|()| warm_dir)
+    }
+
+    /// `None` is a miss, as it is for a run that no recipe fits.
+    pub async fn take(&self, recipe: Option<&Arc<Recipe>>, run_id: &str, session: &Path) -> Option<Lease> {
+        let mut taken = None;
+        if let Some(recipe) = recipe {
+            self.want(recipe);
+            while taken.is_none()
+                && let Some((guest, connections)) = self.pop(recipe)
+            {
+                if warm::adopt(&guest, run_id, session).await {
+                    if let Some(id) = guest.id.clone() {
+                        let (backend, run_id) = (Arc::clone(&recipe.backend), run_id.to_owned());
+                        tokio::spawn(async move {
+                            tokio::time::sleep(RENAME_DELAY).await;
+                            backend.rename(&id, &run_id).await;
+                        });
+                    }
+                    taken = Some((guest, connections));
+                } else {
+                    self.discard(guest);
+                }
+            }
+        }
+        let mut state = lock(&self.state);
+        *(if taken.is_some() { &mut state.hits } else { &mut state.misses }) += 1;
+        taken
+    }
+
+    fn pop(&self, recipe: &Recipe) -> Option<Lease> {
+        lock(&self.state).kinds.get_mut(&recipe.kind())?.ready.pop()
+    }
+
+    fn want(&self, recipe: &Arc<Recipe>) {
+        let (revision, mut state) = (blocking(|| recipe.revision()), lock(&self.state));
+        let (ready, starting) = match state.kinds.shift_remove(&recipe.kind()) {
+            Some(warm_set) if warm_set.revision == revision => (warm_set.ready, warm_set.starting),
+            outdated => {
+                outdated.into_iter().for_each(|warm_set| self.discard_all(warm_set));
+                (Vec::new(), 0)
+            }
+        };
+        let warm_set = WarmSet { recipe: Arc::clone(recipe), revision, ready, starting, wanted_at: Instant::now() };
+        state.kinds.insert(recipe.kind(), warm_set);
+    }
+
+    /// A start that fails is not tried again before the next run, which meets the cause itself and reports it.
+    pub fn refill(self: &Arc<Self>, recipe: &Recipe) {
+        let (kind, mut state) = (recipe.kind(), lock(&self.state));
+        let Some(warm_set) = state.kinds.get_mut(&kind) else { return };
+        for _ in warm_set.size()..self.size.per_kind {
+            warm_set.starting += 1;
+            self.tasks.spawn(Arc::clone(self).start_one(Arc::clone(&warm_set.recipe), warm_set.revision.clone()));
+        }
+        while state.kinds.values().map(WarmSet::size).sum::<usize>() > self.size.max_total
+            && let Some((_, oldest)) = state.kinds.shift_remove_index(0)
+        {
+            self.discard_all(oldest);
+        }
+    }
+
+    async fn start_one(self: Arc<Self>, recipe: Arc<Recipe>, revision: String) {
+        let started = recipe.start(&*self.journal).await;
+        let started = started.inspect_err(|error| tracing::warn!(%error, "cannot warm a sandbox")).ok();
+        let mut state = lock(&self.state);
+        match state
+            .kinds
+            .get_mut(&recipe.kind())
+            .filter(|warm_set| warm_set.revision == revision && warm_set.starting > 0)
+        {
+            Some(warm_set) => {
+                warm_set.starting -= 1;
+                warm_set.ready.extend(started);
+            }
+            None => started.into_iter().for_each(|(guest, _)| self.discard(guest)),
+        }
+    }
+
+    pub fn discard(&self, guest: Guest) {
+        self.tasks.spawn(guest.close());
+    }
+
+    fn discard_all(&self, warm_set: WarmSet) {
+        warm_set.ready.into_iter().for_each(|(guest, _)| self.discard(guest));
+    }
+
+    /// Lets go of the kinds that nobody has wanted for long, and replaces the sandboxes that have died.
+    pub fn sweep(self: &Arc<Self>) {
+        let (mut state, mut depleted) = (lock(&self.state), Vec::new());
+        let idle = state.kinds.extract_if(.., |_, warm_set| warm_set.wanted_at.elapsed() > self.size.idle_limit);
+        idle.for_each(|(_, warm_set)| self.discard_all(warm_set));
+        for warm_set in state.kinds.values_mut() {
+            for (guest, _) in warm_set.ready.extract_if(.., |(_, connections)| connections.is_closed()) {
+                self.discard(guest);
+                depleted.push(Arc::clone(&warm_set.recipe));
+            }
+        }
+        drop(state);
+        depleted.iter().for_each(|recipe| self.refill(recipe));
+    }
+
+    pub async fn close(&self) {
+        let kinds = std::mem::take(&mut lock(&self.state).kinds);
+        kinds.into_values().for_each(|warm_set| self.discard_all(warm_set));
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    pub fn status(&self) -> PoolStatus {
+        let state = lock(&self.state);
+        let describe = |warm_set: &WarmSet| KindStatus {
+            facts: warm_set.recipe.backend.facts(),
+            ready: warm_set.ready.len(),
+            starting: warm_set.starting,
+        };
+        PoolStatus { hits: state.hits, misses: state.misses, kinds: state.kinds.values().map(describe).collect() }
+    }
+}
