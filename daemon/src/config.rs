@@ -1,4 +1,4 @@
-//! `daemon.yaml`, which sizes the queue and the pool.
+//! `daemon.yaml`, which sizes the queue and the pool, and filters the log.
 
 use cowork_plan::yaml::Document;
 use cowork_sandbox::PoolSize;
@@ -21,11 +21,12 @@ pub struct Config {
     warm_sandboxes: usize,
     max_warm_sandboxes: usize,
     warm_idle_seconds: u32,
+    pub log: Option<crate::log::Filter>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { max_runs: None, warm_sandboxes: 2, max_warm_sandboxes: 8, warm_idle_seconds: 300 }
+        Self { max_runs: None, warm_sandboxes: 2, max_warm_sandboxes: 8, warm_idle_seconds: 300, log: None }
     }
 }
 

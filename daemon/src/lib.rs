@@ -48,9 +48,12 @@ struct Options {
     /// Where the socket and the index are [default: $XDG_STATE_HOME/cowork, or ~/.local/state/cowork]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// The sizes of the queue and the pool [default: $XDG_CONFIG_HOME/cowork/daemon.yaml, or under ~/.config]
+    /// The sizes of the queue and the pool, and the log filter [default: $XDG_CONFIG_HOME/cowork/daemon.yaml, or under ~/.config]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// What to log, such as `warn` or `info,cowork_sandbox=debug` [default: `log` in the configuration, or info]
+    #[arg(long, value_name = "FILTER")]
+    log: Option<log::Filter>,
     /// Log to coworkd.log in the state folder, and rotate it
     #[arg(long)]
     log_to_file: bool,
@@ -91,7 +94,10 @@ pub fn main(version: &'static str) -> ExitCode {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
     open_files::raise_limit();
     memory::configure();
+    // SAFETY: no thread has been started yet.
+    unsafe { telemetry::remove_own_variables() };
     log::start();
+    options.log.clone().into_iter().for_each(log::set_filter);
     match start(options, version) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -65,6 +65,7 @@ pub async fn serve(service: Service) -> Result<()> {
     blocking(|| address.prepare()).cannot_path("use", &address.state_dir)?;
     log_file.iter().try_for_each(|file| blocking(|| log::keep_in(file)).cannot_path("write", file))?;
     let config = config.map_or(Ok(Config::default()), |file| blocking(|| Config::load(&file)))?;
+    config.log.clone().into_iter().for_each(log::set_filter);
     let (lock, listener) = blocking(|| claim(&address, inherited))?;
     let own_socket = blocking(|| socket_identity(&address));
     let mut terminate = signal(SignalKind::terminate()).cannot("listen for signals")?;

@@ -2,7 +2,7 @@
 
 use crate::agent::Progress;
 use crate::result_writer::Finished;
-use crate::telemetry::Trace;
+use crate::telemetry::{Reading, Trace};
 use crate::workload::Work;
 use crate::{Daemon, lock};
 use cowork_plan::Plan;
@@ -74,7 +74,7 @@ impl Reporter {
             places: Default::default(),
             has_ended: false,
         };
-        match Trace::new(settings) {
+        match Trace::new(settings, &reporter.daemon.journal.id()) {
             Ok(trace) => reporter.trace = trace,
             Err(error) => reporter.note(Note::Warning(format!("no telemetry is sent: {error}"))),
         }
@@ -84,6 +84,24 @@ impl Reporter {
 
     fn send(&self, event: run_event::Event) {
         self.daemon.hub.emit(&self.run_id, event);
+    }
+
+    /// No run waits for it.
+    fn send_telemetry(&self, has_failed: bool) {
+        let reading = || {
+            let (pool, queue) = (self.daemon.pool.status(), self.daemon.scheduler.status());
+            Reading {
+                ready: pool.kinds.iter().map(|kind| kind.ready as u64).sum(),
+                hits: pool.hits,
+                misses: pool.misses,
+                running: queue.running.into(),
+                queued: queue.queued.into(),
+                limit: queue.limit.into(),
+            }
+        };
+        if let Some(export) = self.trace.finish(has_failed, &reading) {
+            self.daemon.background.spawn(export);
+        }
     }
 
     fn for_display(&self, text: &str) -> String {
@@ -103,7 +121,7 @@ impl Reporter {
         }
         let pass = outcome.as_ref().is_ok_and(|finished| finished.pass);
         self.trace.describe(json!({"cowork.pass": pass}));
-        self.trace.finish(&self.daemon, !pass);
+        self.send_telemetry(!pass);
         self.daemon.hub.end(&self.run_id, outcome, |status| {
             drop(work);
             lock(&self.last_status).iter().for_each(|file| apply(file, status));

@@ -1,45 +1,93 @@
 //! The pool and the queue as metrics. They name no project, since any caller may ask for them.
 
-use super::{nanoseconds, scope};
-use crate::Daemon;
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
-use opentelemetry_proto::tonic::metrics::v1::metric::Data;
-use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value;
-use opentelemetry_proto::tonic::metrics::v1::{
-    AggregationTemporality, Gauge, Metric, NumberDataPoint, ResourceMetrics, ScopeMetrics, Sum,
-};
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use std::time::SystemTime;
+use super::scope;
+use crate::lock;
+use opentelemetry::metrics::{AsyncInstrument, MeterProvider};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
+use opentelemetry_sdk::metrics::data::ResourceMetrics;
+use opentelemetry_sdk::metrics::reader::MetricReader;
+use opentelemetry_sdk::metrics::{InstrumentKind, ManualReader, Pipeline, SdkMeterProvider, Temporality};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
-pub fn snapshot(daemon: &Daemon, resource: Resource) -> ExportMetricsServiceRequest {
-    let (pool, queue, now) = (crate::sandbox::pool_status(&daemon.pool), daemon.scheduler.status(), SystemTime::now());
-    let points = |value: u64| {
-        vec![NumberDataPoint {
-            start_time_unix_nano: nanoseconds(daemon.started_at),
-            time_unix_nano: nanoseconds(now),
-            value: Some(Value::AsInt(value as i64)),
-            ..NumberDataPoint::default()
-        }]
-    };
-    let gauge = |value: u32| Data::Gauge(Gauge { data_points: points(value.into()) });
-    let aggregation_temporality = AggregationTemporality::Cumulative.into();
-    let counter = |value| Data::Sum(Sum { data_points: points(value), aggregation_temporality, is_monotonic: true });
-    let metrics = [
-        ("cowork.pool.ready", "Warm sandboxes", gauge(pool.kinds.iter().map(|kind| kind.ready).sum())),
-        ("cowork.pool.hits", "Runs that got a warm sandbox", counter(pool.hits)),
-        ("cowork.pool.misses", "Runs that started their own", counter(pool.misses)),
-        ("cowork.queue.running", "Runs under way", gauge(queue.running)),
-        ("cowork.queue.queued", "Runs that wait for their turn", gauge(queue.queued)),
-        ("cowork.queue.limit", "Runs that may work at once", gauge(queue.limit)),
-    ]
-    .map(|(name, description, data)| Metric {
-        name: name.into(),
-        description: description.into(),
-        data: Some(data),
-        ..Metric::default()
-    });
-    let scope_metrics = vec![ScopeMetrics { scope: scope(), metrics: metrics.into(), ..ScopeMetrics::default() }];
-    let resource_metrics =
-        vec![ResourceMetrics { resource: Some(resource), scope_metrics, ..ResourceMetrics::default() }];
-    ExportMetricsServiceRequest { resource_metrics }
+#[derive(Default)]
+pub struct Reading {
+    pub ready: u64,
+    pub hits: u64,
+    pub misses: u64,
+    pub running: u64,
+    pub queued: u64,
+    pub limit: u64,
+}
+
+/// A name, a description, and where its value is.
+type Metric = (&'static str, &'static str, fn(&Reading) -> u64);
+
+const GAUGES: [Metric; 4] = [
+    ("cowork.pool.ready", "Warm sandboxes", |now| now.ready),
+    ("cowork.queue.running", "Runs under way", |now| now.running),
+    ("cowork.queue.queued", "Runs that wait for their turn", |now| now.queued),
+    ("cowork.queue.limit", "Runs that may work at once", |now| now.limit),
+];
+const COUNTERS: [Metric; 2] = [
+    ("cowork.pool.hits", "Runs that got a warm sandbox", |now| now.hits),
+    ("cowork.pool.misses", "Runs that started their own", |now| now.misses),
+];
+
+pub struct Metrics {
+    reading: Arc<Mutex<Reading>>,
+    reader: SharedReader,
+    _provider: SdkMeterProvider,
+}
+
+impl Metrics {
+    pub fn new(resource: Resource) -> Self {
+        let (reading, reader) = (Arc::<Mutex<Reading>>::default(), SharedReader::default());
+        let provider = SdkMeterProvider::builder().with_resource(resource).with_reader(reader.clone()).build();
+        let meter = provider.meter_with_scope(scope());
+        let observe = |value: fn(&Reading) -> u64| {
+            let reading = Arc::clone(&reading);
+            move |instrument: &dyn AsyncInstrument<u64>| instrument.observe(value(&lock(&reading)), &[])
+        };
+        for (name, description, value) in GAUGES {
+            meter.u64_observable_gauge(name).with_description(description).with_callback(observe(value)).build();
+        }
+        for (name, description, value) in COUNTERS {
+            meter.u64_observable_counter(name).with_description(description).with_callback(observe(value)).build();
+        }
+        Self { reading, reader, _provider: provider }
+    }
+
+    pub fn collect(&self, reading: Reading) -> Result<ResourceMetrics, OTelSdkError> {
+        *lock(&self.reading) = reading;
+        let mut collected = ResourceMetrics::default();
+        self.reader.collect(&mut collected).map(|()| collected)
+    }
+}
+
+/// A provider takes its reader for good, and the periodic one would keep a thread, and send when no run has asked.
+#[derive(Debug, Clone, Default)]
+struct SharedReader(Arc<ManualReader>);
+
+impl MetricReader for SharedReader {
+    fn register_pipeline(&self, pipeline: Weak<Pipeline>) {
+        self.0.register_pipeline(pipeline);
+    }
+
+    fn collect(&self, metrics: &mut ResourceMetrics) -> OTelSdkResult {
+        self.0.collect(metrics)
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn temporality(&self, kind: InstrumentKind) -> Temporality {
+        self.0.temporality(kind)
+    }
 }

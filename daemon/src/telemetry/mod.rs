@@ -1,39 +1,62 @@
 //! OpenTelemetry: a trace for each run, and the state of the pool and the queue at its end.
 //!
-//! A run's caller says where they go, so each is sent when it is whole and no exporter outlives it.
+//! A run's caller says where they go, so there is one provider for each endpoint, and none for the process.
 
-mod export;
+mod endpoint;
 mod metrics;
+mod provider;
 mod trace;
 
+pub use metrics::Reading;
 pub use trace::Trace;
 
-use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
-use serde_json::Value;
-use std::time::{SystemTime, UNIX_EPOCH};
+use opentelemetry::global::{BoxedSpan, BoxedTracer};
+use opentelemetry::trace::noop::NoopTracer;
+use opentelemetry::trace::{SpanBuilder, Tracer};
+use opentelemetry::{Context, InstrumentationScope};
+use std::sync::Arc;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::{Layer, Registry};
 
-/// From an object's fields. Those that are null are left out.
-fn attributes(fields: &Value) -> Vec<KeyValue> {
-    let attribute = |(key, value): (&String, &Value)| {
-        let value = match value {
-            Value::String(text) => any_value::Value::StringValue(cowork_types::text::cut(text, 256).into()),
-            Value::Bool(flag) => any_value::Value::BoolValue(*flag),
-            number if number.is_i64() => any_value::Value::IntValue(number.as_i64()?),
-            other => any_value::Value::DoubleValue(other.as_f64()?),
-        };
-        Some(KeyValue { key: key.clone(), value: Some(AnyValue { value: Some(value) }), ..KeyValue::default() })
-    };
-    fields.as_object().into_iter().flatten().filter_map(attribute).collect()
+/// Only spans with this target are sent. No event is, since the log quotes errors.
+const TARGET: &str = "cowork::telemetry";
+
+/// Hands each span to the tracer that its context carries, which is that of its run's caller.
+struct CallersTracer;
+
+impl Tracer for CallersTracer {
+    type Span = BoxedSpan;
+
+    fn build_with_context(&self, builder: SpanBuilder, parent: &Context) -> BoxedSpan {
+        match parent.get::<Arc<BoxedTracer>>() {
+            Some(tracer) => tracer.build_with_context(builder, parent),
+            None => BoxedTracer::new(Box::new(NoopTracer::new())).build_with_context(builder, parent),
+        }
+    }
 }
 
-fn nanoseconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+pub fn layer() -> impl Layer<Registry> {
+    tracing_opentelemetry::layer()
+        .with_tracer(CallersTracer)
+        .with_context_activation(false)
+        .with_location(false)
+        .with_target(false)
+        .with_threads(false)
+        .with_tracked_inactivity(false)
+        .with_filter(filter_fn(|metadata| metadata.is_span() && metadata.target() == TARGET))
 }
 
-fn scope() -> Option<InstrumentationScope> {
-    Some(InstrumentationScope {
-        name: "cowork".into(),
-        version: env!("CARGO_PKG_VERSION").into(),
-        ..Default::default()
-    })
+/// The exporters would add the headers in the daemon's own variables to those of every caller.
+///
+/// # Safety
+/// No other thread may exist.
+pub unsafe fn remove_own_variables() {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")) {
+        // SAFETY: the caller has the only thread.
+        unsafe { std::env::remove_var(name) };
+    }
+}
+
+fn scope() -> InstrumentationScope {
+    InstrumentationScope::builder("cowork").with_version(env!("CARGO_PKG_VERSION")).build()
 }

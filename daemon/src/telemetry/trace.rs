@@ -1,23 +1,25 @@
 //! One run's spans. They hold names, counts and times, and no text of a prompt, a tool, an answer or an error.
 
-use super::export::{self, Exporter, METRICS, TRACES};
-use super::{attributes, metrics, nanoseconds, scope};
+use super::TARGET;
+use super::metrics::Reading;
+use super::provider::Provider;
 use crate::egress::ModelCall;
-use crate::upstream::Upstream;
-use crate::{Daemon, lock};
+use crate::lock;
+use cowork_types::Result;
 use cowork_types::agent::event::{Event, Request};
 use cowork_types::evidence::observation::Observation;
 use cowork_types::scrub::Scrubber;
 use cowork_types::settings::{Settings, Var};
-use cowork_types::{Result, pattern};
-use indexmap::IndexMap;
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
-use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
+use cowork_types::text::cut;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{Span as _, SpanBuilder, SpanKind, Status};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use serde_json::{Value, json};
-use std::sync::Mutex;
-use std::time::SystemTime;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use tracing::Span;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 const MAX_SPANS: usize = 5000;
 
@@ -27,69 +29,82 @@ pub struct Trace(Mutex<Option<Spans>>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key {
-    Run,
-    Phase(&'static str),
     Call(String),
     Gate(String),
-    ModelCall(usize),
 }
 
+/// A span ends when it is dropped. None is ever entered, since calls and gates overlap on one task.
 struct Spans {
-    traces: Option<Exporter>,
-    metrics: Option<Exporter>,
-    settings: Settings,
+    provider: Arc<Provider>,
     scrubber: Scrubber,
-    trace_id: Vec<u8>,
-    all: IndexMap<Key, Span>,
-    phase: Key,
+    run: Span,
+    phase: Option<Span>,
+    open: HashMap<Key, Span>,
+    /// Also of those that have ended, since a subagent can outlast the call that started it.
+    contexts: HashMap<Key, Context>,
 }
 
-fn random_id(length: usize) -> Vec<u8> {
-    uuid::Uuid::new_v4().as_bytes()[..length].into()
+fn start(name: &str, parent: Context) -> Span {
+    let span = tracing::info_span!(target: TARGET, parent: None, "span", otel.name = name);
+    // It fails only for a span that has been entered, or that no layer takes.
+    let _ = span.set_parent(parent);
+    span
+}
+
+fn end(span: Span, has_failed: bool) {
+    if has_failed {
+        span.set_status(Status::error(""));
+    }
 }
 
 impl Spans {
-    fn open(&mut self, key: Key, name: &str, parent: &Key) -> Option<&mut Span> {
-        let span = Span {
-            trace_id: self.trace_id.clone(),
-            span_id: random_id(8),
-            parent_span_id: self.all.get(parent).map(|parent| parent.span_id.clone()).unwrap_or_default(),
-            name: cowork_types::text::cut(&self.scrubber.text(name), 128).into(),
-            kind: SpanKind::Internal.into(),
-            start_time_unix_nano: nanoseconds(SystemTime::now()),
-            ..Span::default()
-        };
-        (self.all.len() < MAX_SPANS || matches!(key, Key::Phase(_))).then(|| self.all.entry(key).or_insert(span))
+    fn current(&self) -> Context {
+        self.phase.as_ref().unwrap_or(&self.run).context()
     }
 
-    fn describe(&mut self, key: &Key, mut fields: Value) {
+    fn open(&mut self, key: Key, name: &str, parent: Context) {
+        if self.contexts.len() < MAX_SPANS && !self.contexts.contains_key(&key) {
+            let span = start(cut(&self.scrubber.text(name), 128), parent);
+            self.contexts.insert(key.clone(), span.context());
+            self.open.insert(key, span);
+        }
+    }
+
+    fn close(&mut self, key: &Key, has_failed: bool) {
+        self.open.remove(key).into_iter().for_each(|span| end(span, has_failed));
+    }
+
+    /// From an object's fields. Those that are null are left out.
+    fn attributes(&self, mut fields: Value) -> Vec<KeyValue> {
         self.scrubber.value(&mut fields);
-        self.all.get_mut(key).into_iter().for_each(|span| span.attributes.extend(attributes(&fields)));
+        let attribute = |(key, value): (&String, &Value)| {
+            let value: opentelemetry::Value = match value {
+                Value::String(text) => cut(text, 256).to_owned().into(),
+                Value::Bool(flag) => (*flag).into(),
+                number if number.is_i64() => number.as_i64()?.into(),
+                other => other.as_f64()?.into(),
+            };
+            Some(KeyValue::new(key.clone(), value))
+        };
+        fields.as_object().into_iter().flatten().filter_map(attribute).collect()
     }
 
-    fn close(&mut self, key: &Key, has_failed: bool) -> Option<&mut Span> {
-        let span = self.all.get_mut(key)?;
-        span.end_time_unix_nano = nanoseconds(SystemTime::now());
-        span.status = has_failed.then(|| Status { code: StatusCode::Error.into(), ..Status::default() });
-        Some(span)
+    fn describe(&self, span: Option<&Span>, fields: Value) {
+        let Some(span) = span else { return };
+        self.attributes(fields).into_iter().for_each(|attribute| span.set_attribute(attribute.key, attribute.value));
     }
 }
 
 impl Trace {
-    pub fn new(settings: &Settings) -> Result<Self> {
-        let (traces, metrics) = (Exporter::new(&TRACES, settings)?, Exporter::new(&METRICS, settings)?);
-        if traces.is_none() && metrics.is_none() {
-            return Ok(Self::default());
-        }
-        let inherited = settings.get(Var::TraceParent).and_then(|header| {
-            let (_, [trace, span]) =
-                pattern!("^00-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}$").captures(header)?.extract();
-            hex::decode(trace).ok().zip(hex::decode(span).ok())
-        });
-        let (trace_id, parent) = inherited.unwrap_or_else(|| (random_id(16), Vec::new()));
-        let (settings, scrubber) = (settings.clone(), Scrubber::new(settings));
-        let mut spans = Spans { traces, metrics, settings, scrubber, trace_id, all: IndexMap::new(), phase: Key::Run };
-        spans.open(Key::Run, "run", &Key::Run).into_iter().for_each(|run| run.parent_span_id.clone_from(&parent));
+    /// `instance` names this daemon.
+    pub fn new(settings: &Settings, instance: &str) -> Result<Self> {
+        let Some(provider) = Provider::of(settings, instance)? else { return Ok(Self::default()) };
+        let inherited = settings.get(Var::TraceParent).map(|header| ("traceparent".to_owned(), header.to_owned()));
+        let callers = Context::new().with_value(Arc::clone(&provider.tracer));
+        let callers =
+            TraceContextPropagator::new().extract_with_context(&callers, &HashMap::<_, _>::from_iter(inherited));
+        let (run, scrubber) = (start("run", callers), Scrubber::new(settings));
+        let spans = Spans { provider, scrubber, run, phase: None, open: HashMap::new(), contexts: HashMap::new() };
         Ok(Self(Mutex::new(Some(spans))))
     }
 
@@ -100,80 +115,66 @@ impl Trace {
     /// Ends the phase before it.
     pub fn enter(&self, phase: &'static str) {
         self.with(|spans| {
-            let ended = std::mem::replace(&mut spans.phase, Key::Phase(phase));
-            if ended != Key::Run {
-                spans.close(&ended, false);
-            }
-            spans.open(Key::Phase(phase), phase, &Key::Run);
+            drop(spans.phase.take());
+            spans.phase = Some(start(phase, spans.run.context()));
         });
     }
 
     pub fn describe(&self, fields: Value) {
-        self.with(|spans| spans.describe(&Key::Run, fields));
+        self.with(|spans| spans.describe(Some(&spans.run), fields));
     }
 
     pub fn observe(&self, observation: &Observation) {
         self.with(|spans| match observation {
             Observation::Agent(Event::Call(call)) => {
                 let key = Key::Call(call.id.clone().unwrap_or_default());
-                let parent = call.parent.clone().map(Key::Call).filter(|parent| spans.all.contains_key(parent));
-                spans.open(key.clone(), &format!("tool {}", call.name), &parent.unwrap_or(spans.phase.clone()));
-                spans.describe(&key, json!({"gen_ai.tool.name": call.name}));
+                let parent = call.parent.clone().and_then(|parent| spans.contexts.get(&Key::Call(parent)).cloned());
+                spans.open(key.clone(), &format!("tool {}", call.name), parent.unwrap_or_else(|| spans.current()));
+                spans.describe(spans.open.get(&key), json!({"gen_ai.tool.name": call.name}));
             }
             Observation::Agent(Event::ToolResult(result)) => {
                 spans.close(&Key::Call(result.call_id.clone().unwrap_or_default()), result.is_error);
             }
             Observation::Agent(Event::Request { id, request: Request::Gate(gate) }) => {
-                spans.open(Key::Gate(id.clone()), &format!("gate {}", gate.kind()), &spans.phase.clone());
+                spans.open(Key::Gate(id.clone()), &format!("gate {}", gate.kind()), spans.current());
             }
             Observation::Decided { request_id, ruling, .. } => {
-                spans.describe(&Key::Gate(request_id.clone()), json!({"cowork.answered_by": ruling.by}));
-                spans.close(&Key::Gate(request_id.clone()), false);
+                let key = Key::Gate(request_id.clone());
+                spans.describe(spans.open.get(&key), json!({"cowork.answered_by": ruling.by}));
+                spans.close(&key, false);
             }
             _ => {}
         });
     }
 
+    /// They go to the tracer itself, since a span of `tracing` cannot lie in the past.
     pub fn add_model_calls(&self, calls: impl FnOnce() -> Vec<ModelCall>) {
         self.with(|spans| {
-            for (index, call) in calls().into_iter().enumerate() {
-                let key = Key::ModelCall(index);
-                spans.open(key.clone(), "model call", &spans.phase.clone());
+            for call in calls().into_iter().take(MAX_SPANS.saturating_sub(spans.contexts.len())) {
                 let count = |name| call.usage.get(name).and_then(Value::as_u64);
                 let fields = json!({
                     "gen_ai.response.model": call.model, "http.response.status_code": call.status,
                     "gen_ai.usage.input_tokens": count("input_tokens"), "gen_ai.usage.output_tokens": count("output_tokens"),
                 });
-                spans.describe(&key, fields);
-                if let Some(span) = spans.close(&key, call.status >= 400) {
-                    span.kind = SpanKind::Client.into();
-                    (span.start_time_unix_nano, span.end_time_unix_nano) = (nanoseconds(call.began), nanoseconds(call.ended));
+                let mut span = SpanBuilder::from_name("model call")
+                    .with_kind(SpanKind::Client)
+                    .with_start_time(call.began)
+                    .with_attributes(spans.attributes(fields))
+                    .start_with_context(&*spans.provider.tracer, &spans.current());
+                if call.status >= 400 {
+                    span.set_status(Status::error(""));
                 }
+                span.end_with_timestamp(call.ended);
             }
         });
     }
 
-    /// Sends it all, and no run waits for that.
-    pub fn finish(&self, daemon: &Daemon, has_failed: bool) {
-        let Some(mut spans) = lock(&self.0).take() else { return };
-        spans.close(&spans.phase.clone(), false);
-        spans.close(&Key::Run, has_failed);
-        let unfinished = spans.all.iter().filter(|(_, span)| span.end_time_unix_nano == 0);
-        unfinished.map(|(key, _)| key.clone()).collect::<Vec<_>>().iter().for_each(|key| _ = spans.close(key, true));
-
-        let (resource, upstream) =
-            (export::resource(&spans.settings, &daemon.journal.id()), Upstream::new(&spans.settings));
-        let measured = metrics::snapshot(daemon, resource.clone());
-        let scope_spans =
-            vec![ScopeSpans { scope: scope(), spans: spans.all.into_values().collect(), ..ScopeSpans::default() }];
-        let resource_spans = vec![ResourceSpans { resource: Some(resource), scope_spans, ..ResourceSpans::default() }];
-        daemon.background.spawn(async move {
-            if let Some(exporter) = spans.traces {
-                exporter.send(&upstream, ExportTraceServiceRequest { resource_spans }).await;
-            }
-            if let Some(exporter) = spans.metrics {
-                exporter.send(&upstream, measured).await;
-            }
-        });
+    /// Ends every span, and returns the work of sending them. A call or gate that is still open has failed.
+    pub fn finish(&self, has_failed: bool, reading: &dyn Fn() -> Reading) -> Option<impl Future<Output = ()> + use<>> {
+        let Spans { provider, run, phase, open, .. } = lock(&self.0).take()?;
+        open.into_values().for_each(|span| end(span, true));
+        drop(phase);
+        end(run, has_failed);
+        Some(provider.export(reading()))
     }
 }
