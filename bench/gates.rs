@@ -124,7 +124,7 @@ async fn measure() -> Outcome<()> {
     while events.message().await?.is_some() {}
     let finished = client
         .runs()
-        .get_run(v1::GetRunRequest { run_id })
+        .get_run(v1::GetRunRequest { run_id, caller: None })
         .await?
         .into_inner()
         .finished

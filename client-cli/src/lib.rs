@@ -18,6 +18,7 @@ mod progress;
 mod report;
 mod spending;
 mod terminal;
+mod views;
 mod watcher;
 
 use args::{Command, Parsed};

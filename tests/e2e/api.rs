@@ -132,8 +132,14 @@ fn an_interactive_run_takes_further_turns(project: &mut Project) {
         assert_eq!(send(false).await.unwrap_err().code(), Code::FailedPrecondition);
 
         while statuses.message().await.unwrap().is_some() {}
-        let finished =
-            client.runs().get_run(v1::GetRunRequest { run_id }).await.unwrap().into_inner().finished.unwrap();
+        let finished = client
+            .runs()
+            .get_run(v1::GetRunRequest { run_id, caller: None })
+            .await
+            .unwrap()
+            .into_inner()
+            .finished
+            .unwrap();
         assert_eq!((finished.pass, finished.transcript.as_str()), (true, "One.\nTwo.\nThree."));
         for (include_ended, count) in [(false, 0), (true, 1)] {
             let scope = Some(v1::Scope { run_id: None, project: Some(project.root.path().to_str().unwrap().into()) });

@@ -6,13 +6,12 @@ use crate::deciders::folder::{self, DONE, WRITING_GRACE};
 use crate::folder_events::FolderEvents;
 use crate::output::Exit;
 use crate::terminal::write_json;
-use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
+use cowork_plan::gates::reply::read_request;
 use cowork_sdk::v1;
 use cowork_sdk::v1::gate_event::Event;
 use cowork_store::locate;
-use cowork_types::json::{self, merged};
-use cowork_types::{Error, Result, pattern};
-use serde_json::{Value, json};
+use cowork_types::views::gates::GateLine;
+use cowork_types::{Result, json};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use tonic::Code;
@@ -30,88 +29,49 @@ pub struct Args {
     project: Option<PathBuf>,
 }
 
-/// The run that a target names by its id or its run dir. Anything else is a `--decider-dir` folder.
-pub fn run_id(target: &str) -> Option<&str> {
-    let path = Path::new(target);
-    let id =
-        if locate::is_run_dir(path) { path.file_name()?.to_str()? } else { Some(target).filter(|_| !path.exists())? };
-    pattern!(r"^(local_[0-9a-z]+|sess-[\w-]+(~[0-9]+)?)$").is_match(id).then_some(id)
-}
-
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = args.project.as_ref().map(|dir| connection::project(context, dir));
-    connection::block_on(async {
-        match args.target.as_deref().map(|target| (target, run_id(target))) {
-            Some((dir, None)) => of_folder(Path::new(dir), args.follow).await,
-            target => {
-                of_daemon(
-                    context,
-                    v1::Scope { run_id: target.and_then(|(_, id)| id).map(Into::into), project },
-                    args.follow,
-                )
-                .await
-            }
-        }
-    })?;
+    let run_id = args.target.as_deref().and_then(locate::run_id).map(String::from);
+    let scope = v1::Scope { run_id, project: args.project.as_ref().map(|dir| connection::project(context, dir)) };
+    match &args.target {
+        Some(dir) if scope.run_id.is_none() => connection::block_on(of_folder(Path::new(dir), args.follow))?,
+        _ => connection::block_on(of_daemon(context, scope, args.follow))?,
+    }
     Ok(Exit::OK)
 }
 
 /// Says whether anyone is still reading.
-fn show(number: u64, request: Value) -> bool {
-    write_json(&merged([json!({"seq": number}), request]))
-}
-
-fn show_gate(gate: &v1::Gate) -> bool {
-    show(gate.number.into(), json::parse(&gate.request_json).unwrap_or_default())
-}
-
-fn done() {
-    write_json(&json!({"done": true}));
+fn show(gate: &v1::Gate) -> bool {
+    let request = json::parse(&gate.request_json).unwrap_or_default();
+    write_json(&GateLine::Pending { seq: gate.number.into(), request })
 }
 
 async fn of_daemon(context: &Context, scope: v1::Scope, follows: bool) -> Result<()> {
-    let unknown = || {
+    let not_running = || {
         let Some(id) = &scope.run_id else { return Ok(()) };
-        locate::run(id, &context.settings, &mut Vec::new()).map(|_| done())
+        locate::run(id, &context.settings, &mut Vec::new()).map(|_| _ = write_json(&GateLine::DONE))
     };
-    let client = match connection::find(context).await? {
-        Some(client) => client,
+    let client = match super::status::under_way(context, scope.clone()).await? {
+        Some((client, runs)) if follows || !runs.is_empty() => client,
         None if follows => connection::connect(context).await?,
-        None => return unknown(),
+        _ => return not_running(),
     };
     if !follows {
-        let run =
-            client.runs().list_runs(v1::ListRunsRequest { scope: Some(scope.clone()), include_ended: false }).await;
-        if run.map_err(refused)?.get_ref().runs.is_empty() {
-            return unknown();
-        }
         let listed = client.gates().list_gates(v1::ListGatesRequest { scope: Some(scope) }).await.map_err(refused)?;
-        listed.get_ref().gates.iter().all(show_gate);
+        listed.get_ref().gates.iter().all(show);
         return Ok(());
     }
-    let mut events =
-        match client.gates().watch_gates(v1::WatchRequest { scope: Some(scope.clone()), after: None }).await {
-            Err(status) if status.code() == Code::NotFound => return unknown(),
-            events => events.map_err(refused)?.into_inner(),
-        };
+    let request = v1::WatchRequest { scope: Some(scope.clone()), after: None };
+    let mut events = match client.gates().watch_gates(request).await {
+        Err(status) if status.code() == Code::NotFound => return not_running(),
+        events => events.map_err(refused)?.into_inner(),
+    };
     while let Some(event) = events.message().await.map_err(refused)? {
-        if matches!(&event.event, Some(Event::Opened(gate)) if !show_gate(gate)) {
+        if matches!(&event.event, Some(Event::Opened(gate)) if !show(gate)) {
             return Ok(());
         }
     }
-    done();
+    write_json(&GateLine::DONE);
     Ok(())
-}
-
-/// `None` if it has just been answered.
-pub fn read_request(file: &Path) -> Result<Option<Value>> {
-    let unreadable = |why: String| Error::usage(format!("{} is not a gate: {why}", file.display()));
-    let request = read_text(file, "the gate", MAX_CONFIG_BYTES).and_then(|text| match json::parse::<Value>(&text) {
-        Ok(request) if request.is_object() => Ok(request),
-        Ok(_) => Err(unreadable("it is no JSON object".into())),
-        Err(error) => Err(unreadable(json::explain(&error))),
-    });
-    request.map(Some).or_else(|error| if file.exists() { Err(error) } else { Ok(None) })
 }
 
 async fn of_folder(dir: &Path, follows: bool) -> Result<()> {
@@ -122,7 +82,12 @@ async fn of_folder(dir: &Path, follows: bool) -> Result<()> {
         let pending = if follows && !dir.exists() { Vec::new() } else { folder::numbers(dir, "req")? };
         for number in pending {
             match read_request(&dir.join(folder::request_name(number))) {
-                Ok(Some(request)) if shown.insert(number) && !show(number, request.clone()) => return Ok(()),
+                Ok(Some(request))
+                    if shown.insert(number)
+                        && !write_json(&GateLine::Pending { seq: number, request: request.clone() }) =>
+                {
+                    return Ok(());
+                }
                 Ok(_) => {}
                 Err(error) => trouble = trouble.or(Some(error)),
             }
@@ -134,7 +99,7 @@ async fn of_folder(dir: &Path, follows: bool) -> Result<()> {
             }
             (Some(events), None) if !is_done => events.changed().await,
             _ => {
-                is_done.then(done);
+                is_done.then(|| write_json(&GateLine::DONE));
                 return Ok(());
             }
         }

@@ -2,16 +2,12 @@
 
 use crate::Context;
 use crate::output::Exit;
-use cowork_analyze::first_tests;
-use cowork_plan::fs::write_atomically;
+use cowork_analyze::first_tests::{self, Consent, LIMITS};
 use cowork_plan::host::CAN_CONFINE_HOST_LOOP;
-use cowork_report::text::{line, shell_word};
-use cowork_types::error::Context as _;
+use cowork_report::views::init::text;
 use cowork_types::text::listing;
 use cowork_types::{Note, Result};
-use serde_json::json;
-use std::io::IsTerminal;
-use std::io::stdin;
+use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -46,30 +42,10 @@ fn consents(context: &Context, args: &Args, files: &[String]) -> bool {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let (output, mut notes) = (&context.output, Vec::new());
-    let ask = |files: &[String]| consents(context, args, files);
-    let consent: first_tests::Consent = if CAN_CONFINE_HOST_LOOP { None } else { Some(&ask) };
-    let tests = first_tests::of(&args.target, &args.out, consent, &context.settings, &mut notes);
-    output.notes(&notes);
-    let tests = tests?;
-    std::fs::create_dir_all(&args.out).cannot_path("create", &args.out)?;
-    let mut listed = Vec::new();
-    for test in tests {
-        let is_new = test.file.symlink_metadata().is_err();
-        if is_new {
-            write_atomically(&test.file, &test.yaml)?;
-        }
-        if !output.is_json {
-            let (verb, remark) = if is_new { ("wrote", "") } else { ("kept", ", which was there") };
-            output.say(&line(&format!("{verb} {}{remark}", test.file.display())));
-        }
-        listed.push(json!({"skill": test.skill, "file": test.file.to_string_lossy(), "written": is_new}));
-    }
-    if !output.is_json {
-        let (limits, folder) = (first_tests::LIMITS.join("\n"), shell_word(&args.out.to_string_lossy()));
-        output.say(&format!("\nEach checks that its skill is offered and loads in the sandbox.\n{limits}"));
-        output.say(&format!("\nRun them, with no token:\n  cowork run {}", line(&folder)));
-    }
-    output.envelope(true, json!({"scenarios": listed}));
-    Ok(Exit::OK)
+    let (output, ask) = (&context.output, |files: &[String]| consents(context, args, files));
+    let consent: Consent = if CAN_CONFINE_HOST_LOOP { None } else { Some(&ask) };
+    let tests =
+        output.with_notes(|notes| first_tests::of(&args.target, &args.out, consent, &context.settings, notes))?;
+    let init = first_tests::write(tests, &args.out)?;
+    Ok(output.say_view(true, &init, |init| text(init, &args.out.to_string_lossy(), &LIMITS)))
 }

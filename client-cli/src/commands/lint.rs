@@ -4,11 +4,16 @@ use crate::Context;
 use crate::output::Exit;
 use crate::report::github::{self, Annotation};
 use crate::terminal::{write_out, write_pretty_json};
-use cowork_analyze::{Finding, Severity, lint, skill};
+use crate::views::one_of;
+use cowork_analyze::{Unsaved, lint, skill};
 use cowork_report::text::line;
+use cowork_report::views::lint::{annotation_level, text};
 use cowork_types::Result;
-use serde_json::json;
+use cowork_types::views::lint::{Finding, Lint, Severity};
 use std::path::PathBuf;
+
+const SEVERITIES: [(&str, Severity); 3] =
+    [("ERROR", Severity::Error), ("WARN", Severity::Warn), ("INFO", Severity::Info)];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,8 +33,8 @@ pub struct ScenarioArgs {
     #[command(flatten)]
     shared: Args,
     /// Leave out what is milder
-    #[arg(long, value_name = "SEVERITY", default_value = "INFO", value_parser = ["ERROR", "WARN", "INFO"])]
-    min_severity: String,
+    #[arg(long, value_name = "SEVERITY", default_value = "INFO", value_parser = one_of(SEVERITIES))]
+    min_severity: Severity,
 }
 
 #[derive(clap::Args)]
@@ -41,62 +46,35 @@ pub struct TypesArgs {
     json: bool,
 }
 
-fn report(context: &Context, args: &Args, mut findings: Vec<Finding>, strictest: Severity) -> Exit {
-    findings.sort_by(|a, b| (&a.file, a.severity, a.line).cmp(&(&b.file, b.severity, b.line)));
-    let is_clean =
-        findings.iter().all(|finding| finding.severity > if args.strict { strictest } else { Severity::Error });
-    for Finding { severity, rule, message, fix, file, line, .. } in
-        findings.iter().filter(|_| github::is_watching(&context.settings))
-    {
-        let (level, message) = (["error", "warning", "notice"][*severity as usize], format!("{message}\n{fix}"));
-        Annotation { level, file: Some(file.as_ref()), line: *line, title: rule, message: &message }
-            .show(&context.settings);
+fn report(context: &Context, args: &Args, lint: &Lint, strictest: Severity) -> Exit {
+    let is_clean = lint.is_milder_than(if args.strict { strictest } else { Severity::Error });
+    if github::is_watching(&context.settings) {
+        for Finding { severity, rule, message, fix, file, line, .. } in &lint.findings {
+            let (level, message) = (annotation_level(*severity), &format!("{message}\n{fix}"));
+            Annotation { level, file: Some(file.as_ref()), line: *line, title: rule, message }.show(&context.settings);
+        }
     }
-    if context.output.is_json {
-        context.output.envelope(is_clean, json!({"findings": findings}));
-    } else if args.json {
-        write_pretty_json(&json!(findings));
-    } else {
-        let describe = |finding: &Finding| {
-            let place: String =
-                [finding.line, finding.column].iter().flatten().map(|number| format!(":{number}")).collect();
-            let (mark, rule) = (["✗ ERROR", "⚠ WARN", "ℹ INFO"][finding.severity as usize], finding.rule);
-            format!(
-                "{mark} [{rule}] {}{place}\n    - {}\n    fix: {}\n",
-                line(&finding.file),
-                line(&finding.message),
-                line(&finding.fix)
-            )
-        };
-        let [errors, warnings, notes] = [Severity::Error, Severity::Warn, Severity::Info]
-            .map(|level| findings.iter().filter(|finding| finding.severity == level).count());
-        write_out(&format!(
-            "{}{errors} error(s), {warnings} warning(s), {notes} note(s)",
-            findings.iter().map(describe).collect::<String>()
-        ));
+    if args.json && !context.output.is_json {
+        write_pretty_json(&lint.findings);
+        return Exit::passing(is_clean);
     }
-    Exit::passing(is_clean)
+    context.output.print_view(is_clean, lint, text)
 }
 
 pub fn scenarios(context: &Context, args: &ScenarioArgs) -> Result<Exit> {
-    let floor = match args.min_severity.as_str() {
-        "ERROR" => Severity::Error,
-        "WARN" => Severity::Warn,
-        _ => Severity::Info,
-    };
-    let findings =
-        lint::scenarios(&args.shared.paths, &context.settings)?.into_iter().filter(|finding| finding.severity <= floor);
-    Ok(report(context, &args.shared, findings.collect(), Severity::Info))
+    let mut lint = lint::scenarios(&args.shared.paths, &Unsaved::default(), &context.settings)?;
+    lint.findings.retain(|finding| finding.severity <= args.min_severity);
+    Ok(report(context, &args.shared, &lint, Severity::Info))
 }
 
 pub fn skills(context: &Context, args: &Args) -> Exit {
-    report(context, args, skill::lint(&args.paths, &context.settings), Severity::Warn)
+    report(context, args, &skill::lint(&args.paths, &Unsaved::default(), &context.settings), Severity::Warn)
 }
 
 pub fn agent_types(context: &Context, args: &TypesArgs) -> Exit {
     let types = skill::agent_types(&args.plugin);
     match args.json || context.output.is_json {
-        true => write_pretty_json(&json!(types)),
+        true => write_pretty_json(&types),
         false => types.iter().for_each(|name| write_out(&line(name))),
     }
     Exit::OK

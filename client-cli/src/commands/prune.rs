@@ -3,16 +3,11 @@
 use super::status;
 use crate::output::Exit;
 use crate::{Context, connection};
-use cowork_report::text::line;
+use cowork_report::views::upkeep as render;
 use cowork_store::history::project::ProjectFilter;
-use cowork_store::history::prune::{self, Policy};
-use cowork_types::error::Context as _;
-use cowork_types::{Note, Result};
+use cowork_store::history::prune::{Policy, prune};
+use cowork_types::Result;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,65 +34,17 @@ fn age(text: &str) -> Result<SignedDuration, &'static str> {
     minutes.map(SignedDuration::from_mins).ok_or("it must be a whole number followed by d, h or m")
 }
 
-/// A chat writes no status, so the daemon is asked too.
-async fn dirs_in_hand(context: &Context) -> Result<Vec<PathBuf>> {
-    let Some(client) = connection::find(context).await? else { return Ok(Vec::new()) };
-    let runs = status::under_way(&client, Default::default()).await?;
-    Ok(runs.iter().filter_map(|run| Path::new(&run.run_dir).canonicalize().ok()).collect())
-}
-
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let (output, root) = (&context.output, super::runs_root(context, args.runs_dir.as_deref())?);
+    let under_way = connection::block_on(status::under_way(context, Default::default()))?;
     let policy = Policy {
         keep_last: args.keep_last as usize,
         pinned_before: args.pinned_older_than.and_then(|age| Timestamp::now().checked_sub(age).ok()),
         project: ProjectFilter::new(&context.settings, args.all_projects),
+        in_hand: under_way.into_iter().flat_map(|(_, runs)| runs).map(|run| run.run_dir.into()).collect(),
+        is_dry_run: args.dry_run,
     };
-    let in_hand = connection::block_on(dirs_in_hand(context))?;
-    let selection = prune::select(&root, &policy, |dir| {
-        status::is_running(&dir.0, &context.settings) || dir.0.canonicalize().is_ok_and(|real| in_hand.contains(&real))
-    });
-    for folder in &selection.migrating {
-        let finish = "finish it with `cowork migrate-run-dir --write`";
-        output.note(&Note::Warning(format!(
-            "{} is left alone, in the middle of a migration; {finish}",
-            folder.display()
-        )));
-    }
-    let (verb, mut removed) = (if args.dry_run { "would remove" } else { "removed" }, Vec::new());
-    for dir in &selection.to_remove {
-        match if args.dry_run { Ok(()) } else { remove(dir).cannot_path("remove", dir) } {
-            Ok(()) => removed.push(dir.to_string_lossy()),
-            Err(error) => output.complain(&error),
-        }
-    }
-    if !output.is_json {
-        removed.iter().for_each(|dir| output.say(&line(&format!("{verb} {dir}"))));
-        output.say(&format!("{verb} {} run dir(s), and kept {}", removed.len(), selection.kept));
-        if selection.foreign + selection.unowned > 0 {
-            output.say(&format!(
-                "{} run(s) of other projects, and {} that name no project, are left alone; --all-projects prunes them too",
-                selection.foreign, selection.unowned
-            ));
-        }
-    }
-    let is_whole = removed.len() == selection.to_remove.len();
-    output.envelope(
-        is_whole,
-        json!({"dryRun": args.dry_run, "removed": removed, "kept": selection.kept,
-        "otherProjects": selection.foreign, "noProject": selection.unowned}),
-    );
-    Ok(Exit::passing(is_whole))
-}
-
-/// Skills leave read-only folders behind, as Go's module cache does.
-fn remove(dir: &Path) -> std::io::Result<()> {
-    fs::remove_dir_all(dir).or_else(|_| {
-        let mut folders = vec![dir.to_owned()];
-        while let Some(folder) = folders.pop() {
-            fs::set_permissions(&folder, PermissionsExt::from_mode(0o700))?;
-            folders.extend(cowork_store::run_dir::layout::folders(&folder));
-        }
-        fs::remove_dir_all(dir)
-    })
+    let pruning = output.with_notes(|notes| prune(&root, &policy, &context.settings, notes));
+    pruning.errors.iter().for_each(|error| output.complain(error));
+    Ok(output.say_view(pruning.errors.is_empty(), &pruning, render::pruning))
 }

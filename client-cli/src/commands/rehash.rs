@@ -2,10 +2,10 @@
 
 use crate::Context;
 use crate::output::Exit;
-use cowork_report::text::line;
-use cowork_store::cassette::{VERSION, rehash};
+use cowork_report::views::cassettes as render;
+use cowork_store::cassette::rehash;
+use cowork_store::locate;
 use cowork_types::Result;
-use serde_json::json;
 use std::path::PathBuf;
 
 const PARTLY_MIGRATED: Exit = Exit(4);
@@ -24,31 +24,11 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let (output, session) = (&context.output, args.session.as_deref());
-    let (mut results, mut notes) = (Vec::new(), Vec::new());
-    for file in super::cassettes(context, &args.target, session, true)? {
-        let (action, reason) = match rehash::migrate(&file, session, args.dry_run, &context.settings, &mut notes) {
-            Ok(true) => (
-                "migrated",
-                format!(
-                    "its skills are unchanged, so it {} format {VERSION}",
-                    if args.dry_run { "would move to" } else { "is now" }
-                ),
-            ),
-            Ok(false) => ("skipped", format!("it is format {VERSION} or later")),
-            Err(error) => ("error", error.message),
-        };
-        if !output.is_json {
-            output.say(&line(&format!("{action:8} {}: {reason}", file.display())));
-        }
-        results.push(json!({"file": file.to_string_lossy(), "action": action, "reason": reason}));
-    }
-    output.notes(&notes);
-    let [migrated, skipped, errors] = ["migrated", "skipped", "error"]
-        .map(|action| results.iter().filter(|result| result["action"] == action).count());
-    output.envelope(
-        errors == 0,
-        json!({"dryRun": args.dry_run, "migrated": migrated, "skipped": skipped, "errors": errors, "results": results}),
-    );
-    Ok(if errors > 0 && migrated > 0 { PARTLY_MIGRATED } else { Exit::passing(errors == 0) })
+    let (output, settings, session) = (&context.output, &context.settings, args.session.as_deref());
+    let files = output.with_notes(|notes| locate::cassettes(&args.target, session, true, settings, notes))?;
+    output.with_notes(|notes| {
+        let rehash = rehash::all(&files, session, args.dry_run, settings, notes);
+        let exit = output.say_view(rehash.errors == 0, &rehash, render::rehash);
+        Ok(if rehash.errors > 0 && rehash.migrated > 0 { PARTLY_MIGRATED } else { exit })
+    })
 }

@@ -10,7 +10,9 @@ use cowork_report::text::line;
 use cowork_store::cassette::Cassette;
 use cowork_store::rerun::scaffold;
 use cowork_store::review::Recording;
+use cowork_types::assertions::KeyName;
 use cowork_types::{Error, Note, Result};
+use std::iter::repeat;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -85,18 +87,15 @@ struct FromScratch {
 impl FromScratch {
     fn yaml(self, notes: &mut Vec<Note>) -> Result<String> {
         let expected = [
-            ("transcript_matches", self.content),
-            ("tool_called", self.tool),
-            ("subagent_dispatched", self.subagent),
-            ("file_exists", self.file),
-            ("user_visible_artifact", self.artifact),
-            ("egress_allowed", self.egress_allowed),
-            ("egress_denied", self.egress_denied),
+            (KeyName::transcript_matches, self.content),
+            (KeyName::tool_called, self.tool),
+            (KeyName::subagent_dispatched, self.subagent),
+            (KeyName::file_exists, self.file),
+            (KeyName::user_visible_artifact, self.artifact),
+            (KeyName::egress_allowed, self.egress_allowed),
+            (KeyName::egress_denied, self.egress_denied),
         ];
-        let checks = expected
-            .into_iter()
-            .flat_map(|(key, arguments)| arguments.into_iter().map(move |argument| (key, argument)))
-            .collect();
+        let checks = expected.into_iter().flat_map(|(key, all)| repeat(key.key().name).zip(all)).collect();
         let Self { name, session, tier, prompt, skill, gate: gates, web_fetch, no_delete: forbids_deletes, .. } = self;
         let yaml =
             Starter { name, session, tier, prompt, skill, gates, web_fetch, checks, forbids_deletes }.yaml(notes)?;

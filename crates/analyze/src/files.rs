@@ -1,7 +1,6 @@
 //! Finding things in a skill's or a plugin's folder.
 
-use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
-use cowork_types::json;
+use crate::Unsaved;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
@@ -32,11 +31,16 @@ pub fn name(path: &Path) -> String {
 }
 
 pub fn read_json(path: &Path) -> Option<Value> {
-    json::parse(&read_text(path, "the file", MAX_CONFIG_BYTES).ok()?).ok()
+    Unsaved::default().read_json(path)
 }
 
 pub fn manifest(dir: &Path) -> Option<PathBuf> {
-    MANIFESTS.iter().map(|name| dir.join(name)).find(|path| path.is_file())
+    manifest_among(dir, &Unsaved::default())
+}
+
+/// On disk, or in a buffer.
+pub fn manifest_among(dir: &Path, unsaved: &Unsaved) -> Option<PathBuf> {
+    MANIFESTS.iter().map(|name| dir.join(name)).find(|path| unsaved.is_file(path))
 }
 
 /// The nearest plugin at or above `dir`, written as `dir` is where that reaches it.

@@ -1,24 +1,5 @@
-use serde::Serialize;
+use cowork_types::views::lint::{Finding, Severity};
 use std::path::Path;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Severity {
-    Error,
-    Warn,
-    Info,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Finding {
-    pub severity: Severity,
-    pub rule: &'static str,
-    pub message: String,
-    pub fix: String,
-    pub file: String,
-    pub line: Option<u64>,
-    pub column: Option<u64>,
-}
 
 /// The findings of one file.
 pub(crate) struct Findings<'a> {

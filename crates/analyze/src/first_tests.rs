@@ -3,15 +3,18 @@
 use crate::files;
 use crate::starter::quoted;
 use cowork_plan::catalog::Skill;
+use cowork_plan::fs::write_atomically;
 use cowork_plan::host::declared_programs;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::yaml::Document;
 use cowork_plan::{Overrides, Plan};
+use cowork_types::error::Context;
 use cowork_types::file_names::slug;
 use cowork_types::json::Fields;
 use cowork_types::paths::relative_to;
 use cowork_types::settings::Settings;
 use cowork_types::text::listing;
+use cowork_types::views::init::{FirstScenario, Init};
 use cowork_types::{Error, Note, Result, pattern};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -106,6 +109,19 @@ pub fn of(
         FirstTest { yaml: scenario(&skill, &session), skill: skill.id, file }
     };
     Ok(skills.into_iter().map(test).collect())
+}
+
+/// A file that is there already is kept.
+pub fn write(tests: Vec<FirstTest>, out: &Path) -> Result<Init> {
+    std::fs::create_dir_all(out).cannot_path("create", out)?;
+    let write = |FirstTest { skill, file, yaml }| {
+        let is_new = file.symlink_metadata().is_err();
+        if is_new {
+            write_atomically(&file, &yaml)?;
+        }
+        Ok(FirstScenario { skill, file: file.to_string_lossy().into(), written: is_new })
+    };
+    Ok(Init { scenarios: tests.into_iter().map(write).collect::<Result<_>>()? })
 }
 
 /// The agent reads these switches as it does `true` and `false`, in quotes too.

@@ -8,6 +8,8 @@ mod markdown;
 pub mod paths;
 pub mod skill;
 pub mod starter;
+mod unsaved;
 pub mod writeback;
 
-pub use finding::{Finding, Severity};
+pub use cowork_types::views::lint::{Finding, Severity};
+pub use unsaved::Unsaved;

@@ -14,6 +14,7 @@ pub mod launch;
 pub mod matrix;
 pub mod mounts;
 pub mod path_gate;
+mod preview;
 pub mod requests;
 pub mod resolve;
 pub mod scenario_file;

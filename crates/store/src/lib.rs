@@ -1,11 +1,13 @@
 //! What is kept of runs: run dirs, cassettes and history, and how a rerun compares with its recording.
 
+pub mod baselines;
 pub mod cassette;
 pub mod compare;
 pub mod diff;
 pub mod file_tree;
 pub mod history;
 pub mod locate;
+pub mod log_tail;
 pub mod reference;
 pub mod rerun;
 pub mod review;

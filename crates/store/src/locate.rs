@@ -1,11 +1,14 @@
-//! Finds the run that an argument means: a path, an id, or a part of an id or of a scenario's name.
+//! Finds the run or the cassettes that an argument means. A run goes by a path, an id, or a part of an id or of a
+//! scenario's name.
 
 use crate::history;
 use crate::history::project::ProjectFilter;
+use crate::run_dir::{RunDir, layout};
 use cowork_types::json::Fields;
 use cowork_types::settings::Settings;
 use cowork_types::text::listing;
-use cowork_types::{Error, Note, Result, file_names};
+use cowork_types::views::status::Live;
+use cowork_types::{Error, Note, Result, file_names, pattern};
 use std::path::{Path, PathBuf};
 
 pub fn is_run_dir(path: &Path) -> bool {
@@ -30,7 +33,6 @@ pub fn run_in(
         return Ok(dir.to_owned());
     }
     let root = settings.runs_root()?;
-    let children = |dir: &Path| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let mut known: Vec<_> = children(&root).flat_map(|dir| children(&dir)).map(|dir| (dir, String::new())).collect();
     known.extend(history::rows(&root).filter_map(|row| Some((row.text("outDir")?.into(), row.string("scenario")?))));
     let names_it = |dir: &Path| dir.iter().rev().take(2).any(|name| name.to_string_lossy().contains(argument));
@@ -57,4 +59,86 @@ pub fn run_in(
         Error::usage(format!("{argument} is no file, and no run in {}", root.display()))
             .hint("Give a path, or the id that ends the run's `[status]` line.")
     })
+}
+
+/// The id of the run that a target names by its id or its run dir. `None` for any other path.
+pub fn run_id(target: &str) -> Option<&str> {
+    let path = Path::new(target);
+    let id = if is_run_dir(path) { path.file_name()?.to_str()? } else { Some(target).filter(|_| !path.exists())? };
+    pattern!(r"^(local_[0-9a-z]+|sess-[\w-]+(~[0-9]+)?)$").is_match(id).then_some(id)
+}
+
+/// The run dir with exactly this id in the runs root. Among pinned sessions of one name, the project's newest is taken.
+pub fn by_id(id: &str, settings: &Settings) -> Result<Option<RunDir>> {
+    let (mut project, is_a_name) =
+        (ProjectFilter::new(settings, false), Path::new(id).file_name() == Some(id.as_ref()));
+    let dirs = layout::scenario_folders(&settings.runs_root()?).into_iter().map(|folder| RunDir(folder.join(id)));
+    Ok(dirs
+        .filter(|dir| is_a_name && dir.0.is_dir())
+        .max_by_key(|dir| (project.admits_run(&dir.0), layout::created_at(dir))))
+}
+
+/// As [`run_in`], but a folder also stands for the project's newest run up to two levels below it.
+pub fn run_with_status(
+    project: &ProjectFilter,
+    target: &str,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Result<PathBuf> {
+    let (dir, mut project) = (settings.absolute(target.as_ref()), project.clone());
+    let has_status = |dir: &Path| dir.join(file_names::STATUS).exists();
+    if !dir.is_dir() {
+        return run_in(project, target, settings, notes);
+    } else if has_status(&dir) {
+        return Ok(dir);
+    }
+    let below = children(&dir).flat_map(|child| children(&child).chain([child]));
+    let mut runs: Vec<_> = below.filter(|run| has_status(run)).collect();
+    runs.sort_by_cached_key(|run| layout::created_at(&RunDir(run.clone())));
+    match runs.iter().rfind(|run| project.admits_run(run)) {
+        Some(run) => Ok(run.clone()),
+        None if runs.is_empty() => Ok(dir),
+        None => Err(Error::usage(format!("{} holds no run from this project", dir.display()))
+            .hint("Pass --all-projects to see the other projects' runs.")),
+    }
+}
+
+/// Which of the runs that are under way a target names.
+pub fn running(runs: &[Live], project: &ProjectFilter, target: &str, settings: &Settings) -> Option<usize> {
+    let by_id = runs.iter().position(|run| run.run_id == target);
+    // Two projects may pin the same id, and then it means this project's session.
+    let is_own =
+        |at: &usize| !target.starts_with(file_names::PINNED_PREFIX) || project.clone().admits(Some(&runs[*at].project));
+    by_id.filter(is_own).or_else(|| {
+        let Ok(dir) = run_with_status(project, target, settings, &mut Vec::new()) else { return by_id };
+        let real = dir.canonicalize().ok()?;
+        let is_there = |dir: &String| Path::new(dir).canonicalize().is_ok_and(|other| other == real);
+        runs.iter().position(|run| run.run_dir.as_ref().is_some_and(is_there))
+    })
+}
+
+/// The cassettes that a target names. `session` stands in for one cassette's session, so it rules out a folder.
+pub fn cassettes(
+    target: &Path,
+    session: Option<&Path>,
+    allows_empty: bool,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Result<Vec<PathBuf>> {
+    if !target.exists() {
+        return Err(Error::usage(format!("there is no cassette or folder at {}", target.display())));
+    } else if let Some(session) = session.filter(|session| !session.is_file()) {
+        return Err(Error::usage(format!("--session: {} is not a file", session.display())));
+    } else if session.is_some() && target.is_dir() {
+        return Err(Error::usage("--session is for one cassette, and not for a folder"));
+    }
+    let files = cowork_plan::targets::cassettes(target, settings, notes)?;
+    if files.is_empty() && !allows_empty {
+        return Err(Error::usage(format!("{} holds no *{} file", target.display(), file_names::CASSETTE_ENDING)));
+    }
+    Ok(files)
+}
+
+fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }

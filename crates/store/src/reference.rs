@@ -14,7 +14,10 @@ pub fn files() -> Vec<(&'static str, String)> {
         ("schema/redact.schema.json", written_by_people::<crate::cassette::redact::Policy>()),
         ("schema/cassette.schema.json", render::<crate::cassette::CassetteData>(SchemaSettings::draft07())),
         ("schema/run-result.schema.json", render::<cowork_types::result::RunResult>(SchemaSettings::draft07())),
-        ("schema/cassette-report.schema.json", render::<crate::cassette::verify::Report>(SchemaSettings::draft07())),
+        (
+            "schema/cassette-report.schema.json",
+            render::<cowork_types::views::cassettes::CassetteReport>(SchemaSettings::draft07()),
+        ),
         ("docs/assertions.md", assertions_page()),
     ]
 }

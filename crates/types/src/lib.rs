@@ -26,5 +26,6 @@ pub mod settings;
 pub mod text;
 pub mod tier;
 pub mod tools;
+pub mod views;
 
 pub use error::{Category, Error, Note, Result};

@@ -3,21 +3,10 @@
 use cowork_types::assertions::KeyName;
 use cowork_types::assertions::{Assertion, checks};
 use cowork_types::evidence::Evidence;
-use serde::Serialize;
+use cowork_types::views::cassettes::Margin;
 use serde_json::Value;
 
-#[derive(Debug, Clone, Serialize)]
-pub struct Row {
-    pub key: &'static str,
-    /// `max` or `min`
-    pub kind: &'static str,
-    pub budget: Value,
-    pub recorded: Value,
-    /// Below 1 the bound is broken. `None` when the divisor is 0 or unknown.
-    pub margin: Option<f64>,
-}
-
-pub fn rows(assertions: &[Assertion], evidence: &Evidence) -> Vec<Row> {
+pub fn rows(assertions: &[Assertion], evidence: &Evidence) -> Vec<Margin> {
     let recorded: [(KeyName, Value); 10] = [
         (KeyName::tool_calls_max, evidence.tool_calls().into()),
         (KeyName::max_tokens, evidence.tokens().into()),
@@ -36,7 +25,7 @@ pub fn rows(assertions: &[Assertion], evidence: &Evidence) -> Vec<Row> {
             if key.ends_with("_min") { ("min", &recorded, &budget) } else { ("max", &budget, &recorded) };
         let margin =
             above.as_f64().zip(below.as_f64()).map(|(above, below)| above / below).filter(|margin| margin.is_finite());
-        Some(Row { key, kind, budget, recorded, margin })
+        Some(Margin { key, kind, budget, recorded, margin })
     };
     recorded.into_iter().filter_map(row).collect()
 }

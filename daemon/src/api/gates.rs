@@ -1,6 +1,7 @@
 //! The `Gates` service.
 
 use super::streams::{self, Events};
+use super::unary::Reply;
 use super::{Api, failure, refusal, settings_of, stopping, unknown_run, unknown_scope};
 use crate::hub::Refusal;
 use crate::model::ModelDecider;
@@ -13,9 +14,7 @@ use cowork_types::rules::choice::Pick;
 use cowork_types::scrub::Scrubber;
 use cowork_types::{Error, Result, json};
 use serde_json::Value;
-use tonic::{Code, Request, Response, Status};
-
-type Reply<T> = std::result::Result<Response<T>, Status>;
+use tonic::{Code, Request, Response};
 
 #[tonic::async_trait]
 impl v1::gates_server::Gates for Api {

@@ -1,6 +1,7 @@
 //! The `History` service.
 
 use super::streams::Events;
+use super::unary::{Reply, for_caller};
 use super::{Api, failure, settings_of};
 use crate::blocking;
 use crate::history::Listing;
@@ -41,25 +42,26 @@ impl Api {
 impl v1::history_server::History for Api {
     type StreamStatsStream = Events<v1::GetStatsResponse>;
 
-    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Result<Response<v1::GetStatsResponse>, Status> {
+    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Reply<v1::GetStatsResponse> {
         let (mut stats, listing) = self.stats(request.into_inner())?;
         blocking(|| listing.into_iter().flatten().try_for_each(|page| page.map(|runs| stats.runs.extend(runs))))
             .map_err(failure)?;
         Ok(Response::new(stats))
     }
 
-    async fn stream_stats(
-        &self,
-        request: Request<v1::GetStatsRequest>,
-    ) -> Result<Response<Self::StreamStatsStream>, Status> {
+    async fn stream_stats(&self, request: Request<v1::GetStatsRequest>) -> Reply<Self::StreamStatsStream> {
         let (stats, mut listing) = self.stats(request.into_inner())?;
         let pages = std::iter::from_fn(move || blocking(|| listing.as_mut()?.next()));
         let parts = pages.map(|page| Ok(v1::GetStatsResponse { runs: page.map_err(failure)?, ..Default::default() }));
         Ok(Response::new(Box::pin(futures_util::stream::iter(std::iter::once(Ok(stats)).chain(parts)))))
     }
 
-    async fn reindex(&self, request: Request<v1::ReindexRequest>) -> Result<Response<v1::ReindexResponse>, Status> {
-        let settings = settings_of(request.into_inner().caller)?;
-        Ok(Response::new(blocking(|| self.0.index.reindex(&settings.runs_root()?)).map_err(failure)?))
+    async fn list_past_runs(&self, request: Request<v1::ListPastRunsRequest>) -> Reply<v1::ListPastRunsResponse> {
+        let mut query = request.into_inner();
+        for_caller(query.caller.take(), |settings| self.0.index.past_runs(settings, &query))
+    }
+
+    async fn reindex(&self, request: Request<v1::ReindexRequest>) -> Reply<v1::ReindexResponse> {
+        for_caller(request.into_inner().caller, |settings| self.0.index.reindex(&settings.runs_root()?))
     }
 }

@@ -5,11 +5,15 @@ mod gates;
 mod history;
 mod launch;
 mod layers;
+mod lint;
 mod models;
+mod projects;
 mod replay;
+mod review;
 mod runs;
 mod setup;
 mod streams;
+mod unary;
 
 use crate::Daemon;
 use cowork_plan::environment;
@@ -18,6 +22,8 @@ use cowork_proto::v1::daemon_server::DaemonServer;
 use cowork_proto::v1::gates_server::GatesServer;
 use cowork_proto::v1::history_server::HistoryServer;
 use cowork_proto::v1::models_server::ModelsServer;
+use cowork_proto::v1::projects_server::ProjectsServer;
+use cowork_proto::v1::review_server::ReviewServer;
 use cowork_proto::v1::runs_server::RunsServer;
 use cowork_proto::v1::setup_server::SetupServer;
 use cowork_types::Error;
@@ -48,6 +54,8 @@ pub async fn serve(
     health.set_serving::<GatesServer<Api>>().await;
     health.set_serving::<HistoryServer<Api>>().await;
     health.set_serving::<ModelsServer<Api>>().await;
+    health.set_serving::<ProjectsServer<Api>>().await;
+    health.set_serving::<ReviewServer<Api>>().await;
     health.set_serving::<SetupServer<Api>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -65,6 +73,8 @@ pub async fn serve(
         .add_service(GatesServer::new(api.clone()))
         .add_service(HistoryServer::new(api.clone()))
         .add_service(ModelsServer::new(api.clone()))
+        .add_service(ProjectsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(ReviewServer::new(api.clone()))
         .add_service(SetupServer::new(api.clone()))
         .serve_with_incoming_shutdown(incoming, stop.cancelled())
         .await;
@@ -82,7 +92,7 @@ fn real_folder(folder: String) -> String {
 
 fn real_scope(scope: Option<v1::Scope>) -> v1::Scope {
     let v1::Scope { run_id, project } = scope.unwrap_or_default();
-    v1::Scope { run_id, project: project.map(real_folder) }
+    v1::Scope { run_id, project: project.map(|folder| crate::blocking(|| real_folder(folder))) }
 }
 
 fn real_watch(request: v1::WatchRequest) -> v1::WatchRequest {

@@ -1,6 +1,7 @@
 //! The `Runs` service.
 
 use super::streams::{self, Events, RunStream};
+use super::unary::Reply;
 use super::{Api, failure, refusal, settings_of, unknown_run};
 use crate::blocking;
 use crate::run::Screen;
@@ -11,9 +12,7 @@ use futures_util::stream;
 use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Code, Request, Response, Status, Streaming};
-
-type Reply<T> = Result<Response<T>, Status>;
+use tonic::{Code, Request, Response, Streaming};
 
 #[tonic::async_trait]
 impl v1::runs_server::Runs for Api {
@@ -46,12 +45,13 @@ impl v1::runs_server::Runs for Api {
     }
 
     async fn get_run(&self, request: Request<v1::GetRunRequest>) -> Reply<v1::GetRunResponse> {
-        let (hub, run_id) = (&self.0.hub, &request.get_ref().run_id);
-        let status = hub.status(run_id).ok_or_else(|| unknown_run(run_id))?;
-        Ok(Response::new(v1::GetRunResponse {
-            finished: hub.finished(run_id).filter(|_| status.has_ended()),
-            status: Some(status),
-        }))
+        let v1::GetRunRequest { run_id, caller } = request.into_inner();
+        if let Some(known) = self.0.hub.run(&run_id) {
+            return Ok(Response::new(known));
+        }
+        let settings = caller.map(|caller| settings_of(Some(caller))).transpose()?;
+        let stored = blocking(|| self.0.index.stored_run(&run_id, settings.as_ref())).map_err(failure)?;
+        stored.map(Response::new).ok_or_else(|| unknown_run(&run_id))
     }
 
     async fn list_runs(&self, request: Request<v1::ListRunsRequest>) -> Reply<v1::ListRunsResponse> {

@@ -90,7 +90,7 @@ impl Package {
             ("Calls by tool", capped(result["toolCounts"].to_string(), 2)),
             ("Calls by skill", capped(result["skillActivity"].to_string(), 2)),
             ("Sub-agents", capped(of_subagents(&["dispatchAgentType", "description"]).to_string(), 2)),
-            ("Their web searches", capped(trace::research(turn)["rows"].to_string(), 8)),
+            ("Their web searches", capped(cowork_types::json::to_value(trace::searches(turn)).to_string(), 8)),
             ("Reference files that were seen to be opened", capped(accessed.to_string(), 32)),
             (
                 SKILL,

@@ -27,11 +27,8 @@ impl Listing {
     }
 
     fn page(&mut self) -> rusqlite::Result<Vec<v1::PastRun>> {
-        // Columns are taken by number, since a lookup by name would cost more than the rest.
-        let mut select = self.snapshot.prepare_cached(
-            "SELECT ts, scenario, run_id, command, pass, result, mishap, skill_hash, label, tier, model_source, turn,
-            critique_role, cost_usd, duration_ms, out_dir, project FROM runs WHERE root = ? AND position = ?",
-        )?;
+        let mut select =
+            self.snapshot.prepare_cached(&format!("SELECT {COLUMNS} FROM runs WHERE root = ? AND position = ?"))?;
         let read = |position| select.query_row([self.root, position], |row| past_run(row, &mut self.disk));
         self.positions.by_ref().take(PAGE_RUNS).map(read).collect()
     }
@@ -46,7 +43,11 @@ impl Iterator for Listing {
     }
 }
 
-fn past_run(row: &Row, disk: &mut Disk) -> rusqlite::Result<v1::PastRun> {
+/// Those that [`past_run`] reads. It takes them by number, since a lookup by name would cost more than the rest.
+pub(super) const COLUMNS: &str = "ts, scenario, run_id, command, pass, result, mishap, skill_hash, label, tier,
+    model_source, turn, critique_role, cost_usd, duration_ms, out_dir, project";
+
+pub(super) fn past_run(row: &Row, disk: &mut Disk) -> rusqlite::Result<v1::PastRun> {
     let run_dir: String = row.get(15)?;
     Ok(v1::PastRun {
         ts: row.get(0)?,

@@ -1,8 +1,11 @@
 //! The run index. A run appends a line to `index.jsonl` in its runs root, and SQLite follows that file.
 
 mod listing;
+mod pages;
+mod project;
 mod stats;
 mod store;
+mod stored_run;
 mod tally;
 
 pub use listing::Listing;
@@ -12,7 +15,9 @@ use cowork_plan::fs::write_atomically;
 use cowork_proto::v1;
 use cowork_store::history::INDEX;
 use cowork_store::history::reindex::Rebuilt;
+use cowork_store::locate;
 use cowork_types::error::Context;
+use cowork_types::scrub::Scrubber;
 use cowork_types::settings::Settings;
 use cowork_types::{Note, Result};
 use serde_json::Value;
@@ -78,15 +83,31 @@ impl Index {
         self.with_database(|database| {
             let root = store::follow(database, runs_root)?;
             let (mut response, listing) = stats::summarize(database, root.id, settings, query)?;
-            response.notes.extend(root.first_bad_line.map(|line| {
-                v1::Note::from(Note::Warning(format!(
-                    "{}:{line}: {} line(s) are no valid row, and are left out; `cowork stats --reindex` drops them",
-                    runs_root.join(INDEX).display(),
-                    root.bad_lines
-                )))
-            }));
+            response.notes.extend(bad_lines(&root, runs_root));
             Ok((response, listing))
         })
+    }
+
+    pub fn past_runs(&self, settings: &Settings, query: &v1::ListPastRunsRequest) -> Result<v1::ListPastRunsResponse> {
+        let runs_root = &settings.runs_root()?;
+        self.with_database(|database| {
+            let root = store::follow(database, runs_root)?;
+            let page = pages::page(database, root.id, settings, query)?;
+            Ok(v1::ListPastRunsResponse { notes: Vec::from_iter(bad_lines(&root, runs_root)), ..page })
+        })
+    }
+
+    /// A run that has ended, from its run dir: one in the caller's runs root, or else one that the index names.
+    pub fn stored_run(&self, run_id: &str, caller: Option<&Settings>) -> Result<Option<v1::GetRunResponse>> {
+        let scrubber = caller.map(Scrubber::new).unwrap_or_default();
+        let read = || {
+            let dir = match caller.map(|settings| locate::by_id(run_id, settings)).transpose()?.flatten() {
+                Some(dir) => Some(dir),
+                None => self.with_database(|database| store::run_dir(database, run_id))?,
+            };
+            dir.map(|dir| stored_run::read(run_id, &dir, &scrubber)).transpose()
+        };
+        read().map_err(|error| scrubber.error(error))
     }
 
     pub fn reindex(&self, runs_root: &Path) -> Result<v1::ReindexResponse> {
@@ -104,4 +125,10 @@ impl Index {
         self.with_database(|database| store::forget(database, runs_root))?;
         Ok(response)
     }
+}
+
+fn bad_lines(root: &store::Root, runs_root: &Path) -> Option<v1::Note> {
+    let (file, first, count) = (runs_root.join(INDEX), root.first_bad_line?, root.bad_lines);
+    let fault = format!("{}:{first}: {count} line(s) are no valid row, and are left out", file.display());
+    Some(Note::Warning(format!("{fault}; `cowork stats --reindex` drops them")).into())
 }

@@ -1,16 +1,14 @@
 //! Chooses the index's rows that a `stats` query is about, and has them summed up.
 
 use super::listing::Listing;
+use super::project;
 use super::store::Outcome;
 use super::tally::{Key, Tally};
 use cowork_proto::v1;
 use cowork_proto::v1::get_stats_request::GroupBy;
-use cowork_store::history::project::ProjectFilter;
 use cowork_types::settings::Settings;
-use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, Row, ToSql};
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 /// A condition, the name of its parameter, and the value if the query has one.
 type Filter<'a> = (&'static str, &'static str, &'a Option<String>);
@@ -31,7 +29,7 @@ pub fn summarize(
     settings: &Settings,
     query: &v1::GetStatsRequest,
 ) -> Outcome<(v1::GetStatsResponse, Option<Listing>)> {
-    let is_own = own_rows(database, settings, query.all_projects)?;
+    let is_own = project::condition(database, settings, query.project.as_deref(), query.all_projects)?;
     let key = match query.group_by() {
         GroupBy::Unspecified => "NULL",
         GroupBy::SkillHash => "skill_hash",
@@ -124,13 +122,4 @@ pub fn summarize(
 
     response.groups = groups.into_iter().map(|(key, group)| group.finish(key)).collect();
     Ok((response, listing))
-}
-
-/// Defines `is_own(project)`, and returns the condition for the caller's rows.
-fn own_rows(database: &Connection, settings: &Settings, all_projects: bool) -> rusqlite::Result<&'static str> {
-    let project = Mutex::new(ProjectFilter::new(settings, all_projects));
-    database.create_scalar_function("is_own", 1, FunctionFlags::SQLITE_UTF8, move |call| {
-        Ok(crate::lock(&project).admits(call.get_raw(0).as_str_or_null()?))
-    })?;
-    Ok(if all_projects { "true" } else { "(project IS NULL OR is_own(project))" })
 }

@@ -3,6 +3,7 @@
 use cowork_store::history::INDEX;
 use cowork_store::history::row::Row;
 use cowork_store::history::row::parse_line;
+use cowork_store::run_dir::RunDir;
 use cowork_types::error::Context;
 use cowork_types::text::sha256_hex;
 use cowork_types::{Error, Result};
@@ -131,11 +132,26 @@ pub fn forget(database: &Connection, runs_root: &Path) -> Outcome<()> {
 
 /// CI jobs leave many temporary roots behind.
 pub fn forget_missing_roots(database: &mut Connection) -> Outcome<()> {
-    let paths = database
-        .prepare("SELECT path FROM roots")?
-        .query_map([], |row| row.get(0))?
-        .collect::<Result<Vec<String>, _>>()?;
-    paths.iter().map(Path::new).filter(|root| !root.join(INDEX).exists()).try_for_each(|root| forget(database, root))
+    let roots = paths(database, "SELECT path FROM roots", [])?;
+    roots.iter().filter(|root| !root.join(INDEX).exists()).try_for_each(|root| forget(database, root))
+}
+
+/// The newest with this id that is still on disk, in any known runs root.
+pub fn run_dir(database: &mut Connection, run_id: &str) -> Outcome<Option<RunDir>> {
+    for root in paths(database, "SELECT path FROM roots", [])? {
+        match follow(database, &root) {
+            // One root that cannot be read must not hide the runs of the others.
+            Err(Fault::Other(error)) => tracing::warn!(%error, "the index is behind"),
+            followed => drop(followed?),
+        }
+    }
+    // An index on `run_id` would slow the reading of every row, for a call that is rare.
+    let dirs = paths(database, "SELECT out_dir FROM runs WHERE run_id = ? ORDER BY ts DESC", [run_id])?;
+    Ok(dirs.into_iter().find(|dir| dir.is_absolute() && dir.is_dir()).map(RunDir))
+}
+
+fn paths(database: &Connection, select: &str, values: impl rusqlite::Params) -> rusqlite::Result<Vec<PathBuf>> {
+    database.prepare(select)?.query_map(values, |row| row.get::<_, String>(0).map(PathBuf::from))?.collect()
 }
 
 fn version_of(file: &std::fs::Metadata) -> String {

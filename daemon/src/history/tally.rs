@@ -67,7 +67,7 @@ fn text<'a>(run: &'a Context, column: usize) -> rusqlite::Result<&'a str> {
 
 impl Aggregate<Tally, Null> for StatsAggregate {
     fn init(&self, _: &mut Context) -> rusqlite::Result<Tally> {
-        Ok(Tally { disk: Disk { cwd: self.cwd.clone(), ..Disk::default() }, ..Tally::default() })
+        Ok(Tally { disk: Disk::new(&self.cwd), ..Tally::default() })
     }
 
     fn step(&self, run: &mut Context, Tally { groups, disk, current }: &mut Tally) -> rusqlite::Result<()> {
@@ -153,6 +153,11 @@ pub struct Disk {
 }
 
 impl Disk {
+    /// `cwd` is where a relative run dir starts.
+    pub fn new(cwd: &Path) -> Self {
+        Self { cwd: cwd.into(), ..Self::default() }
+    }
+
     pub fn has(&mut self, run_dir: &str) -> bool {
         let (folder, name) = run_dir.trim_end_matches('/').rsplit_once('/').unwrap_or((".", run_dir));
         if let Some(listing) = self.listings.get(folder) {

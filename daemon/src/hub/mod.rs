@@ -19,6 +19,7 @@ use std::sync::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+/// These two limits apply to the runs that finished and, apart from those, to the runs that were refused.
 const KEPT_RUNS: usize = 100;
 const KEPT_ENDED_BYTES: usize = 2 << 20;
 const KEPT_NEWS: usize = 1024;
@@ -50,6 +51,10 @@ fn covers(scope: &v1::Scope, run_id: &str, project: &str) -> bool {
         && scope.project.as_ref().is_none_or(|wanted| Path::new(project).starts_with(wanted))
 }
 
+fn now() -> u64 {
+    crate::epoch_ms().unsigned_abs()
+}
+
 impl HubState {
     fn within<'a>(&'a self, scope: &'a v1::Scope) -> impl Iterator<Item = &'a Entry> {
         self.runs.values().filter(|entry| covers(scope, &entry.status.run_id, &entry.status.project))
@@ -57,7 +62,7 @@ impl HubState {
 
     fn emit(&self, run_id: &str, event: run_event::Event) {
         if let Some(entry) = self.runs.get(run_id) {
-            let at_unix_ms = crate::epoch_ms().unsigned_abs();
+            let at_unix_ms = now();
             entry.events.push(|seq| v1::RunEvent { run_id: run_id.into(), seq, at_unix_ms, event: Some(event) });
         }
     }
@@ -65,6 +70,8 @@ impl HubState {
     fn update(&mut self, run_id: &str, change: impl FnOnce(&mut v1::RunStatus)) {
         let Some(Entry { status, .. }) = self.runs.get_mut(run_id) else { return };
         change(status);
+        status.updated_at_unix_ms = now();
+        status.ended_at_unix_ms = status.ended_at_unix_ms.or(status.has_ended().then_some(status.updated_at_unix_ms));
         self.statuses.push(|seq| {
             status.seq = seq;
             status.clone()
@@ -73,20 +80,27 @@ impl HubState {
 
     fn announce(&self, run_id: &str, event: gate_event::Event) -> v1::GateEvent {
         let project = self.runs.get(run_id).map(|entry| entry.status.project.clone()).unwrap_or_default();
-        let announced =
-            v1::GateEvent { run_id: run_id.into(), seq: self.gates.last() + 1, project, event: Some(event) };
+        let announced = v1::GateEvent {
+            run_id: run_id.into(),
+            seq: self.gates.last() + 1,
+            project,
+            at_unix_ms: now(),
+            event: Some(event),
+        };
         self.gates.push(|_| announced.clone());
         announced
     }
 
-    /// The run that ended last is always kept, since its client may not have its result yet.
+    /// Makes room among the runs that ended as `newest` did, so that refusals push out no result. `newest` is always
+    /// kept, since its client may not have heard of its end yet.
     fn forget_old_runs(&mut self, newest: &str) {
-        let ended = self.runs.values().filter(|entry| entry.status.has_ended());
+        let ending = self.runs[newest].status.state();
+        let alike = self.runs.values().filter(|entry| entry.status.state() == ending);
         let (mut count, mut bytes) =
-            ended.fold((0, 0), |(count, bytes), entry| (count + 1, bytes + entry.events.bytes()));
+            alike.fold((0, 0), |(count, bytes), entry| (count + 1, bytes + entry.events.bytes()));
         self.runs.retain(|id, entry| {
             let is_forgotten =
-                entry.status.has_ended() && id != newest && (count > KEPT_RUNS || bytes > KEPT_ENDED_BYTES);
+                entry.status.state() == ending && id != newest && (count > KEPT_RUNS || bytes > KEPT_ENDED_BYTES);
             if is_forgotten {
                 (count, bytes) = (count - 1, bytes - entry.events.bytes());
             }
@@ -184,9 +198,15 @@ impl Hub {
         self.state().runs.get(run_id).map(|entry| entry.status.clone())
     }
 
-    pub fn finished(&self, run_id: &str) -> Option<v1::RunFinished> {
-        let last = self.state().runs.get(run_id)?.events.newest()?;
-        if let run_event::Event::Finished(finished) = last.event? { Some(finished) } else { None }
+    /// Its status and, once it has finished, its result.
+    pub fn run(&self, run_id: &str) -> Option<v1::GetRunResponse> {
+        let state = self.state();
+        let Entry { status, events, .. } = state.runs.get(run_id)?;
+        let finished = match events.newest().and_then(|last| last.event) {
+            Some(run_event::Event::Finished(finished)) => Some(finished),
+            _ => None,
+        };
+        Some(v1::GetRunResponse { status: Some(status.clone()), finished })
     }
 
     pub fn statuses(&self, scope: &v1::Scope) -> Vec<v1::RunStatus> {

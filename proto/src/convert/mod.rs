@@ -1,3 +1,12 @@
 //! Between the API's messages and the types of `cowork-types`.
 
+mod cassettes;
+mod checkup;
+mod daemon;
+mod diff;
 mod errors;
+mod inspect;
+mod lint;
+mod progress;
+mod stats;
+mod trace;

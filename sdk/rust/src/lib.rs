@@ -17,6 +17,9 @@ use tonic::transport::{Channel, Endpoint};
 use v1::daemon_client::DaemonClient;
 use v1::gates_client::GatesClient;
 use v1::history_client::HistoryClient;
+use v1::jobs_client::JobsClient;
+use v1::projects_client::ProjectsClient;
+use v1::review_client::ReviewClient;
 use v1::runs_client::RunsClient;
 use v1::setup_client::SetupClient;
 
@@ -52,7 +55,7 @@ impl Client {
         Self::find_within(address, ANSWER_TIMEOUT).await
     }
 
-    /// As [`Client::find`]. This, and any later call or stream, fails if the daemon shows no sign of life for `patience`.
+    /// As [`Client::find`]. This, and any later call or stream, fails if the daemon shows no sign of life for `answer_limit`.
     pub async fn find_within(address: &Address, answer_limit: Duration) -> Result<Option<Self>, ConnectError> {
         address.check_owner().map_err(|source| ConnectError::Folder { dir: address.state_dir.clone(), source })?;
         let socket = address.socket.clone();
@@ -87,12 +90,27 @@ impl Client {
         RunsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    /// Starts, follows and cancels jobs of many runs.
+    pub fn jobs(&self) -> JobsClient<Channel> {
+        JobsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// Finds and lints a project's tests.
+    pub fn projects(&self) -> ProjectsClient<Channel> {
+        ProjectsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// Traces, inspects, compares and verifies runs and cassettes.
+    pub fn review(&self) -> ReviewClient<Channel> {
+        ReviewClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
     /// Lists, follows and answers what agents are waiting on.
     pub fn gates(&self) -> GatesClient<Channel> {
         GatesClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    /// Sums up earlier runs.
+    /// Sums up and lists earlier runs.
     pub fn history(&self) -> HistoryClient<Channel> {
         HistoryClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }

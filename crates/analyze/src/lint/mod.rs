@@ -5,10 +5,11 @@ mod wording;
 
 use crate::Finding;
 use crate::Severity::*;
+use crate::Unsaved;
+use crate::files::has_extension;
 use crate::finding::{Findings, NOWHERE, Position};
-use cowork_plan::conflicts;
-use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_plan::yaml::Document;
+use cowork_plan::{conflicts, targets};
 use cowork_types::assertions::Assertion;
 use cowork_types::baseline::Baseline;
 use cowork_types::error::Kind;
@@ -17,9 +18,11 @@ use cowork_types::input::strict::{self, Issue};
 use cowork_types::scenario::Scenario;
 use cowork_types::settings::Settings;
 use cowork_types::tier::{Lane, OnUnanswered};
+use cowork_types::views::lint::Lint;
 use cowork_types::{Result, pattern};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const MAX_ISSUES: usize = 200;
@@ -39,22 +42,36 @@ impl LintedScenario<'_> {
     }
 }
 
-pub fn scenarios(targets: &[PathBuf], settings: &Settings) -> Result<Vec<Finding>> {
+/// The scenarios in a folder. A buffer counts if it looks like one, or if its file on disk does.
+fn scenarios_in(dir: &Path, unsaved: &Unsaved, settings: &Settings) -> Result<BTreeSet<PathBuf>> {
+    let found = targets::scenarios(dir, settings)?;
+    let is_scenario = |(file, text): &(PathBuf, &str)| {
+        let is_yaml = has_extension(file, &["yaml", "yml"]) && !found.staged.contains(file);
+        is_yaml
+            && Document::parse(file, text)
+                .map_or(!found.sessions.contains(file), |it| targets::looks_like_scenario(&it.value))
+    };
+    let buffers = Vec::from_iter(unsaved.beneath(dir).into_iter().filter(is_scenario).map(|(file, _)| file));
+    Ok(found.scenarios.into_iter().map(|(file, _)| file).chain(buffers).collect())
+}
+
+pub fn scenarios(given: &[PathBuf], unsaved: &Unsaved, settings: &Settings) -> Result<Lint> {
     let (mut all, baseline) = (Vec::new(), cowork_plan::baselines::load("latest", &Settings::default())?);
-    for target in targets {
-        let files = match target.is_dir() {
-            true => {
-                cowork_plan::targets::scenarios(target, settings)?.scenarios.into_iter().map(|(file, _)| file).collect()
-            }
-            false => vec![target.clone()],
-        };
+    for target in given {
+        let files = if target.is_dir() { scenarios_in(target, unsaved, settings)? } else { [target.clone()].into() };
         for file in &files {
             let mut found = Findings { file, all: &mut all };
-            match read_text(file, "scenario", MAX_CONFIG_BYTES) {
+            match unsaved.read(file, "scenario") {
                 Ok(text) => check(found, &text, &baseline),
                 Err(error) => {
                     let fix = error.hint.unwrap_or("Name a scenario, or a folder of them.".into());
-                    found.add(Error, if file.is_file() { "parse" } else { "not-found" }, NOWHERE, error.message, fix);
+                    found.add(
+                        Error,
+                        if unsaved.is_file(file) { "parse" } else { "not-found" },
+                        NOWHERE,
+                        error.message,
+                        fix,
+                    );
                 }
             }
         }
@@ -68,7 +85,7 @@ pub fn scenarios(targets: &[PathBuf], settings: &Settings) -> Result<Vec<Finding
             );
         }
     }
-    Ok(all)
+    Ok(Lint::new(all))
 }
 
 pub fn text(file: &Path, text: &str) -> Result<Vec<Finding>> {

@@ -6,47 +6,10 @@ mod targets;
 use crate::writeback;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_types::Result;
-use serde::Serialize;
+pub(crate) use cowork_types::views::analysis::PathFinding;
+use cowork_types::views::analysis::{Failure, FileReport, Report};
 use std::path::{Path, PathBuf};
 use targets::Targets;
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct PathFinding {
-    pub line: usize,
-    pub rule: &'static str,
-    /// `error` or `advisory`
-    pub severity: &'static str,
-    /// The path or address that it is about.
-    pub path: String,
-    pub message: String,
-}
-
-#[derive(Serialize)]
-pub struct FileReport {
-    pub file: String,
-    pub findings: Vec<PathFinding>,
-    pub suppressed: bool,
-}
-
-/// A file that could not be analysed, and so is not known to be clean.
-#[derive(Debug, Clone, Serialize)]
-pub struct Failure {
-    pub path: String,
-    pub stage: &'static str,
-    pub reason: String,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Report {
-    pub files: Vec<FileReport>,
-    pub scanned: Vec<String>,
-    pub markdown_scanned: Vec<String>,
-    pub artifact_scanned: Vec<String>,
-    pub unscanned: Vec<String>,
-    pub unscanned_artifact_sources: Vec<String>,
-    pub analysis_failures: Vec<Failure>,
-}
 
 fn shown(path: &Path) -> String {
     path.to_string_lossy().into()

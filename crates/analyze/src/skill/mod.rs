@@ -7,43 +7,47 @@ mod packaging;
 
 pub use agents::agent_types;
 
-use crate::Finding;
 use crate::Severity::Error;
+use crate::Unsaved;
 use crate::files::{self, beneath};
 use crate::finding::{Findings, NOWHERE};
 use cowork_plan::catalog::offered_skills;
-use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_types::json::Fields;
 use cowork_types::paths::normalize;
 use cowork_types::settings::Settings;
+use cowork_types::views::lint::Lint;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+
+const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
 
 #[derive(Default)]
 struct Targets {
     bodies: BTreeSet<PathBuf>,
     hooks: BTreeSet<PathBuf>,
+    manifests: BTreeSet<PathBuf>,
     plugins: BTreeSet<PathBuf>,
 }
 
 impl Targets {
     /// Says whether it yields anything.
-    fn add(&mut self, target: &Path) -> bool {
-        if target.is_file() && files::has_extension(target, &["json"]) {
-            self.hooks.insert(target.into());
-            return true;
+    fn add(&mut self, target: &Path, unsaved: &Unsaved) -> bool {
+        let is_file = unsaved.is_file(target);
+        if is_file && files::has_extension(target, &["json"]) {
+            return self.add_json(target, unsaved);
         }
-        let (dir, body) = if target.is_file() {
+        let (dir, body) = if is_file {
             (target.with_file_name("."), target.into())
         } else {
             (target.into(), target.join("SKILL.md"))
         };
-        let hooks: Vec<_> =
-            beneath(&dir).filter(|path| path.ends_with("hooks.json")).map(|path| normalize(&path)).collect();
-        let market = files::read_json(&target.join(".claude-plugin/marketplace.json")).unwrap_or_default();
+        let buffers = Vec::from_iter(unsaved.beneath(&dir).into_iter().map(|(path, _)| path));
+        let hooks = beneath(&dir).chain(buffers.clone()).filter(|path| path.ends_with("hooks.json"));
+        let hooks: Vec<_> = hooks.map(|path| normalize(&path)).collect();
+        let market = unsaved.read_json(&target.join(MARKETPLACE)).unwrap_or_default();
         let listed =
             market.list("plugins").iter().filter_map(|entry| entry.text("source")).map(|source| target.join(source));
-        let is_plugin = files::manifest(target).is_some() || target.join("skills").is_dir();
+        let is_plugin = files::manifest_among(target, unsaved).is_some() || target.join("skills").is_dir();
         let plugins: Vec<_> = listed
             .chain(is_plugin.then(|| target.into()))
             .filter(|dir| dir.is_dir())
@@ -52,18 +56,36 @@ impl Targets {
         let offered = plugins
             .iter()
             .flat_map(|plugin| offered_skills(plugin).into_iter().map(move |dir| plugin.join(dir).join("SKILL.md")));
-        let bodies: Vec<_> = offered.chain(body.is_file().then_some(body)).map(|path| normalize(&path)).collect();
+        let new = buffers.into_iter().filter(|path| !is_file && path.ends_with("SKILL.md") && !path.exists());
+        let bodies = offered.chain(new).chain(unsaved.is_file(&body).then_some(body));
+        let bodies: Vec<_> = bodies.map(|path| normalize(&path)).collect();
         let yields = bodies.len() + hooks.len() + plugins.len() > 0;
         self.bodies.extend(bodies);
         self.hooks.extend(hooks);
+        let manifests = plugins.iter().filter_map(|plugin| files::manifest_among(plugin, unsaved));
+        self.manifests.extend(manifests.map(|path| normalize(&path)));
         self.plugins.extend(plugins);
         yields
     }
+
+    /// A JSON file holds hooks, unless it has the name of a manifest. A marketplace's stands for its folder.
+    fn add_json(&mut self, file: &Path, unsaved: &Unsaved) -> bool {
+        let (is_market, document) = (file.ends_with(MARKETPLACE), unsaved.read_json(file));
+        let is_manifest = is_market || file.ends_with("plugin.json");
+        if is_market && document.is_some() {
+            return self.add(&normalize(&file.join("../..")).join("."), unsaved);
+        }
+        self.manifests.extend(is_manifest.then(|| normalize(file)));
+        let has_hooks = !is_manifest || document.is_some_and(|manifest| manifest["hooks"].is_object());
+        self.hooks.extend(has_hooks.then(|| file.into()));
+        true
+    }
 }
 
-pub fn lint(given: &[PathBuf], settings: &Settings) -> Vec<Finding> {
+/// A buffer is linted in place of its file. A check that consults another file, such as a script, reads the disk.
+pub fn lint(given: &[PathBuf], unsaved: &Unsaved, settings: &Settings) -> Lint {
     let (mut targets, mut all) = (Targets::default(), Vec::new());
-    for target in given.iter().filter(|target| !targets.add(target)) {
+    for target in given.iter().filter(|target| !targets.add(target, unsaved)) {
         let fix = "Name a SKILL.md, or the folder of a skill, a plugin or a marketplace.";
         Findings { file: target, all: &mut all }.add(
             Error,
@@ -73,10 +95,13 @@ pub fn lint(given: &[PathBuf], settings: &Settings) -> Vec<Finding> {
             fix,
         );
     }
+    for file in &targets.manifests {
+        packaging::manifest(unsaved.read_json(file), &mut Findings { file, all: &mut all });
+    }
     targets.plugins.iter().for_each(|plugin| packaging::plugin(plugin, &mut all));
     for file in targets.bodies.iter().chain(&targets.hooks) {
         let mut found = Findings { file, all: &mut all };
-        match read_text(file, "the file", MAX_CONFIG_BYTES) {
+        match unsaved.read(file, "the file") {
             Err(error) => found.add(
                 Error,
                 "unreadable",
@@ -94,7 +119,7 @@ pub fn lint(given: &[PathBuf], settings: &Settings) -> Vec<Finding> {
             }
         }
     }
-    all
+    Lint::new(all)
 }
 
 struct Skill<'a> {

@@ -13,36 +13,29 @@ use cowork_types::paths::normalize;
 use cowork_types::pattern;
 use cowork_types::rubric::CORPUS_CEILING;
 use cowork_types::settings::Settings;
+use serde_json::Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const MAX_DESCRIPTION: usize = 1024;
 
-pub fn plugin(root: &Path, all: &mut Vec<Finding>) {
-    if let Some(file) = files::manifest(root).map(|file| normalize(&file)) {
-        let mut found = Findings { file: &file, all };
-        match files::read_json(&file) {
-            None => found.add(
-                Error,
-                "manifest-invalid",
-                NOWHERE,
-                "it is not valid JSON, so the agent does not load the plugin",
-                "Mend the JSON.",
-            ),
-            Some(manifest)
-                if manifest.text("description").is_some_and(|text| pattern!(r"(?i)https?://").is_match(text)) =>
-            {
-                found.add(
-                    Warn,
-                    "manifest-description-url",
-                    NOWHERE,
-                    "users report that Cowork refuses a URL in the description",
-                    "Move it to `homepage`.",
-                )
-            }
-            Some(_) => {}
+/// `document` is `None` if the file holds no JSON.
+pub fn manifest(document: Option<Value>, found: &mut Findings) {
+    let has_url = |text: &str| pattern!(r"(?i)https?://").is_match(text);
+    match document {
+        None => {
+            let message = "it is not valid JSON, so the agent does not load the plugin";
+            found.add(Error, "manifest-invalid", NOWHERE, message, "Mend the JSON.")
         }
+        Some(manifest) if manifest.text("description").is_some_and(has_url) => {
+            let message = "users report that Cowork refuses a URL in the description";
+            found.add(Warn, "manifest-description-url", NOWHERE, message, "Move it to `homepage`.")
+        }
+        Some(_) => {}
     }
+}
+
+pub fn plugin(root: &Path, all: &mut Vec<Finding>) {
     let offered = offered_skills(root);
     for file in beneath(root).filter(|file| file.ends_with("SKILL.md")) {
         let dir = file.strip_prefix(root).ok().and_then(Path::parent).unwrap_or(root);

@@ -1,12 +1,13 @@
 //! `--runtime`: works a page's controls in a headless browser, once with every request answered 200 and once with 404.
 
-use super::is_local;
+use super::{is_html, is_local};
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_types::json::{self, Fields};
 use cowork_types::pattern;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::text::excerpt;
-use serde_json::{Value, json};
+use cowork_types::views::analysis::Confirmation;
+use serde_json::Value;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -142,8 +143,12 @@ fn verdict(accepted: &Value, refused: &Value) -> (&'static str, Vec<String>) {
     )
 }
 
-/// An entry of `runtimeConfirmations`.
-pub fn confirm(path: &str, settings: &Settings) -> Value {
+/// Tries those of these files that are pages.
+pub fn confirm_pages(files: &[String], settings: &Settings) -> Vec<Confirmation> {
+    files.iter().filter(|path| is_html(path)).map(|path| confirm(path, settings)).collect()
+}
+
+fn confirm(path: &str, settings: &Settings) -> Confirmation {
     let visited = || {
         let browser = browser(settings).ok_or("there is no Chromium or Chrome; install one, or set COWORK_BROWSER")?;
         let page = read_text(path.as_ref(), "the page", MAX_CONFIG_BYTES).map_err(|error| error.message)?;
@@ -154,9 +159,14 @@ pub fn confirm(path: &str, settings: &Settings) -> Value {
         Ok::<_, String>(verdict(&visit(200)?, &visit(404)?))
     };
     match visited() {
-        Err(reason) => json!({"path": path, "available": false, "reason": reason}),
-        Ok((verdict, evidence)) => {
-            json!({"path": path, "available": true, "verdict": verdict, "confidence": if verdict == "lost" { "high" } else { "low" }, "evidence": evidence})
-        }
+        Err(reason) => Confirmation { path: path.into(), reason: Some(reason), ..Confirmation::default() },
+        Ok((verdict, evidence)) => Confirmation {
+            path: path.into(),
+            available: true,
+            reason: None,
+            verdict: Some(verdict),
+            confidence: Some(if verdict == "lost" { "high" } else { "low" }),
+            evidence: Some(evidence),
+        },
     }
 }

@@ -3,3 +3,4 @@
 pub mod channel;
 pub mod decide;
 pub mod model;
+pub mod reply;

@@ -8,9 +8,33 @@ use cowork_plan::fingerprint::{HASH_FORMAT, session};
 use cowork_types::fingerprint::Fingerprint;
 use cowork_types::json::KeyOrder;
 use cowork_types::settings::Settings;
+use cowork_types::views::cassettes::{Rehash, RehashAction, Rehashed};
 use cowork_types::{Error, Note, Result};
 use serde_json::Value;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// One that cannot be moved does not stop the others.
+pub fn all(
+    files: &[PathBuf],
+    session: Option<&Path>,
+    dry_run: bool,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Rehash {
+    let verb = if dry_run { "would move to" } else { "is now" };
+    let rehash = |file: &PathBuf| {
+        let (action, reason) = match migrate(file, session, dry_run, settings, notes) {
+            Ok(true) => (RehashAction::Migrated, format!("its skills are unchanged, so it {verb} format {VERSION}")),
+            Ok(false) => (RehashAction::Skipped, format!("it is format {VERSION} or later")),
+            Err(error) => (RehashAction::Error, error.message),
+        };
+        Rehashed { file: file.to_string_lossy().into(), action, reason }
+    };
+    let results: Vec<_> = files.iter().map(rehash).collect();
+    let [migrated, skipped, errors] = [RehashAction::Migrated, RehashAction::Skipped, RehashAction::Error]
+        .map(|action| results.iter().filter(|result| result.action == action).count());
+    Rehash { dry_run, migrated, skipped, errors, results }
+}
 
 /// `false` when the cassette needs nothing.
 pub fn migrate(

@@ -1,74 +1,73 @@
 //! `verify-cassettes`: is a cassette private, current, and still what its scenario asks for?
 
 use super::document::read_document;
-use super::privacy::{self, Allowed, Class, Finding};
+use super::privacy::{self, Allowed, Class};
 use super::replay::Playback;
 use super::staleness::{self, Checker};
 use super::{Cassette, drift};
 use cowork_plan::fingerprint::session;
+use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_plan::scenario_file::ScenarioFile;
-use cowork_types::Result;
+use cowork_types::scrub::Scrubber;
 use cowork_types::settings::Settings;
 use cowork_types::text::listing;
+use cowork_types::views::cassettes::{CassetteReport, Coverage, Margins, Verification};
+use cowork_types::{Note, Result};
 use cowork_verdict::margins;
-use schemars::JsonSchema;
-use serde::Serialize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// Which checks are made.
-#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Coverage {
-    pub privacy: bool,
-    pub staleness: bool,
-    pub scenario_drift: bool,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Default, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "CassetteReport")]
-pub struct Report {
-    pub file: String,
-    pub findings: Vec<Finding>,
-    pub staleness: Vec<String>,
-    pub unverifiable: Vec<String>,
-    pub notes: Vec<String>,
-    pub version: Vec<String>,
-    pub scenario_drift: Vec<String>,
-    pub privacy_scanned: bool,
-    pub error: Option<String>,
-    #[serde(skip)]
-    pub margins: Vec<margins::Row>,
-}
-
-impl Report {
-    pub fn has_problem(&self) -> bool {
-        !self.staleness.is_empty()
-            || !self.scenario_drift.is_empty()
-            || self.findings.iter().any(|finding| finding.class != Class::Unscanned)
-    }
-
-    pub fn is_unverified(&self) -> bool {
-        !self.unverifiable.is_empty() || !self.version.is_empty() || self.error.is_some()
-    }
-}
-
-pub struct Verifier<'a> {
+pub struct Options<'a> {
     pub coverage: Coverage,
     pub allowed: Allowed,
-    pub checker: Checker<'a>,
-    pub settings: &'a Settings,
+    /// The session file of a cassette that has moved.
+    pub session: Option<&'a Path>,
+    pub shows_margins: bool,
+}
+
+/// Each pattern excuses one class, or all. The files hold patterns for all classes, one to a line.
+pub fn allowed<'a>(patterns: impl IntoIterator<Item = (Option<Class>, &'a str)>, files: &[PathBuf]) -> Result<Allowed> {
+    let mut allowed = Allowed::default();
+    patterns.into_iter().try_for_each(|(class, source)| allowed.add(class, source))?;
+    for file in files {
+        let text = read_text(file, "the patterns file", MAX_CONFIG_BYTES)?;
+        let mut sources = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        sources.try_for_each(|source| allowed.add(None, source))?;
+    }
+    Ok(allowed)
+}
+
+/// A finding may quote a secret, so the caller's are taken out.
+pub fn all(files: &[PathBuf], options: Options, settings: &Settings, notes: &mut Vec<Note>) -> Verification {
+    let Options { coverage, allowed, session, shows_margins } = options;
+    let mut verifier = Verifier { coverage, allowed, checker: Checker::new(settings, session), settings };
+    let (mut results, scrubber) =
+        (Vec::from_iter(files.iter().map(|file| verifier.verify(file))), Scrubber::new(settings));
+    results.iter_mut().for_each(|report| report.scrub(&scrubber));
+    notes.append(&mut verifier.checker.notes);
+    let measured = results.iter().filter(|report| !report.margins.is_empty() || report.error.is_some());
+    let margins = measured.map(|report| Margins {
+        file: report.file.clone(),
+        rows: report.margins.clone(),
+        error: report.error.clone(),
+    });
+    Verification { coverage, margins: shows_margins.then(|| margins.collect()), results }
+}
+
+struct Verifier<'a> {
+    coverage: Coverage,
+    allowed: Allowed,
+    checker: Checker<'a>,
+    settings: &'a Settings,
 }
 
 impl Verifier<'_> {
-    pub fn verify(&mut self, file: &Path) -> Report {
-        let mut report = Report { file: file.display().to_string(), ..Report::default() };
+    fn verify(&mut self, file: &Path) -> CassetteReport {
+        let mut report = CassetteReport { file: file.display().to_string(), ..CassetteReport::default() };
         report.error = self.examine(file, &mut report).err().map(|error| error.message);
         report
     }
 
-    fn examine(&mut self, file: &Path, report: &mut Report) -> Result<()> {
+    fn examine(&mut self, file: &Path, report: &mut CassetteReport) -> Result<()> {
         let document = read_document(file)?;
         if let Some(findings) = self.coverage.privacy.then(|| privacy::scan(&document)).flatten() {
             (report.findings, report.privacy_scanned) = (self.allowed.filter(findings), true);
@@ -92,7 +91,7 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn compare_session(&mut self, cassette: &Cassette, report: &mut Report) {
+    fn compare_session(&mut self, cassette: &Cassette, report: &mut CassetteReport) {
         let Some(recorded) = &cassette.data.session_fingerprint else { return };
         let has_moved = !self.checker.has_other_session()
             && drift::recorded_source(cassette).is_some_and(|source| !source.exists());
@@ -109,7 +108,7 @@ impl Verifier<'_> {
         report.notes.push(format!("session-fingerprint: {note}"));
     }
 
-    fn compare_scenario(&self, cassette: &Cassette, report: &mut Report) {
+    fn compare_scenario(&self, cassette: &Cassette, report: &mut CassetteReport) {
         let Some(source) = drift::source(cassette) else { return };
         let fields = match ScenarioFile::load(&source.file) {
             Ok(file) => {

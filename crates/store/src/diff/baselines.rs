@@ -1,54 +1,9 @@
 //! The differences between two baselines, field by field.
 
 use cowork_types::json::{KeyOrder, stringify};
-use serde::Serialize;
+use cowork_types::views::baselines::{Change, Entry};
 use serde_json::Value;
 use std::collections::HashSet;
-
-#[derive(Debug, Serialize)]
-pub struct Entry {
-    /// Dotted.
-    pub path: String,
-    #[serde(flatten)]
-    pub change: Change,
-    /// It is in a comment, which no run reads.
-    pub annotation: bool,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Change {
-    Scalar {
-        from: Value,
-        to: Value,
-    },
-    Added {
-        to: Value,
-    },
-    Removed {
-        from: Value,
-    },
-    /// Arrays compare as sets.
-    Array {
-        added: Vec<Value>,
-        removed: Vec<Value>,
-    },
-}
-
-impl std::fmt::Display for Entry {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}:", self.path)?;
-        match &self.change {
-            Change::Scalar { from, to } => write!(out, " {from} -> {to}"),
-            Change::Added { to } => write!(out, " added {to}"),
-            Change::Removed { from } => write!(out, " removed {from}"),
-            Change::Array { added, removed } => {
-                added.iter().try_for_each(|item| write!(out, " +{item}"))?;
-                removed.iter().try_for_each(|item| write!(out, " -{item}"))
-            }
-        }
-    }
-}
 
 pub fn compare(a: &Value, b: &Value) -> Vec<Entry> {
     let mut entries = Vec::new();

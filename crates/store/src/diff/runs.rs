@@ -3,22 +3,18 @@
 use super::masks;
 use crate::review::Recording;
 use cowork_types::agent::event::Call;
-use cowork_types::json::{Fields, KeyOrder, present, stringify};
+use cowork_types::json::{Fields, KeyOrder, stringify};
 use cowork_types::text::{cut, sha256_hex};
-use serde::Serialize;
+use cowork_types::views::diff::{
+    self, Availability, CallChange, FactChange, FileChanges, LineChange, Op, Parts, RecordingDiff,
+};
 use serde_json::{Value, json};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 use std::collections::BTreeMap;
 
 const CANON_CHARS: usize = 2000;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-struct Row {
-    name: String,
-    canon: String,
-}
-
-fn calls(recorded: &Recording, masks: bool) -> Vec<Row> {
+fn calls(recorded: &Recording, masks: bool) -> Vec<diff::Call> {
     let row = |call: &Call| {
         let whole = stringify(&if masks { masks::input(&call.input) } else { call.input.clone() }, KeyOrder::Source);
         let canon = match whole.encode_utf16().count() {
@@ -27,19 +23,20 @@ fn calls(recorded: &Recording, masks: bool) -> Vec<Row> {
             }
             _ => whole,
         };
-        Row { name: call.name.clone(), canon }
+        diff::Call { name: call.name.clone(), canon }
     };
     recorded.calls().filter(|call| call.parent.is_none()).map(row).collect()
 }
 
-fn tools(a: &[Row], b: &[Row]) -> Vec<Value> {
+fn tools(a: &[diff::Call], b: &[diff::Call]) -> Vec<CallChange> {
+    let change = |op, a: Option<&diff::Call>, b: Option<&diff::Call>| CallChange { op, a: a.cloned(), b: b.cloned() };
     let ops = capture_diff_slices(Algorithm::Myers, a, b).into_iter().map(|op| op.as_tag_tuple());
     ops.flat_map(|(tag, old, new)| match (tag, &a[old], &b[new]) {
-        (DiffTag::Equal, a, b) => a.iter().zip(b).map(|(a, b)| json!({"op": "same", "a": a, "b": b})).collect(),
-        (_, [a], [b]) if a.name == b.name => vec![json!({"op": "changed", "a": a, "b": b})],
+        (DiffTag::Equal, a, b) => a.iter().zip(b).map(|(a, b)| change(Op::Same, Some(a), Some(b))).collect(),
+        (_, [a], [b]) if a.name == b.name => vec![change(Op::Changed, Some(a), Some(b))],
         (_, a, b) => {
-            let removed = a.iter().map(|a| json!({"op": "removed", "a": a}));
-            removed.chain(b.iter().map(|b| json!({"op": "added", "b": b}))).collect()
+            let removed = a.iter().map(|a| change(Op::Removed, Some(a), None));
+            removed.chain(b.iter().map(|b| change(Op::Added, None, Some(b)))).collect()
         }
     })
     .collect()
@@ -49,17 +46,16 @@ fn lines(recorded: &Recording, masks: bool) -> Vec<String> {
     recorded.said().flat_map(str::lines).map(|line| if masks { masks::text(line) } else { line.into() }).collect()
 }
 
-fn transcript(a: &[String], b: &[String]) -> Vec<Value> {
-    let ops = capture_diff_slices(Algorithm::Myers, a, b);
-    let name = |tag| match tag {
-        similar::ChangeTag::Equal => "same",
-        similar::ChangeTag::Delete => "removed",
-        similar::ChangeTag::Insert => "added",
+fn transcript(a: &[String], b: &[String]) -> Vec<LineChange> {
+    let line = |change: similar::Change<String>| LineChange {
+        op: match change.tag() {
+            similar::ChangeTag::Equal => Op::Same,
+            similar::ChangeTag::Delete => Op::Removed,
+            similar::ChangeTag::Insert => Op::Added,
+        },
+        text: change.value(),
     };
-    ops.iter()
-        .flat_map(|op| op.iter_changes(a, b))
-        .map(|change| json!({"op": name(change.tag()), "text": change.value()}))
-        .collect()
+    capture_diff_slices(Algorithm::Myers, a, b).iter().flat_map(|op| op.iter_changes(a, b)).map(line).collect()
 }
 
 /// By path. A run lists only what it could write, so beside one a cassette's inputs are left out.
@@ -81,12 +77,12 @@ fn digests(recorded: &Recording, keeps_inputs: bool) -> Option<BTreeMap<&str, St
     Some(digests.collect())
 }
 
-fn artifacts(a: &BTreeMap<&str, String>, b: &BTreeMap<&str, String>) -> Value {
+fn artifacts(a: &BTreeMap<&str, String>, b: &BTreeMap<&str, String>) -> FileChanges {
     let only = |these: &BTreeMap<&str, String>, others: &BTreeMap<&str, String>| {
-        Value::from_iter(these.keys().filter(|path| !others.contains_key(*path)).copied())
+        these.keys().filter(|path| !others.contains_key(*path)).map(ToString::to_string).collect()
     };
     let changed = a.iter().filter(|(path, digest)| b.get(*path).is_some_and(|other| other != *digest));
-    json!({"added": only(b, a), "removed": only(a, b), "changed": Value::from_iter(changed.map(|(path, _)| *path))})
+    FileChanges { added: only(b, a), removed: only(a, b), changed: changed.map(|(path, _)| path.to_string()).collect() }
 }
 
 fn facts(recorded: &Recording, is_mixed: bool) -> [(&'static str, Value); 5] {
@@ -101,28 +97,24 @@ fn facts(recorded: &Recording, is_mixed: bool) -> [(&'static str, Value); 5] {
     ]
 }
 
-/// The payload of `diff`, less the two names.
-pub fn compare(a: &Recording, b: &Recording, masks: bool) -> Value {
+pub fn compare(a: &Recording, b: &Recording, masks: bool) -> RecordingDiff {
     let is_mixed = a.kind() != b.kind();
     let (tools, transcript) =
         (tools(&calls(a, masks), &calls(b, masks)), transcript(&lines(a, masks), &lines(b, masks)));
     let (availability, files) = match (digests(a, !is_mixed), digests(b, !is_mixed)) {
-        (Some(a), Some(b)) => ("both-available", Some(artifacts(&a, &b))),
-        (None, Some(_)) => ("a-unavailable", None),
-        (Some(_), None) => ("b-unavailable", None),
-        (None, None) => ("both-unavailable", None),
+        (Some(a), Some(b)) => (Availability::BothAvailable, Some(artifacts(&a, &b))),
+        (None, Some(_)) => (Availability::AUnavailable, None),
+        (Some(_), None) => (Availability::BUnavailable, None),
+        (None, None) => (Availability::BothUnavailable, None),
     };
     let changed = facts(a, is_mixed).into_iter().zip(facts(b, is_mixed)).filter(|(a, b)| a != b);
-    let meta: Vec<_> =
-        changed.map(|((field, from), (_, to))| present(json!({"field": field, "from": from, "to": to}))).collect();
-    let differs = |ops: &[Value]| ops.iter().any(|op| op["op"] != "same");
-    let has_same_files = availability.starts_with("both")
-        && files.iter().all(|files| ["added", "removed", "changed"].iter().all(|key| files.list(key).is_empty()));
-    json!({
-        "kinds": [a.kind(), b.kind()],
-        "identical": !differs(&tools) && has_same_files && meta.is_empty(),
-        "transcriptDiffers": differs(&transcript),
-        "artifactsAvailability": availability,
-        "views": present(json!({"tools": tools, "transcript": transcript, "artifacts": files, "meta": meta})),
-    })
+    let meta: Vec<_> = changed.map(|((field, from), (_, to))| FactChange { field, from, to }).collect();
+    let has_same_files = files.as_ref().map_or(availability == Availability::BothUnavailable, FileChanges::is_empty);
+    RecordingDiff {
+        kinds: [a.kind(), b.kind()],
+        identical: tools.iter().all(|change| change.op == Op::Same) && has_same_files && meta.is_empty(),
+        transcript_differs: transcript.iter().any(|change| change.op != Op::Same),
+        artifacts_availability: availability,
+        views: Parts { tools, transcript, artifacts: files, meta },
+    }
 }

@@ -6,8 +6,9 @@ use cowork_types::file_names::{self, slug};
 use cowork_types::json::Fields;
 use cowork_types::paths::name;
 use cowork_types::settings::Settings;
+use cowork_types::views::status::Latest;
 use cowork_types::{Error, Result};
-use jiff::Timestamp;
+use serde_json::Value;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -64,7 +65,7 @@ pub fn project_of(dir: &RunDir) -> Option<String> {
     dir.json(file_names::STATUS).string("project").or_else(in_result)
 }
 
-pub fn latest_for(runs_root: &Path, scenario: &str, mut project: ProjectFilter) -> Result<(RunDir, Timestamp)> {
+pub fn latest_for(runs_root: &Path, scenario: &str, mut project: ProjectFilter) -> Result<Latest> {
     let named = scenario_folders(runs_root);
     let folder =
         [&slug(scenario), scenario].into_iter().find_map(|wanted| named.iter().find(|dir| name(dir) == wanted));
@@ -77,7 +78,14 @@ pub fn latest_for(runs_root: &Path, scenario: &str, mut project: ProjectFilter) 
         false => (" from this project", "Pass --all-projects to see the other projects' runs."),
     };
     let none = || Error::usage(format!("{} holds no run of {scenario}{whose}", runs_root.display())).hint(hint);
-    dated.into_iter().rfind(|(dir, _)| project.admits_run(&dir.0)).ok_or_else(none)
+    let (dir, created) = dated.into_iter().rfind(|(dir, _)| project.admits_run(&dir.0)).ok_or_else(none)?;
+    let verdict = layout::turns(&dir).last().and_then(|turn| dir.result(*turn).get_mut("verdict").map(Value::take));
+    Ok(Latest::new(
+        scenario.into(),
+        dir.0.to_string_lossy().into(),
+        format!("{created:.3}"),
+        verdict.unwrap_or_default(),
+    ))
 }
 
 #[cfg(test)]

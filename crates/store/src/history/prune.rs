@@ -1,16 +1,21 @@
-//! Chooses the run dirs that `prune` removes.
+//! `prune`: chooses old run dirs, and removes them.
 
 use super::project::{ProjectFilter, project_of};
-use crate::run_dir::RunDir;
 use crate::run_dir::layout::{self, MIGRATING};
+use crate::run_dir::{RunDir, status};
+use cowork_types::error::Context;
 use cowork_types::file_names::{self, PINNED_PREFIX};
 use cowork_types::json::Fields;
 use cowork_types::paths::name;
-use cowork_types::pattern;
+use cowork_types::settings::Settings;
+use cowork_types::views::upkeep::Pruning;
+use cowork_types::{Note, pattern};
 use jiff::Timestamp;
 use serde_json::Value;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub struct Policy {
@@ -18,18 +23,21 @@ pub struct Policy {
     /// Pinned sessions that were last touched before this go too.
     pub pinned_before: Option<Timestamp>,
     pub project: ProjectFilter,
+    /// The run dirs that a daemon has in hand. A chat writes no status, so nothing else shows that it is running.
+    pub in_hand: Vec<PathBuf>,
+    pub is_dry_run: bool,
 }
 
 #[derive(Default)]
-pub struct Selection {
-    pub to_remove: Vec<PathBuf>,
-    pub kept: usize,
+struct Selection {
+    to_remove: Vec<PathBuf>,
+    kept: usize,
     /// The runs that were left alone because they are another project's.
-    pub foreign: usize,
+    foreign: usize,
     /// Those that were because they name no project, and so may be another's.
-    pub unowned: usize,
+    unowned: usize,
     /// The scenario folders that an unfinished migration protects.
-    pub migrating: Vec<PathBuf>,
+    migrating: Vec<PathBuf>,
 }
 
 fn is_real(dir: &RunDir) -> bool {
@@ -66,7 +74,39 @@ fn is_unfinished_run(dir: &RunDir) -> bool {
         })
 }
 
-pub fn select(runs_root: &Path, policy: &Policy, is_running: impl Fn(&RunDir) -> bool) -> Selection {
+pub fn prune(runs_root: &Path, policy: &Policy, settings: &Settings, notes: &mut Vec<Note>) -> Pruning {
+    let in_hand = Vec::from_iter(policy.in_hand.iter().filter_map(|dir| dir.canonicalize().ok()));
+    let selection = select(runs_root, policy, |dir| {
+        status::is_running(dir, settings) || dir.0.canonicalize().is_ok_and(|real| in_hand.contains(&real))
+    });
+    notes.extend(selection.migrating.iter().map(|folder| {
+        let finish = "finish it with `cowork migrate-run-dir --write`";
+        Note::Warning(format!("{} is left alone, in the middle of a migration; {finish}", folder.display()))
+    }));
+    let (mut removed, mut errors) = (Vec::new(), Vec::new());
+    for dir in &selection.to_remove {
+        match if policy.is_dry_run { Ok(()) } else { remove(dir).cannot_path("remove", dir) } {
+            Ok(()) => removed.push(dir.to_string_lossy().into()),
+            Err(error) => errors.push(error),
+        }
+    }
+    let Selection { kept, foreign: other_projects, unowned: no_project, .. } = selection;
+    Pruning { dry_run: policy.is_dry_run, removed, kept, other_projects, no_project, errors }
+}
+
+/// Skills leave read-only folders behind, as Go's module cache does.
+fn remove(dir: &Path) -> std::io::Result<()> {
+    fs::remove_dir_all(dir).or_else(|_| {
+        let mut folders = vec![dir.to_owned()];
+        while let Some(folder) = folders.pop() {
+            fs::set_permissions(&folder, PermissionsExt::from_mode(0o700))?;
+            folders.extend(layout::folders(&folder));
+        }
+        fs::remove_dir_all(dir)
+    })
+}
+
+fn select(runs_root: &Path, policy: &Policy, is_running: impl Fn(&RunDir) -> bool) -> Selection {
     let (mut selection, mut filter) = (Selection::default(), policy.project.clone());
     for scenario in layout::scenario_folders(runs_root) {
         if !super::migrate::journals(&runs_root.join(MIGRATING).join(&*name(&scenario))).is_empty() {

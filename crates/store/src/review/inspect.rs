@@ -1,9 +1,13 @@
 //! `inspect`: what a run left, with a glimpse of each JSON file.
 
 use super::Recording;
-use cowork_types::json::{self, Fields, present};
+use cowork_types::json::{self, Fields};
+use cowork_types::result::UnansweredGate;
+use cowork_types::scrub::Scrubber;
 use cowork_types::text::cut;
+use cowork_types::views::inspect::{Artifact, Inspection, RunFacts};
 use cowork_types::{Error, Result};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 const MAX_PREVIEWED_BYTES: u64 = 16 << 20;
@@ -21,7 +25,8 @@ fn preview(document: &Value) -> Value {
     }
 }
 
-pub fn digest(recorded: &Recording) -> Result<Value> {
+/// `scrubber` is for the previews, which come from the run's own files.
+pub fn inspect(recorded: &Recording, scrubber: &Scrubber) -> Result<Inspection> {
     recorded.require_turns()?;
     let (result, files) = (&recorded.result, recorded.files());
     if !result.is_object() {
@@ -32,25 +37,27 @@ pub fn digest(recorded: &Recording) -> Result<Value> {
         .hint("`cowork trace` needs only the events."));
     }
     let artifact = |artifact: &Value| {
-        let path = artifact.text("path").filter(|path| path.ends_with(".json"));
-        let bytes = path.zip(files.as_ref()).and_then(|(path, files)| files.read(path, MAX_PREVIEWED_BYTES).ok());
+        let path = artifact.string("path").unwrap_or_default();
+        let json_file = files.as_ref().filter(|_| path.ends_with(".json"));
+        let bytes = json_file.and_then(|files| files.read(&path, MAX_PREVIEWED_BYTES).ok());
         let document = bytes.and_then(|bytes| json::parse(&encoding_rs::UTF_8.decode(&bytes).0).ok());
-        present(
-            json!({"path": artifact["path"], "bytes": artifact["bytes"], "preview": document.as_ref().map(preview)}),
-        )
+        let mut preview = document.as_ref().map(preview);
+        preview.iter_mut().for_each(|preview| scrubber.value(preview));
+        Artifact { path, bytes: artifact["bytes"].as_u64(), preview }
     };
-    Ok(present(json!({
-        "scenario": result["scenario"],
-        "fidelity": result["fidelity"],
-        "result": result["result"],
-        "runLabel": result["runLabel"],
-        "skillHash": result["fingerprint"].text("skillHash").map(|hash| cut(hash, 12)),
-        "partial": result["partial"],
-        "unansweredGate": result["unansweredGate"],
-        "durationMs": result["durationMs"],
-        "cost": result["cost"],
-        "workDirAvailable": files.is_some(),
-        "artifactsRecorded": result["artifacts"].is_array(),
-        "artifacts": Value::from_iter(result.list("artifacts").iter().map(artifact)),
-    })))
+    let facts = RunFacts {
+        scenario: result.string("scenario"),
+        fidelity: result.string("fidelity"),
+        result: result.string("result"),
+        run_label: result.string("runLabel"),
+        skill_hash: result["fingerprint"].text("skillHash").map(|hash| cut(hash, 12).into()),
+        partial: result["partial"].as_bool(),
+        unanswered_gate: UnansweredGate::deserialize(&result["unansweredGate"]).ok(),
+        duration_ms: result["durationMs"].as_u64(),
+        cost: Some(result["cost"].clone()).filter(|cost| !cost.is_null()),
+        cost_usd: result["cost"]["usd"].as_f64(),
+        work_dir_available: files.is_some(),
+        artifacts_recorded: result["artifacts"].is_array(),
+    };
+    Ok(Inspection { facts, artifacts: result.list("artifacts").iter().map(artifact).collect() })
 }

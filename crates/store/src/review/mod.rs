@@ -16,6 +16,7 @@ use cowork_types::agent::event::{Call, Event, Request, ToolResult, parse_line};
 use cowork_types::agent::gate::{Gate, Question};
 use cowork_types::files::Files;
 use cowork_types::json::{self, Fields, present};
+use cowork_types::scrub::Scrubber;
 use cowork_types::settings::Settings;
 use cowork_types::{Note, Result, file_names};
 use serde_json::{Value, json};
@@ -52,14 +53,24 @@ pub struct Asked<'a> {
 
 impl Recording {
     pub fn open(argument: &str, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
+        Self::open_scrubbed(argument, &Scrubber::default(), settings, notes)
+    }
+
+    /// Takes secrets out of the events and the result as they are read, so that no view cuts one in half.
+    pub fn open_scrubbed(
+        argument: &str,
+        scrubber: &Scrubber,
+        settings: &Settings,
+        notes: &mut Vec<Note>,
+    ) -> Result<Self> {
         let path = settings.absolute(argument.as_ref());
         if path.is_file() {
             match document::read_document(argument.as_ref()) {
                 document if argument.ends_with(".json") => {
-                    return Self::of_cassette(argument, document?, settings, notes);
+                    return Self::of_cassette(argument, document?, scrubber, settings, notes);
                 }
                 Ok(document) if document["events"].is_array() => {
-                    return Self::of_cassette(argument, document, settings, notes);
+                    return Self::of_cassette(argument, document, scrubber, settings, notes);
                 }
                 _ => {}
             }
@@ -85,31 +96,46 @@ impl Recording {
         let (lines, dir) = (Vec::from_iter(text.lines().map(str::to_owned)), RunDir(file.with_file_name("")));
         let sent = dir.lines(file_names::CONTROL_OUT).unwrap_or_default();
         if !file.ends_with(file_names::EVENTS) {
-            return Ok(Self::new(file, &lines, &sent, Value::Null, Source::Log, notes));
+            return Ok(Self::new(file, &lines, &sent, Value::Null, Source::Log, scrubber, notes));
         }
         let last = layout::turns(&dir).into_iter().max();
         let result = last.map(|turn| dir.result(turn)).unwrap_or_default();
-        Ok(Self::new(file, &lines, &sent, result, Source::Run(dir), notes))
+        Ok(Self::new(file, &lines, &sent, result, Source::Run(dir), scrubber, notes))
     }
 
-    pub(crate) fn of_cassette(file: &str, document: Value, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
+    pub(crate) fn of_cassette(
+        file: &str,
+        document: Value,
+        scrubber: &Scrubber,
+        settings: &Settings,
+        notes: &mut Vec<Note>,
+    ) -> Result<Self> {
         let cassette = Cassette::from_document(file.as_ref(), document)?;
         let (lines, result) = (cassette.data.events.clone(), summary(&cassette)?);
         let sent = cassette.data.control_out.clone().unwrap_or_default();
-        Ok(Self::new(settings.absolute(file.as_ref()), &lines, &sent, result, Source::Cassette(cassette.into()), notes))
+        Ok(Self::new(
+            settings.absolute(file.as_ref()),
+            &lines,
+            &sent,
+            result,
+            Source::Cassette(cassette.into()),
+            scrubber,
+            notes,
+        ))
     }
 
     fn new(
         file: PathBuf,
         lines: &[String],
         sent: &[String],
-        result: Value,
+        mut result: Value,
         source: Source,
+        scrubber: &Scrubber,
         notes: &mut Vec<Note>,
     ) -> Self {
         let (mut events, mut earlier_turns, mut unreadable) = (Vec::new(), 0, Vec::new());
         for (index, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-            match parse_line(line) {
+            match parse_line(&scrubber.line(line)) {
                 _ if is_turn_marker(line) => earlier_turns += usize::from(!std::mem::take(&mut events).is_empty()),
                 Ok(parsed) => events.extend(parsed),
                 Err(_) => unreadable.push((index + 1).to_string()),
@@ -122,7 +148,9 @@ impl Recording {
                 cowork_types::text::listing(unreadable)
             )));
         }
-        Self { file, events, earlier_turns, result, replies: replies(sent, &mut Vec::new()), source }
+        let mut replies = replies(sent, &mut Vec::new());
+        replies.values_mut().chain([&mut result]).for_each(|value| scrubber.value(value));
+        Self { file, events, earlier_turns, result, replies, source }
     }
 
     pub fn kind(&self) -> &'static str {

@@ -2,6 +2,7 @@
 
 pub mod layout;
 pub mod results;
+pub mod status;
 
 use cowork_plan::launch::places::Places;
 use cowork_types::json::{Fields, present};

@@ -3,6 +3,7 @@
 use super::{RunDir, layout};
 use cowork_plan::fs::{MAX_RECORD_BYTES, read_text};
 use cowork_types::assertions::Assertion;
+use cowork_types::json::Fields;
 use cowork_types::result::RunResult;
 use cowork_types::result::assertion::AssertionResult;
 use cowork_types::{Error, Result, file_names, json};
@@ -51,4 +52,11 @@ pub fn has_passed(stored: &Value) -> bool {
         None if stored["mode"] == "chat" => stored["result"] == "success",
         None => judged().unwrap_or(false),
     }
+}
+
+/// The main agent's words in one turn. `None` if its `run.jsonl` has none, as a chat writes no such file.
+pub fn transcript(dir: &RunDir, turn: u64) -> Option<String> {
+    let lines = RunDir(dir.turn(turn)).lines(file_names::RUN_LOG).ok()?;
+    let mut entries = lines.iter().filter_map(|line| json::parse::<Value>(line).ok());
+    entries.rfind(|entry| entry["t"] == "transcript")?.string("text")
 }

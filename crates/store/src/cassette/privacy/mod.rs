@@ -2,40 +2,17 @@
 
 mod inventory;
 
+pub use cowork_types::views::privacy::{Class, Finding};
+
 use super::manifest::Artifact;
 use cowork_types::json::{self, Fields};
 use cowork_types::{Error, Result, js, pattern};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
 pub const EMAIL: &str = r"[a-zA-Z0-9._%+-]+@[a-zA-Z0-9.-]+\.[a-zA-Z]{2,}";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-#[schemars(rename = "PrivacyClass")]
-pub enum Class {
-    Email,
-    Currency,
-    Domain,
-    Path,
-    MachineInventory,
-    HostInventory,
-    Binary,
-    /// A file whose content is not in the cassette. It never fails.
-    Unscanned,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
-pub struct Finding {
-    #[serde(rename = "where")]
-    pub place: String,
-    #[serde(rename = "cls")]
-    pub class: Class,
-    pub sample: String,
-}
 
 /// The path is the first group, which ends the match.
 pub fn host_path() -> &'static regex::Regex {

@@ -1,6 +1,7 @@
 //! Moves a run's files from its top level into `turns/`, under a journal, so that an interruption loses nothing.
 
 pub mod plan;
+pub mod runs_root;
 mod samples;
 
 use crate::run_dir::RunDir;
