@@ -1,7 +1,6 @@
 //! Writing to stdout and stderr.
 
 use cowork_report::json;
-use cowork_report::text::Table;
 use serde::Serialize;
 use std::io::Write;
 
@@ -18,10 +17,6 @@ pub fn write_json(document: &impl Serialize) -> bool {
 
 pub fn write_pretty_json(document: &impl Serialize) {
     write_out(&json::pretty(document));
-}
-
-pub fn write_table(rows: &[Vec<String>]) {
-    write_part(&Table::default().render(rows));
 }
 
 /// Says whether anyone is still reading.

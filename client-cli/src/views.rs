@@ -2,7 +2,7 @@
 
 use crate::output::{Exit, Output};
 use crate::terminal::write_out;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser, ValueParser};
 use cowork_types::Note;
 use cowork_types::json::to_value;
 use serde::Serialize;
@@ -59,9 +59,15 @@ pub fn write_lines(lines: &[String]) {
 }
 
 /// Parses a flag into a library's type, which clap cannot derive a parser for.
-pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
-    choices: [(&'static str, T); N],
-) -> impl TypedValueParser<Value = T> {
-    let value = move |given: String| choices.iter().find(|(name, _)| *name == given).map(|(_, value)| *value);
-    PossibleValuesParser::new(choices.map(|(name, _)| name)).try_map(move |given| value(given).ok_or("it is unknown"))
+pub fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: impl IntoIterator<Item = (impl Into<PossibleValue>, T)>,
+) -> ValueParser {
+    let (names, values): (Vec<PossibleValue>, Vec<T>) = choices.into_iter().map(|(name, it)| (name.into(), it)).unzip();
+    let parser = PossibleValuesParser::new(names.clone());
+    let value = move |given: String| names.iter().position(|name| name.get_name() == given).map(|at| values[at]);
+    parser.try_map(move |given| value(given).ok_or("it is unknown")).into()
+}
+
+pub fn one_with_help<T: Copy + Send + Sync + 'static>(choices: &[(&'static str, &'static str, T)]) -> ValueParser {
+    one_of(choices.iter().map(|&(name, help, value)| (PossibleValue::new(name).help(help), value)))
 }

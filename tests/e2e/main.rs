@@ -43,6 +43,7 @@ mod pool;
 mod projects;
 mod providers;
 mod queue;
+mod read_api;
 mod recorded_turns;
 mod recording;
 mod refusals;

@@ -5,13 +5,10 @@ use crate::ad_hoc::TIERS;
 use crate::output::Exit;
 use crate::terminal::write_out;
 use cowork_analyze::starter::{self, Starter};
-use cowork_plan::fs::{check_replaceable, head, write_output};
 use cowork_report::text::line;
-use cowork_store::cassette::Cassette;
-use cowork_store::rerun::scaffold;
-use cowork_store::review::Recording;
+use cowork_store::review::{Recording, scaffold};
 use cowork_types::assertions::KeyName;
-use cowork_types::{Error, Note, Result};
+use cowork_types::{Note, Result};
 use std::iter::repeat;
 use std::path::PathBuf;
 
@@ -103,27 +100,17 @@ impl FromScratch {
     }
 }
 
-pub fn run(context: &Context, args: Args) -> Result<Exit> {
-    let (settings, mut notes) = (&context.settings, Vec::new());
-    let base = args.out.as_ref().map_or(settings.cwd.clone(), |out| settings.absolute(out).with_file_name(""));
-    let yaml = match &args.target {
-        None => args.from_scratch.yaml(&mut notes)?,
-        Some(target) if args.script => {
-            let [recording] = &super::recordings(context, target, None)?[..] else {
-                return Err(Error::usage(format!("{target} holds several cassettes; name one")));
-            };
-            scaffold::script(&Cassette::open(recording)?, &base, settings, &mut notes)?
-        }
-        Some(target) => cowork_store::review::scaffold::scenario(&Recording::open(target, settings, &mut notes)?)?,
-    };
-    context.output.notes(&notes);
+pub fn run(Context { output, settings, .. }: &Context, args: Args) -> Result<Exit> {
+    let yaml = output.with_notes(|notes| match &args.target {
+        None => args.from_scratch.yaml(notes),
+        Some(target) if args.script => scaffold::scripted(target, args.out.as_deref(), settings, notes),
+        Some(target) => scaffold::scenario(&Recording::open(target, settings, notes)?),
+    })?;
     match &args.out {
         None => write_out(yaml.strip_suffix('\n').unwrap_or(&yaml)),
         Some(out) => {
-            // An earlier scaffold may have been edited since, so only the very same text is ours.
-            check_replaceable(out, "scaffold", args.force, |file| head(file, yaml.len() as u64 + 1) == yaml)?;
-            write_output(out, &yaml)?;
-            context.output.say(&line(&format!("wrote {}", out.display())));
+            scaffold::write(out, &yaml, args.force)?;
+            output.say(&line(&format!("wrote {}", out.display())));
         }
     }
     Ok(Exit::OK)

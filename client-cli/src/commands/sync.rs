@@ -52,12 +52,7 @@ fn derive(context: &Context, Args { diff: only_compares, force, app, support, ..
     let (output, request) = (&context.output, v1::DeriveBaselineRequest { caller: caller(context)?, app, support });
     let draft = block_on(async { connect(context).await?.setup().derive_baseline(request).await.map_err(refused) })?;
     let v1::DeriveBaselineResponse { baseline_json, deltas, notes } = draft.into_inner();
-    notes.into_iter().for_each(|note| output.note(&note.into()));
-    if !deltas.is_empty() && !force && !only_compares {
-        let deltas: String = deltas.iter().map(|delta| format!("- {delta}\n")).collect();
-        let error = Error::runtime("this Desktop has changed in ways that sync cannot explain, so nothing was written");
-        return Err(error.hint(format!("{deltas}Update cowork, or pass --force to keep the old values for these.")));
-    }
-    deltas.iter().for_each(|delta| output.note(&Note::Warning(delta.clone())));
-    baselines::add_derived(&baseline_json, deltas, only_compares, &context.settings)
+    output.notes(&Vec::from_iter(notes.into_iter().map(Note::from)));
+    let derived = baselines::Derived { text: &baseline_json, deltas, only_compares, force };
+    output.with_notes(|notes| baselines::add_derived(derived, &context.settings, notes))
 }

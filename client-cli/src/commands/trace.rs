@@ -3,41 +3,32 @@
 use crate::Context;
 use crate::output::Exit;
 use crate::terminal::write_pretty_json;
-use crate::views::write_lines;
+use crate::views::{one_with_help, write_lines};
 use cowork_report::views as render;
 use cowork_store::review::{Recording, inspect, trace};
 use cowork_store::run_dir::host_loop_places;
 use cowork_types::scrub::Scrubber;
-use cowork_types::views::trace::Trace;
+use cowork_types::views::trace::TraceKind;
 use cowork_types::{Note, Result};
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum View {
-    /// Only the calls
-    Tools,
-    /// Each question, its answer, and whether that arrived
-    Questions,
-    /// The tree of sub-agents
-    Dispatches,
-    /// Time by tool
-    ToolDurations,
-    /// Each failed call in full
-    ToolErrors,
-    /// The files afterwards, and how each changed
-    Files,
-    /// Tokens and cost by model
-    Usage,
-    /// The web searches of sub-agents
-    SubagentResearch,
-}
+const VIEWS: [(&str, &str, TraceKind); 8] = [
+    ("tools", "Only the calls", TraceKind::Tools),
+    ("questions", "Each question, its answer, and whether that arrived", TraceKind::Questions),
+    ("dispatches", "The tree of sub-agents", TraceKind::Dispatches),
+    ("tool-durations", "Time by tool", TraceKind::ToolDurations),
+    ("tool-errors", "Each failed call in full", TraceKind::ToolErrors),
+    ("files", "The files afterwards, and how each changed", TraceKind::Files),
+    ("usage", "Tokens and cost by model", TraceKind::Usage),
+    ("subagent-research", "The web searches of sub-agents", TraceKind::Research),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A run's id or folder, or a cassette
     run: String,
     /// [default: every step in order]
-    #[arg(long)]
-    view: Option<View>,
+    #[arg(long, value_parser = one_with_help(&VIEWS))]
+    view: Option<TraceKind>,
     /// Show a hostloop run's /sessions paths as this machine's
     #[arg(long)]
     translate_paths: bool,
@@ -60,17 +51,8 @@ pub fn trace(context: &Context, args: &Args) -> Result<Exit> {
             }
         }
     }
-    let view = match args.view {
-        None | Some(View::Tools) => trace::steps(&recorded, args.view.is_some(), args.full_results),
-        Some(View::Questions) => trace::questions(&recorded),
-        Some(View::Dispatches) => trace::dispatches(&recorded),
-        Some(View::ToolDurations) => trace::tool_durations(&recorded),
-        Some(View::ToolErrors) => trace::tool_errors(&recorded),
-        Some(View::Files) => trace::files(&recorded),
-        Some(View::Usage) => trace::usage(&recorded),
-        Some(View::SubagentResearch) => trace::research(&recorded),
-    };
-    Ok(output.print_view(true, &Trace { file: recorded.file.to_string_lossy().into(), view }, render::trace::text))
+    let trace = trace::trace(&recorded, args.view.unwrap_or_default(), args.full_results);
+    Ok(output.print_view(true, &trace, render::trace::text))
 }
 
 pub fn inspect(context: &Context, run: &str) -> Result<Exit> {

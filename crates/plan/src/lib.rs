@@ -20,6 +20,7 @@ pub mod resolve;
 pub mod scenario_file;
 pub mod script;
 pub mod secrets;
+pub mod service;
 pub mod shell_paths;
 pub mod slash;
 pub mod source_tree;

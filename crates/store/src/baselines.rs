@@ -8,7 +8,7 @@ use cowork_types::json::{self, Fields};
 use cowork_types::settings::Settings;
 use cowork_types::views::baselines::{Listed, Synced};
 use cowork_types::views::checkup::VmBaseline;
-use cowork_types::{Note, Result};
+use cowork_types::{Error, Note, Result};
 use serde_json::Value;
 use std::path::Path;
 
@@ -40,8 +40,24 @@ pub fn import(file: &Path, only_compares: bool, settings: &Settings, notes: &mut
     })
 }
 
-/// Adds a baseline that was derived from Desktop. `deltas` is what could not be explained.
-pub fn add_derived(text: &str, deltas: Vec<String>, only_compares: bool, settings: &Settings) -> Result<Synced> {
+/// A baseline that was derived from Desktop.
+pub struct Derived<'a> {
+    pub text: &'a str,
+    /// What could not be explained.
+    pub deltas: Vec<String>,
+    pub only_compares: bool,
+    /// Write it in spite of the deltas.
+    pub force: bool,
+}
+
+pub fn add_derived(derived: Derived, settings: &Settings, notes: &mut Vec<Note>) -> Result<Synced> {
+    let Derived { text, deltas, only_compares, force } = derived;
+    if !deltas.is_empty() && !force && !only_compares {
+        let deltas: String = deltas.iter().map(|delta| format!("- {delta}\n")).collect();
+        let error = Error::runtime("this Desktop has changed in ways that sync cannot explain, so nothing was written");
+        return Err(error.hint(format!("{deltas}Update cowork, or pass --force to keep the old values for these.")));
+    }
+    notes.extend(deltas.iter().cloned().map(Note::Warning));
     Ok(Synced { deltas, ..save(&json::parse(text).cannot("read the new baseline")?, only_compares, settings)? })
 }
 

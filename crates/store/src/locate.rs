@@ -139,6 +139,21 @@ pub fn cassettes(
     Ok(files)
 }
 
+/// The cassettes that a target names, or the one run dir.
+pub fn recordings(
+    target: &str,
+    session: Option<&Path>,
+    settings: &Settings,
+    notes: &mut Vec<Note>,
+) -> Result<Vec<PathBuf>> {
+    let path = Path::new(target);
+    let is_run = is_run_dir(path) || path.ends_with(file_names::EVENTS);
+    if !is_run && (path.exists() || target.ends_with(".json")) {
+        return cassettes(path, session, false, settings, notes);
+    }
+    Ok(vec![run(target, settings, notes)?])
+}
+
 fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -15,9 +15,7 @@ use cowork_store::{diff, locate};
 use cowork_types::scrub::Scrubber;
 use cowork_types::settings::Settings;
 use cowork_types::views::cassettes::Coverage;
-use cowork_types::views::trace::Trace;
 use cowork_types::{Error, Note, Result};
-use std::path::PathBuf;
 use tonic::Request;
 
 #[tonic::async_trait]
@@ -70,18 +68,8 @@ fn trace(request: &v1::TraceRequest, settings: &Settings) -> Result<v1::TraceRes
             None => notes.push(Note::Warning("`translate_paths` needs a hostloop run's folder".into())),
         }
     }
-    let view = match view {
-        View::Unspecified | View::Tools => trace::steps(&recorded, view == View::Tools, request.full_results),
-        View::Questions => trace::questions(&recorded),
-        View::Dispatches => trace::dispatches(&recorded),
-        View::ToolDurations => trace::tool_durations(&recorded),
-        View::ToolErrors => trace::tool_errors(&recorded),
-        View::Files => trace::files(&recorded),
-        View::Usage => trace::usage(&recorded),
-        View::SubagentResearch => trace::research(&recorded),
-    };
-    let mut response =
-        v1::TraceResponse::from(Trace { file: scrubber.text(&recorded.file.to_string_lossy()).into(), view });
+    let mut response = v1::TraceResponse::from(trace::trace(&recorded, view.into(), request.full_results));
+    response.file = scrubber.text(&response.file).into();
     response.notes.extend(wire_notes(notes, &scrubber));
     Ok(response)
 }
@@ -133,7 +121,7 @@ fn verify_run(request: &v1::VerifyRunRequest, settings: &Settings) -> Result<v1:
     let (result, coverage) = if path.is_file() {
         verify_run::verify_cassette(&Cassette::load(&path)?, scenario, settings, &mut notes)?
     } else {
-        let dir: PathBuf = if path.exists() { path } else { locate::run(&target, settings, &mut notes)? };
+        let dir = if path.exists() { path } else { locate::run(&target, settings, &mut notes)? };
         let kept = KeptRun::open(&dir)?;
         let file = match scenario {
             Some(file) => ScenarioFile::load(&file)?,

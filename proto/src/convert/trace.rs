@@ -5,8 +5,25 @@ use cowork_types::agent::gate::{Choice, Question};
 use cowork_types::evidence::records::ToolDuration;
 use cowork_types::views::trace::{
     AskedQuestion, CallStatus, Dispatch, File, FileChange, ModelUsage, Research, Search, Step, ToolError, Trace,
-    TraceView,
+    TraceKind, TraceView,
 };
+
+impl From<v1::trace_request::View> for TraceKind {
+    fn from(view: v1::trace_request::View) -> Self {
+        use v1::trace_request::View;
+        match view {
+            View::Unspecified => Self::Steps,
+            View::Tools => Self::Tools,
+            View::Questions => Self::Questions,
+            View::Dispatches => Self::Dispatches,
+            View::ToolDurations => Self::ToolDurations,
+            View::ToolErrors => Self::ToolErrors,
+            View::Files => Self::Files,
+            View::Usage => Self::Usage,
+            View::SubagentResearch => Self::Research,
+        }
+    }
+}
 
 impl From<Trace> for v1::TraceResponse {
     fn from(Trace { file, view }: Trace) -> Self {

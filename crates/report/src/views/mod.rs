@@ -11,7 +11,6 @@ pub mod init;
 pub mod inspect;
 pub mod lint;
 pub mod progress;
-pub mod service;
 pub mod stats;
 pub mod status;
 pub mod trace;

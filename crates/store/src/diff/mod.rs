@@ -34,7 +34,9 @@ pub fn compare(a: &str, b: &str, options: &Options, settings: &Settings, notes: 
         }
         (Side::Recording(a), Side::Recording(b)) => Comparison::Recordings(runs::compare(&a, &b, options.masks)),
         _ => {
-            return Err(Error::usage(format!("one of {a} and {b} is a baseline, and the other is a run or a cassette")));
+            return Err(Error::usage(format!(
+                "one of {a} and {b} is a baseline, and the other is a run or a cassette"
+            )));
         }
     };
     Ok(Diff { a: a.into(), b: b.into(), comparison })

@@ -1,10 +1,30 @@
 //! `scaffold` from a recording: a scenario that asks the same of a real model, and expects what this run did.
 
 use super::Recording;
+use crate::cassette::Cassette;
+use crate::{locate, rerun};
+use cowork_plan::fs::{check_replaceable, head, write_output};
 use cowork_plan::yaml;
 use cowork_types::json::{Fields, merged, present};
-use cowork_types::{Result, rules};
+use cowork_types::settings::Settings;
+use cowork_types::{Error, Note, Result, rules};
 use serde_json::{Value, json};
+use std::path::Path;
+
+/// The recording's turns as a `model_script`. Its paths start from the folder of `out`, or else from the caller's.
+pub fn scripted(target: &str, out: Option<&Path>, settings: &Settings, notes: &mut Vec<Note>) -> Result<String> {
+    let [recording] = &locate::recordings(target, None, settings, notes)?[..] else {
+        return Err(Error::usage(format!("{target} holds several cassettes; name one")));
+    };
+    let base = out.map_or(settings.cwd.clone(), |out| settings.absolute(out).with_file_name(""));
+    rerun::scaffold::script(&Cassette::open(recording)?, &base, settings, notes)
+}
+
+/// An earlier scaffold may have been edited since, so without `force` only the very same text is replaced.
+pub fn write(out: &Path, yaml: &str, force: bool) -> Result<()> {
+    check_replaceable(out, "scaffold", force, |file| head(file, yaml.len() as u64 + 1) == yaml)?;
+    write_output(out, yaml)
+}
 
 pub fn scenario(recorded: &Recording) -> Result<String> {
     recorded.require_turns()?;

@@ -8,7 +8,7 @@ use cowork_types::json::Fields;
 use cowork_types::text::{cut, excerpt};
 use cowork_types::views::trace::{
     AskedQuestion, CallStatus, Dispatch, File, FileChange, Files, ModelUsage, Research, Search, Step, ToolCall,
-    ToolError, TraceView,
+    ToolError, Trace, TraceKind, TraceView,
 };
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
@@ -17,6 +17,21 @@ const LINE_CHARS: usize = 120;
 const INPUT_CHARS: usize = 100;
 const FULL_CHARS: usize = 4096;
 const SHOWN_SEARCHES: usize = 20;
+
+/// With `is_full` every call has its whole input and result, and not only one that failed.
+pub fn trace(recorded: &Recording, kind: TraceKind, is_full: bool) -> Trace {
+    let view = match kind {
+        TraceKind::Steps | TraceKind::Tools => steps(recorded, kind == TraceKind::Tools, is_full),
+        TraceKind::Questions => questions(recorded),
+        TraceKind::Dispatches => dispatches(recorded),
+        TraceKind::ToolDurations => tool_durations(recorded),
+        TraceKind::ToolErrors => tool_errors(recorded),
+        TraceKind::Files => files(recorded),
+        TraceKind::Usage => usage(recorded),
+        TraceKind::Research => research(recorded),
+    };
+    Trace { file: recorded.file.to_string_lossy().into(), view }
+}
 
 fn brief_input(call: &Call) -> String {
     let input = call.input.to_string();
@@ -41,8 +56,7 @@ fn status(result: &ToolResult) -> CallStatus {
     if result.is_error { CallStatus::Error } else { CallStatus::Ok }
 }
 
-/// Everything in order. With `is_full` every call has its whole input and result, and not only one that failed.
-pub fn steps(recorded: &Recording, only_calls: bool, is_full: bool) -> TraceView {
+fn steps(recorded: &Recording, only_calls: bool, is_full: bool) -> TraceView {
     let results = recorded.tool_results();
     let tool = |call: &Call| {
         let result = call.id.as_deref().and_then(|id| results.get(id)).copied();
@@ -86,7 +100,7 @@ pub fn steps(recorded: &Recording, only_calls: bool, is_full: bool) -> TraceView
     TraceView::Steps { rows: recorded.events.iter().filter_map(step).chain(faults).collect(), note }
 }
 
-pub fn questions(recorded: &Recording) -> TraceView {
+fn questions(recorded: &Recording) -> TraceView {
     let results = recorded.tool_results();
     let decisions: Vec<_> =
         recorded.result.list("decisions").iter().filter(|decision| decision["kind"] == "question").collect();
@@ -112,7 +126,7 @@ pub fn questions(recorded: &Recording) -> TraceView {
     TraceView::Questions { gates: gates.collect() }
 }
 
-pub fn dispatches(recorded: &Recording) -> TraceView {
+fn dispatches(recorded: &Recording) -> TraceView {
     let (results, mut depths, mut dispatches) = (recorded.tool_results(), HashMap::new(), Vec::new());
     let models = recorded.events.iter().filter_map(|event| match event {
         Event::Model { name, parent: Some(parent) } => Some((parent.as_str(), name)),
@@ -142,7 +156,7 @@ pub fn dispatches(recorded: &Recording) -> TraceView {
     TraceView::Dispatches { total: dispatches.len(), dispatches }
 }
 
-pub fn tool_errors(recorded: &Recording) -> TraceView {
+fn tool_errors(recorded: &Recording) -> TraceView {
     let results = recorded.tool_results();
     let failed = recorded.calls().filter_map(|call| {
         let result = results.get(call.id.as_deref()?).filter(|result| result.is_error)?;
@@ -165,7 +179,7 @@ fn lack(recorded: &Recording, key: &str) -> Option<String> {
     }
 }
 
-pub fn tool_durations(recorded: &Recording) -> TraceView {
+fn tool_durations(recorded: &Recording) -> TraceView {
     let duration = |(tool, time): (&String, &Value)| {
         let [calls, total_ms, max_ms] = ["calls", "totalMs", "maxMs"].map(|key| count(&time[key]));
         (tool.clone(), ToolDuration { calls, total_ms, max_ms })
@@ -174,7 +188,7 @@ pub fn tool_durations(recorded: &Recording) -> TraceView {
     TraceView::ToolDurations { durations, note: lack(recorded, "toolDurations") }
 }
 
-pub fn files(recorded: &Recording) -> TraceView {
+fn files(recorded: &Recording) -> TraceView {
     let (files, before) = (recorded.result.list("workspaceFiles"), recorded.result["preRunHashes"].as_object());
     let present = |file: &Value| {
         let (path, sha256) = (file.string("path").unwrap_or_default(), file.string("sha256"));
@@ -202,7 +216,7 @@ pub fn files(recorded: &Recording) -> TraceView {
     })
 }
 
-pub fn usage(recorded: &Recording) -> TraceView {
+fn usage(recorded: &Recording) -> TraceView {
     let row = |(model, used): (&String, &Value)| {
         let keys = ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
         let [input, output, read, created] = keys.map(|key| count(&used[key]));
@@ -221,7 +235,7 @@ pub fn usage(recorded: &Recording) -> TraceView {
     TraceView::Usage { rows, note: lack(recorded, "modelUsage") }
 }
 
-pub fn research(recorded: &Recording) -> TraceView {
+fn research(recorded: &Recording) -> TraceView {
     let reason = lack(recorded, "subagents");
     TraceView::Research { available: reason.is_none(), reason, rows: searches(recorded) }
 }

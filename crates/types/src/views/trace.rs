@@ -7,6 +7,22 @@ use serde::Serialize;
 use serde_json::Number;
 use serde_with::skip_serializing_none;
 
+/// Which view is wanted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum TraceKind {
+    #[default]
+    Steps,
+    /// Only the steps that are calls.
+    Tools,
+    Questions,
+    Dispatches,
+    ToolDurations,
+    ToolErrors,
+    Files,
+    Usage,
+    Research,
+}
+
 #[derive(Debug, Serialize)]
 pub struct Trace {
     /// The event log or the cassette.

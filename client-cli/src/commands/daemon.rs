@@ -1,13 +1,13 @@
 //! `cowork daemon`
 
-mod service;
-
 use crate::Context;
 use crate::connection::{address, block_on, connect, find, refused, unreachable};
 use crate::output::Exit;
+use cowork_plan::service::{Daemon, Service};
 use cowork_report::views::daemon as render;
 use cowork_sdk::{Client, v1};
 use cowork_store::log_tail;
+use cowork_types::error::Context as _;
 use cowork_types::views::daemon::{DaemonStatus, Stopped};
 use cowork_types::{Note, Result};
 
@@ -44,13 +44,32 @@ pub fn run(context: &Context, command: Command) -> Result<Exit> {
         Command::Start => status(context, Some(block_on(connect(context))?)),
         Command::Status => status(context, block_on(find(context))?),
         Command::Stop { force } => Ok(output.print_view(true, &block_on(shut_down(context, force))?, render::stopped)),
-        Command::Install { no_start } => service::install(context, !no_start),
-        Command::Uninstall => service::uninstall(context),
+        Command::Install { no_start } => {
+            let service = service(context)?;
+            if !no_start {
+                block_on(shut_down(context, false))?;
+            }
+            Ok(output.say_view(true, &service.install(!no_start)?, |files| render::service_files("wrote", files)))
+        }
+        Command::Uninstall => {
+            let service = service(context)?;
+            if service.is_installed() {
+                block_on(shut_down(context, false))?;
+            }
+            let removed = output.with_notes(|notes| service.uninstall(notes))?;
+            Ok(output.say_view(true, &removed, |files| render::service_files("removed", files)))
+        }
         Command::Logs { lines } => {
             let tail = output.with_notes(|notes| log_tail::read(&address(context)?.log(), lines, notes))?;
             Ok(output.print_view(true, &tail, render::log))
         }
     }
+}
+
+fn service(context: &Context) -> Result<Service> {
+    let (address, program) = (address(context)?, &std::env::current_exe().cannot("find this program")?);
+    let uid = rustix::process::getuid().as_raw();
+    Service::new(&Daemon { program, state_dir: &address.state_dir, socket: &address.socket, uid }, &context.settings)
 }
 
 fn status(context: &Context, client: Option<Client>) -> Result<Exit> {
