@@ -16,6 +16,7 @@ mod output;
 mod progress;
 mod reports;
 mod terminal;
+mod views;
 mod watcher;
 
 use args::{Command, Parsed};

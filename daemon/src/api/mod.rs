@@ -6,12 +6,16 @@ mod gates;
 mod history;
 mod jobs;
 mod layers;
+mod lint;
 mod models;
+mod projects;
 mod replay;
 mod reports;
+mod review;
 mod runs;
 mod setup;
 mod streams;
+mod unary;
 
 use crate::Daemon;
 use cowork_plan::environment;
@@ -22,6 +26,8 @@ use cowork_proto::v1::history_server::HistoryServer;
 use cowork_proto::v1::jobs_server::JobsServer;
 use cowork_proto::v1::models_server::ModelsServer;
 use cowork_proto::v1::reports_server::ReportsServer;
+use cowork_proto::v1::projects_server::ProjectsServer;
+use cowork_proto::v1::review_server::ReviewServer;
 use cowork_proto::v1::runs_server::RunsServer;
 use cowork_proto::v1::setup_server::SetupServer;
 use cowork_types::Error;
@@ -54,6 +60,8 @@ pub async fn serve(
     health.set_serving::<JobsServer<Api>>().await;
     health.set_serving::<ReportsServer<Api>>().await;
     health.set_serving::<ModelsServer<Api>>().await;
+    health.set_serving::<ProjectsServer<Api>>().await;
+    health.set_serving::<ReviewServer<Api>>().await;
     health.set_serving::<SetupServer<Api>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -73,6 +81,8 @@ pub async fn serve(
         .add_service(JobsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(ReportsServer::new(api.clone()))
         .add_service(ModelsServer::new(api.clone()))
+        .add_service(ProjectsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(ReviewServer::new(api.clone()))
         .add_service(SetupServer::new(api.clone()))
         .serve_with_incoming_shutdown(incoming, stop.cancelled())
         .await;
@@ -90,7 +100,7 @@ fn real_folder(folder: String) -> String {
 
 fn real_scope(scope: Option<v1::Scope>) -> v1::Scope {
     let v1::Scope { run_id, project } = scope.unwrap_or_default();
-    v1::Scope { run_id, project: project.map(real_folder) }
+    v1::Scope { run_id, project: project.map(|folder| crate::blocking(|| real_folder(folder))) }
 }
 
 fn real_watch(request: v1::WatchRequest) -> v1::WatchRequest {

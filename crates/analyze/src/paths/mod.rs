@@ -8,36 +8,10 @@ pub use crate::path_finding::PathFinding;
 use crate::writeback;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_types::Result;
-use serde::Serialize;
+pub(crate) use cowork_types::views::analysis::PathFinding;
+use cowork_types::views::analysis::{Failure, FileReport, Report};
 use std::path::{Path, PathBuf};
 use targets::Targets;
-
-#[derive(Serialize)]
-pub struct FileReport {
-    pub file: String,
-    pub findings: Vec<PathFinding>,
-    pub suppressed: bool,
-}
-
-/// A file that could not be analysed, and so is not known to be clean.
-#[derive(Debug, Clone, Serialize)]
-pub struct Failure {
-    pub path: String,
-    pub stage: &'static str,
-    pub reason: String,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Report {
-    pub files: Vec<FileReport>,
-    pub scanned: Vec<String>,
-    pub markdown_scanned: Vec<String>,
-    pub artifact_scanned: Vec<String>,
-    pub unscanned: Vec<String>,
-    pub unscanned_artifact_sources: Vec<String>,
-    pub analysis_failures: Vec<Failure>,
-}
 
 fn shown(path: &Path) -> String {
     path.to_string_lossy().into()

@@ -2,6 +2,7 @@
 
 pub mod plan;
 mod planner;
+pub mod runs_root;
 mod samples;
 
 use crate::run_dir::RunDir;
