@@ -9,5 +9,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out_dir = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out_dir.join("descriptors.bin"), descriptors.encode_to_vec())?;
     // A caller's variables hold its token, which must never reach a log.
-    Ok(tonic_prost_build::configure().skip_debug([".cowork.v1.Caller"]).compile_fds(descriptors)?)
+    let builder = tonic_prost_build::configure().skip_debug([".cowork.v1.Caller"]);
+    // Events are few and short-lived, and a box would only burden those who match on them.
+    let builder = builder.enum_attribute(".cowork.v1.RunEvent.event", "#[allow(clippy::large_enum_variant)]");
+    Ok(builder.compile_fds(descriptors)?)
 }

@@ -62,17 +62,23 @@ fn a_folder_is_recorded_and_rerun_and_each_failure_has_its_place(project: &mut P
         let (tests, rerun) = run(&client, job(project, JobMode::Rerun, "cassettes")).await;
         let result = tests[0].result.as_ref().unwrap();
         let entries = result.assertions.iter().map(|it| (it.outcome(), place(project, &it.location)));
-        let expected = [(Outcome::Passed, "suite/copies.yaml:6:5".into()), (Outcome::Failed, "suite/copies.yaml:8:5".into())];
+        let expected =
+            [(Outcome::Passed, "suite/copies.yaml:6:5".into()), (Outcome::Failed, "suite/copies.yaml:8:5".into())];
         assert_eq!(Vec::from_iter(entries), expected);
         assert_eq!(place(project, &result.failures[0].location), "suite/copies.yaml:8:5");
-        assert_eq!((result.scenario_file.as_deref(), &*result.divergences[0].kind), (project.path("suite/copies.yaml").to_str(), "file"));
+        assert_eq!(
+            (result.scenario_file.as_deref(), &*result.divergences[0].kind),
+            (project.path("suite/copies.yaml").to_str(), "file")
+        );
         assert_eq!((rerun.outcome(), rerun.tally.unwrap().failed), (Outcome::Failed, 1));
 
         let format = v1::render_request::Format::Junit.into();
-        let request = v1::RenderRequest { caller: caller(project), format, job_id: Some(rerun.job_id), targets: Vec::new() };
+        let request =
+            v1::RenderRequest { caller: caller(project), format, job_id: Some(rerun.job_id), targets: Vec::new() };
         let report = client.reports().render(request).await.unwrap().into_inner();
         assert!(!report.pass && report.content.contains(r#"file="suite/copies.yaml" line="8""#), "{}", report.content);
-        let request = v1::RenderRequest { caller: caller(project), targets: vec!["cassettes".into()], ..Default::default() };
+        let request =
+            v1::RenderRequest { caller: caller(project), targets: vec!["cassettes".into()], ..Default::default() };
         assert_has(&client.reports().render(request).await.unwrap().into_inner().content, "<h2>copies</h2>");
     });
 }
@@ -82,12 +88,27 @@ fn a_skipped_or_unavailable_check_shifts_no_place(project: &mut Project) {
     project.use_any_backend();
     project.scenario("model_script: [Done.]\nassert:\n  - no_mcp_error: true\n  - result: success");
     project.cowork(&["record", "test.yaml"]).exits(0);
-    project.edit("test.yaml", "result: success", "result: success\n  - no_path_denied: true\nexpect_denied: [a.example]");
+    project.edit(
+        "test.yaml",
+        "result: success",
+        "result: success\n  - no_path_denied: true\nexpect_denied: [a.example]",
+    );
     with_client(project, async |project, client| {
-        let request = v1::ReplayRequest { caller: caller(project), cassette: crate::support::TEST_CASSETTE.into(), ..Default::default() };
+        let request = v1::ReplayRequest {
+            caller: caller(project),
+            cassette: crate::support::TEST_CASSETTE.into(),
+            ..Default::default()
+        };
         let result = client.runs().replay(request).await.unwrap().into_inner().result.unwrap();
-        let entries = result.assertions.iter().map(|it| format!("{} {:?} {}", it.key, it.outcome(), place(project, &it.location)));
-        let expected = ["result Passed test.yaml:6:5", "no_path_denied Inconclusive test.yaml:7:5", "egress_denied Failed test.yaml:8:17"];
+        let entries = result
+            .assertions
+            .iter()
+            .map(|it| format!("{} {:?} {}", it.key, it.outcome(), place(project, &it.location)));
+        let expected = [
+            "result Passed test.yaml:6:5",
+            "no_path_denied Inconclusive test.yaml:7:5",
+            "egress_denied Failed test.yaml:8:17",
+        ];
         assert_eq!(Vec::from_iter(entries), expected);
         assert_eq!((result.outcome(), &*result.skipped_checks[0].text), (Outcome::Failed, "no_mcp_error: true"));
     });
@@ -103,8 +124,13 @@ fn a_job_is_known_after_a_restart_and_a_killed_one_is_no_pass(project: &mut Proj
         let request = v1::JobRequest { matrix, repeat, concurrency: 2, ..job(project, JobMode::Run, "test.yaml") };
         let started = client.jobs().start_job(request).await.unwrap().into_inner();
         assert_eq!((started.planned_runs, started.outcome()), (4, Outcome::Unspecified));
-        let events = all(client.jobs().watch_job(v1::WatchJobRequest { job_id: started.job_id.clone(), after: None }).await).await;
-        assert!(matches!((&events[0].event, &events.last().unwrap().event), (Some(Event::Planned(_)), Some(Event::Finished(_)))));
+        let events =
+            all(client.jobs().watch_job(v1::WatchJobRequest { job_id: started.job_id.clone(), after: None }).await)
+                .await;
+        assert!(matches!(
+            (&events[0].event, &events.last().unwrap().event),
+            (Some(Event::Planned(_)), Some(Event::Finished(_)))
+        ));
 
         project.scenario(WAITS);
         let doomed = client.jobs().start_job(job(project, JobMode::Run, "test.yaml")).await.unwrap().into_inner();
@@ -124,7 +150,9 @@ fn a_job_is_known_after_a_restart_and_a_killed_one_is_no_pass(project: &mut Proj
 
         let list = async |project: &std::path::Path| {
             let request = v1::ListJobsRequest { project: project.to_str().map(Into::into), include_ended: true };
-            Vec::from_iter(client.jobs().list_jobs(request).await.unwrap().into_inner().jobs.into_iter().map(|job| job.job_id))
+            Vec::from_iter(
+                client.jobs().list_jobs(request).await.unwrap().into_inner().jobs.into_iter().map(|job| job.job_id),
+            )
         };
         assert_eq!(list(&project.path("")).await, [doomed.job_id, started.job_id]);
         assert_eq!(list(project.home()).await, [""; 0]);
@@ -186,7 +214,9 @@ fn each_mode_can_be_detached(project: &mut Project) {
     project.use_any_backend();
     project.write("word", "one");
     project.write("suite/copies.yaml", COPIES);
-    let detach = |project: &Project, args: &[&str]| project.cowork(&[args, &["--detach"]].concat()).exits(0).stdout.trim().to_owned();
+    let detach = |project: &Project, args: &[&str]| {
+        project.cowork(&[args, &["--detach"]].concat()).exits(0).stdout.trim().to_owned()
+    };
     project.cowork(&["jobs", &detach(project, &["record", "suite"]), "--wait"]).exits(0);
     project.write("word", "two");
     let rerun = project.cowork(&["jobs", &detach(project, &["rerun", "cassettes"]), "--wait"]).exits(1);

@@ -3,8 +3,9 @@
 use crate::Context;
 use crate::connection::{self, refused};
 use crate::output::Exit;
-use crate::terminal::{write_out, write_table};
+use crate::terminal::{write_out, write_part};
 use cowork_report::batch::score;
+use cowork_report::text::Table;
 use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_types::Result;
@@ -101,7 +102,9 @@ pub fn run(context: &Context, Args { id, wait: waits, all }: Args) -> Result<Exi
                 true => output
                     .envelope(true, json!({"jobs": Value::from_iter(jobs.iter().map(|it| describe(context, it)))})),
                 false if jobs.is_empty() => output.say(if all { "no job is kept" } else { "no job is running" }),
-                false => write_table(&Vec::from_iter([header].into_iter().chain(jobs.iter().map(row)))),
+                false => write_part(
+                    &Table::default().render(&Vec::from_iter([header].into_iter().chain(jobs.iter().map(row)))),
+                ),
             }
             return Ok(Exit::OK);
         };
@@ -117,7 +120,7 @@ pub fn run(context: &Context, Args { id, wait: waits, all }: Args) -> Result<Exi
             }
             job.critique.iter().for_each(|it| write_out(&cowork_report::critique::render(&it.clone().into())));
             job.error.iter().for_each(|error| write_out(&line(&format!("ended early: {}", error.message))));
-            write_table(&[row(&job)]);
+            write_part(&Table::default().render(&[row(&job)]));
         }
         output.envelope(ok, describe(context, &job));
         Ok(Exit::passing(ok))

@@ -6,7 +6,6 @@ pub mod first_tests;
 pub mod javascript;
 pub mod lint;
 mod markdown;
-mod path_finding;
 pub mod paths;
 pub mod skill;
 pub mod starter;

@@ -20,7 +20,10 @@ pub fn score(tally: &Tally) -> String {
 }
 
 pub fn final_score(tally: &Tally) -> String {
-    score(tally) + &(tally.not_started > 0).then(|| format!(", {} not started", tally.not_started)).unwrap_or_default()
+    match tally.not_started {
+        0 => score(tally),
+        count => format!("{}, {count} not started", score(tally)),
+    }
 }
 
 pub fn repeats(style: Style, group: &Group, is_ablated: bool) -> String {

@@ -130,10 +130,11 @@ fn verify_run(request: &v1::VerifyRunRequest, settings: &Settings) -> Result<v1:
         notes.extend(file.notes.clone());
         kept.verify(&file, &writeback::ANALYSER, settings, &mut notes)?
     };
+    let (pass, result_json) = (result.verdict.pass, result.into_stored(&scrubber).to_string());
     Ok(v1::VerifyRunResponse {
-        pass: result.verdict.pass,
-        result: None,
-        result_json: result.into_stored(&scrubber).to_string(),
+        pass,
+        result: v1::RunResult::from_json(&result_json),
+        result_json,
         answer_coverage: coverage.map(|it| AnswerCoverage { matched: it.matched as u32, total: it.total as u32 }),
         notes: wire_notes(notes, &scrubber),
     })

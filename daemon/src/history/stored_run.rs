@@ -38,7 +38,7 @@ pub fn read(run_id: &str, dir: &RunDir, scrubber: &Scrubber) -> Result<v1::GetRu
         transcript: shown(&transcript(dir, turn)),
         stopped: stopped(&result).map(Into::into),
         reply: result.evidence.final_message.as_deref().map(shown),
-        result: None,
+        result: Some((&result).into()),
     };
 
     let in_ms = |time: Timestamp| time.as_millisecond().unsigned_abs();

@@ -1,5 +1,6 @@
 //! The calls of `cowork.v1` that only read, from a caller whose directory is not the daemon's.
 
+mod discover;
 mod history;
 mod lint;
 mod review;

@@ -3,12 +3,9 @@
 mod rules;
 mod targets;
 
-pub use crate::path_finding::PathFinding;
-
 use crate::writeback;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_types::Result;
-pub(crate) use cowork_types::views::analysis::PathFinding;
 use cowork_types::views::analysis::{Failure, FileReport, Report};
 use std::path::{Path, PathBuf};
 use targets::Targets;

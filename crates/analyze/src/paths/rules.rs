@@ -1,9 +1,9 @@
 //! In the host loop the file tools are on the host, and are refused any path under `/sessions`.
 
-use super::PathFinding;
 use crate::markdown::{Block, Kind, blocks};
 use cowork_types::pattern;
 use cowork_types::tools::is_vm_path;
+use cowork_types::views::analysis::PathFinding;
 use std::collections::{BTreeSet, HashSet};
 
 const SHELLS: [&str; 8] = ["bash", "sh", "shell", "zsh", "console", "sh-session", "shell-session", "shellsession"];

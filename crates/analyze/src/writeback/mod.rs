@@ -6,9 +6,9 @@ mod script;
 pub mod twin;
 
 use crate::files::has_extension;
-use crate::path_finding::PathFinding;
 use cowork_types::pattern;
 use cowork_types::text::excerpt;
+use cowork_types::views::analysis::PathFinding;
 use html::Page;
 use std::path::Path;
 

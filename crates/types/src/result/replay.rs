@@ -6,7 +6,6 @@ use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-
 pub struct MutationCaps {
     pub per_file: usize,
     pub total: usize,
@@ -31,7 +30,6 @@ pub struct Staleness {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-
 pub enum StalenessClass {
     UnverifiableTier,
     ResolvedTier,

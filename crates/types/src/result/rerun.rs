@@ -9,7 +9,6 @@ use serde_json::Value;
 /// The `rerun` of a result.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-
 pub struct RerunReport {
     /// The cassette or run dir.
     pub source: String,
@@ -73,7 +72,6 @@ pub struct Divergence {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-
 pub enum DivergenceKind {
     NewlyFails,
     NewlySucceeds,

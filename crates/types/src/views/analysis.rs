@@ -44,12 +44,14 @@ pub struct PathFinding {
     pub path: String,
     pub message: String,
 }
+
 #[derive(Serialize)]
 pub struct FileReport {
     pub file: String,
     pub findings: Vec<PathFinding>,
     pub suppressed: bool,
 }
+
 /// A file that could not be analysed, and so is not known to be clean.
 #[derive(Debug, Clone, Serialize)]
 pub struct Failure {
@@ -57,6 +59,7 @@ pub struct Failure {
     pub stage: &'static str,
     pub reason: String,
 }
+
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {

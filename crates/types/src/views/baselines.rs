@@ -37,6 +37,7 @@ pub struct Entry {
     /// It is in a comment, which no run reads.
     pub annotation: bool,
 }
+
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Change {
@@ -56,6 +57,7 @@ pub enum Change {
         removed: Vec<Value>,
     },
 }
+
 impl std::fmt::Display for Entry {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "{}:", self.path)?;

@@ -38,6 +38,7 @@ pub struct Coverage {
     pub staleness: bool,
     pub scenario_drift: bool,
 }
+
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -54,6 +55,7 @@ pub struct CassetteReport {
     #[serde(skip)]
     pub margins: Vec<Margin>,
 }
+
 impl CassetteReport {
     pub fn standing(&self) -> Standing {
         let is_private = self.findings.iter().any(|finding| finding.class != Class::Unscanned);
@@ -93,6 +95,7 @@ pub struct Margin {
     /// Below 1 the bound is broken. `None` when the divisor is 0 or unknown.
     pub margin: Option<f64>,
 }
+
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rehash {

@@ -28,6 +28,7 @@ pub enum Severity {
     Warn,
     Info,
 }
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Finding {
     pub severity: Severity,

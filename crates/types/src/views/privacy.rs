@@ -17,6 +17,7 @@ pub enum Class {
     /// A file whose content is not in the cassette. It never fails.
     Unscanned,
 }
+
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Finding {
     #[serde(rename = "where")]

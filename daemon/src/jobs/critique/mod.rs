@@ -30,7 +30,7 @@ async fn evaluate(job: &Job, model: &str, package: &Package, corpus: &Corpus, re
         };
         let pass = report.passes.len() + 1;
         job.emit(Event::Phase(format!("evaluator, pass {pass}")));
-        let said = model::ask(&job.daemon, &job.settings, model, &prompt).await?;
+        let said = model::ask(job.daemon.sandboxes(), &job.settings, model, &prompt).await?;
         let findings = match report.passes.first() {
             Some((first, _)) if first.model != said.model => Err("it is from another model than the first"),
             _ => Findings::read(&said.text, package, is_blind, corpus.status == "readable"),
