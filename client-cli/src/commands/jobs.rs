@@ -102,9 +102,11 @@ pub fn run(context: &Context, Args { id, wait: waits, all }: Args) -> Result<Exi
                 true => output
                     .envelope(true, json!({"jobs": Value::from_iter(jobs.iter().map(|it| describe(context, it)))})),
                 false if jobs.is_empty() => output.say(if all { "no job is kept" } else { "no job is running" }),
-                false => write_part(
-                    &Table::default().render(&Vec::from_iter([header].into_iter().chain(jobs.iter().map(row)))),
-                ),
+                false => {
+                    _ = write_part(
+                        &Table::default().render(&Vec::from_iter([header].into_iter().chain(jobs.iter().map(row)))),
+                    )
+                }
             }
             return Ok(Exit::OK);
         };
