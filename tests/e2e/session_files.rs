@@ -92,5 +92,5 @@ fn what_needs_a_shared_disk_is_refused_by_name(project: &mut Project) {
     assert_has(&refusal(project, "container"), "the docker sandbox cannot serve COWORK_SESSION_FILES=pipe");
     project.set("COWORK_SESSION_FILES", "post");
     assert_has(&refusal(project, "container"), "it must be bind or pipe");
-    assert_eq!(project.run_dirs(), [std::path::PathBuf::new(); 0]);
+    assert!(project.run_dirs().is_empty());
 }

@@ -46,11 +46,6 @@ fn cassettes(context: &Context, target: &Path, session: Option<&Path>, allows_em
     context.output.noting(|notes| suite::cassettes(target, session, allows_empty, &context.settings, notes))
 }
 
-/// The cassettes that a target names, or the one run dir.
-fn recordings(context: &Context, target: &str, session: Option<&Path>) -> Result<Vec<PathBuf>> {
-    context.output.noting(|notes| suite::recordings(target, session, &context.settings, notes))
-}
-
 fn runs_root(context: &Context, given: Option<&str>) -> Result<PathBuf> {
     given.map_or_else(|| context.settings.runs_root(), |dir| context.settings.path(dir, &context.settings.cwd))
 }

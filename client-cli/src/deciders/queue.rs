@@ -15,9 +15,12 @@ use futures_util::future::LocalBoxFuture;
 use std::collections::VecDeque;
 use tonic::Code;
 
-/// By run and number. The first is the one that is being asked.
+/// A gate's run and number.
+type GateId = (String, u32);
+
+/// The first is the one that is being asked.
 #[derive(Default)]
-pub struct Queue<'a>(VecDeque<((String, u32), LocalBoxFuture<'a, Result<()>>)>);
+pub struct Queue<'a>(VecDeque<(GateId, LocalBoxFuture<'a, Result<()>>)>);
 
 impl<'a> Queue<'a> {
     pub fn add(&mut self, context: &'a Context, decider: &'a Decider, client: Client, gate: v1::Gate) {

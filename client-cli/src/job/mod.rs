@@ -136,11 +136,7 @@ impl Watcher<'_> {
                 }
                 Some(Event::TestStarted(test)) => drop(dirs.insert(test.run_id.clone(), None)),
                 Some(Event::Run(v1::RunEvent { run_id, event: Some(event), .. })) => {
-                    if let run_event::Event::Started(v1::RunStarted { run_dir, .. })
-                    | run_event::Event::Queued(v1::RunQueued { run_dir, .. }) = event
-                    {
-                        dirs.insert(run_id.clone(), Some(run_dir.clone()));
-                    }
+                    dirs.extend(run_dir(event).map(|dir| (run_id.clone(), Some(dir.to_owned()))));
                 }
                 Some(Event::TestFinished(test)) if test.result.is_none() => {
                     refusal = refusal.take().or(test.error.clone());
@@ -163,5 +159,13 @@ impl Watcher<'_> {
         let only = runs.first().filter(|_| runs.len() == 1).cloned().unwrap_or_default();
         output.envelope(true, merged([json!({"detached": true}), only, json!({"runs": runs, "jobId": job_id})]));
         Ok(Exit::OK)
+    }
+}
+
+fn run_dir(event: &run_event::Event) -> Option<&str> {
+    match event {
+        run_event::Event::Started(v1::RunStarted { run_dir, .. })
+        | run_event::Event::Queued(v1::RunQueued { run_dir, .. }) => Some(run_dir),
+        _ => None,
     }
 }
