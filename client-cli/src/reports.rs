@@ -35,7 +35,9 @@ pub struct Files {
 
 fn append_summary(file: &Path, report: &Report) -> Result<()> {
     let appended = std::fs::File::options().create(true).append(true).open(file);
-    appended.and_then(|mut summary| writeln!(summary, "{}", markdown::render(report))).cannot_path("append to", file)
+    appended
+        .and_then(|mut summary| writeln!(summary, "{}", markdown::render(report, &settings.cwd)))
+        .cannot_path("append to", file)
 }
 
 impl Files {
@@ -46,8 +48,10 @@ impl Files {
     pub fn write(&self, Context { settings, output, .. }: &Context, report: &Report) -> Result<()> {
         let details = |recording: &str| cowork_store::report::details(recording, settings);
         self.junit.iter().try_for_each(|file| write_output(file, &junit::render(report, &settings.cwd)?))?;
-        self.markdown.iter().try_for_each(|file| write_output(file, &markdown::render(report)))?;
-        self.html.iter().try_for_each(|file| write_output(file, &html::render(report, &output.scrubber, &details)))
+        self.markdown.iter().try_for_each(|file| write_output(file, &markdown::render(report, &settings.cwd)))?;
+        self.html
+            .iter()
+            .try_for_each(|file| write_output(file, &html::render(report, &settings.cwd, &output.scrubber, &details)))
     }
 
     /// Before anything is spent. An earlier report must not outlive a command that is killed.

@@ -151,7 +151,7 @@ fn a_shadowed_rule_is_reported(project: &mut Project) {
         let rules = format!(
             "answers: [{{when_question: '{first}', choose: first}}, {{when_question: '{second}', choose: 'Yes'}}]"
         );
-        project.run(&format!("{rules}\n{script}")).exits(0).stderr.contains("answers[1] is never used")
+        project.run(&format!("{rules}\n{script}")).exits(0).stderr.contains("answers[1]: it is never used")
     };
     assert_eq!([warns("shelf", "count right"), warns("count right", "."), warns(".", "basket")], [true, false, true]);
     assert_has(&project.cowork(&["lint", "test.yaml"]).stdout, "answer-shadowed");

@@ -107,7 +107,8 @@ fn a_program_that_cannot_be_read_is_not_vouched_for(project: &mut Project) {
 #[e2e(docker)]
 fn without_the_filter_the_result_says_so(project: &mut Project) {
     project.set("COWORK_LOCKDOWN", "off");
-    let run = project.shell("", "touch mnt/outputs/a; rm mnt/outputs/a && echo gone").exits(1);
+    let old = project.use_baseline(OLD_BASELINE);
+    let run = project.shell(&old, "touch mnt/outputs/a; rm mnt/outputs/a && echo gone").exits(1);
     assert_eq!((run.tool_results(), run.signals()), (vec!["gone".into()], vec!["outputs_delete".into()]));
     assert_has(&run.result()["fidelityWarnings"].to_string(), "deletes were not refused");
 }

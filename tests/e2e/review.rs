@@ -145,3 +145,29 @@ fn a_free_text_answer_is_scaffolded_as_one(project: &mut Project) {
     project.scenario("assert: [no_path_denied: true]");
     assert_has(&project.cowork(&["lint", "test.yaml"]).exits(0).stdout, "hostloop-only-key");
 }
+
+#[e2e]
+fn a_run_of_the_host_loop_is_the_same_as_its_cassette(project: &mut Project) {
+    project.use_any_backend();
+    project.write("notes/a.txt", "a");
+    let scenario = |name: &str| {
+        format!(
+            r#"fidelity: hostloop
+prompt: Go.
+session: {{folders: [{{from: notes}}]}}
+model_script:
+  - {{tool: Write, input: {{file_path: "{{{{outputs}}}}/{name}", content: a}}}}
+  - "See [it](computer://{{{{outputs}}}}/{name})."
+assert: [file_exists: outputs/{name}]"#
+        )
+    };
+    project.write("a.yaml", scenario("a.md"));
+    project.write("b.yaml", scenario("b.md"));
+    project.cowork(&["record", "a.yaml", "--out", "a.cassette.json"]).exits(0);
+    let compare = |file: &str| {
+        let run = project.json(&["run", file]).exits(0).run_dir();
+        project.json(&["diff", "a.cassette.json", run.to_str().unwrap()])
+    };
+    assert_eq!(compare("a.yaml").exits(0).envelope()["transcriptDiffers"], false);
+    assert_eq!(column(&compare("b.yaml").exits(1).envelope()["views"]["tools"], &["op"]), json!([["changed"]]));
+}

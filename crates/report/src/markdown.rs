@@ -3,9 +3,11 @@
 use crate::text::line;
 use cowork_types::evidence::Evidence;
 use cowork_types::json::name_of;
+use cowork_types::location::Location;
 use cowork_types::report::{Case, Finding, Report};
 use cowork_types::result::Outcome;
 use cowork_types::text::excerpt;
+use std::path::Path;
 
 /// GitHub drops a step's summary of more than 1 MiB.
 const MAX_BYTES: usize = 512 << 10;
@@ -49,8 +51,9 @@ fn row(case: &Case) -> String {
     format!("| {} |", cells.join(" | "))
 }
 
-fn details(case: &Case) -> Vec<String> {
-    let failures = case.failures().into_iter().map(|(why, _)| format!("- ❌ {}", inert(&why)));
+fn details(case: &Case, cwd: &Path) -> Vec<String> {
+    let failures =
+        case.failures().into_iter().map(|(why, at)| format!("- ❌ {}", inert(&Location::prefix(at, cwd, &why))));
     let items: Vec<_> = failures.chain(case.caveats().iter().map(|why| format!("- ⚠️ {}", inert(why)))).collect();
     let heading = (!items.is_empty()).then(|| format!("\n#### {}\n", inert(&case.name)));
     heading.into_iter().chain(items).collect()
@@ -63,7 +66,8 @@ fn finding(finding: &Finding) -> String {
     )
 }
 
-pub fn render(report: &Report) -> String {
+/// Files are named from `cwd`.
+pub fn render(report: &Report, cwd: &Path) -> String {
     let verdict = if report.pass { "✅ passed" } else { "❌ did not pass" };
     let mut lines =
         vec![format!("### {} {verdict}\n\n{}", inert(&format!("cowork {}", report.command)), report.tally())];
@@ -72,7 +76,7 @@ pub fn render(report: &Report) -> String {
     if !cases.is_empty() {
         lines.push("\n| Scenario | Verdict | Model | Signals | Cost | Turns |\n|---|---|---|---|--:|--:|".into());
         lines.extend(cases.iter().map(|case| row(case)));
-        lines.extend(cases.iter().flat_map(|case| details(case)));
+        lines.extend(cases.iter().flat_map(|case| details(case, cwd)));
     }
     if !report.findings.is_empty() {
         lines.push("\n| Severity | Rule | Place | Finding |\n|---|---|---|---|".into());
@@ -113,7 +117,7 @@ mod tests {
             })
         };
         let cases = std::iter::repeat_n(true, 3000).chain([false]).map(case).collect();
-        let text = render(&Report { cases, ..Report::default() });
+        let text = render(&Report { cases, ..Report::default() }, Path::new("/"));
         assert!(text.len() < 1 << 20 && text.contains("❌ failed") && text.contains("more lines are left out"));
     }
 }

@@ -26,7 +26,11 @@ impl v1::daemon_server::Daemon for Api {
     async fn shutdown(&self, request: Request<v1::ShutdownRequest>) -> Result<Response<v1::ShutdownResponse>, Status> {
         self.0.workload.close(request.get_ref().force).map_err(|workload| {
             let busy = Error::runtime(format!("the daemon has {workload} job(s) in hand"));
-            failure(busy.hint("Wait for them, or cancel them with `cowork daemon stop --force`."))
+            failure(
+                busy.hint(
+                    "Wait for them, or cancel them all with `cowork daemon stop --force`. `cowork jobs` lists them.",
+                ),
+            )
         })?;
         Ok(Response::new(v1::ShutdownResponse {}))
     }

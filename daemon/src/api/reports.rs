@@ -39,9 +39,11 @@ fn render(request: &v1::RenderRequest, job: Option<v1::Job>, settings: &Settings
         _ => return Err(Error::usage("a report needs either `targets` or `job_id`")),
     };
     let content = match request.format() {
-        Format::Unspecified => html::render(&report, &scrubber, &|recording| report::details(recording, settings)),
+        Format::Unspecified => {
+            html::render(&report, &settings.cwd, &scrubber, &|recording| report::details(recording, settings))
+        }
         Format::Junit => junit::render(&report, &settings.cwd)?,
-        Format::Markdown => markdown::render(&report),
+        Format::Markdown => markdown::render(&report, &settings.cwd),
     };
     Ok(v1::RenderResponse { content, pass: report.pass, notes: notes.into_iter().map(Into::into).collect() })
 }

@@ -10,7 +10,7 @@ use tonic::Code;
 #[e2e]
 fn tests_are_listed_with_their_places_even_if_they_do_not_load(project: &mut Project) {
     project.write("suite/live.yaml", "\u{feff}name: asks\r\nprompt: Go.\r\nassert:\r\n  - tool_called: Read\r\n");
-    project.write("suite/scripted.yaml", "prompt: Go.\nscript:\n  - text: Done.\nassert:\n  - result: success\n");
+    project.write("suite/scripted.yaml", "prompt: Go.\nmodel_script:\n  - Done.\nassert:\n  - result: success\n");
     project.write("suite/typo.yaml", "prompt: Go.\nassert:\n  - tool_caled: Read\n");
     project.write("suite/torn.cassette.json", "{");
     block_on(async {

@@ -96,7 +96,8 @@ fn examine_block(block: &Block, lines: &[&str], findings: &mut BTreeSet<PathFind
                 || is_prose && is_instruction(before) && !clause.to_lowercase().contains("bash")
                 || is_argument;
             if is_handed_over {
-                let message = "a file tool is refused this path at hostloop; give it a relative path, or use the shell";
+                let message = "a file tool is refused this path at hostloop; name the folder in words, such as \"the outputs \
+                               folder\", or use the shell";
                 findings.insert(finding("sessions-path-to-file-tool", number, path, message));
             }
             let is_read_here =

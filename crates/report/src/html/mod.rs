@@ -8,6 +8,7 @@ use crate::{VERSION, footer};
 use cowork_types::Result;
 use cowork_types::evidence::records::{EgressEntry, Passage};
 use cowork_types::json::name_of;
+use cowork_types::location::Location;
 use cowork_types::report::RunDetails;
 use cowork_types::report::{Case, Finding, Report};
 use cowork_types::result::Outcome;
@@ -17,6 +18,7 @@ use cowork_types::scrub::Scrubber;
 use cowork_types::text::cut;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::collections::BTreeMap;
+use std::path::Path;
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
@@ -28,7 +30,11 @@ const MAX_UNFOLDED: usize = 3;
 const MAX_PAGE_BYTES: usize = 64 << 20;
 
 /// Makes a run's text fit to show: no secret, a bounded length, and no character that hides or reorders others.
-struct Shown<'a>(&'a Scrubber);
+struct Shown<'a> {
+    scrubber: &'a Scrubber,
+    /// Files are named from here.
+    cwd: &'a Path,
+}
 
 impl Shown<'_> {
     fn text(&self, text: &str) -> String {
@@ -41,7 +47,7 @@ impl Shown<'_> {
     }
 
     fn up_to(&self, max_chars: usize, text: &str) -> String {
-        let scrubbed = self.0.text(text);
+        let scrubbed = self.scrubber.text(text);
         let head = cut(&scrubbed, max_chars);
         let rows = head.lines().map(|row| row.split('\t').map(line).collect::<Vec<_>>().join("\t"));
         let rest = (head.len() < scrubbed.len()).then(|| format!("… {} more bytes", scrubbed.len() - head.len()));
@@ -56,8 +62,8 @@ pub fn is_report(head: &str) -> bool {
 /// Reads the recording that a case names.
 pub type Details<'a> = &'a dyn Fn(&str) -> Result<RunDetails>;
 
-pub fn render(report: &Report, scrubber: &Scrubber, details: Details) -> String {
-    let (shown, cases) = (Shown(scrubber), report.worst_first());
+pub fn render(report: &Report, cwd: &Path, scrubber: &Scrubber, details: Details) -> String {
+    let (shown, cases) = (Shown { scrubber, cwd }, report.worst_first());
     let mut size = 0;
     let cards = cases.iter().map(|case| {
         let is_open = case.outcome() != Outcome::Passed || cases.len() <= MAX_UNFOLDED;
@@ -154,7 +160,7 @@ fn checks(assertions: &[AssertionResult], shown: &Shown) -> Markup {
                         div {
                             code { (shown.text(&as_written(&entry.assertion))) }
                             @if let Some(source) = entry.restates { span.tag { "restates the " (name_of(source)) } }
-                            p { (shown.text(finding(entry))) }
+                            p { (shown.text(&Location::prefix(entry.location.as_ref().filter(|_| !holds), shown.cwd, finding(entry)))) }
                         }
                     }
                 }

@@ -114,7 +114,7 @@ impl NewCassette<'_> {
             model_source: self.result.model_source.filter(|source| *source != ModelSource::Live),
         };
         if evidence.tier() == "hostloop" {
-            super::relocate::hide_host_paths(&mut recording, &cowork_plan::fs::real_path(&dir.0).unwrap_or(dir.0));
+            super::relocate::hide_host_paths(&mut recording, &dir);
         }
         Cassette::from_document(self.out, to_value(recording))
     }
@@ -174,7 +174,7 @@ fn offered_labels(control_out: &[String]) -> Vec<String> {
     labels.into_iter().collect()
 }
 
-fn folder_prefixes(dir: &RunDir) -> Result<Vec<FolderPrefix>> {
+pub(crate) fn folder_prefixes(dir: &RunDir) -> Result<Vec<FolderPrefix>> {
     let mounts: Value =
         json::parse(&dir.lines(file_names::MOUNTS)?.concat()).cannot_path("read", &dir.join(file_names::MOUNTS))?;
     let folders = mounts["folders"].as_object().into_iter().flatten();

@@ -1,10 +1,10 @@
 //! The host loop's agent sees the recorder's own paths. A cassette gets neutral ones, which a rerun maps to its own.
 
-use super::CassetteData;
 use super::privacy::host_path;
+use super::{CassetteData, FolderPrefix};
+use crate::run_dir::RunDir;
 use cowork_types::json::to_value;
 use regex::{Captures, Regex};
-use std::path::Path;
 
 const RUNS: &str = "/cowork/runs";
 const FOLDERS: &str = "/cowork/folders";
@@ -33,26 +33,45 @@ fn spellings(path: &str) -> [String; 4] {
     [path.into(), quoted[1..quoted.len() - 1].into(), linked.collect(), path.replace(' ', r"\\ ")]
 }
 
-/// `run_dir` is a real path.
-pub(super) fn hide_host_paths(recording: &mut CassetteData, run_dir: &Path) {
-    let id = run_dir.file_name().unwrap_or_default().to_string_lossy();
-    let mut moves = vec![(run_dir.to_string_lossy().into_owned(), format!("{RUNS}/{id}"))];
-    // A folder such as `/data` tells nothing of its owner, and its path turns up inside others.
-    let is_telling = |path: &str| host_path().is_match(path) || path.matches('/').count() > 2;
-    for folder in recording.folder_prefix_map.iter_mut().flatten().filter(|folder| is_telling(&folder.from)) {
-        let neutral = format!("{FOLDERS}/{}", folder.mount);
-        moves.push((std::mem::replace(&mut folder.from, neutral.clone()), neutral));
+/// Turns one run's host paths into neutral ones.
+pub(crate) struct NeutralPaths {
+    /// The longest first.
+    pairs: Vec<(String, String)>,
+    finder: Regex,
+}
+
+impl NeutralPaths {
+    /// Gives `folders` their neutral paths too.
+    pub(crate) fn new(dir: &RunDir, folders: &mut [FolderPrefix]) -> Option<Self> {
+        let run_dir = cowork_plan::fs::real_path(&dir.0).unwrap_or(dir.0.clone());
+        let id = run_dir.file_name().unwrap_or_default().to_string_lossy();
+        let mut moves = vec![(run_dir.to_string_lossy().into_owned(), format!("{RUNS}/{id}"))];
+        // A folder such as `/data` tells nothing of its owner, and its path turns up inside others.
+        let is_telling = |path: &str| host_path().is_match(path) || path.matches('/').count() > 2;
+        for folder in folders.iter_mut().filter(|folder| is_telling(&folder.from)) {
+            let neutral = format!("{FOLDERS}/{}", folder.mount);
+            moves.push((std::mem::replace(&mut folder.from, neutral.clone()), neutral));
+        }
+        // The agent names a folder of its own after its directory.
+        let dashed = |path: &str| cowork_types::pattern!("[^A-Za-z0-9]").replace_all(path, "-").into_owned();
+        let mut pairs = vec![(format!("{}-", dashed(&moves[0].0)), format!("{}-", dashed(&moves[0].1)))];
+        pairs.extend(moves.iter().flat_map(|(from, to)| spellings(from).into_iter().zip(spellings(to))));
+        pairs.sort_by_key(|(from, _)| std::cmp::Reverse(from.len()));
+        let alternatives = Vec::from_iter(pairs.iter().map(|(from, _)| regex::escape(from))).join("|");
+        Some(Self { finder: Regex::new(&format!(r"({alternatives})([\w-]*)")).ok()?, pairs })
     }
-    // The agent names a folder of its own after its directory.
-    let dashed = |path: &str| cowork_types::pattern!("[^A-Za-z0-9]").replace_all(path, "-").into_owned();
-    let mut pairs = vec![(format!("{}-", dashed(&moves[0].0)), format!("{}-", dashed(&moves[0].1)))];
-    pairs.extend(moves.iter().flat_map(|(from, to)| spellings(from).into_iter().zip(spellings(to))));
-    pairs.sort_by_key(|(from, _)| std::cmp::Reverse(from.len()));
-    let alternatives = Vec::from_iter(pairs.iter().map(|(from, _)| regex::escape(from))).join("|");
-    let Ok(finder) = Regex::new(&format!(r"({alternatives})([\w-]*)")) else { return };
-    let neutral = |found: &Captures| match pairs.iter().find(|(from, _)| *from == found[1]) {
-        Some((from, to)) if found[2].is_empty() || from.ends_with('-') => format!("{to}{}", &found[2]),
-        _ => found[0].to_owned(),
-    };
-    replace_in(recording, &|text| finder.replace_all(text, neutral).into_owned());
+
+    pub(crate) fn apply(&self, text: &str) -> String {
+        let neutral = |found: &Captures| match self.pairs.iter().find(|(from, _)| *from == found[1]) {
+            Some((from, to)) if found[2].is_empty() || from.ends_with('-') => format!("{to}{}", &found[2]),
+            _ => found[0].to_owned(),
+        };
+        self.finder.replace_all(text, neutral).into_owned()
+    }
+}
+
+pub(super) fn hide_host_paths(recording: &mut CassetteData, dir: &RunDir) {
+    if let Some(paths) = NeutralPaths::new(dir, recording.folder_prefix_map.as_deref_mut().unwrap_or_default()) {
+        replace_in(recording, &|text| paths.apply(text));
+    }
 }

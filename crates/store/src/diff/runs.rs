@@ -1,6 +1,6 @@
 //! The differences between two recordings: calls, words, files and facts.
 
-use super::masks;
+use super::masks::Masks;
 use crate::review::Recording;
 use cowork_types::agent::event::Call;
 use cowork_types::json::{Fields, KeyOrder, stringify};
@@ -14,9 +14,9 @@ use std::collections::BTreeMap;
 
 const CANON_CHARS: usize = 2000;
 
-fn calls(recorded: &Recording, masks: bool) -> Vec<diff::Call> {
+fn calls(recorded: &Recording, masks: Option<&Masks>) -> Vec<diff::Call> {
     let row = |call: &Call| {
-        let whole = stringify(&if masks { masks::input(&call.input) } else { call.input.clone() }, KeyOrder::Source);
+        let whole = stringify(&masks.map_or_else(|| call.input.clone(), |it| it.input(&call.input)), KeyOrder::Source);
         let canon = match whole.encode_utf16().count() {
             length if length > CANON_CHARS => {
                 format!("{}…#{length}·{:.16}", cut(&whole, CANON_CHARS), sha256_hex(&whole))
@@ -42,8 +42,8 @@ fn tools(a: &[diff::Call], b: &[diff::Call]) -> Vec<CallChange> {
     .collect()
 }
 
-fn lines(recorded: &Recording, masks: bool) -> Vec<String> {
-    recorded.said().flat_map(str::lines).map(|line| if masks { masks::text(line) } else { line.into() }).collect()
+fn lines(recorded: &Recording, masks: Option<&Masks>) -> Vec<String> {
+    recorded.said().flat_map(str::lines).map(|line| masks.map_or_else(|| line.into(), |it| it.text(line))).collect()
 }
 
 fn transcript(a: &[String], b: &[String]) -> Vec<LineChange> {
@@ -99,8 +99,9 @@ fn facts(recorded: &Recording, is_mixed: bool) -> [(&'static str, Value); 5] {
 
 pub fn compare(a: &Recording, b: &Recording, masks: bool) -> RecordingDiff {
     let is_mixed = a.kind() != b.kind();
-    let (tools, transcript) =
-        (tools(&calls(a, masks), &calls(b, masks)), transcript(&lines(a, masks), &lines(b, masks)));
+    let [masks_a, masks_b] = [a, b].map(|recorded| masks.then(|| Masks::of(recorded)));
+    let tools = tools(&calls(a, masks_a.as_ref()), &calls(b, masks_b.as_ref()));
+    let transcript = transcript(&lines(a, masks_a.as_ref()), &lines(b, masks_b.as_ref()));
     let (availability, files) = match (digests(a, !is_mixed), digests(b, !is_mixed)) {
         (Some(a), Some(b)) => (Availability::BothAvailable, Some(artifacts(&a, &b))),
         (None, Some(_)) => (Availability::AUnavailable, None),

@@ -14,12 +14,12 @@ pub struct QuestionOptions {
     pub when_question: Option<Regex>,
     pub equals: Option<Vec<String>>,
     pub contains: Option<Vec<String>>,
-    pub order: Option<RunSpec>,
+    pub order: Option<Order>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum RunSpec {
+pub enum Order {
     Exact,
     Any,
 }

@@ -2,7 +2,7 @@
 
 use super::{Finding, Matcher, Miss, Subject, Want, among, holds, need, none_of, select};
 use cowork_types::agent::gate::Question;
-use cowork_types::assertions::arguments::{AgentScope, Denial, QuestionContext, QuestionOptions, RunSpec};
+use cowork_types::assertions::arguments::{AgentScope, Denial, Order, QuestionContext, QuestionOptions};
 use cowork_types::evidence::records::PathDenial;
 use cowork_types::input::shapes::{Regex, True};
 use cowork_types::text::{listing, nfc};
@@ -36,7 +36,7 @@ pub(super) fn options(wanted: &QuestionOptions, run: &Subject) -> Finding {
     let fits = |asked: &&Question| {
         let mut labels: Vec<_> = asked.labels().map(nfc).collect();
         let mut expected: Vec<_> = wanted.equals.iter().chain(&wanted.contains).flatten().map(|it| nfc(it)).collect();
-        match (wanted.equals.is_some(), wanted.order == Some(RunSpec::Any)) {
+        match (wanted.equals.is_some(), wanted.order == Some(Order::Any)) {
             (true, false) => labels == expected,
             (true, true) => {
                 labels.sort_unstable();

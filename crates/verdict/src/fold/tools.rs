@@ -156,6 +156,10 @@ fn presented_paths(call: &Call) -> impl Iterator<Item = &str> {
 /// Pairs each path with the one that came back. `None` when they cannot be paired.
 fn presented(call: &Call, log: &EventLog) -> Option<Vec<PresentedFile>> {
     let result = log.result(call.id.as_deref())?;
+    if result.is_error {
+        // A refusal shows nothing, and its text is no path even if it starts with one.
+        return Some(Vec::new());
+    }
     let returned: Vec<_> = match result.blocks.as_slice() {
         [] => vec![result.text.as_str()],
         blocks => blocks.iter().map(|range| &result.text[range.clone()]).collect(),
