@@ -18,7 +18,7 @@ pub fn files() -> Vec<(&'static str, String)> {
             "schema/cassette-report.schema.json",
             render::<cowork_types::views::cassettes::CassetteReport>(SchemaSettings::draft07()),
         ),
-        ("docs/assertions.md", assertions_page()),
+        ("docs/reference/assertions.md", assertions_page()),
     ]
 }
 
@@ -62,13 +62,13 @@ fn assertions_page() -> String {
     };
     let rows: String = KEYS.iter().map(row).collect();
     format!(
-        "<!-- Generated from core/src/assertions/registry.rs: `cargo run -p cowork-core --example generate`. -->\n\
+        "<!-- Generated from crates/types/src/assertions/registry.rs: `cargo run -p cowork-store --example generate`. -->\n\
          # Assertions\n\n\
          The keys of one `assert` entry must all hold. A key whose evidence is missing fails as unavailable, a negative one too.\n\
          Paths and globs are relative to `mnt`, as in `outputs/report.md`. In a glob, `*` and `?` stay within a segment and `**`\n\
          spans any number. [Verdict](verdict.md) lists what fails a run with no assertion at all.\n\n\
          † marks keys that rest only on what the model said or chose, so that they restate a script or a tape.\n\
-         *Replay* says whether a [cassette](recordings.md) can check the key; where it cannot, the key is skipped with a warning.\n\n\
+         *Replay* says whether a [cassette](cassettes.md) can check the key; where it cannot, the key is skipped with a warning.\n\n\
          | Key | Passes when | Replay |\n|---|---|---|\n{rows}"
     )
 }
@@ -80,8 +80,8 @@ mod tests {
     fn the_generated_files_are_current() {
         for (path, content) in files() {
             let committed =
-                std::fs::read_to_string(format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap_or_default();
-            assert!(committed == content, "{path} is out of date; run `cargo run -p cowork-core --example generate`");
+                std::fs::read_to_string(format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap_or_default();
+            assert!(committed == content, "{path} is out of date; run `cargo run -p cowork-store --example generate`");
         }
     }
 }
