@@ -1,4 +1,4 @@
-"""Generates `cowork_sdk.v1` from the .proto files whenever a wheel is built."""
+"""Whenever a wheel is built, generates `cowork_sdk.v1` from the .proto files, and the blocking calls from the async."""
 
 from __future__ import annotations
 
@@ -17,6 +17,13 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 # Python's module paths only: the names on the wire stay `cowork.v1`.
 MODULE_PATH = re.compile(r"\bcowork\.v1(?= import |\.\w+_pb2)")
 EXPORTED = re.compile(r"^(message|enum|service) (\w+)", re.MULTILINE)
+# In order, what turns the source of a coroutine into that of a function.
+BLOCKING = [
+    (r"\A", "# Generated from _async_calls.py by hatch_build.py. Do not edit.\n"),
+    (r"\basync (?=def |for |with )|\bawait |(?<=grpc\.)aio\.", ""),
+    (r"\bAwaitable\[(\w+)\]", r"\1"),
+    (r"\bAsync(?=[A-Z])", ""),
+]
 
 
 class GenerateStubs(BuildHookInterface):
@@ -37,6 +44,15 @@ class GenerateStubs(BuildHookInterface):
                 code = MODULE_PATH.sub("cowork_sdk.v1", file.read_text("utf-8"))
                 (package / file.name).write_text(code, "utf-8")
         (package / "__init__.py").write_text(flat_namespace(protos), "utf-8")
+        write_blocking_calls(package.parent)
+
+
+def write_blocking_calls(package: Path) -> None:
+    """Each method is written once, and both clients still have plain methods that an editor can show and check."""
+    code = (package / "_async_calls.py").read_text("utf-8")
+    for pattern, replacement in BLOCKING:
+        code = re.sub(pattern, replacement, code)
+    (package / "_blocking_calls.py").write_text(code, "utf-8")
 
 
 def run_protoc(include: Path, protos: list[Path], out: str) -> None:

@@ -1,4 +1,4 @@
-"""Test Claude skills from Python, through the `cowork` program. It needs only the standard library."""
+"""Test Claude skills from Python, with the names of `cowork-harness`. It is built on `cowork_sdk`."""
 
 from ._commands import Cowork, Skill, run_scenario
 from ._decider import serve_decider

@@ -6,27 +6,61 @@ A check whose evidence is missing fails. Each raises `AssertionError` itself, si
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from _cowork_shared.program import Reply, StrPath, describe
+from cowork_sdk import CoworkError, passed, v1
+from cowork_sdk._errors import with_hint
+from cowork_sdk._requests import StrPath
+
+
+def error_fields(error: CoworkError) -> dict[str, Any]:
+    return {"category": error.category or "runtime", "message": error.message, "hint": error.hint}
+
+
+def describe(error: Mapping[str, Any]) -> str:
+    return with_hint(f"{error['category']}: {error['message']}", error["hint"])
+
+
+def stderr_of(notes: Iterable[v1.Note], error: Mapping[str, Any] | None) -> str:
+    lines = [f"{'warning' if note.level == note.LEVEL_WARNING else 'notice'}: {note.message}" for note in notes]
+    return "".join(f"{line}\n" for line in [*lines, *([describe(error)] if error else [])])
 
 
 class Result:
-    """One run. `data` is its result.json, and is empty if the run was refused, which `error` explains."""
+    """One run. `run` is its typed result, and `data` its result.json.
 
-    def __init__(self, data: dict[str, Any], *, ok: bool, stderr: str = "", error: dict[str, Any] | None = None):
-        self.data = data
+    If the run was refused, these are `None` and empty, and `error` says why. `stderr` has the notes of the run.
+    """
+
+    def __init__(
+        self,
+        run: v1.RunResult | None = None,
+        result_json: str = "",
+        *,
+        ok: bool = False,
+        notes: Iterable[v1.Note] = (),
+        error: CoworkError | None = None,
+        transcript: str | None = None,
+    ):
+        self.run = run
+        self.data: dict[str, Any] = json.loads(result_json or "{}")
         self.ok = ok
-        self.stderr = stderr
-        self.error = error
+        self.error = error_fields(error) if error else None
+        self.stderr = stderr_of(notes, self.error)
+        self._transcript = transcript
 
     @classmethod
-    def _of(cls, reply: Reply) -> Result:
-        envelope = reply.envelope
-        data = (envelope.get("results") or [{}])[0]
-        return cls(data, ok=envelope["ok"] is True, stderr=reply.stderr, error=envelope.get("error"))
+    def _refused(cls, error: CoworkError, notes: Iterable[v1.Note] = ()) -> Result:
+        return cls(error=error, notes=notes)
+
+    @classmethod
+    def _of_test(cls, test: v1.TestResult, notes: Iterable[v1.Note]) -> Result:
+        error = CoworkError.from_failure(test.error) if test.HasField("error") else None
+        if not test.HasField("result"):
+            return cls(error=error, notes=notes)
+        return cls(test.result, test.result_json, ok=passed(test), notes=notes, error=error, transcript=test.transcript)
 
     def __repr__(self) -> str:
         return f"<Result ok={self.ok} result={self.result!r} out_dir={self.out_dir!r}>"
@@ -51,7 +85,7 @@ class Result:
 
     @property
     def out_dir(self) -> str | None:
-        return self.data.get("outDir")
+        return (self.run.run_dir or None) if self.run else None
 
     @property
     def work_dir(self) -> str | None:
@@ -73,28 +107,30 @@ class Result:
 
     def failed_assertions(self) -> list[dict[str, Any]]:
         """Those of the scenario that did not hold. Raises `AssertionError` if they were never evaluated."""
-        self._require_whole_run()
+        self._whole_run()
         return [entry for entry in self.data.get("assertions", []) if entry.get("pass") is not True]
 
     def assert_success(self) -> Result:
         """The agent succeeded, every assertion held, and the verdict is a pass."""
-        failed = self.failed_assertions()
-        if failed or self.result != "success" or not self.ok:
-            reasons = self.data.get("verdict", {}).get("failures") or failed
-            lines = [f"- {reason.get('message') or json.dumps(reason)}" for reason in reasons]
+        run = self._whole_run()
+        if not all(map(passed, run.assertions)) or self.result != "success" or not self.ok:
+            lines = [f"- {place(failure.location)}{failure.message}" for failure in run.failures]
             raise self._failure("\n".join([f"the run did not pass (the agent's result is {self.result})", *lines]))
         return self
 
     def assert_transcript_contains(self, needle: str) -> Result:
         """The main agent said this, in this result's turn."""
-        transcript = self._transcript()
-        if needle not in transcript:
-            raise self._failure(f"the transcript lacks {needle!r}; it ends: {transcript[-500:]!r}")
+        if self._run().command == "replay" or self._transcript is None:
+            raise self._failure("cannot check: a replay keeps no transcript; use the scenario's `transcript_contains`")
+        if needle not in self._transcript:
+            raise self._failure(f"the transcript lacks {needle!r}; it ends: {self._transcript[-500:]!r}")
         return self
 
     def assert_tool_called(self, name: str) -> Result:
         """The main agent called the tool of exactly this name."""
-        counts = self._evidence("toolCounts")
+        if not self._run().HasField("tool_counts"):
+            raise self._failure("cannot check: the run's calls were not counted")
+        counts = self._run().tool_counts.by_tool
         if not counts.get(name):
             raise self._failure(f"{name!r} was not called; these were: {sorted(counts)}")
         return self
@@ -109,7 +145,7 @@ class Result:
 
     def assert_dispatch_count_max(self, n: int) -> Result:
         """The run went to its end, with at most `n` sub-agents."""
-        self._require_whole_run()
+        self._whole_run()
         if len(self.subagents) > n:
             raise self._failure(f"{len(self.subagents)} sub-agent(s) were dispatched, and the limit is {n}")
         return self
@@ -131,36 +167,27 @@ class Result:
             raise self._failure(f"the predicate does not hold for {rel_path}: {json.dumps(value)[:500]}")
         return self
 
-    def _transcript(self) -> str:
-        if self.data.get("command") == "replay":
-            raise self._failure("cannot check: a replay keeps no transcript; use the scenario's `transcript_contains`")
-        log = Path(self._evidence("outDir"), "turns", str(self._evidence("turn")), "run.jsonl")
-        try:
-            records = [json.loads(line) for line in log.read_bytes().splitlines()]
-        except (OSError, ValueError) as error:
-            raise self._failure(f"cannot check: {log} is unreadable: {error}") from error
-        for record in records:
-            if record.get("t") == "transcript":
-                return str(record["text"])
-        raise self._failure(f"cannot check: {log} has no transcript")
-
     def _evidence(self, key: str) -> Any:
         if self.data.get(key) is None:
             raise self._failure(f"cannot check: the result has no `{key}`")
         return self.data[key]
 
-    def _require_whole_run(self) -> None:
-        if not self.data:
+    def _run(self) -> v1.RunResult:
+        if self.run is None:
             raise self._failure("cannot check: nothing was run")
-        if self.data.get("partial"):
+        return self.run
+
+    def _whole_run(self) -> v1.RunResult:
+        if self._run().partial:
             raise self._failure("cannot check: the run was stopped before its end")
+        return self._run()
 
     def _failure(self, message: str) -> AssertionError:
         lines = [message]
         if self.error:
             lines.append(describe(self.error))
-        if self.data:
-            lines.append(f"run: {self.data.get('scenario')}, in {self.out_dir}")
+        if self.run:
+            lines.append(f"run: {self.run.scenario}" + (f", in {self.out_dir}" if self.out_dir else ""))
         return AssertionError("\n".join(lines))
 
 
@@ -186,7 +213,7 @@ class BatchResult:
         return self.results[index]
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and (name == "data" or hasattr(Result, name)):
+        if not name.startswith("_") and (name in ("data", "run") or hasattr(Result, name)):
             raise RuntimeError(f"`{name}` is about one run, and this is a batch of {len(self)}; index it or loop on it")
         raise AttributeError(f"'BatchResult' object has no attribute {name!r}")
 
@@ -210,10 +237,5 @@ def complaint(result: Result) -> str | None:
     return None
 
 
-def read_results(reply: Reply) -> Result | BatchResult:
-    envelope = reply.envelope
-    runs = envelope.get("results") or []
-    if len(runs) <= 1:
-        return Result._of(reply)
-    results = [Result(run, ok=run.get("verdict", {}).get("pass") is True, stderr=reply.stderr) for run in runs]
-    return BatchResult(results, ok=envelope["ok"] is True, stderr=reply.stderr, error=envelope.get("error"))
+def place(location: v1.Location) -> str:
+    return f"{location.file}:{location.line}:{location.column}: " if location.line else ""

@@ -1,9 +1,25 @@
 """A typed client of `coworkd`. `v1` holds the messages and stubs of its API."""
 
 from . import v1
-from ._client import Client
+from ._async_calls import AsyncJobStream
+from ._blocking_calls import JobStream
+from ._client import AsyncClient, Client
 from ._errors import CoworkError
-from ._stream import Stream
-from ._verdict import passed
+from ._requests import JobOptions
+from ._stream import AsyncStream, Stream
+from ._verdict import JobFailure, failures, passed
 
-__all__ = ["Client", "CoworkError", "Stream", "passed", "v1"]
+__all__ = [
+    "AsyncClient",
+    "AsyncJobStream",
+    "AsyncStream",
+    "Client",
+    "CoworkError",
+    "JobFailure",
+    "JobOptions",
+    "JobStream",
+    "Stream",
+    "failures",
+    "passed",
+    "v1",
+]

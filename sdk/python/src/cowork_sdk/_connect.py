@@ -1,16 +1,22 @@
-"""Finds or starts the daemon, and opens a channel to it."""
+"""Finds the running daemon, or has one started."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping
+import time
+from socket import AF_UNIX
+from socket import socket as Socket
 from urllib.parse import quote
 
 import grpc
 
-from _cowork_shared import program
+from . import _program, v1
+from ._address import socket_path
+from ._errors import CoworkError, unavailable
+from ._requests import StrPath
 
-from ._errors import CoworkError
+ANSWER_SECONDS = 20
 
 CHANNEL_OPTIONS = [
     # By default it is the socket's path, which the daemon's HTTP/2 library refuses.
@@ -22,27 +28,44 @@ CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     # A call to a frozen daemon fails when a ping gets no answer.
     ("grpc.keepalive_time_ms", 5_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
-    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", ANSWER_SECONDS * 1000),
+    ("grpc.http2.ping_timeout_ms", ANSWER_SECONDS * 1000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
 
 
-def find_socket(cli: program.StrPath | None, env: Mapping[str, str], cwd: str) -> str:
-    """Asks before starting, because `daemon start` would replace a daemon of another build."""
-    try:
-        envelope = program.call(cli, ["daemon", "status"], env, cwd).envelope
-        if not envelope.get("running"):
-            envelope = program.call(cli, ["daemon", "start"], env, cwd).envelope
-    except program.ProgramError as error:
-        raise CoworkError(grpc.StatusCode.UNAVAILABLE, error.message, "runtime", error.hint) from None
-    if not envelope.get("socket"):
-        failure = envelope.get("error") or {}
-        message = failure.get("message", "`cowork daemon start` named no socket")
-        hint = failure.get("hint", "See `cowork daemon logs`.")
-        raise CoworkError(grpc.StatusCode.UNAVAILABLE, message, failure.get("category"), hint)
-    return str(envelope["socket"])
+def target(socket: str) -> str:
+    return f"unix://{quote(os.fsencode(socket))}"
 
 
-def open_channel(socket: str) -> grpc.Channel:
-    return grpc.insecure_channel(f"unix://{quote(os.fsencode(socket))}", CHANNEL_OPTIONS)
+def find_socket(given: StrPath | None, cli: StrPath | None, caller: v1.Caller) -> str:
+    if given is not None:
+        return os.path.abspath(given)
+    socket = socket_path(caller)
+    status = greet(socket)
+    if status is None:
+        return _program.start_daemon(_program.find(cli, caller), caller)
+    # With no program, or a daemon too busy to be replaced, the one that is running will do.
+    with contextlib.suppress(CoworkError):
+        program = _program.find(cli, caller)
+        # Only a program that was installed after the daemon started can be a newer build.
+        if os.stat(program).st_ctime > time.time() - status.uptime_ms / 1000:
+            return _program.start_daemon(program, caller)
+    return socket
+
+
+def greet(socket: str) -> v1.DaemonStatus | None:
+    """`None` if no daemon is there, or it is stopping."""
+    # Asked without gRPC first, whose threads make it complain about the fork that starts a daemon.
+    with Socket(AF_UNIX) as probe:
+        probe.settimeout(ANSWER_SECONDS)
+        if probe.connect_ex(socket) != 0:
+            return None
+    with grpc.insecure_channel(target(socket), CHANNEL_OPTIONS) as channel:
+        try:
+            return v1.DaemonStub(channel).GetStatus(v1.GetStatusRequest(), timeout=ANSWER_SECONDS)
+        except grpc.RpcError as error:
+            if CoworkError.from_rpc(error).code != grpc.StatusCode.DEADLINE_EXCEEDED:
+                return None
+    hint = "`cowork daemon logs` shows its pid. End it with `kill -9 PID`, and connect again."
+    raise unavailable(f"there is no answer on {socket}, so coworkd seems frozen", hint)

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
 
-from _cowork_shared.program import with_hint
-
 from . import v1
 
-UNAVAILABLE_HINT = "The daemon is stopping, or is not on that socket. A new `Client()` with no socket starts one."
+HINTS = {
+    grpc.StatusCode.UNAVAILABLE: "The daemon is stopping, or is not on that socket. A new `Client()` starts one.",
+    grpc.StatusCode.UNIMPLEMENTED: "The daemon is older than this SDK. Upgrade cowork, and run `cowork daemon start`.",
+}
+# As the daemon chooses them for a call that it refuses.
+CODES = {
+    "usage": grpc.StatusCode.INVALID_ARGUMENT,
+    "boundary": grpc.StatusCode.PERMISSION_DENIED,
+    "runtime": grpc.StatusCode.FAILED_PRECONDITION,
+    "unanswered": grpc.StatusCode.FAILED_PRECONDITION,
+}
 
 
-class CoworkError(Exception):
+class CoworkError(RuntimeError):
     """A call was refused, or the daemon could not be reached.
 
     `code` is the gRPC status. `category` is the daemon's, in lower case: `usage`, `unanswered`, `boundary`, `runtime`
@@ -35,20 +44,33 @@ class CoworkError(Exception):
     @classmethod
     def from_rpc(cls, error: grpc.RpcError) -> CoworkError:
         """Decodes what a raw stub raised."""
-        if not isinstance(error, grpc.Call):
+        if not isinstance(error, (grpc.Call, grpc.aio.AioRpcError)):
             return cls(grpc.StatusCode.UNKNOWN, str(error))
-        code, failure = error.code(), failure_in(error)
+        code, failure = error.code(), failure_in(error.trailing_metadata() or ())
         if failure is None:
-            hint = UNAVAILABLE_HINT if code == grpc.StatusCode.UNAVAILABLE else None
-            return cls(code, error.details() or "the call to coworkd failed", hint=hint)
+            return cls(code, error.details() or "the call to coworkd failed", hint=HINTS.get(code))
+        return cls.from_failure(failure, code)
+
+    @classmethod
+    def from_failure(cls, failure: v1.Failure, code: grpc.StatusCode | None = None) -> CoworkError:
+        """Makes an exception of a job's or a test's `error`."""
         # A newer daemon may have a category that has no name here.
         names = {number: name for name, number in v1.Failure.Category.items() if number}
         category = names.get(failure.category, "").removeprefix("CATEGORY_").lower()
+        code = code or CODES.get(category, grpc.StatusCode.INTERNAL)
         return cls(code, failure.message, category or None, failure.hint or None)
 
 
-def failure_in(call: grpc.Call) -> v1.Failure | None:
-    for key, value in call.trailing_metadata() or ():
+def with_hint(message: str, hint: str | None) -> str:
+    return f"{message}\nhint: {hint}" if hint else message
+
+
+def unavailable(message: str, hint: str) -> CoworkError:
+    return CoworkError(grpc.StatusCode.UNAVAILABLE, message, "runtime", hint)
+
+
+def failure_in(trailers: Iterable[Any]) -> v1.Failure | None:
+    for key, value in trailers:
         if key == "grpc-status-details-bin" and isinstance(value, bytes):
             with contextlib.suppress(DecodeError):
                 return v1.Failure.FromString(value)

@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import grpc
 
 from ._errors import CoworkError
 
-Event = TypeVar("Event")
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Event = TypeVar("Event", covariant=True)
+
+
+class StreamCall(Protocol[Event]):
+    def __next__(self) -> Event: ...
+    def cancel(self) -> bool: ...
+
+
+class AsyncStreamCall(Protocol[Event]):
+    def __aiter__(self) -> AsyncIterator[Event]: ...
+    def cancel(self) -> bool: ...
 
 
 class Stream(Iterator[Event]):
     """An iterator and a context manager, made by `Client`. A refusal is raised when it is read."""
 
-    def __init__(self, events: Iterator[Event], cancel: Callable[[], object]) -> None:
-        self._events = events
-        self._cancel = cancel
+    def __init__(self, call: StreamCall[Event]) -> None:
+        self._call = call
         self._closed = False
 
     def __next__(self) -> Event:
         if self._closed:
             raise StopIteration
         try:
-            return next(self._events)
+            return next(self._call)
         except grpc.RpcError as error:
             if self._closed:
                 raise StopIteration from None
@@ -33,10 +46,45 @@ class Stream(Iterator[Event]):
     def close(self) -> None:
         """Ends the stream, even while another thread waits on it."""
         self._closed = True
-        self._cancel()
+        self._call.cancel()
 
-    def __enter__(self) -> Stream[Event]:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncStream(AsyncIterator[Event]):
+    """The same for `async for` and `async with`, made by `AsyncClient`. Cancelling a task that reads it closes it."""
+
+    def __init__(self, call: AsyncStreamCall[Event]) -> None:
+        self._call = call
+        self._events = call.__aiter__()
+        self._closed = False
+
+    async def __anext__(self) -> Event:
+        if self._closed:
+            raise StopAsyncIteration
+        try:
+            return await self._events.__anext__()
+        except asyncio.CancelledError:
+            # gRPC reports a call that was cancelled as if its reader had been.
+            if self._closed:
+                raise StopAsyncIteration from None
+            raise
+        except grpc.RpcError as error:
+            if self._closed:
+                raise StopAsyncIteration from None
+            raise CoworkError.from_rpc(error) from None
+
+    def close(self) -> None:
+        """Ends the stream, even while another task waits on it."""
+        self._closed = True
+        self._call.cancel()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
         self.close()

@@ -1,6 +1,7 @@
 """The `cowork` marker and fixture. Their tests may spend money, so they run only when asked for.
 
-It adds no command-line option, so it cannot clash with a conftest.py that defines the same two.
+It adds no command-line option, so it cannot clash with a conftest.py that defines the same two. It is in neither
+package: every pytest run loads it, and should not have to load gRPC, or displace a project's own `cowork_harness.py`.
 """
 
 from __future__ import annotations
@@ -37,11 +38,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 @pytest.fixture(scope="session")
 def cowork(pytestconfig: pytest.Config) -> Cowork:
-    """Runs skills, scenarios and cassettes through the `cowork` program."""
+    """Runs skills, scenarios and cassettes through the daemon."""
     if not lane_is_on(pytestconfig):
         message = f"the `cowork` fixture needs the cowork lane: mark the test `@pytest.mark.cowork`, and {HOW_TO_ASK}"
         pytest.fail(message, pytrace=False)
-    # Imported late, so that loading the plugin does not displace a project's own copy of the older module.
     from cowork_harness import Cowork
 
     return Cowork()
