@@ -2,35 +2,25 @@ import { resolve } from "node:path";
 import { type Answer, answerFields } from "./answer.js";
 import type { Connection } from "./connection.js";
 import type * as v1 from "./generated/index.cowork.v1.js";
+import { JobStream } from "./job-stream.js";
+import type {
+  AnswerOptions,
+  CallOptions,
+  DiffRequest,
+  JobRequest,
+  LintRequest,
+  PastRunsRequest,
+  ReplayRequest,
+  ReportRequest,
+  RunRequest,
+  Scope,
+  StatsRequest,
+  TraceRequest,
+  VerifyCassettesRequest,
+  VerifyRunRequest,
+  WatchOptions,
+} from "./requests.js";
 import type { Services } from "./services.js";
-
-/** `cowork.v1.RunRequest`, less its `caller`. Only `scenario` is required. */
-export type RunRequest = Omit<Parameters<v1.RunsClient["run"]>[0], "caller"> & { scenario: string };
-
-/** `cowork.v1.ReplayRequest`, less its `caller`. Only `cassette` is required. */
-export type ReplayRequest = Omit<Parameters<v1.RunsClient["replay"]>[0], "caller"> & { cassette: string };
-
-export interface CallOptions {
-  /** Ends the call, which then throws the signal's reason. */
-  signal?: AbortSignal | undefined;
-}
-
-export interface WatchOptions extends CallOptions {
-  /** The `seq` of the last event that was handled, to resume with no gap and no repeat. */
-  after?: number | undefined;
-}
-
-export interface AnswerOptions extends CallOptions {
-  /** A person chose it, so the result says `human` and not `external`. */
-  byHuman?: boolean | undefined;
-}
-
-/** Which runs a call is about. Empty means those of every project. */
-export interface Scope {
-  runId?: string | undefined;
-  /** A folder, from the client's `cwd`: the runs that were started in it or below it. */
-  project?: string | undefined;
-}
 
 /** A stream's call is made when it is first read, and ends when its loop is left. */
 export class Client {
@@ -48,7 +38,50 @@ export class Client {
 
   /** The folder and variables that this client sends, for requests made through `raw`. */
   get caller(): v1.Caller {
-    return { cwd: this.#caller.cwd, env: { ...this.#caller.env } };
+    return { ...this.#caller, env: { ...this.#caller.env } };
+  }
+
+  /** The scenarios and cassettes in these files and folders, or else in the client's `cwd`. */
+  discover(targets: string[] = [], { signal }: CallOptions = {}): Promise<v1.DiscoverResponse> {
+    return this.raw.projects.discover({ targets, caller: this.#caller }, { signal });
+  }
+
+  /** Lints scenarios or, with `LINTER_SKILL`, skills and plugins. `unsaved` text stands in for its file. */
+  async lint(request: LintRequest, { signal }: CallOptions = {}): Promise<v1.Finding[]> {
+    return (await this.raw.projects.lint({ ...request, caller: this.#caller }, { signal })).findings;
+  }
+
+  /** Runs a job. The last event has `finished`. Leaving before it cancels the job, unless it is `detached`. */
+  runJob(request: JobRequest, { signal }: CallOptions = {}): JobStream {
+    return new JobStream(this.raw.jobs.runJob({ ...request, caller: this.#caller }, { signal }), this, signal);
+  }
+
+  /** Starts a job that outlives this client, and returns once it is planned. */
+  startJob(request: JobRequest, { signal }: CallOptions = {}): Promise<v1.Job> {
+    return this.raw.jobs.startJob({ ...request, caller: this.#caller }, { signal });
+  }
+
+  /** A job's events, from the oldest that is kept. Leaving has no effect on the job. */
+  watchJob(jobId: string, { after, signal }: WatchOptions = {}): JobStream {
+    return new JobStream(this.raw.jobs.watchJob({ jobId, after }, { signal }), this, signal);
+  }
+
+  /** With the tests that have ended. */
+  getJob(jobId: string, { signal }: CallOptions = {}): Promise<v1.Job> {
+    return this.raw.jobs.getJob({ jobId }, { signal });
+  }
+
+  /** Newest first, without their tests. */
+  async listJobs(
+    options: Pick<Scope, "project"> & CallOptions & { includeEnded?: boolean | undefined } = {},
+  ): Promise<v1.Job[]> {
+    const { project, includeEnded, signal } = options;
+    return (await this.raw.jobs.listJobs({ project: this.#folder(project), includeEnded }, { signal })).jobs;
+  }
+
+  /** Stops its runs, and starts no more. */
+  async cancelJob(jobId: string, { signal }: CallOptions = {}): Promise<void> {
+    await this.raw.jobs.cancelJob({ jobId }, { signal });
   }
 
   /** Runs a scenario. The last event has `finished`. Leaving before it cancels the run, unless it is `detached`. */
@@ -61,8 +94,9 @@ export class Client {
     return this.raw.runs.startRun({ ...request, caller: this.#caller }, { signal });
   }
 
+  /** Any run whose folder is kept, even one from before the daemon started. */
   getRun(runId: string, { signal }: CallOptions = {}): Promise<v1.GetRunResponse> {
-    return this.raw.runs.getRun({ runId }, { signal });
+    return this.raw.runs.getRun({ runId, caller: this.#caller }, { signal });
   }
 
   /** Oldest first. */
@@ -100,6 +134,11 @@ export class Client {
     return this.raw.gates.watchGates({ scope: this.#scope(options), after: options.after }, { signal: options.signal });
   }
 
+  /** Those that are open, oldest first. */
+  async listGates(options: Scope & CallOptions = {}): Promise<v1.Gate[]> {
+    return (await this.raw.gates.listGates({ scope: this.#scope(options) }, { signal: options.signal })).gates;
+  }
+
   /** The first answer that fits wins. One that does not fit throws, and leaves the gate open. */
   answerGate(
     gate: Pick<v1.Gate, "runId" | "number">,
@@ -117,6 +156,58 @@ export class Client {
     return this.raw.runs.replay({ ...request, caller: this.#caller }, { signal });
   }
 
+  /** What a run or a cassette did. With no evidence for the `view`, the response has `unavailable`. */
+  trace(request: TraceRequest, { signal }: CallOptions = {}): Promise<v1.TraceResponse> {
+    return this.raw.review.trace({ ...request, caller: this.#caller }, { signal });
+  }
+
+  /** The files that a run, given by id or folder, or a cassette left. */
+  inspect(target: string, { signal }: CallOptions = {}): Promise<v1.InspectResponse> {
+    return this.raw.review.inspect({ target, caller: this.#caller }, { signal });
+  }
+
+  /** Compares two runs or cassettes, or two baselines. */
+  diff(request: DiffRequest, { signal }: CallOptions = {}): Promise<v1.DiffResponse> {
+    return this.raw.review.diff({ ...request, caller: this.#caller }, { signal });
+  }
+
+  /** Checks that a cassette, or those in a folder, hold nothing private and are not stale. */
+  verifyCassettes(request: VerifyCassettesRequest, { signal }: CallOptions = {}): Promise<v1.VerifyCassettesResponse> {
+    return this.raw.review.verifyCassettes({ ...request, caller: this.#caller }, { signal });
+  }
+
+  /** Judges a kept run or a cassette by a scenario as that is now. */
+  verifyRun(request: VerifyRunRequest, { signal }: CallOptions = {}): Promise<v1.VerifyRunResponse> {
+    return this.raw.review.verifyRun({ ...request, caller: this.#caller }, { signal });
+  }
+
+  /** A report of a job that has ended, or of kept runs and cassettes. It is HTML by default. No file is written. */
+  report(request: ReportRequest, { signal }: CallOptions = {}): Promise<v1.RenderResponse> {
+    return this.raw.reports.render({ ...request, caller: this.#caller }, { signal });
+  }
+
+  /** Pass rates, costs and times by scenario: by default, for this project. */
+  stats(request: StatsRequest = {}, { signal }: CallOptions = {}): Promise<v1.GetStatsResponse> {
+    const project = this.#folder(request.project);
+    return this.raw.history.getStats({ ...request, project, caller: this.#caller }, { signal });
+  }
+
+  /** One page of the runs that have ended, newest first: by default, this project's. */
+  listPastRuns(request: PastRunsRequest = {}, { signal }: CallOptions = {}): Promise<v1.ListPastRunsResponse> {
+    const project = this.#folder(request.project);
+    return this.raw.history.listPastRuns({ ...request, project, caller: this.#caller }, { signal });
+  }
+
+  /** The runs on every page of `listPastRuns`. A page is fetched when it is reached. */
+  async *pastRuns(request: PastRunsRequest = {}, options: CallOptions = {}): AsyncIterable<v1.PastRun> {
+    let { pageToken } = request;
+    do {
+      const page = await this.listPastRuns({ ...request, pageToken }, options);
+      yield* page.runs;
+      pageToken = page.nextPageToken;
+    } while (pageToken !== "");
+  }
+
   /** The daemon's own status. */
   status({ signal }: CallOptions = {}): Promise<v1.DaemonStatus> {
     return this.raw.daemon.getStatus({}, { signal });
@@ -128,6 +219,10 @@ export class Client {
   }
 
   #scope({ runId, project }: Scope): v1.Scope {
-    return { runId, project: project === undefined ? undefined : resolve(this.#caller.cwd, project) };
+    return { runId, project: this.#folder(project) };
+  }
+
+  #folder(project: string | undefined): string | undefined {
+    return project === undefined ? undefined : resolve(this.#caller.cwd, project);
   }
 }

@@ -32,7 +32,11 @@ export class Connection {
       daemon: factory.create(v1.DaemonDefinition, this.#channel),
       gates: factory.create(v1.GatesDefinition, this.#channel),
       history: factory.create(v1.HistoryDefinition, this.#channel),
+      jobs: factory.create(v1.JobsDefinition, this.#channel),
       models: factory.create(v1.ModelsDefinition, this.#channel),
+      projects: factory.create(v1.ProjectsDefinition, this.#channel),
+      reports: factory.create(v1.ReportsDefinition, this.#channel),
+      review: factory.create(v1.ReviewDefinition, this.#channel),
       runs: factory.create(v1.RunsDefinition, this.#channel),
       setup: factory.create(v1.SetupDefinition, this.#channel),
     };

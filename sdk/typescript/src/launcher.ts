@@ -1,21 +1,30 @@
-// Finds or starts the daemon through `cowork`, which alone knows the socket's place and the locks around a start.
+// Starts the daemon through `cowork`, which holds the locks around a start and knows its own build.
 
 import { execFile, type ExecFileException } from "node:child_process";
 import { existsSync } from "node:fs";
-import { CoworkError } from "./error.js";
+import { stat } from "node:fs/promises";
+import { delimiter, resolve } from "node:path";
+import { type CoworkError, unavailable } from "./error.js";
 import type { Caller } from "./generated/cowork/v1/common.js";
 
 /** The part of `--output-format json` that is needed here. */
 interface Report {
-  running?: unknown;
   socket?: unknown;
   error?: { message?: string; hint?: string | null } | null;
 }
 
-export async function findOrStartDaemon(program: string, caller: Caller, signal?: AbortSignal): Promise<string> {
-  // `start` would replace an idle daemon of another build, and refuse a busy one.
-  const found = await ask(program, "status", caller, signal);
-  const report = found.running === true ? found : await ask(program, "start", caller, signal);
+/** When the program was installed, in ms since 1970. It is 0 if there is no such program. */
+export async function installedAt(program: string, { cwd, env }: Caller): Promise<number> {
+  for (const folder of program.includes("/") ? [""] : (env.PATH?.split(delimiter) ?? [])) {
+    const found = await stat(resolve(cwd, folder, program)).catch(() => undefined);
+    if (found?.isFile()) return found.ctimeMs;
+  }
+  return 0;
+}
+
+/** Returns its socket. An idle daemon of another build is replaced. */
+export async function startDaemon(program: string, caller: Caller, signal?: AbortSignal): Promise<string> {
+  const report = await askToStart(program, caller, signal);
   if (typeof report.socket === "string") return report.socket;
   throw unavailable(
     `\`${program} daemon start\` failed: ${report.error?.message ?? "it named no socket"}`,
@@ -23,34 +32,34 @@ export async function findOrStartDaemon(program: string, caller: Caller, signal?
   );
 }
 
-async function ask(program: string, action: string, caller: Caller, signal?: AbortSignal): Promise<Report> {
-  const { error, stdout, stderr } = await execute(program, action, caller, signal);
+async function askToStart(program: string, caller: Caller, signal?: AbortSignal): Promise<Report> {
+  const { error, stdout, stderr } = await execute(program, caller, signal);
   signal?.throwIfAborted();
-  // A number is an exit code, and `status` exits 1 when there is no daemon.
+  // A number is an exit code, and the report says what went wrong.
   if (typeof error?.code === "string") throw notExecuted(program, caller.cwd, error);
   const report = parse(stdout);
   if (report !== undefined) return report;
   throw unavailable(
-    `\`${program} daemon ${action}\` printed no JSON report: ${stderr.trim() || "nothing on stderr either"}`,
+    `\`${program} daemon start\` printed no JSON report: ${stderr.trim() || "nothing on stderr either"}`,
     "check that the program is `cowork`",
     error,
   );
 }
 
-function execute(program: string, action: string, { cwd, env }: Caller, signal?: AbortSignal) {
-  return new Promise<{ error: ExecFileException | null; stdout: string; stderr: string }>((resolve) => {
+function execute(program: string, { cwd, env }: Caller, signal?: AbortSignal) {
+  return new Promise<{ error: ExecFileException | null; stdout: string; stderr: string }>((done) => {
     try {
       execFile(
         program,
-        ["daemon", action, "--output-format", "json"],
+        ["daemon", "start", "--output-format", "json"],
         { cwd, env, signal },
         (error, stdout, stderr) => {
-          resolve({ error, stdout, stderr });
+          done({ error, stdout, stderr });
         },
       );
     } catch (error) {
       // Node throws some failures to spawn, such as ENOTDIR, and hands others to the callback.
-      resolve({ error: error as ExecFileException, stdout: "", stderr: "" });
+      done({ error: error as ExecFileException, stdout: "", stderr: "" });
     }
   });
 }
@@ -74,8 +83,4 @@ function notExecuted(program: string, cwd: string, error: ExecFileException): Co
     "install `cowork` on PATH, or name it with the `program` option or COWORK_HARNESS_CLI",
     error,
   );
-}
-
-function unavailable(message: string, hint: string, cause?: Error | null): CoworkError {
-  return new CoworkError("UNAVAILABLE", { category: "CATEGORY_RUNTIME", message, hint }, cause ? { cause } : {});
 }

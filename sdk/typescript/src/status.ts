@@ -1,7 +1,7 @@
 // Turns the gRPC status of a failed call into a CoworkError.
 
 import { type ClientError, type Metadata, Status } from "nice-grpc-common";
-import { CoworkError, type ErrorCode } from "./error.js";
+import { CoworkError, type ErrorCode, type Reason } from "./error.js";
 import { Failure } from "./generated/cowork/v1/common.js";
 
 export function errorFromStatus(status: ClientError, trailer: Metadata | undefined, socket: string): CoworkError {
@@ -22,7 +22,7 @@ function sentFailure(trailer: Metadata | undefined): Failure | undefined {
   }
 }
 
-function describe(status: ClientError, socket: string): Failure {
+function describe(status: ClientError, socket: string): Reason {
   if (status.code === Status.UNAVAILABLE) {
     return {
       category: "CATEGORY_RUNTIME",
@@ -30,5 +30,10 @@ function describe(status: ClientError, socket: string): Failure {
       hint: "call connect() with no `socket`, or run `cowork daemon start`",
     };
   }
-  return { category: "CATEGORY_UNSPECIFIED", message: `${status.path} failed on ${socket}: ${status.details}` };
+  const isUnknown = status.code === Status.UNIMPLEMENTED;
+  return {
+    category: "CATEGORY_UNSPECIFIED",
+    message: `${status.path} failed on ${socket}: ${status.details}`,
+    hint: isUnknown ? "the daemon is older than this SDK; upgrade cowork, and run `cowork daemon start`" : undefined,
+  };
 }

@@ -88,7 +88,7 @@ class Program(Channel):
 
     def __init__(self, command: str) -> None:
         super().__init__("COWORK_HARNESS_DECIDER_CMD_TIMEOUT_MS")
-        self._log = tempfile.TemporaryFile()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes it)
         # In a session of its own, what it starts ends with it.
         self._process = subprocess.Popen(
             command, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, start_new_session=True

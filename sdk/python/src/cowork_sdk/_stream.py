@@ -13,27 +13,27 @@ from ._errors import CoworkError
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Event = TypeVar("Event", covariant=True)
+Event_co = TypeVar("Event_co", covariant=True)
 
 
-class StreamCall(Protocol[Event]):
-    def __next__(self) -> Event: ...
+class StreamCall(Protocol[Event_co]):
+    def __next__(self) -> Event_co: ...
     def cancel(self) -> bool: ...
 
 
-class AsyncStreamCall(Protocol[Event]):
-    def __aiter__(self) -> AsyncIterator[Event]: ...
+class AsyncStreamCall(Protocol[Event_co]):
+    def __aiter__(self) -> AsyncIterator[Event_co]: ...
     def cancel(self) -> bool: ...
 
 
-class Stream(Iterator[Event]):
+class Stream(Iterator[Event_co]):
     """An iterator and a context manager, made by `Client`. A refusal is raised when it is read."""
 
-    def __init__(self, call: StreamCall[Event]) -> None:
+    def __init__(self, call: StreamCall[Event_co]) -> None:
         self._call = call
         self._closed = False
 
-    def __next__(self) -> Event:
+    def __next__(self) -> Event_co:
         if self._closed:
             raise StopIteration
         try:
@@ -55,15 +55,15 @@ class Stream(Iterator[Event]):
         self.close()
 
 
-class AsyncStream(AsyncIterator[Event]):
+class AsyncStream(AsyncIterator[Event_co]):
     """The same for `async for` and `async with`, made by `AsyncClient`. Cancelling a task that reads it closes it."""
 
-    def __init__(self, call: AsyncStreamCall[Event]) -> None:
+    def __init__(self, call: AsyncStreamCall[Event_co]) -> None:
         self._call = call
         self._events = call.__aiter__()
         self._closed = False
 
-    async def __anext__(self) -> Event:
+    async def __anext__(self) -> Event_co:
         if self._closed:
             raise StopAsyncIteration
         try:

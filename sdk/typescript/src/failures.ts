@@ -1,0 +1,35 @@
+import { resolve } from "node:path";
+import type * as v1 from "./generated/index.cowork.v1.js";
+
+/** One reason why a job or one of its tests has not passed. */
+export interface JobFailure {
+  /** The scenario's name, or empty for the job as a whole. */
+  test: string;
+  message: string;
+  /** Absolute: the assertion's file, or else the test's, or else the project's folder. */
+  file: string;
+  /** These count from 1, and are 0 where the whole file is meant. */
+  line: number;
+  column: number;
+}
+
+/** For a job from `wait` or `getJob`. The list is never empty unless the job has passed. */
+export function failures(job: v1.Job): JobFailure[] {
+  const ofJob = (message: string) => ({ test: "", message, file: job.project, line: 0, column: 0 });
+  const found = job.tests.flatMap((test) => failuresOfTest(test, job.project));
+  if (job.error && !job.tests.some((test) => test.endsJob)) found.push(ofJob(withHint(job.error)));
+  if (found.length > 0 || job.outcome === "OUTCOME_PASSED") return found;
+  return [ofJob(job.critique?.failure ?? "the job has not passed, and lists no test that failed; see its `tally`")];
+}
+
+function failuresOfTest({ name, file, result, error }: v1.TestResult, project: string): JobFailure[] {
+  const whole = { test: name, file: result?.scenarioFile ?? resolve(project, file), line: 0, column: 0 };
+  // What stopped a run is its one failure: no assertion was evaluated.
+  const judged = result === undefined || (result.partial && error) ? [] : result.failures;
+  const found = judged.map(({ message, location }) => ({ ...whole, message, ...location }));
+  return error ? [...found, { ...whole, message: withHint(error) }] : found;
+}
+
+function withHint({ message, hint }: v1.Failure): string {
+  return hint ? `${message}\nhint: ${hint}` : message;
+}
