@@ -74,3 +74,9 @@ def scenario(project):
 def client(project):
     with Client() as client:
         yield client
+
+
+@pytest.fixture
+def no_program(client, monkeypatch):
+    """The daemon is running, and whatever needs the `cowork` program fails."""
+    monkeypatch.setenv("COWORK_HARNESS_CLI", "/absent/cowork")

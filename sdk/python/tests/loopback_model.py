@@ -14,7 +14,7 @@ class LoopbackModel(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def play(self, *turns):
-        """Each turn is text, or a tool's name and input."""
+        """Each turn is text, a tool's name and input, or a function from the request's text to one of those."""
         self.turns = turns
         self.last_messages = []
 
@@ -36,7 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
-        for event in events(self.server.turns[taken], request["model"]):
+        turn = self.server.turns[taken]
+        for event in events(turn(body.decode()) if callable(turn) else turn, request["model"]):
             self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
 
     def log_message(self, *args):

@@ -6,21 +6,9 @@ from pathlib import Path
 
 import grpc
 import pytest
+from helpers import CASSETTE, COLOUR, next_event, refusal
 
 from cowork_sdk import Client, CoworkError, passed, v1
-
-COLOUR = {"ask": {"question": "Which colour?", "options": ["Red", "Blue"]}}
-CASSETTE = "cassettes/release-notes.cassette.json"
-
-
-def next_event(events, kind):
-    return next(event for event in events if event.HasField(kind))
-
-
-def refusal(call, *args, **keywords):
-    with pytest.raises(CoworkError) as caught:
-        call(*args, **keywords)
-    return caught.value
 
 
 def test_gates_take_labels_text_and_permissions(client, scenario):
@@ -76,7 +64,8 @@ def test_a_run_is_cancelled(client, scenario, how):
         client.cancel_run(run_id)
     finished = next_event(client.watch_run(run_id), "finished").finished
     assert not passed(finished)
-    assert json.loads(finished.result_json)["partial"]
+    assert finished.result.partial
+    assert (finished.result.outcome, finished.result.mishap) == (v1.Outcome.OUTCOME_INCONCLUSIVE, "cancelled")
 
 
 def test_an_interactive_run_takes_turns(client, scenario):
@@ -128,30 +117,10 @@ def test_wrong_arguments_are_refused(client):
         client.answer_gate(v1.Gate(), choose="Red", text="Red")
     with pytest.raises(ValueError, match="fail, first, wait, llm"):
         client.run("test.yaml", on_unanswered="later")
-
-
-def test_a_stopped_daemon_is_reported_and_started_again(client):
-    pid = client.status().pid
-    with Client() as second:
-        assert second.status().pid == pid
-    subprocess.run([os.environ["COWORK_HARNESS_CLI"], "daemon", "stop", "--force"], check=True)
-    error = refusal(client.status)
-    assert error.code == grpc.StatusCode.UNAVAILABLE
-    assert "Client()" in error.hint
-    with Client() as third:
-        assert third.status().pid != pid
-
-
-def test_a_missing_program_says_what_to_do(project):
-    error = refusal(Client, env={"PATH": str(project)})
-    assert "`cowork` is not on PATH" in error.message
-    assert "COWORK_HARNESS_CLI" in error.hint
-
-
-def test_a_daemon_that_cannot_start_says_why(project):
-    (project / "file").touch()
-    error = refusal(Client, env={**os.environ, "XDG_STATE_HOME": str(project / "file")})
-    assert str(project / "file") in error.message
+    with pytest.raises(ValueError, match="run, record, rerun, watch, critique"):
+        client.run_job("test.yaml", mode="replay")
+    with pytest.raises(TypeError, match="no option `jobs`"):
+        client.start_job("test.yaml", jobs=2)
 
 
 def test_the_example_answers_its_gates():

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from cowork_harness import BatchResult, Cowork, run_scenario
+
+pytestmark = pytest.mark.usefixtures("no_program")
 
 CHECKS = [
     lambda result: result.assert_success(),
@@ -25,7 +28,7 @@ def fails(message, check, *args, **keywords):
         check(*args, **keywords)
 
 
-def test_each_check_passes_and_fails_on_a_real_run(scenario, project):
+def test_each_check_passes_and_fails_on_a_real_run(scenario, project, variables):
     script = [
         {"bash": """cd {{outputs}}; echo '{"total": 3}' > report.json; echo prose > notes.txt"""},
         {"agent": {"type": "general-purpose", "prompt": "Look.", "turns": ["Fine."]}},
@@ -55,10 +58,11 @@ def test_each_check_passes_and_fails_on_a_real_run(scenario, project):
     Path(result.outputs_dir, "link.json").symlink_to(project / "-dashed.yaml")
     fails("outside", result.assert_artifact_json, "outputs/link.json", bool)
 
-    assert "text" in {row["kind"] for row in Cowork().trace(result.out_dir)}
-    assert Cowork().trace(result.out_dir, tools=True)[0]["name"] == "Bash"
-    Path(result.out_dir, "turns/1/run.jsonl").unlink()
-    fails("cannot check", result.assert_transcript_contains, "All done")
+    for target in result.out_dir, "cassettes/release-notes.cassette.json":
+        for flags in [], ["--view=tools"]:
+            command = [variables["COWORK_HARNESS_CLI"], "trace", target, *flags, "--output-format=json"]
+            rows = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["rows"]
+            assert Cowork().trace(target, tools=bool(flags)) == rows != []
 
 
 def test_a_batch_names_the_run_that_failed(scenario):
@@ -70,7 +74,7 @@ def test_a_batch_names_the_run_that_failed(scenario):
     assert batch[0].subagents == []
     assert batch.failed_results() == [batch[1]]
     assert [entry["assertion"] for entry in batch[1].failed_assertions()] == [{"file_exists": "outputs/absent.txt"}]
-    fails(r"(?s)1 of 2 runs failed.*absent\.txt", batch.assert_success)
+    fails(r"(?s)1 of 2 runs failed.*batch/b\.yaml:1:\d+: .*absent\.txt", batch.assert_success)
     for name in "out_dir", "data", "assert_tool_called":
         with pytest.raises(RuntimeError, match="batch of 2"):
             getattr(batch, name)
@@ -86,7 +90,8 @@ def test_a_stopped_run_passes_no_check_that_needs_its_end(scenario):
 
 def test_a_refused_run_passes_no_check():
     result = run_scenario("absent.yaml")
-    assert (result.ok, result.error["category"]) == (False, "usage")
+    assert (result.ok, result.error["category"], result.data) == (False, "usage", {})
+    assert "absent.yaml" in result.stderr
     for check in CHECKS:
         fails(r"(?s)cannot check.*absent\.yaml", check, result)
 
@@ -98,12 +103,17 @@ def test_a_replay_has_counts_but_no_files():
 
     shutil.copy("cassettes/release-notes.cassette.json", "cassettes/copy.cassette.json")
     assert len(Cowork().replay("cassettes").assert_success()) == 2
+    Path("cassettes/copy.cassette.json").write_text("{")
+    batch = Cowork().replay("cassettes")
+    assert (batch.ok, [result.ok for result in batch]) == (False, [False, True])
+    fails("copy.cassette.json", batch.assert_success)
+    fails("there is no", Cowork().replay("data").assert_success)
 
 
-def test_checks_survive_optimisation_and_grpc_is_not_imported():
-    code = "import sys, cowork_harness; print('grpc' in sys.modules); cowork_harness.run_scenario('x.yaml', check=True)"
+def test_checks_survive_optimisation():
+    code = "import cowork_harness; cowork_harness.run_scenario('x.yaml', check=True)"
     done = subprocess.run([sys.executable, "-O", "-c", code], capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stdout) == (1, "False\n")
+    assert done.returncode == 1
     assert "AssertionError" in done.stderr
 
 
@@ -113,6 +123,7 @@ def test_an_unknown_run_has_no_trace():
 
 
 @pytest.mark.parametrize("cli, message", [("./absent", "COWORK_HARNESS_CLI"), ("false", "with 1"), ("true", "with 0")])
-def test_a_program_with_no_envelope_raises(cli, message):
+def test_a_program_that_cannot_start_the_daemon_raises(cli, message, project, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(project / "no-daemon"))
     with pytest.raises(RuntimeError, match=message):
         run_scenario("test.yaml", cli=cli)

@@ -8,7 +8,7 @@ from cowork_harness import Cowork
 
 
 @pytest.fixture
-def skill():
+def skill(no_program):
     return Cowork().skill("plugins/expenses")
 
 
@@ -39,6 +39,18 @@ def test_each_result_of_a_conversation_has_its_own_turn(skill, model):
     second.assert_transcript_contains("Second reply")
     with pytest.raises(AssertionError):
         second.assert_transcript_contains("First reply")
+
+
+def test_an_input_that_cannot_be_used_is_a_refused_run(skill):
+    refused = {
+        "absent.txt": skill.run(prompt_file="absent.txt"),
+        "blank": skill.run(" "),
+        "absent.csv": skill.run("Go.", upload="absent.csv"),
+        "contaner": skill.run("Go.", fidelity="contaner"),
+    }
+    for word, result in refused.items():
+        assert (result.ok, result.run, result.error["category"]) == (False, None, "usage")
+        assert word in result.error["message"]
 
 
 @pytest.mark.parametrize(

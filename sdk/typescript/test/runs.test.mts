@@ -85,11 +85,11 @@ test("a result over 4 MiB is received", async () => {
 });
 
 test("a cassette is replayed", async () => {
-  const { pass, resultJson } = await client.replay({
+  const { pass, result } = await client.replay({
     cassette: join(PACKAGE, "../../examples/cassettes/release-notes.cassette.json"),
   });
   assert.equal(pass, true);
-  assert.match(resultJson, /release-notes/);
+  assert.deepEqual([result?.scenario, result?.outcome], ["release-notes", "OUTCOME_PASSED"]);
 });
 
 test("a refusal carries the daemon's failure, from a call, a stream or a raw client", async () => {
