@@ -13,7 +13,7 @@ from cowork_sdk import Client, CoworkError, passed, v1
 
 def test_gates_take_labels_text_and_permissions(client, scenario):
     toppings = {"ask": {"question": "Toppings?", "options": ["Ham", "Egg", "Kale"], "multi_select": True}}
-    fetch = {"tool": "mcp__workspace__web_fetch", "input": {"url": "https://unlisted.invalid/"}}
+    fetch = {"tool": "mcp__workspace__web_fetch", "input": {"url": "https://unlisted.invalid/"}, "fails": True}
     with client.run(scenario([COLOUR, toppings, COLOUR, fetch, "Done."]), on_unanswered="wait") as events:
         gate = next_event(events, "gate_opened").gate_opened
         assert refusal(client.answer_gate, gate, choose="Green").code == grpc.StatusCode.INVALID_ARGUMENT
@@ -30,7 +30,7 @@ def test_gates_take_labels_text_and_permissions(client, scenario):
         client.answer_gate(gate, allow=False)
 
         finished = next_event(events, "finished").finished
-    assert passed(finished)
+    assert passed(finished), finished.result.failures
     decisions = json.loads(finished.result_json)["decisions"]
     assert [decision["decision"] for decision in decisions] == ["answered", "answered", "answered", "deny"]
 

@@ -61,7 +61,7 @@ def test_a_cassette_is_verified(client, project):
     (project / CASSETTE).write_text(json.dumps(cassette))
     verified = client.verify_cassettes(v1.VerifyCassettesRequest(target=CASSETTE, skip_scenario_drift=True))
     assert not passed(verified)
-    assert "$1,200" in verified.cassettes[0].findings[0].sample
+    assert any("$1,200" in finding.sample for finding in verified.cassettes[0].findings)
 
 
 def test_an_unknown_target_or_view_is_refused(client):

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type Client, connect, type ConnectOptions } from "cowork-sdk";
 
@@ -81,5 +81,5 @@ export function assertSucceeded({ code, stdout, stderr }: Outcome): void {
 function requiredPath(variable: string): string {
   const path = process.env[variable];
   assert.ok(path, `${variable} is not set; set it, or run the tests through .ci/typescript.sh`);
-  return resolve(path);
+  return realpathSync(path);
 }

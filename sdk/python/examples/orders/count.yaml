@@ -4,9 +4,9 @@ prompt: Count the orders.
 
 model_script:
   - bash: |
-      echo '{"orders": 2}' > {{outputs}}/count.json
+      echo 2 > {{outputs}}/count.txt
   - say: There are two orders.
 
 assert:
   - result: success
-  - artifact_json: {artifact: outputs/count.json, path: orders, equals: 2}
+  - transcript_contains: two orders

@@ -66,17 +66,30 @@ class AsyncStream(AsyncIterator[Event_co]):
     async def __anext__(self) -> Event_co:
         if self._closed:
             raise StopAsyncIteration
+        # gRPC reports a call that was cancelled as if its reader had been. A task of its own tells the two apart.
+        reading = asyncio.ensure_future(self._read())
+        try:
+            await asyncio.wait([reading])
+        except asyncio.CancelledError:
+            reading.cancel()
+            self.close()
+            raise
+        event = reading.result()
+        if self._closed or event is None:
+            raise StopAsyncIteration
+        if isinstance(event, CoworkError):
+            raise event
+        return event
+
+    async def _read(self) -> Event_co | CoworkError | None:
         try:
             return await self._events.__anext__()
+        except StopAsyncIteration:
+            return None
         except asyncio.CancelledError:
-            # gRPC reports a call that was cancelled as if its reader had been.
-            if self._closed:
-                raise StopAsyncIteration from None
-            raise
+            return CoworkError(grpc.StatusCode.CANCELLED, "the client is closed")
         except grpc.RpcError as error:
-            if self._closed:
-                raise StopAsyncIteration from None
-            raise CoworkError.from_rpc(error) from None
+            return CoworkError.from_rpc(error)
 
     def close(self) -> None:
         """Ends the stream, even while another task waits on it."""
