@@ -1,6 +1,7 @@
 import os
 import shlex
 import subprocess
+import sys
 import time
 
 import grpc
@@ -34,6 +35,18 @@ def test_a_stopped_daemon_is_reported_and_started_again(client, scenario):
 
 def test_a_running_daemon_needs_no_program(client, no_program):
     assert pid_of() == client.status().pid
+
+
+def test_a_process_with_a_client_can_start_programs():
+    code = """
+import subprocess, cowork_sdk
+with cowork_sdk.Client() as client:
+    for _ in range(100):
+        client.status()
+        subprocess.run(["true"], check=True)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_state_folder_too_long_for_a_socket_is_found(project):

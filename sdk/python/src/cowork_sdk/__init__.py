@@ -1,6 +1,6 @@
 """A typed client of `coworkd`. `v1` holds the messages and stubs of its API."""
 
-from . import v1
+from . import _forks, v1  # noqa: F401 (`_forks` is for its effect)
 from ._async_calls import AsyncJobStream
 from ._blocking_calls import JobStream
 from ._client import AsyncClient, Client

@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from socket import AF_UNIX
-from socket import socket as Socket
 from urllib.parse import quote
 
 import grpc
@@ -56,11 +54,6 @@ def find_socket(given: StrPath | None, cli: StrPath | None, caller: v1.Caller) -
 
 def greet(socket: str) -> v1.DaemonStatus | None:
     """`None` if no daemon is there, or it is stopping."""
-    # Asked without gRPC first, whose threads make it complain about the fork that starts a daemon.
-    with Socket(AF_UNIX) as probe:
-        probe.settimeout(ANSWER_SECONDS)
-        if probe.connect_ex(socket) != 0:
-            return None
     with grpc.insecure_channel(target(socket), CHANNEL_OPTIONS) as channel:
         try:
             return v1.DaemonStub(channel).GetStatus(v1.GetStatusRequest(), timeout=ANSWER_SECONDS)
