@@ -76,6 +76,16 @@ def test_closing_ends_a_stream_that_another_task_reads(closed):
     run(test)
 
 
+def test_closing_a_client_cancels_a_job_that_no_task_reads(scenario):
+    async def test(client):
+        async with await AsyncClient.connect() as other:
+            events = other.run_job(scenario([COLOUR, "Done."]), on_unanswered="wait")
+            job_id = (await events.__anext__()).job_id
+        assert (await client.watch_job(job_id).wait()).error.cancelled
+
+    run(test)
+
+
 def test_a_refusal_is_decoded_from_a_call_and_a_stream():
     async def test(client):
         for refused in client.start_run("absent.yaml"), client.run("absent.yaml").__anext__():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import grpc
 
@@ -30,6 +30,8 @@ from ._stream import AsyncStream, AsyncStreamCall
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+OpenedStream = TypeVar("OpenedStream", bound=AsyncStream[object])
 
 
 class AsyncCalls:
@@ -82,7 +84,7 @@ class AsyncCalls:
         self, targets: StrPath | Sequence[StrPath] | v1.JobRequest, **options: Unpack[JobOptions]
     ) -> AsyncJobStream:
         """Runs a job on files and folders. The last event is `finished`; closing sooner cancels the job."""
-        return AsyncJobStream(self.jobs.RunJob(job_request(self.caller, targets, options)), self)
+        return self._opened(AsyncJobStream(self.jobs.RunJob(job_request(self.caller, targets, options)), self))
 
     async def start_job(
         self, targets: StrPath | Sequence[StrPath] | v1.JobRequest, **options: Unpack[JobOptions]
@@ -93,7 +95,7 @@ class AsyncCalls:
 
     def watch_job(self, job_id: str, *, after: int | None = None) -> AsyncJobStream:
         """A job's events, from its start or after that `seq`. Closing this does nothing to the job."""
-        return AsyncJobStream(self.jobs.WatchJob(v1.WatchJobRequest(job_id=job_id, after=after)), self)
+        return self._opened(AsyncJobStream(self.jobs.WatchJob(v1.WatchJobRequest(job_id=job_id, after=after)), self))
 
     async def get_job(self, job_id: str) -> v1.Job:
         """With the tests that have ended."""
@@ -114,7 +116,7 @@ class AsyncCalls:
         self, scenario: StrPath | v1.RunRequest, *, on_unanswered: Policy | None = None
     ) -> AsyncStream[v1.RunEvent]:
         """Runs a scenario file, or a whole request. The last event is `finished`; closing sooner cancels the run."""
-        return AsyncStream(self.runs.Run(run_request(self.caller, scenario, on_unanswered)))
+        return self._opened(AsyncStream(self.runs.Run(run_request(self.caller, scenario, on_unanswered))))
 
     async def start_run(
         self, scenario: StrPath | v1.RunRequest, *, on_unanswered: Policy | None = None
@@ -145,19 +147,23 @@ class AsyncCalls:
 
     def watch_run(self, run_id: str, *, after: int | None = None) -> AsyncStream[v1.RunEvent]:
         """A run's events, from its start or after that `seq`. Closing this does nothing to the run."""
-        return AsyncStream(self.runs.WatchRun(v1.WatchRunRequest(run_id=run_id, after=after)))
+        return self._opened(AsyncStream(self.runs.WatchRun(v1.WatchRunRequest(run_id=run_id, after=after))))
 
     def watch_status(
         self, run_id: str | None = None, *, project: StrPath | None = None, after: int | None = None
     ) -> AsyncStream[v1.RunStatus]:
         """Each change of status. For one run, it ends with that run."""
-        return AsyncStream(self.runs.WatchStatus(v1.WatchRequest(scope=self._scope(run_id, project), after=after)))
+        return self._opened(
+            AsyncStream(self.runs.WatchStatus(v1.WatchRequest(scope=self._scope(run_id, project), after=after)))
+        )
 
     def watch_gates(
         self, run_id: str | None = None, *, project: StrPath | None = None, after: int | None = None
     ) -> AsyncStream[v1.GateEvent]:
         """The open gates, then each that opens or closes. For one run, it ends with that run."""
-        return AsyncStream(self.gates.WatchGates(v1.WatchRequest(scope=self._scope(run_id, project), after=after)))
+        return self._opened(
+            AsyncStream(self.gates.WatchGates(v1.WatchRequest(scope=self._scope(run_id, project), after=after)))
+        )
 
     async def list_gates(self, run_id: str | None = None, *, project: StrPath | None = None) -> list[v1.Gate]:
         """Those that are open, oldest first."""
@@ -287,6 +293,10 @@ class AsyncCalls:
             token = page.next_page_token
             if not token:
                 return
+
+    def _opened(self, stream: OpenedStream) -> OpenedStream:
+        """Every stream passes through here, for a client that has to end them itself."""
+        return stream
 
     def _folder(self, project: StrPath | None) -> str | None:
         return None if project is None else os.path.realpath(os.path.join(self.caller.cwd, project))

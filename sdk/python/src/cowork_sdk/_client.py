@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import grpc
 
-from ._async_calls import AsyncCalls
+from . import v1
+from ._async_calls import AsyncCalls, OpenedStream
 from ._blocking_calls import Calls
 from ._connect import CHANNEL_OPTIONS, find_socket, target
 from ._requests import StrPath, new_caller
+from ._stream import AsyncStream
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -51,6 +54,10 @@ class Client(Calls):
 class AsyncClient(AsyncCalls):
     """`Client` for asyncio, made by `await AsyncClient.connect()`. It belongs to the event loop that made it."""
 
+    def __init__(self, socket: str, channel: grpc.aio.Channel, caller: v1.Caller) -> None:
+        super().__init__(socket, channel, caller)
+        self._streams: weakref.WeakSet[AsyncStream[object]] = weakref.WeakSet()
+
     @classmethod
     async def connect(
         cls,
@@ -65,6 +72,17 @@ class AsyncClient(AsyncCalls):
         caller = new_caller(cwd, env, dotenv)
         found = await asyncio.to_thread(find_socket, socket, cli, caller)
         return cls(found, grpc.aio.insecure_channel(target(found), CHANNEL_OPTIONS), caller)
+
+    def _opened(self, stream: OpenedStream) -> OpenedStream:
+        self._streams.add(stream)
+        return stream
+
+    async def close(self) -> None:
+        """Ends the connection and its streams. The daemon and its detached work go on."""
+        # A closing channel ends only the calls that some task is waiting on at that moment.
+        for stream in list(self._streams):
+            stream._call.cancel()
+        await super().close()
 
     async def __aenter__(self) -> Self:
         return self
