@@ -49,7 +49,8 @@ test("a state folder that is too long for a socket is found", async (t) => {
 
 test("only a program that is newer than the daemon is asked to replace it", async (t) => {
   const project = projectFor(t);
-  const program = join(project.cwd, project.write("cowork.sh", '#!/bin/sh\necho "$2" >> calls\n"$COWORK_HARNESS_CLI" "$@"'));
+  const script = '#!/bin/sh\necho "$2" >> calls\n"$COWORK_HARNESS_CLI" "$@"';
+  const program = join(project.cwd, project.write("cowork.sh", script));
   const callsAfterConnecting = async () => {
     await project.connect({ program });
     return readFileSync(join(project.cwd, "calls"), "utf8");
