@@ -63,8 +63,8 @@ fn dispatch(
     match cli.command {
         Command::Init(args) => init::run(&context, &args),
         Command::Report(args) => commands::report::run(&context, args),
-        Command::Completions { shell } => Ok(manual::completions(shell)),
-        Command::Man { out } => manual::man(&context, out.as_deref()),
+        Command::Completions { shell } => Ok(manual::completions(help::grammar(), shell)),
+        Command::Man { out } => manual::man(&context, help::grammar(), out.as_deref()),
         Command::Run(args) => args.files.around(&context, |context| run::run(context, &args)),
         Command::Skill(args) => skill::run(&context, &args),
         Command::Chat(args) => chat::run(&context, &args),

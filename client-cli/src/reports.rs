@@ -33,10 +33,10 @@ pub struct Files {
     force: bool,
 }
 
-fn append_summary(file: &Path, report: &Report) -> Result<()> {
+fn append_summary(file: &Path, report: &Report, cwd: &Path) -> Result<()> {
     let appended = std::fs::File::options().create(true).append(true).open(file);
     appended
-        .and_then(|mut summary| writeln!(summary, "{}", markdown::render(report, &settings.cwd)))
+        .and_then(|mut summary| writeln!(summary, "{}", markdown::render(report, cwd)))
         .cannot_path("append to", file)
 }
 
@@ -94,7 +94,7 @@ impl Files {
         // A program that asks for JSON does its own reporting.
         let has_summary = is_on_github && !output.is_json && !report.cases.is_empty();
         let summary = settings.get(Var::GithubStepSummary).filter(|_| has_summary);
-        if let Some(Err(error)) = summary.map(|file| append_summary(file.as_ref(), &report)) {
+        if let Some(Err(error)) = summary.map(|file| append_summary(file.as_ref(), &report, &context.settings.cwd)) {
             output.note(&Note::Warning(error.message));
         }
         let written = self.write(&context, &report).inspect_err(|error| output.complain(error));

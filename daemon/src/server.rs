@@ -128,6 +128,8 @@ pub async fn serve(service: Service) -> Result<()> {
     let _ = tokio::join!(tokio::time::timeout(LAST_EVENTS_WAIT, server), daemon.pool.close(), daemon.background.wait());
     blocking(|| recovery::save_runs(&daemon.journal, &daemon.index));
     recovery::clear_sandboxes(&daemon.journal).await;
+    // `daemon stop` returns when the lock is free, and then the state folder must be at rest.
+    blocking(|| daemon.index.close());
     Ok(())
 }
 

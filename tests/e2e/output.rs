@@ -37,6 +37,7 @@ fn usage(project: &mut Project) {
     ]);
     log.each(&["--run-dir run a.yaml", "run a.yaml --repeat 1", "critique a --prompt b --repeat 2", "chat"]);
     log.both(&["run missing.yaml", "replay missing", "trace local_nothing", "cancel nothing", "watch missing"]);
+    log.each(&["daemon stop"]);
     log.both(&["answer local_x --gate 1 --choose a", "gates", "status", "daemon status", "daemon stop", "vm status x"]);
     log.each(&["sync --import missing.json", "agent fetch nothing", "image build --full --bare", "doctor --tier x"]);
     log.each(&["boundary-check nothing", "completions nothing", "man --out man", "assertions", "daemon stop"]);

@@ -16,7 +16,7 @@ fn a_typo_names_its_place_and_the_nearest_key(project: &mut Project) {
     project.scenario("assert:\n  - result: success\n  - tool_caled: Bash");
     let run = project.cowork(&["run", "test.yaml"]).exits(2);
     assert_eq!(run.stderr, "error: test.yaml:5:5: unknown key `tool_caled`; did you mean `tool_called`?\n");
-    assert!(!project.state_dir().exists(), "no daemon was started");
+    assert!(project.run_dirs().is_empty());
 
     project.write("session.yaml", "\u{feff}model: m\r\n\r\nupload: [a]\r\n");
     refused(

@@ -262,3 +262,16 @@ fn all_that_a_run_wrote_is_text_on_the_page(project: &mut Project) {
     });
     assert_eq!(seen, expected);
 }
+
+#[e2e]
+fn every_report_names_the_place_of_a_failed_check_and_of_a_failed_turn(project: &mut Project) {
+    project.use_any_backend();
+    let turns = "model_script:\n  - bash: exit 3\n  - Done.";
+    project.write("a.yaml", format!("prompt: Go.\n{turns}\nassert:\n  - file_exists: outputs/a"));
+    let run = project.json(&[&["run", "a.yaml"], &EVERY_FILE[..]].concat()).exits(1);
+    let failures = run.result()["verdict"]["failures"].take();
+    assert_eq!([0, 1].map(|index| failures[index]["location"]["line"].as_u64()), [Some(6), Some(3)]);
+    for text in every_file(project) {
+        ["a.yaml:6:5: ", "a.yaml:3:5: "].iter().for_each(|place| assert_has(&text, place));
+    }
+}

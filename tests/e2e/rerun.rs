@@ -80,7 +80,7 @@ fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     assert_eq!(into_uploads.divergences()[0], "3 newly-fails!");
 }
 
-#[e2e(both)]
+#[e2e(both, no_pipe("the host loop"))]
 fn the_committed_cassette_reruns(project: &mut Project) {
     project.copy_examples();
     let run = project.json(&["rerun", "cassettes", "--strict"]).exits(0);

@@ -149,12 +149,10 @@ fn a_free_text_answer_is_scaffolded_as_one(project: &mut Project) {
 #[e2e]
 fn a_run_of_the_host_loop_is_the_same_as_its_cassette(project: &mut Project) {
     project.use_any_backend();
-    project.write("notes/a.txt", "a");
     let scenario = |name: &str| {
         format!(
             r#"fidelity: hostloop
 prompt: Go.
-session: {{folders: [{{from: notes}}]}}
 model_script:
   - {{tool: Write, input: {{file_path: "{{{{outputs}}}}/{name}", content: a}}}}
   - "See [it](computer://{{{{outputs}}}}/{name})."

@@ -1,10 +1,11 @@
-//! Where a scenario's assertions are written.
+//! Where a scenario's assertions and turns are written.
 
 use crate::scenario_file::ScenarioFile;
 use cowork_types::input::strict::{child_path, item_path};
 use cowork_types::json::to_value;
 use cowork_types::location::Location;
 use cowork_types::result::RunResult;
+use cowork_types::result::verdict::Verdict;
 use cowork_types::scenario::all_of;
 use cowork_types::settings::Settings;
 use serde_json::Value;
@@ -46,5 +47,20 @@ impl ScenarioFile {
             .iter_mut()
             .zip(failed)
             .for_each(|(failure, entry)| failure.location = entry.location.clone());
+        let Verdict { signals, failures, .. } = &mut result.verdict;
+        let is_of_script = |why: &str| signals.iter().any(|it| it.code == "model_script" && it.message == why);
+        for failure in failures.iter_mut().filter(|failure| is_of_script(&failure.message)) {
+            if let Some((location, rest)) = self.split_place(&failure.message, settings) {
+                (failure.location, failure.message) = (Some(location), rest);
+            }
+        }
+    }
+
+    /// A script's fault starts with the place of its turn, as `file:line:column: `.
+    fn split_place(&self, fault: &str, settings: &Settings) -> Option<(Location, String)> {
+        let (place, rest) = fault.strip_prefix(&format!("{}:", self.document.file.display()))?.split_once(": ")?;
+        let (line, column) = place.split_once(':')?;
+        let file = settings.absolute(&self.document.file).to_string_lossy().into();
+        Some((Location { file, line: line.parse().ok()?, column: column.parse().ok()? }, rest.into()))
     }
 }

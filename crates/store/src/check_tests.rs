@@ -247,8 +247,9 @@ fn leaning_on_a_tool_that_the_sandbox_lacks_fails() {
 }
 
 #[test]
-fn a_damaged_log_voids_the_scan() {
+fn a_damaged_log_voids_the_scan_and_a_stray_line_does_not() {
     let mut run = Run::new();
     run.fold.apply(Observation::Unreadable);
-    assert_eq!(run.signals("[no_delete_in_outputs: true]"), ["assertion", "scan_unavailable"]);
+    assert!(run.fold.evidence().scan.is_missing(), "an unreadable frame ends the run with no result");
+    assert_eq!(run.signals("[no_delete_in_outputs: true]"), [""; 0]);
 }

@@ -69,6 +69,11 @@ impl Index {
         Ok(())
     }
 
+    /// Rows that were not yet copied are in `index.jsonl`, where the next daemon finds them.
+    pub fn close(&self) {
+        lock(&self.store).close();
+    }
+
     pub fn count(&self) -> Option<u64> {
         *lock(&self.count)
     }

@@ -45,15 +45,21 @@ pub struct Store {
     file: PathBuf,
     /// With the identity of the file that it has open.
     open: Option<(Connection, Option<u64>)>,
+    is_closed: bool,
 }
 
 impl Store {
     pub fn new(file: PathBuf) -> Self {
-        Self { file, open: None }
+        Self { file, open: None, is_closed: false }
     }
 
     fn inode(&self) -> Option<u64> {
         self.file.metadata().ok().map(|found| found.ino())
+    }
+
+    /// Later work is refused, so that no file of the database changes after this.
+    pub fn close(&mut self) {
+        (self.open, self.is_closed) = (None, true);
     }
 
     fn discard(&mut self) {
@@ -89,6 +95,9 @@ impl Store {
     }
 
     pub fn with<T>(&mut self, work: impl Fn(&mut Connection) -> Outcome<T>) -> Result<T> {
+        if self.is_closed {
+            return Err(Error::runtime("the daemon is stopping"));
+        }
         let is_passing = |error: &rusqlite::Error| {
             matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::DiskFull))
         };

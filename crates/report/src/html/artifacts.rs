@@ -33,7 +33,7 @@ fn preview(Preview { path, content, .. }: &Preview, shown: &Shown) -> Option<Mar
     let (bytes, ending) = (content.as_deref()?, path.rsplit('.').next()?.to_ascii_lowercase());
     match (str::from_utf8(bytes), PICTURES.iter().find(|(known, _)| *known == ending)) {
         (Ok(text), _) => Some(html! { pre { (shown.text(text.trim_start_matches('\u{feff}'))) } }),
-        (_, Some((_, format))) if !shown.0.finds(&String::from_utf8_lossy(bytes)) => Some(
+        (_, Some((_, format))) if !shown.scrubber.finds(&String::from_utf8_lossy(bytes)) => Some(
             html! { img alt=(shown.text(path)) src={ "data:image/" (format) ";base64," (BASE64_STANDARD.encode(bytes)) }; },
         ),
         _ => None,

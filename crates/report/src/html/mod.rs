@@ -120,7 +120,9 @@ fn card(case: &Case, is_open: bool, has_room: bool, details: Details, shown: &Sh
                 @if let Some(result) = result { span.facts { (shown.text(&footer::facts(result).join(" · "))) } }
             }
             div.body {
-                @for (why, _) in case.failures().iter().filter(|(why, _)| !is_shown_below(why)) { p.callout.failed { (shown.whole(why)) } }
+                @for (why, at) in case.failures().iter().filter(|(why, _)| !is_shown_below(why)) {
+                    p.callout.failed { (shown.whole(&Location::prefix(*at, shown.cwd, why))) }
+                }
                 @for why in case.caveats().iter().filter(|why| !is_shown_below(why)) { p.callout.inconclusive { (shown.whole(why)) } }
                 @for note in notes { p.callout.inconclusive { (shown.text(note.message())) } }
                 (checks(assertions, shown))

@@ -20,8 +20,13 @@ const MAX_PREVIEWS: usize = 20;
 const MAX_PREVIEWED_BYTES: u64 = 1 << 20;
 
 /// A stored result of any release of either tool. Some lack a verdict, or a field that only says what was run.
-fn read_result(stored: Value) -> Option<RunResult> {
+fn read_result(mut stored: Value) -> Option<RunResult> {
     let pass = stored.is_object().then(|| has_passed(&stored))?;
+    // A message is worth showing even if nothing says what sort it is.
+    for (list, absent) in [("/verdict/failures", json!({"kind": "guard"})), ("/verdict/signals", json!({"code": ""}))] {
+        let entries = stored.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        entries.for_each(|entry| *entry = merged([absent.clone(), entry.take()]));
+    }
     let absent = json!({"scenario": "", "fidelity": "", "baseline": "", "outDir": "", "result": "error"});
     let mut result = RunResult::deserialize(merged([absent, stored])).ok()?;
     result.verdict.pass = pass;
