@@ -11,7 +11,6 @@ use clap::CommandFactory;
 use clap::FromArgMatches;
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
-use cowork_types::pattern;
 use cowork_types::{Error, Result};
 use std::ffi::OsString;
 
@@ -160,10 +159,11 @@ pub fn command_name(words: &[OsString]) -> Option<String> {
 
 /// Likewise. clap stops at the first word that is wrong, and the flag may come after it.
 pub fn asks_for_json(words: &[OsString]) -> Option<bool> {
-    let line = words.join(" ".as_ref());
-    pattern!(r"(?s)^(?:.* )?--output-format[ =](\S+)")
-        .captures(&line.to_string_lossy())
-        .map(|found| found[1] == *"json")
+    let mut formats = words.iter().enumerate().filter_map(|(index, word)| match word.to_str()? {
+        "--output-format" => words.get(index + 1)?.to_str(),
+        word => word.strip_prefix("--output-format="),
+    });
+    formats.next_back().map(|format| format == "json")
 }
 
 pub fn parse(words: &[OsString]) -> Result<Parsed> {
@@ -187,10 +187,17 @@ pub fn parse(words: &[OsString]) -> Result<Parsed> {
         _ if command_name(words).as_deref() == Some("critique") => critique::screen(&texts)?,
         _ => {}
     }
-    if let Some(word) = texts.iter().find(|word| pattern!(r"^(--[\w-]+=)?\s*$").is_match(word)) {
+    if let Some(word) = texts.iter().find(|word| is_blank(word)) {
         return Err(Error::usage(format!("the argument {word:?} has no value")));
     }
     matches.and_then(|matches| Cli::from_arg_matches(&matches)).map(|cli| Parsed::Cli(cli.into())).map_err(refusal)
+}
+
+/// As an unset shell variable leaves it, alone or after `--flag=`.
+fn is_blank(word: &str) -> bool {
+    let assigned =
+        word.strip_prefix("--").and_then(|flag| flag.split_once('=')).filter(|(name, _)| !name.contains(' '));
+    assigned.map_or(word, |(_, value)| value).trim().is_empty()
 }
 
 /// clap's first paragraph is the message, and its tips and usage line are the hint.

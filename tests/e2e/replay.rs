@@ -59,6 +59,22 @@ fn a_tool_result_is_searched_to_its_end(project: &mut Project) {
 }
 
 #[e2e]
+fn a_folder_is_reported_in_order_however_long_each_file_takes(project: &mut Project) {
+    for serial in 0..9 {
+        let output = if serial % 3 == 1 { "slow\n".repeat(200_000) } else { "quick".into() };
+        let mut cassette = cassette(&output, json!([{"tool_result_contains": "quick"}]));
+        cassette["scenario"]["name"] = format!("c{serial}").into();
+        project.write(&format!("all/{serial}.cassette.json"), cassette.to_string());
+    }
+    project.write("all/5.cassette.json", "{");
+    let results = project.json(&["replay", "all"]).exits(2).envelope()["results"].take();
+    let results = results.as_array().unwrap();
+    let passed = results.iter().enumerate().filter(|(_, result)| result["verdict"]["pass"] == true);
+    let passed: Vec<_> = passed.map(|(index, result)| (index, result["scenario"].as_str().unwrap())).collect();
+    assert_eq!((results.len(), &passed[..]), (9, &[(0, "c0"), (2, "c2"), (3, "c3"), (6, "c6"), (8, "c8")][..]));
+}
+
+#[e2e]
 fn an_empty_manifest_is_evidence(project: &mut Project) {
     let assert = json!([
         {"file_exists": "outputs/a"}, {"user_visible_artifact": "outputs/a"},

@@ -7,7 +7,7 @@ use cowork_report::footer::{self, Footer};
 use cowork_store::cassette::mutate;
 use cowork_store::cassette::reassert::Choice;
 use cowork_store::cassette::replay::refused_result;
-use cowork_store::cassette::replayer::{Options, Replayer};
+use cowork_store::cassette::replayer::{Options, replay_all};
 use cowork_store::cassette::staleness::Strictness;
 use cowork_types::job::Tally;
 use cowork_types::report::Case;
@@ -108,11 +108,10 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     } else if args.allow_failing && !args.write {
         output.note(&Note::Notice("--allow-failing has no effect without --write".into()));
     }
-    let mut replayer = Replayer::new(&options, settings, context.local_image);
     let (mut results, mut tally, mut exit) = (Vec::new(), Tally::default(), Exit::OK);
-    for file in &files {
+    let remarks = replay_all(&files, &options, settings, context.local_image, |file, notes, judged| {
+        output.notes(notes);
         // A file that is refused does not stop the batch.
-        let judged = output.noting(|notes| replayer.replay(file, notes));
         let is_read = judged.is_ok();
         let (result, error) = judged.unwrap_or_else(|error| (refused_result("replay", file, &error), Some(error)));
         let (result, error) = (result.scrubbed(&output.scrubber), error.map(|error| output.scrubber.error(error)));
@@ -129,8 +128,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         let recording = is_read.then(|| file.to_string_lossy().into());
         output.ledger.enter(|| Case { error, source: Some(file.into()), recording, ..result.clone().into() });
         results.extend(output.is_json.then_some(result));
-    }
-    for (remark, count) in &replayer.remarks {
+    });
+    for (remark, count) in &remarks {
         output.note(&Note::Notice(format!("{remark} ({count} of {} cassette(s))", files.len())));
     }
     output.tell_all((files.len() > 1).then(|| batch::score(&tally)));

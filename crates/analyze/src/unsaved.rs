@@ -24,8 +24,12 @@ impl Unsaved {
         if self.0.is_empty() { None } else { self.0.get(&real(path)) }
     }
 
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        self.get(path).is_some()
+    }
+
     pub(crate) fn is_file(&self, path: &Path) -> bool {
-        path.is_file() || self.get(path).is_some()
+        path.is_file() || self.has(path)
     }
 
     /// The buffer, or else the file. `what` says what the file is for.

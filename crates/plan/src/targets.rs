@@ -129,10 +129,10 @@ impl Staging {
         for (file, loaded) in &found.scenarios {
             // A session that does not load is reported when its scenario runs.
             let session = loaded.as_ref().ok().and_then(|loaded| loaded.session(settings).ok());
-            let Some(((mut session, base), file)) = session.zip(file.canonicalize().ok()) else { continue };
+            let Some((mut session, base)) = session else { continue };
             session.trusted_folders.clear();
             let real = session.paths_mut().filter_map(|path| settings.path(path, &base).ok()?.canonicalize().ok());
-            pairs.extend(real.map(|staged| (file.clone(), staged)));
+            pairs.extend(real.filter_map(|staged| Some((file.canonicalize().ok()?, staged))));
         }
         // A file that is only another's input stages nothing.
         let all = Self(pairs);
@@ -141,7 +141,7 @@ impl Staging {
 
     /// A skill may keep its tests in its own folder. So a folder that holds its scenario hides only what `may_be_data`.
     fn holds(&self, file: &Path, may_be_data: bool) -> bool {
-        file.canonicalize().is_ok_and(|file| self.holds_real(&file, may_be_data))
+        !self.0.is_empty() && file.canonicalize().is_ok_and(|file| self.holds_real(&file, may_be_data))
     }
 
     fn holds_real(&self, file: &Path, may_be_data: bool) -> bool {

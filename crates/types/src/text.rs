@@ -12,6 +12,9 @@ pub fn nfc(text: &str) -> std::borrow::Cow<'_, str> {
 
 /// The longest prefix of at most `units` UTF-16 code units, which is how stored formats count characters.
 pub fn cut(text: &str, units: usize) -> &str {
+    if let Some(head) = text.get(..units.min(text.len())).filter(|head| head.is_ascii()) {
+        return head;
+    }
     let mut used = 0;
     let over = text.char_indices().find(|(_, character)| {
         used += character.len_utf16();

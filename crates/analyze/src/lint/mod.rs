@@ -22,7 +22,7 @@ use cowork_types::views::lint::Lint;
 use cowork_types::{Result, pattern};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const MAX_ISSUES: usize = 200;
@@ -42,8 +42,9 @@ impl LintedScenario<'_> {
     }
 }
 
-/// The scenarios in a folder. A buffer counts if it looks like one, or if its file on disk does.
-fn scenarios_in(dir: &Path, unsaved: &Unsaved, settings: &Settings) -> Result<BTreeSet<PathBuf>> {
+/// The scenarios in a folder, each with its document if the search has parsed it.
+/// A buffer counts if it looks like one, or if its file on disk does.
+fn scenarios_in(dir: &Path, unsaved: &Unsaved, settings: &Settings) -> Result<BTreeMap<PathBuf, Option<Document>>> {
     let found = targets::scenarios(dir, settings)?;
     let is_scenario = |(file, text): &(PathBuf, &str)| {
         let is_yaml = has_extension(file, &["yaml", "yml"]) && !found.staged.contains(file);
@@ -51,23 +52,31 @@ fn scenarios_in(dir: &Path, unsaved: &Unsaved, settings: &Settings) -> Result<BT
             && Document::parse(file, text)
                 .map_or(!found.sessions.contains(file), |it| targets::looks_like_scenario(&it.value))
     };
-    let buffers = Vec::from_iter(unsaved.beneath(dir).into_iter().filter(is_scenario).map(|(file, _)| file));
-    Ok(found.scenarios.into_iter().map(|(file, _)| file).chain(buffers).collect())
+    let buffers = Vec::from_iter(unsaved.beneath(dir).into_iter().filter(is_scenario).map(|(file, _)| (file, None)));
+    let on_disk = found.scenarios.into_iter().map(|(file, loaded)| {
+        let document = loaded.ok().filter(|_| !unsaved.has(&file)).map(|loaded| loaded.document);
+        (file, document)
+    });
+    Ok(on_disk.chain(buffers).collect())
 }
 
 pub fn scenarios(given: &[PathBuf], unsaved: &Unsaved, settings: &Settings) -> Result<Lint> {
     let (mut all, baseline) = (Vec::new(), cowork_plan::baselines::load("latest", &Settings::default())?);
     for target in given {
-        let files = if target.is_dir() { scenarios_in(target, unsaved, settings)? } else { [target.clone()].into() };
-        for file in &files {
-            let mut found = Findings { file, all: &mut all };
-            match unsaved.read(file, "scenario") {
-                Ok(text) => check(found, &text, &baseline),
+        let files = match target.is_dir() {
+            true => scenarios_in(target, unsaved, settings)?,
+            false => [(target.clone(), None)].into(),
+        };
+        let is_empty = files.is_empty();
+        for (file, document) in files {
+            let mut found = Findings { file: &file, all: &mut all };
+            match unsaved.read(&file, "scenario") {
+                Ok(text) => check(found, &text, document, &baseline),
                 Err(error) => {
                     let fix = error.hint.unwrap_or("Name a scenario, or a folder of them.".into());
                     found.add(
                         Error,
-                        if unsaved.is_file(file) { "parse" } else { "not-found" },
+                        if unsaved.is_file(&file) { "parse" } else { "not-found" },
                         NOWHERE,
                         error.message,
                         fix,
@@ -75,7 +84,7 @@ pub fn scenarios(given: &[PathBuf], unsaved: &Unsaved, settings: &Settings) -> R
                 }
             }
         }
-        if files.is_empty() {
+        if is_empty {
             Findings { file: target, all: &mut all }.add(
                 Error,
                 "no-scenarios",
@@ -90,12 +99,12 @@ pub fn scenarios(given: &[PathBuf], unsaved: &Unsaved, settings: &Settings) -> R
 
 pub fn text(file: &Path, text: &str) -> Result<Vec<Finding>> {
     let mut all = Vec::new();
-    check(Findings { file, all: &mut all }, text, &cowork_plan::baselines::load("latest", &Settings::default())?);
+    check(Findings { file, all: &mut all }, text, None, &cowork_plan::baselines::load("latest", &Settings::default())?);
     Ok(all)
 }
 
-fn check(mut found: Findings, text: &str, baseline: &Baseline) {
-    let parsed = Document::parse(Path::new(""), text);
+fn check(mut found: Findings, text: &str, document: Option<Document>, baseline: &Baseline) {
+    let parsed = document.map_or_else(|| Document::parse(Path::new(""), text), Ok);
     wording::double_quoted_patterns(text, &mut found);
     match &parsed {
         Err(error) => {

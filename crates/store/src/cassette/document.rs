@@ -31,6 +31,10 @@ struct ScenarioOutline {
 }
 
 fn has_too_many_values(text: &str) -> bool {
+    // Counting these inside strings too is many times faster, and settles it for nearly every file.
+    if b",:[{".iter().map(|mark| memchr::memchr_iter(*mark, text.as_bytes()).count()).sum::<usize>() <= MAX_VALUES {
+        return false;
+    }
     let (mut values, mut is_in_string, mut is_escaped) = (0, false, false);
     text.bytes().any(|byte| {
         match byte {

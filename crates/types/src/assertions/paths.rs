@@ -30,7 +30,9 @@ pub fn names(written: &str, path: &str) -> bool {
 /// Why the path can name no file of any run.
 pub fn problem(written: &str) -> Option<String> {
     let path = expand(written);
-    if let Some(found) = pattern!(r"\{\{\s*\w+\s*\}\}|^\$\{?\w+\}?(/|$)").find(&path) {
+    if path.contains(['{', '$'])
+        && let Some(found) = pattern!(r"\{\{\s*\w+\s*\}\}|^\$\{?\w+\}?(/|$)").find(&path)
+    {
         let found = found.as_str().trim_end_matches('/');
         return Some(format!(
             "{found} stands for nothing here; a path may start with {{{{outputs}}}} or {{{{uploads}}}}"

@@ -67,7 +67,7 @@ fn operands_read(command: &str, folder: &mut String) -> Vec<String> {
         let previous = std::iter::once(&"").chain(segment);
         let words =
             segment.iter().zip(previous).filter(|(word, before)| !word.starts_with('>') && !before.starts_with('>'));
-        let is_prefix = |word: &&str| ["sudo", "env"].contains(word) || pattern!(r"^-|^\w+=").is_match(word);
+        let is_prefix = |word: &&str| ["sudo", "env"].contains(word) || pattern!(r"^-|^[[:word:]]+=").is_match(word);
         let mut words: Vec<_> = words.map(|(word, _)| word.trim_matches(['"', '\''])).skip_while(is_prefix).collect();
         match words.first().and_then(|program| program.rsplit('/').next()) {
             Some(program) if NOT_READERS.contains(&program) => continue,
