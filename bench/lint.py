@@ -5,7 +5,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from measuring import RELEASE_BUILD, compare
+from measuring import DIST_BUILD, compare
 
 SCENARIO = """fidelity: container
 prompt: Make report {serial} from the file that I uploaded.
@@ -25,7 +25,7 @@ assert:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cowork", type=Path, default=RELEASE_BUILD)
+    parser.add_argument("--cowork", type=Path, default=DIST_BUILD)
     parser.add_argument("--other", metavar="COMMAND", help="such as: cowork-harness")
     args = parser.parse_args()
     tools = [[str(args.cowork.resolve())], *([shlex.split(args.other)] if args.other else [])]

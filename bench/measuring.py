@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-RELEASE_BUILD = REPOSITORY / "target/release/cowork"
+DIST_BUILD = REPOSITORY / "target/dist/cowork"
 
 
 @dataclass

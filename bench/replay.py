@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from measuring import RELEASE_BUILD, REPOSITORY, compare
+from measuring import DIST_BUILD, REPOSITORY, compare
 
 SEED = "cassettes/release-notes.cassette.json"
 WORKLOADS = {"one cassette": SEED, "200 cassettes": "many", "a 20 MB cassette": "large/large.cassette.json"}
@@ -41,7 +41,7 @@ def make_project(project: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cowork", type=Path, default=RELEASE_BUILD)
+    parser.add_argument("--cowork", type=Path, default=DIST_BUILD)
     parser.add_argument("--other", metavar="COMMAND", help="such as: cowork-harness")
     parser.add_argument("--repeats", type=int, default=11)
     args = parser.parse_args()

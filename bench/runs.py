@@ -16,7 +16,7 @@ from typing import Any
 
 import loopback_model
 from bare_agent import BareAgent, recorded_servers
-from measuring import RELEASE_BUILD, measure, resident_mb, scratch_environment
+from measuring import DIST_BUILD, measure, resident_mb, scratch_environment
 
 PROJECTS = 4
 SCENARIO = {
@@ -164,7 +164,7 @@ def main() -> None:
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("--agent", type=Path, required=True, help="the path that `cowork agent fetch` prints")
     parser.add_argument("--sandbox", choices=["native", "docker"], default="native")
-    parser.add_argument("--cowork", type=Path, default=RELEASE_BUILD)
+    parser.add_argument("--cowork", type=Path, default=DIST_BUILD)
     args = parser.parse_args()
     with prepared(args) as (bench, bare):
         workloads[args.workload](bench, bare)

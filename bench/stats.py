@@ -9,7 +9,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from measuring import RELEASE_BUILD, compare, measure, resident_mb, scratch_environment
+from measuring import DIST_BUILD, compare, measure, resident_mb, scratch_environment
 
 SCENARIOS = 50
 FORMATS = ("text", "json")
@@ -48,7 +48,7 @@ def write_history(runs_root: Path, count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cowork", type=Path, default=RELEASE_BUILD)
+    parser.add_argument("--cowork", type=Path, default=DIST_BUILD)
     parser.add_argument("--other", metavar="COMMAND", help="such as: cowork-harness")
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=11)
