@@ -7,24 +7,26 @@ use serde_json::{Value, json};
 
 #[e2e(both)]
 fn a_script_that_does_not_fit_fails_and_says_where(project: &mut Project) {
-    for (script, line, expected) in [
-        ("  - bash: echo a", 4, "model_script[0]: the script ran out"),
-        ("  - Hello.\n  - bash: echo a\n  - Done.", 5, "model_script[1]: 2 turn(s) left over"),
+    for (script, (line, column), expected) in [
+        ("  - bash: echo a", (4, 5), "model_script[0]: the script ran out"),
+        ("  - Hello.\n  - bash: echo a\n  - Done.", (5, 5), "model_script[1]: 2 turn(s) left over"),
         (
             "  - {skill: missing, fails: true}\n  - bash: ls {{skill_dir}}\n  - Done.",
-            5,
+            (5, 5),
             "model_script[1]: this turn uses {{skill_dir}}",
         ),
         (
             "  - agent: {prompt: Look., turns: [bash: ls]}\n  - Done.",
-            4,
+            (4, 5),
             "model_script[0].agent.turns[0]: the script ran out",
         ),
     ] {
         let run = project.run(&format!("model_script:\n{script}")).exits(1);
         assert_eq!(run.signals()[0], "model_script");
         assert_has(&run.failures(), expected);
-        assert_eq!(run.result()["verdict"]["failures"][0]["location"]["line"], line, "{expected}");
+        let location = run.result()["verdict"]["failures"][0]["location"].take();
+        assert!(location["file"].as_str().unwrap().ends_with("/project/test.yaml"), "{location}");
+        assert_eq!((&location["line"], &location["column"]), (&json!(line), &json!(column)), "{expected}");
     }
 }
 

@@ -9,6 +9,7 @@ use cowork_types::settings::Settings;
 use cowork_types::text::{listing, nearest};
 use cowork_types::{Error, Note, Result, pattern};
 use serde_json::Value;
+use std::cell::LazyCell;
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
@@ -132,7 +133,8 @@ impl Staging {
             let Some((mut session, base)) = session else { continue };
             session.trusted_folders.clear();
             let real = session.paths_mut().filter_map(|path| settings.path(path, &base).ok()?.canonicalize().ok());
-            pairs.extend(real.filter_map(|staged| Some((file.canonicalize().ok()?, staged))));
+            let file = LazyCell::new(|| file.canonicalize().ok());
+            pairs.extend(real.filter_map(|staged| Some((file.clone()?, staged))));
         }
         // A file that is only another's input stages nothing.
         let all = Self(pairs);
