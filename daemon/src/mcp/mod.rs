@@ -39,7 +39,7 @@ pub struct Servers<'a> {
 pub struct Served {
     /// The body of the control response.
     pub reply: Value,
-    /// A user message to send after it.
+    /// A user message that goes with it.
     pub follow_up: Option<String>,
     /// Settings that the agent must have before it.
     pub settings: Option<Value>,

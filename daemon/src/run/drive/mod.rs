@@ -326,8 +326,14 @@ impl<'a> Driver<'a, '_> {
             .settings
             .map(|settings| self.send(exchange, &frames::settings_frame(&format!("settings-{id}"), &settings)))
             .transpose()?;
-        self.send(exchange, &frames::reply_frame(id, &served.reply))?;
-        served.follow_up.map_or(Ok(()), |text| self.say(exchange, &text))
+        let reply = frames::reply_frame(id, &served.reply);
+        let Some(text) = served.follow_up else { return self.send(exchange, &reply) };
+        // The message goes first: behind the reply it can miss the agent's next request, and become a turn of its own.
+        // The log has it second, which is how a rerun tells it from the user's own messages.
+        let lines = [reply, frames::user_frame(&text)].map(|frame| frame.to_string());
+        let is_sent = exchange.write(&format!("{}\n{}", lines[1], lines[0]))?;
+        lines.iter().for_each(|line| self.log_sent(line, is_sent));
+        Ok(())
     }
 
     fn say(&mut self, exchange: &Exchange, text: &str) -> Result<(), Halt> {
@@ -338,14 +344,24 @@ impl<'a> Driver<'a, '_> {
 
     fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {
         let line = frame.to_string();
-        match exchange.stdin.as_ref().map(|stdin| stdin.try_send(format!("{line}\n"))) {
-            Some(Ok(())) => self.recorder.sent(&line),
-            Some(Err(mpsc::error::TrySendError::Full(_))) => {
-                return Err(protocol_error("it has stopped reading its input"));
-            }
-            _ => self.recorder.agent_line(&json!({"_emu": "control_undelivered", "frame": line}).to_string()),
+        exchange.write(&line).map(|is_sent| self.log_sent(&line, is_sent))
+    }
+
+    fn log_sent(&mut self, line: &str, is_sent: bool) {
+        match is_sent {
+            true => self.recorder.sent(line),
+            false => self.recorder.agent_line(&json!({"_emu": "control_undelivered", "frame": line}).to_string()),
         }
-        Ok(())
+    }
+}
+
+impl Exchange<'_> {
+    /// `false` once the agent's input is closed.
+    fn write(&self, lines: &str) -> Result<bool, Halt> {
+        match self.stdin.as_ref().map(|stdin| stdin.try_send(format!("{lines}\n"))) {
+            Some(Err(mpsc::error::TrySendError::Full(_))) => Err(protocol_error("it has stopped reading its input")),
+            sent => Ok(matches!(sent, Some(Ok(())))),
+        }
     }
 }
 
