@@ -5,7 +5,7 @@ use crate::docker::Docker;
 use crate::lima;
 use crate::native::Native;
 use cowork_types::settings::{Settings, Var};
-use cowork_types::tier::Tier;
+use cowork_types::tier::{Lane, Tier};
 use cowork_types::{Error, Note, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,14 +27,15 @@ fn wants_pipe(settings: &Settings) -> Result<bool> {
     }
 }
 
-/// Also checks that the back end can start, and can serve the tier.
+/// The back end has the toolchain of `lane`. Also checks that the back end can start, and can serve the tier.
 pub async fn choose(
     tier: Tier,
+    lane: Lane,
     files: &HostFiles,
     settings: &Settings,
     tell: &(dyn Fn(Note) + Sync),
 ) -> Result<Arc<dyn Backend>> {
-    let backend = pick(tier, files, settings, tell).await?;
+    let backend = pick(tier, lane, files, settings, tell).await?;
     if tier == Tier::Hostloop && backend.sharing() == Sharing::Nothing {
         let why =
             "the `hostloop` tier needs a disk that its agent shares with the sandbox, and here files cross a pipe";
@@ -47,6 +48,7 @@ pub async fn choose(
 
 async fn pick(
     tier: Tier,
+    lane: Lane,
     files: &HostFiles,
     settings: &Settings,
     tell: &(dyn Fn(Note) + Sync),
@@ -56,7 +58,7 @@ async fn pick(
         Error::usage(format!("the {name} sandbox cannot serve {}=pipe", Var::SessionFiles.name()))
             .hint("Unset it, or use `--sandbox native` with `fidelity: container`.")
     };
-    let docker = async || Docker::connect(settings).await.map(|docker| Arc::new(docker) as Arc<dyn Backend>);
+    let docker = async || Docker::connect(lane, settings).await.map(|docker| Arc::new(docker) as Arc<dyn Backend>);
     let native = async || Ok(Arc::new(Native { is_piped, ..Native::new(&files.hidden, settings).await? }) as _);
     match settings.get(Var::Sandbox) {
         _ if lima::serves(tier, settings) && is_piped => Err(only_binds("lima")),

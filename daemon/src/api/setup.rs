@@ -12,7 +12,7 @@ use cowork_sandbox::{docker::image, lima};
 use cowork_types::Error;
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::Settings;
-use cowork_types::tier::Tier;
+use cowork_types::tier::{Lane, Tier};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
@@ -96,7 +96,7 @@ impl v1::setup_server::Setup for Api {
                     blocking(|| cowork_plan::scenario_file::load_session(&settings.path(&file, &settings.cwd)?))
                 })
                 .transpose()?;
-            let backend = crate::sandbox::choose(Tier::Container, &baseline, &settings, &drop).await?;
+            let backend = crate::sandbox::choose(Tier::Container, Lane::Local, &baseline, &settings, &drop).await?;
             boundary::check(
                 self.0.sandboxes(),
                 &*backend,

@@ -8,7 +8,7 @@ use cowork_proto::v1::diagnosis::Status;
 use cowork_sandbox::{Backend, Spec, docker, lima};
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::{Settings, Var};
-use cowork_types::tier::Tier;
+use cowork_types::tier::{Lane, Tier};
 use cowork_types::{Error, Result};
 use std::sync::Arc;
 
@@ -116,7 +116,7 @@ async fn sandbox(sandboxes: Sandboxes<'_>, tier: Tier, baseline: &Baseline, sett
         for_docker.set(Var::Sandbox, "docker");
         let image = match engine {
             Ok(_) => {
-                let chosen = crate::sandbox::choose(tier, baseline, &for_docker, &drop).await;
+                let chosen = crate::sandbox::choose(tier, Lane::Local, baseline, &for_docker, &drop).await;
                 let name = chosen.map(|docker| docker.facts().image.map(|image| image.name).unwrap_or_default());
                 finding("image", IMAGE, needs_docker, name)
             }
@@ -125,7 +125,13 @@ async fn sandbox(sandboxes: Sandboxes<'_>, tier: Tier, baseline: &Baseline, sett
         found.extend([finding("runtime", ENGINE, needs_docker, engine), image]);
     }
     found.extend(
-        match try_sandbox(sandboxes, crate::sandbox::choose(tier, baseline, settings, &drop).await, settings).await {
+        match try_sandbox(
+            sandboxes,
+            crate::sandbox::choose(tier, Lane::Local, baseline, settings, &drop).await,
+            settings,
+        )
+        .await
+        {
             Ok((started, rule)) => {
                 [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", "Deletes", false, rule)]
             }

@@ -242,8 +242,10 @@ impl<'a> Run<'a> {
         let (backend, work_root) = match plan.tier {
             Tier::Protocol => (None, dir.join(file_names::BARE_MNT)),
             tier => {
-                let backend =
-                    crate::sandbox::choose(tier, &plan.baseline, settings, &|note| reporter.note(note)).await?;
+                let backend = crate::sandbox::choose(tier, plan.scenario.lane, &plan.baseline, settings, &|note| {
+                    reporter.note(note)
+                })
+                .await?;
                 (Some(backend), dir.join(file_names::MNT))
             }
         };

@@ -14,7 +14,7 @@ use cowork_proto::v1;
 use cowork_sandbox::{Backend, Bind, HostFiles, Journal, KindStatus, PoolStatus, lima};
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::Settings;
-use cowork_types::tier::Tier;
+use cowork_types::tier::{Lane, Tier};
 use cowork_types::{Note, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -44,12 +44,13 @@ fn callers_agent(baseline: &Baseline, settings: &Settings) -> Result<Option<Path
 
 pub async fn choose(
     tier: Tier,
+    lane: Lane,
     baseline: &Baseline,
     settings: &Settings,
     tell: &(dyn Fn(Note) + Sync),
 ) -> Result<Arc<dyn Backend>> {
     let agent = if lima::serves(tier, settings) { callers_agent(baseline, settings)? } else { None };
-    cowork_sandbox::choose(tier, &HostFiles { hidden: hidden_files(settings), agent }, settings, tell).await
+    cowork_sandbox::choose(tier, lane, &HostFiles { hidden: hidden_files(settings), agent }, settings, tell).await
 }
 
 pub async fn for_host_loop_agent(settings: &Settings) -> Option<Arc<dyn Backend>> {

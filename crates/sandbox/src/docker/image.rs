@@ -1,9 +1,10 @@
 //! Builds the Docker back end's image from the files in `images/`.
 
-use super::{DEFAULT_IMAGE, engine};
+use super::{default_image, engine};
 use bollard::query_parameters::BuildImageOptions;
 use cowork_types::error::Context;
 use cowork_types::settings::Settings;
+use cowork_types::tier::Lane;
 use cowork_types::{Error, Result};
 use futures_util::StreamExt;
 use std::collections::HashMap;
@@ -34,9 +35,9 @@ pub struct Request {
 /// Returns the image's tag.
 pub async fn build(request: Request, settings: &Settings, output: &(dyn Fn(String) + Sync)) -> Result<String> {
     let (default_tag, switch) = match request.variant {
-        Variant::Core => (DEFAULT_IMAGE, None),
+        Variant::Core => (default_image(Lane::Local), None),
         Variant::Full => (FULL_IMAGE, Some(("COWORK_FULL_PARITY", "1"))),
-        Variant::Bare => (DEFAULT_IMAGE, Some(("COWORK_TOOLCHAIN", "0"))),
+        Variant::Bare => (default_image(Lane::Local), Some(("COWORK_TOOLCHAIN", "0"))),
     };
     let tag = request.tag.unwrap_or(default_tag.into());
     let mut args = request.build_args;

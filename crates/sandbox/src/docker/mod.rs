@@ -25,6 +25,7 @@ use cowork_guest::{GUEST_PATH, SANDBOX_UID};
 use cowork_types::error::{Context, causes};
 use cowork_types::result::{Image, SandboxFacts};
 use cowork_types::settings::{Settings, Var};
+use cowork_types::tier::Lane;
 use cowork_types::{Error, Result};
 use endpoint::socket;
 use futures_util::StreamExt;
@@ -34,7 +35,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub const DEFAULT_IMAGE: &str = "cowork-agent-base:2";
 const DAEMON_LABEL: &str = "cowork.daemon";
 const REQUEST_TIMEOUT_S: u64 = 120;
 const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
@@ -53,8 +53,15 @@ fn client(socket: &Path) -> Result<bollard::Docker, bollard::errors::Error> {
     bollard::Docker::connect_with_unix(&socket.to_string_lossy(), REQUEST_TIMEOUT_S, bollard::API_DEFAULT_VERSION)
 }
 
-fn image_name(settings: &Settings) -> Result<&str> {
-    match settings.get(Var::AgentImage).unwrap_or(DEFAULT_IMAGE) {
+fn default_image(lane: Lane) -> &'static str {
+    match lane {
+        Lane::Local => "cowork-agent-base:2",
+        Lane::Remote => "cowork-agent-remote:2",
+    }
+}
+
+fn image_name(lane: Lane, settings: &Settings) -> Result<&str> {
+    match settings.get(Var::AgentImage).unwrap_or(default_image(lane)) {
         // It becomes part of a request's path.
         name if cowork_types::pattern!(r"^\w[\w.:/@-]*$").is_match(name) && !name.contains("..") => Ok(name),
         other => Err(Error::usage(format!("{} is {other:?}, which is no image name", Var::AgentImage.name()))),
@@ -69,7 +76,8 @@ fn identify(name: &str, found: ImageInspect) -> Image {
 
 /// The image that a run would use, if an engine says so at once. It needs no daemon.
 pub fn local_image(settings: &Settings) -> Option<Image> {
-    let (socket, name) = (socket(settings).ok().filter(|socket| socket.exists())?, image_name(settings).ok()?);
+    let (socket, name) =
+        (socket(settings).ok().filter(|socket| socket.exists())?, image_name(Lane::Local, settings).ok()?);
     let inspect = async {
         tokio::time::timeout(Duration::from_secs(1), client(&socket).ok()?.inspect_image(name)).await.ok()?.ok()
     };
@@ -142,14 +150,14 @@ impl Engine {
 }
 
 impl Docker {
-    pub async fn connect(settings: &Settings) -> Result<Self> {
+    pub async fn connect(lane: Lane, settings: &Settings) -> Result<Self> {
         let (guest, socket) = (&guest_program(settings)?, blocking(|| socket(settings))?);
         let Engine { client: engine, is_in_a_vm, users } = Engine::at(&socket).await?;
-        let image = image_name(settings)?;
-        let build = if image == DEFAULT_IMAGE {
-            "cowork image build".into()
-        } else {
-            format!("cowork image build --tag {image}")
+        let image = image_name(lane, settings)?;
+        let build = match lane {
+            _ if image != default_image(lane) => format!("cowork image build --tag {image}"),
+            Lane::Local => "cowork image build".into(),
+            Lane::Remote => "cowork image build --lane remote".into(),
         };
         let unusable = |why: &str| {
             Error::runtime(format!("the Docker image {image} {why}")).hint(format!("Build it with `{build}`."))
