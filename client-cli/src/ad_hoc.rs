@@ -14,6 +14,7 @@ use cowork_types::{Error, Result, pattern};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
+pub const LANES: [&str; 2] = ["local", "remote"];
 pub const TIERS: [&str; 5] = ["protocol", "container", "microvm", "hostloop", "cowork"];
 
 /// What the session holds beside the skill.

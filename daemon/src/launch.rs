@@ -43,6 +43,7 @@ pub fn check(request: &v1::RunRequest) -> Result<()> {
             request.rerun.is_some() && (request.interactive || request.resume),
             "a rerun takes its turns from its recording".into(),
         ),
+        (request.rerun.is_some() && request.lane.is_some(), "a rerun stays on its recording's lane".into()),
         (request.max_budget_usd.is_some_and(|usd| usd.is_nan() || usd <= 0.0), "a budget is above 0".into()),
         (Policy::try_from(request.on_unanswered).is_err(), "this daemon does not know that `on_unanswered`".into()),
     ];
@@ -76,7 +77,7 @@ pub fn spec(request: v1::RunRequest, settings: Settings) -> Result<RunSpec> {
         Wanted::Skill => Purpose::Skill,
         Wanted::Chat => Purpose::Chat,
     };
-    let rerun = rerun_options(&request);
+    let (rerun, lane) = (rerun_options(&request), request.lane.as_deref().map(str::parse).transpose()?);
     let has_channel = request.on_unanswered() == Policy::Program;
     let pin = request.session_id.map(|id| Pin { id, resumes: request.resume, replaces: request.force });
     Ok(RunSpec {
@@ -96,7 +97,7 @@ pub fn spec(request: v1::RunRequest, settings: Settings) -> Result<RunSpec> {
         is_detached: request.detached,
         model_decider: ModelDecider::from(request.model_decider.unwrap_or_default()),
         budget_usd: request.max_budget_usd,
-        variant: Variant { baseline: request.baseline, skill_dir: request.plugin_dir },
+        variant: Variant { baseline: request.baseline, skill_dir: request.plugin_dir, lane },
         has_channel,
         purpose,
         pin,

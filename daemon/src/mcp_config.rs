@@ -1,5 +1,6 @@
 //! The MCP config in a run dir, which holds its secrets only while the agent runs.
 
+use cowork_plan::cloud::MCP_CONFIG_DIR;
 use cowork_plan::fs::MAX_CONFIG_BYTES;
 use cowork_plan::secrets::redact_mcp_config;
 use cowork_store::file_tree::Tree;
@@ -44,5 +45,9 @@ fn redact_stored(config_dir: &std::path::Path) {
 
 /// For a run whose daemon died.
 pub fn redact_mcp_configs(dir: &RunDir) {
-    [dir.join(CONFIG_DIR), dir.join(file_names::MNT).join(".claude")].iter().for_each(|folder| redact_stored(folder));
+    let in_container = dir.join(&format!("{}{MCP_CONFIG_DIR}", file_names::CONTAINER));
+    // There it is a mount point only in a run that has an MCP config. In another, a skill may have put a link.
+    let in_container = Some(in_container).filter(|folder| !folder.is_symlink());
+    let folders = [dir.join(CONFIG_DIR), dir.join(file_names::MNT).join(".claude")];
+    folders.iter().chain(&in_container).for_each(|folder| redact_stored(folder));
 }

@@ -118,7 +118,7 @@ impl ResultWriter {
     }
 
     fn partial_result(&self, dir: &RunDir, ended: Timestamp) -> RunResult {
-        let trees = Tree::open(&dir.session(), Vec::new()).ok().zip(Tree::open(&dir.work_root(), Vec::new()).ok());
+        let trees = dir.open_scratchpad().ok().zip(Tree::open(&dir.work_root(), Vec::new()).ok());
         let workspace = trees.map(|(session, mnt)| {
             cowork_store::workspace::survey(
                 &session,

@@ -4,7 +4,7 @@ use crate::Context;
 use crate::flags::LiveArgs;
 use crate::job::{
     self,
-    flags::{SpendingArgs, amount},
+    flags::{LaneArgs, SpendingArgs, amount},
 };
 use crate::output::Exit;
 use crate::watcher::attend;
@@ -23,20 +23,22 @@ pub struct Args {
     /// A scenario or a folder of them; with --rerecord-stale, a folder of cassettes
     #[arg(value_name = "SCENARIO|DIR")]
     target: PathBuf,
-    /// [default: cassettes/<scenario name>.cassette.json]
+    /// [default: cassettes/<scenario name>.cassette.json, or <scenario name>.remote.cassette.json beside it for a second lane]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Load and check the scenarios, and start nothing
     #[arg(long)]
     dry_run: bool,
     /// Record again over every cassette that is stale
-    #[arg(long, conflicts_with_all = ["dry_run", "on_unanswered", "out", "decider_cmd", "decider_dir", "decider_llm"])]
+    #[arg(long, conflicts_with_all = ["dry_run", "on_unanswered", "out", "lane", "decider_cmd", "decider_dir", "decider_llm"])]
     rerecord_stale: bool,
     /// Where a cassette's source is gone, use the scenario frozen in it
     #[arg(long, requires = "rerecord_stale")]
     from_embedded: bool,
     #[command(flatten)]
     live: LiveArgs,
+    #[command(flatten)]
+    lanes: LaneArgs,
     #[command(flatten)]
     spending: SpendingArgs,
     /// Ignore the redaction policy
@@ -94,6 +96,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let request = v1::JobRequest {
         concurrency: args.concurrency.into(),
         max_budget_usd: args.max_budget_usd,
+        lanes: args.lanes.lane.clone(),
         allow_spending: args.spending.yes,
         record: Some(record),
         ..job::request(JobMode::Record, &[&args.target], live.request(context)?)
@@ -117,7 +120,7 @@ fn refusal(context: &Context, error: Error) -> Exit {
 
 fn conclude(context: &Context, job: &JobResult, is_batch: bool) -> Exit {
     let output = &context.output;
-    if is_batch {
+    if is_batch || job.tests.len() > 1 {
         let failed = job.tests.iter().filter(|test| test.error.is_some());
         let left_out = Vec::from_iter(failed.map(|test| json!({"file": test.file, "error": test.error})));
         output.tell(&format!("{} recorded, {} failed", job.completed().count(), left_out.len()));

@@ -5,13 +5,14 @@ use crate::Context;
 use crate::flags::{LiveArgs, ReportArgs};
 use crate::job::{
     self,
-    flags::{MatrixArgs, RepeatArgs, SpendingArgs, SpreadArgs},
+    flags::{LaneArgs, MatrixArgs, RepeatArgs, SpendingArgs, SpreadArgs},
 };
 use crate::output::Exit;
 use crate::watcher::attend;
 use cowork_sdk::v1::{self, JobMode};
 use cowork_store::suite::Shard;
 use cowork_store::suite::runs::{self, Suite};
+use cowork_types::tier::Lane;
 use cowork_types::{Error, Note, Result};
 use std::path::PathBuf;
 
@@ -26,6 +27,8 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     live: LiveArgs,
+    #[command(flatten)]
+    lanes: LaneArgs,
     /// Leave it to the daemon. It prints each run's id or, with --repeat, --matrix or --jobs, the job's
     #[arg(long, conflicts_with_all = ["dry_run", "decider_cmd", "decider_dir", "report_files"])]
     detach: bool,
@@ -64,12 +67,13 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         repeat: args.batch.request(),
         matrix: args.matrix.request(),
         max_budget_usd: args.batch.max_budget_usd,
+        lanes: args.lanes.lane.clone(),
         allow_spending: args.spending.yes,
         ..job::request(JobMode::Run, &[&args.target], run)
     };
     live.check_batch(&request)?;
     if args.dry_run {
-        return preview(context, args);
+        return preview(context, args, &request.wanted_lanes()?);
     } else if args.keep {
         context.output.note(&Note::Notice("--keep has no effect: every run dir is kept".into()));
     }
@@ -79,12 +83,12 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     })
 }
 
-fn preview(context: &Context, args: &Args) -> Result<Exit> {
+fn preview(context: &Context, args: &Args, lanes: &[Lane]) -> Result<Exit> {
     let (settings, targets) = (&context.settings, std::slice::from_ref(&args.target));
     let shard = args.spread.shard.map(|shard| Shard { index: shard.index as usize, count: shard.count as usize });
     let suite = context.output.noting(|notes| {
         let files = runs::scenarios(targets, settings, notes)?;
-        Suite::new(targets, files, shard, args.matrix.options().as_ref(), settings, notes)
+        Suite::new(targets, files, (shard, lanes), args.matrix.options().as_ref(), settings, notes)
     })?;
     let planned = suite.planned(targets, args.batch.repeat.unwrap_or(1), settings);
     job::announce(context, planned.runs, planned.paid_runs, planned.is_from_folder);

@@ -3,7 +3,10 @@
 use crate::Context;
 use crate::ad_hoc::{self, RuleArgs, SessionArgs};
 use crate::flags::{LiveArgs, ReportArgs};
-use crate::job::{self, flags::RepeatArgs};
+use crate::job::{
+    self,
+    flags::{LaneArgs, RepeatArgs},
+};
 use crate::output::Exit;
 use crate::terminal::write_pretty_json;
 use crate::watcher::attend;
@@ -30,6 +33,8 @@ pub struct Args {
     /// [default: $COWORK_HARNESS_FIDELITY, else container]
     #[arg(long, value_name = "TIER", value_parser = ad_hoc::TIERS)]
     fidelity: Option<String>,
+    #[command(flatten)]
+    lanes: LaneArgs,
     #[command(flatten)]
     rules: RuleArgs,
     #[command(flatten)]
@@ -107,6 +112,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             "fidelity": fidelity, "prompt": prompt, "localPlugins": args.session.plugins(folder), "marketplaces": args.market.marketplace,
             "enabled": args.market.enable, "answers": answers, "on_unanswered": live.on_unanswered.as_deref().unwrap_or(if live.decider.decider_llm { "llm" } else { "fail" }),
             "decider": live.decider.chosen(), "timeout_ms": args.timeout,
+        "lane": Some(&args.lanes.lane).filter(|lanes| !lanes.is_empty()),
         })));
         return Ok(Exit::OK);
     }
@@ -126,6 +132,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     };
     let request = v1::JobRequest {
         detached: args.detach,
+        lanes: args.lanes.lane.clone(),
         repeat: args.batch.request(),
         max_budget_usd: args.batch.max_budget_usd,
         ..job::of_flags(v1::JobMode::Run, ad_hoc::request("skill", Purpose::Skill, [session, rest], run)?)

@@ -2,7 +2,10 @@
 
 use crate::Context;
 use crate::flags::{StrictnessArgs, ViewArgs};
-use crate::job::{self, flags::SpendingArgs};
+use crate::job::{
+    self,
+    flags::{LaneArgs, SpendingArgs},
+};
 use crate::output::Exit;
 use crate::watcher::attend;
 use cowork_sdk::v1::{self, JobMode};
@@ -18,6 +21,8 @@ pub struct Args {
     #[arg(long)]
     live: bool,
     #[command(flatten)]
+    lanes: LaneArgs,
+    #[command(flatten)]
     spending: SpendingArgs,
     #[command(flatten)]
     strictness: StrictnessArgs,
@@ -31,6 +36,7 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let run = v1::RunRequest { rerun: Some(args.strictness.options()), ..args.view.request(context)? };
     let request = v1::JobRequest {
+        lanes: args.lanes.lane.clone(),
         allow_spending: args.spending.yes,
         watch: Some(v1::WatchOptions { live: args.live }),
         ..job::request(JobMode::Watch, &args.targets, run)

@@ -1,5 +1,6 @@
 //! The flags that shape a job.
 
+use crate::ad_hoc;
 use cowork_sdk::v1::job_request::{Matrix, Repeat, Shard};
 use cowork_store::suite::runs::{DEFAULT_MAX_CELLS, MatrixOptions};
 use std::path::PathBuf;
@@ -42,7 +43,7 @@ impl RepeatArgs {
 #[derive(clap::Args)]
 #[group(id = "cells")]
 pub struct MatrixArgs {
-    /// Run one scenario on each combination of this file's `baselines`, `models` and `skill_dirs`
+    /// Run one scenario on each combination of this file's `baselines`, `models`, `skill_dirs` and `lanes`
     #[arg(long, value_name = "FILE", conflicts_with = "shard")]
     matrix: Option<PathBuf>,
     /// Run only the first N cells
@@ -91,4 +92,12 @@ pub struct SpendingArgs {
     /// Also start the scenarios in subfolders that call a real model
     #[arg(long, short)]
     pub yes: bool,
+}
+
+#[derive(clap::Args)]
+#[group(id = "lanes")]
+pub struct LaneArgs {
+    /// Run on `local` or on `remote`, which is Cowork's cloud, whatever a scenario names. Give both to compare them
+    #[arg(long, value_name = "LANE", value_delimiter = ',', value_parser = ad_hoc::LANES, hide_possible_values = true)]
+    pub lane: Vec<String>,
 }

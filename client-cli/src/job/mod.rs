@@ -112,11 +112,14 @@ impl Watcher<'_> {
             return self.detach(request).await;
         }
         let (output, job) = (&self.context.output, self.run_job(request).await?);
+        output.tell_all(batch::lanes(output.style, &job.tests));
         output.tell_all((job.planned_runs > 1).then(|| batch::final_score(&job.tally)));
         if let Some(error) = &job.error {
             return Ok(output.failure_after(error, job.completed(), envelope::batch(&job)));
         }
-        output.tell_all(job.groups.iter().filter_map(|group| batch::cell(output.style, group)));
+        output.tell_all(
+            job.groups.iter().filter(|_| job.matrix_cells.is_some()).map(|group| batch::cell(output.style, group)),
+        );
         output.results(job.pass, job.completed(), envelope::batch(&job));
         Ok(Exit::passing(job.pass))
     }

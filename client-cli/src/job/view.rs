@@ -148,7 +148,7 @@ impl<'a> View<'a> {
             }
         }
         output.notes(&test.notes);
-        if test.variant.is_some() && !test.not_started {
+        if (test.variant.is_some() || test.lane.is_some()) && !test.not_started {
             output.tell(&line(&format!("  that was {}", test.full_name())));
         }
         if let Some(cassette) = &test.cassette {

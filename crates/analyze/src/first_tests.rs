@@ -155,6 +155,7 @@ fn scenario(skill: &Skill, session: &str) -> String {
         "# Checks that the skill is offered and loads, with the real agent in a sandbox like Cowork's.
 # {limits}
 fidelity: cowork
+lane: [local, remote]    # on the user's computer, and in Cowork's cloud
 {session}
   # uploads: [input.csv]    # a script finds it in {{{{uploads}}}}
 prompt: {prompt}
@@ -162,19 +163,21 @@ model_script:
 {load}
   # Next, run one of the skill's scripts as its SKILL.md tells the model to:
   # - bash: {call} {{{{outputs}}}}/result.txt
+  # - present: {result}
   - say: Done.
 assert:
   - result: success
   - skill_available: {exactly}
   - skill_triggered: {exactly}
   # Then assert on what it wrote (`cowork assertions --list` has every key):
-  # - file_exists: outputs/result.txt
+  # - user_visible_artifact: outputs/result.txt
 
 # Last, let a real model take the turns: write the prompt as a user would, remove `model_script`, set ANTHROPIC_API_KEY,
 # and `cowork record` this file. `cowork rerun` then tests each later edit against that recording, with no token.
 ",
         limits = LIMITS.join("\n# "),
         prompt = quoted(&prompt),
+        result = "\"{{outputs}}/result.txt\"",
         call = script_call(skill),
     )
 }

@@ -12,10 +12,11 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
-/// The new root is assembled on a tmpfs mounted here, in the private mount namespace.
+/// A tmpfs is mounted here, in the private mount namespace, for the next two.
 const ASSEMBLY: &str = "/tmp";
-/// Where in the new root the volume is, until its folders have been mounted.
-const VOLUME: &str = ".volume";
+const NEW_ROOT: &str = "/tmp/root";
+/// Where the volume is, until its folders have been mounted.
+const VOLUME: &str = "/tmp/volume";
 /// The run's limit on writes decides how much it holds.
 const VOLUME_OPTIONS: &str = "mode=755,size=1024g";
 
@@ -40,7 +41,8 @@ pub fn enter(layout: &Layout, serve: bool, has_file_access: bool) -> Result<u8> 
     if has_file_access {
         sys::keep_capabilities()?;
     }
-    let volume = build_root(&[if serve { system::steps() } else { Vec::new() }, layout.steps.clone()].concat())?;
+    let volume =
+        build_root(&root_first([if serve { system::steps() } else { Vec::new() }, layout.steps.clone()].concat()))?;
     sys::raise_loopback().map_err(doing("raise the loopback interface"))?;
     sys::set_hostname("cowork")?;
     let _ = sys::join_empty_keyring();
@@ -67,19 +69,27 @@ pub fn enter(layout: &Layout, serve: bool, has_file_access: bool) -> Result<u8> 
 /// In a rootless engine's container, root is the caller. This gives that user the name and the rights of `ubuntu`.
 pub fn demote() -> Result<u8> {
     sys::unshare_users().map_err(doing("create a user namespace"))?;
-    map_ids("self", (0, 0))?;
+    map_ids("self", SANDBOX_UID, (0, 0))?;
     Err(exec("serve"))
+}
+
+/// Outside it is still the sandbox's user. Its capabilities count only for that user's own files, and not for the mounts.
+pub fn as_root(program: &OsStr, args: &[OsString]) -> Result<u8> {
+    let user = sys::own_ids();
+    sys::unshare_users().map_err(doing("create the user namespace in which the cloud lane is root"))?;
+    map_ids("self", 0, user)?;
+    Err(doing(format_args!("start {}", program.display()))(Command::new(program).args(args).exec()))
 }
 
 fn exec(mode: &str) -> Error {
     doing("start the guest")(Command::new(GUEST_PATH).arg(mode).exec())
 }
 
-fn map_ids(process: &str, (uid, gid): (u32, u32)) -> Result<()> {
+fn map_ids(process: &str, inside: u32, (uid, gid): (u32, u32)) -> Result<()> {
     let maps = [
         ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("{SANDBOX_UID} {uid} 1")),
-        ("gid_map", format!("{SANDBOX_UID} {gid} 1")),
+        ("uid_map", format!("{inside} {uid} 1")),
+        ("gid_map", format!("{inside} {gid} 1")),
     ];
     maps.into_iter().try_for_each(|(name, content)| {
         fs::write(format!("/proc/{process}/{name}"), content).map_err(doing(format_args!("write {name}")))
@@ -115,7 +125,7 @@ fn isolate(owner: (u32, u32), maps_every_id: bool) -> Result<Option<i32>> {
             .map_err(doing("mount inside a user namespace"))?;
         return Ok(None);
     };
-    if maps_every_id { map_every_id(pid) } else { map_ids(&pid.to_string(), owner) }?;
+    if maps_every_id { map_every_id(pid) } else { map_ids(&pid.to_string(), SANDBOX_UID, owner) }?;
     announce.write_all(&[1])?;
     Ok(Some(pid))
 }
@@ -124,19 +134,27 @@ fn path_of(open: &File) -> PathBuf {
     format!("/proc/self/fd/{}", open.as_raw_fd()).into()
 }
 
+/// A step for `/` makes a folder the root, which the system is mounted on. That folder has the `/tmp` too.
+fn root_first(mut steps: Vec<Step>) -> Vec<Step> {
+    if let Some(index) = steps.iter().position(|step| place(step) == Path::new("/")) {
+        steps[..=index].rotate_right(1);
+        steps.retain(|step| !matches!(step, Step::Kernel { at, .. } if at == Path::new("/tmp")));
+    }
+    steps
+}
+
 /// Returns the volume, if a step asks for one. No path leads to it any more.
 fn build_root(steps: &[Step]) -> Result<Option<File>> {
     // Opened first: after the change of user, a root caller's folders can no longer be crossed.
     let sources = steps.iter().map(open_source).collect::<Result<Vec<_>>>()?;
     sys::become_user(SANDBOX_UID).map_err(doing("become the sandbox user"))?;
-    let root = Path::new(ASSEMBLY);
-    mount_empty(root)?;
+    let root = Path::new(NEW_ROOT);
+    mount_empty(ASSEMBLY.as_ref()).and_then(|()| mount_empty(root))?;
     let needs_volume = steps.iter().any(|step| matches!(step, Step::Volume { .. }));
-    let volume =
-        needs_volume.then(|| mount_volume(&root.join(VOLUME))).transpose().map_err(doing("make the volume"))?;
+    let volume = needs_volume.then(|| mount_volume(VOLUME.as_ref())).transpose().map_err(doing("make the volume"))?;
     for (step, mut source) in steps.iter().zip(sources) {
         if let Step::Volume { folder, .. } = step {
-            let folder = root.join(VOLUME).join(folder);
+            let folder = Path::new(VOLUME).join(folder);
             source = Some(fs::create_dir_all(&folder).and_then(|()| File::open(&folder))?);
         }
         let at = place(step);
@@ -147,9 +165,6 @@ fn build_root(steps: &[Step]) -> Result<Option<File>> {
             continue;
         }
         apply(step, source, &target).map_err(doing(format_args!("set up {}", at.display())))?;
-    }
-    if needs_volume {
-        sys::detach(&root.join(VOLUME)).and_then(|()| fs::remove_dir(root.join(VOLUME)))?;
     }
     std::env::set_current_dir(root)?;
     sys::pivot_here().map_err(doing("switch to the sandbox's root"))?;

@@ -70,7 +70,12 @@ pub fn of_sandbox(memory_limit: u64) -> Footprint {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids: Vec<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     let largest = pids.iter().flat_map(|pid| open_for_writing(*pid)).max_by_key(|(_, file)| file.blocks());
-    let [tmp, shared] = IN_MEMORY.map(space);
+    let [mut tmp, shared] = IN_MEMORY.map(space);
+    let device = |path| fs::metadata(path).map(|found| found.dev()).ok();
+    // The cloud lane's `/tmp` is a folder of the session, and is counted with that.
+    if device("/tmp") == device("/") {
+        tmp = (0, u64::MAX);
+    }
     Footprint {
         tmp_bytes: tmp.0 + shared.0,
         is_tmp_full: tmp.1 == 0,

@@ -4,6 +4,7 @@
 //! That is why the crate has no dependencies.
 
 pub mod archive;
+pub mod file_access;
 pub mod files;
 pub mod footprint;
 pub mod frame;
@@ -50,6 +51,7 @@ pub const EXIT_NO_NAMESPACES: u8 = 77;
 /// `demote` first gives up being root. Inside a sandbox, `terminal <rows> <columns> <argv>` runs a program on a terminal, and `resize <rows> <columns>` resizes that.
 /// `enter-with-file-access` is `enter` for a root caller whose own files the sandbox must be able to open.
 /// On the host, `supervise <argv>` runs a program and then ends all that it left running.
+/// `as-root <argv>` runs a program as root of a user namespace of its own. `read`, `write`, `list` and `list-all` take a path.
 /// `true` only exits, as an image need not have a program for that.
 #[cfg(target_os = "linux")]
 pub fn main() -> std::process::ExitCode {
@@ -61,6 +63,12 @@ pub fn main() -> std::process::ExitCode {
         Some((mode, layout)) if mode == "enter" || mode == "probe" || mode == "enter-with-file-access" => {
             let has_file_access = mode == "enter-with-file-access";
             layout::Layout::from_args(layout).and_then(|layout| enter::enter(&layout, mode != "probe", has_file_access))
+        }
+        Some((mode, [program, args @ ..])) if mode == "as-root" => enter::as_root(program, args),
+        Some((mode, [path])) if mode == "read" => file_access::read(path.as_ref()).map(|()| 0),
+        Some((mode, [path])) if mode == "write" => file_access::write(path.as_ref()).map(|()| 0),
+        Some((mode, [path])) if mode == "list" || mode == "list-all" => {
+            file_access::list(path.as_ref(), mode != "list").map(|()| 0)
         }
         Some((mode, [program, args @ ..])) if mode == "supervise" => supervise::run(program, args),
         Some((mode, [rows, columns, program, args @ ..])) if mode == "terminal" => {

@@ -114,7 +114,7 @@ pub fn mount(source: impl AsRef<OsStr>, target: &Path, kind: &OsStr, flags: c_ul
 }
 
 /// What is open in the mount stays usable.
-pub fn detach(point: &Path) -> Result<()> {
+fn detach(point: &Path) -> Result<()> {
     const MNT_DETACH: c_int = 2;
     let point = c_string(point)?;
     // SAFETY: `point` is NUL-terminated and outlives the call.

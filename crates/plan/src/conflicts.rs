@@ -13,20 +13,23 @@ use cowork_types::tier::{Lane, Tier};
 use cowork_types::tools::{WEB_FETCH, WORKSPACE_BASH};
 use cowork_types::{Error, Result};
 
-pub fn at_load(assertions: &[Assertion], lane: Lane) -> Vec<Issue> {
+pub fn at_load(assertions: &[Assertion], lanes: &[Lane]) -> Vec<Issue> {
     let waives_outputs =
         uses_key(assertions, KeyName::allow_outputs_delete) || delete_waivers(assertions).contains(&"outputs");
-    let problem = |check: &Check| match check {
+    let problem = |entry: &Assertion, check: &Check| match check {
         _ if check.key().has(Tag::ReplayOnly) => {
             Some((IssueKind::ReplayOnly, "replay adds this check itself", Some("remove it")))
         }
         Check::no_delete_in_outputs(_) if waives_outputs => {
             Some((IssueKind::Value, "another entry allows deletes in outputs", Some("keep one of the two")))
         }
-        _ if check.key().has(Tag::LocalLane) && lane == Lane::Remote => Some((
+        Check::lane(_) if entry.0.len() == 1 => {
+            Some((IssueKind::Value, "it stands alone, so it checks nothing", Some("put it in the entry of a check")))
+        }
+        _ if check.key().has(Tag::LocalLane) && lanes.contains(&Lane::Remote) && entry.is_for(Lane::Remote) => Some((
             IssueKind::WrongLane,
-            "it cannot pass on `lane: remote`, where neither a file's place nor present_files delivers it",
-            None,
+            "it cannot pass on `lane: remote`, which has no present_files",
+            Some("use `user_visible_artifact`, or add `lane: local` to this entry"),
         )),
         _ => None,
     };
@@ -34,7 +37,7 @@ pub fn at_load(assertions: &[Assertion], lane: Lane) -> Vec<Issue> {
         assertions.iter().enumerate().flat_map(|(index, entry)| entry.0.iter().map(move |check| (index, check)));
     entries
         .filter_map(|(index, check)| {
-            let (kind, why, fix) = problem(check)?;
+            let (kind, why, fix) = problem(&assertions[index], check)?;
             let mut issue = Issue::at(format!("assert[{index}].{}", check.key().name), why);
             (issue.kind, issue.fix) = (kind, fix.map(Into::into));
             Some(issue)

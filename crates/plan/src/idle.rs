@@ -13,8 +13,8 @@ use cowork_types::rules::Decide;
 use cowork_types::rules::tools::access_tool;
 use cowork_types::scenario::Scenario;
 use cowork_types::text::listing;
-use cowork_types::tier::Tier;
-use cowork_types::tools::{ACCESS_TOOLS, PRESENT_FILES, WEB_FETCH};
+use cowork_types::tier::{Lane, Tier};
+use cowork_types::tools::{ACCESS_TOOLS, PRESENT_FILES, SEND_FILE, WEB_FETCH};
 use cowork_types::{Error, Result};
 
 /// The agent has these whatever the baseline lists: its name for `Task`, and those that come with an MCP server.
@@ -24,9 +24,11 @@ const BUNDLED_SKILLS: [&str; 2] = ["deep-research", "design"];
 
 /// Refuses before the run. Without a catalog, what is staged is not known.
 pub fn refuse(scenario: &Scenario, tier: Tier, baseline: &Baseline, catalog: Option<&Catalog>) -> Result<()> {
+    let lane = scenario.lane();
     let of_check = |check: &Check| {
-        let why =
-            on_its_own(check).or_else(|| at_tier(check, tier, baseline)).or_else(|| staged(check, tier, catalog?));
+        let why = on_its_own(check)
+            .or_else(|| at_tier(check, tier, lane, baseline))
+            .or_else(|| staged(check, tier, catalog?));
         Some(message(check, &why?))
     };
     let denials = scenario.answers.iter().filter(|rule| rule.decide != Some(Decide::Allow));
@@ -35,7 +37,8 @@ pub fn refuse(scenario: &Scenario, tier: Tier, baseline: &Baseline, catalog: Opt
             true => "a rule takes one exact name".to_owned(),
             false if access_tool(tool).is_some() => return None,
             false if tool.starts_with(WEB_FETCH_PREFIX) || replacement(tool, tier, baseline).is_some() => return None,
-            false => unknown_tool(&tool.to_owned().try_into().ok()?, tier, baseline)?,
+            // The rules serve every lane of the scenario.
+            false => unknown_tool(&tool.to_owned().try_into().ok()?, tier, Lane::Remote, baseline)?,
         };
         Some(format!("the rule for `{tool}` can deny nothing: {why}"))
     };
@@ -50,8 +53,9 @@ fn built_in(baseline: &Baseline) -> Vec<&str> {
 }
 
 /// The tools of MCP servers are known only once the agent has started, as are all of them at `protocol`.
-fn unknown_tool(glob: &ToolGlob, tier: Tier, baseline: &Baseline) -> Option<String> {
+fn unknown_tool(glob: &ToolGlob, tier: Tier, lane: Lane, baseline: &Baseline) -> Option<String> {
     let mut known = built_in(baseline);
+    known.extend((lane == Lane::Remote).then_some(SEND_FILE));
     let start = glob.split(['*', '?']).next().unwrap_or_default();
     let may_be_mcp = start.starts_with("mcp__") || (start.len() < glob.len() && "mcp__".starts_with(start));
     let is_mistyped = known.iter().any(|tool| tool.eq_ignore_ascii_case(glob));
@@ -62,20 +66,18 @@ fn unknown_tool(glob: &ToolGlob, tier: Tier, baseline: &Baseline) -> Option<Stri
     Some(no_such_tool(glob, &known))
 }
 
-pub fn at_tier(check: &Check, tier: Tier, baseline: &Baseline) -> Option<String> {
+pub fn at_tier(check: &Check, tier: Tier, lane: Lane, baseline: &Baseline) -> Option<String> {
     let (Check::tool_not_called(glob) | Check::subagent_tool_absent(glob)) = check else { return None };
     match replacement(glob, tier, baseline) {
         Some(instead) => Some(format!("the {tier} tier has no such tool; name {instead}, which does that work there")),
-        None => unknown_tool(glob, tier, baseline),
+        None => unknown_tool(glob, tier, lane, baseline),
     }
 }
 
 fn staged(check: &Check, tier: Tier, catalog: &Catalog) -> Option<String> {
     match check {
         Check::no_skill_triggered(regex) if !catalog.has_broken_plugin => {
-            let ids = Vec::from_iter(
-                catalog.skills.iter().map(|skill| &skill.id).chain(&catalog.commands).map(String::as_str),
-            );
+            let ids = Vec::from_iter(catalog.ids().map(String::as_str));
             let is_idle = ids.iter().chain(&BUNDLED_SKILLS).all(|id| regex.is_match(id) == Ok(false));
             is_idle.then(|| format!("it matches none of the skills that are staged: {}", listing(ids)))
         }

@@ -3,6 +3,7 @@
 pub mod agent_binary;
 pub mod baselines;
 pub mod catalog;
+pub mod cloud;
 pub mod conflicts;
 pub mod environment;
 pub mod fingerprint;

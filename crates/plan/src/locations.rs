@@ -1,6 +1,7 @@
 //! Where a scenario's assertions and turns are written.
 
 use crate::scenario_file::ScenarioFile;
+use cowork_types::assertions::Assertion;
 use cowork_types::input::strict::{child_path, item_path};
 use cowork_types::json::to_value;
 use cowork_types::location::Location;
@@ -25,8 +26,10 @@ impl ScenarioFile {
 
     /// Each entry of `assert` and `expect_denied`, with its path in the document.
     pub fn entries(&self) -> impl Iterator<Item = (Value, String)> {
-        let paths = |key, count| (0..count).map(move |index| item_path(key, index));
-        let paths = paths("assert", self.scenario.assert.len()).chain(paths("expect_denied", usize::MAX));
+        let counts = |entry: &Assertion| self.scenario.lane.items().iter().any(|lane| entry.is_for(*lane));
+        let kept = self.all_assertions.iter().enumerate().filter(move |(_, entry)| counts(entry));
+        let denied = (0..).map(|index| item_path("expect_denied", index));
+        let paths = kept.map(|(index, _)| item_path("assert", index)).chain(denied);
         all_of(&self.scenario).into_iter().map(to_value).zip(paths)
     }
 

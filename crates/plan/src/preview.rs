@@ -3,6 +3,7 @@
 use crate::Plan;
 use crate::launch::options::LaunchContext;
 use cowork_types::Note;
+use cowork_types::cloud::DEVICE_ROOT;
 use cowork_types::file_names::slug;
 use cowork_types::json::to_value;
 use cowork_types::settings::Settings;
@@ -20,8 +21,13 @@ impl Plan {
 
         let run_dir = settings.runs_root().unwrap_or_default().join(slug(&self.scenario.name)).join(RUN_ID);
         let launch = self.launch(&LaunchContext::new(RUN_ID, &run_dir, jiff::Zoned::now(), settings), settings);
+        let place = |at: &str| match self.cloud {
+            Some(_) if self.connected().any(|folder| folder.at == at) => format!("{DEVICE_ROOT}/{at}"),
+            Some(_) => launch.places.of(at),
+            None => format!("mnt/{at}"),
+        };
         let mounts = self.mounts.iter().map(|mount| MountOutline {
-            at: mount.at.clone(),
+            at: place(&mount.at),
             mode: mount.mode,
             source: mount.source.to_string_lossy().into(),
         });
@@ -30,6 +36,7 @@ impl Plan {
         PlanPreview {
             scenario: self.scenario.name.clone(),
             fidelity: self.tier,
+            lane: self.scenario.lane(),
             baseline: self.baseline.app_version.clone(),
             agent_version: self.baseline.agent_version.clone(),
             model_source: self.model_source(),
@@ -45,6 +52,7 @@ impl Plan {
             outline: Outline {
                 credential,
                 uses_own_login: self.keeps_own_config,
+                outputs: place("outputs"),
                 mounts: mounts.collect(),
                 skills: skills.collect(),
                 argv: launch.argv,

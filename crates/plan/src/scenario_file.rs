@@ -3,12 +3,14 @@
 use crate::conflicts;
 use crate::fs::{MAX_CONFIG_BYTES, read_text};
 use crate::yaml::Document;
+use cowork_types::assertions::Assertion;
 use cowork_types::input::shapes::TextOr;
 use cowork_types::input::strict::Issue;
 use cowork_types::rules::Rule;
 use cowork_types::scenario::{Execution, INLINE_SESSION, Scenario};
 use cowork_types::session::Session;
 use cowork_types::settings::Settings;
+use cowork_types::tier::Lane;
 use cowork_types::{Error, Note, Result, json};
 use serde::Deserialize;
 use serde_json::Value;
@@ -22,6 +24,9 @@ pub struct ScenarioFile {
     pub notes: Vec<Note>,
     /// An absolute folder that stands in for the session's one local plugin.
     pub plugin_dir: Option<String>,
+    /// The lanes that the file names, and its assertions for all of them. `scenario` has only those of its lane.
+    pub named_lanes: Vec<Lane>,
+    pub(crate) all_assertions: Vec<Assertion>,
 }
 
 impl ScenarioFile {
@@ -54,7 +59,23 @@ impl ScenarioFile {
                 "{file}: no `fidelity:` is given, so it runs at `container`; `fidelity: cowork` is closer to Desktop"
             )));
         }
-        Ok(Self { scenario, document, notes, plugin_dir: None })
+        let (named_lanes, all_assertions) = (scenario.lane.items().to_vec(), scenario.assert.clone());
+        let file = Self { scenario, document, notes, plugin_dir: None, named_lanes, all_assertions };
+        Ok(if let [only] = file.named_lanes[..] { file.on_lane(only) } else { file })
+    }
+
+    /// The scenario as it runs on one lane, which need not be one that it names.
+    #[must_use]
+    pub fn on_lane(mut self, lane: Lane) -> Self {
+        self.scenario.lane = TextOr::Short(lane);
+        self.scenario.assert = self.all_assertions.iter().filter(|entry| entry.is_for(lane)).cloned().collect();
+        self
+    }
+
+    /// One for each of `lanes` or, if there are none, for each that it names.
+    pub fn on_lanes(&self, lanes: &[Lane]) -> Vec<Self> {
+        let lanes = indexmap::IndexSet::<_>::from_iter(if lanes.is_empty() { &self.named_lanes } else { lanes });
+        lanes.into_iter().map(|lane| self.clone().on_lane(*lane)).collect()
     }
 
     pub fn dir(&self) -> &Path {
@@ -94,7 +115,12 @@ impl ScenarioFile {
 }
 
 pub fn issues(scenario: &Scenario) -> Vec<Issue> {
-    let mut issues = conflicts::at_load(&scenario.assert, scenario.lane);
+    let mut issues = conflicts::at_load(&scenario.assert, scenario.lane.items());
+    if let [first, rest @ ..] = scenario.lane.items()
+        && (rest.len() > 1 || rest.contains(first))
+    {
+        issues.push(Issue::at("lane", "a lane is named twice").fix("write `[local, remote]`"));
+    }
     if scenario.execution == Execution::CloudDescribe {
         issues.push(Issue::at("execution", "`cloud-describe` is reserved").fix("use `local`"));
     }

@@ -31,7 +31,8 @@ fn spellings(path: &str) -> String {
 impl ShellPaths {
     pub fn of(plan: &Plan, places: &Places) -> Self {
         let plugins = plan.mounts.iter().filter(|mount| mount.kind.is_plugin()).map(|mount| places.of(&mount.at));
-        let roots = plugins.chain([places.own_skills()]).filter(|_| plan.behaviour.shell_rewrites_plugin_paths);
+        let rewrites = plan.is_host_loop() && plan.behaviour.shell_rewrites_plugin_paths;
+        let roots = plugins.chain([places.own_skills()]).filter(|_| rewrites);
         Self::new(roots.map(|root| (places.for_shell(&root), root)).collect())
     }
 

@@ -7,9 +7,7 @@ use cowork_types::{Error, Result};
 
 pub(crate) fn refuse(scenario: &Scenario, catalog: &Catalog) -> Result<()> {
     let Some(typed) = command_in(&scenario.prompt) else { return Ok(()) };
-    let ids = || catalog.skills.iter().map(|skill| &skill.id).chain(&catalog.commands);
-    let is_short_for = |id: &&String| id.split_once(':').is_some_and(|(_, name)| name == typed);
-    let meant = ids().find(|id| *id == typed).or_else(|| ids().find(is_short_for));
+    let meant = catalog.meant_by(typed);
     let Some((id, (plugin, _))) = meant.and_then(|id| Some((id, id.split_once(':')?))) else { return Ok(()) };
     let refusal = |why: String| Error::usage(format!("{}: Cowork refuses the prompt's /{typed}, {why}", scenario.name));
     if catalog.plugins.iter().filter(|other| other.name == plugin).count() > 1 {

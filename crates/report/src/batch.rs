@@ -1,8 +1,10 @@
 //! A job's tally, repeats and matrix, for a person.
 
-use crate::text::{Style, line};
-use cowork_types::job::{Group, Tally};
+use crate::text::{Colour, Style, line};
+use cowork_types::job::{Cell, Group, Tally, TestResult};
 use cowork_types::json::name_of;
+use cowork_types::lanes::{Runs, side_by_side};
+use cowork_types::result::Outcome;
 use cowork_types::text::listing;
 
 /// Such as `3 passed, 1 failed`.
@@ -29,13 +31,31 @@ pub fn final_score(tally: &Tally) -> String {
 pub fn repeats(style: Style, group: &Group, is_ablated: bool) -> String {
     let arm = if is_ablated { " [ABLATED: the control arm]" } else { "" };
     let stop = group.stop.map(|stop| format!("; stopped early ({})", name_of(stop))).unwrap_or_default();
-    let (word, name) = (style.verdict_word(group.pass), line(&group.scenario));
+    let lane = group.cell.as_ref().and_then(|cell| cell.variant.lane).map(|lane| format!(" [{lane}]"));
+    let (word, name) = (style.verdict_word(group.pass), line(&group.scenario) + &lane.unwrap_or_default());
     format!("{word}{arm} {name}: {} of {} runs passed{stop}", group.passes, group.completed)
 }
 
-/// `None` for a group that is no cell of a matrix.
-pub fn cell(style: Style, group: &Group) -> Option<String> {
+/// For a matrix.
+pub fn cell(style: Style, group: &Group) -> String {
     let why = group.error.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-    let label = group.cell.as_ref()?.label();
-    Some(format!("{} cell {} {}", style.verdict_word(group.pass), group.index, line(&(label + &why))))
+    let label = group.cell.as_ref().and_then(Cell::label).unwrap_or("[]".into());
+    format!("{} cell {} {}", style.verdict_word(group.pass), group.index, line(&(label + &why)))
+}
+
+/// A table of the tests that ran on both lanes, if there are any.
+pub fn lanes(style: Style, tests: &[TestResult]) -> Vec<String> {
+    const WIDTH: usize = 18;
+    let rows = side_by_side(tests.iter().filter_map(|it| Some((it.name_and_variant(), it.lane?, it.outcome()))));
+    let cell = |runs: &Runs| {
+        let colour = match runs.worst() {
+            Outcome::Passed => Colour::Green,
+            Outcome::Failed => Colour::Red,
+            Outcome::Inconclusive => Colour::Yellow,
+        };
+        style.paint(colour, &format!("{:WIDTH$}", runs.words()))
+    };
+    let head = (!rows.is_empty()).then(|| format!("{:WIDTH$}{:WIDTH$}scenario", "local", "remote"));
+    let row = |(name, [local, remote]): (&String, &[Runs; 2])| cell(local) + &cell(remote) + &line(name);
+    head.into_iter().chain(rows.iter().map(row)).collect()
 }

@@ -37,6 +37,7 @@ fn rollup(group: &Group, results: &[&RunResult]) -> Value {
     let (evidence, origins) = (|| results.iter().map(|it| &it.evidence), || results.iter().map(|it| it.provenance()));
     present(json!({
         "scenario": group.scenario,
+        "lane": group.cell.as_ref().and_then(|cell| cell.variant.lane),
         "requested": group.requested,
         "completed": group.completed,
         "stoppedEarly": group.stop,

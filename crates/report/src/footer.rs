@@ -168,6 +168,7 @@ pub fn facts(result: &RunResult) -> Vec<String> {
         result.evidence.mishap.map(|kind| format!("inconclusive: {}", name_of(kind).replace('_', " "))),
         (result.ablated == Some(true)).then(|| "ABLATED: the control arm, with no skill".into()),
         result.turn.filter(|turn| *turn > 1).map(|turn| format!("turn {turn}")),
+        result.evidence.cloud.as_ref().map(|_| "cloud lane".into()),
         is_replay.then(|| "replayed".into()),
         result.model_source.map(|source| format!("model: {}", name_of(source))),
         result.rerun.as_ref().map(|rerun| format!("{} step(s)", rerun.steps)),

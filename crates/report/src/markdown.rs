@@ -3,6 +3,7 @@
 use crate::text::line;
 use cowork_types::evidence::Evidence;
 use cowork_types::json::name_of;
+use cowork_types::lanes::Runs;
 use cowork_types::location::Location;
 use cowork_types::report::{Case, Finding, Report};
 use cowork_types::result::Outcome;
@@ -31,18 +32,26 @@ pub fn is_report(head: &str) -> bool {
     cowork_types::pattern!(r"\A### ` cowork [^`\n]*` (✅ passed|❌ did not pass)").is_match(head)
 }
 
-fn row(case: &Case) -> String {
-    let (result, evidence) = (case.result.as_ref(), case.result.as_ref().map(|result| &result.evidence));
-    let mark = match case.outcome() {
+fn mark(outcome: Outcome) -> &'static str {
+    match outcome {
         Outcome::Passed => "✅",
         Outcome::Failed => "❌",
         Outcome::Inconclusive => "⚠️",
-    };
+    }
+}
+
+fn lanes_row((name, lanes): (&String, &[Runs; 2])) -> String {
+    let [local, remote] = lanes.each_ref().map(|runs| format!("{} {}", mark(runs.worst()), runs.words()));
+    format!("| {} | {local} | {remote} |", cell(name))
+}
+
+fn row(case: &Case) -> String {
+    let (result, evidence) = (case.result.as_ref(), case.result.as_ref().map(|result| &result.evidence));
     let signals = Vec::from_iter(result.iter().flat_map(|result| &result.verdict.signals).map(|signal| &*signal.code));
     let skipped = Some(case.skip_count()).filter(|count| *count > 0).map(|count| format!(", {count} skipped"));
     let cells = [
         cell(&case.name),
-        format!("{mark} {}{}", case.outcome().word(), skipped.unwrap_or_default()),
+        format!("{} {}{}", mark(case.outcome()), case.outcome().word(), skipped.unwrap_or_default()),
         cell(&result.and_then(|result| result.model_source).map(name_of).unwrap_or_default()),
         cell(&signals.join(", ")),
         evidence.and_then(Evidence::cost_usd).map_or("–".into(), |usd| format!("${usd:.4}")),
@@ -71,6 +80,11 @@ pub fn render(report: &Report, cwd: &Path) -> String {
     let verdict = if report.pass { "✅ passed" } else { "❌ did not pass" };
     let mut lines =
         vec![format!("### {} {verdict}\n\n{}", inert(&format!("cowork {}", report.command)), report.tally())];
+    let lanes = report.lanes();
+    if !lanes.is_empty() {
+        lines.push("\n| Scenario | Local | Remote |\n|---|---|---|".into());
+        lines.extend(lanes.iter().map(lanes_row));
+    }
     // What has failed comes first, where no cut reaches it.
     let cases = report.worst_first();
     if !cases.is_empty() {

@@ -129,8 +129,8 @@ impl HostAgent {
 #[derive(Clone, Copy)]
 pub enum AgentPlace<'a> {
     Sandbox(Handle<'a>),
-    /// At `hostloop`: the agent's sandbox, and its shell's.
-    Apart(Handle<'a>, Handle<'a>),
+    /// The agent's sandbox, and the run's others: at `hostloop` the shell's, and on the cloud lane the user's computer.
+    Apart(Handle<'a>, &'a [Handle<'a>]),
     /// With the sandbox of its shell, at `hostloop`.
     Host(&'a HostAgent, Option<Handle<'a>>),
 }
@@ -139,7 +139,7 @@ impl<'a> AgentPlace<'a> {
     pub fn sandboxes(self) -> Vec<Handle<'a>> {
         match self {
             Self::Sandbox(guest) => vec![guest],
-            Self::Apart(agent, shell) => vec![shell, agent],
+            Self::Apart(agent, others) => [others, &[agent]].concat(),
             Self::Host(_, shell) => Vec::from_iter(shell),
         }
     }
@@ -175,7 +175,10 @@ impl<'a> AgentPlace<'a> {
     /// Resident bytes and CPU milliseconds of all the run's processes.
     pub fn with_host(self, (rss_bytes, cpu_ms): (u64, u64)) -> (u64, u64) {
         let rest = match self {
-            Self::Apart(_, shell) => *shell.usage().borrow(),
+            Self::Apart(_, others) => others
+                .iter()
+                .map(|other| *other.usage().borrow())
+                .fold((0, 0), |sum: (u64, u64), part| (sum.0.saturating_add(part.0), sum.1.saturating_add(part.1))),
             Self::Host(agent, Some(_)) => *agent.usage.borrow(),
             _ => (0, 0),
         };

@@ -29,11 +29,13 @@ pub struct Spec {
     pub name: String,
     /// Read-only files that are the same for many runs, such as the agent. A back end that shares no disk uploads them.
     pub programs: Vec<Bind>,
-    /// Parents first. Only a back end that shares a disk gets any.
+    /// Parents first. Only a back end that shares a disk gets any. One at `/` is the root, under the system's folders.
     pub binds: Vec<Bind>,
     /// Parents first. Only a back end that shares no disk gets any.
     pub volume: Vec<VolumeMount>,
     pub is_locked_down: bool,
+    /// Its programs are to become root of a user namespace, so it must let them make one.
+    pub has_root_user: bool,
 }
 
 impl Spec {

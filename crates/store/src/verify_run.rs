@@ -93,6 +93,8 @@ impl KeptRun {
         settings: &Settings,
         notes: &mut Vec<Note>,
     ) -> Result<(RunResult, Option<AnswerCoverage>)> {
+        let lane = self.result.evidence.lane.unwrap_or(file.scenario.lane());
+        let file = &file.clone().on_lane(lane);
         let scenario = &file.scenario;
         let wanted = reassert::scrubbed(scenario::all_of(scenario), &redact::scrubber(file, settings));
         let folders = read_json(&self.dir.join(file_names::MOUNTS)).unwrap_or_default()["folders"].take();
@@ -119,9 +121,12 @@ impl KeptRun {
             }
         };
         let mut result = self.result;
-        result.evidence.lane.get_or_insert(scenario.lane);
+        result.evidence.lane = Some(lane);
         if let Some(work) = tree.as_ref().filter(|_| assertions::uses_key(&wanted, KeyName::no_lost_write_back))
-            && let Ok(scratchpad) = Tree::open(&work.path().join(".."), Vec::new())
+            && let Ok(scratchpad) = match result.evidence.cloud {
+                Some(_) => self.dir.open_scratchpad(),
+                None => Tree::open(&work.path().join(".."), Vec::new()),
+            }
         {
             result.evidence.lost_writes = Collected::Yes(cowork_verdict::authored::lost_writes(
                 analyser,
@@ -172,7 +177,7 @@ pub fn source(cassette: &Cassette, named: Option<PathBuf>, settings: &Settings) 
         Error::usage(format!("{}: its source scenario cannot be found", cassette.file.display()))
             .hint("Name the scenario after it.")
     })?;
-    ScenarioFile::load_in(&settings.cwd, &file, None)
+    ScenarioFile::load_in(&settings.cwd, &file, None).map(|file| drift::on_its_lane(cassette, file))
 }
 
 /// Like a kept run, it is judged for what it did, so staleness only warns.

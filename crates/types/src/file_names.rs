@@ -22,6 +22,10 @@ pub const HOST_CWD: &str = "host-cwd";
 /// The work root, and at `protocol` the other.
 pub const MNT: &str = "work/session/mnt";
 pub const BARE_MNT: &str = "work";
+/// On the cloud lane: the root of the container, the files that it has sent, and their list.
+pub const CONTAINER: &str = "work/container";
+pub const SENT: &str = "work/sent";
+pub const SENT_LIST: &str = "sent.json";
 pub const ORIGIN: &str = ".origin";
 /// How the id of a session that the user has named begins.
 pub const PINNED_PREFIX: &str = "sess-";

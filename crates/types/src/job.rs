@@ -2,6 +2,7 @@
 
 use crate::json::name_of;
 use crate::result::{Outcome, RunResult};
+use crate::tier::Lane;
 use crate::{Error, Note};
 use serde::Serialize;
 use serde_json::Value;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 pub struct Variant {
     pub baseline: Option<String>,
     pub skill_dir: Option<String>,
+    pub lane: Option<Lane>,
 }
 
 /// One combination of a matrix.
@@ -28,9 +30,11 @@ pub struct Cell {
 
 impl Cell {
     /// Such as `[claude-sonnet-4-6, latest]`.
-    pub fn label(&self) -> String {
-        let values = [&self.model, &self.variant.baseline, &self.variant.skill_dir];
-        format!("[{}]", values.into_iter().flatten().cloned().collect::<Vec<_>>().join(", "))
+    pub fn label(&self) -> Option<String> {
+        let lane = self.variant.lane.map(name_of);
+        let values = [&self.model, &self.variant.baseline, &self.variant.skill_dir, &lane];
+        let values = Vec::from_iter(values.into_iter().flatten().cloned());
+        (!values.is_empty()).then(|| format!("[{}]", values.join(", ")))
     }
 }
 
@@ -43,6 +47,8 @@ pub struct TestResult {
     pub name: String,
     /// What tells it from others of that name: its cell, or its file.
     pub variant: Option<String>,
+    /// Set when the job runs it on both lanes.
+    pub lane: Option<Lane>,
     /// The scenario or the recording, from the caller's directory.
     pub file: PathBuf,
     pub run_id: Option<String>,
@@ -73,8 +79,13 @@ impl TestResult {
         Outcome::of(self.result.as_ref(), self.error.as_ref())
     }
 
-    pub fn full_name(&self) -> String {
+    /// It is the same on each lane.
+    pub fn name_and_variant(&self) -> String {
         self.variant.as_ref().map_or(self.name.clone(), |variant| format!("{} {variant}", self.name))
+    }
+
+    pub fn full_name(&self) -> String {
+        self.name_and_variant() + &self.lane.map(|lane| format!(" [{lane}]")).unwrap_or_default()
     }
 
     /// The result, if the test went through to its end.
@@ -229,4 +240,6 @@ pub struct RecordOptions {
     /// A model answers the gates, so every run spends.
     pub has_model_decider: bool,
     pub budget_usd: Option<f64>,
+    /// They outrank each scenario's own.
+    pub lanes: Vec<Lane>,
 }

@@ -2,9 +2,11 @@
 
 use crate::evidence::records::EgressEntry;
 use crate::job::TestResult;
+use crate::lanes::{SideBySide, side_by_side};
 use crate::location::Location;
 use crate::result::assertion::as_written;
 use crate::result::{NEEDS_LIVE_RUN, Outcome, RunResult};
+use crate::tier::Lane;
 use crate::{Error, Note};
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -35,6 +37,8 @@ pub struct Finding {
 #[derive(Default)]
 pub struct Case {
     pub name: String,
+    /// The name that it has on either lane, and its own lane.
+    pub on_lane: Option<(String, Lane)>,
     pub result: Option<RunResult>,
     pub error: Option<Error>,
     /// The scenario or cassette that was given.
@@ -54,7 +58,11 @@ impl Report {
     #[must_use]
     pub fn settled(mut self) -> Self {
         let mut seen = HashMap::<String, usize>::new();
+        let compared = self.lanes();
         for case in &mut self.cases {
+            if let Some((name, lane)) = case.on_lane.as_ref().filter(|(name, _)| compared.contains_key(name)) {
+                case.name = format!("{name} [{lane}]");
+            }
             let count = seen.entry(case.name.clone()).or_default();
             *count += 1;
             if *count > 1 {
@@ -68,6 +76,11 @@ impl Report {
         let name = format!("cowork {}", self.command);
         self.cases.extend(error.map(|error| Case { name, error: Some(error), ..Case::default() }));
         self
+    }
+
+    pub fn lanes(&self) -> SideBySide {
+        let run = |case: &Case| case.on_lane.clone().map(|(name, lane)| (name, lane, case.outcome()));
+        side_by_side(self.cases.iter().filter_map(run))
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {
@@ -95,14 +108,16 @@ impl Report {
 impl From<RunResult> for Case {
     fn from(result: RunResult) -> Self {
         let (name, recording) = (result.scenario.clone(), result.run_dir().map(Into::into));
-        Self { name, recording, result: Some(result), ..Self::default() }
+        let on_lane = result.evidence.lane.map(|lane| (name.clone(), lane));
+        Self { name, recording, on_lane, result: Some(result), ..Self::default() }
     }
 }
 
 impl From<TestResult> for Case {
     fn from(test: TestResult) -> Self {
-        let name = test.full_name();
-        Self { name, error: test.error, source: Some(test.file), ..test.result.map(Self::from).unwrap_or_default() }
+        let (name, run) = (test.name_and_variant(), test.result.map(Self::from).unwrap_or_default());
+        let on_lane = test.lane.or(run.on_lane.as_ref().map(|(_, lane)| *lane)).map(|lane| (name.clone(), lane));
+        Self { name, on_lane, error: test.error, source: Some(test.file), ..run }
     }
 }
 

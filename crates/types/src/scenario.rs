@@ -2,7 +2,7 @@
 
 use crate::assertions::Assertion;
 use crate::assertions::Check;
-use crate::input::shapes::{Text, TextOr};
+use crate::input::shapes::{OneOrMany, Text, TextOr};
 use crate::rules::Rule;
 use crate::script::Turn;
 use crate::session::Session;
@@ -30,9 +30,9 @@ pub struct Scenario {
     pub fidelity: Option<Tier>,
     #[serde(default)]
     pub execution: Execution,
-    /// Whether a file is delivered by lying in a visible folder (`local`) or not (`remote`).
-    #[serde(default)]
-    pub lane: Lane,
+    /// Where the session runs: on the user's computer (`local`), in Cowork's cloud (`remote`), or a list of both.
+    #[serde(default = "local")]
+    pub lane: OneOrMany<Lane>,
     /// The user's one turn, sent as written.
     pub prompt: String,
     /// The agent is killed after this long.
@@ -66,6 +66,17 @@ pub struct Scenario {
 
 fn latest() -> String {
     "latest".into()
+}
+
+fn local() -> OneOrMany<Lane> {
+    TextOr::Short(Lane::Local)
+}
+
+impl Scenario {
+    /// The first, until one of several has been picked.
+    pub fn lane(&self) -> Lane {
+        self.lane.items().first().copied().unwrap_or_default()
+    }
 }
 
 fn inline() -> TextOr<String, Box<Session>> {

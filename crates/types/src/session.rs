@@ -43,6 +43,9 @@ pub struct Session {
     pub staleness: Staleness,
     pub agent_env: AgentEnv,
     pub debug: Debugging,
+    /// Picks among the ways in which the cloud lane has been seen to behave.
+    #[serde(skip_serializing_if = "CloudVariants::is_usual")]
+    pub cloud: CloudVariants,
 }
 
 /// Whether an entry of `plugins.marketplaces` is a URL and not a path.
@@ -245,4 +248,29 @@ pub struct Debugging {
 pub enum ThinkingDisplay {
     Summarized,
     Omitted,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CloudVariants {
+    /// The day whose upload paths to imitate, such as `2026-09-21`. The default is the latest.
+    pub uploads: Option<Text>,
+    /// What becomes of a skill that the first message invokes. The default is `unexpanded`.
+    pub first_message: Option<FirstMessage>,
+}
+
+impl CloudVariants {
+    fn is_usual(&self) -> bool {
+        self.uploads.is_none() && self.first_message.is_none()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum FirstMessage {
+    /// Its variables stay as written, and its base directory is missing.
+    Unexpanded,
+    /// It loads as it would later in the session.
+    Expanded,
 }

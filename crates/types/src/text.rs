@@ -71,5 +71,8 @@ macro_rules! pattern {
 
 /// The session's own root says nothing, and crowds out the rest.
 pub fn without_root(text: &str) -> std::borrow::Cow<'_, str> {
-    crate::pattern!(r"/sessions/[\w-]+/(mnt/\.local-plugins/marketplaces/[^/\s]+/)?").replace_all(text, "…/")
+    crate::pattern!(
+        r"/sessions/[\w-]+/(mnt/\.local-plugins/marketplaces/[^/\s]+/)?|/root/\.claude/plugins/synced/[\w-]+/"
+    )
+    .replace_all(text, "…/")
 }

@@ -22,18 +22,47 @@ impl Tier {
     }
 }
 
+impl Tier {
+    /// What it stands for on that lane. The cloud has no host loop.
+    #[must_use]
+    pub fn on(self, lane: Lane) -> Self {
+        if lane == Lane::Remote && matches!(self, Self::Hostloop | Self::Cowork) { Self::Container } else { self }
+    }
+}
+
 impl std::fmt::Display for Tier {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&json::name_of(self))
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Lane {
+    /// A session on the user's own computer.
     #[default]
     Local,
+    /// A session in Cowork's cloud.
     Remote,
+}
+
+impl Lane {
+    pub const ALL: [Self; 2] = [Self::Local, Self::Remote];
+}
+
+impl std::fmt::Display for Lane {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&json::name_of(self))
+    }
+}
+
+impl std::str::FromStr for Lane {
+    type Err = crate::Error;
+
+    fn from_str(name: &str) -> crate::Result<Self> {
+        let found = Self::ALL.into_iter().find(|lane| lane.to_string() == name);
+        found.ok_or_else(|| crate::Error::usage(format!("{name:?} is no lane; it must be local or remote")))
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

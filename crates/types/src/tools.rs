@@ -9,6 +9,26 @@ pub const ALLOW_DELETE: &str = "mcp__cowork__allow_cowork_file_delete";
 pub const REQUEST_FOLDER: &str = "mcp__cowork__request_cowork_directory";
 /// These widen what the run may do, so the user is asked in every permission mode.
 pub const ACCESS_TOOLS: [&str; 2] = [ALLOW_DELETE, REQUEST_FOLDER];
+/// The agent's own tool, and the only way by which a file reaches the user on the cloud lane.
+pub const SEND_FILE: &str = "SendUserFile";
+/// The server by which the cloud lane reaches the user's computer.
+pub const DEVICE_SERVER: &str = "remote-devices";
+pub const DEVICE_BASH: &str = "mcp__remote-devices__device_bash";
+pub const DEVICE_STAGE: &str = "mcp__remote-devices__device_stage_files";
+pub const DEVICE_COMMIT: &str = "mcp__remote-devices__device_commit_files";
+pub const DEVICE_ALLOW_DELETE: &str = "mcp__remote-devices__device_request_delete_permission";
+pub const DEVICE_REQUEST_FOLDER: &str = "mcp__remote-devices__device_request_folder_access";
+/// Those that need no permission.
+pub const DEVICE_TOOLS: [&str; 6] = [
+    "mcp__remote-devices__list_devices",
+    "mcp__remote-devices__get_device_info",
+    "mcp__remote-devices__device_list_dir",
+    DEVICE_STAGE,
+    DEVICE_COMMIT,
+    DEVICE_BASH,
+];
+/// In the order of [`ACCESS_TOOLS`], whose work they do on the cloud lane.
+pub const DEVICE_ACCESS_TOOLS: [&str; 2] = [DEVICE_ALLOW_DELETE, DEVICE_REQUEST_FOLDER];
 pub const WEB_FETCH: &str = "mcp__workspace__web_fetch";
 pub const WORKSPACE_BASH: &str = "mcp__workspace__bash";
 pub const ASK_USER: &str = "AskUserQuestion";
@@ -21,10 +41,17 @@ pub const BACKGROUND_HOOK: &str = "cowork-task-bg-block";
 pub const PATH_GATE_HOOK: &str = "hostloop-path-gate";
 pub const RULES_HOOK: &str = "scenario-rules";
 pub const ASK_HOOK: &str = "cowork-always-ask";
+pub const SENT_HOOK: &str = "cowork-sent-files";
 
 /// Whether this MCP server is one of Cowork's own, which the daemon serves.
 pub fn is_own_server(name: &str) -> bool {
-    ["cowork", "skills", "plugins", "workspace"].contains(&name)
+    ["cowork", "skills", "plugins", "workspace", DEVICE_SERVER].contains(&name)
+}
+
+/// The one of [`ACCESS_TOOLS`] that this tool is, or stands for on the cloud lane.
+pub fn as_access_tool(tool: &str) -> Option<&'static str> {
+    let mut pairs = ACCESS_TOOLS.into_iter().zip(DEVICE_ACCESS_TOOLS);
+    pairs.find(|(local, remote)| [*local, *remote].contains(&tool)).map(|(local, _)| local)
 }
 
 /// The agent's own tool for which this one stands in.

@@ -39,7 +39,7 @@ pub fn list(evidence: &Evidence) -> Option<Vec<Authored<'_>>> {
     });
     let authored = written.map(|file| Authored {
         path: &file.path,
-        is_delivered: file.class != FileClass::Scratchpad,
+        is_delivered: file.class != FileClass::Scratchpad && evidence.delivers(&file.path),
         is_users: file.class == FileClass::Mount && before.contains_key(&file.path),
     });
     Some(authored.collect())

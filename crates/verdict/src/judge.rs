@@ -42,6 +42,7 @@ pub fn judge(result: &RunResult, assertions: &[Assertion], source: EvidenceSourc
         judge.boundary();
     }
     judge.fidelity(is_live);
+    judge.cloud_differences();
 
     let guards = judge.guards(is_live);
     let others = judge.signals.iter().filter(|signal| signal.severity == Severity::Fail && signal.code != "assertion");
@@ -155,7 +156,9 @@ impl Judge<'_> {
         let Collected::Yes(files) = &evidence.workspace_files else { return };
         let is_open_ended = checks(self.assertions)
             .all(|check| check.key().id == KeyName::result || check.key().basis == Basis::Modifier);
-        let has_output = !evidence.is_remote() && files.iter().any(|file| file.class == FileClass::Output);
+        let outputs = files.iter().filter(|file| file.class == FileClass::Output);
+        let (sent, unsent): (Vec<_>, Vec<_>) = outputs.map(|file| &file.path).partition(|path| evidence.delivers(path));
+        let has_output = !evidence.hides_delivery() && !sent.is_empty();
         let asks = evidence
             .final_message
             .as_ref()
@@ -166,22 +169,43 @@ impl Judge<'_> {
         self.raise("ended_with_question", Severity::Warn, Some(KeyName::allow_stall), question);
 
         let waiver = Some(KeyName::allow_undelivered_deliverables);
-        if evidence.is_remote() {
+        if let Some(cloud) = &evidence.cloud {
+            let unsent =
+                if_any(unsent, |files| format!("left in outputs and not sent, so the user lacks them: {files}"));
+            self.raise("undelivered_deliverables", Severity::Warn, waiver, unsent);
+            let uncommitted = if_any(&cloud.uncommitted, |files| {
+                format!("changed in the container and not committed, so the user's folder lacks the change: {files}")
+            });
+            self.raise("undelivered_deliverables", Severity::Warn, waiver, uncommitted);
+        }
+        if evidence.hides_delivery() {
             let has_work = files.iter().any(|file| file.class != FileClass::Input);
             let unseen = has_work
                 .then(|| "on `lane: remote` there is no telling whether the run's files reached the user".into());
             self.raise("delivery_unobservable", Severity::Warn, waiver, unseen);
         } else if evidence.scratchpad_evidence_complete == Collected::Yes(true) {
-            let presented: Vec<_> = evidence.presented_files.seen().iter().filter(|file| !file.leaked).collect();
+            let presented = evidence.presented_files.seen().iter().filter(|file| !file.leaked).map(|file| &file.from);
+            let sent = evidence.cloud.iter().flat_map(|cloud| &cloud.sent).map(|file| &file.from);
+            let presented = Vec::from_iter(presented.chain(sent));
             let scratch = files
                 .iter()
                 .filter(|file| file.class == FileClass::Scratchpad)
                 .filter_map(|file| file.path.strip_prefix("scratchpad"));
             let left = scratch
-                .filter(|tail| !presented.iter().any(|file| file.from.ends_with(tail)))
+                .filter(|tail| !presented.iter().any(|path| path.ends_with(tail)))
                 .map(|tail| tail.trim_start_matches('/'));
             let left = if_any(left, |files| format!("left in the scratchpad, where the user cannot see them: {files}"));
             self.raise("undelivered_deliverables", Severity::Warn, waiver, left);
+        }
+    }
+
+    /// They may explain a failure. A skill's text that the model cannot follow is worth saying of a pass too.
+    fn cloud_differences(&mut self) {
+        let Some(cloud) = &self.evidence.cloud else { return };
+        let has_failed = self.signals.iter().any(|signal| signal.severity == Severity::Fail);
+        let misleads = cloud.early_skill.as_ref().is_some_and(|skill| !skill.unexpanded.is_empty());
+        for difference in cloud.differences.iter().filter(|_| has_failed || misleads) {
+            self.raise("cloud_difference", Severity::Warn, None, Some(format!("on the cloud lane {difference}")));
         }
     }
 

@@ -25,7 +25,13 @@ fn of_job(job: v1::Job, settings: &Settings, scrubber: &Scrubber) -> Result<Repo
         let stored = dir.map(|dir| report::case(dir.as_ref(), settings, scrubber));
         let stored = stored.transpose().unwrap_or_else(|error| Some(Case { error: Some(error), ..Case::default() }));
         let (own, stored) = (Case::from(TestResult::try_from(test)?), stored.unwrap_or_default());
-        Ok(Case { name: own.name, error: own.error.or(stored.error), source: own.source, ..stored })
+        Ok(Case {
+            name: own.name,
+            on_lane: own.on_lane,
+            error: own.error.or(stored.error),
+            source: own.source,
+            ..stored
+        })
     };
     let cases = job.tests.into_iter().map(case).collect::<Result<_>>()?;
     Ok(Report { command, pass, cases, error: job.error.map(Into::into), findings: Vec::new() }.settled())

@@ -228,8 +228,8 @@ pub fn follow(database: &mut Connection, runs_root: &Path) -> Outcome<Root> {
 }
 
 fn insert(database: &Connection, root: &Root, row: &Row) -> Outcome<()> {
-    let (tier, source) =
-        (row.effective_fidelity.as_ref().unwrap_or(&row.fidelity), row.model_source.as_deref().unwrap_or("live"));
+    let tier = if row.cloud { "cloud" } else { row.effective_fidelity.as_ref().unwrap_or(&row.fidelity) };
+    let source = row.model_source.as_deref().unwrap_or("live");
     #[rustfmt::skip]
     let values = params![
         root.id, root.bytes, row.scenario, source, tier, row.skill_hash, row.run_label, row.critique_role, row.ts, row.pass,

@@ -10,7 +10,7 @@ use cowork_types::job::{Group, TestResult};
 use cowork_types::{Error, Note, Result};
 use cowork_verdict::statistics::{Repeats, Rules};
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use tokio::sync::Semaphore;
 
 /// The scenarios of the job's targets, or the one that came as text.
@@ -43,7 +43,7 @@ fn precheck(job: &Job, test: &Test) -> Result<Result<()>> {
     let overrides = Overrides { model, ablates: ablate_skill, ..Overrides::default() };
     match (Test { file: test.file.clone(), cell: Some(cell) }).resolve(&overrides, &job.settings)? {
         Ok(plan) => plan.check_credential(&job.settings).map(Ok),
-        Err(error) if test.cell.is_some() => {
+        Err(error) if job.request.matrix.is_some() => {
             job.note(&Note::Warning(format!("a cell cannot run, and will fail: {error}")));
             Ok(Err(error))
         }
@@ -58,8 +58,9 @@ pub async fn run(job: &Job) -> Result<bool> {
         max_cells: if matrix.max_cells == 0 { DEFAULT_MAX_CELLS.into() } else { matrix.max_cells as usize },
         allows_truncation: matrix.allow_truncated,
     });
-    let files = scenarios(job)?;
-    let suite = job.noting(|notes| Suite::new(&targets, files, job.shard(), matrix.as_ref(), settings, notes))?;
+    let (files, lanes) = (scenarios(job)?, job.request.wanted_lanes()?);
+    let suite =
+        job.noting(|notes| Suite::new(&targets, files, (job.shard(), &lanes), matrix.as_ref(), settings, notes))?;
     let planned = suite.planned(&targets, rules.times, settings);
     job.require_consent(&planned)?;
     let is_alone = suite.tests.len() == 1 && matrix.is_none();
@@ -72,8 +73,10 @@ pub async fn run(job: &Job) -> Result<bool> {
     job.update(|job| job.matrix_cells = suite.matrix_cells.map(|count| count as u64));
     job.begin(&planned);
 
-    let mut namesakes = HashMap::<_, usize>::new();
-    suite.tests.iter().for_each(|test| *namesakes.entry(&test.file.scenario.name).or_default() += 1);
+    let mut namesakes = HashMap::<_, HashSet<_>>::new();
+    for Test { file, .. } in &suite.tests {
+        namesakes.entry(&file.scenario.name).or_default().insert(&file.document.file);
+    }
     let batch = Batch {
         job,
         rules,
@@ -81,10 +84,9 @@ pub async fn run(job: &Job) -> Result<bool> {
         ends_at_an_error: rules.times == 1 && matrix.is_none(),
         error: RefCell::default(),
     };
-    let groups =
-        suite.tests.iter().zip(prechecks).enumerate().map(|(index, (test, precheck))| {
-            batch.group(index, test, namesakes[&test.file.scenario.name] > 1, precheck)
-        });
+    let groups = suite.tests.iter().zip(prechecks).enumerate().map(|(index, (test, precheck))| {
+        batch.group(index, test, namesakes[&test.file.scenario.name].len() > 1, precheck)
+    });
     let all_pass = in_order(groups, job.concurrency()).await.into_iter().all(|pass| pass);
     let is_whole = matrix.is_none_or(|it| it.allows_truncation || suite.matrix_cells == Some(suite.tests.len()));
     let error = batch.error.into_inner().or(job.is_cancelled().then(Error::cancelled));
@@ -110,12 +112,14 @@ impl Batch<'_> {
     async fn group(&self, index: usize, test: &Test, has_namesake: bool, precheck: Result<()>) -> bool {
         let (job, rules, Test { file, cell }) = (self.job, self.rules, test);
         let (name, path) = (&file.scenario.name, &file.document.file);
-        let variant = cell.as_ref().map(|cell| cell.label()).or(has_namesake.then(|| format!("({})", path.display())));
-        let (own, template) = (cell.clone().unwrap_or_default(), job.template());
+        let (mut own, template) = (cell.clone().unwrap_or_default(), job.template());
+        let lane = own.variant.lane.take();
+        let variant = own.label().or(has_namesake.then(|| format!("({})", path.display())));
         let request = v1::RunRequest {
             model: own.model.or(template.model),
             baseline: own.variant.baseline.or(template.baseline),
             plugin_dir: own.variant.skill_dir.or(template.plugin_dir),
+            lane: Some(file.scenario.lane().to_string()),
             ..template
         };
         let group = Group { index, scenario: name.clone(), cell: cell.clone(), ..Group::default() };
@@ -127,6 +131,7 @@ impl Batch<'_> {
                 group: index,
                 name: name.clone(),
                 variant: variant.clone(),
+                lane,
                 file: path.clone(),
                 ..TestResult::default()
             };

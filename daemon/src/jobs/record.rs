@@ -1,6 +1,7 @@
 //! The mode `record`: each scenario is run, and a cassette is made of it.
 
 use super::job::{Job, in_order, not_started};
+use cowork_plan::scenario_file::ScenarioFile;
 use cowork_proto::v1;
 use cowork_proto::v1::run_request::Purpose;
 use cowork_store::suite::recording::{Member, Recorder, spends};
@@ -27,7 +28,10 @@ pub async fn run(job: &Job) -> Result<bool> {
         });
     }
     let one = async |(member, index): (&Member, usize)| {
-        let test = skeleton(index, member.file.scenario.name.clone(), settings.shown(&member.file.document.file));
+        let ScenarioFile { scenario, document, .. } = &member.file;
+        let has_both = batch.members.iter().filter(|other| other.file.document.file == document.file).count() > 1;
+        let test = skeleton(index, scenario.name.clone(), settings.shown(&document.file));
+        let test = TestResult { lane: has_both.then(|| scenario.lane()), ..test };
         let mut test =
             if job.is_cancelled() { not_started(test) } else { record(job, &recorder, member, test, &spent_usd).await };
         test.ends_job = !recorder.is_batch && test.error.is_some();
@@ -62,6 +66,7 @@ async fn record(
     let request = v1::RunRequest {
         scenario_text: member.embedded.clone(),
         max_budget_usd: left_usd.map(|usd| usd.max(f64::MIN_POSITIVE)),
+        lane: Some(member.file.scenario.lane().to_string()),
         purpose: Purpose::Record.into(),
         ..job.template()
     };

@@ -16,6 +16,11 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
         (has_text != request.targets.is_empty(), "a job needs either `targets` or `run.scenario_text`"),
         (has_text && !is_run && mode != JobMode::Critique, "`run.scenario_text` is for RUN and CRITIQUE"),
         (!is_run && (repeat.is_some() || request.matrix.is_some()), "`repeat` and `matrix` are for RUN"),
+        (
+            !request.lanes.is_empty() && matches!(mode, JobMode::Rerun | JobMode::Critique),
+            "`lanes` is for RUN, RECORD and WATCH",
+        ),
+        (run.session_id.is_some() && request.wanted_lanes()?.len() > 1, "a session with an id runs on one lane"),
         (request.shard.is_some() && !is_run && mode != JobMode::Rerun, "`shard` is for RUN and RERUN"),
         (
             request.max_budget_usd.is_some() && !is_run && mode != JobMode::Record,
@@ -24,6 +29,7 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
         (request.max_budget_usd.is_some_and(|usd| usd.is_nan() || usd <= 0.0), "a budget is above 0"),
         (run.max_budget_usd.is_some(), "a job's budget is its own `max_budget_usd`, and not that of `run`"),
         (run.rerun.is_some() && !matches!(mode, JobMode::Rerun | JobMode::Watch), "`run.rerun` is for RERUN and WATCH"),
+        (run.lane.is_some() && mode == JobMode::Watch, "WATCH takes `lanes`, and not `run.lane`"),
         (run.interactive, "a job's runs are not interactive; start a conversation with `Runs.Run`"),
         (repeat.is_some_and(|repeat| !(2..=100).contains(&repeat.times)), "`repeat.times` is from 2 to 100"),
         (
@@ -40,5 +46,5 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
         ),
     ];
     problems.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| Err(Error::usage(why)))?;
-    crate::launch::check(&run)
+    request.wanted_lanes().and_then(|_| crate::launch::check(&run))
 }

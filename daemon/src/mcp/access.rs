@@ -9,11 +9,14 @@ use serde_json::{Value, json};
 pub const ALLOW_DELETE: &str = "allow_cowork_file_delete";
 pub const REQUEST_FOLDER: &str = "request_cowork_directory";
 
-/// What the user can allow during a session. Each text is for the model.
+/// What the user can allow during a session. Each error is for the model.
 #[async_trait]
 pub trait Access: Sync {
     /// The folders under `mnt` that the user can see by now.
     fn visible_roots(&self) -> Vec<String>;
+    /// The path under `mnt` of what a device tool was given, if it is in a connected folder.
+    fn locate(&self, path: &str) -> Option<String>;
+    /// These two return the folder's path under `mnt`.
     async fn allow_deletes(&self, path: &str) -> Result<String, String>;
     async fn connect(&self, path: Option<&str>, gate: Option<&PathGate>) -> Result<String, String>;
     /// The agent's own fence, widened to the added folders.
@@ -39,14 +42,27 @@ pub fn declarations() -> [Value; 2] {
     ]
 }
 
+fn connected(Servers { places, path_gate, .. }: &Servers, at: &str) -> String {
+    let in_shell = format!("{}/{at}", places.shell_mnt);
+    match path_gate {
+        Some(_) => {
+            format!("The folder is connected. The file tools have it at {}, and the shell at {in_shell}", places.of(at))
+        }
+        None => format!("The folder is connected at {in_shell}"),
+    }
+}
+
 pub(super) async fn call(servers: &Servers<'_>, name: &str, arguments: &Value) -> Called {
     let access = servers.access.ok_or(NO_SANDBOX)?;
     let outcome = match name {
-        ALLOW_DELETE => access.allow_deletes(arguments.text("file_path").unwrap_or_default()).await.map(Output::text),
+        ALLOW_DELETE => access
+            .allow_deletes(arguments.text("file_path").unwrap_or_default())
+            .await
+            .map(|at| Output::text(format!("You may now delete in the folder {at}."))),
         _ => access
             .connect(arguments.text("path"), servers.path_gate.as_ref())
             .await
-            .map(|text| Output { settings: access.agent_settings(), ..Output::text(text) }),
+            .map(|at| Output { settings: access.agent_settings(), ..Output::text(connected(servers, &at)) }),
     };
     Ok(outcome.unwrap_or_else(Output::error))
 }

@@ -1,30 +1,41 @@
 //! The MCP servers that Cowork runs in its own process, and that the agent reaches through control requests.
 
 mod access;
+mod device;
 mod discovery;
 mod present;
 mod provenance;
+mod relay;
+mod sent;
 mod shell;
+mod transfer;
 mod web_fetch;
 
 pub use access::Access;
+pub use device::{Device, DeviceTools, StagedDigests};
+pub use relay::Relay;
+pub use sent::SentFiles;
 pub use shell::Shell;
+pub use transfer::SandboxFiles;
 pub use web_fetch::Fetcher;
 
 use cowork_plan::Plan;
+use cowork_plan::launch::places::Places;
 use cowork_plan::path_gate::PathGate;
 use cowork_sandbox::SessionFiles;
 use cowork_types::evidence::records::McpError;
 use cowork_types::json::Fields;
+use cowork_types::tools::DEVICE_SERVER;
 use serde_json::{Value, json};
 
 const NO_SUCH_SERVER: i64 = -32601;
 const BAD_ARGUMENTS: i64 = -32602;
+const SERVER_FAILED: i64 = -32603;
 const NO_SANDBOX: &str = "this session has no sandbox";
 
 pub struct Servers<'a> {
     pub plan: &'a Plan,
-    pub session_root: &'a str,
+    pub places: &'a Places,
     /// `None` at `protocol`.
     pub files: Option<&'a dyn SessionFiles>,
     pub fetcher: Option<Fetcher>,
@@ -33,6 +44,9 @@ pub struct Servers<'a> {
     pub path_gate: Option<PathGate>,
     /// `None` at `protocol`.
     pub access: Option<&'a dyn Access>,
+    /// These two are the cloud lane's.
+    pub device_tools: Option<DeviceTools<'a>>,
+    pub relays: &'a [Relay],
 }
 
 #[derive(Default)]
@@ -96,6 +110,9 @@ impl Servers<'_> {
                 "serverInfo": {"name": server, "version": "1.0.0"},
             })),
             Some("tools/list") => Ok(json!({"tools": self.tools(server)})),
+            Some("tools/call") if let Some((relay, name)) = self.relay_of(server, params) => {
+                relay.call(name, &params["arguments"]).await
+            }
             Some("tools/call") => {
                 match self.call(server, params.text("name").unwrap_or_default(), &params["arguments"]).await {
                     Ok(Output { texts, is_error, follow_up, settings }) => {
@@ -119,8 +136,17 @@ impl Servers<'_> {
         Served { reply: json!({"mcp_response": response}), ..served }
     }
 
+    /// The plugin's server whose tool is called, and its own name for that tool.
+    fn relay_of<'p>(&self, server: &str, params: &'p Value) -> Option<(&Relay, &'p str)> {
+        let name = params.text("name").filter(|_| server == DEVICE_SERVER)?;
+        self.relays.iter().find_map(|relay| Some((relay, relay.own_name(name)?)))
+    }
+
     fn tools(&self, server: &str) -> Vec<Value> {
         match server {
+            DEVICE_SERVER => {
+                device::declarations().into_iter().chain(self.relays.iter().flat_map(Relay::declarations)).collect()
+            }
             "cowork" => {
                 [present::declaration(self.path_gate.is_some())].into_iter().chain(access::declarations()).collect()
             }
@@ -136,6 +162,9 @@ impl Servers<'_> {
         let none = json!({});
         check(&declared["inputSchema"], if arguments.is_null() { &none } else { arguments }, "arguments")?;
         match (name, &self.fetcher, &self.shell) {
+            _ if let Some(tools) = self.device_tools.as_ref().filter(|_| server == DEVICE_SERVER) => {
+                Ok(tools.call(name, arguments).await.unwrap_or_else(Output::error))
+            }
             ("present_files", ..) => present::files(self, self.files.ok_or(NO_SANDBOX)?, arguments).await,
             (access::ALLOW_DELETE | access::REQUEST_FOLDER, ..) => access::call(self, name, arguments).await,
             ("bash", _, Some(shell)) => Ok(shell.run(arguments, self.files.ok_or(NO_SANDBOX)?).await),
@@ -157,6 +186,12 @@ fn check(schema: &Value, value: &Value, place: &str) -> Result<(), String> {
             }
             let declared = fields.iter().filter_map(|(key, field)| Some((key, field, schema["properties"].get(key)?)));
             declared.into_iter().try_for_each(|(key, field, schema)| check(schema, field, &format!("{place}.{key}")))
+        }
+        ("array", Value::Array(items))
+            if let Some((least, most)) = schema["minItems"].as_u64().zip(schema["maxItems"].as_u64())
+                && !(least..=most).contains(&(items.len() as u64)) =>
+        {
+            Err(format!("{place} must have {least} to {most} items"))
         }
         ("array", Value::Array(items)) => {
             items.iter().try_for_each(|item| check(&schema["items"], item, &format!("{place}[]")))

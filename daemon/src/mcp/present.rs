@@ -51,7 +51,7 @@ pub async fn files(servers: &Servers<'_>, session: &dyn SessionFiles, arguments:
     let classify = |file: &Value| {
         let given = file.string("file_path").unwrap_or_default();
         let path = normalize(Path::new(&given));
-        match path.strip_prefix(servers.session_root).map(|inside| (inside, inside.strip_prefix("mnt"))) {
+        match path.strip_prefix(&servers.places.root).map(|inside| (inside, inside.strip_prefix("mnt"))) {
             Ok((_, Ok(rest))) if is_visible(rest) => Ok((given, None)),
             Ok((inside, Err(_))) if inside.file_name().is_some() => {
                 Ok((given, Some(inside.to_string_lossy().into_owned())))
@@ -67,7 +67,7 @@ pub async fn files(servers: &Servers<'_>, session: &dyn SessionFiles, arguments:
         match OptionFuture::from(in_scratchpad.as_deref().map(|path| promote(session, path))).await {
             None => texts.push(given),
             Some(Ok(copy)) => {
-                let copy = format!("{}/{copy}", servers.session_root);
+                let copy = format!("{}/{copy}", servers.places.root);
                 // The agent takes a message that starts with `/` for a command, and holds it back for a turn of its own.
                 news.push(format!("The file {given} was copied to {copy}. Edit that copy from now on."));
                 texts.push(copy);

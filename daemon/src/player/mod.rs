@@ -9,6 +9,7 @@ use cowork_store::rerun::rewrite::Rewriter;
 use cowork_types::agent::event::result_text;
 use cowork_types::json::{Fields, map_strings};
 use cowork_types::script::turns::{Block, CALL_ID_PREFIX, ModelTurn, SKILL_DIR_LEAD};
+use cowork_types::tools::{DEVICE_BASH, WORKSPACE_BASH};
 use hooks::lift_answers;
 use outcomes::Outcomes;
 use serde_json::{Value, json};
@@ -218,7 +219,7 @@ impl Player {
                 }
             };
             let filled = if value["type"] == "text" { "text" } else { "input" };
-            let is_shell = value["name"] == cowork_types::tools::WORKSPACE_BASH;
+            let is_shell = [WORKSPACE_BASH, DEVICE_BASH].iter().any(|shell| value["name"] == *shell);
             map_strings(&mut value[filled], &mut |text| self.values.fill(text, skill_dir.as_deref(), is_shell))
                 .map_err(|why| format!("{}: {why}", turn.place))?;
             if value["type"] == "tool_use" && matches!(self.values, Values::Placeholders(_)) {
@@ -274,12 +275,10 @@ mod tests {
 
     fn player(script: &str) -> Player {
         let file = parse(&format!("prompt: x\nmodel_script:\n{script}")).unwrap();
+        let compiler =
+            cowork_plan::script::Compiler::new(&file.document, Default::default(), Default::default(), false);
         Player::of_script(
-            cowork_plan::script::compile(
-                file.scenario.model_script.as_ref().unwrap(),
-                &file.document,
-                Default::default(),
-            ),
+            compiler.compile(file.scenario.model_script.as_ref().unwrap()),
             Places::in_sandbox("/sessions/s"),
         )
     }

@@ -10,7 +10,7 @@ pub(super) enum Values {
 }
 
 impl Values {
-    /// At `hostloop` a placeholder stands for the path that this tool can use.
+    /// A placeholder stands for the path that this tool can use. `is_shell` is for a shell that lies apart from the agent.
     pub fn fill(&self, text: &mut String, skill_dir: Option<&str>, is_shell: bool) -> Result<(), &'static str> {
         let places = match self {
             Self::Placeholders(places) => places,
@@ -24,8 +24,9 @@ impl Values {
         let filled = placeholder.replace_all(text, |found: &regex::Captures| {
             let rest = found.get(2).map_or("", |rest| rest.as_str());
             let value = match &found[1] {
-                // A connected folder can lie elsewhere.
-                "mnt" if !is_shell && !rest.is_empty() => return places.of(&rest[1..]),
+                // A connected folder can lie elsewhere, and on the cloud lane so can each upload.
+                "mnt" if !is_shell && !rest.is_empty() => return places.of_leading(&rest[1..]),
+                name @ ("outputs" | "uploads") if !is_shell => return places.of_leading(&format!("{name}{rest}")),
                 "root" => places.root.clone(),
                 "mnt" => mnt.clone(),
                 name @ ("outputs" | "uploads") => format!("{mnt}/{name}"),

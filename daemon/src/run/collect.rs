@@ -27,8 +27,10 @@ pub fn conclude(
 ) -> Result<(RunResult, Option<Error>)> {
     let (plan, mnt) = (&run.plan, run.open_work_root()?);
     let AgentExit { has_files, probe, stopped } = agent_exit;
-    let session = Tree::open(&run.dir.session(), Vec::new()).cannot_path("open", &run.dir.session())?;
-    let stopped = stopped.or(run.snapshot_live_folders().err());
+    let exported = run.in_cloud().map(|cloud| run.export_container(cloud)).transpose();
+    run.log_cloud(&mut recorder, exported.clone().ok().flatten().unwrap_or_default());
+    let session = run.dir.open_scratchpad().cannot_path("open", &run.dir.session())?;
+    let stopped = stopped.or(exported.err()).or(run.snapshot_live_folders().err());
     run.log_last_faults(&mut recorder);
     let scripts = scripts_run(&recorder, [&session, &mnt]);
     recorder.observe(Observation::Capabilities(Capabilities {

@@ -18,8 +18,7 @@ pub fn reset(run: &Run) -> Result<()> {
         true if run.plan.keeps_own_config => {
             settings.path(settings.get(Var::ClaudeConfigDir).unwrap_or("~/.claude"), &settings.cwd)?
         }
-        true => run.launch.places.config.clone().into(),
-        false => run.work_root.join(".claude"),
+        _ => super::stage::config_dir(run),
     };
     let [_, session] = &pinned.args;
     // The skill could write here, so no link is followed out of the folder.

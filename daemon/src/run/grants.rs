@@ -13,13 +13,14 @@ use cowork_sandbox::{Handle, SessionFiles, hand_over};
 use cowork_store::file_tree::Tree;
 use cowork_store::run_dir::RunDir;
 use cowork_types::agent::gate::{Permission, Ruling};
+use cowork_types::cloud::DEVICE_ROOT;
 use cowork_types::error::Context;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::evidence::workspace::PreRunManifest;
 use cowork_types::json::{Fields, to_value};
 use cowork_types::paths::normalize;
 use cowork_types::session::Mode;
-use cowork_types::tools::{ALLOW_DELETE, REQUEST_FOLDER};
+use cowork_types::tools::{ALLOW_DELETE, REQUEST_FOLDER, as_access_tool};
 use cowork_types::{Result, file_names};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -75,7 +76,8 @@ impl Run<'_> {
     }
 
     pub(super) fn deletes_allowed_in(&self) -> Vec<String> {
-        let outputs = self.plan.behaviour.allows_deletes_in_outputs.then(|| "outputs".to_owned());
+        let is_allowed = self.plan.behaviour.allows_deletes_in_outputs || self.plan.cloud.is_some();
+        let outputs = is_allowed.then(|| "outputs".to_owned());
         outputs.into_iter().chain(lock(&self.granted).deletes_in.clone()).collect()
     }
 
@@ -86,8 +88,17 @@ impl Run<'_> {
     }
 }
 
+/// A device tool asks for several at once.
+fn paths_in(asked: &Permission) -> Vec<Option<String>> {
+    match asked.tool.as_str() {
+        ALLOW_DELETE => vec![asked.input.string("file_path")],
+        REQUEST_FOLDER => vec![asked.input.string("path")],
+        _ => asked.input.list("paths").iter().filter_map(Value::as_str).map(|path| Some(path.into())).collect(),
+    }
+}
+
 struct Approval {
-    tool: String,
+    tool: &'static str,
     path: Option<String>,
     /// The folder that the user gave.
     source: Option<PathBuf>,
@@ -120,28 +131,32 @@ impl<'a> Grants<'a> {
 
     /// Why Cowork refuses this without asking anyone, if it does.
     pub(super) fn refusal(&self, asked: &Permission) -> Option<&'static str> {
-        let written =
-            asked.input.text("path").filter(|path| asked.tool == REQUEST_FOLDER && !path.trim().is_empty())?;
-        match self.host_path(Some(written)) {
+        let refusal = |written: String| match self.host_path(Some(&written)) {
             None => Some("Give the folder's absolute path on the user's computer, or no path to let the user pick."),
             Some(path) if self.connected(&path).is_some() => None,
             Some(path) => blocking(|| requests::is_protected(&path, &self.run.spec.settings))
                 .then_some("That folder is or holds a protected location, and cannot be connected. Ask for another."),
-        }
+        };
+        as_access_tool(&asked.tool).filter(|tool| *tool == REQUEST_FOLDER)?;
+        paths_in(asked).into_iter().flatten().filter(|path| !path.trim().is_empty()).find_map(refusal)
     }
 
     /// An error means that the scenario does not say which folder the user gives.
     pub(super) fn approve(&self, asked: &Permission, ruling: &Ruling) -> Result<()> {
-        let path = asked.input.string(if asked.tool == ALLOW_DELETE { "file_path" } else { "path" });
+        let Some(tool) = as_access_tool(&asked.tool) else { return Ok(()) };
+        paths_in(asked).into_iter().try_for_each(|path| self.approve_path(tool, path, ruling))
+    }
+
+    fn approve_path(&self, tool: &'static str, path: Option<String>, ruling: &Ruling) -> Result<()> {
         let wanted = self.host_path(path.as_deref());
-        let is_new = asked.tool == REQUEST_FOLDER && wanted.as_ref().is_none_or(|path| self.connected(path).is_none());
+        let is_new = tool == REQUEST_FOLDER && wanted.as_ref().is_none_or(|path| self.connected(path).is_none());
         let mut given = Vec::from_iter(lock(&self.run.granted).folders.iter().map(|folder| folder.source.clone()));
         given.extend(lock(&self.approvals).iter().filter_map(|approval| approval.source.clone()));
         let (given, has_seen) =
             (Vec::from_iter(given.iter().map(PathBuf::as_path)), ["human", "external"].contains(&ruling.by));
         let source =
             is_new.then(|| self.run.plan.folder_for(wanted.as_deref(), &given, has_seen, &self.run.spec.settings));
-        lock(&self.approvals).push(Approval { tool: asked.tool.clone(), path, source: source.transpose()? });
+        lock(&self.approvals).push(Approval { tool, path, source: source.transpose()? });
         Ok(())
     }
 
@@ -158,7 +173,9 @@ impl<'a> Grants<'a> {
         let added = folders.iter().flat_map(|folder| folder.names().into_iter().map(|name| (name, folder.at.clone())));
         let inside =
             |(root, at): (PathBuf, String)| Some(normalize(&Path::new(&at).join(path.strip_prefix(root).ok()?)));
-        planned.chain(added).find_map(inside).map(|at| at.to_string_lossy().into())
+        let roots = self.run.visible_roots().into_iter().filter(|at| self.run.plan.cloud.is_some() && at != "outputs");
+        let on_device = roots.map(|at| (Path::new(DEVICE_ROOT).join(&at), at));
+        planned.chain(added).chain(on_device).find_map(inside).map(|at| at.to_string_lossy().into())
     }
 
     /// The model is told no cause that could hold a path of the host's.
@@ -213,10 +230,19 @@ impl Access for Grants<'_> {
         self.run.visible_roots()
     }
 
+    fn locate(&self, written: &str) -> Option<String> {
+        let (written, mnt) = (written.trim(), format!("{}/", self.run.launch.places.shell_mnt));
+        let in_shell = ["$HOME/mnt/", "~/mnt/", &mnt].iter().find_map(|lead| written.strip_prefix(lead));
+        let on_host = self.host_path(Some(written)).filter(|_| in_shell.is_none());
+        self.connected(&on_host.unwrap_or_else(|| normalize(&Path::new(DEVICE_ROOT).join(in_shell.unwrap_or(written)))))
+    }
+
     async fn allow_deletes(&self, written: &str) -> Result<String, String> {
         self.take_approval(ALLOW_DELETE, Some(written))?;
         let (run, _turn) = (self.run, self.turn.lock().await);
-        let (mnt, path) = (Path::new(&run.launch.places.shell_mnt), normalize(written.trim().as_ref()));
+        let mnt = Path::new(&run.launch.places.shell_mnt);
+        let on_device = run.plan.cloud.as_ref().and_then(|_| self.locate(written)).map(|at| mnt.join(at));
+        let path = on_device.unwrap_or_else(|| normalize(written.trim().as_ref()));
         let at = run.visible_roots().into_iter().find(|at| path.starts_with(mnt.join(at))).ok_or_else(|| {
             format!("{written} is in no connected folder. Give the shell's path, which starts with {}/.", mnt.display())
         })?;
@@ -228,26 +254,18 @@ impl Access for Grants<'_> {
             self.guest.set_delete_rule(mnt.join(&at).to_string_lossy().into(), true).await;
             self.observer.observe(Observation::DeletesAllowed(at.clone())).await;
         }
-        Ok(format!("You may now delete in the folder {at}."))
+        Ok(at)
     }
 
     async fn connect(&self, written: Option<&str>, gate: Option<&PathGate>) -> Result<String, String> {
         let approval = self.take_approval(REQUEST_FOLDER, written)?;
-        let (asked, places, _turn) = (self.host_path(written), &self.run.launch.places, self.turn.lock().await);
+        let (asked, _turn) = (self.host_path(written), self.turn.lock().await);
         let known = asked.iter().chain(&approval.source).find_map(|path| self.connected(path));
-        let at = match (known, approval.source) {
-            (Some(at), _) => at,
-            (None, None) => return Err(NOT_APPROVED.into()),
-            (None, Some(source)) => self.add(&source, asked, gate).await?,
-        };
-        let in_shell = format!("{}/{at}", places.shell_mnt);
-        Ok(match gate {
-            Some(_) => format!(
-                "The folder is connected. The file tools have it at {}, and the shell at {in_shell}",
-                places.of(&at)
-            ),
-            None => format!("The folder is connected at {in_shell}"),
-        })
+        match (known, approval.source) {
+            (Some(at), _) => Ok(at),
+            (None, None) => Err(NOT_APPROVED.into()),
+            (None, Some(source)) => self.add(&source, asked, gate).await,
+        }
     }
 
     fn agent_settings(&self) -> Option<Value> {

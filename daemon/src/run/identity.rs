@@ -42,7 +42,7 @@ pub(super) fn identity(run: &Run) -> RunResult {
         non_deterministic_terminal: Some(run.plan.on_unanswered.asks_someone()),
         ..RunResult::default()
     };
-    result.evidence.lane = Some(scenario.lane);
+    result.evidence.lane = Some(scenario.lane());
     result.evidence.effective_fidelity = Some(run.plan.tier.to_string());
     result
 }

@@ -3,6 +3,7 @@
 use super::Run;
 use super::recorder::Recorder;
 use cowork_store::file_tree::Tree;
+use cowork_types::cloud::CLOUD;
 use cowork_types::evidence::faults::{Code, FAULT_LINE, Fault, SERVERS_LINE};
 use cowork_types::files::Files;
 use cowork_types::json::{self, Fields, to_value};
@@ -15,8 +16,12 @@ const MAX_SERVER_LOG_BYTES: u64 = 4 << 20;
 impl Run<'_> {
     /// The errors in the log that the agent keeps of a server, under its home. At `protocol` that is the user's, and is not read.
     fn server_errors(&self, name: &str) -> Option<Vec<String>> {
-        let home = if self.plan.is_host_loop() { self.launch.places.config.clone().into() } else { self.dir.session() };
-        let home = Tree::open(&home, Vec::new()).ok()?;
+        let home = match &self.container {
+            Some(container) => Tree::open(&container.root, Vec::new()).and_then(|root| root.beneath(&CLOUD.home[1..])),
+            None if self.plan.is_host_loop() => Tree::open(self.launch.places.config.as_ref(), Vec::new()),
+            None => Tree::open(&self.dir.session(), Vec::new()),
+        };
+        let home = home.ok()?;
         let folder = format!("/mcp-logs-{}/", pattern!("[^A-Za-z0-9]").replace_all(name, "-"));
         let logs = home.walk(".cache/claude-cli-nodejs", &|_| true).files;
         let log = home.read(&logs.iter().rfind(|log| log.path.contains(&folder))?.path, MAX_SERVER_LOG_BYTES).ok()?;

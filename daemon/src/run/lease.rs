@@ -29,6 +29,7 @@ impl Run<'_> {
     fn recipe(&self, backend: &Arc<dyn Backend>) -> Option<Arc<Recipe>> {
         let fits = backend.sharing() == Sharing::Kernel
             && !self.spec.resumes()
+            && self.container.is_none()
             && stage::mount_points(self) == MountPoint::fixed();
         Some(Arc::new(Recipe {
             warm_dir: fits.then(|| self.daemon.pool.warm_dir(&self.runs_root))??,
@@ -49,7 +50,10 @@ impl Run<'_> {
         let lease = match warm {
             Some(lease) => lease,
             None => {
-                let spec = blocking(|| stage::mount(self, &**files))?;
+                let spec = blocking(|| match self.in_cloud() {
+                    Some(cloud) => self.mount_container(cloud, &**files),
+                    None => stage::mount(self, &**files, &self.launch.places.root),
+                })?;
                 backend.lease(&spec, &*self.daemon.journal).await?
             }
         };

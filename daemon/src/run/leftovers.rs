@@ -5,6 +5,7 @@ use super::{Run, copy};
 use crate::mcp_config::CONFIG_DIR;
 use crate::mcp_config::LiveMcpConfig;
 use crate::mcp_config::put_mcp_config;
+use cowork_plan::cloud::MCP_CONFIG_DIR;
 use cowork_plan::fs::write_unsynced;
 use cowork_plan::source_tree;
 use cowork_store::file_tree::Tree;
@@ -17,7 +18,8 @@ use cowork_types::{Note, Result, file_names, json};
 impl Run<'_> {
     pub(super) fn unlock_mcp_config(&self) -> Result<Option<LiveMcpConfig>> {
         let Some(text) = &self.plan.mcp_config else { return Ok(None) };
-        let live = LiveMcpConfig(stage::config_dir(self));
+        let apart = self.container.as_ref().map(|container| container.path(MCP_CONFIG_DIR));
+        let live = LiveMcpConfig(apart.unwrap_or_else(|| stage::config_dir(self)));
         put_mcp_config(&live.0, text).map(|()| Some(live))
     }
 

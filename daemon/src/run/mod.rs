@@ -1,6 +1,7 @@
 //! One run, from start to end: resolve, plan, lease, stage, drive, collect, judge. One task owns all of it.
 
 mod asking;
+mod cloud;
 mod collect;
 mod confined;
 mod copy;
@@ -38,7 +39,9 @@ use crate::schedule::Slot;
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
 use asking::WaitLimits;
+use cloud::Container;
 use cowork_plan::Plan;
+use cowork_plan::cloud::Cloud;
 use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::launch::Launch;
 use cowork_plan::launch::options::LaunchContext;
@@ -57,7 +60,7 @@ use cowork_types::evidence::observation::Probe;
 use cowork_types::fingerprint::Fingerprint;
 use cowork_types::result::SandboxFacts;
 use cowork_types::settings::Var;
-use cowork_types::tier::{OnUnanswered, Tier};
+use cowork_types::tier::{Lane, OnUnanswered, Tier};
 use cowork_types::{Error, Note, Result, file_names};
 use grants::Granted;
 use limits::Limits;
@@ -92,8 +95,10 @@ struct Run<'a> {
     launch: Launch,
     /// `None` at `protocol`.
     backend: Option<Arc<dyn Backend>>,
-    /// While the sandbox lives, the only way to the session's files. `None` at `protocol`.
+    /// While the sandbox lives, the only way to the session's files, or to the container's. `None` at `protocol`.
     files: Option<Box<dyn SessionFiles>>,
+    /// On the cloud lane.
+    container: Option<Container>,
     agent: PathBuf,
     gateway: Gateway,
     upstream: Arc<Upstream>,
@@ -239,16 +244,15 @@ impl<'a> Run<'a> {
         let is_from_file = rerun.is_none() && spec.scenario_text.is_none() && file.plugin_dir.is_none();
         let frozen = blocking(|| Frozen::new(&file, is_from_file, Path::new(""), settings))?;
         let runs_root = blocking(|| settings.runs_root())?;
+        let tell = |note| reporter.note(note);
+        let choose = |lane| crate::sandbox::choose(plan.tier, lane, &plan.baseline, settings, &tell);
         let (backend, work_root) = match plan.tier {
             Tier::Protocol => (None, dir.join(file_names::BARE_MNT)),
-            tier => {
-                let backend = crate::sandbox::choose(tier, plan.scenario.lane, &plan.baseline, settings, &|note| {
-                    reporter.note(note)
-                })
-                .await?;
-                (Some(backend), dir.join(file_names::MNT))
-            }
+            _ => (Some(choose(plan.toolchain_lane()).await?), dir.join(file_names::MNT)),
         };
+        let device_backend = if plan.has_device() { Some(choose(Lane::Local).await?) } else { None };
+        let container = plan.cloud.as_ref().map(|_| blocking(|| Container::new(&dir, device_backend, spec.resumes())));
+        let folder = container.as_ref().map_or_else(|| blocking(|| dir.session()), |container| container.root.clone());
         let agent =
             agent::resolve(&plan.baseline, plan.tier, settings, &|progress| reporter.progress(progress)).await?;
         let is_chosen = [Var::AgentBinary, Var::HostAgentBinary].iter().any(|var| settings.get(*var).is_some());
@@ -280,7 +284,8 @@ impl<'a> Run<'a> {
             helper_failure: OnceLock::new(),
             fingerprint,
             launch,
-            files: backend.as_ref().map(|backend| backend.session_files(blocking(|| dir.session()))),
+            files: backend.as_ref().map(|backend| backend.session_files(folder)),
+            container,
             backend,
             agent,
             gateway,
@@ -302,13 +307,17 @@ impl<'a> Run<'a> {
     fn conditions(&self) -> Conditions {
         let (plan, spec) = (&self.plan, self.spec);
         Conditions {
-            lane: plan.scenario.lane,
+            lane: plan.scenario.lane(),
             tier: plan.tier.to_string(),
             reads_own_config: plan.tier == Tier::Protocol && self.reads_own_config(),
             // An ad hoc run with a decider of the caller's own is no test to keep, even if nothing was asked this time.
             has_open_decider: spec.purpose == Purpose::Skill && spec.has_channel,
             skill_descriptions: plan.catalog.skills.iter().map(|it| (it.id.clone(), it.description.clone())).collect(),
         }
+    }
+
+    fn in_cloud(&self) -> Option<(&Container, &Cloud)> {
+        self.container.as_ref().zip(self.plan.cloud.as_ref())
     }
 
     fn turn(&self) -> u64 {

@@ -50,6 +50,7 @@ impl Pinned {
             ))
         };
         let origin = json!({"originKey": key, "sourceHint": sources.first(), "createdAt": crate::timestamp()});
+        let cloud = plan.cloud.as_ref().map(|cloud| cloud.uploads_seen);
         if !pin.resumes {
             if dir.0.exists() && !is_ours {
                 return Err(foreign().hint("Use another --session-id, or remove that folder."));
@@ -65,8 +66,9 @@ impl Pinned {
             let agent_session = uuid::Uuid::new_v4().to_string();
             let manifest = json!({
                 "sessionId": id, "agentSessionId": agent_session, "fidelity": plan.tier, "createdAt": crate::timestamp(),
-                "scenario": plan.scenario.name, "prompt": plan.scenario.prompt,
+                "scenario": plan.scenario.name, "prompt": plan.scenario.prompt, "cloud": cloud,
             });
+            let manifest = cowork_types::json::present(manifest);
             return Ok(Self {
                 turn: 1,
                 args: ["--session-id".into(), agent_session],
@@ -91,6 +93,10 @@ impl Pinned {
                 "the session {id} ran at {tier}, so it cannot be resumed at {}",
                 plan.tier
             )));
+        } else if manifest.text("cloud") != cloud {
+            let then = manifest.text("cloud").map(|day| format!("on the cloud lane, with `cloud.uploads: {day}`"));
+            let then = then.unwrap_or("with a local session's paths".into());
+            return Err(Error::usage(format!("the session {id} ran {then}, and can be resumed only so")));
         }
         let finished = layout::turns(dir).into_iter().rfind(|turn| dir.turn(*turn).join(file_names::RUN_LOG).exists());
         let turn = finished.map_or(1, |last| last + 1);

@@ -2,6 +2,7 @@
 
 use super::Run;
 use cowork_types::Note;
+use cowork_types::cloud::CLOUD;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::faults::{Code, Fault};
 use cowork_types::evidence::observation::Observation;
@@ -16,7 +17,9 @@ impl Run<'_> {
     pub(super) fn review(&self, evidence: &Evidence, is_ablated: bool) -> Vec<Observation> {
         let (plan, reporter) = (&self.plan, self.reporter);
         for hook in never_fired(&plan.catalog.declared, evidence) {
-            reporter.note(Note::Notice(format!("[hooks] {hook} never fired")));
+            let is_late = plan.cloud.is_some() && CLOUD.hooks_only_on_resume.contains(&hook.event);
+            let why = if is_late { ": on the cloud lane it does so only when a session is resumed" } else { "" };
+            reporter.note(Note::Notice(format!("[hooks] {hook} never fired{why}")));
         }
         for issue in shadowed(&plan.scenario.answers, evidence.questions.seen()) {
             reporter.note(Note::Warning(issue.to_string()));

@@ -5,16 +5,18 @@ use super::recorder::Recorder;
 use super::{AgentExit, Run, drive, stage};
 use crate::blocking;
 use crate::egress::Proxy;
-use crate::mcp::{Fetcher, Servers, Shell};
+use crate::mcp::{Device, DeviceTools, Fetcher, SandboxFiles, Servers, Shell};
 use crate::observer::Observer;
+use cowork_guest::GUEST_PATH;
 use cowork_guest::frame::Command;
 use cowork_plan::shell_paths::ShellPaths;
 use cowork_sandbox::{AgentPlace, Handle, Process};
 use cowork_store::rerun::gates::RecordedAnswers;
 use cowork_types::allowlist::Allowlist;
 use cowork_types::assertions::KeyName;
+use cowork_types::cloud::{CLOUD, DEVICE_HOME};
 use cowork_types::evidence::ending::Ending;
-use cowork_types::evidence::observation::{Observation, Probe};
+use cowork_types::evidence::observation::{DeleteWatch, Observation, Probe};
 use cowork_types::settings::Var;
 use cowork_types::text::listing;
 use cowork_types::{Error, Note, Result, assertions};
@@ -39,13 +41,31 @@ impl Run<'_> {
 
     /// Puts Cowork's rules for the network and for deletes in force. The guard holds the proxy.
     pub(super) async fn confine(&self, (guest, connections): Sandbox<'_>, observer: &Observer) -> DropGuard {
+        if self.container.is_some() {
+            guest.guard(vec![CLOUD.outputs.clone()]).await;
+            guest.set_delete_rule(CLOUD.outputs.clone(), true).await;
+        } else {
+            self.guard_folders(guest).await;
+        }
+        self.open_network((guest, connections), self.plan.allowlist.clone(), observer).await
+    }
+
+    pub(super) async fn guard_folders(&self, guest: Handle<'_>) {
         let mount_point = |at: &String| format!("{}/{at}", self.launch.places.shell_mnt);
         guest.guard(self.guarded_roots().iter().map(mount_point).collect()).await;
         for at in self.deletes_allowed_in() {
             guest.set_delete_rule(mount_point(&at), true).await;
         }
+    }
+
+    pub(super) async fn open_network(
+        &self,
+        (guest, connections): Sandbox<'_>,
+        allowlist: Allowlist,
+        observer: &Observer,
+    ) -> DropGuard {
         guest.trust(&self.daemon.authority.certificate_pem).await;
-        self.proxy(self.plan.allowlist.clone(), observer).serve_sandbox(connections)
+        self.proxy(allowlist, observer).serve_sandbox(connections)
     }
 
     pub(super) fn environment(&self) -> Vec<(String, String)> {
@@ -53,9 +73,9 @@ impl Run<'_> {
         self.launch.env.clone().into_iter().chain(gateway.sandbox_environment()).chain(gateway.credential()).collect()
     }
 
-    fn shell<'a>(&'a self, guest: Handle<'a>, observer: &'a Observer) -> Shell<'a> {
-        let (root, mut env) = (&self.launch.places.root, self.gateway.sandbox_environment());
-        env.push(("HOME".into(), root.clone()));
+    fn shell<'a>(&'a self, guest: Handle<'a>, root: &'a str, observer: &'a Observer) -> Shell<'a> {
+        let mut env = self.gateway.sandbox_environment();
+        env.push(("HOME".into(), root.into()));
         env.extend(self.launch.env.get("TZ").map(|zone| ("TZ".into(), zone.clone())));
         Shell { guest, root, env, observer, paths: blocking(|| ShellPaths::of(&self.plan, &self.launch.places)) }
     }
@@ -76,9 +96,21 @@ impl Run<'_> {
     }
 
     async fn start_in(&self, guest: Handle<'_>) -> Process {
-        guest
-            .spawn(Command { cwd: self.launch.cwd.clone(), argv: self.launch.argv.clone(), env: self.environment() })
-            .await
+        let as_root = [GUEST_PATH, "as-root"].map(String::from).into_iter().filter(|_| self.container.is_some());
+        let argv = as_root.chain(self.launch.argv.clone()).collect();
+        guest.spawn(Command { cwd: self.launch.cwd.clone(), argv, env: self.environment() }).await
+    }
+
+    /// `device` is the sandbox that has the connected folders.
+    fn device_tools<'a>(&'a self, guest: Handle<'a>, device: Option<Device<'a>>) -> Option<DeviceTools<'a>> {
+        self.container.as_ref().map(|container| DeviceTools {
+            plan: &self.plan,
+            places: &self.launch.places,
+            container: SandboxFiles { guest, is_root: true },
+            sent: &container.sent,
+            staged: &container.staged,
+            device,
+        })
     }
 
     pub(super) async fn run_agent(
@@ -100,11 +132,16 @@ impl Run<'_> {
         }
         let (_mcp_config, mut confined) = (blocking(|| self.unlock_mcp_config())?, None);
         self.send_files(guest).await?;
+        let computer = self.start_computer(&observer).await?;
+        let others = if self.container.is_some() { computer.sandboxes() } else { Vec::from_iter(guest) };
         let (agent_place, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {
-            Some((shell, backend)) if self.plan.is_host_loop() => {
+            Some((_, backend)) if self.plan.is_host_loop() => {
                 let (sandbox, agent, proxy) = self.start_confined(backend, &observer).await?;
                 proxies.push(proxy);
-                (AgentPlace::Apart(confined.insert(sandbox).guest.handle(), shell), agent)
+                (AgentPlace::Apart(confined.insert(sandbox).guest.handle(), &others), agent)
+            }
+            Some((guest, _)) if self.container.is_some() => {
+                (AgentPlace::Apart(guest, &others), self.start_in(guest).await)
             }
             Some((guest, _)) => (AgentPlace::Sandbox(guest), self.start_in(guest).await),
             None => {
@@ -113,15 +150,25 @@ impl Run<'_> {
                 (AgentPlace::Host(on_host.insert(host), guest), agent)
             }
         };
-        let grants = guest.zip(self.files.as_deref()).map(|(guest, files)| Grants::new(self, guest, files, &observer));
+        let with_folders = if self.container.is_some() { computer.device() } else { guest.zip(self.files.as_deref()) };
+        let grants = with_folders.map(|(guest, files)| Grants::new(self, guest, files, &observer));
+        let device = computer.device().zip(grants.as_ref()).map(|((guest, files), access)| Device {
+            shell: self.shell(guest, DEVICE_HOME, &observer),
+            files,
+            access,
+        });
         let servers = Servers {
             plan: &self.plan,
-            session_root: &self.launch.session_root,
+            places: &self.launch.places,
             files: self.files.as_deref(),
             fetcher: Fetcher::new(&self.plan, &self.upstream, &observer),
-            shell: guest.filter(|_| self.plan.is_host_loop()).map(|guest| self.shell(guest, &observer)),
+            shell: guest
+                .filter(|_| self.plan.is_host_loop())
+                .map(|guest| self.shell(guest, &self.launch.places.root, &observer)),
             path_gate: blocking(|| self.path_gate()),
             access: grants.as_ref().map(|grants| grants as _),
+            device_tools: guest.and_then(|guest| self.device_tools(guest, device)),
+            relays: &computer.relays,
         };
         let recorded_turns = self.rerun.as_ref().map(|rerun| &rerun.recorded_turns);
         let driver = drive::Driver {
@@ -150,14 +197,19 @@ impl Run<'_> {
         if let Some(sandbox) = confined {
             sandbox.stop().await;
         }
-        let fetched = self.fetch_files().await;
+        // Both number `outputs` first, and only the device has the other folders.
+        let watches = guest.into_iter().chain(computer.device().map(|(guest, _)| guest)).map(Handle::deletes);
+        let deletes =
+            watches.collect::<Option<Vec<_>>>().and_then(|watches| watches.into_iter().reduce(DeleteWatch::and));
+        let of_device = self.stop_computer(computer).await;
+        let fetched = self.fetch_files().await.and_then(|limit| Ok(of_device?.or(limit)));
         let has_files = fetched.is_ok();
         // Without its files a run gets no verdict, or a check that a file is absent would pass.
         let end = end.and_then(|ending| Ok(fetched?.map(Ending::Limit).or(ending)));
         while let Ok(message) = inbox.try_recv() {
             recorder.receive(message);
         }
-        if let Some(watch) = guest.and_then(Handle::deletes) {
+        if let Some(watch) = deletes {
             watch.warning().into_iter().for_each(|warning| recorder.note(Note::Warning(warning)));
             recorder.observe(Observation::Deletes(watch));
         }

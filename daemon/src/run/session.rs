@@ -50,7 +50,8 @@ impl Run<'_> {
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
         }
-        Ok(())
+        self.log_cloud(recorder, Vec::new());
+        self.in_cloud().map_or(Ok(()), |cloud| self.stage_container(cloud))
     }
 
     /// `mnt` is a mount point in the sandbox, so the skill cannot have put a link in its place.

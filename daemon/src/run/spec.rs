@@ -77,7 +77,10 @@ impl RunSpec {
             Some(options) => {
                 let (rerun, file) = Rerun::load(&self.scenario, options, &self.settings)?;
                 let (model, release) = (rerun.recorded_turns.model.clone(), Some(rerun.release.clone()));
-                (file, Some(rerun), Overrides { model, release, on_unanswered: None, is_rerun: true, ..self.overrides })
+                let earlier_cloud = rerun.recorded_cloud().cloned();
+                let own =
+                    Overrides { model, release, earlier_cloud, on_unanswered: None, is_rerun: true, ..self.overrides };
+                (file, Some(rerun), own)
             }
             None => {
                 let mut file =

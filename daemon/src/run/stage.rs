@@ -29,7 +29,8 @@ fn is_empty(folder: &Path) -> bool {
 /// Whether the run has the user's own folder, and no copy.
 pub(super) fn is_in_place(run: &Run, mount: &Mount) -> bool {
     let shares_kernel = run.backend.as_ref().is_some_and(|backend| backend.sharing() == Sharing::Kernel);
-    let is_mountable = shares_kernel && !run.plan.is_host_loop() && run.plan.mountable.contains(&mount.at);
+    let has_one_sandbox = !run.plan.is_host_loop() && run.container.is_none();
+    let is_mountable = shares_kernel && has_one_sandbox && run.plan.mountable.contains(&mount.at);
     // A resumed session may hold a copy from an earlier turn.
     mount.is_live || (is_mountable && is_empty(&run.work_root.join(&mount.at)))
 }
@@ -45,7 +46,9 @@ pub fn mount_points(run: &Run) -> Vec<MountPoint> {
         is_writable: false,
         host_folder: Some(Path::new(&run.launch.places.config).join("projects")),
     });
-    MountPoint::fixed().into_iter().chain(spool).chain(run.plan.mounts.iter().filter_map(of_mount)).collect()
+    // On the cloud lane these are not the device's to fill.
+    let fixed = |point: MountPoint| MountPoint { is_writable: point.is_writable && run.container.is_none(), ..point };
+    MountPoint::fixed().into_iter().map(fixed).chain(spool).chain(run.plan.mounts.iter().filter_map(of_mount)).collect()
 }
 
 /// Hides each `.env` of the caller's in a folder that the sandbox has at `at`.
@@ -54,8 +57,8 @@ pub(super) fn covers(run: &Run, folder: &Path, at: &str) -> Result<Vec<Bind>> {
     files.iter().map(|file| cover(&Path::new(at).join(file), &run.spec.settings)).collect()
 }
 
-/// Says how the run's sandbox is started, and makes a new session's mount points.
-pub fn mount(run: &Run, files: &dyn SessionFiles) -> Result<Spec> {
+/// Says how the sandbox is started that has the session at `root`, and makes a new session's mount points.
+pub fn mount(run: &Run, files: &dyn SessionFiles, root: &str) -> Result<Spec> {
     let points = mount_points(run);
     for folder in points.iter().map(|point| run.work_root.join(&point.at)) {
         if !run.spec.resumes() {
@@ -67,7 +70,7 @@ pub fn mount(run: &Run, files: &dyn SessionFiles) -> Result<Spec> {
         }
     }
     let (places, mut spec) = (&run.launch.places, run.sandbox_spec());
-    files.mount(&places.root, &points, &mut spec)?;
+    files.mount(root, &points, &mut spec)?;
     for MountPoint { at, host_folder, .. } in points {
         let Some(folder) = host_folder else { continue };
         make_dir(&folder)?;
@@ -94,15 +97,14 @@ fn copy_all(run: &Run) -> Result<()> {
         refuse_linked_folders(places.config.as_ref())?;
         let mut skills = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Skill);
         skills.try_for_each(|skill| copy_mount(skill, places.of(&skill.at).as_ref()))?;
-    } else {
-        match &plan.config_dir {
-            Some(own) => adopt_config(plan, own, &mnt.join(".claude"))?,
-            None => write_config(plan, &run.dir.join(CONFIG_DIR))?,
-        }
-        write_config(plan, &mnt.join(".claude"))?;
+    } else if run.container.is_none() {
+        write_sandbox_config(run, &mnt.join(".claude"))?;
     }
-    let is_copied =
-        |mount: &&Mount| !is_in_place(run, mount) && (run.backend.is_some() || mount.kind != MountKind::Skill);
+    let is_copied = |mount: &&Mount| match mount.kind {
+        MountKind::Upload | MountKind::Folder | MountKind::Project => !is_in_place(run, mount),
+        _ if run.container.is_some() => false,
+        kind => run.backend.is_some() || kind != MountKind::Skill,
+    };
     plan.mounts.iter().filter(is_copied).try_for_each(|mount| copy_mount(mount, &mnt.join(&mount.at)))?;
 
     let folders: serde_json::Map<_, _> =
@@ -128,7 +130,20 @@ pub(super) fn restore_read_only_folders(run: &Run) -> Result<()> {
 
 /// The agent's config dir, as this machine has it.
 pub(super) fn config_dir(run: &Run) -> PathBuf {
-    if run.plan.tier.runs_on_host() { run.launch.places.config.clone().into() } else { run.work_root.join(".claude") }
+    match &run.container {
+        Some(container) => container.path(&run.launch.places.config),
+        None if run.plan.tier.runs_on_host() => run.launch.places.config.clone().into(),
+        None => run.work_root.join(".claude"),
+    }
+}
+
+/// For an agent in a sandbox. The run dir gets a copy too, which the skill cannot change.
+pub(super) fn write_sandbox_config(run: &Run, dir: &Path) -> Result<()> {
+    match &run.plan.config_dir {
+        Some(own) => adopt_config(&run.plan, own, dir)?,
+        None => write_config(&run.plan, &run.dir.join(CONFIG_DIR))?,
+    }
+    write_config(&run.plan, dir)
 }
 
 /// The MCP config is without its secrets, which it has only while the agent runs.

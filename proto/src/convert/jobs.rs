@@ -1,10 +1,12 @@
 use crate::v1::{self, test_group};
+use cowork_types::Error;
 use cowork_types::error::Context;
 use cowork_types::job::RecordOptions;
 use cowork_types::job::{
     Cell, Critique, CritiqueFinding, Group, JobResult, Stop, Tally, TestResult, Variant, WrittenCassette,
 };
-use cowork_types::{Error, json};
+use cowork_types::json::{self, name_of};
+use cowork_types::tier::Lane;
 use std::path::Path;
 
 fn text(path: &Path) -> String {
@@ -23,6 +25,7 @@ impl From<&TestResult> for v1::TestResult {
             group: test.group as u32,
             name: test.name.clone(),
             variant: test.variant.clone(),
+            lane: test.lane.map(name_of),
             file: text(&test.file),
             outcome: v1::Outcome::from(test.outcome()).into(),
             run_id: test.run_id.clone(),
@@ -55,6 +58,7 @@ impl TryFrom<v1::TestResult> for TestResult {
             group: test.group as usize,
             name: test.name,
             variant: test.variant,
+            lane: test.lane.and_then(|lane| lane.parse().ok()),
             file: test.file.into(),
             run_id: test.run_id,
             result: result.cannot("read the daemon's result")?,
@@ -78,7 +82,8 @@ const STOPS: [(Stop, test_group::Stop); 4] = [
 
 impl From<Group> for v1::TestGroup {
     fn from(Group { index, scenario, cell, pass, requested, completed, passes, stop, error }: Group) -> Self {
-        let cell = cell.map(|Cell { model, variant: Variant { baseline, skill_dir } }| test_group::Cell {
+        let cell = cell.map(|Cell { model, variant: Variant { baseline, skill_dir, lane } }| test_group::Cell {
+            lane: lane.map(name_of),
             model,
             baseline,
             skill_dir,
@@ -102,9 +107,9 @@ impl From<v1::TestGroup> for Group {
     fn from(group: v1::TestGroup) -> Self {
         let stop = STOPS.iter().find(|(_, wire)| *wire == group.stop()).map(|(own, _)| *own);
         let v1::TestGroup { index, scenario, cell, pass, requested, completed, passes, error, .. } = group;
-        let cell = cell.map(|test_group::Cell { model, baseline, skill_dir }| Cell {
+        let cell = cell.map(|test_group::Cell { model, baseline, skill_dir, lane }| Cell {
             model,
-            variant: Variant { baseline, skill_dir },
+            variant: Variant { baseline, skill_dir, lane: lane.and_then(|lane| lane.parse().ok()) },
         });
         Self {
             index: index as usize,
@@ -175,6 +180,14 @@ impl TryFrom<v1::Job> for JobResult {
     }
 }
 
+impl v1::JobRequest {
+    /// Empty if each scenario is to run on those that it names.
+    pub fn wanted_lanes(&self) -> Result<Vec<Lane>, Error> {
+        let of_run = self.run.as_ref().and_then(|run| run.lane.as_ref()).filter(|_| self.lanes.is_empty());
+        self.lanes.iter().chain(of_run).map(|lane| lane.parse()).collect()
+    }
+}
+
 impl From<&v1::JobRequest> for RecordOptions {
     fn from(request: &v1::JobRequest) -> Self {
         let (flags, run) = (request.record.clone().unwrap_or_default(), request.run.as_ref());
@@ -191,6 +204,7 @@ impl From<&v1::JobRequest> for RecordOptions {
             model: run.and_then(|run| run.model.clone()),
             has_model_decider: run.is_some_and(|run| run.on_unanswered() == v1::run_request::OnUnanswered::Llm),
             budget_usd: request.max_budget_usd,
+            lanes: request.wanted_lanes().unwrap_or_default(),
         }
     }
 }

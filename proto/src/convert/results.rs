@@ -104,6 +104,7 @@ impl From<&RunResult> for v1::RunResult {
             partial: result.partial == Some(true),
             command: result.command.clone().unwrap_or_default(),
             model_source: result.model_source.map(name_of).unwrap_or_default(),
+            lane: name_of(evidence.lane.unwrap_or_default()),
             tier: evidence.tier().into(),
             sandbox: result.sandbox.as_ref().map(|sandbox| sandbox.backend.clone()),
             baseline: result.baseline.clone(),

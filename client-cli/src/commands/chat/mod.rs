@@ -38,12 +38,15 @@ pub struct Args {
     /// [default: $COWORK_HARNESS_FIDELITY, else container]
     #[arg(long, value_name = "TIER", value_parser = TIERS)]
     fidelity: Option<String>,
+    /// `remote` is Cowork's cloud [default: local]
+    #[arg(long, value_parser = ad_hoc::LANES)]
+    lane: Option<String>,
     #[arg(long, value_name = "ID")]
     model: Option<String>,
     #[command(flatten)]
     session: SessionArgs,
     /// The agent's own interface, with an open network and nothing recorded
-    #[arg(long, conflicts_with_all = ["upload", "folder", "plugin", "fidelity", "allow_host_writes", "allow_host_hooks"])]
+    #[arg(long, conflicts_with_all = ["upload", "folder", "plugin", "fidelity", "lane", "allow_host_writes", "allow_host_hooks"])]
     raw: bool,
     #[command(flatten)]
     view: ViewArgs,
@@ -61,7 +64,13 @@ fn start(context: &Context, args: &Args) -> Result<Exit> {
     let session = if args.raw { open } else { args.session.scenario(Some(&args.skill)) };
     let rest = json!({"name": "chat", "fidelity": fidelity, "prompt": args.prompt.as_deref().unwrap_or_default()});
     let (model, on_unanswered) = (args.model.clone(), OnUnanswered::Wait.into());
-    let request = v1::RunRequest { model, interactive: true, on_unanswered, ..args.view.request(context)? };
+    let request = v1::RunRequest {
+        model,
+        lane: args.lane.clone(),
+        interactive: true,
+        on_unanswered,
+        ..args.view.request(context)?
+    };
     let request = ad_hoc::request("chat", Purpose::Chat, [session, rest], request)?;
     if args.raw {
         return connection::block_on(raw::run(context, request));

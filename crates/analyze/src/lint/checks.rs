@@ -5,10 +5,10 @@ use crate::Severity;
 use crate::Severity::*;
 use cowork_plan::{conflicts, idle};
 use cowork_types::assertions::KeyName;
-use cowork_types::assertions::{Basis, Check, Replay};
+use cowork_types::assertions::{Assertion, Basis, Check, Replay};
 use cowork_types::assertions::{checks, uses_key};
 use cowork_types::json::Fields;
-use cowork_types::tier::Tier;
+use cowork_types::tier::{Lane, Tier};
 use cowork_types::tools::{ASK_USER, WEB_FETCH};
 use serde::Deserialize;
 use std::collections::HashSet;
@@ -41,16 +41,27 @@ impl LintedScenario<'_> {
 }
 
 pub fn examine(linted: &mut LintedScenario) {
-    let tier = Tier::deserialize(&linted.document.value["fidelity"]).unwrap_or_default();
-    on_tier(linted, tier);
-    tool_names(linted, tier);
-    on_replay(linted);
-    contradictions(linted);
+    let (tier, all) =
+        (Tier::deserialize(&linted.document.value["fidelity"]).unwrap_or_default(), linted.entries.clone());
+    let first = linted.found.all.len();
+    for lane in linted.lanes() {
+        // An entry for the other lane keeps its place, so that the positions hold.
+        let own = |entry: &Assertion| if entry.is_for(lane) { entry.clone() } else { Assertion(Vec::new()) };
+        linted.entries = all.iter().map(own).collect();
+        on_tier(linted, tier.on(lane), lane);
+        tool_names(linted, tier.on(lane), lane);
+        on_replay(linted);
+        contradictions(linted);
+    }
+    linted.entries = all;
+    let mut seen = HashSet::new();
+    let found = linted.found.all.split_off(first).into_iter();
+    linted.found.all.extend(found.filter(|finding| seen.insert((finding.rule, finding.line, finding.column))));
 }
 
-fn on_tier(linted: &mut LintedScenario, tier: Tier) {
+fn on_tier(linted: &mut LintedScenario, tier: Tier, lane: Lane) {
     let (scenario, container) = (&linted.document.value, "Set `fidelity: container`, or remove it.");
-    let (here, is_local) = (format!("cannot pass at `{tier}`"), scenario["lane"] != "remote");
+    let (here, is_local) = (format!("cannot pass at `{tier}`"), lane == Lane::Local);
     let (severity, why) = if tier == Tier::Cowork {
         (Warn, "cannot pass where `cowork` stands for `hostloop`")
     } else {
@@ -108,7 +119,7 @@ fn on_tier(linted: &mut LintedScenario, tier: Tier) {
     }
 }
 
-fn tool_names(linted: &mut LintedScenario, tier: Tier) {
+fn tool_names(linted: &mut LintedScenario, tier: Tier, lane: Lane) {
     let checks: Vec<_> = linted.keys().map(|(path, check)| (linted.at(&path), check.clone())).collect();
     for (position, check) in checks {
         let glob = match &check {
@@ -121,8 +132,8 @@ fn tool_names(linted: &mut LintedScenario, tier: Tier) {
             // Only newer baselines replace this one, and `lint` does not read the scenario's.
             let severity = if instead == WEB_FETCH && tier != Tier::Hostloop { Info } else { Warn };
             linted.found.add(severity, "tool-not-called-tier-vacuous", position, message, format!("Name {instead}."));
-        } else if let Some(why) =
-            idle::at_tier(&check, tier, linted.baseline).or_else(|| cowork_types::assertions::idle::of_path(&check))
+        } else if let Some(why) = idle::at_tier(&check, tier, lane, linted.baseline)
+            .or_else(|| cowork_types::assertions::idle::of_path(&check))
         {
             let (message, fix) = why.rsplit_once("; ").unwrap_or((&why, "Correct it."));
             let rule = if glob.is_empty() { "path-names-nothing" } else { "tool-name-case" };
@@ -158,10 +169,7 @@ fn on_replay(linted: &mut LintedScenario) {
             "Give each key an entry of its own.",
         );
     }
-    let is_remote = linted.document.value["lane"] == "remote";
-    let reads_files = |check: &Check| {
-        class(check) == Some(Replay::Manifest) && !(is_remote && matches!(check, Check::user_visible_artifact(_)))
-    };
+    let reads_files = |check: &Check| class(check) == Some(Replay::Manifest);
     let again = "`cowork record` stores that; record an older cassette again.";
     linted.first(
         Info,

@@ -13,6 +13,7 @@ use cowork_plan::{conflicts, targets};
 use cowork_types::assertions::Assertion;
 use cowork_types::baseline::Baseline;
 use cowork_types::error::Kind;
+use cowork_types::input::shapes::OneOrMany;
 use cowork_types::input::strict::IssueKind;
 use cowork_types::input::strict::{self, Issue};
 use cowork_types::scenario::Scenario;
@@ -39,6 +40,11 @@ struct LintedScenario<'a> {
 impl LintedScenario<'_> {
     fn at(&self, path: &str) -> Position {
         self.document.position(path, true).unzip()
+    }
+
+    fn lanes(&self) -> Vec<Lane> {
+        let named = OneOrMany::<Lane>::deserialize(&self.document.value["lane"]);
+        named.map_or(vec![Lane::Local], |lanes| lanes.items().to_vec())
     }
 }
 
@@ -168,7 +174,7 @@ fn load(linted: &mut LintedScenario) {
         true => Issue::at("prompt", "it is required"),
         false => Issue::at("prompt", "expected text").fix("put it in quotes"),
     }));
-    issues.extend(conflicts::at_load(&linted.entries, Lane::deserialize(&value["lane"]).unwrap_or_default()));
+    issues.extend(conflicts::at_load(&linted.entries, &linted.lanes()));
     if let Some(reading) = &reading {
         issues.extend(
             cowork_plan::scenario_file::issues(&reading.value)

@@ -27,7 +27,7 @@ fn read_json(mount: &Mount, path: &str) -> Option<Value> {
 }
 
 /// The manifest's `hooks`: the hooks themselves, the path of their file, or a list of both.
-fn in_manifest(mount: &Mount) -> Vec<Value> {
+pub(crate) fn in_manifest(mount: &Mount) -> Vec<Value> {
     match read_json(mount, MANIFEST).unwrap_or_default().get("hooks") {
         Some(Value::Array(sources)) => sources.clone(),
         source => Vec::from_iter(source.cloned()),

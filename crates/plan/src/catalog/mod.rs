@@ -4,6 +4,8 @@ pub mod hooks;
 pub mod programs;
 mod servers;
 
+pub use servers::ServerEntry;
+
 use crate::mounts::staged::{MANIFEST, declared_skills, read_staged};
 use crate::mounts::{Mount, MountKind};
 use crate::source_tree::{self, Kind};
@@ -13,6 +15,7 @@ use cowork_types::evidence::declared::Declared;
 use cowork_types::json::{self, Fields};
 use cowork_types::paths::normalize;
 use cowork_types::session::Mode;
+use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -21,9 +24,11 @@ use std::path::{Path, PathBuf};
 pub struct Catalog {
     pub plugins: Vec<Plugin>,
     pub skills: Vec<Skill>,
-    /// The ids of the plugins' commands, which the `Skill` tool takes too.
+    /// The plugins' commands by their ids, which the `Skill` tool takes too. One that a manifest spells out has no file.
     #[serde(skip)]
-    pub commands: Vec<String>,
+    pub commands: IndexMap<String, Option<PathBuf>>,
+    #[serde(skip)]
+    pub servers: Vec<ServerEntry>,
     /// The names under `mnt` that the mounts lie in.
     #[serde(skip)]
     pub roots: Vec<String>,
@@ -92,6 +97,24 @@ impl Catalog {
         catalog
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        self.skills.iter().map(|skill| &skill.id).chain(self.commands.keys())
+    }
+
+    /// The id of the skill or command that a user means by `/name`.
+    pub fn meant_by(&self, name: &str) -> Option<&String> {
+        let is_short_for = |id: &&String| id.split_once(':').is_some_and(|(_, own)| own == name);
+        self.ids().find(|id| *id == name).or_else(|| self.ids().find(is_short_for))
+    }
+
+    /// The same, with the file that holds its text, if a user may invoke it.
+    pub(crate) fn typed(&self, name: &str) -> Option<(&String, PathBuf)> {
+        let id = self.meant_by(name).or(self.declared.aliases.get(name))?;
+        let of_skill = self.skills.iter().find(|skill| skill.id == *id).map(|skill| skill.source.join("SKILL.md"));
+        let file = of_skill.or_else(|| self.commands.get(id)?.clone())?;
+        (!self.declared.hidden_skills.contains(id)).then_some((id, file))
+    }
+
     fn add_plugin(&mut self, mount: &Mount, notes: &mut Vec<Note>) {
         let manifest = read_staged(mount, MANIFEST.as_ref()).map(|text| json::parse::<Value>(&text));
         let manifest = match manifest.transpose() {
@@ -130,13 +153,13 @@ impl Catalog {
             }
         }
         self.declared.hooks.extend(hooks::of_plugin(mount, name));
-        servers::declare(mount, name, &manifest, &mut self.declared);
-        for (command, fields) in documents(mount, &manifest, "commands") {
+        self.servers.extend(servers::declare(mount, name, &manifest, &mut self.declared));
+        for (command, fields, file) in documents(mount, &manifest, "commands") {
             let id = format!("{name}:{command}");
             self.declared.hooks.extend(hooks::listed(&fields["hooks"], &id, true));
-            self.commands.push(id);
+            self.commands.insert(id, file);
         }
-        for (agent, fields) in documents(mount, &manifest, "agents") {
+        for (agent, fields, _) in documents(mount, &manifest, "agents") {
             let listed = fields.list("tools").iter().filter_map(Value::as_str).chain(fields.text("tools"));
             let tools = Vec::from_iter(listed.flat_map(|tools| tools.split(',')).map(|tool| tool.trim().to_owned()));
             let kind = format!("{name}:{}", fields.text("name").unwrap_or(&agent));
@@ -187,17 +210,18 @@ fn skills_of(mount: &Mount, manifest: &Value) -> Vec<(PathBuf, Value)> {
     places.iter().flat_map(|place| skills_at(mount, place, manifest.get("skills").is_some())).collect()
 }
 
-/// The name and front matter of each of the `commands` or `agents`. A manifest gives a path, a list, or a mapping by name.
-fn documents(mount: &Mount, manifest: &Value, key: &str) -> Vec<(String, Value)> {
+/// The name, front matter and file of each of the `commands` or `agents`. A manifest gives a path, a list, or a mapping by name.
+fn documents(mount: &Mount, manifest: &Value, key: &str) -> Vec<(String, Value, Option<PathBuf>)> {
     let written = manifest.text(key).into_iter().chain(manifest.list(key).iter().filter_map(Value::as_str));
     let places: Vec<_> = written.chain([key]).map(|place| normalize(Path::new(place))).collect();
     let document = |path: &Path| {
         let below = places.iter().find_map(|place| path.strip_prefix(place).ok())?;
         let name = if below.as_os_str().is_empty() { path.file_name()?.as_ref() } else { below };
         let name = name.to_str()?.strip_suffix(".md")?.replace('/', ":");
-        Some((name, yaml::frontmatter(&read_staged(mount, path)?).and_then(Result::ok).unwrap_or_default()))
+        let fields = yaml::frontmatter(&read_staged(mount, path)?).and_then(Result::ok).unwrap_or_default();
+        Some((name, fields, Some(mount.source.join(path))))
     };
-    let named = manifest[key].as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Value::Null));
+    let named = manifest[key].as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Value::Null, None));
     mount.entries.iter().filter_map(|entry| document(&entry.path)).chain(named).collect()
 }
 

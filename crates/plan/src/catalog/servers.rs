@@ -7,8 +7,19 @@ use cowork_types::json::{self, Fields};
 use cowork_types::pattern;
 use serde_json::Value;
 
+#[derive(Debug, Clone)]
+pub struct ServerEntry {
+    /// As in [`Declared`].
+    pub name: String,
+    /// Its name in its own file.
+    pub key: String,
+    /// The plugin's path under `mnt`.
+    pub plugin_at: String,
+    pub entry: Value,
+}
+
 /// Adds those of `.mcp.json` and of the manifest's `mcpServers`, which is the servers, a path or a list of both.
-pub(super) fn declare(mount: &Mount, plugin: &str, manifest: &Value, declared: &mut Declared) {
+pub(super) fn declare(mount: &Mount, plugin: &str, manifest: &Value, declared: &mut Declared) -> Vec<ServerEntry> {
     let (usual, named) = (Value::from(".mcp.json"), &manifest["mcpServers"]);
     let mut servers = serde_json::Map::new();
     for source in [&usual, named].into_iter().chain(named.as_array().into_iter().flatten()) {
@@ -28,7 +39,11 @@ pub(super) fn declare(mount: &Mount, plugin: &str, manifest: &Value, declared: &
         servers
             .extend(entries.filter(|(_, entry)| entry.is_object()).map(|(name, entry)| (name.clone(), entry.clone())));
     }
-    declared.servers.extend(servers.iter().map(|(name, entry)| server(plugin, name, entry)));
+    let add = |(key, entry): (String, Value)| {
+        let name = declared.servers.push_mut(server(plugin, &key, &entry)).name.clone();
+        ServerEntry { name, key, plugin_at: mount.at.clone(), entry }
+    };
+    servers.into_iter().map(add).collect()
 }
 
 fn server(plugin: &str, name: &str, entry: &Value) -> Server {

@@ -7,7 +7,7 @@ use cowork_types::rules::{self, Decide, Rule, tools};
 use cowork_types::session::Parity;
 use cowork_types::text::{cut, excerpt, listing};
 use cowork_types::tier::OnUnanswered;
-use cowork_types::tools::{ACCESS_TOOLS, REQUEST_FOLDER};
+use cowork_types::tools::{REQUEST_FOLDER, as_access_tool};
 use cowork_types::{Error, Note, Result};
 use indexmap::IndexMap;
 
@@ -57,7 +57,7 @@ impl Decider<'_> {
         Ok(match tools::decide_tool(self.rules, tool, input)? {
             Some((Decide::Allow, grant)) => Some(Ruling::new(allow(grant), "scripted")),
             Some((Decide::Deny, _)) => Some(denial()),
-            None if tool.starts_with(WEB_FETCH_PREFIX) || ACCESS_TOOLS.contains(&tool.as_str()) => {
+            None if tool.starts_with(WEB_FETCH_PREFIX) || as_access_tool(tool).is_some() => {
                 return self.without_default(tool, input);
             }
             None if ["Read", "Glob", "Grep"].contains(&tool.as_str()) => {
@@ -75,7 +75,7 @@ impl Decider<'_> {
     fn without_default(&self, tool: &str, input: &serde_json::Value) -> Result<Option<Ruling>> {
         let refusal = if tool.starts_with(WEB_FETCH_PREFIX) { FETCH_REFUSED } else { "The user declined." };
         match self.policy {
-            OnUnanswered::Llm if tool != REQUEST_FOLDER => Ok(None),
+            OnUnanswered::Llm if as_access_tool(tool) != Some(REQUEST_FOLDER) => Ok(None),
             OnUnanswered::Prompt | OnUnanswered::Wait => Ok(None),
             OnUnanswered::Fail if self.parity == Parity::Cowork => {
                 let (subject, name) = (excerpt(&input.to_string(), 300), serde_json::Value::from(tool));
@@ -168,6 +168,7 @@ mod tests {
     use super::*;
     use crate::testing::parse;
     use cowork_types::Category;
+    use cowork_types::tools::{ACCESS_TOOLS, DEVICE_ACCESS_TOOLS};
     use serde_json::Value;
     use serde_json::json;
 
@@ -244,7 +245,7 @@ mod tests {
 
     #[test]
     fn a_fetch_a_delete_and_a_folder_are_never_settled_by_default() {
-        for tool in ["webfetch:a.test", ACCESS_TOOLS[0], ACCESS_TOOLS[1]] {
+        for tool in [ACCESS_TOOLS, DEVICE_ACCESS_TOOLS].concat().into_iter().chain(["webfetch:a.test"]) {
             let request = || json!({"subtype": "can_use_tool", "tool_name": tool, "input": {}});
             let error = decide("", Parity::Cowork, OnUnanswered::Fail, request()).unwrap_err();
             assert_eq!(error.category, Category::Unanswered);

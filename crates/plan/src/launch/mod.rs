@@ -6,13 +6,16 @@ pub mod places;
 pub mod prompts;
 
 use crate::Plan;
+use crate::cloud::MCP_CONFIG_DIR;
 use crate::mounts::Mount;
+use cowork_types::cloud::CLOUD;
 use cowork_types::json::name_of;
+use cowork_types::session::PermissionMode;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::tier::{Lane, Tier};
 use cowork_types::tools::{
-    ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, WEB_FETCH,
-    WORKSPACE_BASH,
+    ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, DEVICE_ACCESS_TOOLS, DEVICE_SERVER, DEVICE_TOOLS, FILE_TOOLS,
+    PATH_GATE_HOOK, PRESENT_FILES, SEND_FILE, SENT_HOOK, WEB_FETCH, WORKSPACE_BASH,
 };
 use indexmap::IndexMap;
 use options::LaunchContext;
@@ -52,6 +55,7 @@ impl Plan {
         let places = Places::new(self, launch_context);
         Launch {
             cwd: match self.tier {
+                _ if self.cloud.is_some() => places.root.clone(),
                 Tier::Protocol => places.mnt.clone(),
                 Tier::Hostloop => places.empty_folder.clone().unwrap_or(places.of("outputs")),
                 _ => self.baseline.mount_layout.cwd.replace("{sessionId}", &launch_context.session_id),
@@ -67,9 +71,19 @@ impl Plan {
 
     /// The MCP servers that live in the daemon.
     pub fn servers(&self) -> Vec<&'static str> {
-        let cowork = (self.scenario.lane == Lane::Local).then_some("cowork");
-        let all = [cowork, Some("skills"), Some("plugins"), self.swaps_fetch().then_some("workspace")];
+        let cowork = (self.scenario.lane() == Lane::Local).then_some("cowork");
+        let device = self.cloud.as_ref().map(|_| DEVICE_SERVER);
+        let all = [cowork, device, Some("skills"), Some("plugins"), self.swaps_fetch().then_some("workspace")];
         all.into_iter().flatten().filter(|_| self.tier != Tier::Protocol).collect()
+    }
+
+    /// Those by which the agent asks for more of the user's computer.
+    fn access_tools(&self) -> &'static [&'static str] {
+        match self.cloud {
+            Some(_) => &DEVICE_ACCESS_TOOLS,
+            None if self.servers().contains(&"cowork") => &ACCESS_TOOLS,
+            None => &[],
+        }
     }
 
     /// Whether `web_fetch` stands in for the agent's own tool.
@@ -103,7 +117,8 @@ impl Plan {
         flag("--input-format", one("stream-json"));
         flag("--output-format", one("stream-json"));
         flag("--permission-prompt-tool", one("stdio"));
-        let mode = session.permission_mode.map(name_of).or(spawn.permission_mode.clone());
+        let usual_mode = self.cloud.as_ref().map(|_| CLOUD.permission_mode.clone()).or(spawn.permission_mode.clone());
+        let mode = session.permission_mode.map(name_of).or(usual_mode);
         flag("--permission-mode", one(mode.as_deref().unwrap_or("default")));
         let sources = spawn.setting_sources.as_ref().map_or("user".into(), |sources| sources.join(","));
         flag("--setting-sources", Vec::from_iter(is_cowork.then_some(sources)));
@@ -128,19 +143,21 @@ impl Plan {
         disallowed.extend(session.scheduled.then(|| ASK_USER.to_owned()));
         disallowed.extend(places.empty_folder.iter().flat_map(|folder| fence::deny_rules(folder)));
         flag("--disallowedTools", disallowed.clone());
-        let templates = [prompts::MAIN].into_iter().chain(self.is_host_loop().then_some(prompts::HOST_SHELL));
+        let main = if self.cloud.is_some() { prompts::main_in_cloud() } else { prompts::MAIN.into() };
+        let templates = [main.as_str()].into_iter().chain(self.is_host_loop().then_some(prompts::HOST_SHELL));
         let prompt: Vec<_> =
             templates.map(|template| prompts::render(template, self, launch_context, places)).collect();
         flag("--append-system-prompt", one(&prompt.join("\n\n")));
         flag("--model", self.model.iter().cloned().collect());
-        flag("--mcp-config", self.mcp_config.iter().map(|_| format!("{}/mcp.json", places.config)).collect());
+        let mcp_dir = if self.cloud.is_some() { MCP_CONFIG_DIR } else { &places.config };
+        flag("--mcp-config", self.mcp_config.iter().map(|_| format!("{mcp_dir}/mcp.json")).collect());
         for mount in self.mounts.iter().filter(|mount| mount.kind.is_plugin()) {
             flag("--plugin-dir", one(&places.of(&mount.at)));
         }
         let tools = |built_in: &[String], web_fetch: bool| {
             let served = [
                 self.is_host_loop().then_some(WORKSPACE_BASH),
-                (self.scenario.lane == Lane::Local).then_some(PRESENT_FILES),
+                (self.scenario.lane() == Lane::Local).then_some(PRESENT_FILES),
                 web_fetch.then_some(WEB_FETCH),
                 Some("mcp__skills__list_skills"),
                 self.skill_suggestions().map(|_| "mcp__skills__suggest_skills"),
@@ -149,9 +166,10 @@ impl Plan {
                 Some("mcp__plugins__suggest_plugin_install"),
             ];
             let kept = built_in.iter().filter(|tool| !disallowed.contains(tool)).cloned();
-            kept.chain(served.into_iter().flatten().map(str::to_owned)).filter(|_| is_cowork).collect()
+            let in_cloud = [SEND_FILE].into_iter().chain(DEVICE_TOOLS).filter(|_| self.cloud.is_some());
+            kept.chain(served.into_iter().flatten().chain(in_cloud).map(str::to_owned)).filter(|_| is_cowork).collect()
         };
-        let access = ACCESS_TOOLS.map(String::from).into_iter().filter(|_| self.servers().contains(&"cowork"));
+        let access = self.access_tools().iter().map(ToString::to_string);
         flag("--tools", [tools(&spawn.tools, self.swaps_fetch()), access.collect()].concat());
         flag("--allowedTools", tools(&spawn.allowed_tools, self.swaps_fetch() && self.baseline.web_fetch().is_none()));
         argv
@@ -207,7 +225,25 @@ impl Plan {
             set("CLAUDE_PLUGIN_ROOT", if let [only] = plugins.as_slice() { only } else { "" });
         }
         self.session.agent_env.variables().into_iter().for_each(|(name, value)| set(name, &value));
+        if self.cloud.is_some() {
+            self.move_to_cloud(&mut env);
+        }
         env
+    }
+
+    fn move_to_cloud(&self, env: &mut IndexMap<String, String>) {
+        env.retain(|name, _| !CLOUD.unset.contains(name));
+        env.extend(CLOUD.env.clone());
+        let bypasses = self.session.permission_mode == Some(PermissionMode::BypassPermissions);
+        let own = [
+            Some(("HOME", &*CLOUD.home)),
+            self.session.scheduled.then_some(("CLAUDE_CODE_ENTRYPOINT", &CLOUD.scheduled_entrypoint)),
+            // `SendUserFile` would upload to the user's account. So it only checks the files, and our hook takes them.
+            Some(("CLAUDE_CODE_ATTACHMENTS_BY_PATH", "1")),
+            // The agent lets root skip permissions only with this value.
+            bypasses.then_some(("IS_SANDBOX", "1")),
+        ];
+        env.extend(own.into_iter().flatten().map(|(name, value)| (name.into(), value.into())));
     }
 
     fn initialize(&self, launch_context: &LaunchContext, places: &Places) -> Value {
@@ -215,10 +251,14 @@ impl Plan {
         hooks.extend(
             self.is_host_loop().then(|| json!({"matcher": FILE_TOOLS.join("|"), "hookCallbackIds": [PATH_GATE_HOOK]})),
         );
-        let always_asks = json!({"matcher": ACCESS_TOOLS.join("|"), "hookCallbackIds": [ASK_HOOK]});
-        hooks.extend(self.servers().contains(&"cowork").then_some(always_asks));
+        let always_asks = json!({"matcher": self.access_tools().join("|"), "hookCallbackIds": [ASK_HOOK]});
+        hooks.extend((!self.access_tools().is_empty()).then_some(always_asks));
         hooks.extend(cowork_types::rules::tools::hook_registration(&self.scenario.answers));
-        let template = if self.is_host_loop() { prompts::HOST_SUBAGENT } else { prompts::SUBAGENT };
+        let template = match self.cloud {
+            Some(_) => prompts::CLOUD_SUBAGENT,
+            None if self.is_host_loop() => prompts::HOST_SUBAGENT,
+            None => prompts::SUBAGENT,
+        };
         let for_subagents =
             (self.tier != Tier::Protocol).then(|| prompts::render(template, self, launch_context, places));
         let mut request = cowork_types::json::present(json!({
@@ -231,6 +271,9 @@ impl Plan {
         }));
         if self.is_host_loop() {
             request["toolAliases"]["Bash"] = WORKSPACE_BASH.into();
+        }
+        if self.cloud.is_some() {
+            request["hooks"]["PostToolUse"] = json!([{"matcher": SEND_FILE, "hookCallbackIds": [SENT_HOOK]}]);
         }
         if self.swaps_fetch() {
             request["toolAliases"]["WebFetch"] = WEB_FETCH.into();

@@ -7,13 +7,13 @@ use cowork_types::file_names;
 use cowork_types::tier::Tier;
 use std::path::Path;
 
-const OWN_SKILLS: &str = ".claude/skills";
+pub(crate) const OWN_SKILLS: &str = ".claude/skills";
 
 #[derive(Debug, Clone, Default)]
 pub struct Places {
     /// The shell's scratchpad.
     pub root: String,
-    /// The folder that holds `outputs`, as the shell sees it.
+    /// The folder that holds `outputs`, as the shell sees it. On the cloud lane that shell is the device's.
     pub shell_mnt: String,
     /// The same folder, as the agent and its file tools see it.
     pub mnt: String,
@@ -32,6 +32,9 @@ impl Places {
     }
 
     pub(super) fn new(plan: &Plan, launch_context: &LaunchContext) -> Self {
+        if let Some(cloud) = &plan.cloud {
+            return plan.cloud_places(cloud);
+        }
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let (sandboxed, run_dir) =
             (Self::in_sandbox(&format!("/sessions/{}", launch_context.session_id)), &launch_context.run_dir);
@@ -60,6 +63,15 @@ impl Places {
                 .map(|rest| format!("{path}{rest}"))
         };
         self.elsewhere.iter().find_map(moved).unwrap_or_else(|| format!("{}/{at}", self.mnt))
+    }
+
+    /// The same for a path that more text may follow, as in a command.
+    pub fn of_leading(&self, text: &str) -> String {
+        let is_whole = |rest: &&str| !rest.starts_with(|next: char| next.is_alphanumeric() || "._-".contains(next));
+        let moved =
+            self.elsewhere.iter().filter_map(|(at, path)| Some((path, text.strip_prefix(at).filter(is_whole)?)));
+        let longest = moved.min_by_key(|(_, rest)| rest.len());
+        longest.map_or_else(|| format!("{}/{text}", self.mnt), |(path, rest)| format!("{path}{rest}"))
     }
 
     pub fn own_skills(&self) -> String {

@@ -10,6 +10,20 @@ pub const MAIN: &str = include_str!("../../../../baselines/prompts/main.md");
 pub const SUBAGENT: &str = include_str!("../../../../baselines/prompts/subagent.md");
 pub(super) const HOST_SHELL: &str = include_str!("../../../../baselines/prompts/host-shell.md");
 pub(super) const HOST_SUBAGENT: &str = include_str!("../../../../baselines/prompts/host-subagent.md");
+pub(super) const CLOUD: &str = include_str!("../../../../baselines/prompts/cloud.md");
+pub(super) const CLOUD_SUBAGENT: &str = include_str!("../../../../baselines/prompts/cloud-subagent.md");
+
+/// The main prompt, with the sections of the cloud's in the place of those that have the same heading.
+pub(super) fn main_in_cloud() -> String {
+    let sections = |prompt: &'static str| prompt.trim_start_matches("# ").split("\n# ");
+    let chosen = |section: &'static str| {
+        let own = sections(CLOUD).find(|own| own.lines().next() == section.lines().next());
+        // What follows the last section is no part of it.
+        let ending = section.find("\n<env>").filter(|_| own.is_some()).map_or("", |at| &section[at..]);
+        format!("# {}{ending}", own.unwrap_or(section))
+    };
+    Vec::from_iter(sections(MAIN).map(chosen)).join("\n")
+}
 
 fn path_pairs(plan: &Plan, places: &Places) -> String {
     let pair = |at: &str, remark: &str| format!("- {} -> {}/{at}{remark}", places.of(at), places.shell_mnt);
@@ -53,6 +67,7 @@ pub(super) fn render(template: &str, plan: &Plan, launch_context: &LaunchContext
         "uploads" => places.of("uploads"),
         "skills" => places.own_skills(),
         "paths" => path_pairs(plan, places),
+        "cloud_files" => plan.cloud_files(places),
         "now" => launch_context.now.strftime("%Y-%m-%d %H:%M").to_string(),
         "time_zone" => launch_context.time_zone.clone(),
         "model" => plan.model.clone().unwrap_or("Claude".into()),

@@ -1,6 +1,7 @@
 //! Turns a scenario into a plan: every path resolved and every refusal made before anything starts.
 
 use crate::catalog::{Catalog, hooks};
+use crate::cloud::Cloud;
 use crate::fs::{MAX_CONFIG_BYTES, read_text};
 use crate::gates::decide::Decider;
 use crate::mounts::resolver::Resolver;
@@ -13,13 +14,14 @@ use cowork_types::assertions::KeyName;
 use cowork_types::assertions::uses_key;
 use cowork_types::baseline::behaviour::Behaviour;
 use cowork_types::baseline::{Baseline, Spawn};
+use cowork_types::cloud::CloudRun;
 use cowork_types::scenario::Scenario;
 use cowork_types::script::turns::ModelTurn;
 use cowork_types::session::{Effort, Mode, Plugins, Session};
 use cowork_types::settings::provider::Provider;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::text::listing;
-use cowork_types::tier::{ModelSource, OnUnanswered, Tier};
+use cowork_types::tier::{Lane, ModelSource, OnUnanswered, Tier};
 use cowork_types::{Error, Note, Result, json};
 use serde_json::{Map, Value, json};
 use std::path::{Path, PathBuf};
@@ -36,6 +38,8 @@ pub struct Overrides {
     pub is_rerun: bool,
     /// The release that a recording or a resumed session began under, in place of the scenario's.
     pub release: Option<(Baseline, Behaviour)>,
+    /// What a recording shows of the cloud lane. One from before that was imitated shows nothing.
+    pub earlier_cloud: Option<CloudRun>,
 }
 
 pub struct Plan {
@@ -45,6 +49,8 @@ pub struct Plan {
     pub behaviour: Behaviour,
     /// The tier that runs.
     pub tier: Tier,
+    /// Set when the agent runs in the cloud's container.
+    pub cloud: Option<Cloud>,
     pub model: Option<String>,
     pub script: Option<Vec<ModelTurn>>,
     pub on_unanswered: OnUnanswered,
@@ -77,6 +83,10 @@ pub struct Plan {
 impl Plan {
     pub fn resolve(file: &ScenarioFile, overrides: &Overrides, settings: &Settings) -> Result<Self> {
         let scenario = file.scenario.clone();
+        if scenario.lane.items().len() > 1 {
+            return Err(Error::usage(format!("{} names two lanes, and one run takes one", scenario.name))
+                .hint("Give the request a `lane`, or start a job, which runs both."));
+        }
         let (baseline, behaviour) = match overrides.release.clone() {
             Some(release) => release,
             None => crate::baselines::load(&scenario.baseline, settings)?.with_behaviour(),
@@ -90,6 +100,8 @@ impl Plan {
 
         let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
         let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings);
+        let cloud = cloud(&scenario, &session, overrides, &mut resolver.notes)?;
+        let tier = if cloud.is_some() { tier.on(Lane::Remote) } else { tier };
         conflicts::contradiction(&scenario)?;
         conflicts::unseen_egress(&scenario, tier)?;
         let spawn = baseline.spawn.clone().or((tier == Tier::Protocol).then(Spawn::default)).ok_or_else(|| {
@@ -131,7 +143,9 @@ impl Plan {
         }
         resolver.notes.extend(mounts.iter().filter(|mount| mount.kind.is_plugin()).flat_map(hooks::findings));
         Ok(Self {
-            script: scenario.model_script.as_ref().map(|turns| script::compile(turns, &file.document, tier)),
+            script: scenario.model_script.as_ref().map(|turns| {
+                script::Compiler::new(&file.document, tier, scenario.lane(), cloud.is_some()).compile(turns)
+            }),
             keeps_own_config,
             provider,
             effort: effort(&session, model.as_deref(), &spawn)?,
@@ -154,6 +168,7 @@ impl Plan {
             behaviour,
             requestable,
             tier,
+            cloud,
             model,
             on_unanswered,
             mounts,
@@ -187,6 +202,11 @@ impl Plan {
         host::confines_agent(&self.scenario, self.tier, self.provider)
     }
 
+    /// The lane whose programs the agent's sandbox has.
+    pub fn toolchain_lane(&self) -> Lane {
+        if self.cloud.is_some() { Lane::Remote } else { Lane::Local }
+    }
+
     pub fn decider(&self) -> Decider<'_> {
         Decider {
             rules: &self.scenario.answers,
@@ -213,6 +233,26 @@ impl Plan {
     pub fn roots_with_mode(&self, mode: Mode) -> Vec<String> {
         self.connected().filter(|mount| mount.mode == mode).map(|mount| mount.at.clone()).collect()
     }
+}
+
+fn cloud(
+    scenario: &Scenario,
+    session: &Session,
+    overrides: &Overrides,
+    notes: &mut Vec<Note>,
+) -> Result<Option<Cloud>> {
+    let cloud = Cloud::new(session, overrides.earlier_cloud.as_ref().map(|run| &*run.uploads))?;
+    let why_not = match scenario.fidelity {
+        _ if scenario.lane() == Lane::Local => return Ok(None),
+        Some(Tier::Protocol) => "the `protocol` tier has no sandbox",
+        _ if overrides.is_rerun && overrides.earlier_cloud.is_none() => "it was recorded with a local session's paths",
+        _ => return Ok(Some(cloud)),
+    };
+    notes.push(Note::Warning(format!(
+        "{}: {why_not}, so `lane: remote` only withholds present_files, and the cloud's container is not imitated",
+        scenario.name
+    )));
+    Ok(None)
 }
 
 fn policy(scenario: &Scenario, overrides: &Overrides, notes: &mut Vec<Note>) -> Result<OnUnanswered> {

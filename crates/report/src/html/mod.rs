@@ -8,6 +8,7 @@ use crate::{VERSION, footer};
 use cowork_types::Result;
 use cowork_types::evidence::records::{EgressEntry, Passage};
 use cowork_types::json::name_of;
+use cowork_types::lanes::SideBySide;
 use cowork_types::location::Location;
 use cowork_types::report::RunDetails;
 use cowork_types::report::{Case, Finding, Report};
@@ -94,6 +95,7 @@ pub fn render(report: &Report, cwd: &Path, scrubber: &Scrubber, details: Details
                     }
                 }
                 main {
+                    (lanes(&report.lanes(), &shown))
                     @for card in cards { (card) }
                     @if !report.findings.is_empty() { (findings(&report.findings, &shown)) }
                 }
@@ -102,6 +104,20 @@ pub fn render(report: &Report, cwd: &Path, scrubber: &Scrubber, details: Details
         }
     };
     page.into_string()
+}
+
+fn lanes(rows: &SideBySide, shown: &Shown) -> Markup {
+    html! {
+        @if !rows.is_empty() { section.case { table.lanes {
+            tr { th { "Scenario" } th { "Local" } th { "Remote" } }
+            @for (name, lanes) in rows {
+                tr {
+                    td { (shown.text(name)) }
+                    @for runs in lanes { td class=(runs.worst().word()) { span.badge { (runs.words()) } } }
+                }
+            }
+        } } }
+    }
 }
 
 fn card(case: &Case, is_open: bool, has_room: bool, details: Details, shown: &Shown) -> Markup {

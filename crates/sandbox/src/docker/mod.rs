@@ -195,13 +195,15 @@ impl Docker {
             read_only: Some(!bind.is_writable),
             ..Mount::default()
         };
+        let binds = Vec::from_iter(spec.binds.iter().flat_map(beside_the_image));
         let hardened = |value: &str| spec.is_locked_down.then(|| vec![value.to_owned()]);
         // SELinux would refuse every bind. `:z` would relabel the user's own folders for good, so the container goes without labels.
         let security_options = hardened("no-new-privileges").into_iter().flatten().chain(["label=disable".into()]);
         // The guest needs these two to make a user namespace, and loses them in it before it serves.
         let (mode, (uid, gid), capabilities) = match self.users {
             Users::RootIsCaller => ("demote", (0, 0), Some(vec!["SYS_ADMIN".into(), "SETFCAP".into()])),
-            _ => ("serve", owner(), None),
+            // The engine's seccomp profile allows a user namespace only with this. An ordinary user never holds it.
+            _ => ("serve", owner(), spec.has_root_user.then(|| vec!["SYS_ADMIN".into()])),
         };
         let userns_mode = match self.users {
             Users::Kept => Some("keep-id".into()),
@@ -229,7 +231,7 @@ impl Docker {
                 network_mode: Some("none".into()),
                 // Any other driver would write the pipe's bytes to disk.
                 log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
-                mounts: Some(self.fixtures.iter().chain(&spec.programs).chain(&spec.binds).map(mount).collect()),
+                mounts: Some(self.fixtures.iter().chain(&spec.programs).chain(&binds).map(mount).collect()),
                 tmpfs: Some([("/tmp".into(), format!("rw,exec,nosuid,{TMP_SIZE},mode=1777"))].into()),
                 readonly_rootfs: Some(spec.is_locked_down),
                 userns_mode,
@@ -306,6 +308,17 @@ impl Backend for Docker {
         let from_guest = Box::new(tokio_util::io::StreamReader::new(stdout));
         Ok(Pipe { id: container, from_guest, to_guest: Box::new(attached.input), teardown: Box::pin(teardown) })
     }
+}
+
+/// The root is the image's, so a folder that is to be the root gives only its own folders. `/tmp` stays in memory.
+fn beside_the_image(bind: &Bind) -> Vec<Bind> {
+    if bind.at != "/" {
+        return vec![bind.clone()];
+    }
+    let names =
+        blocking(|| Vec::from_iter(bind.source.read_dir().into_iter().flatten().flatten().map(|it| it.file_name())));
+    let names = names.iter().filter_map(|name| name.to_str()).filter(|name| *name != "tmp" && !name.starts_with('.'));
+    names.map(|name| Bind { source: bind.source.join(name), at: format!("/{name}"), ..*bind }).collect()
 }
 
 /// Two projects may pin the same session id.

@@ -47,11 +47,12 @@ fn mounts<'a>(
     root: &'a str,
     points: &'a [MountPoint],
 ) -> impl Iterator<Item = (PathBuf, String, Option<&'a MountPoint>)> {
-    let outer = [(PathBuf::new(), root.to_owned(), None), ("mnt".into(), format!("{root}/mnt"), None)];
-    let inner = move |point: &'a MountPoint| {
-        (Path::new("mnt").join(&point.at), format!("{root}/mnt/{}", point.at), Some(point))
-    };
-    outer.into_iter().chain(points.iter().map(inner))
+    let mnt = (root != "/").then_some(Path::new("mnt"));
+    let inner = points.iter().map(move |point| (mnt.unwrap_or(Path::new("")).join(&point.at), Some(point)));
+    let inner = mnt.map(|mnt| (mnt.to_owned(), None)).into_iter().chain(inner);
+    let seen =
+        move |(path, point): (PathBuf, _)| (path.clone(), Path::new(root).join(path).display().to_string(), point);
+    [(PathBuf::new(), root.to_owned(), None)].into_iter().chain(inner.map(seen))
 }
 
 pub enum Fetched {
@@ -74,7 +75,8 @@ pub enum CopyError {
 /// Paths start at the session's root.
 #[async_trait]
 pub trait SessionFiles: Send + Sync {
-    /// Adds the mounts by which a sandbox sees the session at `root`.
+    /// Adds the mounts by which a sandbox sees the session at `root`. One that is seen at `/` has no `mnt` of its own, and its
+    /// points start at the root.
     fn mount(&self, root: &str, points: &[MountPoint], spec: &mut Spec) -> Result<()>;
 
     /// Makes what is staged the sandbox's session. It comes before every call below.

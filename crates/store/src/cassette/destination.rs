@@ -7,12 +7,16 @@ use cowork_plan::source_tree::{git, may_be_in_work_tree};
 use cowork_types::file_names::{CASSETTE_ENDING, slug};
 use cowork_types::json::Fields;
 use cowork_types::settings::Settings;
-use cowork_types::tier::{OnUnanswered, Tier};
+use cowork_types::tier::{Lane, OnUnanswered, Tier};
 use cowork_types::{Error, Note, Result};
 use std::path::{Path, PathBuf};
 
+/// The cloud lane's is named apart, unless the scenario has no other.
 pub fn default_path(file: &ScenarioFile) -> PathBuf {
-    format!("cassettes/{}{CASSETTE_ENDING}", slug(&file.scenario.name)).into()
+    let lane = file.scenario.lane();
+    let is_usual = file.named_lanes == [lane] || (lane == Lane::Local && file.named_lanes.contains(&lane));
+    let mark = if is_usual { String::new() } else { format!(".{lane}") };
+    format!("cassettes/{}{mark}{CASSETTE_ENDING}", slug(&file.scenario.name)).into()
 }
 
 /// Inside a git work tree and not ignored. If git cannot say, it counts as visible.
@@ -78,7 +82,8 @@ impl Destination<'_> {
         self.check_occupant(file)?;
         let fidelity = scenario.fidelity.unwrap_or_default();
         let tier = cowork_plan::baselines::load(&scenario.baseline, settings)
-            .map_or(fidelity, |baseline| baseline.effective_tier(fidelity, settings));
+            .map_or(fidelity, |baseline| baseline.effective_tier(fidelity, settings))
+            .on(scenario.lane());
         let has_own_config = || file.session(settings).is_ok_and(|(session, _)| session.plugins.config_dir.is_some());
         if tier == Tier::Protocol || (tier == Tier::Hostloop && has_own_config()) {
             let risk = format!(

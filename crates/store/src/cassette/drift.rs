@@ -33,6 +33,16 @@ pub fn source(cassette: &Cassette) -> Option<Source> {
     recorded.into_iter().chain(by_name).find(|source| source.file.is_file())
 }
 
+/// The scenario on the recording's lane. If it has ceased to name that one, it stays as it is, and so differs.
+pub fn on_its_lane(cassette: &Cassette, file: ScenarioFile) -> ScenarioFile {
+    let was_forced = cassette.data.environment.as_ref().is_some_and(|environment| environment["laneForced"] == true);
+    if was_forced || file.named_lanes.contains(&cassette.lane()) { file.on_lane(cassette.lane()) } else { file }
+}
+
+pub fn load(cassette: &Cassette, file: &Path) -> cowork_types::Result<ScenarioFile> {
+    ScenarioFile::load(file).map(|file| on_its_lane(cassette, file))
+}
+
 /// A scenario's inline session, with its relative paths starting from `base` instead: an absolute folder, or none.
 pub fn inline_session(file: &ScenarioFile, base: &Path, settings: &Settings) -> Option<Value> {
     let TextOr::Long(session) = &file.scenario.session else { return None };

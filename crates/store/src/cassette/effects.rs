@@ -56,7 +56,7 @@ impl Effects {
         let hosts = |passage| {
             egress.iter().filter(|entry| entry.decision == passage).map(|entry| digest(&entry.host)).collect()
         };
-        let left = strays(&Tree::open(&dir.session(), Vec::new()).ok()?, evidence);
+        let left = strays(&dir.open_scratchpad().ok()?, evidence);
         Some(Self {
             allowed: hosts(Passage::Allow),
             refused: hosts(Passage::Deny),

@@ -49,7 +49,7 @@ impl Choice {
     ) -> Result<Option<ScenarioFile>> {
         let shown = cassette.file.display();
         let source = match (self, drift::source(cassette)) {
-            (Self::File(file), _) => return ScenarioFile::load(&settings.absolute(file)).map(Some),
+            (Self::File(file), _) => return drift::load(cassette, &settings.absolute(file)).map(Some),
             (Self::Source, None) => {
                 return Err(Error::usage(format!("{shown}: its source scenario cannot be found"))
                     .hint("Name it with --assert-from."));
@@ -69,7 +69,7 @@ impl Choice {
         let is_other = |file: &ScenarioFile| {
             source.is_found_by_name && drift::differences(cassette, file, settings).contains(&"prompt")
         };
-        let why = match ScenarioFile::load(&source.file) {
+        let why = match drift::load(cassette, &source.file) {
             loaded if *self == Self::Source => return loaded.map(Some),
             Ok(file) if is_other(&file) => "it has the recording's name, and another prompt".into(),
             Ok(file) => return Ok(Some(file)),
@@ -124,8 +124,10 @@ pub fn for_replay(
     if !recording.events.iter().chain(files).chain(hosts).any(|text| text.contains("[REDACTED")) {
         return Ok(wanted);
     }
-    let (policy, scrubber) =
-        (Policy::load(&[source.dir(), cassette.dir()], settings, notes)?, scrubber(source, settings));
+    let (policy, scrubber) = (
+        Policy::load(&[source.dir(), cassette.dir()], settings, notes)?.suited_to(cassette),
+        scrubber(source, settings),
+    );
     let frozen = cassette.all_assertions();
     let redacted = |entry: Assertion| {
         let mut written = to_value(&entry);
@@ -184,7 +186,7 @@ pub fn write(cassette: &Cassette, source: &ScenarioFile, settings: &Settings, no
     {
         return Err(refuse(why));
     }
-    let policy = Policy::load(&[source.dir(), cassette.dir()], settings, notes)?;
+    let policy = Policy::load(&[source.dir(), cassette.dir()], settings, notes)?.suited_to(cassette);
     let mut document = read_document(&cassette.file)?;
     let mut is_changed = false;
     for (key, mut block) in

@@ -154,6 +154,7 @@ impl NewCassette<'_> {
             "tier": self.result.evidence.effective_fidelity,
             "agentBinaryFormat": baseline.agent_binary.format,
             "freshConfig": (self.result.evidence.tier() == "hostloop" && sources.session.plugins.config_dir.is_none()).then_some(true),
+            "laneForced": (!self.file.named_lanes.contains(&self.file.scenario.lane())).then_some(true),
             "harnessVersion": env!("CARGO_PKG_VERSION"),
             "agentImage": sandbox.and_then(|sandbox| sandbox.image.as_ref()),
             "model": named.or(ran).map(|id| json!({"id": id, "source": if named.is_some() { "user_setting" } else { "unresolved" }})),

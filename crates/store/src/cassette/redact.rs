@@ -4,6 +4,7 @@ use super::replay::Playback;
 use super::{Cassette, CassetteData};
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_plan::scenario_file::ScenarioFile;
+use cowork_types::cloud::{CLOUD, is_cloud_line};
 use cowork_types::file_names::REDACTION_POLICY;
 use cowork_types::json::{self, KeyOrder};
 use cowork_types::redaction::{token, tokens};
@@ -16,8 +17,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::path::Path;
 
+const HOME_LABEL: &str = "local-path";
+
 /// A `.cowork-redact.json` file.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(rename = "RedactionPolicy")]
 pub struct Policy {
@@ -25,10 +28,12 @@ pub struct Policy {
     patterns: Vec<Pattern>,
     /// JSON keys whose whole value is replaced.
     keys: Vec<String>,
+    #[serde(skip)]
+    is_for_cloud: bool,
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Pattern {
     regex: String,
@@ -68,15 +73,17 @@ impl Pattern {
         Ok(())
     }
 
-    fn apply(&self, text: &mut String) -> Result<()> {
+    fn apply(&self, text: &mut String, is_cloud: bool) -> Result<()> {
         let label = self.label.as_deref().unwrap_or("redacted");
+        // The container's paths look like a home's, and a rerun needs them.
+        let spares = |found: &str| is_cloud && label == HOME_LABEL && CLOUD.owns(found);
+        let token = |found: &str| if spares(found) { found.to_owned() } else { token(label, found) };
         let replaced = match &self.linear {
             Some(linear) => linear
                 .is_match(text)
-                .then(|| linear.replace_all(text, |found: &regex::Captures| token(label, &found[0])).into_owned()),
+                .then(|| linear.replace_all(text, |found: &regex::Captures| token(&found[0])).into_owned()),
             None => {
-                js::replace_all(&self.regex, self.flags.as_deref().unwrap_or("g"), text, |found| token(label, found))
-                    .map_err(Error::usage)?
+                js::replace_all(&self.regex, self.flags.as_deref().unwrap_or("g"), text, token).map_err(Error::usage)?
             }
         };
         replaced.into_iter().for_each(|replaced| *text = replaced);
@@ -89,11 +96,11 @@ impl Policy {
     pub fn template() -> String {
         let homes = |tail: &'static str| {
             ["Users", "home", "root"]
-                .map(|home| Pattern::new(format!(r#"/{home}/[^\s"'\\)\]`]{tail}"#), Some("local-path")))
+                .map(|home| Pattern::new(format!(r#"/{home}/[^\s"'\\)\]`]{tail}"#), Some(HOME_LABEL)))
         };
         let email = Pattern::new(super::privacy::EMAIL.into(), Some("email"));
         let patterns = homes("+?(?=/mnt/)").into_iter().chain(homes("+")).chain([email]).collect();
-        format!("{:#}\n", json::to_value(Self { patterns, keys: Vec::new() }))
+        format!("{:#}\n", json::to_value(Self { patterns, ..Self::default() }))
     }
 
     /// The files in the caller's directory and in `dirs`, then the variables.
@@ -155,12 +162,17 @@ impl Policy {
         })
     }
 
+    #[must_use]
+    pub fn suited_to(self, cassette: &Cassette) -> Self {
+        Self { is_for_cloud: cassette.data.events.iter().any(|line| is_cloud_line(line)), ..self }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.patterns.is_empty() && self.keys.is_empty()
     }
 
     pub fn text(&self, text: &mut String) -> Result<()> {
-        self.patterns.iter().try_for_each(|pattern| pattern.apply(text))
+        self.patterns.iter().try_for_each(|pattern| pattern.apply(text, self.is_for_cloud))
     }
 
     pub fn value(&self, value: &mut Value) -> Result<()> {
@@ -235,8 +247,8 @@ impl Policy {
                 "Narrow the patterns in {REDACTION_POLICY}, or assert on something that they leave alone."
             ))
         };
-        let mut recording = cassette.data.clone();
-        self.recording(&mut recording)?;
+        let (policy, mut recording) = (self.clone().suited_to(&cassette), cassette.data.clone());
+        policy.recording(&mut recording)?;
         let roots: Vec<_> =
             recording.user_visible_roots.iter().flatten().map(String::as_str).chain(["uploads"]).collect();
         if !recording
@@ -249,7 +261,7 @@ impl Policy {
         }
         let redacted = Cassette::from_document(&cassette.file, json::to_value(recording))
             .map_err(|error| refuse(&format!("the assertions ({error})")))?;
-        let (before, after) = (self.proves(&cassette)?, self.proves(&redacted)?);
+        let (before, after) = (policy.proves(&cassette)?, policy.proves(&redacted)?);
         let changes = [
             (before.checks != after.checks, "an assertion's outcome"),
             (before.pass != after.pass, "the verdict"),

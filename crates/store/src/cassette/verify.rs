@@ -7,7 +7,6 @@ use super::staleness::{self, Checker};
 use super::{Cassette, drift};
 use cowork_plan::fingerprint::session;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
-use cowork_plan::scenario_file::ScenarioFile;
 use cowork_types::scrub::Scrubber;
 use cowork_types::settings::Settings;
 use cowork_types::text::listing;
@@ -110,7 +109,7 @@ impl Verifier<'_> {
 
     fn compare_scenario(&self, cassette: &Cassette, report: &mut CassetteReport) {
         let Some(source) = drift::source(cassette) else { return };
-        let fields = match ScenarioFile::load(&source.file) {
+        let fields = match drift::load(cassette, &source.file) {
             Ok(file) => {
                 let mut fields = drift::differences(cassette, &file, self.settings);
                 let is_other =

@@ -49,6 +49,12 @@ impl Tree {
         })
     }
 
+    /// One of its folders, as a tree of its own.
+    pub fn beneath(&self, folder: &str) -> io::Result<Self> {
+        let (dir, path) = (self.dir.open_dir(folder)?, self.path.join(folder));
+        Ok(Self { dir, path, sources: Vec::new(), listings: Vec::new().into() })
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -20,6 +20,9 @@ pub struct Row {
     pub project: Option<String>,
     pub fidelity: String,
     pub effective_fidelity: Option<String>,
+    /// It ran in the cloud's container.
+    #[serde(default)]
+    pub cloud: bool,
     pub baseline: String,
     /// `cowork-harness` writes none, and has only live runs.
     pub model_source: Option<String>,
@@ -98,6 +101,7 @@ pub fn index_row(result: &Value, ts: &str, git: Value) -> Value {
         ("modelCostUsd", to_value(by_model("costUSD"))),
         ("partial", (result["partial"] == true).into()),
         ("nonDeterministic", (result["nonDeterministic"] == true).into()),
+        ("cloud", to_value(result["cloud"].is_object().then_some(true))),
         ("git", git),
         ("critiqueRole", to_value(critique_role)),
     ] {

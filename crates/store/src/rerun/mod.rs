@@ -26,6 +26,7 @@ use cowork_types::assertions::Assertion;
 use cowork_types::assertions::Check;
 use cowork_types::baseline::Baseline;
 use cowork_types::baseline::behaviour::Behaviour;
+use cowork_types::cloud::CloudRun;
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
 use cowork_types::input::shapes::Text;
@@ -129,6 +130,7 @@ fn scenario(
     }
     let mut wanted =
         source.filter(|_| !is_frozen).map_or(&cassette.assertions, |source| &source.scenario.assert).clone();
+    wanted.retain(|entry| entry.is_for(cassette.lane()));
     let skips = skip_unanswerable(&mut wanted);
     scenario["assert"] = to_value(wanted);
     Ok((ScenarioFile::read(Document::of_value(&cassette.file, scenario))?, skips))
@@ -201,6 +203,10 @@ impl Rerun {
         let (ignore, kept) = (file.scenario.rerun_ignore.clone(), cowork_types::scenario::all_of(&file.scenario));
         let (recorded_turns, options) = (recorded_turns.into(), options.clone());
         Ok((Self { recorded_turns, cassette, source, release, options, changes, ignore, skips, kept, recorded }, file))
+    }
+
+    pub fn recorded_cloud(&self) -> Option<&CloudRun> {
+        self.recorded.cloud.as_ref()
     }
 
     pub fn takes_assertions_from_disk(&self) -> bool {

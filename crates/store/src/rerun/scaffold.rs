@@ -6,6 +6,7 @@ use crate::compare::noise::shape;
 use cowork_plan::gates::decide::scripted_answers;
 use cowork_plan::{conflicts, yaml};
 use cowork_types::agent::gate::{Answer, Gate};
+use cowork_types::cloud::CLOUD;
 use cowork_types::input::strict;
 use cowork_types::json::map_strings;
 use cowork_types::json::{Fields, present};
@@ -13,7 +14,7 @@ use cowork_types::rules::{self, Rule};
 use cowork_types::script::PLACEHOLDERS;
 use cowork_types::script::turns::{Block, ModelTurn};
 use cowork_types::settings::Settings;
-use cowork_types::tools::{ASK_USER, PRESENT_FILES};
+use cowork_types::tools::{ASK_USER, PRESENT_FILES, SEND_FILE};
 use cowork_types::{Error, Note, Result, pattern};
 use serde_json::{Value, json};
 use std::convert::Infallible;
@@ -192,12 +193,24 @@ impl<'a> Writer<'a> {
         };
         let skill_dirs = skill_dir.map(str::to_owned).into_iter().chain(in_shell());
         let text = skill_dirs.fold(text.to_owned(), |text, dir| text.replace(&format!("{dir}/"), "{{skill_dir}}/"));
+        if self.recorded_turns.is_cloud {
+            return with_cloud_placeholders(&text);
+        }
         let tails = [("/outputs", "{{outputs}}"), ("/uploads", "{{uploads}}"), ("", "{{mnt}}")];
         let places = mnts.flat_map(|mnt| tails.map(|(tail, placeholder)| (format!("{mnt}{tail}"), placeholder)));
         places
             .chain(root.map(|root| (root, "{{root}}")))
             .fold(text, |text, (place, placeholder)| text.replace(&place, placeholder))
     }
+}
+
+fn with_cloud_placeholders(text: &str) -> String {
+    let mut text = text.replace(&CLOUD.outputs, "{{outputs}}");
+    for folder in CLOUD.uploads.values().map(|uploads| &uploads.folder) {
+        let numbered = regex::Regex::new(&format!("{}/[0-9a-f]{{8}}-", regex::escape(folder)));
+        text = numbered.map_or(text.clone(), |numbered| numbered.replace_all(&text, "{{uploads}}/").into());
+    }
+    text.replace(&CLOUD.staged_files, "{{uploads}}").replace(&CLOUD.cwd, "{{root}}")
 }
 
 /// The short form where it loses nothing that matters, and `tool` with `input` otherwise.
@@ -224,6 +237,9 @@ fn call(name: &str, input: Value, turns: Vec<Value>) -> Value {
             "type": input["subagent_type"], "description": input["description"], "prompt": input["prompt"], "turns": turns,
         }))}),
         PRESENT_FILES if files.as_ref().is_some_and(|files| !files.is_empty()) => json!({"present": files}),
+        SEND_FILE if input["files"].is_string() || !input.list("files").is_empty() => {
+            json!({"present": input["files"]})
+        }
         ASK_USER if let Some(ask) = ask(&input) => json!({"ask": ask}),
         _ => present(json!({"tool": name, "input": input.as_object()})),
     }

@@ -47,6 +47,7 @@ pub fn scenario(recorded: &Recording) -> Result<String> {
     let fields = present(json!({
         "baseline": "latest",
         "fidelity": result.text("fidelity").unwrap_or("container"),
+        "lane": result.text("lane").filter(|lane| *lane != "local"),
         "prompt": result.text("prompt").unwrap_or("Write the prompt here."),
         "answers": (!answers.is_empty()).then(|| Value::from_iter(rules)),
         "assert": Value::from_iter(checks.filter(|_| is_whole)),

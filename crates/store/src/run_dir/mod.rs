@@ -4,7 +4,9 @@ pub mod layout;
 pub mod results;
 pub mod status;
 
+use crate::file_tree::Tree;
 use cowork_plan::launch::places::Places;
+use cowork_types::cloud::CLOUD;
 use cowork_types::json::{Fields, present};
 use cowork_types::{Result, file_names};
 use serde_json::{Value, json};
@@ -41,6 +43,12 @@ impl RunDir {
     /// What the sandbox sees as its session root.
     pub fn session(&self) -> PathBuf {
         self.0.join(if self.has_no_sandbox() { "work" } else { "work/session" })
+    }
+
+    /// The folder in which the agent started. On the cloud lane the skill may have removed it, and then it holds nothing.
+    pub fn open_scratchpad(&self) -> std::io::Result<Tree> {
+        let container = Tree::open(&self.join(file_names::CONTAINER), Vec::new());
+        container.and_then(|root| root.beneath(&CLOUD.cwd[1..])).or_else(|_| Tree::open(&self.session(), Vec::new()))
     }
 
     pub fn work_root(&self) -> PathBuf {

@@ -83,7 +83,7 @@ fn doubts(member: &Member, settings: &Settings) -> Vec<Note> {
     let problems = cowork_plan::baselines::load(&scenario.baseline, settings).map_or_else(
         |error| vec![Err(error)],
         |baseline| {
-            let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings);
+            let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings).on(scenario.lane());
             vec![idle::refuse(scenario, tier, &baseline, None), conflicts::unseen_egress(scenario, tier)]
         },
     );

@@ -5,8 +5,9 @@ use super::{Shard, no_scenario};
 use cowork_plan::matrix::{self, Matrix};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::{Overrides, Plan, targets};
-use cowork_types::job::Cell;
+use cowork_types::job::{Cell, Variant};
 use cowork_types::settings::Settings;
+use cowork_types::tier::Lane;
 use cowork_types::{Error, Note, Result};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -20,7 +21,9 @@ pub struct MatrixOptions {
 }
 
 pub struct Test {
+    /// On its one lane.
     pub file: ScenarioFile,
+    /// In a matrix, and for a scenario that runs on both lanes.
     pub cell: Option<Cell>,
 }
 
@@ -62,31 +65,35 @@ impl Suite {
     pub fn new(
         targets: &[PathBuf],
         files: Vec<ScenarioFile>,
-        shard: Option<Shard>,
+        (shard, lanes): (Option<Shard>, &[Lane]),
         matrix: Option<&MatrixOptions>,
         settings: &Settings,
         notes: &mut Vec<Note>,
     ) -> Result<Self> {
         let files = Shard::take(shard, files)?;
         let Some(options) = matrix else {
-            return Ok(Self {
-                tests: files.into_iter().map(|file| Test { file, cell: None }).collect(),
-                matrix_cells: None,
-            });
+            let tests = files.iter().flat_map(|file| Test::on_lanes(file, lanes));
+            return Ok(Self { tests: tests.collect(), matrix_cells: None });
         };
-        let matrix =
+        let mut matrix =
             Matrix::load(&settings.cwd.join(&options.file), settings).map_err(|it| settings.shorten_error(it))?;
+        let [file] = files.as_slice() else {
+            let named = cowork_types::text::listing(targets.iter().map(|target| target.to_string_lossy()));
+            return Err(Error::usage(format!("--matrix takes one scenario, and {named} holds {}", files.len())));
+        };
+        let on_lanes = file.on_lanes(if lanes.is_empty() { &matrix.lanes } else { lanes });
+        if on_lanes.len() > 1 || !matrix.lanes.is_empty() {
+            matrix.lanes = on_lanes.iter().map(|file| file.scenario.lane()).collect();
+        }
         let (count, most) = (matrix.cell_count(), options.max_cells);
         if most < count {
             let fails = ", so it fails; raise --max-cells, or pass --allow-truncated-matrix";
             let fails = if options.allows_truncation { "" } else { fails };
             notes.push(Note::Warning(format!("only {most} of the matrix's {count} cells run{fails}")));
         }
-        let [file] = files.as_slice() else {
-            let named = cowork_types::text::listing(targets.iter().map(|target| target.to_string_lossy()));
-            return Err(Error::usage(format!("--matrix takes one scenario, and {named} holds {}", files.len())));
-        };
-        let tests = matrix.cells().take(most).map(|cell| Test { file: file.clone(), cell: Some(cell) });
+        // Lanes change fastest.
+        let cells = matrix.cells().take(most).zip(on_lanes.iter().cycle());
+        let tests = cells.map(|(cell, file)| Test { file: file.clone(), cell: Some(cell) });
         Ok(Self { tests: tests.collect(), matrix_cells: Some(count) })
     }
 
@@ -99,6 +106,16 @@ impl Suite {
 }
 
 impl Test {
+    fn on_lanes(file: &ScenarioFile, lanes: &[Lane]) -> Vec<Self> {
+        let files = file.on_lanes(lanes);
+        let has_both = files.len() > 1;
+        let test = |file: ScenarioFile| {
+            let variant = Variant { lane: Some(file.scenario.lane()), ..Variant::default() };
+            Self { file, cell: has_both.then_some(Cell { model: None, variant }) }
+        };
+        files.into_iter().map(test).collect()
+    }
+
     /// The outer error is one of the matrix, and the inner one of this scenario or cell alone.
     pub fn resolve(&self, overrides: &Overrides, settings: &Settings) -> Result<Result<Plan>> {
         let (mut file, cell) = (self.file.clone(), self.cell.clone().unwrap_or_default());

@@ -3,20 +3,32 @@
 use crate::cassette::{Cassette, destination, drift};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::targets;
+use cowork_types::Note;
 use cowork_types::session::Session;
 use cowork_types::settings::Settings;
-use cowork_types::{Note, Result};
+use cowork_types::tier::Lane;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone)]
 pub struct Test {
     /// The scenario to run, or the cassette to rerun. Absolute.
     pub file: PathBuf,
+    /// For a scenario. A cassette has its own.
+    pub lane: Option<Lane>,
     pub kind: Kind,
     /// Real paths, of files and folders.
     pub inputs: Vec<PathBuf>,
     /// It calls a real model.
     pub spends: bool,
+}
+
+/// What tells a test from the others.
+pub type Key = (PathBuf, Option<Lane>);
+
+impl Test {
+    pub fn key(&self) -> Key {
+        (self.file.clone(), self.lane)
+    }
 }
 
 #[derive(Clone)]
@@ -48,6 +60,8 @@ pub fn cassette_of(file: &ScenarioFile, settings: &Settings) -> Option<PathBuf> 
 pub struct Finder<'a> {
     pub settings: &'a Settings,
     pub may_spend: bool,
+    /// They outrank each scenario's own.
+    pub lanes: Vec<Lane>,
 }
 
 impl Finder<'_> {
@@ -69,44 +83,53 @@ impl Finder<'_> {
                 .into_iter()
                 .flatten()
                 .flat_map(|found| found.scenarios);
-            tests.extend(scenarios.filter_map(|(file, loaded)| self.of_scenario(file, loaded, notes)));
-            tests.extend(cassettes.into_iter().map(|file| self.of_cassette(file)));
+            for (file, loaded) in scenarios {
+                let each = loaded.map_or(vec![None], |it| it.on_lanes(&self.lanes).into_iter().map(Some).collect());
+                tests.extend(each.into_iter().filter_map(|loaded| self.of_scenario(file.clone(), loaded, notes)));
+            }
+            tests.extend(cassettes.into_iter().filter_map(|file| self.of_cassette(file)));
         }
         let mut seen = std::collections::HashSet::new();
-        tests.retain(|test| seen.insert(self.settings.absolute(&test.file)));
+        tests.retain(|test| seen.insert((self.settings.absolute(&test.file), test.lane)));
         tests
     }
 
-    fn of_scenario(&self, file: PathBuf, loaded: Result<ScenarioFile>, notes: &mut Vec<Note>) -> Option<Test> {
-        let mut inputs = self.inputs_of(&file, loaded.as_ref().ok());
-        let spends = self.may_spend && loaded.as_ref().is_ok_and(|loaded| super::spending::spends(&loaded.scenario));
-        let Some(live) = loaded.ok().filter(|loaded| loaded.scenario.model_script.is_none() && !self.may_spend) else {
-            return Some(Test { spends, ..self.test(file, Kind::Run, inputs) });
+    fn of_scenario(&self, file: PathBuf, loaded: Option<ScenarioFile>, notes: &mut Vec<Note>) -> Option<Test> {
+        let mut inputs = self.inputs_of(&file, loaded.as_ref());
+        let lane = loaded.as_ref().map(|loaded| loaded.scenario.lane());
+        let spends = self.may_spend && loaded.as_ref().is_some_and(|loaded| super::spending::spends(&loaded.scenario));
+        let Some(live) = loaded.filter(|loaded| loaded.scenario.model_script.is_none() && !self.may_spend) else {
+            return Some(Test { spends, lane, ..self.test(file, Kind::Run, inputs) });
         };
         let Some(cassette) = cassette_of(&live, self.settings) else {
             let why = "has neither a `model_script` nor a cassette, so it is left out; record it, or pass --live";
-            notes.push(Note::Warning(format!("{} {why}", file.display())));
+            let lane = lane.filter(|lane| live.named_lanes != [*lane]).map(|lane| format!(" [{lane}]"));
+            notes.push(Note::Warning(format!("{}{} {why}", file.display(), lane.unwrap_or_default())));
             return None;
         };
         inputs.push(cassette.clone());
         Some(self.test(cassette, Kind::Rerun(Some(file)), inputs))
     }
 
-    fn of_cassette(&self, file: PathBuf) -> Test {
+    fn of_cassette(&self, file: PathBuf) -> Option<Test> {
         let (mut inputs, mut scenario) = (vec![file.clone()], None);
         if let Ok(cassette) = Cassette::load(&file) {
+            if !self.lanes.is_empty() && !self.lanes.contains(&cassette.lane()) {
+                return None;
+            }
             scenario = drift::source(&cassette).filter(|source| !source.is_found_by_name).map(|source| source.file);
             inputs.extend(match &scenario {
                 Some(source) => self.inputs_of(source, ScenarioFile::load(source).ok().as_ref()),
                 None => self.inputs_of_recorded(&cassette),
             });
         }
-        self.test(file, Kind::Rerun(scenario), inputs)
+        Some(self.test(file, Kind::Rerun(scenario), inputs))
     }
 
     fn test(&self, file: PathBuf, kind: Kind, inputs: Vec<PathBuf>) -> Test {
         Test {
             file,
+            lane: None,
             kind,
             spends: false,
             inputs: inputs.iter().map(|input| real(&self.settings.absolute(input))).collect(),

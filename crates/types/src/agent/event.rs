@@ -113,6 +113,8 @@ pub struct Hook {
     pub callback_id: String,
     pub tool: Option<String>,
     pub tool_input: Value,
+    /// Null before the call.
+    pub tool_response: Value,
     pub call_id: Option<String>,
     pub agent_id: Option<String>,
 }
@@ -266,6 +268,7 @@ fn request(frame: &mut Value) -> Result<Event, Unreadable> {
                 callback_id: body.string("callback_id").unwrap_or_default(),
                 tool: input.string("tool_name"),
                 tool_input: take(&mut input, "tool_input"),
+                tool_response: take(&mut input, "tool_response"),
                 call_id: body.string("tool_use_id").or(input.string("tool_use_id")),
                 agent_id: input.string("agent_id"),
             })

@@ -4,6 +4,7 @@ use super::arguments::*;
 use crate::evidence::records::RunOutcome;
 use crate::input::shapes::{Glob, OneOrMany, Regex, Text, ToolGlob, True, Valid};
 use crate::rubric::Rubric;
+use crate::tier::Lane;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde::ser::{Serialize, SerializeMap, Serializer};

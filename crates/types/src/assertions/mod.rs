@@ -9,6 +9,7 @@ mod registry;
 pub use keys::{Assertion, Basis, Check, KEYS, Key, KeyName, Replay, Tag};
 
 use crate::rubric::Rubric;
+use crate::tier::Lane;
 
 pub fn checks(assertions: &[Assertion]) -> impl Iterator<Item = &Check> {
     assertions.iter().flat_map(|assertion| &assertion.0)
@@ -30,6 +31,13 @@ pub fn delete_waivers(assertions: &[Assertion]) -> Vec<&str> {
 
 pub fn rubrics(assertions: &[Assertion]) -> impl Iterator<Item = &Rubric> {
     checks(assertions).filter_map(|check| if let Check::semantic_matches(rubric) = check { Some(rubric) } else { None })
+}
+
+impl Assertion {
+    /// Whether it counts on that lane.
+    pub fn is_for(&self, lane: Lane) -> bool {
+        self.0.iter().all(|check| !matches!(check, Check::lane(only) if *only != lane))
+    }
 }
 
 impl Check {

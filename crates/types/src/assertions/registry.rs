@@ -122,8 +122,8 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     file_exists(Text): Manifest, Run => |path, run| files::exists(path, run);
     /// This path or glob, relative to `mnt`, names nothing.
     file_absent(Text): Never, Run + WholeRun + ReadsFiles => files::absent;
-    /// This path or glob names something in `outputs` or a connected folder.
-    user_visible_artifact(String): Manifest, Run + LocalLane => |path, run| files::user_visible(path, run);
+    /// This path or glob names something in `outputs` or a connected folder. On the cloud lane it must have been sent or committed.
+    user_visible_artifact(String): Manifest, Run => |path, run| files::user_visible(path, run);
     /// The text of each file that `artifact` names meets `contains`, `not_contains`, `matches` and `not_matches`.
     artifact_text(TextMatchers): Manifest, Run + WholeRun => files::text;
     /// The value at `path` in each JSON file that `artifact` names meets `equals`, `in`, `gt`, `exists`, `absent` and `is_null`.
@@ -153,6 +153,8 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     /// A judge finds the claims of `rubric` true. It needs a credential.
     semantic_matches(Rubric): Never, Run + WholeRun + PreRun + Judged => live::judged;
 
+    /// The other keys of this entry count only on this lane.
+    lane(Lane): Always, Modifier => |lane, _| Ok(lane.to_string());
     /// Waives the failure for a tool that was allowed with no rule.
     allow_permissive_auto_allow(True): Always, Modifier => modifier;
     /// Waives the failure for using or requiring a tool that the sandbox lacks.
@@ -161,7 +163,7 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     allow_l0_host_config_contamination(True): Always, Modifier => modifier;
     /// Waives the failure for ending on a question in prose.
     allow_stall(True): Always, Modifier => modifier;
-    /// Waives the warning for files left in the scratchpad.
+    /// Waives the warning for files that were left in the scratchpad or, on the cloud lane, not sent or committed.
     allow_undelivered_deliverables(True): Always, Modifier => modifier;
     /// Waives the failure for a delete in `outputs` on a baseline before Desktop 2.16120.0, which still refuses it.
     allow_outputs_delete(True): Always, Modifier => modifier;

@@ -12,6 +12,7 @@ pub mod workspace;
 pub use collected::Collected;
 
 use crate::agent::gate::Question;
+use crate::cloud::CloudRun;
 use crate::rubric::{Grade, Rubric};
 use crate::tier::Lane;
 use ending::Mishap;
@@ -53,6 +54,8 @@ pub struct Evidence {
     pub infra_errors: Vec<InfraError>,
     pub evidence_errors: Option<EvidenceErrors>,
     pub lane: Option<Lane>,
+    /// A run on `lane: remote` lacks it if it was not in the cloud's container: at `protocol`, or in an older recording.
+    pub cloud: Option<CloudRun>,
     pub effective_fidelity: Option<String>,
 
     pub context: Collected<AgentContext>,
@@ -145,8 +148,14 @@ impl Evidence {
         tier.strip_prefix("replay:").unwrap_or(tier)
     }
 
-    pub fn is_remote(&self) -> bool {
-        self.lane == Some(Lane::Remote)
+    /// Whether it was on `lane: remote` with no way to tell what reached the user.
+    pub fn hides_delivery(&self) -> bool {
+        self.lane == Some(Lane::Remote) && self.cloud.is_none()
+    }
+
+    /// Whether the user has a file that lies in a visible folder.
+    pub fn delivers(&self, path: &str) -> bool {
+        self.cloud.as_ref().is_none_or(|cloud| cloud.delivers(path))
     }
 
     pub fn tokens(&self) -> Option<u64> {

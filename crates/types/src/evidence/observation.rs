@@ -124,6 +124,12 @@ pub struct DeleteWatch {
 }
 
 impl DeleteWatch {
+    /// Together with what another sandbox of the run saw.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        Self { attempts: [self.attempts, other.attempts].concat(), gap: self.gap.or(other.gap) }
+    }
+
     pub fn warning(&self) -> Option<String> {
         let consequence = "deletes were not refused as in Cowork, and are guessed from the text of shell commands";
         self.gap.as_ref().map(|why| format!("{consequence}: {why}"))

@@ -2,7 +2,7 @@
 
 use super::{Decide, Rule};
 use crate::agent::gate::{Grant, Permission, WEB_FETCH_PREFIX};
-use crate::tools::tool_spellings;
+use crate::tools::{ACCESS_TOOLS, DEVICE_ACCESS_TOOLS, as_access_tool, tool_spellings};
 use crate::{Error, Result, js};
 use serde_json::Value;
 
@@ -48,12 +48,19 @@ pub fn denied_fetch(rules: &[Rule], asked: &Permission) -> Result<Option<Permiss
 /// Whether a rule for `written` is one for `tool`. The shell and the fetch have another name at some tiers.
 pub(super) fn names(written: &str, tool: &str) -> bool {
     let own = |name| crate::tools::replaced_tool(name).unwrap_or(name);
-    tool_spellings(own(tool)).any(|name| name == own(written)) || access_tool(written) == Some(tool)
+    tool_spellings(own(tool)).any(|name| name == own(written))
+        || access_tool(written).is_some_and(|named| as_access_tool(tool) == Some(named))
 }
 
-/// The tool that asks for more access, if `written` is its name without `mcp__cowork__`.
+/// The tool that asks for more access, if `written` is its name on either lane, with or without its server.
 pub fn access_tool(written: &str) -> Option<&'static str> {
-    crate::tools::ACCESS_TOOLS.into_iter().find(|tool| tool.strip_prefix("mcp__cowork__") == Some(written))
+    let is_named = |tool: &&str| *tool == written || tool.rsplit("__").next() == Some(written);
+    ACCESS_TOOLS.into_iter().chain(DEVICE_ACCESS_TOOLS).find(is_named).and_then(as_access_tool)
+}
+
+pub fn may_allow(rules: &[Rule], tool: &str) -> bool {
+    let is_for_it = |rule: &&Rule| rule.when_tool.as_ref().is_some_and(|written| names(written, tool));
+    rules.iter().find(is_for_it).is_some_and(|rule| rule.decide != Some(Decide::Deny))
 }
 
 /// What the first rule that names `tool` decides.

@@ -3,6 +3,7 @@
 pub mod turns;
 
 use crate::input::shapes::{OneOrMany, Regex, Text, TextOr, Valid, Validate};
+use crate::tier::Lane;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -30,6 +31,10 @@ pub struct Step {
     pub agent: Option<AgentCall>,
     /// Hands files to the user.
     pub present: Option<OneOrMany<Text>>,
+    /// On the cloud lane, copies files of a connected folder into the container. Elsewhere the turn is left out.
+    pub stage: Option<OneOrMany<Text>>,
+    /// On the cloud lane, writes staged copies back to their folder. Elsewhere the turn is left out.
+    pub commit: Option<OneOrMany<Text>>,
     /// Calls any tool by name, with `input`.
     pub tool: Option<Text>,
     pub input: Option<Map<String, Value>>,
@@ -39,6 +44,8 @@ pub struct Step {
     pub fails: Option<bool>,
     /// Answers a hook of type `prompt` or `agent`. It is no turn of the conversation.
     pub hook: Option<HookAnswer>,
+    /// The turn is taken only on this lane.
+    pub lane: Option<Lane>,
 }
 
 #[skip_serializing_none]
@@ -92,6 +99,8 @@ impl Validate for Box<Step> {
             self.ask.is_some(),
             self.agent.is_some(),
             self.present.is_some(),
+            self.stage.is_some(),
+            self.commit.is_some(),
             self.tool.is_some(),
             self.parallel.is_some(),
         ];

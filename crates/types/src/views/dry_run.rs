@@ -2,7 +2,7 @@
 
 use crate::allowlist::Allowlist;
 use crate::session::Mode;
-use crate::tier::{ModelSource, Tier};
+use crate::tier::{Lane, ModelSource, Tier};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -25,6 +25,7 @@ impl DryRun {
 pub struct PlanPreview {
     pub scenario: String,
     pub fidelity: Tier,
+    pub lane: Lane,
     pub baseline: String,
     pub agent_version: String,
     pub model_source: ModelSource,
@@ -47,13 +48,14 @@ pub struct Outline {
     /// The name of the credential's variable.
     pub credential: Option<String>,
     pub uses_own_login: bool,
+    /// Where the agent finds `outputs`, as with the next.
+    pub outputs: String,
     pub mounts: Vec<MountOutline>,
     pub skills: Vec<SkillOutline>,
     pub argv: Vec<String>,
 }
 
 pub struct MountOutline {
-    /// Relative to `mnt`.
     pub at: String,
     pub mode: Mode,
     pub source: String,

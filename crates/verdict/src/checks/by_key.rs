@@ -8,6 +8,7 @@ use cowork_types::assertions::arguments::*;
 use cowork_types::evidence::records::{Passage, RunOutcome};
 use cowork_types::input::shapes::{Glob, OneOrMany, Regex, Text, ToolGlob, True, Valid};
 use cowork_types::rubric::Rubric;
+use cowork_types::tier::Lane;
 use std::num::NonZeroU64;
 
 fn modifier<T>(_: &T, _: &Subject) -> Finding {

@@ -12,8 +12,24 @@ use std::path::Path;
 
 const MAX_ARTIFACT_BYTES: u64 = 10 << 20;
 
-fn local_lane(run: &Subject) -> Result<(), Miss> {
-    holds(!run.evidence.is_remote(), "on `lane: remote` a file's place says nothing of its delivery".into()).map(drop)
+fn sees_delivery(run: &Subject) -> Result<(), Miss> {
+    let why = "on `lane: remote` a file's place says nothing of its delivery";
+    holds(!run.evidence.hides_delivery(), why.into()).map(drop)
+}
+
+fn has_present_files(run: &Subject) -> Result<(), Miss> {
+    holds(run.evidence.cloud.is_none(), "the cloud lane has no present_files".into()).map(drop)
+}
+
+/// Those of the files that the user has. If there are some and the user has none, that fails.
+fn delivered(found: Vec<String>, run: &Subject) -> Result<Vec<String>, Miss> {
+    match found.into_iter().partition::<Vec<_>, _>(|path| run.evidence.delivers(path)) {
+        (sent, left) if sent.is_empty() && !left.is_empty() => Err(Miss::Failed(format!(
+            "{} was left in outputs, and on the cloud lane only SendUserFile delivers a file (`present:` in a script)",
+            listing(left)
+        ))),
+        (sent, _) => Ok(sent),
+    }
 }
 
 fn is_read_only(path: &str, run: &Subject) -> bool {
@@ -25,7 +41,7 @@ pub(super) fn exists(path: &str, run: &Subject) -> Finding {
 }
 
 pub(super) fn absent(path: &Text, run: &Subject) -> Finding {
-    local_lane(run)?;
+    sees_delivery(run)?;
     match paths::find(path, run)?.as_slice() {
         [] => Ok(format!("{path} does not exist")),
         found => Err(Miss::Failed(format!("{} exists", listing(found)))),
@@ -33,10 +49,10 @@ pub(super) fn absent(path: &Text, run: &Subject) -> Finding {
 }
 
 pub(super) fn user_visible(path: &str, run: &Subject) -> Finding {
-    local_lane(run)?;
+    sees_delivery(run)?;
     let roots = visible_roots(run);
     let is_visible = |path: &String| roots.iter().any(|root| Path::new(path).starts_with(root));
-    let (mut found, written) = (paths::find(path, run)?, paths::clean(path)?);
+    let (mut found, written) = (delivered(paths::find(path, run)?, run)?, paths::clean(path)?);
     found.retain(is_visible);
     match found.is_empty() {
         true if is_visible(&written) => Err(file_miss(path, FileError::Absent, run)),
@@ -58,12 +74,13 @@ pub(super) fn each_text(written: &str, run: &Subject, check: impl Fn(&str, &str)
         }
         check(path, &text)
     };
-    let findings = paths::find_some(written, run)?.iter().map(of_file).collect::<Result<Vec<_>, _>>()?;
+    let findings =
+        delivered(paths::find_some(written, run)?, run)?.iter().map(of_file).collect::<Result<Vec<_>, _>>()?;
     Ok(if let [only] = findings.as_slice() { only.clone() } else { listing(findings) })
 }
 
 pub(super) fn text(wanted: &TextMatchers, run: &Subject) -> Finding {
-    local_lane(run)?;
+    sees_delivery(run)?;
     let mut matchers: Vec<(Want, &dyn Matcher)> = Vec::new();
     for (want, texts, regex) in
         [(Want::Some, &wanted.contains, &wanted.matches), (Want::None, &wanted.not_contains, &wanted.not_matches)]
@@ -123,6 +140,7 @@ pub(super) fn unmodified(globs: &[Glob], run: &Subject) -> Finding {
 }
 
 pub(super) fn presented(_: &True, run: &Subject) -> Finding {
+    has_present_files(run)?;
     let evidence = run.evidence;
     let calls =
         need(evidence.present_files_calls.into_option().or(evidence.presented_files.count()), "presented files")?;
@@ -130,7 +148,7 @@ pub(super) fn presented(_: &True, run: &Subject) -> Finding {
 }
 
 pub(super) fn no_scratchpad_leak(_: &True, run: &Subject) -> Finding {
-    local_lane(run)?;
+    sees_delivery(run).and(has_present_files(run))?;
     if run.evidence.evidence_errors.as_ref().is_some_and(|errors| errors.present_files_malformed > 0) {
         return Err(Miss::Unavailable("a present_files call has no result that pairs with its paths".into()));
     }

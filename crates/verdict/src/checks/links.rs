@@ -36,6 +36,9 @@ fn end_of_link(text: &str, is_stop: fn(char) -> bool) -> Option<usize> {
 pub(super) fn resolve(needs_one: bool, run: &Subject) -> Finding {
     let links = find(need(run.evidence.transcript.get().map(String::as_str), "its transcript")?);
     let tree = paths::tree(run)?;
+    if run.evidence.cloud.is_some() {
+        return holds(!needs_one && links.is_empty(), "on the cloud lane a computer:// link is plain text".into());
+    }
     for link in &links {
         let looked = match pattern!("(?s)^/sessions/[^/]+/mnt/(.*)").captures(link) {
             Some(found) => tree.look(&paths::clean(&found[1])?),

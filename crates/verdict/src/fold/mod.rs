@@ -1,6 +1,7 @@
 //! The one fold from observations to evidence. A live run and a cassette both feed it.
 
 pub mod capabilities;
+mod cloud;
 mod conditions;
 pub mod deletes;
 pub mod ending;
@@ -155,6 +156,7 @@ impl Fold {
         self.timeline.iter().for_each(|entries| timeline::derive(entries, &mut evidence));
         skills::derive(log, &declared, &mut evidence);
         faults::derive(log, &declared, &mut evidence);
+        cloud::derive(log, &declared, &mut evidence);
         self.capabilities.iter().for_each(|found| capabilities::derive(found, log, &mut evidence));
         self.live.iter().for_each(|live| self.derive_live(live, &mut evidence));
         self.pre_run.iter().for_each(|manifest| workspace::derive_before(manifest.clone(), &mut evidence));

@@ -2,6 +2,7 @@
 
 use super::event_log::{Actor, EventLog};
 use cowork_types::agent::event::COMMAND_ERROR;
+use cowork_types::cloud::CLOUD_LINE;
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::ending::Ending;
@@ -15,8 +16,8 @@ use cowork_types::tools::ASK_USER;
 
 const KEPT_THOUGHTS: usize = 50;
 /// These are read elsewhere, or arrive once per step and say nothing of the context.
-const ROUTINE_EVENTS: [&str; 7] =
-    ["api_metrics", "thinking", "thinking_tokens", COMMAND_ERROR, DECLARED_LINE, SERVERS_LINE, FAULT_LINE];
+const ROUTINE_EVENTS: [&str; 8] =
+    ["api_metrics", "thinking", "thinking_tokens", COMMAND_ERROR, DECLARED_LINE, SERVERS_LINE, FAULT_LINE, CLOUD_LINE];
 
 pub fn derive(log: &EventLog, ending: Option<Ending>, evidence: &mut Evidence) {
     super::ending::settle(log, ending, evidence);

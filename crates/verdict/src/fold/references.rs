@@ -50,7 +50,8 @@ pub fn accessed_by<'a>(calls: impl Iterator<Item = &'a Call>) -> Vec<ReferenceAc
 
 /// From the first `references` or `scripts` folder inside the mount of a plugin or skill.
 fn tail(path: &str) -> Option<&str> {
-    let mounts = [".local-plugins/", ".remote-plugins/", ".claude/skills/", "claude-config/skills/"];
+    let mounts =
+        [".local-plugins/", ".remote-plugins/", ".claude/plugins/synced/", ".claude/skills/", "claude-config/skills/"];
     let start = mounts.iter().filter_map(|mount| path.find(mount)).min()?;
     let at = ["/references/", "/scripts/"].iter().filter_map(|folder| path[start..].find(folder)).min()?;
     Some(&path[start + at + 1..]).filter(|_| !path.contains(".."))

@@ -2,11 +2,13 @@
 
 use super::deletes;
 use super::event_log::EventLog;
+use cowork_types::cloud::{CLOUD, CLOUD_LINE};
 use cowork_types::evidence::observation::{DeleteWatch, ScanRules};
 use cowork_types::evidence::records::{MountDelete, Scan};
 use cowork_types::json::Fields;
 use cowork_types::pattern;
 use cowork_types::text::cut;
+use std::path::Path;
 
 fn guessed_deletes(log: &EventLog, rules: &ScanRules, vanished_outputs: Vec<String>) -> Vec<MountDelete> {
     let in_mounts = |command| {
@@ -36,10 +38,11 @@ pub fn derive(log: &EventLog, rules: &ScanRules, watch: Option<&DeleteWatch>, va
         .map(|said| &said.text)
         .chain(&log.injected)
         .chain(log.results.iter().map(|result| &result.text));
+    let is_cloud = log.system_events(CLOUD_LINE).next().is_some();
     let host_path = said
         .map(String::as_str)
         .chain(log.system.iter().filter_map(|(_, event)| event.text("content")))
-        .find_map(host_path);
+        .find_map(|text| host_path(text, is_cloud));
     Scan {
         outputs_deletes: mount_deletes
             .iter()
@@ -51,16 +54,18 @@ pub fn derive(log: &EventLog, rules: &ScanRules, watch: Option<&DeleteWatch>, va
         deletes_enforced: Some(is_enforced),
         host_path_leaked: host_path.is_some(),
         host_path,
-        self_heal_ran: commands()
-            .any(|command| pattern!(r#"/sessions/[^\s"']*/mnt/\.local-plugins"#).is_match(command)),
+        self_heal_ran: commands().any(|command| {
+            pattern!(r#"/sessions/[^\s"']*/mnt/\.local-plugins|/root/\.claude/plugins"#).is_match(command)
+        }),
     }
 }
 
-fn host_path(text: &str) -> Option<String> {
+fn host_path(text: &str, is_cloud: bool) -> Option<String> {
     let host_path = pattern!(
         r#"(?:^|[\s"'(=:]|file://[^/\s]*)(/(?:Users|opt/cowork|home|root|private/var|var/folders|Volumes)/[^\s"')]*)"#
     );
-    let find = |text: &str| host_path.captures(text).map(|found| cut(&found[1], 160).to_owned());
+    let is_hosts = |path: &String| !is_cloud || !(CLOUD.owns(path) || Path::new(path).starts_with(&CLOUD.home));
+    let find = |text: &str| host_path.captures_iter(text).map(|found| cut(&found[1], 160).to_owned()).find(is_hosts);
     let decoded = || percent_encoding::percent_decode_str(text).decode_utf8_lossy().replace('\\', "/");
     find(text).or_else(|| text.contains(['%', '\\']).then(decoded).and_then(|text| find(&text)))
 }
@@ -71,10 +76,11 @@ mod tests {
     #[test]
     fn a_host_path_needs_a_boundary_before_it() {
         for text in ["/Users/a", "see (/home/a)", "file://box/root/x", "p=%2FUsers%2Fa", r"C:\Users\a"] {
-            assert!(host_path(text).is_some(), "{text}");
+            assert!(host_path(text, false).is_some(), "{text}");
         }
         for text in ["https://a.test/home/", "`/Users/a`", "/users/a", "/sessions/s/root/x"] {
-            assert_eq!(host_path(text), None, "{text}");
+            assert_eq!(host_path(text, false), None, "{text}");
         }
+        assert_eq!(host_path("/home/claude/a /root/b /home/ada/c", true).as_deref(), Some("/home/ada/c"));
     }
 }

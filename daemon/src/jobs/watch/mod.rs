@@ -6,7 +6,7 @@ use super::job::Job;
 use cowork_proto::v1::job_event::Event;
 use cowork_proto::v1::{self, watch_event};
 use cowork_store::suite::spending::Planned;
-use cowork_store::suite::watched::{Finder, Kind, Test, real};
+use cowork_store::suite::watched::{Finder, Key, Kind, Test, real};
 use cowork_types::file_names::CASSETTE_ENDING;
 use cowork_types::job::TestResult;
 use cowork_types::result::{Outcome, RunResult};
@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 struct Running<'a> {
-    file: PathBuf,
+    key: Key,
     /// It is cancelled when its result would be out of date.
     cancel: CancellationToken,
     result: LocalBoxFuture<'a, TestResult>,
@@ -32,11 +32,11 @@ struct Session<'a> {
     /// What runs write.
     own_folders: [PathBuf; 3],
     tests: Vec<Test>,
-    due: BTreeSet<PathBuf>,
+    due: BTreeSet<Key>,
     running: Option<Running<'a>>,
     started: usize,
     /// Each test's latest outcome, and whether only the age of its recording is wrong.
-    latest: HashMap<PathBuf, (Outcome, bool)>,
+    latest: HashMap<Key, (Outcome, bool)>,
     /// Whether each test that spends may be started.
     consents: HashMap<PathBuf, bool>,
     notes_given: HashSet<Note>,
@@ -122,8 +122,8 @@ impl Session<'_> {
     /// Returns the paid tests that are new. The error is for those that lack consent, and they are left out.
     fn find_tests(&mut self) -> Result<Planned> {
         let (job, mut notes) = (self.job, Vec::new());
-        let finder =
-            Finder { settings: &job.settings, may_spend: job.request.watch.is_some_and(|options| options.live) };
+        let may_spend = job.request.watch.is_some_and(|options| options.live);
+        let finder = Finder { settings: &job.settings, may_spend, lanes: job.request.wanted_lanes()? };
         let mut tests = finder.tests(&job.targets(), &mut notes);
         notes.iter().filter(|note| self.notes_given.insert((*note).clone())).for_each(|note| job.note(note));
 
@@ -137,11 +137,10 @@ impl Session<'_> {
         self.consents.extend(paid.iter().map(|file| (file.clone(), consent.is_ok() || is_named(file))));
         tests.retain(|test| !test.spends || self.consents.get(&test.file) == Some(&true));
 
-        let [before, now] =
-            [&self.tests, &tests].map(|tests| tests.iter().map(|test| &test.file).collect::<HashSet<_>>());
-        self.due.extend(now.difference(&before).map(|file| file.to_path_buf()));
-        self.due.retain(|file| now.contains(file));
-        self.latest.retain(|file, _| now.contains(file));
+        let [before, now] = [&self.tests, &tests].map(|tests| tests.iter().map(Test::key).collect::<HashSet<_>>());
+        self.due.extend(now.difference(&before).cloned());
+        self.due.retain(|key| now.contains(key));
+        self.latest.retain(|key, _| now.contains(key));
         self.tests = tests;
         consent.map(|()| planned)
     }
@@ -153,12 +152,11 @@ impl Session<'_> {
         }
         let is_affected =
             |test: &&Test| test.inputs.iter().any(|input| path.starts_with(input) || input.starts_with(path));
-        let affected: Vec<_> = self.tests.iter().filter(is_affected).map(|test| test.file.clone()).collect();
-        if let Some(run) =
-            self.running.as_ref().filter(|run| affected.contains(&run.file) && !run.cancel.is_cancelled())
+        let affected: Vec<_> = self.tests.iter().filter(is_affected).map(Test::key).collect();
+        if let Some(run) = self.running.as_ref().filter(|run| affected.contains(&run.key) && !run.cancel.is_cancelled())
         {
             run.cancel.cancel();
-            let [file, changed] = [&run.file, path].map(|path| self.job.settings.shown(path).to_string_lossy().into());
+            let [file, changed] = [&run.key.0, path].map(|path| self.job.settings.shown(path).to_string_lossy().into());
             self.tell(watch_event::Event::Superseded(watch_event::Superseded { file, changed }));
         }
         let may_be_a_test =
@@ -169,9 +167,10 @@ impl Session<'_> {
     }
 
     fn start_next(&mut self) {
-        let next = self.tests.iter().find(|test| self.running.is_none() && self.due.contains(&test.file));
-        let Some(Test { file, kind, spends, .. }) = next.cloned() else { return };
-        self.due.remove(&file);
+        let next = self.tests.iter().find(|test| self.running.is_none() && self.due.contains(&test.key()));
+        let Some(Test { file, lane, kind, spends, .. }) = next.cloned() else { return };
+        self.due.remove(&(file.clone(), lane));
+        let has_both = self.tests.iter().any(|other| other.file == file && other.lane != lane);
         let (job, template) = (self.job, self.job.template());
         let flags = template.rerun.clone().unwrap_or_default();
         let rerun = match kind {
@@ -189,17 +188,19 @@ impl Session<'_> {
             group: index,
             name: shown.to_string_lossy().into(),
             file: shown,
+            lane: lane.filter(|_| has_both),
             ..TestResult::default()
         };
         let cancel = work.cancel.clone();
-        let result = job.attempt_as(work, settings, test, v1::RunRequest { rerun, ..template }).boxed_local();
-        (self.started, self.running) = (index + 1, Some(Running { file, cancel, result }));
+        let request = v1::RunRequest { rerun, lane: lane.map(|lane| lane.to_string()), ..template };
+        let result = job.attempt_as(work, settings, test, request).boxed_local();
+        (self.started, self.running) = (index + 1, Some(Running { key: (file, lane), cancel, result }));
     }
 
     fn conclude(&mut self, test: &TestResult) {
         if let Some(run) = self.running.take().filter(|run| !run.cancel.is_cancelled()) {
             self.job.report(test);
-            self.latest.insert(run.file, (test.outcome(), test.completed().is_some_and(RunResult::is_only_stale)));
+            self.latest.insert(run.key, (test.outcome(), test.completed().is_some_and(RunResult::is_only_stale)));
         }
         if self.due.is_empty() {
             let passing = self.latest.values().filter(|(outcome, _)| *outcome == Outcome::Passed).count() as u32;

@@ -99,7 +99,7 @@ impl<'a> Driver<'a, '_> {
             };
         if let (Gate::Permission(asked), Some(grants), Answer::Allow { updated_input, .. }) =
             (&gate, self.grants, &answer)
-            && cowork_types::tools::ACCESS_TOOLS.contains(&asked.tool.as_str())
+            && cowork_types::tools::as_access_tool(&asked.tool).is_some()
         {
             let approved = Permission { input: updated_input.clone().unwrap_or(asked.input.clone()), ..asked.clone() };
             blocking(|| grants.approve(&approved, &ruling)).map_err(Halt::Stopped)?;

@@ -20,6 +20,7 @@ use cowork_types::agent::frames;
 use cowork_types::evidence::ending::{Ending, Interruption, Mishap};
 use cowork_types::evidence::observation::Observation;
 use cowork_types::evidence::records::ResourceSample;
+use cowork_types::tools::SENT_HOOK;
 use cowork_types::{Error, Note, Result};
 use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, BoxFuture, OptionFuture};
@@ -64,6 +65,7 @@ struct Exchange<'a> {
     /// `None` once the last result has come.
     stdin: Option<mpsc::Sender<String>>,
     status_query: StatusQuery,
+    has_heard_user: bool,
     /// Since when the agent has been waiting for the user's next message.
     idle_since: Option<Instant>,
     /// A gate's entry can withdraw it.
@@ -119,6 +121,7 @@ impl<'a> Driver<'a, '_> {
         let mut exchange = Exchange {
             stdin: Some(feed(stdin)),
             status_query: StatusQuery::default(),
+            has_heard_user: false,
             idle_since: None,
             owed: HashMap::new(),
             deciding: FuturesUnordered::new(),
@@ -131,7 +134,7 @@ impl<'a> Driver<'a, '_> {
             .transpose()?;
         match self.run.plan.scenario.prompt.as_str() {
             "" if self.run.spec.is_interactive => self.end_turn(&mut exchange)?,
-            prompt => self.say(&exchange, prompt)?,
+            prompt => self.say(&mut exchange, prompt)?,
         }
 
         let run = self.run;
@@ -303,6 +306,14 @@ impl<'a> Driver<'a, '_> {
             return Err(protocol_error(format_args!("the request {id} is open already, or too many are")));
         }
         let reply = match request {
+            Request::Hook(hook)
+                if let Some(tools) = self.servers.device_tools.as_ref().filter(|_| hook.callback_id == SENT_HOOK) =>
+            {
+                exchange.owed.insert(id.clone(), None);
+                let reply = tools.sent.after_call(tools.container, hook.tool_response);
+                exchange.serving.push(Box::pin(async { (id, Served { reply: reply.await, ..Served::default() }) }));
+                return Ok(());
+            }
             Request::Hook(hook) => {
                 let reply = self.answer_hook(&hook).map_err(Halt::Stopped)?;
                 self.recorder.observe(Observation::HookAnswered { request_id: id.clone(), reply: reply.clone() });
@@ -336,10 +347,16 @@ impl<'a> Driver<'a, '_> {
         Ok(())
     }
 
-    fn say(&mut self, exchange: &Exchange, text: &str) -> Result<(), Halt> {
+    fn say(&mut self, exchange: &mut Exchange, text: &str) -> Result<(), Halt> {
         self.servers.fetcher.iter().for_each(|fetcher| fetcher.learn(text));
         self.recorder.fold.prompted(text);
-        self.send(exchange, &frames::user_frame(text))
+        let is_first = !std::mem::replace(&mut exchange.has_heard_user, true) && !self.run.spec.resumes();
+        let Some(container) = self.run.container.as_ref().filter(|_| is_first) else {
+            return self.send(exchange, &frames::user_frame(text));
+        };
+        let early = crate::blocking(|| self.run.plan.first_message(text)).map_err(Halt::Stopped)?;
+        early.iter().for_each(|early| _ = container.early_skill.set(early.skill.clone()));
+        self.send(exchange, &frames::user_frame(early.as_ref().map_or(text, |early| &early.text)))
     }
 
     fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {

@@ -1,6 +1,7 @@
 //! Adds to the agent's log what the verdict needs and the agent does not print unasked.
 
 use super::{Driver, Exchange};
+use crate::mcp::Relay;
 use cowork_types::agent::event::Event;
 use cowork_types::evidence::declared::Declared;
 use cowork_types::evidence::faults::{DECLARED_LINE, HOST_LOOP_LINE, SERVERS_LINE};
@@ -82,7 +83,8 @@ impl Driver<'_, '_> {
 
             Some(present(json!({"name": name, "status": server["status"], "error": server["error"]})))
         };
-        let servers = Value::from_iter(servers.iter().filter_map(digest));
+        let servers =
+            Value::from_iter(servers.iter().filter_map(digest).chain(self.servers.relays.iter().map(Relay::status)));
         self.recorder.system_line(SERVERS_LINE, json!({"servers": servers}));
         true
     }

@@ -15,6 +15,7 @@ from ._requests import (
     VIEWS,
     Format,
     JobOptions,
+    Lane,
     Policy,
     StrPath,
     View,
@@ -113,17 +114,17 @@ class AsyncCalls:
             await self.jobs.CancelJob(v1.CancelJobRequest(job_id=job_id))
 
     def run(
-        self, scenario: StrPath | v1.RunRequest, *, on_unanswered: Policy | None = None
+        self, scenario: StrPath | v1.RunRequest, *, on_unanswered: Policy | None = None, lane: Lane | None = None
     ) -> AsyncStream[v1.RunEvent]:
         """Runs a scenario file, or a whole request. The last event is `finished`; closing sooner cancels the run."""
-        return self._opened(AsyncStream(self.runs.Run(run_request(self.caller, scenario, on_unanswered))))
+        return self._opened(AsyncStream(self.runs.Run(run_request(self.caller, scenario, on_unanswered, lane))))
 
     async def start_run(
-        self, scenario: StrPath | v1.RunRequest, *, on_unanswered: Policy | None = None
+        self, scenario: StrPath | v1.RunRequest, *, on_unanswered: Policy | None = None, lane: Lane | None = None
     ) -> v1.RunStatus:
         """Starts a run that outlives this client, and returns once it has started or is queued."""
         with decoded_errors():
-            return await self.runs.StartRun(run_request(self.caller, scenario, on_unanswered))
+            return await self.runs.StartRun(run_request(self.caller, scenario, on_unanswered, lane))
 
     async def get_run(self, run_id: str) -> v1.GetRunResponse:
         """Any run whose folder is kept, even one from before the daemon started."""

@@ -11,6 +11,7 @@ from . import v1
 
 StrPath = Union[str, "os.PathLike[str]"]
 Policy = Literal["fail", "first", "wait", "llm"]
+Lane = Literal["local", "remote"]
 Mode = Literal["run", "record", "rerun", "watch", "critique"]
 View = Literal[
     "steps", "tools", "questions", "dispatches", "tool-durations", "tool-errors", "files", "usage", "subagent-research"
@@ -60,6 +61,7 @@ class JobOptions(TypedDict, total=False):
     on_unanswered: Policy
     model: str
     label: str
+    lanes: Sequence[Lane]
     concurrency: int
     # The index, from 1, and the count.
     shard: tuple[int, int]
@@ -110,12 +112,16 @@ def with_caller(request: Request, caller: v1.Caller) -> Request:
     return request
 
 
-def run_request(caller: v1.Caller, scenario: StrPath | v1.RunRequest, on_unanswered: Policy | None) -> v1.RunRequest:
+def run_request(
+    caller: v1.Caller, scenario: StrPath | v1.RunRequest, on_unanswered: Policy | None, lane: Lane | None
+) -> v1.RunRequest:
     if not isinstance(scenario, v1.RunRequest):
         scenario = v1.RunRequest(scenario=os.fspath(scenario))
     request = with_caller(scenario, caller)
     if on_unanswered is not None:
         request.on_unanswered = named(POLICIES, "on_unanswered", on_unanswered)
+    if lane is not None:
+        request.lane = lane
     return request
 
 
@@ -136,6 +142,7 @@ def job_request(
     given = v1.JobRequest(
         mode=named(MODES, "mode", options["mode"]) if "mode" in options else v1.JobMode.JOB_MODE_UNSPECIFIED,
         run=run,
+        lanes=options.get("lanes"),
         concurrency=options.get("concurrency", 0),
         shard=None if shard is None else v1.JobRequest.Shard(index=shard[0], count=shard[1]),
         repeat=v1.JobRequest.Repeat(times=repeat) if isinstance(repeat, int) else repeat,

@@ -5,6 +5,7 @@ mod inventory;
 pub use cowork_types::views::privacy::{Class, Finding};
 
 use super::manifest::Artifact;
+use cowork_types::cloud::{CLOUD, is_cloud_line};
 use cowork_types::json::{self, Fields};
 use cowork_types::{Error, Result, js, pattern};
 use serde::Deserialize;
@@ -151,6 +152,9 @@ pub fn scan(document: &Value) -> Option<Vec<Finding>> {
     }
     for key in ["scenario.name", "scenario.session", "scenarioSource", "environment.agentImage.ref", "inlineSession"] {
         scan.value(&format!("metadata:{key}"), key.split('.').fold(document, |value, part| &value[part]));
+    }
+    if document.list("events").iter().filter_map(Value::as_str).any(is_cloud_line) {
+        scan.0.retain(|finding| finding.class != Class::Path || !CLOUD.owns(&finding.sample));
     }
     Some(scan.0)
 }

@@ -30,6 +30,8 @@ pub struct RecordedTurns {
     /// Some answer came from a person, a program or a model.
     pub had_decider: bool,
     pub session_id: Option<String>,
+    /// It ran in the cloud's container, whose paths are the same in every run.
+    pub is_cloud: bool,
     /// For an agent on the host, the folder that held `outputs`. It may be redacted.
     pub host_mnt: Option<String>,
     /// What the recording shows of the rules that it ran under. `None` where it does not say.
@@ -64,7 +66,7 @@ impl RecordedTurns {
 
     /// For an agent on the host, which reports none of its own.
     pub fn shells_session_id(&self) -> Option<&str> {
-        let commands = self.steps.values().filter_map(|step| step.input.text("command"));
+        let commands = self.steps.values().filter(|_| !self.is_cloud).filter_map(|step| step.input.text("command"));
         let mut named =
             commands.filter_map(|command| cowork_types::pattern!(r"/sessions/([\w-]+)").captures(command)?.get(1));
         self.host_run_dir().and_then(|dir| dir.rsplit('/').next()).or_else(|| Some(named.next()?.as_str()))

@@ -4,6 +4,7 @@ use super::{RecordedTurns, Step};
 use crate::cassette::Cassette;
 use crate::cassette::replay::replies;
 use cowork_types::agent::event::{Event, Request, Unreadable, parse_line};
+use cowork_types::cloud::CLOUD_LINE;
 use cowork_types::evidence::faults::HOST_LOOP_LINE;
 use cowork_types::json::{self, Fields};
 use cowork_types::script::turns::{Block, ModelTurn, SKILL_DIR_LEAD};
@@ -64,7 +65,7 @@ impl RecordedTurns {
         if turns.is_empty() {
             return Err(refuse("it holds no turn of a model's".into()));
         }
-        if reader.recorded_turns.host_mnt.is_none() && reader.recorded_turns.session_id.is_none() {
+        if let RecordedTurns { host_mnt: None, session_id: None, is_cloud: false, .. } = reader.recorded_turns {
             reader.recorded_turns.host_mnt = reader.named_host_mnt();
         }
         let script = recording.scenario.get("model_script");
@@ -141,6 +142,7 @@ impl Reader {
                 Event::System { subtype, data } if subtype == "task_progress" && data["usage"]["tool_uses"] != 0 => {
                     self.used_tools.extend(data.string("tool_use_id"))
                 }
+                Event::System { subtype, .. } if subtype == CLOUD_LINE => self.recorded_turns.is_cloud = true,
                 Event::System { subtype, data } if subtype == HOST_LOOP_LINE => {
                     self.recorded_turns.host_mnt =
                         data.text("outputs").and_then(|path| path.strip_suffix("/outputs")).map(Into::into);
@@ -208,7 +210,8 @@ impl Reader {
         let session = cwd.and_then(|cwd| cwd.strip_prefix("/sessions/")?.split('/').next());
         self.recorded_turns.session_id = session.filter(|id| !id.is_empty()).map(str::to_owned);
         let is_empty_folder = |cwd: &&str| cwd.ends_with("/var/empty") || cwd.ends_with(file_names::HOST_CWD);
-        if let Some(cwd) = cwd.filter(|cwd| session.is_none() && !is_empty_folder(cwd)) {
+        if let Some(cwd) = cwd.filter(|cwd| session.is_none() && !is_empty_folder(cwd) && !self.recorded_turns.is_cloud)
+        {
             self.recorded_turns.host_mnt = Some(cwd.strip_suffix("/outputs").unwrap_or(cwd).to_owned());
             // Recorders learnt of the rewriting only after the agent had stopped starting in `outputs`.
             self.recorded_turns.shell_rewrote_paths.get_or_insert(false);

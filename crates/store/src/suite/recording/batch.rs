@@ -6,6 +6,7 @@ use crate::cassette::{Cassette, destination, drift};
 use crate::suite;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::targets;
+use cowork_types::job::RecordOptions;
 use cowork_types::settings::Settings;
 use cowork_types::{Error, Note, Result};
 use std::collections::HashMap;
@@ -31,7 +32,7 @@ impl Batch {
     pub fn add_scenarios(
         &mut self,
         target: &Path,
-        out: Option<&Path>,
+        options: &RecordOptions,
         settings: &Settings,
         notes: &mut Vec<Note>,
     ) -> Result<()> {
@@ -44,10 +45,10 @@ impl Batch {
         }
         for (place, loaded) in found.scenarios {
             match loaded {
-                Ok(file) => {
-                    let out = out.map_or_else(|| destination::default_path(&file), Path::to_owned);
-                    self.members.push(Member { file, embedded: None, out });
-                }
+                Ok(file) => self.members.extend(file.on_lanes(&options.lanes).into_iter().map(|file| {
+                    let out = options.out.clone().unwrap_or_else(|| destination::default_path(&file));
+                    Member { file, embedded: None, out }
+                })),
                 Err(error) if path.is_dir() => self.broken.push((settings.shown(&place), error)),
                 Err(error) => return Err(error),
             }
@@ -107,8 +108,11 @@ fn replacement(cassette: &Cassette, source: Option<ScenarioFile>, from_embedded:
     }
     // A recorded source that does not load says why. A namesake with another prompt is not this cassette's scenario.
     let recorded = drift::source(cassette).filter(|source| !source.is_found_by_name);
-    match source.map(Ok).or_else(|| recorded.map(|source| ScenarioFile::load(&source.file))) {
-        Some(file) => Ok(Member { file: file?, embedded: None, out }),
+    match source.map(Ok).or_else(|| recorded.map(|source| drift::load(cassette, &source.file))) {
+        Some(file) => {
+            let file = file?;
+            Ok(Member { file: file.clone().on_lane(file.scenario.lane()), embedded: None, out })
+        }
         None if from_embedded => {
             let mut scenario = cassette.data.scenario.clone();
             cassette.data.inline_session.iter().for_each(|session| scenario["session"] = session.clone());

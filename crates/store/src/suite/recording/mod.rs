@@ -21,7 +21,7 @@ pub struct Recorder<'a> {
     pub options: RecordOptions,
     pub settings: &'a Settings,
     pub batch: Batch,
-    /// It is for more than one file that was named, so a refusal stops none of the others.
+    /// It is for a folder, or for more than one file or lane, so a refusal stops none of the others.
     pub is_batch: bool,
     pub estimate: Estimate,
     pub planned: Planned,
@@ -48,8 +48,13 @@ impl<'a> Recorder<'a> {
         for target in targets {
             match options.rerecord_stale {
                 true => batch.add_stale(target, options.from_embedded, settings, notes)?,
-                false => batch.add_scenarios(target, options.out.as_deref(), settings, notes)?,
+                false => batch.add_scenarios(target, &options, settings, notes)?,
             }
+        }
+        let is_batch = is_batch || batch.members.len() > 1;
+        if is_batch && options.out.is_some() {
+            return Err(Error::usage("--out names one cassette, and each lane has its own")
+                .hint("Pick one with --lane, or leave --out out."));
         }
         let estimate = Estimate::of(batch.members.iter().map(|member| &member.file.scenario), settings)?;
         estimate.check(options.budget_usd, notes)?;
