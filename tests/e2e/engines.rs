@@ -46,6 +46,9 @@ fn runs_a_skill(project: &mut Project, variable: &str) {
         );
     }
 
+    let in_cloud = "id -u; echo a > {{outputs}}/a; touch /usr/new 2>&1 | grep -c 'Read-only\\|denied'";
+    assert_eq!(project.shell("lane: remote", in_cloud).exits(0).tool_results(), ["0\n1"]);
+
     project.shell("", "true").exits(0);
     let containers = || crate::support::docker(&["-H", &format!("unix://{socket}"), "ps", "--quiet"]).unwrap();
     eventually("a warm sandbox", || (!containers().is_empty()).then_some(()));

@@ -10,6 +10,7 @@ mod batch;
 mod boundary;
 mod checks;
 mod checkup;
+mod cloud;
 mod commands;
 mod confinement;
 mod conversation;

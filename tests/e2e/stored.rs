@@ -8,7 +8,8 @@ use serde_json::json;
 fn cassettes_of_the_first_release_replay_rerun_and_trace(project: &mut Project) {
     project.use_baseline(OLD_BASELINE);
     project.copy("tests/stored/0.1.0");
-    for cassette in ["cassettes/container.cassette.json", "cassettes/hostloop.cassette.json"] {
+    for name in ["container", "hostloop", "remote"] {
+        let cassette = &format!("cassettes/{name}.cassette.json");
         project.json(&["replay", cassette]).exits(0);
         assert_has(&project.cowork(&["trace", cassette]).exits(0).stdout, "kit:go");
         assert_eq!(project.json(&["rerun", cassette]).exits(0).result()["baseline"], "1.46388.4");

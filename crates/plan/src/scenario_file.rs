@@ -72,6 +72,12 @@ impl ScenarioFile {
         self
     }
 
+    /// For a lane that it does not name, and so was not checked against when it was read.
+    pub(crate) fn refuse_what_its_lane_lacks(&self) -> Result<()> {
+        let issues = conflicts::at_load(&self.all_assertions, self.scenario.lane.items());
+        issues.first().map_or(Ok(()), |issue| Err(Error::usage(self.document.describe(issue))))
+    }
+
     /// One for each of `lanes` or, if there are none, for each that it names.
     pub fn on_lanes(&self, lanes: &[Lane]) -> Vec<Self> {
         let lanes = indexmap::IndexSet::<_>::from_iter(if lanes.is_empty() { &self.named_lanes } else { lanes });

@@ -7,7 +7,6 @@ use crate::{blocking, lock};
 use cowork_guest::file_access::MAX_LISTED;
 use cowork_plan::Plan;
 use cowork_plan::launch::places::Places;
-use cowork_sandbox::SessionFiles;
 use cowork_types::cloud::DEVICE_ROOT;
 use cowork_types::json::{Fields, present};
 use serde_json::{Value, json};
@@ -23,7 +22,6 @@ pub type StagedDigests = Mutex<BTreeMap<String, String>>;
 /// The sandbox that stands for the user's computer.
 pub struct Device<'a> {
     pub shell: Shell<'a>,
-    pub files: &'a dyn SessionFiles,
     pub access: &'a dyn Access,
 }
 
@@ -139,7 +137,7 @@ impl<'a> DeviceTools<'a> {
                 return Ok(Output::text(info.to_string()));
             }
             "device_list_dir" => return self.list(arguments).await,
-            "device_bash" => return Ok(self.device()?.shell.run(arguments, self.device()?.files).await),
+            "device_bash" => return Ok(self.device()?.shell.run(arguments, None).await),
             "device_commit_files" => {
                 for file in arguments.list("files") {
                     let path = file.text("devicePath").unwrap_or_default();

@@ -167,7 +167,7 @@ impl Servers<'_> {
             }
             ("present_files", ..) => present::files(self, self.files.ok_or(NO_SANDBOX)?, arguments).await,
             (access::ALLOW_DELETE | access::REQUEST_FOLDER, ..) => access::call(self, name, arguments).await,
-            ("bash", _, Some(shell)) => Ok(shell.run(arguments, self.files.ok_or(NO_SANDBOX)?).await),
+            ("bash", _, Some(shell)) => Ok(shell.run(arguments, self.files).await),
             ("web_fetch", Some(fetcher), _) => Ok(fetcher.fetch(arguments.text("url").unwrap_or_default()).await),
             _ => Ok(Output::text(discovery::call(&self.plan.catalog, name, arguments).to_string())),
         }

@@ -61,12 +61,15 @@ fn spoken(limit: Duration) -> String {
 }
 
 impl Shell<'_> {
-    pub(super) async fn run(&self, arguments: &Value, files: &dyn SessionFiles) -> Output {
+    /// `files` is for a session that an agent outside the sandbox writes to.
+    pub(super) async fn run(&self, arguments: &Value, files: Option<&dyn SessionFiles>) -> Output {
         let command = self.paths.rewrite(arguments.text("command").unwrap_or_default());
         if command.trim().is_empty() || command.len() >= MAX_COMMAND_BYTES || command.contains('\0') {
             return Output::error("The command must be text of less than 128 KiB, and not empty.".into());
         }
-        if let Err(error) = files.share_outputs().await {
+        if let Some(files) = files
+            && let Err(error) = files.share_outputs().await
+        {
             return self.broke("hostloop-exec", error.message).await;
         }
         let limit = arguments["timeout_ms"].as_f64().unwrap_or(120_000.0).clamp(1000.0, 600_000.0);

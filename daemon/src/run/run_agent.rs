@@ -152,11 +152,10 @@ impl Run<'_> {
         };
         let with_folders = if self.container.is_some() { computer.device() } else { guest.zip(self.files.as_deref()) };
         let grants = with_folders.map(|(guest, files)| Grants::new(self, guest, files, &observer));
-        let device = computer.device().zip(grants.as_ref()).map(|((guest, files), access)| Device {
-            shell: self.shell(guest, DEVICE_HOME, &observer),
-            files,
-            access,
-        });
+        let device = computer
+            .device()
+            .zip(grants.as_ref())
+            .map(|((guest, _), access)| Device { shell: self.shell(guest, DEVICE_HOME, &observer), access });
         let servers = Servers {
             plan: &self.plan,
             places: &self.launch.places,

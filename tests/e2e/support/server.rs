@@ -62,7 +62,14 @@ impl Server {
         Self::start(move |seen, out| {
             let request: Value = serde_json::from_str(&seen.body).unwrap();
             let messages = request["messages"].as_array().unwrap();
-            let root = seen.body.split("/sessions/").nth(1).unwrap().split(['/', '\\', '"', ' ', '`']).next().unwrap();
+            let root = seen
+                .body
+                .split("/sessions/")
+                .nth(1)
+                .unwrap_or_default()
+                .split(['/', '\\', '"', ' ', '`'])
+                .next()
+                .unwrap();
             let blocks = &turns[messages.iter().filter(|message| message["role"] == "assistant").count()];
             let blocks = blocks.to_string().replace("{{root}}", &format!("/sessions/{root}"));
             turn(out, &serde_json::from_str(&blocks).unwrap());

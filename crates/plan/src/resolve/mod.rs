@@ -87,6 +87,7 @@ impl Plan {
             return Err(Error::usage(format!("{} names two lanes, and one run takes one", scenario.name))
                 .hint("Give the request a `lane`, or start a job, which runs both."));
         }
+        file.refuse_what_its_lane_lacks()?;
         let (baseline, behaviour) = match overrides.release.clone() {
             Some(release) => release,
             None => crate::baselines::load(&scenario.baseline, settings)?.with_behaviour(),
