@@ -1,5 +1,5 @@
 # What Cowork does that a test can see, by the release of Claude Desktop that began it. Each row changes the rows above it.
-# The fields are those of `Behaviour` in core/src/baseline/behaviour.rs.
+# The fields are those of `Behaviour` in crates/types/src/baseline/behaviour.rs.
 "1.14271.0": { mounts_by_name: true }
 "1.40609.0": { shell_rewrites_plugin_paths: true }
 "1.46388.3": { suggests_proactively: true }
