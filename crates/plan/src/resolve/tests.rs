@@ -86,7 +86,7 @@ fn the_command_line_is_coworks() {
 fn the_remote_lane_withholds_present_files() {
     let launch = launch(&Project::with(&[]).plan_with("lane: remote", &[]).unwrap());
     assert!(!launch.argv.iter().any(|word| word.starts_with("mcp__cowork__")));
-    assert_eq!(launch.initialize["sdkMcpServers"], json!(["skills", "plugins", "workspace"]));
+    assert_eq!(launch.initialize["sdkMcpServers"], json!(["remote-devices", "skills", "plugins", "workspace"]));
 }
 
 #[test]
