@@ -7,6 +7,8 @@ FROM ${BASE_IMAGE}
 ARG COWORK_TOOLCHAIN=1
 # 1 adds OCR, LibreOffice, OpenCV and the rest of what Cowork has.
 ARG COWORK_FULL_PARITY=0
+# `remote` gives the libraries of the cloud lane, for a base whose Python is 3.11.
+ARG COWORK_LANE=local
 ARG NODE_VERSION=22.22.3
 ARG NODE_MIRROR=https://nodejs.org/dist
 

@@ -2,7 +2,7 @@
 
 use crate::commands::{
     analyze, answer, chat, checkup, critique, daemon, decide, diff, gates, init, jobs, lint, migrate, probe_dispatch,
-    prune, record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync, trace,
+    prune, record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync, toolchain, trace,
     verify_cassettes, verify_run, vm, watch,
 };
 use crate::output::Format;
@@ -140,6 +140,9 @@ pub enum Command {
     /// Get the agent ahead of the first run
     #[command(subcommand)]
     Agent(setup::AgentCommand),
+    /// Fetch, show or free Cowork's programs for the native sandbox
+    #[command(subcommand)]
+    Toolchain(toolchain::Command),
     /// Build the image for the Docker sandbox
     #[command(subcommand)]
     Image(setup::ImageCommand),

@@ -15,6 +15,9 @@ pub struct ViewArgs {
     /// [default: $COWORK_SANDBOX, else docker when its engine and image are there, else native]
     #[arg(long, value_parser = ["docker", "native", "lima", "auto"])]
     sandbox: Option<String>,
+    /// Whose programs the native sandbox has [default: $COWORK_TOOLCHAIN, else cowork]
+    #[arg(long, value_parser = ["cowork", "host"])]
+    toolchain: Option<String>,
     /// Show only the verdict
     #[arg(long, short)]
     pub quiet: bool,
@@ -26,8 +29,10 @@ pub struct ViewArgs {
 impl ViewArgs {
     pub fn request(&self, context: &Context) -> Result<v1::RunRequest> {
         let mut caller = connection::caller(context)?;
-        if let Some((caller, sandbox)) = caller.as_mut().zip(self.sandbox.clone()) {
-            caller.env.insert(Var::Sandbox.name().into(), sandbox);
+        for (var, value) in [(Var::Sandbox, &self.sandbox), (Var::Toolchain, &self.toolchain)] {
+            if let Some((caller, value)) = caller.as_mut().zip(value.clone()) {
+                caller.env.insert(var.name().into(), value);
+            }
         }
         Ok(v1::RunRequest { caller, ..v1::RunRequest::default() })
     }

@@ -64,6 +64,7 @@ const TASKS: [(&str, &[&str]); 8] = [
             "doctor",
             "boundary-check",
             "agent fetch",
+            "toolchain fetch --lane local",
             "image build",
             "vm status",
             "list",

@@ -103,6 +103,7 @@ fn dispatch(
         Command::Vm(args) => vm::run(&context, args),
         Command::Daemon(command) => daemon::run(&context, command),
         Command::Agent(command) => setup::agent(&context, command),
+        Command::Toolchain(command) => commands::toolchain::run(&context, command),
         Command::Image(command) => setup::image(&context, command),
     }
 }

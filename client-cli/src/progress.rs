@@ -28,6 +28,8 @@ pub struct Downloading {
 
 impl Downloading {
     pub fn show(&mut self, output: &Output, download: &Download) {
+        // Less than before is the start of another download.
+        self.lines_shown = self.lines_shown.min(download.received_bytes / BYTES_PER_LINE);
         if std::io::stderr().is_terminal() {
             let template = match download.total_bytes {
                 Some(_) => "{msg} {wide_bar} {bytes}/{total_bytes}",
@@ -40,7 +42,11 @@ impl Downloading {
             bar.set_position(download.received_bytes);
         } else if download.received_bytes / BYTES_PER_LINE > self.lines_shown {
             self.lines_shown = download.received_bytes / BYTES_PER_LINE;
-            output.say(&format!("[agent] {}: {} received", line(&download.what), HumanBytes(download.received_bytes)));
+            output.say(&format!(
+                "[download] {}: {} received",
+                line(&download.what),
+                HumanBytes(download.received_bytes)
+            ));
         }
     }
 

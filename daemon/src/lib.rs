@@ -18,6 +18,7 @@ mod model;
 mod observer;
 mod open_files;
 mod player;
+mod progress;
 mod recovery;
 mod result_writer;
 mod run;
@@ -26,6 +27,7 @@ mod schedule;
 mod server;
 mod sync;
 mod telemetry;
+mod toolchain;
 mod upstream;
 mod workload;
 

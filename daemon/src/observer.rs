@@ -1,5 +1,6 @@
 //! How a run's side tasks, such as its proxy, report to the task that owns its log.
 
+use cowork_proto::v1::Download;
 use cowork_types::Note;
 use cowork_types::evidence::observation::Observation;
 use tokio::sync::mpsc;
@@ -7,6 +8,7 @@ use tokio::sync::mpsc;
 pub enum Message {
     Observed(Box<Observation>),
     Note(Note),
+    Download(Download),
     /// A part of the sandbox failed: which, and how.
     Broke(&'static str, String),
     /// A line of the agent's stderr.
@@ -29,6 +31,11 @@ impl Observer {
 
     pub async fn note(&self, note: Note) {
         let _ = self.0.send(Message::Note(note)).await;
+    }
+
+    /// For a sender that cannot wait. It is lost if the log is behind.
+    pub fn tell(&self, message: Message) {
+        let _ = self.0.try_send(message);
     }
 
     pub async fn broke(&self, source: &'static str, why: String) {

@@ -30,6 +30,7 @@ pub mod skill;
 pub mod stats;
 pub mod status;
 pub mod sync;
+pub mod toolchain;
 pub mod trace;
 pub mod verify_cassettes;
 pub mod verify_run;

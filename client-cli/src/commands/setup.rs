@@ -27,6 +27,9 @@ pub enum AgentCommand {
 pub enum ImageCommand {
     /// Build Cowork's toolchain into an image, and print its tag
     Build {
+        /// `remote` builds cowork-agent-remote:2 on debian:12, with Python 3.11 and the cloud's libraries [default: local]
+        #[arg(long, value_parser = ["local", "remote"])]
+        lane: Option<String>,
         /// Add OCR, LibreOffice, OpenCV and the rest; use it with COWORK_AGENT_IMAGE=cowork-agent-full:2
         #[arg(long)]
         full: bool,
@@ -61,7 +64,7 @@ pub fn agent(context: &Context, AgentCommand::Fetch { baseline }: AgentCommand) 
 }
 
 pub fn image(context: &Context, command: ImageCommand) -> Result<Exit> {
-    let ImageCommand::Build { full, bare, base_image, tag, platform, network, build_arg } = command;
+    let ImageCommand::Build { lane, full, bare, base_image, tag, platform, network, build_arg } = command;
     let variant = match (full, bare) {
         (true, _) => Variant::Full,
         (_, true) => Variant::Bare,
@@ -76,12 +79,13 @@ pub fn image(context: &Context, command: ImageCommand) -> Result<Exit> {
         platform,
         network,
         build_args,
+        lane,
     };
     block_on(async { follow(context, "image", connect(context).await?.setup().build_image(request).await).await })
 }
 
 /// Shows the progress, then prints what was made, under `key` in JSON.
-async fn follow(
+pub async fn follow(
     context: &Context,
     key: &str,
     response: Result<tonic::Response<tonic::Streaming<v1::SetupEvent>>, tonic::Status>,

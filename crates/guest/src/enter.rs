@@ -41,8 +41,8 @@ pub fn enter(layout: &Layout, serve: bool, has_file_access: bool) -> Result<u8> 
     if has_file_access {
         sys::keep_capabilities()?;
     }
-    let volume =
-        build_root(&root_first([if serve { system::steps() } else { Vec::new() }, layout.steps.clone()].concat()))?;
+    let system = if serve { system::steps(layout.has_host_programs) } else { Vec::new() };
+    let volume = build_root(&root_first([system, layout.steps.clone()].concat()))?;
     sys::raise_loopback().map_err(doing("raise the loopback interface"))?;
     sys::set_hostname("cowork")?;
     let _ = sys::join_empty_keyring();

@@ -45,13 +45,15 @@ pub enum Step {
 pub struct Layout {
     /// 0 means no limit.
     pub max_processes: u32,
+    /// Whether the system's own steps bring its programs. Otherwise `steps` must.
+    pub has_host_programs: bool,
     /// They come after the system's own.
     pub steps: Vec<Step>,
 }
 
 impl Layout {
     pub fn to_args(&self) -> Vec<OsString> {
-        let mut args = vec![OsString::from(self.max_processes.to_string())];
+        let mut args = vec![OsString::from(self.max_processes.to_string()), self.has_host_programs.to_string().into()];
         for step in &self.steps {
             let none = OsString::new();
             args.extend::<[OsString; 4]>(match step.clone() {
@@ -71,7 +73,7 @@ impl Layout {
 
     pub fn from_args(args: &[OsString]) -> Result<Self> {
         let bad = || Error::other("unreadable sandbox layout");
-        let [max_processes, rest @ ..] = args else { return Err(bad()) };
+        let [max_processes, has_host_programs, rest @ ..] = args else { return Err(bad()) };
         let steps = rest.chunks(4).map(|words| {
             let [name, at, first, second] = words else { return Err(bad()) };
             let at = at.into();
@@ -88,6 +90,7 @@ impl Layout {
         });
         Ok(Self {
             max_processes: max_processes.to_str().and_then(|text| text.parse().ok()).ok_or_else(bad)?,
+            has_host_programs: has_host_programs == "true",
             steps: steps.collect::<Result<_>>()?,
         })
     }

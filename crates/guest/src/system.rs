@@ -12,11 +12,12 @@ const HOST_BIN: &str = "/.cowork/host-bin";
 const SYSTEM_FOLDERS: [&str; 8] = ["usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "nix"];
 /// The parts of `/etc` that programs need, by prefix. The rest describes the host, and can hold its secrets.
 #[rustfmt::skip]
-const SYSTEM_CONFIG: [&str; 21] = [
-    "ImageMagick", "alternatives", "ca-certificates", "crypto-policies", "debian_version", "fonts", "ghostscript", "java",
-    "ld.so.", "libreoffice", "locale.alias", "localtime", "magic", "mime.types", "os-release", "papersize", "perl",
-    "protocols", "python", "services", "terminfo",
+const SYSTEM_CONFIG: [&str; 16] = [
+    "ca-certificates", "crypto-policies", "debian_version", "fonts", "ld.so.", "libreoffice", "locale.alias", "localtime",
+    "magic", "mime.types", "os-release", "papersize", "perl", "protocols", "services", "terminfo",
 ];
+/// Those that only the host's own programs need.
+const PROGRAM_CONFIG: [&str; 5] = ["ImageMagick", "alternatives", "ghostscript", "java", "python"];
 const TLS_CONFIG: [&str; 7] = [
     "ssl/certs",
     "ssl/cert.pem",
@@ -63,24 +64,8 @@ fn children(dir: &str) -> impl Iterator<Item = std::fs::DirEntry> {
     std::fs::read_dir(dir).into_iter().flatten().flatten()
 }
 
-pub fn steps() -> Vec<Step> {
-    let is_needed = |entry: &std::fs::DirEntry| {
-        SYSTEM_CONFIG.iter().any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix))
-    };
-    let folders = SYSTEM_FOLDERS.iter().map(|name| Path::new("/").join(name));
-    let config = children("/etc")
-        .filter(is_needed)
-        .map(|entry| entry.path())
-        .chain(TLS_CONFIG.map(|name| Path::new("/etc").join(name)));
-    let mut steps: Vec<_> = folders.chain(config).filter_map(mirror).collect();
-
-    let network = [
-        ("hosts", "127.0.0.1 localhost cowork\n::1 localhost\n".to_owned()),
-        ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".to_owned()),
-    ];
-    let files = accounts((SANDBOX_UID, SANDBOX_UID)).into_iter().chain(network);
-    steps.extend(files.map(|(name, content)| Step::File { at: Path::new("/etc").join(name), content: content.into() }));
-
+fn host_programs() -> Vec<Step> {
+    let mut steps: Vec<_> = SYSTEM_FOLDERS.iter().map(|name| Path::new("/").join(name)).filter_map(mirror).collect();
     // The agent belongs in /usr/local/bin, which is the host's and read-only, so that folder is rebuilt from links.
     if Path::new(LOCAL_BIN).is_dir() {
         steps.push(Step::ReadOnly { at: HOST_BIN.into(), source: LOCAL_BIN.into() });
@@ -90,7 +75,30 @@ pub fn steps() -> Vec<Step> {
         let target = entry.path().read_link().unwrap_or_else(|_| Path::new(HOST_BIN).join(entry.file_name()));
         Step::Symlink { at: entry.path(), target }
     }));
+    steps
+}
 
+pub fn steps(has_host_programs: bool) -> Vec<Step> {
+    let mut steps = if has_host_programs { host_programs() } else { Vec::new() };
+    let is_needed = |entry: &std::fs::DirEntry| {
+        let mut prefixes = SYSTEM_CONFIG.iter().chain(PROGRAM_CONFIG.iter().filter(|_| has_host_programs));
+        prefixes.any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix))
+    };
+    let config = children("/etc")
+        .filter(is_needed)
+        .map(|entry| entry.path())
+        .chain(TLS_CONFIG.map(|name| Path::new("/etc").join(name)));
+    steps.push(Step::Empty { at: "/etc".into() });
+    steps.extend(config.filter_map(mirror));
+
+    let network = [
+        ("hosts", "127.0.0.1 localhost cowork\n::1 localhost\n".to_owned()),
+        ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".to_owned()),
+    ];
+    let files = accounts((SANDBOX_UID, SANDBOX_UID)).into_iter().chain(network);
+    steps.extend(files.map(|(name, content)| Step::File { at: Path::new("/etc").join(name), content: content.into() }));
+
+    steps.push(Step::Empty { at: "/dev".into() });
     let devices = ["null", "zero", "full", "random", "urandom", "tty"].map(|name| Path::new("/dev").join(name));
     steps.extend(
         devices.into_iter().filter(|path| path.exists()).map(|path| Step::Writable { at: path.clone(), source: path }),

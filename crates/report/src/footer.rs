@@ -159,6 +159,7 @@ pub fn facts(result: &RunResult) -> Vec<String> {
     let sandbox = result.sandbox.as_ref().map(|sandbox| match (&*sandbox.backend, &*sandbox.toolchain) {
         ("none", _) => "no sandbox".into(),
         (backend, "host") => format!("{backend} sandbox with the host's tools"),
+        (backend, "cowork") => format!("{backend} sandbox with Cowork's tools"),
         (backend, _) => format!("{backend} sandbox"),
     });
     let side_requests = result.rerun.as_ref().map(|rerun| rerun.side_requests).filter(|count| *count > 0);

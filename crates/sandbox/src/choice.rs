@@ -6,6 +6,7 @@ use crate::lima;
 use crate::native::Native;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::tier::{Lane, Tier};
+use cowork_types::toolchain::{Choice, unpinned};
 use cowork_types::{Error, Note, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -59,7 +60,15 @@ async fn pick(
             .hint("Unset it, or use `--sandbox native` with `fidelity: container`.")
     };
     let docker = async || Docker::connect(lane, settings).await.map(|docker| Arc::new(docker) as Arc<dyn Backend>);
-    let native = async || Ok(Arc::new(Native { is_piped, ..Native::new(&files.hidden, settings).await? }) as _);
+    let choice = Choice::of(lane, settings);
+    let native = async || {
+        let choice = choice.clone()?;
+        if choice == Choice::Unpinned {
+            tell(Note::Notice(format!("[sandbox] native, with this machine's programs, because {}", unpinned())));
+        }
+        let native = Native::new((choice == Choice::Cowork).then_some(lane), &files.hidden, settings).await?;
+        Ok(Arc::new(Native { is_piped, ..native }) as _)
+    };
     match settings.get(Var::Sandbox) {
         _ if lima::serves(tier, settings) && is_piped => Err(only_binds("lima")),
         _ if lima::serves(tier, settings) => {
@@ -71,12 +80,7 @@ async fn pick(
         Some("docker") => docker().await,
         Some("native") => native().await,
         None | Some("auto") => match docker().await {
-            Err(why) if cfg!(target_os = "linux") && settings.get(Var::AgentImage).is_none() => {
-                tell(Note::Notice(format!(
-                    "[sandbox] native, with this machine's programs and not Cowork's, because {why}"
-                )));
-                native().await
-            }
+            Err(_) if cfg!(target_os = "linux") && settings.get(Var::AgentImage).is_none() => native().await,
             Ok(_) if is_piped => Err(only_binds("docker")),
             chosen => chosen,
         },
@@ -90,5 +94,5 @@ async fn pick(
 /// user's own access to files.
 pub async fn for_host_loop_agent(hidden: &[PathBuf], settings: &Settings) -> Option<Arc<dyn Backend>> {
     let has_file_access = rustix::process::geteuid().is_root();
-    Some(Arc::new(Native { has_file_access, ..Native::new(hidden, settings).await.ok()? }))
+    Some(Arc::new(Native { has_file_access, ..Native::new(None, hidden, settings).await.ok()? }))
 }

@@ -2,7 +2,7 @@
 
 use crate::blocking;
 use crate::guest::{Handle, Process};
-use crate::program::{guest_program, spawn_guest};
+use crate::program::{guest_program, spawn_fresh};
 use cowork_guest::frame::{CHUNK, Command, Exit};
 use cowork_types::Result;
 use cowork_types::error::Context;
@@ -53,7 +53,7 @@ impl HostAgent {
         let mark = proxy.map(|(name, value)| format!("{name}={value}").into()).unwrap_or_default();
         agent.args(&argv[1..]).env_clear().envs(env).current_dir(cwd).process_group(0).kill_on_drop(true);
         agent.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut agent = spawn_guest(&mut agent).cannot(format_args!("start the agent {}", argv[0]))?;
+        let mut agent = spawn_fresh(&mut agent).cannot(format_args!("start the agent {}", argv[0]))?;
         let group = agent.id().and_then(|pid| Pid::from_raw(pid as i32));
         let group = group.ok_or_else(|| cowork_types::Error::internal("the agent has no process id"))?;
         let mut watchdog = tokio::process::Command::new("/bin/sh");

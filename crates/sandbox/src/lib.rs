@@ -17,6 +17,7 @@ mod pool;
 mod program;
 pub mod recent;
 mod spec;
+pub mod toolchain;
 mod warm;
 
 pub use backend::{Backend, Journal, Leftover, Sharing};
@@ -28,7 +29,7 @@ pub use orphan::clear;
 pub use owner::hand_over;
 pub use pipe::Pipe;
 pub use pool::{KindStatus, Pool, PoolSize, PoolStatus};
-pub use program::cover;
+pub use program::{cover, spawn_fresh};
 pub use spec::{Bind, Spec, VolumeMount};
 pub use warm::Recipe;
 

@@ -184,6 +184,7 @@ impl Pool {
         depleted.iter().for_each(|recipe| self.refill(recipe));
     }
 
+    /// Ends every warm sandbox, and waits for that. A later run fills the pool again.
     pub async fn close(&self) {
         let kinds = std::mem::take(&mut lock(&self.state).kinds);
         kinds.into_values().for_each(|warm_set| self.discard_all(warm_set));

@@ -19,8 +19,8 @@ pub fn cover(at: &Path, settings: &Settings) -> Result<Bind> {
     Ok(Bind { source, at: at.to_string_lossy().into(), is_writable: false })
 }
 
-/// Another thread's fork can briefly hold the guest's file open for writing, just after it was unpacked.
-pub fn spawn_guest(command: &mut tokio::process::Command) -> std::io::Result<tokio::process::Child> {
+/// Another thread's fork can briefly hold a program's file open for writing, just after it was unpacked.
+pub fn spawn_fresh(command: &mut tokio::process::Command) -> std::io::Result<tokio::process::Child> {
     blocking(|| {
         for _ in 0..50 {
             match command.spawn() {

@@ -230,20 +230,26 @@ fn guards_fire_unasked_and_yield_to_their_keys() {
 }
 
 #[test]
-fn leaning_on_a_tool_that_the_sandbox_lacks_fails() {
-    let probed = |command: &str, scripts: &[&str]| {
+fn calling_for_what_the_sandbox_lacks_explains_a_failure_and_is_otherwise_a_warning() {
+    let judged = |command: &str, scripts: &[&str], assertions: &str| {
         let mut run = Run::new().bash(command, "");
         let scripts = scripts.iter().map(|script| script.to_string()).collect();
         run.fold.apply(Observation::Capabilities(Capabilities {
-            probe: cowork_verdict::fold::capabilities::read_probe("ocr\nprobed\n"),
+            probe: cowork_verdict::fold::capabilities::read_probe("tesseract python:docx\nprobed\n").0,
             required: Vec::new(),
             scripts,
         }));
-        run.signals("[]")
+        let signals = run.judged(assertions).1.signals;
+        signals
+            .iter()
+            .find(|signal| signal.code == "missing_capability")
+            .map(|signal| cowork_types::json::name_of(signal.severity))
     };
-    assert_eq!(probed("tesseract a.png", &[]), ["missing_capability"]);
-    assert_eq!(probed("python3 a.py", &["import pytesseract"]), ["missing_capability"]);
-    assert_eq!(probed("soffice a.docx", &[]), [""; 0]);
+    let failing = "[tool_called: Write]";
+    assert_eq!(judged("tesseract a.png", &[], failing).unwrap(), "fail");
+    assert_eq!(judged("python3 a.py", &["import docx"], failing).unwrap(), "fail");
+    assert_eq!(judged("tesseract a.png", &[], "[]").unwrap(), "warn");
+    assert_eq!(judged("command -v tesseract; gcc a.c", &[], failing), None);
 }
 
 #[test]

@@ -16,6 +16,7 @@ pub mod run_dir;
 pub mod salvage;
 pub mod secret_files;
 pub mod suite;
+pub mod toolchain;
 pub mod verify_run;
 pub mod workspace;
 

@@ -30,6 +30,7 @@ pub mod session;
 pub mod settings;
 pub mod text;
 pub mod tier;
+pub mod toolchain;
 pub mod tools;
 pub mod views;
 

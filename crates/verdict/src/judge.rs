@@ -5,12 +5,13 @@ use cowork_types::assertions::{Assertion, checks, delete_waivers, uses_key};
 use cowork_types::assertions::{Basis, Check};
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
+use cowork_types::evidence::ending::Mishap;
 use cowork_types::evidence::faults::Code;
 use cowork_types::evidence::records::{ErrorKind, FileClass, ProbeStatus, RunOutcome};
 use cowork_types::json::{Fields, name_of, to_value};
-use cowork_types::result::RunResult;
 use cowork_types::result::rerun::RerunReport;
 use cowork_types::result::verdict::{Failure, FailureKind, Guard, GuardStatus, Severity, Signal, Verdict};
+use cowork_types::result::{RunResult, SandboxFacts};
 use cowork_types::text::listing;
 
 /// A cassette lacks the evidence for the signals about the sandbox, so they fire only on a live or kept run.
@@ -43,6 +44,9 @@ pub fn judge(result: &RunResult, assertions: &[Assertion], source: EvidenceSourc
     }
     judge.fidelity(is_live);
     judge.cloud_differences();
+    if is_live {
+        judge.lacks(result.sandbox.as_ref());
+    }
 
     let guards = judge.guards(is_live);
     let others = judge.signals.iter().filter(|signal| signal.severity == Severity::Fail && signal.code != "assertion");
@@ -119,7 +123,8 @@ impl Judge<'_> {
             _ => "result_error",
         };
         let why = evidence.error_message.clone().unwrap_or("the run ended in an error".into());
-        let has_failed = evidence.result == RunOutcome::Error || evidence.mishap.is_some();
+        let has_failed =
+            evidence.result == RunOutcome::Error || evidence.mishap.is_some_and(|it| it != Mishap::MissingCapability);
         self.raise(code, Severity::Fail, None, has_failed.then_some(why));
 
         let unmet = evidence.requires_capability_unmet.as_ref().filter(|_| is_live);
@@ -143,12 +148,25 @@ impl Judge<'_> {
             format!("allowed with no rule, where Cowork would ask the user: {tools}; add a `when_tool` rule")
         });
         self.raise("permissive_auto_allow", Severity::Fail, Some(KeyName::allow_permissive_auto_allow), allowed);
-        let used = if_any(self.evidence.missing_capability_use.iter(), |families| {
-            format!(
-                "the run used what Cowork has and this sandbox lacks: {families}; use the image of `cowork image build --full`"
-            )
-        });
-        self.raise("missing_capability", Severity::Fail, Some(KeyName::allow_missing_capability), used);
+    }
+
+    /// It comes last. What the sandbox lacked may explain any other failure, and with none it is only a doubt.
+    fn lacks(&mut self, sandbox: Option<&SandboxFacts>) {
+        let Evidence { lacks, missing_capability_use: families, lane, .. } = self.evidence;
+        let has_failed = lacks.iter().any(|lack| lack.has_failed)
+            || self.signals.iter().any(|signal| signal.severity == Severity::Fail);
+        let (severity, message) = match has_failed {
+            // An older result has only the families.
+            _ if lacks.is_empty() => {
+                let say = |families| format!("the run used what Cowork has and this sandbox lacks: {families}");
+                (Severity::Fail, if_any(families, say))
+            }
+            has_failed => {
+                let what = crate::lacks::describe(lacks, sandbox, lane.unwrap_or_default());
+                (if has_failed { Severity::Fail } else { Severity::Warn }, Some(format!("the run called for {what}")))
+            }
+        };
+        self.raise("missing_capability", severity, Some(KeyName::allow_missing_capability), message);
     }
 
     fn delivery(&mut self) {
@@ -296,5 +314,10 @@ impl Judge<'_> {
 /// Sets the verdict from the evidence and the assertion results.
 pub fn conclude(result: &mut RunResult, assertions: &[Assertion], source: EvidenceSource) {
     result.verdict = judge(result, assertions, source);
+    let is_cause = |signal: &Signal| signal.code == "missing_capability" && signal.severity == Severity::Fail;
+    let has_lacked = !result.evidence.lacks.is_empty() && result.verdict.signals.iter().any(is_cause);
+    // It depends on the assertions, so it is decided anew when a kept run is judged by others.
+    let other = result.evidence.mishap.filter(|mishap| *mishap != Mishap::MissingCapability);
+    result.evidence.mishap = other.or(has_lacked.then_some(Mishap::MissingCapability));
     result.delivery = Some(result.verdict.delivery(result.evidence.result));
 }

@@ -6,6 +6,7 @@ pub mod dispatches;
 pub mod fold;
 pub mod grading;
 pub mod judge;
+pub mod lacks;
 pub mod margins;
 pub mod prices;
 pub mod statistics;

@@ -10,11 +10,11 @@ mod release_site;
 pub use release_site::published_checksum;
 
 use crate::blocking;
+use crate::progress::{Progress, Report};
 use cowork_plan::agent_binary::{
     HOST_PLATFORM, Location, PLATFORM, cache_path, candidate_url, locate, locate_for_host,
 };
 use cowork_plan::fs::write_atomically;
-use cowork_proto::v1::Download;
 use cowork_types::baseline::Baseline;
 use cowork_types::error::Context;
 use cowork_types::settings::{Settings, Var};
@@ -31,13 +31,6 @@ use std::time::Duration;
 const MAX_AGENT_BYTES: u64 = 2 << 30;
 /// Behind a firewall each try at a candidate takes as long as the connection's time-out, so runs seldom make another.
 const RETRY_CANDIDATE_AFTER: Duration = Duration::from_secs(86_400);
-
-pub enum Progress {
-    Note(Note),
-    Download(Download),
-}
-
-type Report<'a> = &'a (dyn Fn(Progress) + Sync);
 
 struct Wanted<'a> {
     version: &'a str,

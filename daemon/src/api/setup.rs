@@ -1,7 +1,8 @@
 use super::{Api, BACKLOG, failure, settings_of, stopping};
-use crate::agent::{self, Progress};
+use crate::agent;
 use crate::blocking;
 use crate::checkup::{boundary, doctor};
+use crate::progress::Progress;
 use crate::sync::Draft;
 use cowork_plan::resolve;
 use cowork_proto::v1;
@@ -13,6 +14,7 @@ use cowork_types::Error;
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::Settings;
 use cowork_types::tier::{Lane, Tier};
+use cowork_types::views::toolchain::{PartStatus, ToolchainPruning, ToolchainStatus};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
@@ -26,10 +28,22 @@ impl Emitter {
     fn emit(&self, event: Event) {
         let _ = self.0.try_send(Ok(v1::SetupEvent { event: Some(event) }));
     }
+
+    fn report(&self, progress: Progress) {
+        self.emit(match progress {
+            Progress::Note(said) => Event::Note(said.into()),
+            Progress::Download(download) => Event::Download(download),
+        });
+    }
 }
 
 fn load(baseline: &str, settings: &Settings) -> cowork_types::Result<Baseline> {
     blocking(|| cowork_plan::baselines::load(if baseline.is_empty() { "latest" } else { baseline }, settings))
+}
+
+fn lane_named(name: Option<String>) -> Result<Option<Lane>, Status> {
+    let unknown = |name| failure(Error::usage(format!("there is no lane named {name:?}"))).into();
+    name.map(|name| serde_json::from_value(name.clone().into()).map_err(|_| unknown(name))).transpose()
 }
 
 impl Api {
@@ -58,6 +72,7 @@ impl Api {
 #[tonic::async_trait]
 impl v1::setup_server::Setup for Api {
     type FetchAgentStream = Events;
+    type FetchToolchainStream = Events;
     type BuildImageStream = Events;
 
     async fn fetch_agent(&self, request: Request<v1::FetchAgentRequest>) -> Result<Response<Events>, Status> {
@@ -65,12 +80,45 @@ impl v1::setup_server::Setup for Api {
         let settings = settings_of(caller)?;
         self.stream(|emitter| async move {
             let baseline = load(&baseline, &settings)?;
-            let report = |progress| match progress {
-                Progress::Note(said) => emitter.emit(Event::Note(said.into())),
-                Progress::Download(download) => emitter.emit(Event::Download(download)),
-            };
+            let report = |progress| emitter.report(progress);
             Ok(agent::fetch(&baseline, &settings, &report).await?.to_string_lossy().into_owned())
         })
+    }
+
+    async fn fetch_toolchain(&self, request: Request<v1::FetchToolchainRequest>) -> Result<Response<Events>, Status> {
+        let v1::FetchToolchainRequest { caller, lane, core_only } = request.into_inner();
+        let settings = settings_of(caller)?;
+        let lanes = lane_named(lane)?.map_or(vec![Lane::Local, Lane::Remote], |lane| vec![lane]);
+        self.stream(|emitter| async move {
+            let report = |progress| emitter.report(progress);
+            Ok(crate::toolchain::fetch_ahead(&lanes, core_only, &settings, &report).await?.to_string_lossy().into())
+        })
+    }
+
+    async fn get_toolchain(
+        &self,
+        request: Request<v1::GetToolchainRequest>,
+    ) -> Result<Response<v1::GetToolchainResponse>, Status> {
+        let settings = settings_of(request.into_inner().caller)?;
+        let ToolchainStatus { id, path, parts, bytes, other_bytes } =
+            blocking(|| cowork_store::toolchain::status(&settings)).map_err(failure)?;
+        let part = |PartStatus { id, is_core, bytes }| v1::get_toolchain_response::Part { id, is_core, bytes };
+        let parts = parts.into_iter().map(part).collect();
+        Ok(Response::new(v1::GetToolchainResponse { id, path, parts, bytes, other_bytes }))
+    }
+
+    async fn prune_toolchain(
+        &self,
+        request: Request<v1::PruneToolchainRequest>,
+    ) -> Result<Response<v1::PruneToolchainResponse>, Status> {
+        let v1::PruneToolchainRequest { caller, old_only } = request.into_inner();
+        let (settings, _job) = (settings_of(caller)?, self.0.workload.admit().ok_or_else(stopping)?);
+        if !old_only {
+            self.0.pool.close().await;
+        }
+        let ToolchainPruning { removed, in_use, freed_bytes } =
+            blocking(|| cowork_store::toolchain::prune(old_only, &settings)).map_err(failure)?;
+        Ok(Response::new(v1::PruneToolchainResponse { removed, in_use, freed_bytes }))
     }
 
     async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Result<Response<v1::DiagnoseResponse>, Status> {
@@ -151,8 +199,9 @@ impl v1::setup_server::Setup for Api {
             Variant::Full => image::Variant::Full,
             Variant::Bare => image::Variant::Bare,
         };
+        let lane = lane_named(request.lane.take())?.unwrap_or_default();
         let v1::BuildImageRequest { tag, base_image, build_args, network, platform, .. } = request;
-        let request = image::Request { variant, tag, base_image, build_args, network, platform };
+        let request = image::Request { lane, variant, tag, base_image, build_args, network, platform };
         self.stream(|emitter| async move {
             image::build(request, &settings, &|output| emitter.emit(Event::Output(output))).await
         })

@@ -9,11 +9,13 @@ use cowork_sandbox::{Backend, Spec, docker, lima};
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::tier::{Lane, Tier};
+use cowork_types::toolchain::{Choice, INVENTORY, scope, unpinned};
 use cowork_types::{Error, Result};
 use std::sync::Arc;
 
 const ENGINE: &str = "Docker engine";
 const MACHINE: &str = "Virtual machine";
+const TOOLCHAIN: &str = "Toolchain";
 const IMAGE: &str = "Agent image";
 
 /// A failure of what is not required is a warning.
@@ -60,6 +62,40 @@ async fn try_sandbox(
         .warning()
         .map_or(Ok("they are refused, as in Cowork".into()), |why| Err(Error::runtime(why).hint(remedy)));
     Ok((format!("{} starts", backend.facts().backend), rule))
+}
+
+/// Of the native sandbox.
+fn toolchain(settings: &Settings) -> v1::Diagnosis {
+    let describe = |lane| {
+        let unfetched = cowork_store::toolchain::unfetched(lane, settings)?;
+        let state = match unfetched.len() {
+            _ if unfetched.iter().any(|part| part.is_core) => None,
+            0 => Some("all of it is here".into()),
+            count => Some(format!("{count} rare part(s) come when a run uses them")),
+        };
+        let name = format!("{} lane, Python {}", scope(lane), INVENTORY.lane(lane).python);
+        Ok((state.is_some(), format!("{name}: {}", state.unwrap_or("the first run downloads it".into()))))
+    };
+    let state = match Choice::of(Lane::Local, settings) {
+        Err(error) => return finding("toolchain", TOOLCHAIN, true, Err(error)),
+        Ok(Choice::Unpinned) => Err(unpinned()),
+        Ok(Choice::Host) => Err(Error::runtime("runs get this machine's programs, and not Cowork's")
+            .hint(format!("Run `unset {}`.", Var::Toolchain.name()))),
+        Ok(Choice::Cowork) => describe(Lane::Local).and_then(|(has_local, local)| {
+            let (has_remote, remote): (bool, String) = describe(Lane::Remote)?;
+            let office = match cowork_sandbox::toolchain::find_office(settings) {
+                Some(home) => format!("LibreOffice from {}", home.display()),
+                None => "no LibreOffice, which comes from this machine if it is installed".into(),
+            };
+            let detail = format!("{local}; {remote}; {office}");
+            if has_local || has_remote {
+                Ok(detail)
+            } else {
+                Err(Error::runtime(detail).hint("Run `cowork toolchain fetch`."))
+            }
+        }),
+    };
+    finding("toolchain", TOOLCHAIN, false, state)
 }
 
 fn without_docker(why: &str) -> [v1::Diagnosis; 2] {
@@ -116,7 +152,7 @@ async fn sandbox(sandboxes: Sandboxes<'_>, tier: Tier, baseline: &Baseline, sett
         for_docker.set(Var::Sandbox, "docker");
         let image = match engine {
             Ok(_) => {
-                let chosen = crate::sandbox::choose(tier, Lane::Local, baseline, &for_docker, &drop).await;
+                let chosen = crate::sandbox::choose_bare(tier, baseline, &for_docker).await;
                 let name = chosen.map(|docker| docker.facts().image.map(|image| image.name).unwrap_or_default());
                 finding("image", IMAGE, needs_docker, name)
             }
@@ -124,22 +160,22 @@ async fn sandbox(sandboxes: Sandboxes<'_>, tier: Tier, baseline: &Baseline, sett
         };
         found.extend([finding("runtime", ENGINE, needs_docker, engine), image]);
     }
-    found.extend(
-        match try_sandbox(
-            sandboxes,
-            crate::sandbox::choose(tier, Lane::Local, baseline, settings, &drop).await,
-            settings,
-        )
-        .await
-        {
-            Ok((started, rule)) => {
-                [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", "Deletes", false, rule)]
-            }
-            Err(error) => {
-                [finding("sandbox", "Sandbox", true, Err(error)), skipped("deletes", "Deletes", "there is no sandbox")]
-            }
-        },
-    );
+    let backend = crate::sandbox::choose_bare(tier, baseline, settings).await;
+    found.push(match backend.as_ref().map(|backend| backend.facts().backend) {
+        Ok(name) if name != "native" => {
+            finding("toolchain", TOOLCHAIN, false, Ok(format!("the {name} sandbox has its own")))
+        }
+        Ok(_) => blocking(|| toolchain(settings)),
+        Err(_) => skipped("toolchain", TOOLCHAIN, "there is no sandbox"),
+    });
+    found.extend(match try_sandbox(sandboxes, backend, settings).await {
+        Ok((started, rule)) => {
+            [finding("sandbox", "Sandbox", true, Ok(started)), finding("deletes", "Deletes", false, rule)]
+        }
+        Err(error) => {
+            [finding("sandbox", "Sandbox", true, Err(error)), skipped("deletes", "Deletes", "there is no sandbox")]
+        }
+    });
     found
 }
 

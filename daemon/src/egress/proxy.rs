@@ -2,6 +2,7 @@
 
 use super::{Authority, Gateway, Response, relay, reply};
 use crate::observer::Observer;
+use crate::toolchain::Supply;
 use crate::upstream::{NoRoute, Route, Upstream};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cowork_types::allowlist::{Allowlist, canonical_host};
@@ -9,6 +10,7 @@ use cowork_types::error::Context;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::evidence::records::{EgressEntry, Passage};
 use cowork_types::text::cut;
+use cowork_types::toolchain::SUPPLY_HOST;
 use cowork_types::tools::MODEL_HOST;
 use cowork_types::{Note, Result};
 use hyper::body::Incoming;
@@ -40,6 +42,7 @@ pub struct Proxy {
     host_agents_key: Option<String>,
     /// That traffic is the host's in Cowork, so it stays out of the log too, and a refusal is said aloud.
     serves_host_loop_agent: bool,
+    supply: Option<Arc<Supply>>,
 }
 
 fn text(status: StatusCode, message: String) -> Response {
@@ -70,7 +73,13 @@ impl Proxy {
             stop,
             host_agents_key: None,
             serves_host_loop_agent: false,
+            supply: None,
         }
+    }
+
+    /// Lets the sandbox ask for the rare parts of its toolchain. That is no egress of the skill's.
+    pub fn supplying(self, supply: Arc<Supply>) -> Self {
+        Self { supply: Some(supply), ..self }
     }
 
     /// It serves until the guard is dropped.
@@ -129,6 +138,12 @@ impl Proxy {
             return Ok(text(StatusCode::BAD_REQUEST, "This is a proxy: it needs an absolute http(s) URL.".into()));
         };
         let host = canonical_host(url.host_str().unwrap_or_default());
+        if let Some(supply) = self.supply.as_ref().filter(|_| host == SUPPLY_HOST && !is_tunnel) {
+            let supplied = supply.answer(url.path(), &self.observer).await;
+            return Ok(
+                supplied.map_or_else(|error| text(StatusCode::BAD_GATEWAY, error.message), |()| Response::default())
+            );
+        }
         let port = url.port_or_known_default().unwrap_or(443);
         let entry = EgressEntry {
             host: cut(&host, 255).into(),

@@ -10,7 +10,7 @@ use cowork_guest::frame::{Command, Exit};
 use cowork_plan::launch::AGENT_PATH;
 use cowork_sandbox::Spec;
 use cowork_types::allowlist::Allowlist;
-use cowork_types::tier::{Lane, Tier};
+use cowork_types::tier::Tier;
 use cowork_types::tools::MODEL_HOST;
 use cowork_types::{Error, Result};
 use tokio::io::AsyncWriteExt;
@@ -20,7 +20,7 @@ pub async fn run(sandboxes: Sandboxes<'_>, call: &Call<'_>) -> Result<Exited> {
     settings.require_credential()?;
     let gateway = Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None);
     let baseline = blocking(|| cowork_plan::baselines::load("latest", settings))?;
-    let backend = crate::sandbox::choose(Tier::Container, Lane::Local, &baseline, settings, &drop).await?;
+    let backend = crate::sandbox::choose_bare(Tier::Container, &baseline, settings).await?;
     let agent = agent::resolve(&baseline, Tier::Container, settings, &drop).await?;
     let spec = Spec { programs: vec![crate::sandbox::agent_bind(&agent)], ..Spec::new("model", true) };
     let (guest, connections) = backend.lease(&spec, sandboxes.journal).await?;

@@ -1,19 +1,17 @@
 //! After the sandbox is gone: look at the files, fold the evidence, and judge it.
 
+use super::capabilities::scripts_run;
 use super::recorder::Recorder;
 use super::{AgentExit, Run};
-use cowork_store::file_tree::Tree;
 use cowork_types::error::Context;
 use cowork_types::error::Kind;
 use cowork_types::evidence::ending::{Ending, Mishap};
 use cowork_types::evidence::observation::{Capabilities, Observation};
-use cowork_types::files::Files;
 use cowork_types::result::{RunResult, UnansweredGate};
 use cowork_types::session::Mode;
 use cowork_types::{Category, Error, Result};
 use cowork_verdict::authored::Roots;
 use cowork_verdict::checks::Subject;
-use cowork_verdict::fold::capabilities::MAX_SCRIPT_BYTES;
 use cowork_verdict::judge::EvidenceSource;
 use tokio_util::sync::CancellationToken;
 
@@ -32,7 +30,7 @@ pub fn conclude(
     let session = run.dir.open_scratchpad().cannot_path("open", &run.dir.session())?;
     let stopped = stopped.or(exported.err()).or(run.snapshot_live_folders().err());
     run.log_last_faults(&mut recorder);
-    let scripts = scripts_run(&recorder, [&session, &mnt]);
+    let scripts = scripts_run(run, &recorder, [&session, &mnt]);
     recorder.observe(Observation::Capabilities(Capabilities {
         probe,
         required: plan.scenario.requires_capabilities.clone(),
@@ -118,18 +116,4 @@ fn cause_of_stop(run: &Run, error: &Error) -> Option<Mishap> {
         None if error.category == Category::Runtime => Some(Mishap::Infrastructure),
         None => None,
     }
-}
-
-/// A relative path starts at the session root or, after a `cd`, most often in `outputs`.
-fn scripts_run(recorder: &Recorder, [session, mnt]: [&Tree; 2]) -> Vec<String> {
-    let read = |path: &String| {
-        session.read(path, MAX_SCRIPT_BYTES).or_else(|_| mnt.read(&format!("outputs/{path}"), MAX_SCRIPT_BYTES)).ok()
-    };
-    recorder
-        .fold
-        .scripts_run()
-        .iter()
-        .filter_map(read)
-        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-        .collect()
 }

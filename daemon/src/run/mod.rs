@@ -1,6 +1,7 @@
 //! One run, from start to end: resolve, plan, lease, stage, drive, collect, judge. One task owns all of it.
 
 mod asking;
+mod capabilities;
 mod cloud;
 mod collect;
 mod confined;
@@ -36,6 +37,7 @@ use crate::journal::Entry;
 use crate::player::Player;
 use crate::result_writer::Finished;
 use crate::schedule::Slot;
+use crate::toolchain::OwnedSupply;
 use crate::upstream::Upstream;
 use crate::{Daemon, agent, blocking};
 use asking::WaitLimits;
@@ -102,6 +104,7 @@ struct Run<'a> {
     agent: PathBuf,
     gateway: Gateway,
     upstream: Arc<Upstream>,
+    supply: OwnedSupply,
     runs_root: PathBuf,
     dir: RunDir,
     /// The folder that holds `outputs`.
@@ -244,7 +247,7 @@ impl<'a> Run<'a> {
         let is_from_file = rerun.is_none() && spec.scenario_text.is_none() && file.plugin_dir.is_none();
         let frozen = blocking(|| Frozen::new(&file, is_from_file, Path::new(""), settings))?;
         let runs_root = blocking(|| settings.runs_root())?;
-        let tell = |note| reporter.note(note);
+        let tell = |progress| reporter.progress(progress);
         let choose = |lane| crate::sandbox::choose(plan.tier, lane, &plan.baseline, settings, &tell);
         let (backend, work_root) = match plan.tier {
             Tier::Protocol => (None, dir.join(file_names::BARE_MNT)),
@@ -290,6 +293,7 @@ impl<'a> Run<'a> {
             agent,
             gateway,
             upstream,
+            supply: OwnedSupply::new(settings),
             runs_root,
             dir,
             work_root,

@@ -238,6 +238,7 @@ impl<'a> Recorder<'a> {
         match message {
             Message::Observed(observation) => self.observe(*observation),
             Message::Note(note) => self.note(note),
+            Message::Download(download) => self.reporter.progress(crate::progress::Progress::Download(download)),
             Message::Broke(source, message) => {
                 self.agent_line(&json!({"type": "infra_error", "source": source, "message": message}).to_string());
                 self.observe(Observation::Agent(Event::InfraError { source: source.into(), message }));

@@ -1,6 +1,6 @@
 //! What subscribers are told of a run while it goes on. Nothing here waits for them.
 
-use crate::agent::Progress;
+use crate::progress::Progress;
 use crate::result_writer::Finished;
 use crate::telemetry::{Reading, Trace};
 use crate::workload::Work;

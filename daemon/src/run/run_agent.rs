@@ -13,13 +13,10 @@ use cowork_plan::shell_paths::ShellPaths;
 use cowork_sandbox::{AgentPlace, Handle, Process};
 use cowork_store::rerun::gates::RecordedAnswers;
 use cowork_types::allowlist::Allowlist;
-use cowork_types::assertions::KeyName;
 use cowork_types::cloud::{CLOUD, DEVICE_HOME};
 use cowork_types::evidence::ending::Ending;
-use cowork_types::evidence::observation::{DeleteWatch, Observation, Probe};
-use cowork_types::settings::Var;
-use cowork_types::text::listing;
-use cowork_types::{Error, Note, Result, assertions};
+use cowork_types::evidence::observation::{DeleteWatch, Observation};
+use cowork_types::{Note, Result};
 use std::sync::Arc;
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
@@ -37,6 +34,7 @@ impl Run<'_> {
             Arc::clone(&self.upstream),
             observer.clone(),
         )
+        .supplying(Arc::clone(&self.supply.shared))
     }
 
     /// Puts Cowork's rules for the network and for deletes in force. The guard holds the proxy.
@@ -78,21 +76,6 @@ impl Run<'_> {
         env.push(("HOME".into(), root.into()));
         env.extend(self.launch.env.get("TZ").map(|zone| ("TZ".into(), zone.clone())));
         Shell { guest, root, env, observer, paths: blocking(|| ShellPaths::of(&self.plan, &self.launch.places)) }
-    }
-
-    async fn probe(&self, guest: Option<Handle<'_>>) -> Result<Probe> {
-        let probe =
-            match guest.zip(self.backend.as_ref()).filter(|_| !self.spec.settings.is(Var::SkipCapabilityProbe, "1")) {
-                None => Probe::Skipped,
-                Some((guest, backend)) => self.daemon.probes.probe(&**backend, guest).await,
-            };
-        let scenario = &self.plan.scenario;
-        let is_waived = assertions::uses_key(&scenario.assert, KeyName::allow_missing_capability);
-        match cowork_verdict::fold::capabilities::unmet(&probe, &scenario.requires_capabilities).filter(|unmet| unmet.reason == "omitted" && !is_waived) {
-            Some(unmet) => Err(Error::boundary(format!("{} requires what this sandbox lacks: {}", scenario.name, listing(unmet.caps)))
-                .hint("Run `cowork image build --full` and set COWORK_AGENT_IMAGE=cowork-agent-full:2, or assert `allow_missing_capability: true`.")),
-            None => Ok(probe),
-        }
     }
 
     async fn start_in(&self, guest: Handle<'_>) -> Process {

@@ -7,15 +7,16 @@ pub use probe::ProbeCache;
 
 use crate::blocking;
 use crate::egress::Authority;
+use crate::progress::{Progress, Report};
 use cowork_plan::agent_binary::{Location, locate};
 use cowork_plan::environment::dotenv_files;
 use cowork_plan::launch::AGENT_PATH;
 use cowork_proto::v1;
 use cowork_sandbox::{Backend, Bind, HostFiles, Journal, KindStatus, PoolStatus, lima};
+use cowork_types::Result;
 use cowork_types::baseline::Baseline;
-use cowork_types::settings::Settings;
+use cowork_types::settings::{Settings, Var};
 use cowork_types::tier::{Lane, Tier};
-use cowork_types::{Note, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -42,15 +43,28 @@ fn callers_agent(baseline: &Baseline, settings: &Settings) -> Result<Option<Path
     })
 }
 
+/// It comes with all that every run needs of its toolchain.
 pub async fn choose(
     tier: Tier,
     lane: Lane,
     baseline: &Baseline,
     settings: &Settings,
-    tell: &(dyn Fn(Note) + Sync),
+    report: Report<'_>,
 ) -> Result<Arc<dyn Backend>> {
     let agent = if lima::serves(tier, settings) { callers_agent(baseline, settings)? } else { None };
-    cowork_sandbox::choose(tier, lane, &HostFiles { hidden: hidden_files(settings), agent }, settings, tell).await
+    let files = HostFiles { hidden: hidden_files(settings), agent };
+    let backend = cowork_sandbox::choose(tier, lane, &files, settings, &|note| report(Progress::Note(note))).await?;
+    if backend.facts().toolchain == "cowork" {
+        crate::toolchain::fetch_core(lane, settings, report).await?;
+    }
+    Ok(backend)
+}
+
+/// For a sandbox in which no skill runs. It is of the back end that a run would have, and downloads no toolchain.
+pub async fn choose_bare(tier: Tier, baseline: &Baseline, settings: &Settings) -> Result<Arc<dyn Backend>> {
+    let mut bare = settings.clone();
+    bare.set(Var::Toolchain, "host");
+    choose(tier, Lane::Local, baseline, &bare, &drop).await
 }
 
 pub async fn for_host_loop_agent(settings: &Settings) -> Option<Arc<dyn Backend>> {

@@ -4,6 +4,7 @@ mod dotenv;
 mod npmrc;
 
 pub use dotenv::{dotenv_files, parse_dotenv, read_with_dotenv};
+pub use npmrc::global_npmrc;
 
 use cowork_types::settings::provider::Provider;
 use cowork_types::settings::{Settings, Var, is_for_npm};

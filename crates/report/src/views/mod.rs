@@ -13,6 +13,7 @@ pub mod lint;
 pub mod progress;
 pub mod stats;
 pub mod status;
+pub mod toolchain;
 pub mod trace;
 pub mod upkeep;
 

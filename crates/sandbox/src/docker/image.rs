@@ -9,11 +9,11 @@ use cowork_types::{Error, Result};
 use futures_util::StreamExt;
 use std::collections::HashMap;
 
-const FULL_IMAGE: &str = "cowork-agent-full:2";
-pub(crate) const FILES: [(&str, &str); 3] = [
+pub(crate) const FILES: [(&str, &str); 4] = [
     ("Dockerfile", include_str!("../../../../images/Dockerfile")),
     ("install.sh", include_str!("../../../../images/install.sh")),
     ("packages.txt", include_str!("../../../../images/packages.txt")),
+    ("parts.json", include_str!("../../../../images/parts.json")),
 ];
 
 /// How much of Cowork's toolchain an image has.
@@ -24,6 +24,7 @@ pub enum Variant {
 }
 
 pub struct Request {
+    pub lane: Lane,
     pub variant: Variant,
     pub tag: Option<String>,
     pub base_image: Option<String>,
@@ -34,15 +35,21 @@ pub struct Request {
 
 /// Returns the image's tag.
 pub async fn build(request: Request, settings: &Settings, output: &(dyn Fn(String) + Sync)) -> Result<String> {
+    let (full_tag, base) = match request.lane {
+        Lane::Local => ("cowork-agent-full:2", None),
+        // Its own Python is 3.11.
+        Lane::Remote => ("cowork-agent-remote-full:2", Some("debian:12".into())),
+    };
     let (default_tag, switch) = match request.variant {
-        Variant::Core => (default_image(Lane::Local), None),
-        Variant::Full => (FULL_IMAGE, Some(("COWORK_FULL_PARITY", "1"))),
-        Variant::Bare => (default_image(Lane::Local), Some(("COWORK_TOOLCHAIN", "0"))),
+        Variant::Core => (default_image(request.lane), None),
+        Variant::Full => (full_tag, Some(("COWORK_FULL_PARITY", "1"))),
+        Variant::Bare => (default_image(request.lane), Some(("COWORK_TOOLCHAIN", "0"))),
     };
     let tag = request.tag.unwrap_or(default_tag.into());
     let mut args = request.build_args;
     args.extend(switch.map(|(name, value)| (name.into(), value.into())));
-    args.extend(request.base_image.map(|base| ("BASE_IMAGE".into(), base)));
+    args.extend(request.base_image.or(base).map(|base| ("BASE_IMAGE".into(), base)));
+    args.insert("COWORK_LANE".into(), cowork_types::toolchain::scope(request.lane).into());
     let options = BuildImageOptions {
         t: Some(tag.clone()),
         buildargs: Some(args),

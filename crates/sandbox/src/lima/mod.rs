@@ -8,6 +8,7 @@ use crate::backend::{Backend, Journal, Sharing};
 use crate::pipe::Pipe;
 use crate::program::guest_program;
 use crate::spec::Spec;
+use crate::toolchain::NODE_PREFIX;
 use crate::{blocking, native};
 use async_trait::async_trait;
 use config::Share;
@@ -28,7 +29,6 @@ pub const RUNNING: &str = "Running";
 pub const ABSENT: &str = "Absent";
 const PREFIX: &str = "cowork-vm-";
 const HOMEBREW: &str = "/opt/homebrew/bin/limactl";
-const NODE_PREFIX: &str = "/usr/local/lib/node_modules_global";
 
 /// Lima calls a machine `Running` before it is provisioned, so whoever asks meanwhile has to wait.
 static BOOTING: Mutex<()> = Mutex::const_new(());

@@ -294,7 +294,9 @@ fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {
 /// Advice for when the image on this machine, which `local` looks up, is not the recorded one.
 pub fn image_drift(cassette: &Cassette, local: impl FnOnce() -> Option<Image>) -> Option<String> {
     let recorded = Image::deserialize(cassette.data.environment.as_ref()?.get("agentImage")?).ok()?;
-    let local = local()?;
+    // The lookup knows only the local lane's image.
+    let local =
+        local().filter(|local| cassette.lane() == cowork_types::tier::Lane::Local || local.name == recorded.name)?;
     let (then, now) =
         recorded.registry_digest.zip(local.registry_digest).or(recorded.config_id.zip(local.config_id))?;
     (then != now).then(|| format!("agent-image: it was recorded on {} ({then:.19}), and {} is now {now:.19}, so a live run may find other tools", recorded.name, local.name))

@@ -47,6 +47,8 @@ pub enum Mishap {
     Cancelled,
     /// The run reached its limit of memory or of bytes written.
     ResourceLimit,
+    /// The run failed, and needed a program or library that Cowork has and its sandbox lacked.
+    MissingCapability,
 }
 
 impl Mishap {

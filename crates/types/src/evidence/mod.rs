@@ -104,6 +104,7 @@ pub struct Evidence {
     pub capability_probe: Collected<ProbeStatus>,
     pub requires_capability_unmet: Option<UnmetCapabilities>,
     pub missing_capability_use: Vec<String>,
+    pub lacks: Vec<records::Lack>,
     #[serde(alias = "l0PluginDivergence")]
     pub l0_host_config_contamination: bool,
     pub fidelity_warnings: Vec<String>,

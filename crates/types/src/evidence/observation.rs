@@ -54,6 +54,11 @@ pub enum Observation {
         files: PreRunManifest,
     },
     Capabilities(Capabilities),
+    /// The sandbox asked for a rare part of its toolchain, and did not get it.
+    Unsupplied {
+        name: String,
+        why: String,
+    },
     PreRun(PreRunManifest),
     Workspace(Workspace),
     /// A request was allowed and got no real answer: the host was out of reach, or is the model's and there is no model.

@@ -315,6 +315,16 @@ records! {
         pub reason: String,
     }
 
+    /// Something of Cowork's that a run called for, and its sandbox did not have.
+    pub struct Lack {
+        /// A program, `python:<module>` or `node:<package>`
+        pub name: String,
+        /// A command ended in an error for want of it.
+        pub has_failed: bool,
+        /// Why it could not be fetched.
+        pub why: Option<String>,
+    }
+
     pub struct Artifact {
         pub path: String,
         pub bytes: u64,

@@ -84,7 +84,7 @@ pub struct RunResult {
 pub struct SandboxFacts {
     /// `native`, `docker`, `lima` or, at `protocol`, `none`
     pub backend: String,
-    /// Whose programs the skill found: the `host`'s, the `image`'s or the `vm`'s.
+    /// Whose programs the skill found: `cowork`'s own, as pinned, or the `host`'s, the `image`'s or the `vm`'s.
     pub toolchain: String,
     pub image: Option<Image>,
 }

@@ -39,6 +39,7 @@ variables! {
     ForceHostLoop = "CLAUDE_FORCE_HOST_LOOP",
 
     Sandbox = "COWORK_SANDBOX",
+    Toolchain = "COWORK_TOOLCHAIN",
     SessionFiles = "COWORK_SESSION_FILES",
     Lockdown = "COWORK_LOCKDOWN",
     ContainerRuntime = "COWORK_CONTAINER_RUNTIME",
@@ -146,6 +147,20 @@ variables! {
     CertFile = "SSL_CERT_FILE",
     CertDir = "SSL_CERT_DIR",
     NodeCerts = "NODE_EXTRA_CA_CERTS",
+    RequestsCerts = "REQUESTS_CA_BUNDLE",
+    CondaAlias = "CONDA_CHANNEL_ALIAS",
+    CondaSettings = "CONDARC",
+    PipIndex = "PIP_INDEX_URL",
+    PipExtraIndex = "PIP_EXTRA_INDEX_URL",
+    PipFindLinks = "PIP_FIND_LINKS",
+    PipNoIndex = "PIP_NO_INDEX",
+    PipTrustedHost = "PIP_TRUSTED_HOST",
+    PipProxy = "PIP_PROXY",
+    PipCert = "PIP_CERT",
+    PipClientCert = "PIP_CLIENT_CERT",
+    PipSettings = "PIP_CONFIG_FILE",
+    PipTimeout = "PIP_DEFAULT_TIMEOUT",
+    PipRetries = "PIP_RETRIES",
 }
 
 /// The kinds of credential, in the order in which they are tried.

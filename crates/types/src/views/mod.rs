@@ -15,5 +15,6 @@ pub mod privacy;
 pub mod progress;
 pub mod stats;
 pub mod status;
+pub mod toolchain;
 pub mod trace;
 pub mod upkeep;

@@ -16,6 +16,7 @@ mod skills;
 mod subagents;
 pub mod timeline;
 mod tools;
+mod uses;
 mod workspace;
 
 use cowork_types::evidence::Collected;
@@ -45,6 +46,7 @@ pub struct Fold {
     egress: Collected<Vec<EgressEntry>>,
     deletes: Option<DeleteWatch>,
     capabilities: Option<Capabilities>,
+    unsupplied: indexmap::IndexMap<String, String>,
     pre_run: Option<PreRunManifest>,
     workspace: Option<Workspace>,
     script_fault: Option<String>,
@@ -96,6 +98,7 @@ impl Fold {
             }
             (Observation::DeletesAllowed(_) | Observation::Connected { .. }, ..) => {}
             (Observation::Capabilities(found), ..) => self.capabilities = Some(found),
+            (Observation::Unsupplied { name, why }, ..) => drop(self.unsupplied.insert(name, why)),
             (Observation::PreRun(manifest), ..) => self.pre_run = Some(manifest),
             (Observation::Workspace(workspace), ..) => self.workspace = Some(workspace),
             (Observation::ScriptFault(why), ..) => drop(self.script_fault.get_or_insert(why)),
@@ -132,7 +135,7 @@ impl Fold {
         self.ending.is_some()
     }
 
-    /// The relative paths of the scripts that commands ran, whose text the capability check also reads.
+    /// The paths of the scripts that commands ran, whose text the capability check also reads.
     pub fn scripts_run(&self) -> Vec<String> {
         capabilities::scripts_run(&self.log)
     }
@@ -157,7 +160,7 @@ impl Fold {
         skills::derive(log, &declared, &mut evidence);
         faults::derive(log, &declared, &mut evidence);
         cloud::derive(log, &declared, &mut evidence);
-        self.capabilities.iter().for_each(|found| capabilities::derive(found, log, &mut evidence));
+        self.capabilities.iter().for_each(|found| capabilities::derive(found, &self.unsupplied, log, &mut evidence));
         self.live.iter().for_each(|live| self.derive_live(live, &mut evidence));
         self.pre_run.iter().for_each(|manifest| workspace::derive_before(manifest.clone(), &mut evidence));
         self.workspace.iter().for_each(|listing| workspace::derive_after(listing.clone(), &mut evidence));

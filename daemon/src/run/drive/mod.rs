@@ -137,7 +137,7 @@ impl<'a> Driver<'a, '_> {
             prompt => self.say(&mut exchange, prompt)?,
         }
 
-        let run = self.run;
+        let (run, supply) = (self.run, &self.run.supply.shared);
         let (mut clock, mut breach) = (run.limits.start_clock(), std::pin::pin!(run.limits.breach(self.agent_place)));
         let [mut status_tick, mut sample_tick] = [self.run.status_interval, self.run.sample_interval].map(|period| {
             let mut tick = interval_at(Instant::now() + period, period);
@@ -201,7 +201,7 @@ impl<'a> Driver<'a, '_> {
                     self.recorder.note(Note::Warning("the agent gave its result and did not exit, so it was stopped".into()));
                     return Ok(());
                 }
-                () = sleep_until(clock.deadline), if clock.is_running() => return Err(Halt::Ended(run.limits.out_of_time())),
+                () = sleep_until(clock.deadline + supply.time_spent()), if clock.is_running() && !supply.is_busy() => return Err(Halt::Ended(run.limits.out_of_time())),
                 limit = &mut breach => return Err(Halt::Ended(Ending::Limit(limit))),
                 limit = run.gateway.silence() => return Err(Halt::Ended(Ending::Limit(limit))),
                 error = self.run.gateway.meter.overdrawn.wait() => return Err(Halt::Stopped(error.clone())),
