@@ -29,6 +29,9 @@ inputs:
   summary:
     description: Append the report to the step's summary
     default: "true"
+  cache:
+    description: Keep Cowork's toolchain in the workflow's cache, for a command that runs the agent
+    default: "true"
   anthropic-api-key:
     description: For a command that needs a real model
     default: ""
@@ -53,6 +56,20 @@ runs:
       env:
         INPUT_VERSION: ${{ inputs.version }}
         RELEASES: ${{ github.server_url }}/${{ github.action_repository || github.repository }}/releases
+    - id: before
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/cache.sh"'
+      env:
+        INPUT_CACHE: ${{ inputs.cache }}
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_RERUN: ${{ inputs.rerun }}
+    - id: restore
+      if: steps.before.outputs.path
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ steps.before.outputs.path }}
+        key: ${{ steps.before.outputs.prefix }}
+        restore-keys: ${{ steps.before.outputs.prefix }}
     - id: run
       shell: bash
       run: '"$GITHUB_ACTION_PATH/action/run.sh"'
@@ -65,3 +82,16 @@ runs:
         INPUT_EXTRA_ARGS: ${{ inputs.extra-args }}
         INPUT_SUMMARY: ${{ inputs.summary }}
         INPUT_ANTHROPIC_API_KEY: ${{ inputs.anthropic-api-key }}
+    - id: after
+      if: ${{ !cancelled() && steps.before.outputs.path }}
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/action/cache.sh"'
+      env:
+        INPUT_CACHE: ${{ inputs.cache }}
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_RERUN: ${{ inputs.rerun }}
+    - if: ${{ !cancelled() && steps.after.outputs.key && steps.after.outputs.key != steps.restore.outputs.cache-matched-key }}
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ steps.after.outputs.path }}
+        key: ${{ steps.after.outputs.key }}
