@@ -8,9 +8,10 @@ cowork=$(realpath "${COWORK_CLI:-target/debug/cowork}")
 package=@anthropic-ai/claude-code-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
 
 scratch=$(mktemp -d)
-clean=(env -i HOME="$scratch" PATH="$PATH" COWORK_SANDBOX=native COWORK_AGENT_BINARY="$scratch/package/claude")
+clean=(env -i HOME="$scratch" PATH="$PATH" XDG_CACHE_HOME="$PWD/target/tmp" COWORK_SANDBOX=native COWORK_AGENT_BINARY="$scratch/package/claude")
 trap '"${clean[@]}" "$cowork" daemon stop --force >/dev/null 2>&1 || true; rm -rf "$scratch"' EXIT
 
+.ci/agent.sh "$cowork" >/dev/null
 tarball=$(cd "$scratch" && npm pack --silent --ignore-scripts "$package@${1:-latest}") ||
     { echo "npm cannot download $package@${1:-latest}" >&2 && exit 2; }
 tar -xzf "$scratch/$tarball" -C "$scratch"

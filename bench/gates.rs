@@ -90,6 +90,7 @@ async fn measure() -> Outcome<()> {
     let env = [
         ("HOME", cwd.clone()),
         ("COWORK_SANDBOX", "native".into()),
+        ("COWORK_TOOLCHAIN", "host".into()),
         ("COWORK_AGENT_BINARY", std::env::current_exe()?.display().to_string()),
     ];
     let request = v1::RunRequest {

@@ -74,6 +74,7 @@ def prepared(args: argparse.Namespace) -> Iterator[tuple[Bench, BareAgent]]:
             **scratch_environment(home),
             **{name: os.environ[name] for name in ("DOCKER_HOST", "COWORK_AGENT_IMAGE") if name in os.environ},
             **model,
+            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
             "COWORK_SANDBOX": args.sandbox,
             "COWORK_AGENT_BINARY": str(args.agent.resolve()),
             "COWORK_HARNESS_MODEL": loopback_model.MODEL,

@@ -138,3 +138,20 @@ fn findings_are_rendered_and_bad_inputs_are_refused(project: &mut Project) {
         assert_eq!(outputs(project)["ok"], "false");
     }
 }
+
+#[e2e(native, needs(obstacle))]
+fn the_toolchain_is_cached_by_its_parts_for_a_command_that_runs_the_agent(project: &mut Project) {
+    install(project);
+    let asked = |inputs: &[(&str, &str)]| {
+        step(project, "cache.sh", inputs).exits(0);
+        outputs(project)
+    };
+    assert!(asked(&[("COMMAND", "replay")]).is_empty() && asked(&[("COMMAND", "run"), ("CACHE", "false")]).is_empty());
+    let found = asked(&[("COMMAND", "replay"), ("RERUN", "true")]);
+    if crate::support::toolchain::HAS_PINS {
+        assert!(Path::new(&found["path"]).join("local/python").is_dir() && found["key"].starts_with(&found["prefix"]));
+        project.copy_toolchain(&["shared/fonts"]);
+        step(project, "cache.sh", &[("COMMAND", "run")]).exits(0);
+        assert!(outputs(project)["key"] != found["key"] && outputs(project)["prefix"] == found["prefix"]);
+    }
+}

@@ -156,13 +156,7 @@ fn deletes_and_missing_tools_fail_unasked(project: &mut Project) {
     project.write("notes/a.txt", "a");
     let rest = "session: {folders: [{from: notes}]}\nassert: [input_unmodified: notes/*]";
     let run = project
-        .shell(
-            &format!("{old}\n{rest}"),
-            "echo b > mnt/notes/a.txt; touch mnt/outputs/x; rm mnt/outputs/x; python3 -c 'import wand'",
-        )
+        .shell(&format!("{old}\n{rest}"), "echo b > mnt/notes/a.txt; touch mnt/outputs/x; rm mnt/outputs/x")
         .exits(1);
-    let has_wand = run.result()["toolResults"][0]["isError"] == false;
-    assert_eq!(run.signals().contains(&"missing_capability".into()), !has_wand);
     assert!(["assertion", "outputs_delete"].iter().all(|code| run.signals().contains(&code.to_string())));
-    project.shell("requires_capabilities: [magick]", "true").exits(if has_wand { 0 } else { 3 });
 }

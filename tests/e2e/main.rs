@@ -68,6 +68,8 @@ mod sync;
 mod telemetry;
 mod terminal;
 mod tiers;
+mod toolchain;
+mod toolchain_cache;
 mod watch;
 
 fn main() {

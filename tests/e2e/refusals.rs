@@ -121,8 +121,7 @@ fn a_kernel_without_namespaces_names_the_switch(project: &mut Project) {
 fn without_an_engine_the_default_is_native(project: &mut Project) {
     project.env.remove("COWORK_SANDBOX");
     let run = project.shell("", "true").exits(0);
-    assert_eq!(run.result()["sandbox"]["toolchain"], "host");
-    assert_has(&run.stderr, "[sandbox] native, with this machine's programs");
+    assert_eq!(run.result()["sandbox"]["backend"], "native");
 }
 
 #[e2e(docker)]

@@ -36,6 +36,8 @@ def variables(model):
         "PATH": "/usr/local/bin:/usr/bin:/bin",
         "COWORK_HARNESS_CLI": required("COWORK_HARNESS_CLI"),
         "COWORK_AGENT_BINARY": required("COWORK_AGENT_BINARY"),
+        # It has the toolchain, so that the tests share one download.
+        "XDG_CACHE_HOME": str(EXAMPLES.parent / "target/tmp"),
         "COWORK_SANDBOX": "native",
         "ANTHROPIC_BASE_URL": model.url,
         "ANTHROPIC_API_KEY": "sk-ant-placeholder",

@@ -24,6 +24,8 @@ export class Project {
   readonly env = {
     HOME: join(this.#root, "home"),
     PATH: "/usr/local/bin:/usr/bin:/bin",
+    // It has the toolchain, so that the tests share one download.
+    XDG_CACHE_HOME: join(PACKAGE, "../../target/tmp"),
     COWORK_HARNESS_CLI: requiredPath("COWORK_HARNESS_CLI"),
     COWORK_AGENT_BINARY: requiredPath("COWORK_AGENT_BINARY"),
   };

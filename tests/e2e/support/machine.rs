@@ -58,17 +58,30 @@ pub static AGENT: LazyLock<PathBuf> = LazyLock::new(|| fetch_agent("latest", "")
 pub const OLD_BASELINE: &str = "desktop-1.46388.4";
 pub static OLD_AGENT: LazyLock<PathBuf> = LazyLock::new(|| fetch_agent(OLD_BASELINE, "/old"));
 
-fn fetch_agent(baseline: &str, cache: &str) -> PathBuf {
+/// A project with the developer's mirrors, whose cache is this folder under `target/tmp`.
+pub fn downloader(cache: &str) -> Project {
     let mut project = Project::new(None);
     let is_for_download = |name: &str| {
-        let is_choice = name == "COWORK_AGENT_BINARY" && baseline == "latest";
-        name.starts_with("NPM_") || name.ends_with("_PROXY") || name.contains("CERT") || is_choice
+        let is_mirror = ["NPM_", "PIP_", "CONDA"].iter().any(|prefix| name.starts_with(prefix));
+        is_mirror || name.ends_with("_PROXY") || name.contains("CERT")
     };
+    let home = std::env::var("HOME").unwrap_or_default();
+    project.env.remove("CONDA_CHANNEL_ALIAS");
+    project.set("CONDARC", &format!("{home}/.condarc"));
+    project.set("PIP_CONFIG_FILE", &format!("{home}/.config/pip/pip.conf"));
     for (name, value) in std::env::vars().filter(|(name, _)| is_for_download(&name.to_uppercase())) {
         project.set(&name, &value);
     }
-    project.set("npm_config_userconfig", &format!("{}/.npmrc", std::env::var("HOME").unwrap_or_default()));
+    project.set("npm_config_userconfig", &format!("{home}/.npmrc"));
     project.set("XDG_CACHE_HOME", &format!("{}{cache}", env!("CARGO_TARGET_TMPDIR")));
+    project
+}
+
+fn fetch_agent(baseline: &str, cache: &str) -> PathBuf {
+    let mut project = downloader(cache);
+    if let (Ok(agent), "latest") = (std::env::var("COWORK_AGENT_BINARY"), baseline) {
+        project.set("COWORK_AGENT_BINARY", &agent);
+    }
     Path::new(project.cowork(&["agent", "fetch", baseline]).exits(0).stdout.trim()).to_owned()
 }
 

@@ -6,6 +6,7 @@ mod project;
 mod registry;
 pub mod server;
 mod tmux;
+pub mod toolchain;
 mod transcript;
 
 pub use background::Background;

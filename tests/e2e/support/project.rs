@@ -2,6 +2,7 @@
 
 use super::machine::{AGENT, DOCKER_HOST, IMAGE, OLD_AGENT, docker, processes_naming};
 use super::server::Server;
+use super::toolchain::{HAS_PINS, TOOLCHAIN};
 use super::{Backend, Outcome};
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
@@ -14,6 +15,8 @@ pub struct Project {
     /// A uid and gid to run as.
     pub user: Option<(u32, u32)>,
     pub root: tempfile::TempDir,
+    /// The folder that its cache links to for toolchains.
+    pub toolchain: Option<PathBuf>,
     pub env: BTreeMap<String, String>,
 }
 
@@ -25,6 +28,7 @@ impl Project {
             program: env!("CARGO_BIN_EXE_cowork").into(),
             user: None,
             root,
+            toolchain: None,
             env: BTreeMap::new(),
         };
         for folder in ["home", "project"] {
@@ -34,6 +38,8 @@ impl Project {
         project.set("PATH", &std::env::var("PATH").unwrap());
         // The machine's own engine is used only by the tests that ask for it.
         project.set("DOCKER_HOST", &format!("unix://{}/no-engine.sock", project.root.path().display()));
+        // So that a test which would download the toolchain fails.
+        project.set("CONDA_CHANNEL_ALIAS", "none");
         backend.into_iter().for_each(|backend| project.use_backend(backend));
         project
     }
@@ -42,6 +48,7 @@ impl Project {
         self.backend = Some(backend);
         self.set("COWORK_SANDBOX", backend.name());
         self.set("COWORK_AGENT_BINARY", AGENT.to_str().unwrap());
+        self.toolchain = HAS_PINS.then(|| TOOLCHAIN.with_file_name(""));
         if backend == Backend::Pipe {
             self.set("COWORK_SESSION_FILES", "pipe");
         } else if backend == Backend::Docker {
@@ -99,6 +106,12 @@ impl Project {
         self.set("COWORK_AGENT_BINARY", self.path("claude").to_str().unwrap());
         std::fs::set_permissions(self.root.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
         std::os::unix::fs::chown(self.home(), Some(uid), None).unwrap();
+        for folder in [".cache", ".cache/cowork"] {
+            let _ = std::os::unix::fs::chown(self.home().join(folder), Some(uid), None);
+        }
+        if self.toolchain.take().is_some() && self.backend != Some(Backend::Docker) {
+            self.copy_toolchain(&[]);
+        }
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
@@ -172,6 +185,7 @@ impl Project {
     }
 
     pub fn command(&self, program: &Path, args: &[&str]) -> Command {
+        self.link_toolchain();
         let mut command = Command::new(program);
         command.args(args).env_clear().envs(&self.env).current_dir(self.path(""));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -256,7 +270,7 @@ impl Project {
     /// Another project of the same user, and so of the same daemon.
     pub fn neighbour(&self) -> Self {
         let mut other = Self::new(None);
-        (other.backend, other.env) = (self.backend, self.env.clone());
+        (other.backend, other.toolchain, other.env) = (self.backend, self.toolchain.clone(), self.env.clone());
         other
     }
 
