@@ -33,7 +33,10 @@ fn each_kind_of_skill_gets_a_test_that_passes_and_can_fail(project: &mut Project
     assert_has(&said, "does not prove that a model would choose the skill");
     assert_has(&said, "cowork run 'my tests'");
     project.cowork(&["lint", "my tests", "--strict", "--min-severity", "WARN"]).exits(0);
-    let all = |pass| Value::from_iter(kinds.map(|(name, _)| json!([format!("p-{name}"), pass])));
+    let all = |pass| {
+        let on_both_lanes = kinds.map(|(name, _)| vec![json!([format!("p-{name}"), pass]); 2]);
+        Value::from(on_both_lanes.concat())
+    };
     assert_eq!(verdicts(&project.json(&["run", "my tests", "--jobs", "2"]).exits(0).envelope()), all(true));
 
     let one = project.json(&["init", "it's mine/skills/plain/SKILL.md", "--out", "one"]).exits(0).envelope();
@@ -49,13 +52,15 @@ fn the_commented_next_step_works_as_written(project: &mut Project) {
     skill(project, "tally", "name: tally");
     project.write("tally/scripts/make.py", "import sys; open(sys.argv[1], 'w').write('1')");
     project.cowork(&["init", "tally"]).exits(0);
-    project.edit("scenarios/tally.yaml", "# - file_exists", "- file_exists");
+    project.edit("scenarios/tally.yaml", "# - user_visible", "- user_visible");
     assert_eq!(project.json(&["run", "scenarios"]).exits(1).passes(), [true, true, true, false]);
     project.edit(
         "scenarios/tally.yaml",
         "# - bash: python3 {{skill_dir}}/scripts/make.py",
         "- bash: python3 {{skill_dir}}/scripts/make.py",
     );
+    assert_has(&project.cowork(&["run", "scenarios"]).exits(1).stderr, "only SendUserFile delivers a file");
+    project.edit("scenarios/tally.yaml", "# - present", "- present");
     project.json(&["run", "scenarios"]).exits(0);
 }
 

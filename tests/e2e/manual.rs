@@ -20,7 +20,7 @@ fn follow(project: &mut Project, page: &str) -> Outcome {
 #[e2e]
 fn the_first_test_page_works_as_written(project: &mut Project) {
     let shown = follow(project, "docs/guide/first-test.md").stderr;
-    for line in ["PASS word-count (3 of 3 checks", "2 passed, 0 failed", "PASS counts (2 of 2 checks, model: tape"] {
+    for line in ["PASS word-count (3 of 3 checks", "3 passed, 0 failed", "PASS counts (2 of 2 checks, model: tape"] {
         assert_has(&shown, line);
     }
     assert_has(&project.read("report.html"), "outputs/count.txt");

@@ -1,5 +1,6 @@
 //! How the agent is started for one run: its command line, its environment and the first frame that it reads.
 
+mod cloud;
 mod fence;
 pub mod options;
 pub mod places;

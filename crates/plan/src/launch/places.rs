@@ -7,7 +7,7 @@ use cowork_types::file_names;
 use cowork_types::tier::Tier;
 use std::path::Path;
 
-pub(crate) const OWN_SKILLS: &str = ".claude/skills";
+pub(super) const OWN_SKILLS: &str = ".claude/skills";
 
 #[derive(Debug, Clone, Default)]
 pub struct Places {
