@@ -1,9 +1,9 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    analyze, answer, chat, checkup, critique, daemon, decide, diff, gates, init, jobs, lint, migrate, probe_dispatch,
-    prune, record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync, toolchain, trace,
-    verify_cassettes, verify_run, vm, watch,
+    analyze, answer, chat, checkup, critique, daemon, decide, diff, fixture, gates, init, jobs, lint, migrate,
+    probe_dispatch, prune, record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync,
+    toolchain, trace, verify_cassettes, verify_run, vm, watch,
 };
 use crate::output::Format;
 use clap::ArgAction;
@@ -90,6 +90,9 @@ pub enum Command {
     Diff(diff::Args),
     /// Write a scenario from a recording, or from flags
     Scaffold(scaffold::Args),
+    /// Make the files that a scenario starts with
+    #[command(subcommand)]
+    Fixture(fixture::Action),
     /// Find what is wrong in scenarios, and checks that cannot fail
     Lint(lint::ScenarioArgs),
     /// Find what breaks in Cowork in a skill, a plugin or a marketplace

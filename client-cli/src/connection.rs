@@ -65,7 +65,7 @@ pub fn caller(context: &Context) -> Result<Option<v1::Caller>> {
         .ok_or_else(|| Error::usage(format!("the current directory, {}, is not UTF-8", settings.cwd.display())))?;
     Ok(Some(v1::Caller {
         cwd: cwd.into(),
-        env: settings.variables().clone().into_iter().collect(),
+        env: settings.all_variables().map(|(name, value)| (name.clone(), value.clone())).collect(),
         ..Default::default()
     }))
 }

@@ -9,7 +9,15 @@ const HEADING: Style = Style::new().bold().underline();
 const LITERAL: Style = Style::new().bold();
 /// An example begins with its command's name.
 const TASKS: [(&str, &[&str]); 8] = [
-    ("Write tests", &["init my-plugin", "scaffold --script cassettes/report.cassette.json", "assertions --list"]),
+    (
+        "Write tests",
+        &[
+            "init my-plugin",
+            "scaffold --script cassettes/report.cassette.json",
+            "fixture export report --out fixtures/report",
+            "assertions --list",
+        ],
+    ),
     (
         "Run them",
         &[

@@ -21,9 +21,9 @@ mod watcher;
 
 use args::{Command, Parsed};
 use commands::{
-    analyze, answer, assertions, cancel, chat, checkup, critique, daemon, decide, diff, gates, init, init_redact, lint,
-    manual, migrate, probe_dispatch, prune, record, rehash, replay, rerun, run, scaffold, setup, skill, stats, status,
-    sync, trace, verify_cassettes, verify_run, vm, watch,
+    analyze, answer, assertions, cancel, chat, checkup, critique, daemon, decide, diff, fixture, gates, init,
+    init_redact, lint, manual, migrate, probe_dispatch, prune, record, rehash, replay, rerun, run, scaffold, setup,
+    skill, stats, status, sync, trace, verify_cassettes, verify_run, vm, watch,
 };
 use context::Context;
 use cowork_store::cassette::replayer::ImageLookup;
@@ -83,6 +83,7 @@ fn dispatch(
         Command::Inspect { run } => trace::inspect(&context, &run),
         Command::Diff(args) => diff::run(&context, &args),
         Command::Scaffold(args) => scaffold::run(&context, args),
+        Command::Fixture(action) => fixture::run(&context, &action),
         Command::Lint(args) => lint::scenarios(&context, &args),
         Command::LintSkill(args) => Ok(lint::skills(&context, &args)),
         Command::AnalyzeSkill(args) => analyze::run(&context, &args),

@@ -11,6 +11,8 @@ pub enum Message {
     Download(Download),
     /// A part of the sandbox failed: which, and how.
     Broke(&'static str, String),
+    /// A host that a hook or a server of the host loop was refused.
+    Refused(String),
     /// A line of the agent's stderr.
     Stderr(String),
 }
@@ -40,6 +42,10 @@ impl Observer {
 
     pub async fn broke(&self, source: &'static str, why: String) {
         let _ = self.0.send(Message::Broke(source, why)).await;
+    }
+
+    pub async fn refused(&self, host: String) {
+        let _ = self.0.send(Message::Refused(host)).await;
     }
 
     pub async fn stderr(&self, line: String) {

@@ -9,6 +9,7 @@ pub mod daemon;
 pub mod decide;
 pub mod diff;
 mod dry_run;
+pub mod fixture;
 pub mod gates;
 pub mod init;
 pub mod init_redact;

@@ -39,6 +39,9 @@ pub struct Args {
     live: LiveArgs,
     #[command(flatten)]
     lanes: LaneArgs,
+    /// Stop the agent after this long, whatever a scenario says
+    #[arg(long, value_name = "MS")]
+    timeout: Option<NonZeroU64>,
     #[command(flatten)]
     spending: SpendingArgs,
     /// Ignore the redaction policy
@@ -93,13 +96,14 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         allow_host_inventory_findings: args.allow_host_inventory_findings,
         max_artifact_bytes: args.max_artifact_bytes.map(Into::into),
     };
+    let run = v1::RunRequest { timeout_ms: args.timeout.map_or(0, Into::into), ..live.request(context)? };
     let request = v1::JobRequest {
         concurrency: args.concurrency.into(),
         max_budget_usd: args.max_budget_usd,
         lanes: args.lanes.lane.clone(),
         allow_spending: args.spending.yes,
         record: Some(record),
-        ..job::request(JobMode::Record, &[&args.target], live.request(context)?)
+        ..job::request(JobMode::Record, &[&args.target], run)
     };
     if args.dry_run {
         return dry_run(context, args, (&request).into());

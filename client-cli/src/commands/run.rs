@@ -14,6 +14,7 @@ use cowork_store::suite::Shard;
 use cowork_store::suite::runs::{self, Suite};
 use cowork_types::tier::Lane;
 use cowork_types::{Error, Note, Result};
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -29,6 +30,9 @@ pub struct Args {
     live: LiveArgs,
     #[command(flatten)]
     lanes: LaneArgs,
+    /// Stop the agent after this long, whatever a scenario says
+    #[arg(long, value_name = "MS")]
+    timeout: Option<NonZeroU64>,
     /// Leave it to the daemon. It prints each run's id or, with --repeat, --matrix or --jobs, the job's
     #[arg(long, conflicts_with_all = ["dry_run", "decider_cmd", "decider_dir", "report_files"])]
     detach: bool,
@@ -58,8 +62,12 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if live.decider.decider_llm {
         return Err(Error::usage("`run` takes no --decider-llm").hint("Write `on_unanswered: llm` in the scenario."));
     }
-    let run =
-        v1::RunRequest { label: args.report.label.clone(), ablate_skill: args.ablate_skill, ..live.request(context)? };
+    let run = v1::RunRequest {
+        label: args.report.label.clone(),
+        ablate_skill: args.ablate_skill,
+        timeout_ms: args.timeout.map_or(0, Into::into),
+        ..live.request(context)?
+    };
     let request = v1::JobRequest {
         detached: args.detach,
         concurrency: args.spread.jobs.or(args.matrix.concurrency).unwrap_or_default().into(),

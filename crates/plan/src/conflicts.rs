@@ -6,6 +6,7 @@ use cowork_types::assertions::Replay;
 use cowork_types::assertions::Tag;
 use cowork_types::assertions::{Assertion, checks, delete_waivers, uses_key};
 use cowork_types::baseline::Baseline;
+use cowork_types::input::shapes::TextOr;
 use cowork_types::input::strict::Issue;
 use cowork_types::input::strict::IssueKind;
 use cowork_types::scenario::Scenario;
@@ -22,6 +23,9 @@ pub fn at_load(assertions: &[Assertion], lanes: &[Lane]) -> Vec<Issue> {
         }
         Check::no_delete_in_outputs(_) if waives_outputs => {
             Some((IssueKind::Value, "another entry allows deletes in outputs", Some("keep one of the two")))
+        }
+        Check::artifact_json(query) if query.quantifier.is_some() && !query.artifact.contains(['*', '?']) => {
+            Some((IssueKind::Value, "`match` is for an `artifact` with `*` or `?`", Some("remove it")))
         }
         Check::lane(_) if entry.0.len() == 1 => {
             Some((IssueKind::Value, "it stands alone, so it checks nothing", Some("put it in the entry of a check")))
@@ -53,9 +57,10 @@ pub fn opposed(assertions: &[Assertion]) -> Option<(&'static str, &'static str)>
         Check::question_asked(_)
         | Check::question_options(_)
         | Check::question_context(_)
+        | Check::question_option_count(_)
         | Check::gate_answer_count_min(1..)
         | Check::gate_answers_delivered(false) => forbids_questions.then_some("questions_count_max: 0"),
-        Check::hook_blocked(_) => used(KeyName::no_hook_blocked),
+        Check::hook_event_blocked(TextOr::Short(_)) | Check::hook_blocked(_) => used(KeyName::no_hook_blocked),
         Check::path_denied(_) | Check::vm_path_denied(_) => used(KeyName::no_path_denied),
         _ => None,
     };

@@ -67,11 +67,11 @@ fn unknown_tool(glob: &ToolGlob, tier: Tier, lane: Lane, baseline: &Baseline) ->
 }
 
 pub fn at_tier(check: &Check, tier: Tier, lane: Lane, baseline: &Baseline) -> Option<String> {
-    let (Check::tool_not_called(glob) | Check::subagent_tool_absent(glob)) = check else { return None };
-    match replacement(glob, tier, baseline) {
+    let why = |glob: &ToolGlob| match replacement(glob, tier, baseline) {
         Some(instead) => Some(format!("the {tier} tier has no such tool; name {instead}, which does that work there")),
         None => unknown_tool(glob, tier, lane, baseline),
-    }
+    };
+    check.forbidden_tools().iter().map(why).collect::<Option<Vec<_>>>()?.into_iter().next()
 }
 
 fn staged(check: &Check, tier: Tier, catalog: &Catalog) -> Option<String> {

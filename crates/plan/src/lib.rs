@@ -1,16 +1,21 @@
 //! Reads users' files, and resolves a scenario into the plan of its run.
 
 pub mod agent_binary;
+mod answer_channel;
 pub mod baselines;
 pub mod catalog;
+mod check_files;
 pub mod cloud;
 pub mod conflicts;
+pub mod connectors;
 pub mod environment;
 pub mod fingerprint;
+pub mod fixture;
 pub mod fs;
 pub mod gates;
 pub mod host;
 pub mod idle;
+mod json_schema;
 pub mod launch;
 pub mod locations;
 pub mod matrix;

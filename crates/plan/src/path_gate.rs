@@ -8,6 +8,7 @@ use cowork_types::agent::frames::ask_reply;
 use cowork_types::agent::gate::Permission;
 use cowork_types::json::Fields;
 use cowork_types::session::Mode;
+use cowork_types::tools::CONNECTOR_HOOK;
 use cowork_types::tools::{ASK_HOOK, BACKGROUND_HOOK, PATH_GATE_HOOK, is_vm_path};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -167,7 +168,7 @@ pub fn hook_reply(hook: &event::Hook, path_gate: Option<&PathGate>) -> Value {
         (BACKGROUND_HOOK, _) if cowork_types::json::is_truthy(&hook.tool_input["run_in_background"]) => {
             Err("Background agents disabled".into())
         }
-        (BACKGROUND_HOOK, _) => Ok(None),
+        (BACKGROUND_HOOK | CONNECTOR_HOOK, _) => Ok(None),
         (PATH_GATE_HOOK, Some(gate)) => gate.check(hook.tool.as_deref().unwrap_or_default(), &hook.tool_input),
         _ => Err("No such hook is registered".into()),
     };

@@ -1,8 +1,8 @@
 //! Loads scenarios, sessions and answer policies.
 
-use crate::conflicts;
 use crate::fs::{MAX_CONFIG_BYTES, read_text};
 use crate::yaml::Document;
+use crate::{conflicts, json_schema};
 use cowork_types::assertions::Assertion;
 use cowork_types::input::shapes::TextOr;
 use cowork_types::input::strict::Issue;
@@ -27,6 +27,8 @@ pub struct ScenarioFile {
     /// The lanes that the file names, and its assertions for all of them. `scenario` has only those of its lane.
     pub named_lanes: Vec<Lane>,
     pub(crate) all_assertions: Vec<Assertion>,
+    /// For one that came out of a recording: the folder of the file that it was first written in.
+    pub origin: Option<PathBuf>,
 }
 
 impl ScenarioFile {
@@ -39,16 +41,22 @@ impl ScenarioFile {
         let read = || read_text(&cwd.join(file), "scenario", MAX_CONFIG_BYTES);
         // YAML forbids some characters that JSON allows.
         if let Some(value) = content.and_then(|text| json::parse(text).ok()) {
-            return Self::read(Document::of_value(file, value));
+            return Self::read_in(cwd, Document::of_value(file, value));
         }
-        Self::read(Document::parse(file, &content.map_or_else(read, |text| Ok(text.to_owned()))?)?)
+        Self::read_in(cwd, Document::parse(file, &content.map_or_else(read, |text| Ok(text.to_owned()))?)?)
     }
 
     pub fn read(document: Document) -> Result<Self> {
+        Self::read_in(Path::new(""), document)
+    }
+
+    fn read_in(cwd: &Path, document: Document) -> Result<Self> {
         let reading = document.read(issues)?;
         let mut notes: Vec<_> =
             reading.misleading_patterns().map(|issue| Note::Warning(document.describe(&issue))).collect();
         let mut scenario = reading.value;
+        let dir = cwd.join(&document.file).with_file_name("");
+        json_schema::inline(&mut scenario.assert, &dir).map_err(|issue| Error::usage(document.describe(&issue)))?;
         if scenario.name.is_empty() {
             let name = document.file.file_name().unwrap_or_default().to_string_lossy();
             scenario.name = name.strip_suffix(".yaml").or(name.strip_suffix(".yml")).unwrap_or(&name).to_owned();
@@ -60,7 +68,7 @@ impl ScenarioFile {
             )));
         }
         let (named_lanes, all_assertions) = (scenario.lane.items().to_vec(), scenario.assert.clone());
-        let file = Self { scenario, document, notes, plugin_dir: None, named_lanes, all_assertions };
+        let file = Self { scenario, document, notes, plugin_dir: None, named_lanes, all_assertions, origin: None };
         Ok(if let [only] = file.named_lanes[..] { file.on_lane(only) } else { file })
     }
 
@@ -82,6 +90,12 @@ impl ScenarioFile {
     pub fn on_lanes(&self, lanes: &[Lane]) -> Vec<Self> {
         let lanes = indexmap::IndexSet::<_>::from_iter(if lanes.is_empty() { &self.named_lanes } else { lanes });
         lanes.into_iter().map(|lane| self.clone().on_lane(*lane)).collect()
+    }
+
+    /// Absolute.
+    pub fn fixture_dir(&self, settings: &Settings) -> Result<Option<PathBuf>> {
+        let folder = self.scenario.workspace_fixture.as_ref().map(|written| settings.path(written, self.dir()));
+        Ok(folder.transpose()?.map(|folder| settings.absolute(&folder)))
     }
 
     pub fn dir(&self) -> &Path {
@@ -126,6 +140,10 @@ pub fn issues(scenario: &Scenario) -> Vec<Issue> {
         && (rest.len() > 1 || rest.contains(first))
     {
         issues.push(Issue::at("lane", "a lane is named twice").fix("write `[local, remote]`"));
+    }
+    for (index, metric) in scenario.metrics.iter().enumerate() {
+        let is_second = scenario.metrics[..index].iter().any(|other| other.id == metric.id);
+        issues.extend(is_second.then(|| Issue::at(format!("metrics[{index}].id"), "another metric has this id")));
     }
     if scenario.execution == Execution::CloudDescribe {
         issues.push(Issue::at("execution", "`cloud-describe` is reserved").fix("use `local`"));
@@ -212,8 +230,8 @@ mod tests {
 
     #[test]
     fn keys_of_later_releases_say_so() {
-        refused("prompt: x\nworkspace_fixture: a", "after 3.5");
-        refused("prompt: x\nassert: [{hook_event_fired: Stop}]", "after 3.5");
-        refused("prompt: x\nassert: [{tool_called: {tool: Bash}}]", "after 3.5");
+        refused("prompt: x\nlegs: []", "after 3.5");
+        refused("prompt: x\nassert: [{semantic_pairwise: {}}]", "after 3.5");
+        refused("prompt: x\nassert: [{tool_not_called: {tool: Bash, count: {max: 1}}}]", "takes no `count`");
     }
 }

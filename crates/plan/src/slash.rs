@@ -6,7 +6,11 @@ use cowork_types::tools::command_in;
 use cowork_types::{Error, Result};
 
 pub(crate) fn refuse(scenario: &Scenario, catalog: &Catalog) -> Result<()> {
-    let Some(typed) = command_in(&scenario.prompt) else { return Ok(()) };
+    let messages = [&*scenario.prompt].into_iter().chain(scenario.follow_ups.iter().map(|text| &**text));
+    messages.filter_map(command_in).try_for_each(|typed| refuse_command(typed, scenario, catalog))
+}
+
+fn refuse_command(typed: &str, scenario: &Scenario, catalog: &Catalog) -> Result<()> {
     let meant = catalog.meant_by(typed);
     let Some((id, (plugin, _))) = meant.and_then(|id| Some((id, id.split_once(':')?))) else { return Ok(()) };
     let refusal = |why: String| Error::usage(format!("{}: Cowork refuses the prompt's /{typed}, {why}", scenario.name));

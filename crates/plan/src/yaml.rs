@@ -200,6 +200,12 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 }
 
+pub fn without_frontmatter(text: &str) -> &str {
+    cowork_types::pattern!(r"(?s)\A---[ \t]*\r?\n(.*?\r?\n)??---[ \t]*(\r?\n|\z)")
+        .find(text)
+        .map_or(text, |found| &text[found.end()..])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,6 +4,7 @@ use crate::text::{Colour, Style, block, line, shell_word};
 use cowork_types::evidence::records::{Decision, Passage};
 use cowork_types::json::{Fields, name_of};
 use cowork_types::location::Location;
+use cowork_types::metrics::Measurement;
 use cowork_types::report::other_failures;
 use cowork_types::result::RunResult;
 use cowork_types::result::assertion::as_written;
@@ -53,11 +54,17 @@ impl Footer<'_> {
             let message = Location::prefix(failure.location.as_ref(), self.cwd, &failure.message);
             lines.push(self.mark(Colour::Red, "✗", &message));
         }
-        lines.extend(
-            result.verdict.warnings().filter(|why| is_unsaid(why)).map(|why| self.mark(Colour::Yellow, "⚠", why)),
-        );
+        let warnings = with_servers_merged(result.verdict.warnings().filter(|why| is_unsaid(why)));
+        lines.extend(warnings.iter().map(|why| self.mark(Colour::Yellow, "⚠", why)));
         for (check, reason) in result.named_skips().filter(|_| !self.is_quiet) {
             lines.push(self.mark(Colour::Yellow, "-", &format!("skipped, since {reason}: {}", summary(check))));
+        }
+        for Measurement { id, value, unavailable } in result.metrics.iter().flatten().filter(|_| !self.is_quiet) {
+            let said = value.as_ref().map_or_else(
+                || format!("unavailable, as {}", unavailable.as_deref().unwrap_or_default()),
+                ToString::to_string,
+            );
+            lines.push(self.mark(Colour::Dim, "-", &format!("{id}: {said}")));
         }
         let refused = result.evidence.egress.seen().iter().filter(|entry| entry.decision == Passage::Deny);
         let hosts = Vec::from_iter(BTreeSet::from_iter(refused.map(|entry| &*entry.host)));
@@ -179,4 +186,22 @@ pub fn facts(result: &RunResult) -> Vec<String> {
         seconds(result).map(|seconds| format!("{seconds:.1} s")),
     ];
     facts.into_iter().flatten().collect()
+}
+
+/// A plugin may name a dozen connectors, of which a test mocks one.
+fn with_servers_merged<'a>(warnings: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut merged: Vec<(&str, &str, Vec<&str>)> = Vec::new();
+    for warning in warnings {
+        let untested = cowork_types::pattern!("(?s)^the MCP server (.+?) was not tested: (.+)").captures(warning);
+        let [name, why] = untested.map_or(["", warning], |found| found.extract().1);
+        match merged.iter_mut().find(|(_, other, _)| *other == why && !name.is_empty()) {
+            Some((.., names)) => names.push(name),
+            None => merged.push((warning, why, vec![name])),
+        }
+    }
+    let say = |(first, why, names): (&str, &str, Vec<&str>)| match names.len() {
+        1 => first.into(),
+        count => format!("{count} MCP servers ({}) were not tested: {why}", names.join(", ")),
+    };
+    merged.into_iter().map(say).collect()
 }

@@ -63,7 +63,8 @@ fn row(case: &Case) -> String {
 fn details(case: &Case, cwd: &Path) -> Vec<String> {
     let failures =
         case.failures().into_iter().map(|(why, at)| format!("- ❌ {}", inert(&Location::prefix(at, cwd, &why))));
-    let items: Vec<_> = failures.chain(case.caveats().iter().map(|why| format!("- ⚠️ {}", inert(why)))).collect();
+    let mut items: Vec<_> = failures.chain(case.caveats().iter().map(|why| format!("- ⚠️ {}", inert(why)))).collect();
+    items.extend(case.hook_runs().iter().map(|run| format!("- Hook {}", inert(run))));
     let heading = (!items.is_empty()).then(|| format!("\n#### {}\n", inert(&case.name)));
     heading.into_iter().chain(items).collect()
 }

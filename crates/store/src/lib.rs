@@ -5,6 +5,7 @@ pub mod cassette;
 pub mod compare;
 pub mod diff;
 pub mod file_tree;
+pub mod fixture_export;
 pub mod history;
 pub mod locate;
 pub mod log_tail;

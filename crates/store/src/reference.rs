@@ -66,7 +66,8 @@ fn assertions_page() -> String {
          # Assertions\n\n\
          The keys of one `assert` entry must all hold. A key whose evidence is missing fails as unavailable, a negative one too.\n\
          Paths and globs are relative to `mnt`, as in `outputs/report.md`. In a glob, `*` and `?` stay within a segment and `**`\n\
-         spans any number. [Verdict](verdict.md) lists what fails a run with no assertion at all.\n\n\
+         spans any number. [Checks in detail](checks.md) explains the keys that take a mapping, and [Verdict](verdict.md) lists\n\
+         what fails a run with no assertion at all.\n\n\
          † marks keys that rest only on what the model said or chose, so that they restate a script or a tape.\n\
          *Replay* says whether a [cassette](cassettes.md) can check the key; where it cannot, the key is skipped with a warning.\n\n\
          | Key | Passes when | Replay |\n|---|---|---|\n{rows}"

@@ -18,6 +18,7 @@ use cowork_types::assertions::{self, checks};
 use cowork_types::assertions::{Check, Replay};
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
+use cowork_types::evidence::observation::Observation;
 use cowork_types::files::Analyser;
 use cowork_types::files::Files;
 use cowork_types::json::{self, Fields};
@@ -29,7 +30,9 @@ use cowork_types::settings::Settings;
 use cowork_types::tier::{ModelSource, OnUnanswered};
 use cowork_types::{Error, Note, Result, file_names};
 use cowork_verdict::authored::Roots;
+use cowork_verdict::checks::artifact_json::measure;
 use cowork_verdict::checks::{Subject, idle};
+use cowork_verdict::fold::Fold;
 use cowork_verdict::judge::EvidenceSource;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -140,6 +143,7 @@ impl KeptRun {
             files: tree.as_ref().map(|tree| tree as &dyn Files),
             assertions: &wanted,
         };
+        result.metrics = measure(&scenario.metrics, &subject);
         result.assertions =
             subject.evaluate(result.model_source.unwrap_or(ModelSource::Live)).into_iter().chain(uncovered).collect();
         cowork_verdict::judge::conclude(&mut result, &wanted, EvidenceSource::Live);
@@ -232,9 +236,10 @@ fn unanswered(scenario: &Scenario, gate: &[Question], notes: &mut Vec<Note>) -> 
 
 /// The gates that were asked. The log also has the rest of each text that `result.json` cut, which is put back.
 fn read_events(dir: &RunDir, evidence: &mut Evidence) -> Option<Vec<Vec<Question>>> {
-    let (mut gates, mut whole_texts) = (Vec::new(), HashMap::new());
+    let (mut gates, mut whole_texts, mut fold) = (Vec::new(), HashMap::new(), Fold::default());
     for line in dir.lines(file_names::EVENTS).ok()? {
         for event in parse_line(&line).ok()? {
+            fold.apply(Observation::Agent(event.clone()));
             match event {
                 Event::Request { request: Request::Gate(Gate::Question { questions, .. }), .. } => {
                     gates.push(questions)
@@ -244,6 +249,9 @@ fn read_events(dir: &RunDir, evidence: &mut Evidence) -> Option<Vec<Vec<Question
             }
         }
     }
+    let Evidence { calls, hook_runs, unreported_hooks, hook_feedback, .. } = fold.evidence();
+    (evidence.calls, evidence.hook_runs) = (calls, hook_runs);
+    (evidence.unreported_hooks, evidence.hook_feedback) = (unreported_hooks, hook_feedback);
     let restore = |id: Option<&String>, text: &mut Option<String>, is_cut: &mut Option<bool>| {
         let continues =
             |whole: &&String| text.as_ref().is_some_and(|kept| whole.len() > kept.len() && whole.starts_with(kept));

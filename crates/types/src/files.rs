@@ -1,6 +1,8 @@
 //! The files of a run as the checks see them.
 
+use crate::document::Reading;
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum FileError {
@@ -19,6 +21,8 @@ pub trait Files {
     fn sha256(&self, path: &str) -> Result<String, FileError>;
     /// Every file and link below `root`, with whether it is a link.
     fn list(&self, root: &str) -> Result<Vec<(String, bool)>, FileError>;
+    /// `None` for a name that is no document's or table's.
+    fn document(&self, path: &str) -> Result<Option<Arc<Reading>>, FileError>;
     /// For a `computer://` link that is not a sandbox path.
     fn look_on_host(&self, path: &str) -> Result<(), FileError>;
 }

@@ -25,6 +25,7 @@ pub struct Fingerprint {
     pub executables: Option<BTreeSet<String>>,
     pub skill_scope: Option<Vec<String>>,
     pub shared_hash: Option<String>,
+    pub workspace_fixture_sig: Option<String>,
     pub label_provenance: Option<Vec<LabelSource>>,
     /// In a replay's result: it describes the recording, and not today's files.
     pub frozen: Option<bool>,

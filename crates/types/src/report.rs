@@ -1,5 +1,6 @@
 //! What a report in JUnit, Markdown or HTML is made from.
 
+use crate::evidence::activity::HookRun;
 use crate::evidence::records::EgressEntry;
 use crate::job::TestResult;
 use crate::lanes::{SideBySide, side_by_side};
@@ -161,6 +162,16 @@ impl Case {
         warnings.chain(stale.map(|why| format!("stale: {why}"))).chain(skipped).collect()
     }
 
+    /// How each run of a plugin's hook ended. Those that ended alike are counted.
+    pub fn hook_runs(&self) -> Vec<String> {
+        let events = self.result.iter().flat_map(|result| result.evidence.context_events.seen());
+        let runs = events.filter(|event| event.subtype == HookRun::SUBTYPE).filter_map(|event| event.data.as_ref());
+        let mut counts = indexmap::IndexMap::<_, usize>::new();
+        runs.map(HookRun::of)
+            .for_each(|run| *counts.entry(format!("{} → {}", run.name(), run.summary())).or_default() += 1);
+        counts.into_iter().map(|(run, count)| if count > 1 { format!("{run} (×{count})") } else { run }).collect()
+    }
+
     pub fn skip_count(&self) -> u64 {
         self.result.as_ref().map_or(0, RunResult::skip_count)
     }
@@ -191,6 +202,7 @@ pub struct Preview {
     pub bytes: u64,
     pub is_git_ignored: bool,
     pub content: Option<Vec<u8>>,
+    pub document: Option<std::sync::Arc<crate::document::Reading>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -202,6 +214,7 @@ pub enum StepKind {
     Tool,
     Subagent,
     Gate,
+    Hook,
     Egress,
     End,
 }

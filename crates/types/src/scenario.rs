@@ -2,7 +2,8 @@
 
 use crate::assertions::Assertion;
 use crate::assertions::Check;
-use crate::input::shapes::{OneOrMany, Text, TextOr};
+use crate::input::shapes::{OneOrMany, Text, TextOr, Valid};
+use crate::metrics::Metric;
 use crate::rules::Rule;
 use crate::script::Turn;
 use crate::session::Session;
@@ -33,8 +34,16 @@ pub struct Scenario {
     /// Where the session runs: on the user's computer (`local`), in Cowork's cloud (`remote`), or a list of both.
     #[serde(default = "local")]
     pub lane: OneOrMany<Lane>,
-    /// The user's one turn, sent as written.
+    /// The user's first turn, sent as written.
     pub prompt: String,
+    /// The user's further turns. Each is sent once the agent has answered the last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub follow_ups: Vec<Text>,
+    /// A folder, relative to this file, whose files are in `outputs` from the start.
+    pub workspace_fixture: Option<Text>,
+    /// Numbers from the run's files, for the result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<Valid<Metric>>,
     /// The agent is killed after this long.
     pub timeout_ms: Option<NonZeroU64>,
     /// Rules that answer the agent's questions and permission requests.

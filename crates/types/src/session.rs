@@ -1,6 +1,8 @@
 //! The session: what the user has connected, installed and allowed before the prompt is sent.
 
+use crate::connectors::Mocks;
 use crate::input::shapes::{AllowedHost, ExactHost, Text, text_or_null};
+use crate::input::shapes::{TextOr, True};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -20,6 +22,8 @@ pub struct Session {
     /// The agent's own limit on turns.
     pub agent_max_turns: Option<NonZeroU64>,
     pub permission_mode: Option<PermissionMode>,
+    /// With `none`, nobody is there to answer a question or a permission.
+    pub answer_channel: Option<AnswerChannel>,
     /// Whether a permission request that no rule covers is allowed (`cowork`) or denied (`strict`).
     pub permission_parity: Parity,
     /// Folders that the user has connected. A run gets copies, except at `hostloop`.
@@ -82,7 +86,15 @@ impl Session {
             .map(|folder| &mut folder.from)
             .chain(self.projects.iter_mut().map(|project| &mut project.from));
         let local = marketplaces.iter_mut().filter(|entry| !is_remote(entry));
-        lists.into_iter().flatten().chain(connected).chain(local).chain(config_dir).chain(&mut self.mcp.config)
+        let mocks = if let Some(TextOr::Short(folder)) = &mut self.mcp.mocks { Some(folder) } else { None };
+        lists
+            .into_iter()
+            .flatten()
+            .chain(connected)
+            .chain(local)
+            .chain(config_dir)
+            .chain(&mut self.mcp.config)
+            .chain(mocks)
     }
 }
 
@@ -181,6 +193,16 @@ pub struct Mcp {
     #[schemars(extend("x-nullable" = true))]
     pub config: Option<Text>,
     pub enabled: Vec<String>,
+    /// A folder of `<server>/<tool>.md`, or the same by server and tool.
+    pub mocks: Option<Mocks>,
+    /// Lets a scripted run reach every remote server, or these.
+    pub allow_real_servers: Option<TextOr<True, Vec<Text>>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AnswerChannel {
+    None,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -213,6 +235,9 @@ pub struct AgentEnv {
     pub subagent_model: Option<String>,
     pub tool_search: Option<ToolSearch>,
     pub disable_experimental_betas: Option<bool>,
+    /// Variables of yours that the agent and its hooks get, at `hostloop` and `protocol`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passthrough: Vec<Text>,
 }
 
 impl AgentEnv {

@@ -41,6 +41,7 @@ pub const BACKGROUND_HOOK: &str = "cowork-task-bg-block";
 pub const PATH_GATE_HOOK: &str = "hostloop-path-gate";
 pub const RULES_HOOK: &str = "scenario-rules";
 pub const ASK_HOOK: &str = "cowork-always-ask";
+pub const CONNECTOR_HOOK: &str = "cowork-connector-calls";
 pub const SENT_HOOK: &str = "cowork-sent-files";
 
 /// Whether this MCP server is one of Cowork's own, which the daemon serves.

@@ -1,5 +1,6 @@
 //! The files that a run wrote, as opposed to those that it was given.
 
+use cowork_types::document::{Unreadable, is_csv};
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::records::FileClass;
 use cowork_types::files::Analyser;
@@ -23,10 +24,27 @@ pub struct Roots<'a> {
 }
 
 impl Authored<'_> {
+    fn place<'r>(&self, roots: Roots<'r>) -> (&'r dyn Files, &str) {
+        let in_scratchpad = self.path.strip_prefix(SCRATCHPAD).filter(|_| !self.is_delivered);
+        in_scratchpad.map_or((roots.work, self.path), |path| (roots.scratchpad, path))
+    }
+
     pub fn read(&self, roots: Roots, max_bytes: u64) -> Result<Vec<u8>, FileError> {
-        match self.path.strip_prefix(SCRATCHPAD).filter(|_| !self.is_delivered) {
-            Some(path) => roots.scratchpad.read(path, max_bytes),
-            None => roots.work.read(self.path, max_bytes),
+        let (files, path) = self.place(roots);
+        files.read(path, max_bytes)
+    }
+
+    /// For a judge. A document gives its text and cells.
+    pub fn text(&self, roots: Roots, max_bytes: u64) -> Result<String, FileError> {
+        let (files, path) = self.place(roots);
+        let reading = (max_bytes > 0 && !is_csv(path)).then(|| files.document(path)).transpose()?.flatten();
+        match reading.as_deref() {
+            None => Ok(String::from_utf8_lossy(&files.read(path, max_bytes)?).into()),
+            Some(Ok(document)) => {
+                Ok(document.gap.iter().fold(document.outline(), |text, gap| format!("{text}\n[{gap}]")))
+            }
+            Some(Err(Unreadable::Unknown(why))) => Err(FileError::Unknown(why.clone())),
+            Some(Err(why)) => Ok(format!("[this file {why}]")),
         }
     }
 }

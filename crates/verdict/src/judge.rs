@@ -1,7 +1,7 @@
 //! The one function that turns evidence and assertion results into pass or fail.
 
 use cowork_types::assertions::KeyName;
-use cowork_types::assertions::{Assertion, checks, delete_waivers, uses_key};
+use cowork_types::assertions::{Assertion, checks, delete_waivers, paths, uses_key};
 use cowork_types::assertions::{Basis, Check};
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
@@ -103,6 +103,9 @@ impl Judge<'_> {
                 | (Check::allow_mcp_server_error(waived), Code::McpServerError | Code::McpServerUntested) => {
                     waived.items().iter().any(|waived| fault.names.iter().any(|name| **name == **waived))
                 }
+                (Check::allow_corrupt_artifact(waived), Code::CorruptArtifact) => {
+                    waived.items().iter().any(|waived| fault.names.iter().any(|path| paths::names(waived, path)))
+                }
                 _ => false,
             });
             let (code, severity) =
@@ -125,7 +128,8 @@ impl Judge<'_> {
         let why = evidence.error_message.clone().unwrap_or("the run ended in an error".into());
         let has_failed =
             evidence.result == RunOutcome::Error || evidence.mishap.is_some_and(|it| it != Mishap::MissingCapability);
-        self.raise(code, Severity::Fail, None, has_failed.then_some(why));
+        let is_capped = evidence.result_subtype.as_deref() == Some("error_max_turns") && evidence.mishap.is_none();
+        self.raise(code, Severity::Fail, is_capped.then_some(KeyName::allow_max_turns), has_failed.then_some(why));
 
         let unmet = evidence.requires_capability_unmet.as_ref().filter(|_| is_live);
         let unmet = unmet.map(|unmet| format!("required capabilities are {}: {}", unmet.reason, listing(&unmet.caps)));
@@ -140,7 +144,10 @@ impl Judge<'_> {
         }
         let stalled =
             (evidence.stalled_on_question).then(|| "the agent stopped to ask in prose, and did no work".into());
-        self.raise("stalled", Severity::Fail, Some(KeyName::allow_stall), stalled);
+        let is_unattended = evidence.answer_channel.is_some();
+        let (code, severity) =
+            if is_unattended { ("parked_at_question", Severity::Warn) } else { ("stalled", Severity::Fail) };
+        self.raise(code, severity, Some(KeyName::allow_stall), stalled);
     }
 
     fn conduct(&mut self) {

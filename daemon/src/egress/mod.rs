@@ -4,6 +4,7 @@ mod authority;
 mod call_failures;
 mod live;
 mod meter;
+mod model_input;
 mod proxy;
 mod scripted;
 
@@ -11,6 +12,7 @@ pub use authority::Authority;
 pub use call_failures::CallFailures;
 pub use live::Live;
 pub use meter::{Helper, Meter, ModelCall};
+use model_input::ModelInput;
 pub use proxy::Proxy;
 pub use scripted::Scripted;
 
@@ -38,6 +40,7 @@ type Response = hyper::Response<reqwest::Body>;
 pub struct Gateway {
     source: Arc<Source>,
     pub meter: Arc<Meter>,
+    pub model_input: Arc<ModelInput>,
 }
 
 pub enum Source {
@@ -47,7 +50,7 @@ pub enum Source {
 
 impl Gateway {
     pub fn new(source: Source, budget_usd: Option<f64>) -> Self {
-        Self { source: source.into(), meter: Meter::new(budget_usd) }
+        Self { source: source.into(), meter: Meter::new(budget_usd), model_input: Arc::default() }
     }
 
     async fn answer(&self, request: Request<Incoming>, observer: &Observer) -> Response {
@@ -56,12 +59,13 @@ impl Gateway {
             return api_error(StatusCode::BAD_REQUEST, "This run's budget is spent");
         }
         let (response, watched) = match &*self.source {
-            Source::Scripted(scripted) => (scripted.answer(request, observer).await, None),
+            Source::Scripted(scripted) => (scripted.answer(request, &self.model_input, observer).await, None),
             Source::Live(live) if is_model_call => {
                 let (parts, body) = request.into_parts();
                 let Ok(body) = Limited::new(body, MAX_CALL_BYTES).collect().await.map(|body| body.to_bytes()) else {
                     return api_error(StatusCode::PAYLOAD_TOO_LARGE, "The request is too large, or broke off");
                 };
+                self.model_input.add(&body);
                 let mut watched = live.call_failures.watch(&parts.headers, &body);
                 let mut forwarded = std::pin::pin!(live.forward(Request::from_parts(parts, body.into()), observer));
                 let response = std::future::poll_fn(|context| {

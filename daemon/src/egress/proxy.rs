@@ -188,6 +188,7 @@ impl Proxy {
         let message = format!("{} {why}", entry.host);
         if self.serves_host_loop_agent {
             self.observer.note(Note::Notice(format!("[egress] refused: {message}"))).await;
+            self.observer.refused(entry.host.clone()).await;
         }
         self.log(EgressEntry { decision: Passage::Deny, reason: Some(reason.into()), ..entry }).await;
         text(StatusCode::FORBIDDEN, message + ".")

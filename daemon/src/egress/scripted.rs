@@ -60,12 +60,20 @@ impl Scripted {
         }
     }
 
-    pub(super) async fn answer(&self, request: Request<Incoming>, observer: &Observer) -> Response {
+    pub(super) async fn answer(
+        &self,
+        request: Request<Incoming>,
+        input: &super::ModelInput,
+        observer: &Observer,
+    ) -> Response {
         let (parts, body) = request.into_parts();
         let bytes =
             Limited::new(body, MAX_REQUEST_BYTES).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
         let body: Value = match parts.uri.path() {
-            "/v1/messages" => json::parse(&String::from_utf8_lossy(&bytes)).unwrap_or_default(),
+            "/v1/messages" => {
+                input.add(&bytes);
+                json::parse(&String::from_utf8_lossy(&bytes)).unwrap_or_default()
+            }
             // The agent asks before it reads a large file.
             "/v1/messages/count_tokens" => {
                 return json_reply(StatusCode::OK, &json!({"input_tokens": bytes.len() / BYTES_PER_TOKEN}));

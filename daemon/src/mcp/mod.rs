@@ -1,6 +1,7 @@
 //! The MCP servers that Cowork runs in its own process, and that the agent reaches through control requests.
 
 mod access;
+mod connectors;
 mod device;
 mod discovery;
 mod present;
@@ -12,10 +13,11 @@ mod transfer;
 mod web_fetch;
 
 pub use access::Access;
+pub use connectors::StandIns;
 pub use device::{Device, DeviceTools, StagedDigests};
 pub use relay::Relay;
 pub use sent::SentFiles;
-pub use shell::Shell;
+pub use shell::{Shell, ShellEnd};
 pub use transfer::SandboxFiles;
 pub use web_fetch::Fetcher;
 
@@ -23,6 +25,7 @@ use cowork_plan::Plan;
 use cowork_plan::launch::places::Places;
 use cowork_plan::path_gate::PathGate;
 use cowork_sandbox::SessionFiles;
+use cowork_types::evidence::faults::Fault;
 use cowork_types::evidence::records::McpError;
 use cowork_types::json::Fields;
 use cowork_types::tools::DEVICE_SERVER;
@@ -47,6 +50,7 @@ pub struct Servers<'a> {
     /// These two are the cloud lane's.
     pub device_tools: Option<DeviceTools<'a>>,
     pub relays: &'a [Relay],
+    pub stand_ins: StandIns<'a>,
 }
 
 #[derive(Default)]
@@ -59,6 +63,8 @@ pub struct Served {
     pub settings: Option<Value>,
     /// The server itself failed.
     pub fault: Option<McpError>,
+    /// A mock or a recording has no answer to the call.
+    pub misfit: Option<Fault>,
 }
 
 /// What a tool returns: text blocks.
@@ -98,7 +104,15 @@ impl Servers<'_> {
         let mut served = Served::default();
         let params = &message["params"];
         let outcome = match message.text("method") {
-            _ if !self.plan.servers().contains(&server) => {
+            Some("tools/list") if self.stand_ins.plays(server) => {
+                Ok(json!({"tools": self.stand_ins.declarations(server)}))
+            }
+            Some("tools/call") if self.stand_ins.plays(server) => {
+                let result;
+                (result, served.misfit) = self.stand_ins.call(server, params);
+                Ok(result)
+            }
+            _ if !self.plan.servers().contains(&server) && !self.stand_ins.plays(server) => {
                 let message = format!("There is no server named {server}");
                 served.fault =
                     Some(McpError { server: server.into(), code: Some(NO_SUCH_SERVER), message: message.clone() });

@@ -37,6 +37,14 @@ pub struct Shell<'a> {
     pub paths: ShellPaths,
 }
 
+pub enum ShellEnd {
+    /// A signal counts as the shell would count it.
+    Exited(i64),
+    TimedOut,
+    /// The part of the sandbox that failed, and how.
+    Broke(&'static str, String),
+}
+
 /// Reads on past the limit, so that the writer never blocks.
 async fn collect(stream: &mut DuplexStream, kept: &mut Vec<u8>) {
     let mut buffer = vec![0; CHUNK];
@@ -73,9 +81,25 @@ impl Shell<'_> {
             return self.broke("hostloop-exec", error.message).await;
         }
         let limit = arguments["timeout_ms"].as_f64().unwrap_or(120_000.0).clamp(1000.0, 600_000.0);
-        let (limit, argv) = (Duration::from_millis(limit as u64), vec!["bash".into(), "-c".into(), command]);
+        let limit = Duration::from_millis(limit as u64);
+        match self.execute(command, self.root.into(), limit).await {
+            (ShellEnd::TimedOut, out, errors) => {
+                Output::error(format!("{out}\nCommand timed out after {}\n{errors}", spoken(limit)).trim().into())
+            }
+            (ShellEnd::Exited(0), out, errors) if out.is_empty() && errors.is_empty() => {
+                Output::text("(no output)".into())
+            }
+            (ShellEnd::Exited(0), out, errors) => Output::text(out + &errors),
+            (ShellEnd::Exited(code), out, errors) => Output::error(format!("[exit {code}]\n{out}{errors}")),
+            (ShellEnd::Broke(source, why), ..) => self.broke(source, why).await,
+        }
+    }
+
+    /// Also returns its stdout and its stderr.
+    pub async fn execute(&self, command: String, cwd: String, limit: Duration) -> (ShellEnd, String, String) {
+        let argv = vec!["bash".into(), "-c".into(), command];
         let Process { stream, mut stdio, mut stderr, exit } =
-            self.guest.spawn(Command { cwd: self.root.into(), argv, env: self.env.clone() }).await;
+            self.guest.spawn(Command { cwd, argv, env: self.env.clone() }).await;
         let _ = stdio.shutdown().await;
         let (mut out, mut errors) = (Vec::new(), Vec::new());
         let exit = {
@@ -93,23 +117,14 @@ impl Shell<'_> {
             }
             exit
         };
-        let (out, errors) = (text(&out), text(&errors));
-        let (source, why) = match exit {
-            Err(_) => {
-                return Output::error(
-                    format!("{out}\nCommand timed out after {}\n{errors}", spoken(limit)).trim().into(),
-                );
-            }
-            Ok(Ok(Exit::Code(0))) if out.is_empty() && errors.is_empty() => return Output::text("(no output)".into()),
-            Ok(Ok(Exit::Code(0))) => return Output::text(out + &errors),
-            Ok(Ok(Exit::Code(code))) => return Output::error(format!("[exit {code}]\n{out}{errors}")),
-            Ok(Ok(Exit::Signal(signal))) => {
-                return Output::error(format!("[exit {}]\n{out}{errors}", 128 + u32::from(signal)));
-            }
-            Ok(Ok(Exit::NotStarted(why))) => ("hostloop-exec", why),
-            Ok(Err(_)) => ("hostloop-sidecar", "the shell's sandbox died".into()),
+        let end = match exit {
+            Err(_) => ShellEnd::TimedOut,
+            Ok(Ok(Exit::Code(code))) => ShellEnd::Exited(code.into()),
+            Ok(Ok(Exit::Signal(signal))) => ShellEnd::Exited(128 + i64::from(signal)),
+            Ok(Ok(Exit::NotStarted(why))) => ShellEnd::Broke("hostloop-exec", why),
+            Ok(Err(_)) => ShellEnd::Broke("hostloop-sidecar", "the shell's sandbox died".into()),
         };
-        self.broke(source, why).await
+        (end, text(&out), text(&errors))
     }
 
     async fn broke(&self, source: &'static str, why: String) -> Output {

@@ -15,6 +15,7 @@ use outcomes::Outcomes;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
 use values::Values;
+pub use values::fill_placeholders;
 
 pub struct ModelRequest<'a> {
     /// The agent's id for its session. A request that a skill makes itself has another, or none.

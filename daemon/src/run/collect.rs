@@ -12,6 +12,7 @@ use cowork_types::session::Mode;
 use cowork_types::{Category, Error, Result};
 use cowork_verdict::authored::Roots;
 use cowork_verdict::checks::Subject;
+use cowork_verdict::checks::artifact_json::measure;
 use cowork_verdict::judge::EvidenceSource;
 use tokio_util::sync::CancellationToken;
 
@@ -32,7 +33,7 @@ pub fn conclude(
     run.log_last_faults(&mut recorder);
     let scripts = scripts_run(run, &recorder, [&session, &mnt]);
     recorder.observe(Observation::Capabilities(Capabilities {
-        probe,
+        probe: probe.clone(),
         required: plan.scenario.requires_capabilities.clone(),
         scripts,
     }));
@@ -45,6 +46,9 @@ pub fn conclude(
     );
     if !has_files {
         (workspace.files, workspace.is_scratchpad_whole) = (None, false);
+    }
+    if stopped.is_none() && !recorder.fold.has_ended_early() {
+        run.log_corrupt_documents(workspace.files.as_deref().unwrap_or_default(), &mnt, &mut recorder);
     }
     recorder.observe(Observation::Workspace(workspace));
     let mut stopped = stopped.or(recorder.flush().err());
@@ -60,8 +64,11 @@ pub fn conclude(
     let (fold, mut afterwards) = (&mut recorder.fold, Vec::new());
     if let Some(seen) = stopped.is_none().then(|| fold.evidence()).filter(|seen| seen.mishap.is_none()) {
         afterwards = run.review(&seen, result.ablated == Some(true));
-        stopped = run.grade(&seen, Roots { work: &mnt, scratchpad: &session }, cancel, &mut afterwards).err();
+        stopped = (run.check_commands((&seen, &probe), cancel, &mut afterwards))
+            .and_then(|()| run.grade(&seen, Roots { work: &mnt, scratchpad: &session }, cancel, &mut afterwards))
+            .err();
     }
+    afterwards.extend(run.gateway.model_input.take().map(Observation::ModelInput));
     let stop = |error: &Error| Observation::Stopped { why: error.message.clone(), mishap: cause_of_stop(run, error) };
     afterwards.extend(stopped.as_ref().map(stop).into_iter().chain([meter.spent()]));
     afterwards.into_iter().for_each(|observation| fold.apply(observation));
@@ -76,6 +83,7 @@ pub fn conclude(
             Some(rerun) => rerun.evaluate(&subject),
             None => subject.evaluate(plan.model_source()),
         },
+        metrics: measure(&plan.scenario.metrics, &subject).filter(|_| stopped.is_none()),
         partial: stopped.is_some().then_some(true),
         unanswered_gate: unanswered
             .map(|error| UnansweredGate { message: error.message.clone(), hint: error.hint.clone() }),

@@ -197,6 +197,8 @@ impl<'a> Grants<'a> {
         gate.into_iter().for_each(|gate| blocking(|| gate.add_folder(folder.names(), places.of(&mount.at).into())));
         blocking(|| self.run.grant(|granted| granted.folders.push(folder))).map_err(|error| error.message)?;
         self.guest.set_delete_rule(format!("{}/{}", places.shell_mnt, mount.at), false).await;
+        let digests = files.hashes.iter().filter_map(|(path, digest)| Some((path.clone(), digest.clone()?)));
+        lock(&self.run.given_documents).extend(digests);
         self.observer.observe(Observation::Connected { mount: mount.at.clone(), files }).await;
         for note in notes {
             self.observer.note(note).await;

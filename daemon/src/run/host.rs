@@ -5,11 +5,14 @@ use crate::blocking;
 use crate::egress::Proxy;
 use crate::observer::Observer;
 use cowork_guest::frame::Command;
+use cowork_plan::Plan;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_unsynced};
 use cowork_plan::path_gate;
 use cowork_sandbox::{HostAgent, Process};
 use cowork_types::allowlist::Allowlist;
 use cowork_types::error::Context;
+use cowork_types::scrub::Scrubber;
+use cowork_types::settings::Settings;
 use cowork_types::settings::{CREDENTIALS, Var};
 use cowork_types::tier::Tier;
 use cowork_types::{Result, file_names};
@@ -31,6 +34,18 @@ pub(super) async fn version_of(agent: &Path) -> Option<String> {
     blocking(|| drop(home));
     let said = said.ok()?.ok()?.stdout;
     Some(cowork_types::pattern!(r"^\d+\.\d+\.\d+").find(&String::from_utf8_lossy(&said))?.as_str().to_owned())
+}
+
+/// The caller's variables that the session names. The scrubber learns those whose names say that they are secret.
+pub(super) fn passed_variables(plan: &Plan, settings: &Settings, scrubber: &Scrubber) -> Vec<(String, String)> {
+    let is_named = |name: &str| plan.session.agent_env.passthrough.iter().any(|named| **named == *name);
+    let named = settings.all_variables().filter(|(name, _)| plan.tier.runs_on_host() && is_named(name));
+    let passed = Vec::from_iter(named.map(|(name, value)| (name.clone(), value.clone())));
+    let secrets = passed
+        .iter()
+        .filter(|(name, _)| cowork_types::pattern!("(?i)token|key|secret|passw|credential").is_match(name));
+    scrubber.learn(secrets.map(|(_, value)| value.clone()).collect());
+    passed
 }
 
 impl Run<'_> {

@@ -4,8 +4,10 @@ mod asking;
 mod capabilities;
 mod cloud;
 mod collect;
+mod commands;
 mod confined;
 mod copy;
+mod documents;
 mod drive;
 mod earlier_cost;
 mod grade;
@@ -55,6 +57,7 @@ use cowork_store::run_dir::RunDir;
 use cowork_store::workspace::DEFAULT_HASH_CAP;
 use cowork_types::assertions::Tag;
 use cowork_types::assertions::has_tag;
+use cowork_types::assertions::{KeyName, uses_key};
 use cowork_types::error::Kind;
 use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::Conditions;
@@ -101,6 +104,8 @@ struct Run<'a> {
     files: Option<Box<dyn SessionFiles>>,
     /// On the cloud lane.
     container: Option<Container>,
+    /// The digest of each document that the run did not write, by its path under `mnt`.
+    given_documents: std::sync::Mutex<std::collections::HashMap<String, String>>,
     agent: PathBuf,
     gateway: Gateway,
     upstream: Arc<Upstream>,
@@ -211,7 +216,9 @@ impl<'a> Run<'a> {
             .learn(plan.mcp_config.as_deref().map(cowork_plan::secrets::in_mcp_config).unwrap_or_default());
         let fingerprint = blocking(|| {
             let sources = Sources::of_file(&file, settings)?;
+            let workspace_fixture_sig = plan.fixture.as_ref().map(|fixture| fixture.digest()).transpose()?;
             cowork_plan::fingerprint::of_run(&plan.baseline, &sources, &plan.scenario.skills, settings, &mut plan.notes)
+                .map(|of_skills| Fingerprint { workspace_fixture_sig, ..of_skills })
         })?;
         plan.notes.drain(..).for_each(|note| reporter.note(note));
         let (dir, mut launch_context, mut launch) = blocking(|| {
@@ -236,8 +243,14 @@ impl<'a> Run<'a> {
             None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
         let gateway = Gateway::new(source, spec.budget_usd);
+        let is_asked =
+            [KeyName::model_saw, KeyName::model_did_not_see].iter().any(|key| uses_key(&plan.scenario.assert, *key));
+        // The gateway does not see the calls to a provider.
+        if is_asked && plan.provider.is_none() {
+            gateway.model_input.keep();
+        }
         let wait_limits = WaitLimits::of(spec, plan.on_unanswered)?;
-        let limits = Limits::new(settings, plan.scenario.timeout_ms)?;
+        let limits = Limits::new(settings, spec.timeout_ms.or(plan.scenario.timeout_ms))?;
         if plan.on_unanswered == OnUnanswered::Llm || has_tag(&plan.scenario.assert, Tag::Judged) {
             crate::model::check(settings).and(grade::budget(settings))?;
         }
@@ -270,6 +283,7 @@ impl<'a> Run<'a> {
         }
         let pinned =
             blocking(|| spec.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
+        launch.env.extend(host::passed_variables(&plan, settings, &reporter.scrubber));
         launch.argv.splice(1..1, pinned.iter().flat_map(|pinned| pinned.args.clone()));
         Ok(Self {
             source: spec::source_of(file, rerun.as_ref()),
@@ -289,6 +303,7 @@ impl<'a> Run<'a> {
             launch,
             files: backend.as_ref().map(|backend| backend.session_files(folder)),
             container,
+            given_documents: Default::default(),
             backend,
             agent,
             gateway,
@@ -312,6 +327,7 @@ impl<'a> Run<'a> {
         let (plan, spec) = (&self.plan, self.spec);
         Conditions {
             lane: plan.scenario.lane(),
+            answer_channel: plan.session.answer_channel,
             tier: plan.tier.to_string(),
             reads_own_config: plan.tier == Tier::Protocol && self.reads_own_config(),
             // An ad hoc run with a decider of the caller's own is no test to keep, even if nothing was asked this time.

@@ -11,6 +11,7 @@ use cowork_store::rerun::step_times::StepTimes;
 use cowork_store::run_dir::RunDir;
 use cowork_types::agent::event::Event;
 use cowork_types::error::Context;
+use cowork_types::evidence::faults::REFUSED_LINE;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::json::{merged, to_value};
 use cowork_types::{Error, Note, Result, file_names};
@@ -243,6 +244,7 @@ impl<'a> Recorder<'a> {
                 self.agent_line(&json!({"type": "infra_error", "source": source, "message": message}).to_string());
                 self.observe(Observation::Agent(Event::InfraError { source: source.into(), message }));
             }
+            Message::Refused(host) => self.system_line(REFUSED_LINE, json!({"host": host})),
             Message::Stderr(line) => {
                 self.append(Stream::Stderr, &line);
                 let tail = format!("{}{}\n", self.stderr_tail, self.reporter.scrubber.text(&line));

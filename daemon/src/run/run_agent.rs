@@ -5,7 +5,7 @@ use super::recorder::Recorder;
 use super::{AgentExit, Run, drive, stage};
 use crate::blocking;
 use crate::egress::Proxy;
-use crate::mcp::{Device, DeviceTools, Fetcher, SandboxFiles, Servers, Shell};
+use crate::mcp::{Device, DeviceTools, Fetcher, SandboxFiles, Servers, Shell, StandIns};
 use crate::observer::Observer;
 use cowork_guest::GUEST_PATH;
 use cowork_guest::frame::Command;
@@ -71,7 +71,7 @@ impl Run<'_> {
         self.launch.env.clone().into_iter().chain(gateway.sandbox_environment()).chain(gateway.credential()).collect()
     }
 
-    fn shell<'a>(&'a self, guest: Handle<'a>, root: &'a str, observer: &'a Observer) -> Shell<'a> {
+    pub(super) fn shell<'a>(&'a self, guest: Handle<'a>, root: &'a str, observer: &'a Observer) -> Shell<'a> {
         let mut env = self.gateway.sandbox_environment();
         env.push(("HOME".into(), root.into()));
         env.extend(self.launch.env.get("TZ").map(|zone| ("TZ".into(), zone.clone())));
@@ -151,6 +151,7 @@ impl Run<'_> {
             access: grants.as_ref().map(|grants| grants as _),
             device_tools: guest.and_then(|guest| self.device_tools(guest, device)),
             relays: &computer.relays,
+            stand_ins: StandIns::new(&self.plan.connectors),
         };
         let recorded_turns = self.rerun.as_ref().map(|rerun| &rerun.recorded_turns);
         let driver = drive::Driver {
@@ -161,10 +162,10 @@ impl Run<'_> {
             observer: &observer,
             inbox: &mut inbox,
             recorder,
-            later_prompts: recorded_turns
-                .iter()
-                .flat_map(|recorded_turns| recorded_turns.later_prompts.clone())
-                .collect(),
+            later_prompts: match recorded_turns {
+                Some(recorded_turns) => recorded_turns.later_prompts.clone().into(),
+                None => self.plan.scenario.follow_ups.iter().map(ToString::to_string).collect(),
+            },
             turns,
             context: String::new(),
             recorded_gates: recorded_turns.map(|recorded_turns| RecordedAnswers::new(recorded_turns)),

@@ -6,7 +6,7 @@ use crate::blocking;
 use cowork_sandbox::Handle;
 use cowork_sandbox::files::Fetched;
 use cowork_store::file_tree::Tree;
-use cowork_types::assertions::{Tag, has_tag};
+use cowork_types::assertions::needs_pre_run;
 use cowork_types::error::Context;
 use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::{Observation, ScanRules};
@@ -38,8 +38,8 @@ impl Run<'_> {
         if !self.spec.resumes() {
             stage::stage(self).and_then(|()| recorder.write(file_names::SCENARIO, json::to_value(&self.frozen)))?;
         }
-        let compares_files = matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun)
-            || has_tag(&self.plan.scenario.assert, Tag::PreRun);
+        let compares_files =
+            matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun) || needs_pre_run(&self.plan.scenario.assert);
         if compares_files && !self.spec.resumes() {
             self.snapshot_live_folders()?;
             let manifest = cowork_store::workspace::list_inputs(
@@ -50,6 +50,7 @@ impl Run<'_> {
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
         }
+        self.note_given_documents();
         self.log_cloud(recorder, Vec::new());
         self.in_cloud().map_or(Ok(()), |cloud| self.stage_container(cloud))
     }

@@ -34,6 +34,7 @@ pub struct RunSpec {
     pub has_channel: bool,
     pub model_decider: ModelDecider,
     pub budget_usd: Option<f64>,
+    pub timeout_ms: Option<std::num::NonZeroU64>,
     pub variant: Variant,
 }
 
@@ -77,9 +78,16 @@ impl RunSpec {
             Some(options) => {
                 let (rerun, file) = Rerun::load(&self.scenario, options, &self.settings)?;
                 let (model, release) = (rerun.recorded_turns.model.clone(), Some(rerun.release.clone()));
-                let earlier_cloud = rerun.recorded_cloud().cloned();
-                let own =
-                    Overrides { model, release, earlier_cloud, on_unanswered: None, is_rerun: true, ..self.overrides };
+                let (earlier_cloud, recorded_servers) = (rerun.recorded_cloud().cloned(), rerun.recorded_servers());
+                let own = Overrides {
+                    model,
+                    release,
+                    earlier_cloud,
+                    recorded_servers,
+                    on_unanswered: None,
+                    is_rerun: true,
+                    ..self.overrides
+                };
                 (file, Some(rerun), own)
             }
             None => {

@@ -4,6 +4,7 @@ use super::Run;
 use super::copy::{copy_entries, copy_mount, make_dir};
 use crate::mcp_config::CONFIG_DIR;
 use crate::mcp_config::put_mcp_config;
+use cowork_plan::fixture::ROOT_TOKENS;
 use cowork_plan::fs::write_unsynced;
 use cowork_plan::mounts::{Mount, MountKind};
 use cowork_plan::secrets::redact_mcp_config;
@@ -106,6 +107,12 @@ fn copy_all(run: &Run) -> Result<()> {
         kind => run.backend.is_some() || kind != MountKind::Skill,
     };
     plan.mounts.iter().filter(is_copied).try_for_each(|mount| copy_mount(mount, &mnt.join(&mount.at)))?;
+    for plugin in plan.mounts.iter().filter(|mount| mount.kind.is_plugin()).filter(is_copied) {
+        for (path, text) in plan.without_replaced_servers(plugin) {
+            write_unsynced(&mnt.join(&plugin.at).join(path), &text)?;
+        }
+    }
+    copy_fixture(run, &mnt.join("outputs"))?;
 
     let folders: serde_json::Map<_, _> =
         plan.connected().map(|mount| (mount.at.clone(), json!(mount.source))).collect();
@@ -115,6 +122,23 @@ fn copy_all(run: &Run) -> Result<()> {
     });
     write_unsynced(&run.dir.join(file_names::MOUNTS), &present(mounts).to_string())?;
     run.backend.as_ref().map_or(Ok(()), |_| hand_over(&run.dir.session()))
+}
+
+pub(super) fn copy_fixture(run: &Run, outputs: &Path) -> Result<()> {
+    let (Some(fixture), places) = (&run.plan.fixture, &run.launch.places) else { return Ok(()) };
+    copy_entries(&fixture.source, &fixture.entries, outputs)?;
+    let of_file_tools =
+        if run.plan.is_host_loop() { run.dir.session().display().to_string() } else { places.root.clone() };
+    for file in fixture.files().map(|path| outputs.join(path)) {
+        let Some(text) =
+            std::fs::read_to_string(&file).ok().filter(|text| ROOT_TOKENS.iter().any(|it| text.contains(it)))
+        else {
+            continue;
+        };
+        let text = text.replace(ROOT_TOKENS[0], &of_file_tools).replace(ROOT_TOKENS[1], &places.root);
+        std::fs::write(&file, text).cannot_path("write", &file)?;
+    }
+    Ok(())
 }
 
 /// A resumed session gets back the read-only folders that its last turn did not keep.

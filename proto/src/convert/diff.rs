@@ -60,10 +60,11 @@ fn of_recordings(diff: RecordingDiff, scrubber: &Scrubber) -> wire::Recordings {
     let calls =
         |change: CallChange| recordings::CallChange { op: op(change.op), a: change.a.map(call), b: change.b.map(call) };
     let line = |change: LineChange| recordings::LineChange { op: op(change.op), text: change.text };
-    let files = |FileChanges { added, removed, changed }| {
+    let files = |FileChanges { added, removed, changed, documents }| {
         let [added, removed, changed] =
             [added, removed, changed].map(|paths| paths.iter().map(|path| scrubber.text(path).into()).collect());
-        recordings::FileChanges { added, removed, changed }
+        let documents = documents.iter().map(|(path, diff)| (scrubber.text(path).into(), scrubber.text(diff).into()));
+        recordings::FileChanges { added, removed, changed, documents: documents.collect() }
     };
     let fact = |FactChange { field, from, to }| {
         let [a, b] = [from, to]

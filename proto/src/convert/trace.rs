@@ -92,6 +92,7 @@ fn step(step: Step) -> wire::Step {
         Step::Thinking { detail } => plain(Kind::Thinking, "", detail),
         Step::Decision { name, detail } => plain(Kind::Decision, name, detail),
         Step::Result { detail } => plain(Kind::Result, "", detail.into()),
+        Step::Hook { name, detail } => plain(Kind::Hook, &name, detail),
         Step::Fault { name, detail } => plain(Kind::Fault, &name, detail),
     }
 }

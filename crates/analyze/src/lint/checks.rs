@@ -7,6 +7,7 @@ use cowork_plan::{conflicts, idle};
 use cowork_types::assertions::KeyName;
 use cowork_types::assertions::{Assertion, Basis, Check, Replay};
 use cowork_types::assertions::{checks, uses_key};
+use cowork_types::input::shapes::TextOr;
 use cowork_types::json::Fields;
 use cowork_types::tier::{Lane, Tier};
 use cowork_types::tools::{ASK_USER, WEB_FETCH};
@@ -122,10 +123,7 @@ fn on_tier(linted: &mut LintedScenario, tier: Tier, lane: Lane) {
 fn tool_names(linted: &mut LintedScenario, tier: Tier, lane: Lane) {
     let checks: Vec<_> = linted.keys().map(|(path, check)| (linted.at(&path), check.clone())).collect();
     for (position, check) in checks {
-        let glob = match &check {
-            Check::tool_not_called(glob) | Check::subagent_tool_absent(glob) => glob,
-            _ => "",
-        };
+        let glob = if let [only] = check.forbidden_tools() { &**only } else { "" };
         if let Some(instead) = conflicts::replacement(glob, tier, linted.baseline) {
             let message =
                 format!("`{tier}` has no tool named {glob}, so this cannot fail, and `cowork run` refuses it");
@@ -136,7 +134,7 @@ fn tool_names(linted: &mut LintedScenario, tier: Tier, lane: Lane) {
             .or_else(|| cowork_types::assertions::idle::of_path(&check))
         {
             let (message, fix) = why.rsplit_once("; ").unwrap_or((&why, "Correct it."));
-            let rule = if glob.is_empty() { "path-names-nothing" } else { "tool-name-case" };
+            let rule = if check.forbidden_tools().is_empty() { "path-names-nothing" } else { "tool-name-case" };
             linted.found.add(Warn, rule, position, format!("{message}, so `cowork run` refuses it"), fix);
         }
     }
@@ -192,8 +190,9 @@ fn contradictions(linted: &mut LintedScenario) {
         Check::question_asked(_)
         | Check::question_options(_)
         | Check::question_context(_)
+        | Check::question_option_count(_)
         | Check::gate_answer_count_min(1..) => true,
-        Check::tool_called(glob) => glob.matches(ASK_USER),
+        Check::tool_called(TextOr::Short(glob)) => glob.matches(ASK_USER),
         _ => false,
     });
     let is_vacuous = |check: &Check| !expects_a_question && matches!(check, Check::gate_answers_delivered(true));

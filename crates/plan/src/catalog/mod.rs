@@ -62,6 +62,9 @@ pub struct Skill {
     /// Its folder on this machine.
     #[serde(skip)]
     pub source: PathBuf,
+    /// Relative to `mnt`.
+    #[serde(skip)]
+    pub at: String,
     #[serde(skip)]
     pub frontmatter: Value,
 }
@@ -74,7 +77,7 @@ impl Catalog {
                 catalog.add_plugin(mount, notes);
             } else if mount.kind == MountKind::Skill {
                 match frontmatter(mount, Path::new("")) {
-                    Some(fields) => catalog.skills.push(Skill::new(mount.name(), mount.source.clone(), &fields, None)),
+                    Some(fields) => catalog.skills.push(Skill::new(mount.name(), (mount, "".as_ref()), &fields, None)),
                     None => {
                         let why =
                             format!("skills.local: {} has no SKILL.md, so no skill is offered from it", mount.name());
@@ -144,7 +147,7 @@ impl Catalog {
             let own_name = || fields.text("name").unwrap_or(mount.name()).into();
             let skill = Skill::new(
                 &dir.file_name().map_or_else(own_name, |name| name.to_string_lossy()),
-                mount.source.join(&dir),
+                (mount, &dir),
                 &fields,
                 Some(&plugin),
             );
@@ -178,7 +181,7 @@ impl Catalog {
 }
 
 impl Skill {
-    fn new(name: &str, source: PathBuf, frontmatter: &Value, plugin: Option<&Plugin>) -> Self {
+    fn new(name: &str, (mount, dir): (&Mount, &Path), frontmatter: &Value, plugin: Option<&Plugin>) -> Self {
         // The agent allows few characters in the name of a plugin's skill.
         let name = if plugin.is_some() {
             cowork_types::pattern!("[^A-Za-z0-9_-]").replace_all(name, "-")
@@ -196,7 +199,8 @@ impl Skill {
                 .trim()
                 .to_owned(),
             plugin: plugin.map(|plugin| plugin.id.clone()),
-            source,
+            source: normalize(&mount.source.join(dir)),
+            at: normalize(&Path::new(&mount.at).join(dir)).to_string_lossy().into(),
             frontmatter: frontmatter.clone(),
         }
     }

@@ -2,6 +2,8 @@
 
 use crate::Plan;
 use crate::catalog::ServerEntry;
+use crate::connectors::WITHHELD;
+use cowork_types::connectors::plain_name;
 use cowork_types::json::Fields;
 use cowork_types::pattern;
 use serde_json::Value;
@@ -48,13 +50,16 @@ impl Plan {
     pub fn bridged_servers(&self, variables: impl Fn(&str) -> Vec<(String, String)>) -> Vec<Bridged> {
         let (mut bridged, declared) = (Vec::<Bridged>::new(), &self.catalog.declared.servers);
         for ServerEntry { name, key, plugin_at, entry } in &self.catalog.servers {
-            if declared.iter().any(|server| server.name == *name && server.flaw.is_some()) {
+            if declared.iter().any(|server| server.name == *name && server.flaw.is_some())
+                || self.connectors.served().any(|served| served == name)
+            {
                 continue;
             }
-            let plain = |name: &str| pattern!("[^A-Za-z0-9_-]").replace_all(name, "_").into_owned();
-            let is_taken = bridged.iter().any(|other| other.prefix == plain(key));
-            let prefix = plain(if is_taken { name } else { key });
-            bridged.push(Bridged { name: name.clone(), prefix, start: start(entry, variables(plugin_at)) });
+            let is_taken = bridged.iter().any(|other| other.prefix == plain_name(key));
+            let prefix = plain_name(if is_taken { name } else { key });
+            let is_withheld = entry.get("command").is_some() && self.connectors.replaces(name);
+            let start = if is_withheld { Err(WITHHELD) } else { start(entry, variables(plugin_at)) };
+            bridged.push(Bridged { name: name.clone(), prefix, start });
         }
         bridged
     }

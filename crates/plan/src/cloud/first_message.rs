@@ -2,6 +2,7 @@
 
 use crate::Plan;
 use crate::fs::{MAX_CONFIG_BYTES, read_text};
+use crate::yaml::without_frontmatter;
 use cowork_types::cloud::{CLOUD, EarlySkill};
 use cowork_types::script::turns::SKILL_DIR_LEAD;
 use cowork_types::tools::command_in;
@@ -11,12 +12,6 @@ pub struct FirstMessage {
     /// What the agent is sent in the place of the user's words.
     pub text: String,
     pub skill: EarlySkill,
-}
-
-fn without_frontmatter(text: &str) -> &str {
-    pattern!(r"(?s)\A---[ \t]*\r?\n(.*?\r?\n)??---[ \t]*(\r?\n|\z)")
-        .find(text)
-        .map_or(text, |found| &text[found.end()..])
 }
 
 /// What the agent would have replaced.

@@ -2,12 +2,11 @@
 
 use crate::catalog::hooks::in_manifest;
 use crate::mounts::Mount;
-use crate::mounts::staged::{MANIFEST, read_staged};
+use crate::mounts::staged::{MANIFEST, read_staged, real_place};
 use cowork_types::cloud::CLOUD;
 use cowork_types::json;
-use cowork_types::paths::normalize;
 use serde_json::Value;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A file of a plugin that declares such a hook.
 pub struct HookFile {
@@ -36,9 +35,7 @@ pub fn files_with_start(plugin: &Mount) -> Vec<HookFile> {
     let read = |path: &str| {
         let whole = read_staged(plugin, path.as_ref())?;
         let mut value = json::parse(&whole).ok()?;
-        // Through a link, the file to change is the one that the link leads to.
-        let real = plugin.source.join(normalize(Path::new(path))).canonicalize().ok()?;
-        let path = real.strip_prefix(&plugin.source).ok()?.into();
+        let path = real_place(plugin, path.as_ref())?;
         remove_start(&mut value).then(|| HookFile { path, whole, without_start: format!("{value:#}\n") })
     };
     paths.filter_map(read).collect()

@@ -18,17 +18,17 @@ pub fn for_npm(settings: &Settings) -> impl Iterator<Item = (&String, &String)> 
 
 /// Keeps only the variables that `cowork`, or a program that it runs for the caller, has a use for.
 pub fn read_settings(cwd: PathBuf, environment: impl IntoIterator<Item = (String, String)>) -> Settings {
-    let all = Settings::new(cwd, environment);
+    let mut all = Settings::new(cwd, environment);
     let mut named = npmrc::named_variables(&all);
     named.extend(all.list(Var::ScrubKeys));
     let provider = Provider::chosen(&all);
-    let is_used = |(name, _): &(String, String)| {
+    all.keep_only(|name| {
         Var::ALL.iter().any(|var| var.name() == name)
             || is_for_npm(name)
             || named.contains(name)
             || provider.is_some_and(|provider| provider.reads(name))
-    };
-    Settings::new(all.cwd.clone(), all.variables().clone().into_iter().filter(is_used))
+    });
+    all
 }
 
 #[cfg(test)]
@@ -44,7 +44,7 @@ mod tests {
     }
 
     #[test]
-    fn undeclared_variables_stay_with_the_caller() {
+    fn undeclared_variables_are_set_aside() {
         let given = [
             ("AWS_SECRET", "1"),
             ("DB_PASS", "2"),

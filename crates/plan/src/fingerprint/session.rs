@@ -47,6 +47,11 @@ fn shape(session: &Session) -> Value {
     if !session.folders_on_request.is_empty() {
         shape["folders_on_request"] = json!(session.folders_on_request);
     }
+    let added = [("answer_channel", json!(session.answer_channel)), ("mocks", json!(session.mcp.mocks))];
+    added.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| shape[key] = value);
+    if !session.agent_env.passthrough.is_empty() {
+        shape["agent_env"]["passthrough"] = json!(sorted(&session.agent_env.passthrough));
+    }
     if session.scheduled {
         shape["scheduled"] = true.into();
     }

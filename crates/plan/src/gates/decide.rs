@@ -17,6 +17,8 @@ pub struct Decider<'a> {
     pub policy: OnUnanswered,
     /// The scenario accepts that a tool is allowed with no rule, so nobody is asked about one.
     pub accepts_auto_allow: bool,
+    /// How the names of the mocked tools start.
+    pub mocked: Vec<String>,
 }
 
 fn deny(message: &str) -> Answer {
@@ -62,6 +64,9 @@ impl Decider<'_> {
             }
             None if ["Read", "Glob", "Grep"].contains(&tool.as_str()) => {
                 by_default(allow(Grant::Once), "default-allow built-in")
+            }
+            None if self.mocked.iter().any(|prefix| tool.starts_with(prefix)) => {
+                Some(Ruling::new(allow(Grant::Once), "scripted").because("it is mocked"))
             }
             None if self.parity == Parity::Strict => {
                 by_default(deny("denied (strict, off-registry)"), "deny (strict parity)")
@@ -175,9 +180,10 @@ mod tests {
     fn decide(answers: &str, parity: Parity, policy: OnUnanswered, request: Value) -> Result<(Value, &'static str)> {
         let scenario = parse(&format!("prompt: x\n{answers}")).unwrap().scenario;
         let gate = Gate::parse(request).unwrap();
-        let ruling = Decider { rules: &scenario.answers, parity, policy, accepts_auto_allow: false }
-            .decide(&gate, &mut Vec::new())?
-            .unwrap();
+        let ruling =
+            Decider { rules: &scenario.answers, parity, policy, accepts_auto_allow: false, mocked: Vec::new() }
+                .decide(&gate, &mut Vec::new())?
+                .unwrap();
         Ok((gate.reply(&ruling.answer), ruling.by))
     }
 

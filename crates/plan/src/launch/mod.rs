@@ -15,8 +15,8 @@ use cowork_types::session::PermissionMode;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::tier::{Lane, Tier};
 use cowork_types::tools::{
-    ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, DEVICE_ACCESS_TOOLS, DEVICE_SERVER, DEVICE_TOOLS, FILE_TOOLS,
-    PATH_GATE_HOOK, PRESENT_FILES, SEND_FILE, SENT_HOOK, WEB_FETCH, WORKSPACE_BASH,
+    ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, CONNECTOR_HOOK, DEVICE_ACCESS_TOOLS, DEVICE_SERVER,
+    DEVICE_TOOLS, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, SEND_FILE, SENT_HOOK, WEB_FETCH, WORKSPACE_BASH,
 };
 use indexmap::IndexMap;
 use options::LaunchContext;
@@ -117,7 +117,10 @@ impl Plan {
         let one = |value: &str| vec![value.to_owned()];
         flag("--input-format", one("stream-json"));
         flag("--output-format", one("stream-json"));
-        flag("--permission-prompt-tool", one("stdio"));
+        match session.answer_channel {
+            Some(channel) => flag("--permission-prompts", one(&name_of(channel))),
+            None => flag("--permission-prompt-tool", one("stdio")),
+        }
         let usual_mode = self.cloud.as_ref().map(|_| CLOUD.permission_mode.clone()).or(spawn.permission_mode.clone());
         let mode = session.permission_mode.map(name_of).or(usual_mode);
         flag("--permission-mode", one(mode.as_deref().unwrap_or("default")));
@@ -273,8 +276,17 @@ impl Plan {
         if self.is_host_loop() {
             request["toolAliases"]["Bash"] = WORKSPACE_BASH.into();
         }
-        if self.cloud.is_some() {
-            request["hooks"]["PostToolUse"] = json!([{"matcher": SEND_FILE, "hookCallbackIds": [SENT_HOOK]}]);
+        let watch =
+            self.connectors.matcher().map(|matcher| json!({"matcher": matcher, "hookCallbackIds": [CONNECTOR_HOOK]}));
+        let sent = self.cloud.as_ref().map(|_| json!({"matcher": SEND_FILE, "hookCallbackIds": [SENT_HOOK]}));
+        for (event, hooks) in [("PostToolUse", [sent, watch.clone()]), ("PostToolUseFailure", [None, watch])] {
+            if hooks.iter().any(Option::is_some) {
+                request["hooks"][event] = hooks.into_iter().flatten().collect();
+            }
+        }
+        if self.connectors.served().next().is_some() {
+            let played = self.connectors.served().map(String::as_str);
+            request["sdkMcpServers"] = played.chain(self.servers().into_iter().map(|own| own as &str)).collect();
         }
         if self.swaps_fetch() {
             request["toolAliases"]["WebFetch"] = WEB_FETCH.into();

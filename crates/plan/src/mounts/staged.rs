@@ -17,10 +17,13 @@ pub(crate) fn declared_skills(manifest: &Value) -> impl Iterator<Item = PathBuf>
 
 /// A file as the sandbox will see it: through links that stay inside the mount, and only if it is delivered.
 pub(crate) fn read_staged(mount: &Mount, path: &Path) -> Option<String> {
-    let real = mount.source.join(path).canonicalize().ok()?;
-    if !mount.delivers(real.strip_prefix(&mount.source).ok()?) {
-        return None;
-    }
+    let real = mount.source.join(real_place(mount, path)?);
     // A file that is there and unreadable as text still makes its skill or plugin exist.
     Some(read_text(&real, "file", MAX_CONFIG_BYTES).unwrap_or_default())
+}
+
+/// Where in the mount such a file lies, with no link on the way.
+pub(crate) fn real_place(mount: &Mount, path: &Path) -> Option<PathBuf> {
+    let real = mount.source.join(path).canonicalize().ok()?;
+    real.strip_prefix(&mount.source).ok().filter(|place| mount.delivers(place)).map(Into::into)
 }

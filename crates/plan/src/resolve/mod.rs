@@ -2,6 +2,8 @@
 
 use crate::catalog::{Catalog, hooks};
 use crate::cloud::Cloud;
+use crate::connectors::Connectors;
+use crate::fixture::Fixture;
 use crate::fs::{MAX_CONFIG_BYTES, read_text};
 use crate::gates::decide::Decider;
 use crate::mounts::resolver::Resolver;
@@ -15,14 +17,17 @@ use cowork_types::assertions::uses_key;
 use cowork_types::baseline::behaviour::Behaviour;
 use cowork_types::baseline::{Baseline, Spawn};
 use cowork_types::cloud::CloudRun;
+use cowork_types::connectors::RecordedServer;
+use cowork_types::input::shapes::Text;
 use cowork_types::scenario::Scenario;
 use cowork_types::script::turns::ModelTurn;
 use cowork_types::session::{Effort, Mode, Plugins, Session};
 use cowork_types::settings::provider::Provider;
-use cowork_types::settings::{Settings, Var};
+use cowork_types::settings::{CREDENTIALS, Settings, Var};
 use cowork_types::text::listing;
 use cowork_types::tier::{Lane, ModelSource, OnUnanswered, Tier};
 use cowork_types::{Error, Note, Result, json};
+use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 use std::path::{Path, PathBuf};
 
@@ -40,6 +45,8 @@ pub struct Overrides {
     pub release: Option<(Baseline, Behaviour)>,
     /// What a recording shows of the cloud lane. One from before that was imitated shows nothing.
     pub earlier_cloud: Option<CloudRun>,
+    /// The MCP servers that a recording holds.
+    pub recorded_servers: Vec<RecordedServer>,
 }
 
 pub struct Plan {
@@ -51,6 +58,10 @@ pub struct Plan {
     pub tier: Tier,
     /// Set when the agent runs in the cloud's container.
     pub cloud: Option<Cloud>,
+    pub connectors: Connectors,
+    pub fixture: Option<Fixture>,
+    /// The `files` of `command_succeeds`, by how they are written.
+    pub check_files: IndexMap<String, PathBuf>,
     pub model: Option<String>,
     pub script: Option<Vec<ModelTurn>>,
     pub on_unanswered: OnUnanswered,
@@ -73,7 +84,7 @@ pub struct Plan {
     /// At `protocol`, the agent takes the user's config dir, and can use their login.
     pub keeps_own_config: bool,
     /// The cloud that serves a real model in place of Anthropic's API.
-    provider: Option<Provider>,
+    pub provider: Option<Provider>,
     pub notes: Vec<Note>,
     pub spawn: Spawn,
     pub effort: String,
@@ -105,6 +116,10 @@ impl Plan {
         let tier = if cloud.is_some() { tier.on(Lane::Remote) } else { tier };
         conflicts::contradiction(&scenario)?;
         conflicts::unseen_egress(&scenario, tier)?;
+        crate::answer_channel::refuse(&scenario, &session, tier)?;
+        check_passthrough(&session, tier, &mut resolver.notes)?;
+        let fixture = file.fixture_dir(settings)?.map(|folder| Fixture::load(&folder, settings)).transpose()?;
+        fixture.iter().try_for_each(|fixture| fixture.refuse_idle(&scenario.assert))?;
         let spawn = baseline.spawn.clone().or((tier == Tier::Protocol).then(Spawn::default)).ok_or_else(|| {
             Error::usage(format!("the baseline {} does not say how the agent is started", scenario.baseline))
                 .hint("Use `baseline: latest`.")
@@ -127,6 +142,8 @@ impl Plan {
         for mount in &mut mounts {
             contents::settle_links(mount, host::confines_agent(&scenario, tier, provider), &mut resolver);
         }
+        let origin = file.origin.as_deref().unwrap_or(file.dir());
+        let check_files = crate::check_files::resolve(&scenario.assert, origin, &mut mounts, settings)?;
         host::require_consent(&scenario, tier, provider, &mounts, &mut resolver.notes)?;
         let requestable =
             session.folders_on_request.iter().map(|path| resolver.source("folders_on_request", path, true));
@@ -143,6 +160,9 @@ impl Plan {
             verdict => verdict?,
         }
         resolver.notes.extend(mounts.iter().filter(|mount| mount.kind.is_plugin()).flat_map(hooks::findings));
+        let (mut mcp_config, recording) = (mcp_config(&session, &mut resolver)?, &overrides.recorded_servers[..]);
+        let connectors =
+            Connectors::resolve(&session.mcp, (&catalog, &mut mcp_config), (is_live, recording), &mut resolver)?;
         Ok(Self {
             script: scenario.model_script.as_ref().map(|turns| {
                 script::Compiler::new(&file.document, tier, scenario.lane(), cloud.is_some()).compile(turns)
@@ -152,7 +172,10 @@ impl Plan {
             effort: effort(&session, model.as_deref(), &spawn)?,
             allowlist: allowlist(&session, &baseline),
             agent_settings: host::deny_dotenv(agent_settings(&session, &resolver)?, &mounts, &resolver.withheld)?,
-            mcp_config: mcp_config(&session, &mut resolver)?,
+            mcp_config,
+            connectors,
+            fixture,
+            check_files,
             config_dir: config_dir(&session, &resolver)?,
             git_ignored: contents::git_ignored(&mounts, &mut resolver)?,
             mountable: mounts
@@ -211,6 +234,7 @@ impl Plan {
     pub fn decider(&self) -> Decider<'_> {
         Decider {
             rules: &self.scenario.answers,
+            mocked: self.connectors.mocked_prefixes(),
             parity: self.session.permission_parity,
             policy: self.on_unanswered,
             accepts_auto_allow: uses_key(&self.scenario.assert, KeyName::allow_permissive_auto_allow),
@@ -254,6 +278,22 @@ fn cloud(
         scenario.name
     )));
     Ok(None)
+}
+
+fn check_passthrough(session: &Session, tier: Tier, notes: &mut Vec<Note>) -> Result<()> {
+    let names = &session.agent_env.passthrough;
+    let is_reserved = |name: &&Text| {
+        CREDENTIALS.iter().any(|var| var.name() == &***name)
+            || cowork_types::pattern!(r"(?i)^(ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|HOME|\w+_PROXY)$").is_match(name)
+    };
+    if let Some(name) = names.iter().find(is_reserved) {
+        return Err(Error::usage(format!(
+            "agent_env.passthrough: {name} is a credential, or one that cowork sets itself"
+        )));
+    }
+    let idle = format!("agent_env.passthrough does nothing at {tier}, whose agent gets no variable of yours");
+    notes.extend((!names.is_empty() && !tier.runs_on_host()).then_some(Note::Warning(idle)));
+    Ok(())
 }
 
 fn policy(scenario: &Scenario, overrides: &Overrides, notes: &mut Vec<Note>) -> Result<OnUnanswered> {

@@ -36,6 +36,7 @@ fn row(step: &Step, span: &Range<u64>, shown: &Shown) -> Markup {
         Kind::Tool => "tool",
         Kind::Subagent => "subagent",
         Kind::Gate => "gate",
+        Kind::Hook => "hook",
         Kind::Egress => "egress",
         Kind::End => "end",
     };

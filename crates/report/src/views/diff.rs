@@ -72,7 +72,12 @@ fn changes(diff: &RecordingDiff, part: Part) -> Vec<String> {
         }
         (Part::Artifacts, Some(files)) => [('+', &files.added), ('-', &files.removed), ('~', &files.changed)]
             .into_iter()
-            .flat_map(|(sign, paths)| paths.iter().map(move |path| format!("{sign} {path}")))
+            .flat_map(|(sign, paths)| {
+                paths.iter().map(move |path| (format!("{sign} {path}"), files.documents.get(path)))
+            })
+            .flat_map(|(head, diff)| {
+                [head].into_iter().chain(diff.into_iter().flat_map(|diff| diff.lines()).map(|row| format!("  │{row}")))
+            })
             .collect(),
         (Part::Artifacts, None) => vec![format!("not compared: {}", name_of(diff.artifacts_availability))],
         (Part::Meta, _) => {

@@ -51,6 +51,7 @@ fn step(step: &Step) -> String {
         Step::Text { detail } => format!("[text] {}", line(detail)),
         Step::Thinking { detail } => format!("[thinking] {}", line(detail)),
         Step::Decision { name, detail } => format!("[{name}] {}", line(detail)),
+        Step::Hook { name, detail } => format!("[hook] {} {}", line(name), line(detail)),
         Step::Result { detail } => format!("[result] {detail}"),
         Step::Fault { name, detail } => format!("[{}] {}", line(name), line(detail)),
     }

@@ -49,7 +49,7 @@ pub fn inline_session(file: &ScenarioFile, base: &Path, settings: &Settings) -> 
     rebased((**session).clone(), &settings.absolute(file.dir()), base)
 }
 
-pub(super) fn rebased(mut session: Session, from: &Path, to: &Path) -> Option<Value> {
+pub(crate) fn rebased(mut session: Session, from: &Path, to: &Path) -> Option<Value> {
     for path in session.paths_mut().filter(|path| !path.starts_with(['/', '~'])) {
         *path = Text::try_from(relative_to(&normalize(&from.join(&**path)), to)).ok()?;
     }
@@ -71,6 +71,7 @@ pub fn names_other_session(cassette: &Cassette, file: &ScenarioFile, settings: &
 pub fn differences(cassette: &Cassette, file: &ScenarioFile, settings: &Settings) -> Vec<&'static str> {
     let defaults = [
         ("prompt", Value::Null),
+        ("follow_ups", json!([])),
         ("baseline", json!("latest")),
         ("fidelity", json!("container")),
         ("lane", json!("local")),
@@ -86,6 +87,9 @@ pub fn differences(cassette: &Cassette, file: &ScenarioFile, settings: &Settings
     let differs =
         |(key, default): &(&str, Value)| !same(frozen.get(key).unwrap_or(default), now.get(key).unwrap_or(default));
     let mut fields: Vec<_> = defaults.into_iter().filter(differs).map(|(key, _)| key).collect();
+    let real = |dir: Option<PathBuf>| dir.map(|dir| dir.canonicalize().ok());
+    let has_same_fixture = real(cassette.fixture_dir(settings)) == real(file.fixture_dir(settings).ok().flatten());
+    fields.extend((!has_same_fixture).then_some("workspace_fixture"));
     if let Some(recorded) = &cassette.data.inline_session {
         // Reading it again fills in the defaults of keys that are newer than the recording.
         let staged = |session: &Value| {

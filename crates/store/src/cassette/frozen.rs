@@ -36,6 +36,9 @@ impl Frozen {
         let varied = file.plugin_dir.as_ref().map(|_| file.session(settings)).transpose()?;
         let session_file = file.session_file(settings)?.filter(|_| varied.is_none());
         scenario["session"] = session_file.map_or(INLINE_SESSION.into(), |file| relative_to(&file, base)).into();
+        file.fixture_dir(settings)?
+            .iter()
+            .for_each(|dir| scenario["workspace_fixture"] = relative_to(dir, base).into());
         Ok(Self {
             scenario,
             scenario_source: has_source.then(|| relative_to(&settings.absolute(&file.document.file), base)),
@@ -94,6 +97,7 @@ impl Cassette {
             timeline_header: header,
             inline_session: frozen.inline_session,
             model_source: result.model_source,
+            answer_channel: result.evidence.answer_channel,
             ..CassetteData::default()
         };
         Self::from_document(&dir.0, to_value(recording))
@@ -115,6 +119,8 @@ impl Cassette {
             "allow_host_hooks",
             "session",
             "prompt",
+            "follow_ups",
+            "metrics",
             "answers",
             "expect_denied",
         ];
@@ -127,6 +133,7 @@ impl Cassette {
                 drift::rebased(session, &settings.absolute(self.dir()), base).unwrap_or_default()
             }
         };
+        self.fixture_dir(settings).iter().for_each(|dir| scenario["workspace_fixture"] = relative_to(dir, base).into());
         if scenario.text("name").is_none() {
             scenario["name"] = self.name().into();
         }

@@ -3,12 +3,15 @@
 use super::FolderPrefix;
 use crate::compare::content::{Content, Writer};
 use crate::compare::noise::Clocks;
-use crate::file_tree::{Found, Tree};
+use crate::file_tree::{Found, Tree, is_packed_document, read_document};
 use crate::run_dir::RunDir;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use cowork_types::assertions::paths;
+use cowork_types::document::{Document, Reading, Unreadable};
 use cowork_types::error::Context;
 use cowork_types::files::{FileError, Files, too_large};
+use cowork_types::json::to_value;
 use cowork_types::paths::normalize;
 use cowork_types::result::RunResult;
 use cowork_types::scrub::Scrubber;
@@ -19,8 +22,11 @@ use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
 pub const DEFAULT_BODY_CAP: u64 = 65_536;
+/// For the text and cells of a document that no check names.
+const DOCUMENT_CAP: u64 = 1 << 20;
 
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +50,9 @@ pub struct Artifact {
     pub git_ignored: Option<bool>,
     /// Digests of its content without the times and ids of the run that wrote it.
     pub content_digests: Option<Vec<String>>,
+    /// The text and cells of an Office file or a PDF, or why it has none.
+    pub document: Option<Document>,
+    pub unreadable: Option<Unreadable>,
 }
 
 impl Artifact {
@@ -87,8 +96,35 @@ impl Artifact {
         (self.sha256, self.body, self.encoding) = (sha256_hex(&body), Some(body), None);
     }
 
-    /// Takes secrets out of the body, and says whether there were any.
+    /// Also from its body, where that was all that the recorder kept.
+    pub fn reading(&self) -> Option<Reading> {
+        let stored = self.document.clone().map(Ok).or(self.unreadable.clone().map(Err));
+        stored.or_else(|| {
+            Some(cowork_documents::read(&self.path, &self.content().filter(|_| is_packed_document(&self.path))?))
+        })
+    }
+
+    /// Says whether that changed its text. The body is then dropped, since it still holds what was taken out.
+    pub fn rewrite_document<E>(&mut self, mut rewrite: impl FnMut(&mut String) -> Result<(), E>) -> Result<bool, E> {
+        let Some(document) = &mut self.document else { return Ok(false) };
+        let before = document.clone();
+        document.texts_mut().try_for_each(&mut rewrite)?;
+        let is_changed = *document != before;
+        if is_changed && self.body.take().is_some() {
+            (self.encoding, self.truncated, self.truncation_reason) = (None, Some(true), Some("size".into()));
+        }
+        Ok(is_changed)
+    }
+
+    /// Takes secrets out of its content, and says whether there were any.
     pub fn scrub(&mut self, scrubber: &Scrubber) -> bool {
+        let scrub = |text: &mut String| {
+            *text = scrubber.text(text).into_owned();
+            Ok::<_, std::convert::Infallible>(())
+        };
+        if self.rewrite_document(scrub) == Ok(true) {
+            return true;
+        }
         let Some(body) = &self.body else { return false };
         let hides_secret = |bytes: &[u8]| scrubber.finds(&String::from_utf8_lossy(bytes));
         let unpadded = body.trim().trim_end_matches('=');
@@ -136,6 +172,9 @@ pub fn capture_all(dir: &RunDir, result: &RunResult, body_cap: u64) -> cowork_ty
     let writer = Writer { clocks: &clocks_of(dir, result), session_id: &session_id };
     let tree = Tree::open(&dir.work_root(), Vec::new()).cannot_path("open", &dir.work_root())?;
     let (mut artifacts, ignored) = (Vec::new(), GitIgnored::of(result));
+    let arguments =
+        result.assertions.iter().flat_map(|entry| ["artifact_text", "artifact_table"].map(|key| &entry.assertion[key]));
+    let asserted = Vec::from_iter(arguments.filter_map(|argument| argument["artifact"].as_str()));
     for root in evidence.user_visible_roots.seen().iter().map(String::as_str).chain(["uploads"]) {
         let is_read_only = evidence.readonly_folder_roots.seen().iter().any(|other| other == root);
         let withheld = (root == "uploads").then_some("input").or(is_read_only.then_some("readonly"));
@@ -155,6 +194,27 @@ pub fn capture_all(dir: &RunDir, result: &RunResult, body_cap: u64) -> cowork_ty
             if withheld.is_none() && !is_untouched && (artifact.body.is_none() || artifact.is_base64()) {
                 let digests = Content::read(&tree, &artifact.path).digests(&writer);
                 artifact.content_digests = digests.iter().any(|digest| *digest != artifact.sha256).then_some(digests);
+            }
+            let is_asserted = asserted.iter().any(|written| paths::names(written, &artifact.path));
+            let is_shown = withheld.is_none() && !is_ignored && artifact.link_kind.is_none();
+            if is_shown && (is_asserted || !is_untouched) && is_packed_document(&artifact.path) {
+                let fits = |document: &Document| {
+                    is_asserted || to_value(document).to_string().len() as u64 <= body_cap.max(DOCUMENT_CAP)
+                };
+                match read_document(&tree, &artifact.path).ok().flatten() {
+                    Some(Ok(document)) if fits(&document) => artifact.document = Some(document),
+                    // No redaction could see into its body.
+                    Some(Ok(_)) => {
+                        artifact = Artifact {
+                            body: None,
+                            encoding: None,
+                            truncated: Some(true),
+                            truncation_reason: Some("size".into()),
+                            ..artifact
+                        }
+                    }
+                    reading => artifact.unreadable = reading.and_then(Result::err),
+                }
             }
             artifacts.push(artifact);
         }
@@ -238,6 +298,14 @@ impl Files for Manifest<'_> {
 
     fn list(&self, root: &str) -> Result<Vec<(String, bool)>, FileError> {
         Ok(self.below(root).map(|(path, artifact)| (path.clone(), artifact.link_kind.is_some())).collect())
+    }
+
+    fn document(&self, path: &str) -> Result<Option<Arc<Reading>>, FileError> {
+        let stored = self.file(path).ok().filter(|file| file.document.is_some() || file.unreadable.is_some());
+        Ok(stored
+            .and_then(Artifact::reading)
+            .map_or_else(|| read_document(self, path), |it| Ok(Some(it)))?
+            .map(Arc::new))
     }
 
     fn look_on_host(&self, path: &str) -> Result<(), FileError> {

@@ -5,6 +5,7 @@ pub mod document;
 pub mod drift;
 pub mod effects;
 pub mod frozen;
+mod later_formats;
 pub mod manifest;
 pub mod mutate;
 pub mod prepared;
@@ -29,6 +30,7 @@ use cowork_types::fingerprint::Fingerprint;
 use cowork_types::input::strict;
 use cowork_types::json::Fields;
 use cowork_types::scenario::INLINE_SESSION;
+use cowork_types::session::AnswerChannel;
 use cowork_types::settings::Settings;
 use cowork_types::tier::{Lane, ModelSource};
 use cowork_types::{Error, Note, Result};
@@ -39,8 +41,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-/// The format that we write, and the newest that we read.
+/// The format that we write. The later ones have the same digests.
 pub const VERSION: u64 = 12;
+const NEWEST_VERSION: u64 = 19;
 const OLDEST_VERSION: u64 = 9;
 pub const SCHEMA_ID: &str =
     "https://raw.githubusercontent.com/yaniv-golan/cowork-harness/main/schema/cassette.v12.json";
@@ -87,6 +90,9 @@ pub struct CassetteData {
     pub accepted: Option<Accepted>,
     /// The signals that failed the run, when it was recorded with `--allow-failing`.
     pub failed_signals: Option<Vec<FailedSignal>>,
+    pub answer_channel: Option<AnswerChannel>,
+    /// From `cowork-harness`: the `events` whose hooks block when they fail, or that this is `unknown`.
+    pub hook_failure_blocks: Option<Value>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +136,10 @@ impl Cassette {
         if !document.is_object() {
             return Err(rejected(file, "it is not a JSON object"));
         }
+        if let Some(feature) = later_formats::unsupported(&document) {
+            return Err(rejected(file, format_args!("it uses {feature}, which cowork does not have"))
+                .hint("Replay it with cowork-harness, or record a scenario without that."));
+        }
         let data: CassetteData = serde_path_to_error::deserialize(document).map_err(|error| {
             let why = cowork_types::text::excerpt(&error.inner().to_string(), 200);
             rejected(file, if error.path().iter().len() == 0 { why } else { format!("{}: {why}", error.path()) })
@@ -144,7 +154,7 @@ impl Cassette {
             _ if version < OLDEST_VERSION => {
                 Some(format!("its format is {version}, and the oldest that can be read is {OLDEST_VERSION}"))
             }
-            Some(format) if version <= VERSION && format != (version == VERSION).then_some(HASH_FORMAT) => {
+            Some(format) if version <= NEWEST_VERSION && format != (version >= VERSION).then_some(HASH_FORMAT) => {
                 Some(format!("its fingerprint's hashFormat does not belong to format {version}"))
             }
             _ => None,
@@ -163,7 +173,13 @@ impl Cassette {
             return Err(rejected(&self.file, "its `assert` is not a list"));
         }
         for (index, entry) in self.data.scenario.list("assert").iter().enumerate() {
-            match strict::read::<Assertion>(&with_current_key_names(entry)) {
+            let mut entry = with_current_key_names(entry);
+            // It says what a judge is shown, and no judge grades a cassette.
+            entry
+                .get_mut("semantic_matches")
+                .and_then(Value::as_object_mut)
+                .map(|it| it.remove("include_fork_results"));
+            match strict::read::<Assertion>(&entry) {
                 Ok(reading) => {
                     self.notes
                         .extend(reading.misleading_patterns().map(|issue| Note::Warning(format!("{file}: {issue}"))));
@@ -192,12 +208,13 @@ impl Cassette {
     }
 
     fn is_too_new(&self) -> bool {
-        self.data.cassette_version > VERSION
+        self.data.cassette_version > NEWEST_VERSION
     }
 
     pub fn too_new_message(&self) -> Option<String> {
         let version = self.data.cassette_version;
-        self.is_too_new().then(|| format!("the cassette's format is {version}, from a cowork-harness release after 3.5, and cowork reads up to {VERSION}"))
+        self.is_too_new()
+            .then(|| format!("the cassette's format is {version}, and cowork reads up to {NEWEST_VERSION}"))
     }
 
     pub fn dir(&self) -> &Path {
@@ -241,6 +258,11 @@ impl Cassette {
 
     pub fn lane(&self) -> Lane {
         if self.frozen("lane", "local") == "remote" { Lane::Remote } else { Lane::Local }
+    }
+
+    /// Absolute.
+    pub fn fixture_dir(&self, settings: &Settings) -> Option<PathBuf> {
+        Some(settings.absolute(&self.dir().join(self.data.scenario.text("workspace_fixture")?)))
     }
 
     pub fn strings(&self, key: &str) -> Vec<String> {

@@ -148,7 +148,13 @@ impl Live {
             let Event::Request { id: request_id, request } = event else { continue };
             let (id, decider) = (
                 request_id.clone(),
-                Decider { rules: &[], parity: Parity::Cowork, policy: OnUnanswered::First, accepts_auto_allow: false },
+                Decider {
+                    rules: &[],
+                    parity: Parity::Cowork,
+                    policy: OnUnanswered::First,
+                    accepts_auto_allow: false,
+                    mocked: Vec::new(),
+                },
             );
             let (reply, observation) = match request {
                 Request::Hook(hook) => {

@@ -59,9 +59,10 @@ impl NewCassette<'_> {
         let sources = Sources::of_file(self.file, settings)?;
         let scrubber = super::redact::scrubber(self.file, settings);
 
-        let Frozen { mut scenario, scenario_source, inline_session } =
+        let Frozen { mut scenario, scenario_source, mut inline_session } =
             Frozen::new(self.file, !self.is_embedded, &cassette_dir, settings)?;
         scrubber.value(&mut scenario);
+        inline_session.iter_mut().for_each(|session| scrubber.value(session));
         let control_out = dir.lines(file_names::CONTROL_OUT)?;
         let mut fingerprint = self.result.fingerprint.clone();
         if let Some(fingerprint) = &mut fingerprint {
@@ -110,6 +111,8 @@ impl NewCassette<'_> {
             effects: Effects::of(evidence, &dir),
             egress: super::effects::egress(evidence),
             accepted: None,
+            answer_channel: evidence.answer_channel,
+            hook_failure_blocks: None,
             failed_signals: Some(self.failed_signals()).filter(|failed| !failed.is_empty()),
             model_source: self.result.model_source.filter(|source| *source != ModelSource::Live),
         };
@@ -188,6 +191,7 @@ pub(crate) fn folder_prefixes(dir: &RunDir) -> Result<Vec<FolderPrefix>> {
 pub fn check_bodies(cassette: &Cassette) -> Result<()> {
     let asserted = checks(&cassette.assertions).filter_map(|check| match check {
         Check::artifact_json(query) => Some(&query.artifact),
+        Check::artifact_table(query) => Some(&query.artifact),
         Check::artifact_text(matchers) => Some(&matchers.artifact),
         _ => None,
     });
@@ -197,7 +201,8 @@ pub fn check_bodies(cassette: &Cassette) -> Result<()> {
         .artifacts
         .iter()
         .flatten()
-        .filter(|artifact| artifact.truncation_reason.as_deref() == Some("size"));
+        .filter(|artifact| artifact.truncation_reason.as_deref() == Some("size"))
+        .filter(|artifact| artifact.document.is_none() && artifact.unreadable.is_none());
     match too_large.find(|artifact| asserted.iter().any(|path| paths::names(path, &artifact.path))) {
         Some(artifact) => Err(Error::usage(format!(
             "{} is asserted on, and at {} bytes it is too large to record",

@@ -204,15 +204,18 @@ impl Policy {
             .iter_mut()
             .chain(recording.control_out.iter_mut().flatten())
             .try_for_each(|line| self.line(line))?;
-        for key in ["prompt", "answers", "assert", "expect_denied", "rerun_ignore", "model_script"] {
+        for key in ["prompt", "follow_ups", "answers", "assert", "expect_denied", "rerun_ignore", "model_script"] {
             recording.scenario.get_mut(key).map_or(Ok(()), |field| self.value(field))?;
         }
+        let mocks = recording.inline_session.as_mut().and_then(|session| session.pointer_mut("/mcp/mocks"));
+        mocks.filter(|mocks| mocks.is_object()).map_or(Ok(()), |mocks| self.value(mocks))?;
         recording
             .environment
             .as_mut()
             .and_then(|environment| environment.pointer_mut("/agentImage/ref"))
             .map_or(Ok(()), |name| self.value(name))?;
         for artifact in recording.artifacts.iter_mut().flatten() {
+            artifact.rewrite_document(|text| self.text(text))?;
             let Some(mut body) = artifact.body.clone().filter(|_| !artifact.is_base64()) else { continue };
             self.text(&mut body)?;
             // An input that the run left alone must still look so.

@@ -17,6 +17,7 @@ use cowork_types::files::Files;
 use cowork_types::fingerprint::Fingerprint;
 use cowork_types::input::strict;
 use cowork_types::json::{self, Fields};
+use cowork_types::metrics::Measurement;
 use cowork_types::result::assertion::AssertionResult;
 use cowork_types::result::replay::{Skipped, SkippedCheck};
 use cowork_types::result::verdict::FailureKind;
@@ -24,6 +25,7 @@ use cowork_types::result::{FORMAT_OWNER, RunResult};
 use cowork_types::text::listing;
 use cowork_types::tier::ModelSource;
 use cowork_types::{Error, Note, Result, js};
+use cowork_verdict::checks::artifact_json::measure;
 use cowork_verdict::checks::{Subject, idle};
 use cowork_verdict::fold::Fold;
 use cowork_verdict::judge::EvidenceSource;
@@ -107,6 +109,9 @@ impl<'a> Playback<'a> {
             (_, Check::input_unmodified(_)) if evidence.pre_run_hashes.is_missing() => {
                 Some("the cassette has no pre-run hashes for")
             }
+            _ if matches!(check.artifact(), Some((_, Some(true)))) && evidence.pre_run_hashes.is_missing() => {
+                Some("the cassette has no pre-run hashes for")
+            }
             _ => None,
         }
     }
@@ -144,6 +149,11 @@ impl<'a> Playback<'a> {
         Subject { evidence: &self.evidence, files, assertions }.evaluate(self.model_source())
     }
 
+    fn measure(&self) -> Option<Vec<Measurement>> {
+        let (metrics, files) = (Vec::deserialize(&self.cassette.data.scenario["metrics"]).ok()?, self.files.as_ref());
+        measure(&metrics, &Subject { evidence: &self.evidence, files: files.map(|files| files as _), assertions: &[] })
+    }
+
     fn model_source(&self) -> ModelSource {
         self.cassette.data.model_source.unwrap_or(ModelSource::Live)
     }
@@ -171,6 +181,7 @@ impl<'a> Playback<'a> {
                 .map(|recorded| Fingerprint { frozen: Some(true), ..recorded }),
 
             assertions: self.evaluate(&assertions).into_iter().chain(added).chain(faults).collect(),
+            metrics: self.measure(),
             evidence: self.evidence,
             ..replay_result()
         };
@@ -256,7 +267,12 @@ pub fn replies(control_out: &[String], faults: &mut Vec<String>) -> HashMap<Stri
 fn new_fold(cassette: &Cassette) -> Fold {
     let (recording, mut fold) = (&cassette.data, Fold::default());
     let tier = format!("replay:{}", cassette.tier());
-    fold.apply(Observation::Began(Conditions { lane: cassette.lane(), tier, ..Conditions::default() }));
+    fold.apply(Observation::Began(Conditions {
+        lane: cassette.lane(),
+        tier,
+        answer_channel: recording.answer_channel,
+        ..Conditions::default()
+    }));
     fold.apply(Observation::Recorded(RecordedFacts {
         egress: recording.egress.clone().into(),
         visible_roots: recording.user_visible_roots.clone().into(),
@@ -264,6 +280,8 @@ fn new_fold(cassette: &Cassette) -> Fold {
         pre_run_hashes: recording.pre_run_hashes.clone().into(),
         pre_run_origin: recording.pre_run_origin.clone().into(),
         pre_run_lists_links: recording.cassette_version >= 10,
+        had_decider: recording.authoring.as_ref().is_some_and(|authoring| authoring["nonDeterministic"] == true),
+        failure_blocks: recording.hook_failure_blocks.clone().unwrap_or_default(),
     }));
     fold
 }
@@ -271,6 +289,7 @@ fn new_fold(cassette: &Cassette) -> Fold {
 fn fold(cassette: &Cassette, faults: &mut Vec<String>) -> Evidence {
     let (recording, mut fold) = (&cassette.data, new_fold(cassette));
     fold.prompted(cassette.frozen("prompt", ""));
+    let mut follow_ups = cassette.strings("follow_ups").into_iter();
     let replies = has_replies(cassette).then(|| replies(recording.control_out.as_deref().unwrap_or_default(), faults));
     replies.iter().for_each(|_| fold.apply(Observation::Answering));
     if let Some(Ok(entries)) = recording.timeline.as_ref().map(Vec::<TimelineEntry>::deserialize) {
@@ -291,7 +310,9 @@ fn fold(cassette: &Cassette, faults: &mut Vec<String>) -> Evidence {
                     Err(CutShort) => return unfinished(cassette),
                 }
             }
+            let next_prompt = matches!(event, Event::Result(_)).then(|| follow_ups.next()).flatten();
             fold.apply(Observation::Agent(event));
+            next_prompt.iter().for_each(|text| fold.prompted(text));
         }
     }
     fold.evidence()

@@ -4,6 +4,7 @@ use super::{Cassette, VERSION, drift};
 use cowork_plan::fingerprint::files::agent_name;
 use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::fingerprint::{self, changed, labels, session};
+use cowork_plan::fixture::Fixture;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_types::baseline::Baseline;
 use cowork_types::evidence::Evidence;
@@ -46,8 +47,10 @@ impl Strictness {
                     "If only scripts or data changed, `cowork rerun --accept` tests them and renews the cassette. \
                      Otherwise record it again, or pass --allow-stale"
                 }
-                StalenessClass::UnverifiableSkill => "--allow-stale replays it all the same",
-                StalenessClass::Scenario => "Record it again, or pass --allow-stale",
+                StalenessClass::UnverifiableSkill | StalenessClass::UnverifiableFixture => {
+                    "--allow-stale replays it all the same"
+                }
+                StalenessClass::Scenario | StalenessClass::Fixture => "Record it again, or pass --allow-stale",
                 _ => "Record it again, or drop --strict",
             };
             let message = format!("the recording is stale: {why}. {way_on}");
@@ -123,6 +126,7 @@ impl<'a> Checker<'a> {
         let mut findings = Vec::from_iter(tier(cassette, self.settings));
         let Some(recorded) = &cassette.data.fingerprint else { return findings };
         findings.extend(self.platform(recorded, cassette.data.effects.is_some()));
+        findings.extend(fixture(cassette, recorded, self.settings));
         if recorded.skill_hash.is_none() && recorded.skill_sources.is_none() {
             return findings;
         }
@@ -337,4 +341,12 @@ pub fn remarks(cassette: &Cassette, evidence: &Evidence) -> Vec<&'static str> {
         ),
     ];
     remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark)).collect()
+}
+
+fn fixture(cassette: &Cassette, recorded: &Fingerprint, settings: &Settings) -> Option<Staleness> {
+    match Fixture::load(&cassette.fixture_dir(settings)?, settings).and_then(|fixture| fixture.digest()) {
+        Ok(now) if Some(&now) == recorded.workspace_fixture_sig.as_ref() => None,
+        Ok(_) => Some(stale(StalenessClass::Fixture, "its workspace_fixture has changed")),
+        Err(error) => Some(stale(StalenessClass::UnverifiableFixture, error.message)),
+    }
 }

@@ -1,8 +1,10 @@
 //! The differences between two recordings: calls, words, files and facts.
 
 use super::masks::Masks;
+use crate::compare::diff::render;
 use crate::review::Recording;
 use cowork_types::agent::event::Call;
+use cowork_types::files::Files;
 use cowork_types::json::{Fields, KeyOrder, stringify};
 use cowork_types::text::{cut, sha256_hex};
 use cowork_types::views::diff::{
@@ -82,7 +84,26 @@ fn artifacts(a: &BTreeMap<&str, String>, b: &BTreeMap<&str, String>) -> FileChan
         these.keys().filter(|path| !others.contains_key(*path)).map(ToString::to_string).collect()
     };
     let changed = a.iter().filter(|(path, digest)| b.get(*path).is_some_and(|other| other != *digest));
-    FileChanges { added: only(b, a), removed: only(a, b), changed: changed.map(|(path, _)| path.to_string()).collect() }
+    FileChanges {
+        added: only(b, a),
+        removed: only(a, b),
+        changed: changed.map(|(path, _)| path.to_string()).collect(),
+        documents: BTreeMap::new(),
+    }
+}
+
+fn documents(changed: &[String], recordings: [&Recording; 2]) -> BTreeMap<String, String> {
+    let [Some(a), Some(b)] = recordings.map(Recording::files) else { return BTreeMap::new() };
+    let describe = |path: &String| {
+        let outline = |files: &dyn Files| match &*files.document(path).ok()?? {
+            Ok(document) => Some(document.outline()),
+            Err(why) => Some(format!("[it {why}]")),
+        };
+        let (a, b) = (outline(&*a)?, outline(&*b)?);
+        let diff = (a != b).then(|| render(&Vec::from_iter(a.lines()), &Vec::from_iter(b.lines())));
+        Some((path.clone(), diff.unwrap_or(" its text and cells are the same".into())))
+    };
+    changed.iter().filter_map(describe).collect()
 }
 
 fn facts(recorded: &Recording, is_mixed: bool) -> [(&'static str, Value); 5] {
@@ -102,12 +123,13 @@ pub fn compare(a: &Recording, b: &Recording, masks: bool) -> RecordingDiff {
     let [masks_a, masks_b] = [a, b].map(|recorded| masks.then(|| Masks::of(recorded)));
     let tools = tools(&calls(a, masks_a.as_ref()), &calls(b, masks_b.as_ref()));
     let transcript = transcript(&lines(a, masks_a.as_ref()), &lines(b, masks_b.as_ref()));
-    let (availability, files) = match (digests(a, !is_mixed), digests(b, !is_mixed)) {
+    let (availability, mut files) = match (digests(a, !is_mixed), digests(b, !is_mixed)) {
         (Some(a), Some(b)) => (Availability::BothAvailable, Some(artifacts(&a, &b))),
         (None, Some(_)) => (Availability::AUnavailable, None),
         (Some(_), None) => (Availability::BUnavailable, None),
         (None, None) => (Availability::BothUnavailable, None),
     };
+    files.iter_mut().for_each(|files| files.documents = documents(&files.changed, [a, b]));
     let changed = facts(a, is_mixed).into_iter().zip(facts(b, is_mixed)).filter(|(a, b)| a != b);
     let meta: Vec<_> = changed.map(|((field, from), (_, to))| FactChange { field, from, to }).collect();
     let has_same_files = files.as_ref().map_or(availability == Availability::BothUnavailable, FileChanges::is_empty);

@@ -3,12 +3,16 @@
 pub mod read_only;
 
 use cap_std::fs::{Dir, File, MetadataExt, OpenOptions, OpenOptionsExt};
+use cowork_documents::{Format, MAX_FILE_BYTES};
+use cowork_types::document::{Reading, Unreadable};
 use cowork_types::files::{FileError, Files, too_large};
 use read_only::Listing;
 use sha2::{Digest, Sha256};
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::{Arc, Mutex};
 
 const MAX_DEPTH: usize = 128;
 const MAX_FILES: usize = 500_000;
@@ -37,6 +41,25 @@ pub struct Tree {
     sources: Vec<PathBuf>,
     /// Read on first use, since a run writes them after it has opened its tree.
     listings: OnceLock<Vec<Listing>>,
+    /// The last few that were read, by their paths. Several checks often look at one.
+    documents: Mutex<VecDeque<(String, Arc<Reading>)>>,
+}
+
+const KEPT_DOCUMENTS: usize = 4;
+
+/// Whether a file of this name is a document that is no plain text.
+pub fn is_packed_document(path: &str) -> bool {
+    Format::of(path).is_some_and(|format| format != Format::Csv)
+}
+
+/// A file that is too large says nothing against itself.
+pub(crate) fn read_document(files: &dyn Files, path: &str) -> Result<Option<Reading>, FileError> {
+    match Format::of(path).map(|_| files.read(path, MAX_FILE_BYTES)).transpose() {
+        Err(error) if error == too_large(MAX_FILE_BYTES) => {
+            Ok(Some(Err(Unreadable::Unknown(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)))))
+        }
+        read => Ok(read?.map(|bytes| cowork_documents::read(path, &bytes))),
+    }
 }
 
 impl Tree {
@@ -46,13 +69,14 @@ impl Tree {
             path: path.to_owned(),
             sources,
             listings: OnceLock::new(),
+            documents: Mutex::default(),
         })
     }
 
     /// One of its folders, as a tree of its own.
     pub fn beneath(&self, folder: &str) -> io::Result<Self> {
         let (dir, path) = (self.dir.open_dir(folder)?, self.path.join(folder));
-        Ok(Self { dir, path, sources: Vec::new(), listings: Vec::new().into() })
+        Ok(Self { dir, path, sources: Vec::new(), listings: Vec::new().into(), documents: Mutex::default() })
     }
 
     pub fn path(&self) -> &Path {
@@ -175,6 +199,17 @@ impl Files for Tree {
         let Walk { files, gap } = self.walk(root, &|_| true);
         let paths = files.into_iter().map(|file| (file.path, file.is_symlink || file.has_other_names)).collect();
         gap.map_or(Ok(paths), |gap| Err(FileError::Unknown(format!("cannot list {gap}"))))
+    }
+
+    fn document(&self, path: &str) -> Result<Option<Arc<Reading>>, FileError> {
+        let mut kept = self.documents.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        if let Some((_, reading)) = kept.iter().find(|(known, _)| known == path) {
+            return Ok(Some(Arc::clone(reading)));
+        }
+        let reading = read_document(self, path)?.map(Arc::new);
+        reading.iter().for_each(|reading| kept.push_front((path.into(), Arc::clone(reading))));
+        kept.truncate(KEPT_DOCUMENTS);
+        Ok(reading)
     }
 
     fn look_on_host(&self, path: &str) -> Result<(), FileError> {

@@ -2,6 +2,7 @@
 
 mod envelope;
 
+use crate::file_tree::is_packed_document;
 use crate::review::{Recording, steps};
 use crate::run_dir::results::has_passed;
 use crate::suite;
@@ -76,7 +77,9 @@ pub fn details(recording: &str, settings: &Settings) -> Result<RunDetails> {
             let is_git_ignored = Path::new(&artifact.path).ancestors().any(|path| ignored.contains(path));
             let files = files.as_ref().filter(|_| index < MAX_PREVIEWS && !is_git_ignored);
             let content = files.and_then(|files| files.read(&artifact.path, MAX_PREVIEWED_BYTES).ok());
-            Preview { path: artifact.path, bytes: artifact.bytes, is_git_ignored, content }
+            let document =
+                files.filter(|_| is_packed_document(&artifact.path)).and_then(|it| it.document(&artifact.path).ok()?);
+            Preview { document, path: artifact.path, bytes: artifact.bytes, is_git_ignored, content }
         }))
     });
     let egress = result.evidence.egress.into_option().unwrap_or_default();

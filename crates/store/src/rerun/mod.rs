@@ -2,6 +2,7 @@
 
 pub mod accept;
 mod changes;
+pub mod connectors;
 mod divergence;
 pub mod gates;
 mod ignore;
@@ -27,6 +28,7 @@ use cowork_types::assertions::Check;
 use cowork_types::baseline::Baseline;
 use cowork_types::baseline::behaviour::Behaviour;
 use cowork_types::cloud::CloudRun;
+use cowork_types::connectors::RecordedServer;
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
 use cowork_types::input::shapes::Text;
@@ -81,7 +83,7 @@ pub struct Rerun {
 }
 
 /// The model's turns were an answer to these keys, so they stay as they were recorded.
-const READ_BY_THE_MODEL: [&str; 5] = ["prompt", "fidelity", "lane", "answers", "model_script"];
+const READ_BY_THE_MODEL: [&str; 6] = ["prompt", "follow_ups", "fidelity", "lane", "answers", "model_script"];
 
 /// The recorded scenario, with today's session, assertions and settings.
 fn scenario(
@@ -119,6 +121,9 @@ fn scenario(
         fields.retain(|key, _| stays(key) || matches!(options.assertions, Choice::File(_)));
         fields.extend(today.into_iter().filter(|(key, _)| !stays(key)));
     }
+    if let Some(dir) = source.map(|source| source.fixture_dir(settings)).transpose()?.flatten() {
+        scenario["workspace_fixture"] = dir.to_string_lossy().into();
+    }
     let is_frozen = source.is_none() || options.assertions == Choice::Recorded;
     if is_frozen && is_redacted(&format!("{}{}", scenario["assert"], scenario["expect_denied"])) {
         return Err(unusable(cassette, "its assertions were redacted, and a new run's output is not")
@@ -133,7 +138,10 @@ fn scenario(
     wanted.retain(|entry| entry.is_for(cassette.lane()));
     let skips = skip_unanswerable(&mut wanted);
     scenario["assert"] = to_value(wanted);
-    Ok((ScenarioFile::read(Document::of_value(&cassette.file, scenario))?, skips))
+    let mut file = ScenarioFile::read(Document::of_value(&cassette.file, scenario))?;
+    let written_in = source.map(|source| source.document.file.clone()).or_else(|| Some(drift::source(cassette)?.file));
+    file.origin = written_in.map(|file| file.with_file_name(""));
+    Ok((file, skips))
 }
 
 /// Takes out the checks that need a judge, and those whose pattern is none.
@@ -160,6 +168,13 @@ impl Rerun {
         let cassette = Cassette::open(&settings.absolute(path))?;
         if options.accepts && cassette.file.is_dir() {
             return Err(Error::usage(format!("--accept rewrites a cassette, and {} is a kept run", path.display())));
+        }
+        if cassette.data.scenario["device_bridge"] == true {
+            return Err(unusable(
+                &cassette,
+                "it was recorded with `device_bridge`, whose tools have other paths than ours",
+            )
+            .hint("Record it again without that key: `lane: remote` has the device tools."));
         }
         let recorded_turns = RecordedTurns::read(&cassette)?;
         if let Some(step) = recorded_turns.redacted_step() {
@@ -209,6 +224,10 @@ impl Rerun {
         self.recorded.cloud.as_ref()
     }
 
+    pub fn recorded_servers(&self) -> Vec<RecordedServer> {
+        connectors::recorded(&self.cassette, &self.recorded)
+    }
+
     pub fn takes_assertions_from_disk(&self) -> bool {
         self.source.is_some() && self.options.assertions != Choice::Recorded
     }
@@ -253,8 +272,17 @@ impl Rerun {
         if rewriter.has_answered_hook {
             changes.count_hooks_as_read();
         }
-        let comparison =
-            Comparison { recorded_turns, recording, rewriter, step_times, result, trees, scrubber, changes: &changes };
+        let comparison = Comparison {
+            recorded: &self.recorded,
+            recorded_turns,
+            recording,
+            rewriter,
+            step_times,
+            result,
+            trees,
+            scrubber,
+            changes: &changes,
+        };
         // What a run left undone when it was cut short is no difference.
         let is_whole = result.partial.is_none() && result.evidence.mishap.is_none();
         let divergences =

@@ -2,6 +2,8 @@
 
 use super::recorded_turns::RecordedTurns;
 use crate::cassette::Cassette;
+use crate::cassette::drift;
+use crate::cassette::replay::Playback;
 use crate::compare::noise::shape;
 use cowork_plan::gates::decide::scripted_answers;
 use cowork_plan::{conflicts, yaml};
@@ -15,7 +17,7 @@ use cowork_types::script::PLACEHOLDERS;
 use cowork_types::script::turns::{Block, ModelTurn};
 use cowork_types::settings::Settings;
 use cowork_types::tools::{ASK_USER, PRESENT_FILES, SEND_FILE};
-use cowork_types::{Error, Note, Result, pattern};
+use cowork_types::{Note, Result, pattern};
 use serde_json::{Value, json};
 use std::convert::Infallible;
 use std::path::Path;
@@ -23,13 +25,6 @@ use std::path::Path;
 /// The scenario's YAML, with its paths starting from the absolute folder `base`.
 pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut Vec<Note>) -> Result<String> {
     let recorded_turns = RecordedTurns::read(cassette)?;
-    if !recorded_turns.later_prompts.is_empty() {
-        return Err(Error::usage(format!(
-            "{} has several turns, and a scenario describes one",
-            cassette.file.display()
-        ))
-        .hint("`cowork rerun` can play it."));
-    }
     notes.extend(doubts(cassette, &recorded_turns).map(Note::Warning));
     let Value::Object(mut fields) = cassette.scenario_for(base, settings)? else {
         unreachable!("it is built as a mapping")
@@ -39,6 +34,19 @@ pub fn script(cassette: &Cassette, base: &Path, settings: &Settings, notes: &mut
         .into_iter()
         .for_each(|assert| notes.extend(rename_unserved_tools(cassette, assert, settings)));
     let checks = ["expect_denied", "assert"].map(|key| (key.to_owned(), fields.shift_remove(key).unwrap_or_default()));
+    fields.insert("follow_ups".into(), recorded_turns.later_prompts.clone().into());
+    if let Some(mocks) = super::connectors::as_mocks(cassette, &Playback::new(cassette)?.evidence) {
+        let folder =
+            cassette.session_file(None, settings)?.map_or(cassette.dir().into(), |file| file.with_file_name(""));
+        let session = drift::rebased(cassette.sources(None, settings)?.session, &settings.absolute(&folder), base);
+        let mut session = session.unwrap_or_default();
+        // A session's own mocks say more than what was called of them.
+        if session["mcp"]["mocks"].is_null() {
+            session["mcp"]["mocks"] = mocks;
+            session["mcp"].as_object_mut().map(|mcp| mcp.remove("allow_real_servers"));
+            fields.insert("session".into(), session);
+        }
+    }
     fields.insert("answers".into(), answers(&recorded_turns, cassette.data.scenario.list("answers")).into());
     fields.insert(
         "model_script".into(),

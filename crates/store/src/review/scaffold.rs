@@ -2,6 +2,7 @@
 
 use super::Recording;
 use crate::cassette::Cassette;
+use crate::cassette::replay::Playback;
 use crate::{locate, rerun};
 use cowork_plan::fs::{check_replaceable, head, write_output};
 use cowork_plan::yaml;
@@ -44,16 +45,20 @@ pub fn scenario(recorded: &Recording) -> Result<String> {
         .chain([json!({"result": result["result"]})]);
     let rules =
         answers.iter().map(|(title, rule)| merged([rule.clone(), json!({"when_question": rules::escape(title)})]));
+    let kept = recorded.dir().and_then(|dir| Cassette::open(&dir.0).ok());
+    let of_cassette = |cassette| rerun::connectors::as_mocks(cassette, &Playback::new(cassette).ok()?.evidence);
+    let mocks = recorded.cassette().or(kept.as_ref()).and_then(of_cassette);
     let fields = present(json!({
         "baseline": "latest",
         "fidelity": result.text("fidelity").unwrap_or("container"),
         "lane": result.text("lane").filter(|lane| *lane != "local"),
+        "session": mocks.map(|mocks| json!({"mcp": {"mocks": mocks}})),
         "prompt": result.text("prompt").unwrap_or("Write the prompt here."),
         "answers": (!answers.is_empty()).then(|| Value::from_iter(rules)),
         "assert": Value::from_iter(checks.filter(|_| is_whole)),
     }));
     let remarks = [
-        (true, "Made from a run. Add the `session` that it needs, and keep the checks that matter."),
+        (true, "Made from a run. Add to the `session` what it needs, and keep the checks that matter."),
         (!is_whole, "The run did not finish, so nothing is asserted."),
         (is_whole && !result["artifacts"].is_array(), "Its files were not recorded, so none is asserted."),
         (

@@ -3,6 +3,7 @@
 use super::Recording;
 use cowork_types::agent::event::{Call, Event, Request};
 use cowork_types::agent::gate::{Gate, joined_titles};
+use cowork_types::evidence::activity::HookRun;
 use cowork_types::file_names;
 use cowork_types::json::{self, Fields};
 use cowork_types::report::{Step, StepKind as Kind};
@@ -99,6 +100,14 @@ pub fn steps(recorded: &Recording) -> Vec<Step> {
                     }
                     None => steps.push(step),
                 }
+            }
+            Event::System { subtype, data } if subtype == HookRun::SUBTYPE => {
+                let run = HookRun::of(data);
+                steps.push(Step {
+                    outcome: Some(format!("{}{}", run.stdout, run.stderr)).filter(|output| !output.trim().is_empty()),
+                    is_fault: run.has_failed(),
+                    ..Step::new(Kind::Hook, "hook", &format!("{} → {}", run.name(), run.summary()))
+                });
             }
             Event::Result(frame) => steps.push(Step {
                 is_fault: frame["is_error"] == true,

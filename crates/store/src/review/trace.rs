@@ -3,6 +3,7 @@
 use super::Recording;
 use cowork_types::agent::event::{Call, Event, Request, ToolResult};
 use cowork_types::agent::gate::{Gate, joined_titles};
+use cowork_types::evidence::activity::HookRun;
 use cowork_types::evidence::records::ToolDuration;
 use cowork_types::json::Fields;
 use cowork_types::text::{cut, excerpt};
@@ -87,6 +88,10 @@ fn steps(recorded: &Recording, only_calls: bool, is_full: bool) -> TraceView {
         Event::Request { request: Request::Gate(gate), .. } => {
             let detail = if let Gate::Elicit { server, .. } = gate { server.clone() } else { gate.subject() };
             Some(Step::Decision { name: gate.kind(), detail })
+        }
+        Event::System { subtype, data } if subtype == HookRun::SUBTYPE => {
+            let run = HookRun::of(data);
+            Some(Step::Hook { name: run.name(), detail: run.summary() })
         }
         Event::Result(frame) => {
             Some(Step::Result { detail: if frame["is_error"] == true { "error" } else { "success" } })

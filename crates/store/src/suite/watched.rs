@@ -4,6 +4,7 @@ use crate::cassette::{Cassette, destination, drift};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::targets;
 use cowork_types::Note;
+use cowork_types::assertions::{Check, checks};
 use cowork_types::session::Session;
 use cowork_types::settings::Settings;
 use cowork_types::tier::Lane;
@@ -140,6 +141,13 @@ impl Finder<'_> {
         let mut inputs = vec![file.to_owned()];
         if let Some(loaded) = loaded {
             inputs.extend(loaded.session_file(self.settings).ok().flatten());
+            inputs.extend(loaded.fixture_dir(self.settings).ok().flatten());
+            for check in checks(&loaded.scenario.assert) {
+                let Check::command_succeeds(command) = check else { continue };
+                inputs.extend(
+                    command.line().files().iter().filter_map(|file| self.settings.path(file, loaded.dir()).ok()),
+                );
+            }
             inputs.extend(Some(PathBuf::from(&loaded.scenario.baseline)).filter(|baseline| baseline.is_absolute()));
             inputs.extend(
                 loaded.session(self.settings).into_iter().flat_map(|(session, base)| self.staged(session, &base)),

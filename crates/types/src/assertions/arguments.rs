@@ -1,10 +1,12 @@
 //! The arguments of the keys that take a mapping.
 
+pub use super::call_arguments::*;
+pub use super::file_arguments::*;
+
 use crate::evidence::records::DenialSource;
 use crate::input::shapes::{Regex, Text, ToolGlob, Valid, Validate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Number, Value};
 use serde_with::skip_serializing_none;
 
 #[skip_serializing_none]
@@ -71,22 +73,6 @@ pub struct TaskStatus {
     pub status: String,
 }
 
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct JsonQuery {
-    pub artifact: Text,
-    /// Keys and indexes joined by dots, as in `rows.0.name` or `rows[0].name`. `length` counts an array.
-    pub path: Option<Text>,
-    pub equals: Option<Value>,
-    #[serde(rename = "in")]
-    pub one_of: Option<Vec<Value>>,
-    pub gt: Option<Number>,
-    pub exists: Option<bool>,
-    pub absent: Option<bool>,
-    pub is_null: Option<bool>,
-}
-
 #[skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -121,15 +107,4 @@ pub struct Health {
     pub path: Option<Text>,
     pub path_suffix: Option<Text>,
     pub no_vm_paths: Option<bool>,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TextMatchers {
-    pub artifact: Text,
-    pub contains: Option<Valid<Vec<Text>>>,
-    pub not_contains: Option<Valid<Vec<Text>>>,
-    pub matches: Option<Valid<Regex>>,
-    pub not_matches: Option<Valid<Regex>>,
 }

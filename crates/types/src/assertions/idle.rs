@@ -12,7 +12,7 @@ use crate::text::nearest;
 pub fn message(check: &Check, why: &str) -> String {
     let (key, entry) = (check.key().name, to_value(Assertion(vec![check.clone()])));
     let argument = entry.text(key).map(|argument| format!(": {argument}")).unwrap_or_default();
-    let is_positive = !check.key().has(Tag::WholeRun);
+    let is_positive = !check.key().has(Tag::WholeRun) && check.forbidden_tools().is_empty();
     format!("`{key}{argument}` cannot {}: {why}", if is_positive { "hold" } else { "fail" })
 }
 
@@ -22,13 +22,10 @@ pub fn of_path(check: &Check) -> Option<String> {
             let found = pattern!(r"\{[^{}]*,[^{}]*\}|\[[!^]?(\w-\w)+\]").find(path)?.as_str();
             Some(format!("`{found}` is literal text here; a glob has only `*`, `**` and `?`"))
         }),
-        Check::file_exists(path) => paths::problem(path),
-        Check::user_visible_artifact(path) => paths::problem(path),
-        Check::artifact_text(matchers) => paths::problem(&matchers.artifact),
         Check::artifact_json(query) => {
             paths::problem(&query.artifact).or_else(|| paths::json_path_problem(query.path.as_ref()?))
         }
-        _ => None,
+        _ => paths::problem(check.artifact()?.0),
     }
 }
 

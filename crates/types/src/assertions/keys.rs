@@ -2,7 +2,7 @@
 
 use super::arguments::*;
 use crate::evidence::records::RunOutcome;
-use crate::input::shapes::{Glob, OneOrMany, Regex, Text, ToolGlob, True, Valid};
+use crate::input::shapes::{Glob, OneOrMany, Regex, Text, TextOr, ToolGlob, True, Valid};
 use crate::rubric::Rubric;
 use crate::tier::Lane;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};

@@ -1,6 +1,8 @@
 //! Assertions as data. `cowork-verdict` evaluates them.
 
 pub mod arguments;
+mod call_arguments;
+mod file_arguments;
 pub mod idle;
 mod keys;
 pub mod paths;
@@ -8,6 +10,7 @@ mod registry;
 
 pub use keys::{Assertion, Basis, Check, KEYS, Key, KeyName, Replay, Tag};
 
+use crate::input::shapes::{TextOr, ToolGlob};
 use crate::rubric::Rubric;
 use crate::tier::Lane;
 
@@ -41,8 +44,38 @@ impl Assertion {
 }
 
 impl Check {
+    /// The path that must name a file, and whether the run must have written that.
+    pub fn artifact(&self) -> Option<(&str, Option<bool>)> {
+        Some(match self {
+            Self::file_exists(file) => file.path_and_authored(),
+            Self::user_visible_artifact(file) => file.path_and_authored(),
+            Self::artifact_text(query) => (&query.artifact, query.authored),
+            Self::artifact_json(query) => (&query.artifact, query.authored),
+            Self::artifact_table(query) => (&query.artifact, query.authored),
+            _ => return None,
+        })
+    }
+
+    /// The tools whose calls it forbids.
+    pub fn forbidden_tools(&self) -> &[ToolGlob] {
+        match self {
+            Self::tool_not_called(TextOr::Short(glob)) | Self::subagent_tool_absent(glob) => std::slice::from_ref(glob),
+            Self::tool_not_called(TextOr::Long(query)) => query.0.tool.items(),
+            Self::tool_called(TextOr::Long(query)) if query.count.as_ref().is_some_and(|it| it.least() == 0) => {
+                query.tool.items()
+            }
+            _ => &[],
+        }
+    }
+
     /// The key's argument, as it is written.
     pub fn argument(&self) -> serde_json::Value {
         crate::json::to_value(Assertion(vec![self.clone()]))[self.key().name].take()
     }
+}
+
+/// Whether a check needs to know which files were there before the run.
+pub fn needs_pre_run(assertions: &[Assertion]) -> bool {
+    has_tag(assertions, Tag::PreRun)
+        || checks(assertions).any(|check| matches!(check.artifact(), Some((_, Some(true)))))
 }

@@ -23,10 +23,10 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     tool_result_matches(Valid<Regex>): Always, Run => |regex, run| tools::results(Want::Some, &**regex, run);
     /// No tool result matches this regex.
     tool_result_not_matches(Valid<Regex>): Always, Run + WholeRun => |regex, run| tools::results(Want::None, &**regex, run);
-    /// The main agent called a tool that matches this glob, whatever came of it.
-    tool_called(ToolGlob): Always, Model => |glob, run| tools::called(Want::Some, glob, run);
-    /// The main agent called no tool that matches this glob.
-    tool_not_called(ToolGlob): Always, Model + WholeRun => |glob, run| tools::called(Want::None, glob, run);
+    /// The main agent called a tool that matches this glob, whatever came of it. A mapping takes `tool`, `input`, `input_any`, `result`, `scope`, `subagent_type` and `count`.
+    tool_called(Called): Always, Model => calls::called;
+    /// The main agent called no tool that matches this glob. A mapping is as for `tool_called`, with no `count`.
+    tool_not_called(NotCalled): Always, Model + WholeRun => calls::not_called;
     /// A tool that matches this regex was called, and no such call failed, at any depth.
     tool_no_error(Regex): Always, Run + WholeRun => |regex, run| tools::no_error(regex, true, run);
     /// No call of a tool that matches this regex failed, at any depth. Passes if there was none.
@@ -57,6 +57,12 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     egress_denied(String): Egress, Run => |host, run| live::egress(Passage::Deny, host, run);
     /// A request to this host or a subdomain went through.
     egress_allowed(String): Egress, Run => |host, run| live::egress(Passage::Allow, host, run);
+    /// No request was refused.
+    no_egress_denied(True): Egress, Run + WholeRun => live::no_egress_denied;
+    /// The model was sent this text, or one that fits `{matches: REGEX}`. Its own turns do not count.
+    model_saw(TextOr<Text, Matches>): Never, Run => |wanted, run| live::model_input(Want::Some, wanted, run);
+    /// The model was sent no such text.
+    model_did_not_see(TextOr<Text, Matches>): Never, Run + WholeRun => |wanted, run| live::model_input(Want::None, wanted, run);
 
     /// A skill whose id matches this regex loaded: by a `Skill` call at any depth, or by a `/command` in the prompt.
     skill_triggered(Regex): Always, Model => |regex, run| tools::skill_triggered(Want::Some, regex, run);
@@ -101,14 +107,30 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     question_options(Valid<QuestionOptions>): Gates, Model => |options, run| gates::options(options, run);
     /// A question's text, or one of its labels or descriptions, matches `matches`.
     question_context(QuestionContext): Gates, Model => gates::context;
+    /// Each question has `exactly`, or `min` to `max`, labels that match `matches`.
+    question_option_count(Valid<OptionCount>): Gates, Model + WholeRun => |wanted, run| gates::option_count(wanted, run);
+    /// A rule answered each question and, with `{include_permissions: true}`, each permission.
+    gates_all_scripted(TextOr<True, ScriptedGates>): Gates, Run + WholeRun => gates::all_scripted;
     /// `true`: every answer reached the model. `false`: at least one failed to.
     gate_answers_delivered(bool): Gates, Run + WholeRun => gates::delivered;
     /// The answers to at least this many gates reached the model.
     gate_answer_count_min(u64): Gates, Run => |limit, run| at_least(run.evidence.delivered_gates(), *limit, "delivered answers");
-    /// One of Cowork's own hooks blocked a tool that matches this regex.
-    hook_blocked(Regex): Gates, Run => gates::hook_blocked;
-    /// None of Cowork's own hooks blocked anything.
-    no_hook_blocked(True): Gates, Run + WholeRun => gates::no_hook_blocked;
+    /// A hook, of a plugin's or of Cowork's own, blocked a tool or an event that matches this regex.
+    hook_blocked(Regex): Gates, Run => hooks::any_blocked;
+    /// No hook, of a plugin's or of Cowork's own, blocked anything.
+    no_hook_blocked(True): Gates, Run + WholeRun => hooks::none_blocked;
+    /// A plugin's hook ran on this event.
+    hook_event_fired(Text): Always, Run => hooks::fired;
+    /// A hook on this event exited with 2. A mapping counts blocks of either kind: `event`, `tool`, `via`, `min` and `max`.
+    hook_event_blocked(TextOr<Text, Valid<HookBlocks>>): Always, Run => hooks::event_blocked;
+    /// Hooks ran, or those of `{event, tool}` did, and none blocked.
+    no_hook_event_blocked(TextOr<True, HookScope>): Always, Run + WholeRun => hooks::no_event_blocked;
+    /// Hooks on `event` and `tool` gave this `decision`, from `min` to `max` times: `allow`, `deny`, `ask` or `defer`.
+    hook_decision(Valid<HookDecisions>): Always, Run => |wanted, run| hooks::decided(wanted, run);
+    /// A hook on `event` printed `text`, or what fits `matches`, on this `stream` or on either.
+    hook_output_contains(Valid<HookOutput>): Always, Run => |wanted, run| hooks::output(Want::Some, wanted, run);
+    /// Hooks on `event` ran, and none printed that.
+    hook_output_not_contains(Valid<HookOutput>): Always, Run + WholeRun => |wanted, run| hooks::output(Want::None, wanted, run);
     /// No file tool was given a `/sessions` path.
     no_vm_path_file_op(True): Always, Model + WholeRun, at hostloop => gates::no_vm_path_file_op;
     /// A file tool was denied a `/sessions` path.
@@ -118,15 +140,17 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     /// No file tool was denied a path.
     no_path_denied(True): Gates, Run + WholeRun, at hostloop => gates::no_path_denied;
 
-    /// This path or glob, relative to `mnt`, names something.
-    file_exists(Text): Manifest, Run => |path, run| files::exists(path, run);
+    /// This path or glob, relative to `mnt`, names something. With `{path, authored: true}` the run must have written it.
+    file_exists(TextOr<Text, FileQuery>): Manifest, Run => |file, run| files::exists(file.path_and_authored(), run);
     /// This path or glob, relative to `mnt`, names nothing.
     file_absent(Text): Never, Run + WholeRun + ReadsFiles => files::absent;
     /// This path or glob names something in `outputs` or a connected folder. On the cloud lane it must have been sent or committed.
-    user_visible_artifact(String): Manifest, Run => |path, run| files::user_visible(path, run);
-    /// The text of each file that `artifact` names meets `contains`, `not_contains`, `matches` and `not_matches`.
-    artifact_text(TextMatchers): Manifest, Run + WholeRun => files::text;
-    /// The value at `path` in each JSON file that `artifact` names meets `equals`, `in`, `gt`, `exists`, `absent` and `is_null`.
+    user_visible_artifact(TextOr<String, FileQuery>): Manifest, Run => |file, run| files::user_visible(file.path_and_authored(), run);
+    /// The text of each file or document that `artifact` names meets `contains`, `not_contains`, `matches` and `not_matches`.
+    artifact_text(TextMatchers): Manifest, Run + WholeRun => content::text;
+    /// A `cell`, a `column` or the `rows` of each workbook or CSV that `artifact` names fit, or it has `no_errors`.
+    artifact_table(Valid<TableQuery>): Manifest, Run + WholeRun => |query, run| table::check(query, run);
+    /// The value at `path` in each JSON file that `artifact` names meets `equals`, `in`, `gt`, `exists`, `absent`, `is_null` and `schema`.
     artifact_json(JsonQuery): Manifest, Run + WholeRun => artifact_json::check;
     /// Every new file in `outputs` and the connected folders matches one of these globs.
     no_unexpected_files(Vec<Glob>): Manifest, Run + WholeRun + PreRun => |globs, run| files::no_unexpected(globs, run);
@@ -150,6 +174,8 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     self_heal_ran(bool): Never, Model + WholeRun => live::self_heal;
     /// No page or script that the run wrote sends data where it would be lost.
     no_lost_write_back(True): Never, Run + WholeRun + PreRun + ReadsFiles => live::no_lost_write_back;
+    /// This command, or `{run, files, timeout_ms}`, exits with 0 in a sandbox that has a copy of the session.
+    command_succeeds(CommandCheck): Never, Run + WholeRun, at container | hostloop | microvm => live::command;
     /// A judge finds the claims of `rubric` true. It needs a credential.
     semantic_matches(Rubric): Never, Run + WholeRun + PreRun + Judged => live::judged;
 
@@ -173,6 +199,10 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     allow_hook_error(OneOrMany<Text>): Always, Modifier => modifier;
     /// Waives the failure of these MCP servers.
     allow_mcp_server_error(OneOrMany<Text>): Always, Modifier => modifier;
+    /// Waives the failure for a corrupt document that matches one of these globs.
+    allow_corrupt_artifact(OneOrMany<Glob>): Always, Modifier => modifier;
+    /// Waives the failure for reaching the session's `agent_max_turns`. The result is still `error`.
+    allow_max_turns(True): Always, Modifier => modifier;
     /// Labels the failures that replay adds for a corrupt cassette. It cannot be written in a scenario.
     replay_protocol_fidelity(bool): Always, Run + ReplayOnly => |_, _| Err(Miss::Unavailable("only replay itself reports this key".into()));
 } } }

@@ -8,6 +8,8 @@ pub const DECLARED_LINE: &str = "cowork_declared";
 pub const SERVERS_LINE: &str = "cowork_servers";
 /// Where the host loop's `outputs` is, and whether its shell rewrites plugins' paths.
 pub const HOST_LOOP_LINE: &str = "cowork_host_loop";
+/// A `host` that was refused to a hook or a server of the host loop.
+pub const REFUSED_LINE: &str = "cowork_refused";
 pub const FAULT_LINE: &str = "cowork_fault";
 /// How much of the agent's message a fault quotes.
 const QUOTED_CHARS: usize = 600;
@@ -16,7 +18,7 @@ const QUOTED_CHARS: usize = 600;
 pub struct Fault {
     pub code: Code,
     pub message: String,
-    /// What a waiver may call the hook or server.
+    /// What a waiver may call the hook, the server or the file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
 }
@@ -33,6 +35,8 @@ pub enum Code {
     UnknownSkill,
     ModelScript,
     IdleCheck,
+    MockError,
+    CorruptArtifact,
 }
 
 impl Fault {

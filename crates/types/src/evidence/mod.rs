@@ -1,5 +1,6 @@
 //! What a run did. Observations fold into [`Evidence`], which is also the body of `result.json`.
 
+pub mod activity;
 mod collected;
 pub mod declared;
 pub mod ending;
@@ -12,8 +13,10 @@ pub mod workspace;
 pub use collected::Collected;
 
 use crate::agent::gate::Question;
+use crate::assertions::arguments::CommandLine;
 use crate::cloud::CloudRun;
 use crate::rubric::{Grade, Rubric};
+use crate::session::AnswerChannel;
 use crate::tier::Lane;
 use ending::Mishap;
 use indexmap::IndexMap;
@@ -57,6 +60,7 @@ pub struct Evidence {
     /// A run on `lane: remote` lacks it if it was not in the cloud's container: at `protocol`, or in an older recording.
     pub cloud: Option<CloudRun>,
     pub effective_fidelity: Option<String>,
+    pub answer_channel: Option<AnswerChannel>,
 
     pub context: Collected<AgentContext>,
     pub context_events: Collected<Vec<ContextEvent>>,
@@ -98,6 +102,8 @@ pub struct Evidence {
     pub egress: Collected<Vec<EgressEntry>>,
     /// Hosts that were allowed, and gave no answer.
     pub unreached_hosts: Vec<String>,
+    /// Hosts that were refused to the hooks and servers of the host loop, whose requests `egress` lacks.
+    pub refused_to_agent: Vec<String>,
     pub mcp_errors: Collected<Vec<McpError>>,
     pub resources: Collected<Resources>,
     pub scan: Collected<Scan>,
@@ -132,6 +138,27 @@ pub struct Evidence {
     #[serde_with(skip_apply)]
     #[serde(skip)]
     pub questions: Collected<Vec<Question>>,
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub calls: Collected<Vec<activity::ToolCall>>,
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub hook_runs: Collected<Vec<activity::HookRun>>,
+    /// The hooks whose runs the agent does not report, and what hooks have fed back to the model.
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub unreported_hooks: Vec<declared::Hook>,
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub hook_feedback: Vec<String>,
+    /// The names of the plugins' servers that have a URL.
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub remote_servers: Vec<String>,
+    /// A cassette says only that some answer came from no rule.
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub had_decider: bool,
 
     // These are gathered only for a scenario that asks, and reach `result.json` through its assertions.
     /// An error says why it cannot be told.
@@ -141,6 +168,12 @@ pub struct Evidence {
     #[serde_with(skip_apply)]
     #[serde(skip)]
     pub grades: Vec<(Rubric, Grade)>,
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub commands: Vec<(CommandLine, activity::CommandEnd)>,
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub model_input: Collected<Vec<String>>,
 }
 
 impl Evidence {

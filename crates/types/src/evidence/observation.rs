@@ -1,5 +1,6 @@
 //! What a run reports to the fold.
 
+use super::activity::CommandEnd;
 use super::collected::Collected;
 use super::ending::Ending;
 use super::ending::{Interruption, Mishap};
@@ -9,7 +10,9 @@ use super::timeline::TimelineEntry;
 use super::workspace::{PreRunManifest, Workspace};
 use crate::agent::event::Event;
 use crate::agent::gate::{Gate, Ruling};
+use crate::assertions::arguments::CommandLine;
 use crate::rubric::{Grade, Rubric};
+use crate::session::AnswerChannel;
 use crate::tier::Lane;
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -75,6 +78,9 @@ pub enum Observation {
     /// The lines of the run's pages that send data where it is lost. An error says why that cannot be told.
     LostWrites(Result<Vec<String>, String>),
     Graded(Rubric, Grade),
+    Command(CommandLine, CommandEnd),
+    /// Each text that the model was sent.
+    ModelInput(Vec<String>),
     /// One that only the finished run shows.
     Fault(Fault),
     /// We stopped the run, during the agent's work or after it.
@@ -148,6 +154,7 @@ pub struct Conditions {
     /// The tier that runs. A replay has `replay:` in front.
     pub tier: String,
     pub reads_own_config: bool,
+    pub answer_channel: Option<AnswerChannel>,
     /// Someone who follows no rule may answer its gates.
     pub has_open_decider: bool,
     /// The description of each staged skill, by its id.
@@ -162,4 +169,7 @@ pub struct RecordedFacts {
     pub pre_run_hashes: Collected<IndexMap<String, Option<String>>>,
     pub pre_run_origin: Collected<String>,
     pub pre_run_lists_links: bool,
+    pub had_decider: bool,
+    /// Its `hookFailureBlocks`.
+    pub failure_blocks: Value,
 }

@@ -4,7 +4,7 @@ use super::strict::REGEX_MARK;
 use crate::text::nfc;
 use crate::tools::tool_spellings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
+use serde::de::value::{BoolDeserializer, MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -162,7 +162,7 @@ impl TryFrom<bool> for True {
     }
 }
 
-/// A key with a short form, which is text, and a long one, which is a list or a mapping.
+/// A key with a short form, which is text or `true`, and a long one, which is a list or a mapping.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum TextOr<Short, Long> {
@@ -195,6 +195,10 @@ impl<'de, Short: Deserialize<'de>, Long: Deserialize<'de>> Deserialize<'de> for 
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
                 Short::deserialize(StrDeserializer::new(text)).map(TextOr::Short)
+            }
+
+            fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Self::Value, E> {
+                Short::deserialize(BoolDeserializer::new(flag)).map(TextOr::Short)
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {

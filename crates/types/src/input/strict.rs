@@ -260,13 +260,6 @@ impl<'de> Deserializer<'de> for Strict<'_> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Issue> {
-        match retired::advice_for_mapping(&self.path).filter(|_| self.value.is_object()) {
-            Some(advice) => Err(de::Error::custom(advice)),
-            None => self.deserialize_any(visitor),
-        }
-    }
-
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Issue> {
         if let (REGEX_MARK, Value::String(source)) = (name, self.value) {
             self.pass.patterns.borrow_mut().push((self.path.clone(), source.clone()));
@@ -292,7 +285,7 @@ impl<'de> Deserializer<'de> for Strict<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct seq tuple tuple_struct
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple tuple_struct
         map identifier ignored_any
     }
 }

@@ -66,6 +66,7 @@ pub struct RunResult {
     /// Each check that was not evaluated, and why.
     pub skipped_checks: Option<Vec<SkippedCheck>>,
     pub mutation: Option<Mutation>,
+    pub metrics: Option<Vec<crate::metrics::Measurement>>,
     /// How a rerun compares with its recording.
     pub rerun: Option<rerun::RerunReport>,
     #[serde(flatten)]

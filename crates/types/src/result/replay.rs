@@ -43,6 +43,9 @@ pub enum StalenessClass {
     Skill,
     /// The scenario or its session would make another recording.
     Scenario,
+    /// Of the `workspace_fixture`.
+    Fixture,
+    UnverifiableFixture,
 }
 
 impl StalenessClass {
@@ -53,12 +56,22 @@ impl StalenessClass {
                 | Self::UnverifiableBaseline
                 | Self::UnverifiablePromptAssets
                 | Self::UnverifiableSkill
+                | Self::UnverifiableFixture
         )
     }
 
     /// The others are the platform's doing.
     pub fn is_the_projects(self) -> bool {
-        matches!(self, Self::UnverifiableSkill | Self::Format | Self::SharedRoot | Self::Skill | Self::Scenario)
+        matches!(
+            self,
+            Self::UnverifiableSkill
+                | Self::Format
+                | Self::SharedRoot
+                | Self::Skill
+                | Self::Scenario
+                | Self::Fixture
+                | Self::UnverifiableFixture
+        )
     }
 }
 

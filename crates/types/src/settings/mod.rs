@@ -172,11 +172,22 @@ const PROXIES: [Var; 4] = [Var::HttpProxy, Var::HttpsProxy, Var::AllProxy, Var::
 pub struct Settings {
     pub cwd: PathBuf,
     variables: BTreeMap<String, String>,
+    /// The caller's other variables, which only a session's `agent_env.passthrough` can name.
+    set_aside: BTreeMap<String, String>,
 }
 
 impl Settings {
     pub fn new(cwd: PathBuf, variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        Self { cwd, variables: variables.into_iter().collect() }
+        Self { cwd, variables: variables.into_iter().collect(), set_aside: BTreeMap::new() }
+    }
+
+    pub fn keep_only(&mut self, is_used: impl Fn(&str) -> bool) {
+        self.set_aside.extend(self.variables.extract_if(.., |name, _| !is_used(name)));
+    }
+
+    /// With those that were set aside.
+    pub fn all_variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.set_aside.iter().chain(&self.variables)
     }
 
     pub fn variables(&self) -> &BTreeMap<String, String> {
@@ -185,6 +196,10 @@ impl Settings {
 
     pub fn set(&mut self, var: Var, value: impl Into<String>) {
         self.variables.insert(var.name().to_owned(), value.into());
+    }
+
+    pub fn remove(&mut self, var: Var) -> Option<String> {
+        self.variables.remove(var.name())
     }
 
     /// A blank value counts as unset. Proxy variables may be in either case, and the lower one wins, as in curl.

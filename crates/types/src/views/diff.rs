@@ -102,6 +102,9 @@ pub struct FileChanges {
     pub added: Vec<String>,
     pub removed: Vec<String>,
     pub changed: Vec<String>,
+    /// For each changed document, how its text and cells differ. Each line starts with `-`, `+` or a space.
+    #[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub documents: std::collections::BTreeMap<String, String>,
 }
 
 impl FileChanges {

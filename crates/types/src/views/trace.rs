@@ -80,6 +80,11 @@ pub enum Step {
         name: &'static str,
         detail: String,
     },
+    /// One run of a plugin's hook, by its event and tool.
+    Hook {
+        name: String,
+        detail: String,
+    },
     /// `success` or `error`
     Result {
         detail: &'static str,

@@ -1,52 +1,98 @@
-//! `artifact_json`: one value inside a JSON file, and the operators on it.
+//! `artifact_json`: one value inside a JSON file. A metric is such a value too.
 
-use super::{Finding, Miss, Subject, files, holds};
-use cowork_types::assertions::arguments::JsonQuery;
+use super::paths::visible_roots;
+use super::values::{self, shown};
+use super::{Finding, Miss, Subject, content, files, holds};
+use cowork_types::assertions::arguments::{JsonQuery, Quantifier};
+use cowork_types::input::shapes::Valid;
 use cowork_types::json;
-use cowork_types::text::{excerpt, nfc};
-use serde_json::{Number, Value};
+use cowork_types::metrics::{Measurement, Metric};
+use cowork_types::text::{excerpt, listing, nfc};
+use serde_json::{Map, Value};
 use std::borrow::Cow;
-use std::cmp::Ordering;
+use std::path::Path;
+
+/// For a glob with `match`.
+const MAX_MATCHED: usize = 200;
 
 pub(super) fn check(query: &JsonQuery, run: &Subject) -> Finding {
-    files::each_text(&query.artifact, run, |file, text| check_file(query, file, text))
+    let mut paths = files::deliverables(&query.artifact, query.authored, run)?;
+    let of_file = |path: &str| check_file(query, path, &content::text_of(path, run)?);
+    if query.quantifier.is_some() {
+        paths.retain(|path| visible_roots(run).iter().any(|root| Path::new(path).starts_with(root)));
+        holds(!paths.is_empty(), format!("{} names no file that the user can see", query.artifact))?;
+        if paths.len() > MAX_MATCHED {
+            return Err(Miss::Unavailable(format!("{} names more than {MAX_MATCHED} files", query.artifact)));
+        }
+    }
+    if query.quantifier != Some(Quantifier::Any) {
+        return content::each(&paths, of_file);
+    }
+    let (mut failures, mut doubt) = (Vec::new(), None);
+    for path in &paths {
+        match of_file(path) {
+            Ok(seen) => return Ok(seen),
+            Err(Miss::Failed(why)) => failures.push(why),
+            Err(unavailable) => doubt = Some(unavailable),
+        }
+    }
+    Err(doubt.unwrap_or_else(|| Miss::Failed(format!("no file fits: {}", listing(failures)))))
+}
+
+fn parse(file: &str, text: &str) -> Result<Value, Miss> {
+    json::parse(text).map_err(|error| Miss::Failed(format!("{file} is not valid JSON: {}", json::explain(&error))))
+}
+
+fn fits_schema(schema: &Map<String, Value>, value: &Value, place: &str) -> Result<(), Miss> {
+    let validator = jsonschema::draft202012::new(&schema.clone().into())
+        .map_err(|error| Miss::Unavailable(format!("the schema is not valid: {error}")))?;
+    let errors = validator.iter_errors(value).take(5).map(|error| {
+        let at = Some(error.instance_path().to_string()).filter(|at| !at.is_empty()).map(|at| format!("at {at}, "));
+        at.unwrap_or_default() + &excerpt(&error.to_string(), 300)
+    });
+    let errors = Vec::from_iter(errors);
+    holds(errors.is_empty(), format!("{place} fails its schema: {}", errors.join("; "))).map(drop)
 }
 
 fn check_file(query: &JsonQuery, file: &str, text: &str) -> Finding {
-    let invalid = |error| Miss::Failed(format!("{file} is not valid JSON: {}", json::explain(&error)));
-    let root: Value = json::parse(text).map_err(invalid)?;
+    let (root, wanted) = (parse(file, text)?, query.comparisons());
     let place = format!("{} in {file}", query.path.as_deref().unwrap_or("the root"));
     let found = descend(&root, query.path.as_deref()).map_err(|why| Miss::Failed(format!("{place}: {why}")))?;
     let value = found.as_deref();
-
-    let shown = |value: &Value| excerpt(&value.to_string(), 200);
     let seen = format!("{place} is {}", value.map_or("absent".into(), shown));
-    let is = |test: &dyn Fn(&Value) -> bool| value.is_some_and(test);
-    let operators = [
-        query.exists.map(|wanted| (wanted == value.is_some(), format!("exists: {wanted}"))),
-        query.absent.map(|wanted| (wanted == value.is_none(), format!("absent: {wanted}"))),
-        query.is_null.map(|wanted| (is(&|value| value.is_null() == wanted), format!("is_null: {wanted}"))),
-        query.equals.as_ref().map(|wanted| (is(&|value| same(value, wanted)), format!("equals: {}", shown(wanted)))),
-        query.one_of.as_ref().map(|all| {
-            (is(&|value| all.iter().any(|one| same(value, one))), format!("in: {}", shown(&all.clone().into())))
-        }),
-        query.gt.as_ref().map(|bound| {
-            (
-                is(&|value| value.as_number().is_some_and(|number| compare(number, bound) == Some(Ordering::Greater))),
-                format!("gt: {bound}"),
-            )
-        }),
-    ];
-    if let Some((_, operator)) = operators.iter().flatten().find(|(is_met, _)| !is_met) {
-        return Err(Miss::Failed(format!("{seen}, which fails `{operator}`")));
+    if let Some(unmet) = values::unmet(wanted, value.as_slice()) {
+        return Err(Miss::Failed(format!("{seen}, which fails `{unmet}`")));
     }
-    let compares = query.equals.is_some() || query.one_of.is_some();
-    if compares && is(&has_rounded_integer) && cowork_types::pattern!(r"(?:^|[:,\[\s])-?[0-9]{19,}").is_match(text) {
+    if let Some(schema) = &query.schema {
+        fits_schema(schema, value.ok_or(Miss::Failed(seen.clone()))?, &place)?;
+    }
+    let compares = wanted.equals.is_some() || wanted.one_of.is_some();
+    let may_be_rounded = compares && value.is_some_and(has_rounded_integer);
+    if may_be_rounded && cowork_types::pattern!(r"(?:^|[:,\[\s])-?[0-9]{19,}").is_match(text) {
         return Err(Miss::Unavailable(format!(
             "{place} holds an integer past 64 bits, which cannot be compared exactly; store it as text"
         )));
     }
-    holds(value.is_some() || operators.iter().any(Option::is_some), seen)
+    holds(value.is_some() || wanted.are_given(), seen)
+}
+
+/// `None` for a scenario with no metric.
+pub fn measure(metrics: &[Valid<Metric>], run: &Subject) -> Option<Vec<Measurement>> {
+    let number = |Metric { artifact, path, .. }: &Metric| {
+        let [file] = &files::deliverables(artifact, None, run)?[..] else {
+            return Err(Miss::Failed(format!("{artifact} names several files")));
+        };
+        let root = parse(file, &content::text_of(file, run)?)?;
+        let found = descend(&root, Some(path)).map_err(Miss::Failed)?.and_then(|value| value.as_number().cloned());
+        found.ok_or_else(|| Miss::Failed(format!("{path} in {file} is no number")))
+    };
+    let of_metric = |metric: &Valid<Metric>| match number(metric) {
+        Ok(value) => Measurement { id: metric.id.to_string(), value: Some(value), unavailable: None },
+        Err(Miss::Failed(why) | Miss::Unavailable(why)) => {
+            Measurement { id: metric.id.to_string(), value: None, unavailable: Some(why) }
+        }
+    };
+    (!metrics.is_empty()).then(|| metrics.iter().map(of_metric).collect())
 }
 
 /// `None` when only the last segment is missing.
@@ -81,31 +127,6 @@ fn descend<'a>(root: &'a Value, path: Option<&str>) -> Result<Option<Cow<'a, Val
         };
     }
     Ok(current)
-}
-
-/// Whole numbers compare exactly, where doubles would round them together.
-fn compare(a: &Number, b: &Number) -> Option<Ordering> {
-    let whole = |number: &Number| {
-        number.as_i128().or_else(|| {
-            number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e38).map(|float| float as i128)
-        })
-    };
-    match (whole(a), whole(b)) {
-        (Some(a), Some(b)) => Some(a.cmp(&b)),
-        _ => a.as_f64()?.partial_cmp(&b.as_f64()?),
-    }
-}
-
-fn same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Number(a), Value::Number(b)) => compare(a, b) == Some(Ordering::Equal),
-        (Value::String(a), Value::String(b)) => nfc(a) == nfc(b),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
-        (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
-        }
-        _ => a == b,
-    }
 }
 
 fn has_rounded_integer(value: &Value) -> bool {

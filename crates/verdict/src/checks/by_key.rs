@@ -1,12 +1,13 @@
 //! Runs the check that the registry gives for a key.
 
 use super::{
-    Finding, Miss, Subject, Want, artifact_json, at_least, at_most, files, gates, links, live, subagents, tools,
+    Finding, Miss, Subject, Want, artifact_json, at_least, at_most, calls, content, files, gates, hooks, links, live,
+    subagents, table, tools,
 };
 use cowork_types::assertions::Check;
 use cowork_types::assertions::arguments::*;
 use cowork_types::evidence::records::{Passage, RunOutcome};
-use cowork_types::input::shapes::{Glob, OneOrMany, Regex, Text, ToolGlob, True, Valid};
+use cowork_types::input::shapes::{Glob, OneOrMany, Regex, Text, TextOr, ToolGlob, True, Valid};
 use cowork_types::rubric::Rubric;
 use cowork_types::tier::Lane;
 use std::num::NonZeroU64;

@@ -1,8 +1,7 @@
 //! Checks on the files that a run left, and on how they were delivered.
 
 use super::paths::{self, file_miss, tree, visible_roots};
-use super::{Finding, Matcher, Miss, Subject, Want, holds, need, none_of, within};
-use cowork_types::assertions::arguments::TextMatchers;
+use super::{Finding, Miss, Subject, holds, need, none_of, select};
 use cowork_types::evidence::Collected;
 use cowork_types::files::FileError;
 use cowork_types::input::shapes::{Glob, Text, True};
@@ -10,9 +9,7 @@ use cowork_types::text::listing;
 use std::collections::HashSet;
 use std::path::Path;
 
-const MAX_ARTIFACT_BYTES: u64 = 10 << 20;
-
-fn sees_delivery(run: &Subject) -> Result<(), Miss> {
+pub(super) fn sees_delivery(run: &Subject) -> Result<(), Miss> {
     let why = "on `lane: remote` a file's place says nothing of its delivery";
     holds(!run.evidence.hides_delivery(), why.into()).map(drop)
 }
@@ -32,12 +29,12 @@ fn delivered(found: Vec<String>, run: &Subject) -> Result<Vec<String>, Miss> {
     }
 }
 
-fn is_read_only(path: &str, run: &Subject) -> bool {
+pub(super) fn is_read_only(path: &str, run: &Subject) -> bool {
     run.evidence.readonly_folder_roots.seen().iter().any(|root| Path::new(path).starts_with(root))
 }
 
-pub(super) fn exists(path: &str, run: &Subject) -> Finding {
-    Ok(format!("{} exists", listing(paths::find_some(path, run)?)))
+pub(super) fn exists((path, authored): (&str, Option<bool>), run: &Subject) -> Finding {
+    Ok(format!("{} exists", listing(written_by_run(paths::find_some(path, run)?, authored, run)?)))
 }
 
 pub(super) fn absent(path: &Text, run: &Subject) -> Finding {
@@ -48,7 +45,7 @@ pub(super) fn absent(path: &Text, run: &Subject) -> Finding {
     }
 }
 
-pub(super) fn user_visible(path: &str, run: &Subject) -> Finding {
+pub(super) fn user_visible((path, authored): (&str, Option<bool>), run: &Subject) -> Finding {
     sees_delivery(run)?;
     let roots = visible_roots(run);
     let is_visible = |path: &String| roots.iter().any(|root| Path::new(path).starts_with(root));
@@ -57,42 +54,35 @@ pub(super) fn user_visible(path: &str, run: &Subject) -> Finding {
     match found.is_empty() {
         true if is_visible(&written) => Err(file_miss(path, FileError::Absent, run)),
         true => Err(Miss::Failed(format!("{path} is not where the user can see it: {}", listing(&roots)))),
-        false => Ok(format!("{} exists", listing(found))),
+        false => Ok(format!("{} exists", listing(written_by_run(found, authored, run)?))),
     }
 }
 
-/// Holds `check` to the name and the text of every file that `written` names.
-pub(super) fn each_text(written: &str, run: &Subject, check: impl Fn(&str, &str) -> Finding) -> Finding {
-    let of_file = |path: &String| {
-        let bytes = tree(run)?.read(path, MAX_ARTIFACT_BYTES).map_err(|error| file_miss(path, error, run))?;
-        if is_read_only(path, run) {
-            return Err(Miss::Unavailable(format!("{path} is in a read-only folder, so the run did not write it")));
-        }
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed || text.contains('\0') || text.starts_with("%PDF-") {
-            return Err(Miss::Unavailable(format!("{path} is not text in UTF-8, or in UTF-16 with a byte-order mark")));
-        }
-        check(path, &text)
+/// The files whose content a check looks at.
+pub(super) fn deliverables(written: &str, authored: Option<bool>, run: &Subject) -> Result<Vec<String>, Miss> {
+    written_by_run(delivered(paths::find_some(written, run)?, run)?, authored, run)
+}
+
+/// With `authored: true`, those that are regular files, and new or changed. If there is none, that fails.
+fn written_by_run(found: Vec<String>, authored: Option<bool>, run: &Subject) -> Result<Vec<String>, Miss> {
+    if authored != Some(true) {
+        return Ok(found);
+    }
+    let (hashes, files) = (before(&run.evidence.pre_run_hashes, run)?, tree(run)?);
+    let mut links = HashSet::new();
+    for root in HashSet::<_>::from_iter(found.iter().filter_map(|path| path.split('/').next())) {
+        let listed = files.list(root).map_err(|error| file_miss(root, error, run))?;
+        links.extend(listed.into_iter().filter(|(_, is_link)| *is_link).map(|(path, _)| path));
+    }
+    let is_written = |path: &&String| match (files.sha256(path), hashes.get(*path)) {
+        _ if links.contains(*path) => Ok(false),
+        (Err(FileError::Absent | FileError::Wrong(_)), _) => Ok(false),
+        (Err(error), _) => Err(file_miss(path, error, run)),
+        (_, Some(None)) => Err(Miss::Unavailable(format!("{path} was not hashed before the run"))),
+        (Ok(now), was) => Ok(was != Some(&Some(now))),
     };
-    let findings =
-        delivered(paths::find_some(written, run)?, run)?.iter().map(of_file).collect::<Result<Vec<_>, _>>()?;
-    Ok(if let [only] = findings.as_slice() { only.clone() } else { listing(findings) })
-}
-
-pub(super) fn text(wanted: &TextMatchers, run: &Subject) -> Finding {
-    sees_delivery(run)?;
-    let mut matchers: Vec<(Want, &dyn Matcher)> = Vec::new();
-    for (want, texts, regex) in
-        [(Want::Some, &wanted.contains, &wanted.matches), (Want::None, &wanted.not_contains, &wanted.not_matches)]
-    {
-        matchers.extend(texts.iter().flat_map(|texts| texts.iter()).map(|text| (want, text as &dyn Matcher)));
-        matchers.extend(regex.iter().map(|regex| (want, &**regex as &dyn Matcher)));
-    }
-    holds(!matchers.is_empty(), "no matcher is given, so it checks nothing".into())?;
-    each_text(&wanted.artifact, run, |path, text| {
-        let findings = matchers.iter().map(|(want, matcher)| within(*want, *matcher, [(text, false)], path));
-        Ok(findings.collect::<Result<Vec<_>, _>>()?.join(", "))
-    })
+    let written = Vec::from_iter(select(&found, is_written)?.into_iter().cloned());
+    holds(!written.is_empty(), format!("{} is no file that the run wrote or changed", listing(&found))).map(|_| written)
 }
 
 fn before<'a, T>(listing: &'a Collected<T>, run: &Subject) -> Result<&'a T, Miss> {

@@ -1,10 +1,13 @@
-//! Checks on questions, hooks and denied paths.
+//! Checks on questions and denied paths.
 
-use super::{Finding, Matcher, Miss, Subject, Want, among, holds, need, none_of, select};
+use super::{Finding, Matcher, Miss, Subject, Want, among, counted, holds, need, none_of, select};
 use cowork_types::agent::gate::Question;
-use cowork_types::assertions::arguments::{AgentScope, Denial, Order, QuestionContext, QuestionOptions};
-use cowork_types::evidence::records::PathDenial;
-use cowork_types::input::shapes::{Regex, True};
+use cowork_types::assertions::arguments::{
+    AgentScope, Denial, OptionCount, Order, QuestionContext, QuestionOptions, ScriptedGates,
+};
+use cowork_types::evidence::records::{Decision, PathDenial};
+use cowork_types::input::shapes::{Regex, TextOr, True};
+use cowork_types::js;
 use cowork_types::text::{listing, nfc};
 use cowork_types::tools::is_vm_path;
 
@@ -74,17 +77,34 @@ pub(super) fn delivered(wanted: &bool, run: &Subject) -> Finding {
     )
 }
 
-fn blocked_tools<'a>(run: &Subject<'a>) -> Result<impl Iterator<Item = &'a str> + use<'a>, Miss> {
-    let blocks = need(run.evidence.hook_events.get(), "hooks")?.iter().filter(|event| event.decision == "block");
-    Ok(blocks.map(|event| event.tool.as_deref().unwrap_or_default()))
+pub(super) fn option_count(wanted: &OptionCount, run: &Subject) -> Finding {
+    let is_counted = |label: &&str| match wanted.case_sensitive {
+        Some(true) => js::is_match_with_case(&nfc(&wanted.matches.0), &nfc(label)).map_err(Miss::Unavailable),
+        _ => wanted.matches.is_in(label),
+    };
+    let of_question = |asked: &Question| {
+        let (count, offered) = (select(asked.labels(), is_counted)?.len() as u64, listing(asked.labels()));
+        counted((count, 0), wanted.count(), "labels that match", &format!("{:?} offers {offered}", asked.title()), run)
+    };
+    let questions = selected(wanted.when_question.as_ref(), run)?;
+    Ok(listing(questions.into_iter().map(of_question).collect::<Result<Vec<_>, _>>()?))
 }
 
-pub(super) fn hook_blocked(regex: &Regex, run: &Subject) -> Finding {
-    among(Want::Some, regex, blocked_tools(run)?, "tools blocked")
-}
-
-pub(super) fn no_hook_blocked(_: &True, run: &Subject) -> Finding {
-    none_of(blocked_tools(run)?, "tools blocked")
+pub(super) fn all_scripted(wanted: &TextOr<True, ScriptedGates>, run: &Subject) -> Finding {
+    let counts_tools = matches!(wanted, TextOr::Long(ScriptedGates { include_permissions: true }));
+    let (evidence, asked) = (run.evidence, need(run.evidence.questions.get(), "its gates")?);
+    let gates = Vec::from_iter(evidence.decisions.iter().filter(|gate| counts_tools || gate.kind != "tool"));
+    let is_replayed = |gate: &&&Decision| gate.by.as_deref() == Some("replay");
+    if gates.iter().filter(is_replayed).any(|gate| evidence.had_decider || gate.kind == "tool") {
+        return Err(Miss::Unavailable("the cassette does not say who answered each gate".into()));
+    }
+    let answered: usize = gates.iter().map(|gate| gate.questions.as_ref().map_or(0, Vec::len)).sum();
+    holds(answered >= asked.len(), "a question got no answer".into())?;
+    let others = gates.iter().filter(|gate| !is_replayed(gate) && gate.by.as_deref() != Some("scripted"));
+    none_of(
+        others.map(|gate| format!("{} ({})", gate.name, gate.by.as_deref().unwrap_or("nobody"))),
+        "gates that no rule answered",
+    )
 }
 
 pub(super) fn no_vm_path_file_op(_: &True, run: &Subject) -> Finding {

@@ -24,9 +24,10 @@ pub fn in_run(assertions: &[Assertion], evidence: &Evidence) -> Vec<String> {
         .flatten()
         .any(|server| server["status"] != "connected" && !server.text("name").is_some_and(is_own_server));
     let why = |check: &Check| match check {
-        Check::tool_not_called(glob) | Check::subagent_tool_absent(glob) => {
-            let is_open = glob.starts_with(['m', '*']) && lacks_a_server && **glob != *WORKSPACE_BASH;
-            (!is_open && !known.iter().any(|tool| glob.matches(tool))).then(|| no_such_tool(glob, &known))
+        _ if let globs @ [first, ..] = check.forbidden_tools() => {
+            let is_open = |glob: &str| glob.starts_with(['m', '*']) && lacks_a_server && glob != WORKSPACE_BASH;
+            let is_idle = globs.iter().all(|glob| !is_open(glob) && !known.iter().any(|tool| glob.matches(tool)));
+            is_idle.then(|| no_such_tool(first, &known))
         }
         Check::tool_no_error_if_called(regex) if !lacks_a_server => {
             known.iter().all(|tool| tools::names_tool(regex, tool) == Ok(false)).then(|| no_such_tool(&regex.0, &known))

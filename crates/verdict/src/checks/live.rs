@@ -1,16 +1,52 @@
 //! Checks on evidence that only a live run has.
 
-use super::{Finding, Miss, Subject, at_most, holds, need, none_of};
+use super::{Finding, Matcher, Miss, Subject, Want, at_most, holds, need, none_of, within};
 use cowork_types::allowlist::{canonical_host, is_subdomain};
+use cowork_types::assertions::arguments::{CommandCheck, Matches};
 use cowork_types::assertions::delete_waivers;
-use cowork_types::evidence::records::{Passage, Scan};
-use cowork_types::input::shapes::True;
+use cowork_types::evidence::activity::CommandEnd;
+use cowork_types::evidence::records::{EgressEntry, Passage, Scan};
+use cowork_types::input::shapes::{Text, TextOr, True};
 use cowork_types::rubric::{Grade, GradedEvidence, Rubric};
 use cowork_types::text::listing;
 use std::num::NonZeroU64;
 
+fn traffic<'a>(run: &Subject<'a>) -> Result<&'a Vec<EgressEntry>, Miss> {
+    need(run.evidence.egress.get().filter(|_| run.evidence.tier() != "protocol"), "its network traffic")
+}
+
+pub(super) fn no_egress_denied(_: &True, run: &Subject) -> Finding {
+    let refused = traffic(run)?.iter().filter(|entry| entry.decision == Passage::Deny).map(|entry| &entry.host);
+    none_of(indexmap::IndexSet::<_>::from_iter(refused.chain(&run.evidence.refused_to_agent)), "hosts refused")
+}
+
+pub(super) fn model_input(want: Want, wanted: &TextOr<Text, Matches>, run: &Subject) -> Finding {
+    let texts = need(run.evidence.model_input.get(), "what the model was sent")?;
+    let matcher: &dyn Matcher = match wanted {
+        TextOr::Short(text) => text,
+        TextOr::Long(wanted) => &*wanted.matches,
+    };
+    let finding = within(want, matcher, texts.iter().map(|text| (text.as_str(), false)), "what the model was sent");
+    match (want, wanted) {
+        (Want::Some, TextOr::Short(text)) => {
+            super::content::with_nearest(finding, text, &Vec::from_iter(texts.iter().rev().map(String::as_str)))
+        }
+        _ => finding,
+    }
+}
+
+pub(super) fn command(wanted: &CommandCheck, run: &Subject) -> Finding {
+    let line = wanted.line();
+    let found = run.evidence.commands.iter().find(|(ran, _)| *ran == line);
+    match &need(found, "this command, which only `run` and `rerun` execute")?.1 {
+        CommandEnd::Succeeded => Ok("exit code 0".into()),
+        CommandEnd::Failed(how) => Err(Miss::Failed(how.clone())),
+        CommandEnd::Unknown(why) => Err(Miss::Unavailable(why.clone())),
+    }
+}
+
 pub(super) fn egress(passage: Passage, host: &str, run: &Subject) -> Finding {
-    let log = need(run.evidence.egress.get().filter(|_| run.evidence.tier() != "protocol"), "its network traffic")?;
+    let log = traffic(run)?;
     let wanted = canonical_host(host);
     let is_wanted = |host: &String| match wanted.strip_prefix("*.") {
         Some(domain) => is_subdomain(host, domain),

@@ -1,20 +1,27 @@
 //! Evaluates a scenario's assertions against evidence.
 
-mod artifact_json;
+pub mod artifact_json;
 mod by_key;
+mod calls;
+mod content;
 mod files;
 mod gates;
+mod hooks;
 pub mod idle;
 pub mod links;
 mod live;
 mod paths;
 mod subagents;
+mod table;
 mod tools;
+mod values;
 
 use cowork_types::assertions::Assertion;
 use cowork_types::assertions::Tag;
+use cowork_types::assertions::arguments::Count;
 use cowork_types::assertions::{Basis, Check};
 use cowork_types::evidence::Evidence;
+use cowork_types::evidence::ending::Mishap;
 use cowork_types::files::Files;
 use cowork_types::input::shapes::Regex;
 use cowork_types::result::assertion::AssertionResult;
@@ -63,6 +70,23 @@ fn at_most<T: PartialOrd + fmt::Display>(actual: Option<T>, limit: T, what: &str
 fn at_least(actual: Option<u64>, limit: u64, what: &str) -> Finding {
     let actual = need(actual, what)?;
     holds(actual >= limit, format!("{what}: {actual}, where at least {limit} must be"))
+}
+
+/// Holds a count to its bounds. `unsure` more may belong to it, and `seen` says what there was.
+fn counted((sure, unsure): (u64, u64), wanted: Count, what: &str, seen: &str, run: &Subject) -> Finding {
+    let said = format!("{what}: {sure}, where {wanted} must be; {seen}");
+    let is_within = |count: u64| count >= wanted.least() && wanted.max.is_none_or(|max| count <= max);
+    let may_hold = sure + unsure >= wanted.least() && wanted.max.is_none_or(|max| sure <= max);
+    match run.evidence.mishap.filter(|_| wanted.max.is_some()) {
+        _ if !may_hold => Err(Miss::Failed(said)),
+        Some(mishap) => Err(cut_short(mishap)),
+        None if is_within(sure) && is_within(sure + unsure) => Ok(said),
+        None => Err(Miss::Unavailable(format!("of {unsure} more, too little is known; {said}"))),
+    }
+}
+
+fn cut_short(mishap: Mishap) -> Miss {
+    Miss::Unavailable(format!("the run was cut short ({})", cowork_types::json::name_of(mishap)))
 }
 
 /// Whether a check wants to find something, or to find nothing.
@@ -139,7 +163,7 @@ fn none_of<T: AsRef<str>>(offenders: impl IntoIterator<Item = T>, what: &str) ->
 
 pub fn evaluate(assertion: &Assertion, subject: &Subject, source: ModelSource) -> AssertionResult {
     let is_dictated = source != ModelSource::Live && assertion.0.iter().any(|check| check.key().basis == Basis::Model);
-    let is_only_that = assertion.0.iter().all(|check| check.key().basis != Basis::Run);
+    let is_only_that = assertion.0.iter().all(|check| check.key().basis != Basis::Run && !calls::reads_result(check));
     let mut result = AssertionResult {
         assertion: cowork_types::json::to_value(assertion),
         restates: (is_dictated && is_only_that).then_some(source),
@@ -160,9 +184,7 @@ pub fn evaluate(assertion: &Assertion, subject: &Subject, source: ModelSource) -
             ))),
         };
         let finding = match subject.evidence.mishap.filter(|_| key.has(Tag::WholeRun) && finding.is_ok()) {
-            Some(mishap) => {
-                Err(Miss::Unavailable(format!("the run was cut short ({})", cowork_types::json::name_of(mishap))))
-            }
+            Some(mishap) => Err(cut_short(mishap)),
             None => finding,
         };
         result.unavailable = matches!(finding, Err(Miss::Unavailable(_))).then_some(true);

@@ -133,3 +133,9 @@ pub fn unmet(probe: &Probe, required: &[String]) -> Option<UnmetCapabilities> {
         _ => those("unverifiable", &|_| true),
     })
 }
+
+/// What an output complains of, among what Cowork has and the sandbox lacks.
+pub fn lacking_in(output: &str, probe: &Probe) -> Vec<String> {
+    let Probe::Missing(missing) = probe else { return Vec::new() };
+    uses::in_errors(output).into_iter().filter(|name| missing.contains(name)).collect()
+}

@@ -5,6 +5,7 @@ use cowork_types::evidence::{Collected, Evidence};
 
 pub fn derive(conditions: &Conditions, evidence: &mut Evidence) {
     (evidence.lane, evidence.effective_fidelity) = (Some(conditions.lane), Some(conditions.tier.clone()));
+    evidence.answer_channel = conditions.answer_channel;
     evidence.l0_host_config_contamination = conditions.reads_own_config;
     if let Collected::Yes(resources) = &mut evidence.resources {
         resources.tier.clone_from(&conditions.tier);
@@ -20,6 +21,7 @@ pub fn derive(conditions: &Conditions, evidence: &mut Evidence) {
 
 pub fn derive_recorded(facts: RecordedFacts, evidence: &mut Evidence) {
     evidence.egress = facts.egress;
+    evidence.had_decider = facts.had_decider;
     evidence.user_visible_roots = facts.visible_roots;
     evidence.pre_run_paths = facts.pre_run_paths;
     evidence.pre_run_hashes = facts.pre_run_hashes;

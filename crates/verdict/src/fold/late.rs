@@ -1,5 +1,7 @@
 //! What becomes known once the agent has stopped: grades, late faults, and what the whole run cost.
 
+use cowork_types::assertions::arguments::CommandLine;
+use cowork_types::evidence::activity::CommandEnd;
 use cowork_types::evidence::ending::{Interruption, Mishap};
 use cowork_types::evidence::faults::Fault;
 use cowork_types::evidence::records::{Cost, RunOutcome};
@@ -10,6 +12,8 @@ use cowork_types::rubric::{Grade, Rubric};
 pub struct LateEvidence {
     pub lost_writes: Collected<Result<Vec<String>, String>>,
     pub grades: Vec<(Rubric, Grade)>,
+    pub commands: Vec<(CommandLine, CommandEnd)>,
+    pub model_input: Collected<Vec<String>>,
     pub faults: Vec<Fault>,
     pub stop: Option<(String, Option<Mishap>)>,
     pub helper_failure: Option<Interruption>,
@@ -20,6 +24,7 @@ pub struct LateEvidence {
 impl LateEvidence {
     pub fn derive(&self, evidence: &mut Evidence) {
         (evidence.lost_writes, evidence.grades) = (self.lost_writes.clone(), self.grades.clone());
+        (evidence.commands, evidence.model_input) = (self.commands.clone(), self.model_input.clone());
         evidence.faults.extend_from_slice(&self.faults);
         if let Some((why, mishap)) = &self.stop {
             (evidence.result, evidence.mishap) = (RunOutcome::Error, mishap.or(evidence.mishap));

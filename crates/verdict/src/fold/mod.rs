@@ -1,5 +1,6 @@
 //! The one fold from observations to evidence. A live run and a cassette both feed it.
 
+mod activity;
 pub mod capabilities;
 mod cloud;
 mod conditions;
@@ -107,6 +108,8 @@ impl Fold {
             (Observation::Recorded(facts), ..) => self.recorded = Some(facts),
             (Observation::LostWrites(lost), ..) => self.afterwards.lost_writes = Collected::Yes(lost),
             (Observation::Graded(rubric, grade), ..) => self.afterwards.grades.push((rubric, grade)),
+            (Observation::Command(line, end), ..) => self.afterwards.commands.push((line, end)),
+            (Observation::ModelInput(texts), ..) => self.afterwards.model_input = Collected::Yes(texts),
             (Observation::Fault(fault), ..) => self.afterwards.faults.push(fault),
             (Observation::Stopped { why, mishap }, ..) => drop(self.afterwards.stop.get_or_insert((why, mishap))),
             (Observation::HelperFailed(interruption), ..) => self.afterwards.helper_failure = Some(interruption),
@@ -159,6 +162,12 @@ impl Fold {
         self.timeline.iter().for_each(|entries| timeline::derive(entries, &mut evidence));
         skills::derive(log, &declared, &mut evidence);
         faults::derive(log, &declared, &mut evidence);
+        activity::derive(
+            log,
+            &declared,
+            self.recorded.as_ref().map_or(&Value::Null, |it| &it.failure_blocks),
+            &mut evidence,
+        );
         cloud::derive(log, &declared, &mut evidence);
         self.capabilities.iter().for_each(|found| capabilities::derive(found, &self.unsupplied, log, &mut evidence));
         self.live.iter().for_each(|live| self.derive_live(live, &mut evidence));

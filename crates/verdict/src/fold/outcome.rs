@@ -6,6 +6,7 @@ use cowork_types::cloud::CLOUD_LINE;
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::ending::Ending;
+use cowork_types::evidence::faults::REFUSED_LINE;
 use cowork_types::evidence::faults::{DECLARED_LINE, FAULT_LINE, SERVERS_LINE};
 use cowork_types::evidence::records::{
     AgentContext, ContextEvent, Cost, OfferedSkill, RunOutcome, STORED_CHARS, Thought,
@@ -16,8 +17,17 @@ use cowork_types::tools::ASK_USER;
 
 const KEPT_THOUGHTS: usize = 50;
 /// These are read elsewhere, or arrive once per step and say nothing of the context.
-const ROUTINE_EVENTS: [&str; 8] =
-    ["api_metrics", "thinking", "thinking_tokens", COMMAND_ERROR, DECLARED_LINE, SERVERS_LINE, FAULT_LINE, CLOUD_LINE];
+const ROUTINE_EVENTS: [&str; 9] = [
+    "api_metrics",
+    "thinking",
+    "thinking_tokens",
+    COMMAND_ERROR,
+    DECLARED_LINE,
+    SERVERS_LINE,
+    FAULT_LINE,
+    CLOUD_LINE,
+    REFUSED_LINE,
+];
 
 pub fn derive(log: &EventLog, ending: Option<Ending>, evidence: &mut Evidence) {
     super::ending::settle(log, ending, evidence);
@@ -34,6 +44,7 @@ pub fn derive(log: &EventLog, ending: Option<Ending>, evidence: &mut Evidence) {
     }
     evidence.transcript = Collected::Yes(log.main_texts().collect::<Vec<_>>().join("\n"));
     evidence.stalled_on_question = evidence.result == RunOutcome::Success && has_stalled(log);
+    evidence.refused_to_agent = log.system_events(REFUSED_LINE).filter_map(|line| line.string("host")).collect();
     evidence.infra_errors = log.infra_errors.clone();
 
     evidence.skill_tool_available = log.init.as_ref().map(|init| init.tools.iter().any(|tool| tool == "Skill")).into();

@@ -39,8 +39,8 @@ pub fn capture(
     let (mut files, mut left) = (authored::list(evidence)?, total_bytes as usize);
     files.sort_by_cached_key(|file| !is_named(file.path));
     let read = |file: &authored::Authored| {
-        let bytes = file.read(roots, if left == 0 { 0 } else { MAX_READ_BYTES }).map_err(|_| Loss::Omitted);
-        let text = bytes.map(|bytes| scrubber.text(&String::from_utf8_lossy(&bytes)).into_owned()).and_then(|text| {
+        let text = file.text(roots, if left == 0 { 0 } else { MAX_READ_BYTES }).map_err(|_| Loss::Omitted);
+        let text = text.map(|text| scrubber.text(&text).into_owned()).and_then(|text| {
             let room = if is_named(file.path) { left } else { left.min(FILE_BYTES) };
             left -= text.len().min(room);
             if text.len() <= room { Ok(text) } else { Err(Loss::Cut) }

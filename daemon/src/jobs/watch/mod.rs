@@ -44,12 +44,11 @@ struct Session<'a> {
 
 /// For a run that must not be able to spend.
 fn without_credential(settings: &Settings) -> Settings {
-    let mut variables = settings.variables().clone();
+    let mut settings = settings.clone();
     // They are still secrets, to be scrubbed if a skill comes by one.
-    let secrets =
-        Vec::from_iter(CREDENTIALS.iter().chain([&Var::ScrubValues]).filter_map(|var| variables.remove(var.name())));
-    variables.insert(Var::ScrubValues.name().into(), secrets.join(","));
-    Settings::new(settings.cwd.clone(), variables)
+    let secrets = Vec::from_iter(CREDENTIALS.iter().chain([&Var::ScrubValues]).filter_map(|var| settings.remove(*var)));
+    settings.set(Var::ScrubValues, secrets.join(","));
+    settings
 }
 
 pub async fn run(job: &Job) -> Result<bool> {

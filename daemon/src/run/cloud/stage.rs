@@ -81,6 +81,7 @@ impl Run<'_> {
         let (plan, places, resumes) = (&self.plan, &self.launch.places, self.spec.resumes());
         if !resumes {
             stage::write_sandbox_config(self, &container.path(&places.config))?;
+            stage::copy_fixture(self, &container.path(&CLOUD.outputs))?;
         }
         for mount in plan.mounts.iter().filter(|mount| !resumes && !mount.kind.is_connected()) {
             let is_upload = mount.kind == MountKind::Upload;

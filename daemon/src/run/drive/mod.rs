@@ -18,8 +18,10 @@ use cowork_store::rerun::gates::RecordedAnswers;
 use cowork_types::agent::event::{Event, Request, Unreadable, parse_line};
 use cowork_types::agent::frames;
 use cowork_types::evidence::ending::{Ending, Interruption, Mishap};
+use cowork_types::evidence::faults::FAULT_LINE;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::evidence::records::ResourceSample;
+use cowork_types::json::to_value;
 use cowork_types::tools::SENT_HOOK;
 use cowork_types::{Error, Note, Result};
 use futures_util::StreamExt;
@@ -258,6 +260,10 @@ impl<'a> Driver<'a, '_> {
                 // A short run would otherwise end before its first sample.
                 Event::Init(_) => self.agent_place.request_usage(),
                 Event::Result(result) => {
+                    // The last result is the run's, so a later turn would hide this one's error.
+                    if result["is_error"] == true && self.run.rerun.is_none() {
+                        self.later_prompts.clear();
+                    }
                     self.run.gateway.meter.adopt_report(result);
                     self.agent_place.request_usage()
                 }
@@ -333,6 +339,7 @@ impl<'a> Driver<'a, '_> {
     fn deliver(&mut self, exchange: &mut Exchange, id: &str, served: Served) -> Result<(), Halt> {
         exchange.owed.remove(id);
         served.fault.into_iter().for_each(|fault| self.recorder.observe(Observation::McpError(fault)));
+        served.misfit.into_iter().for_each(|fault| self.recorder.system_line(FAULT_LINE, to_value(fault)));
         served
             .settings
             .map(|settings| self.send(exchange, &frames::settings_frame(&format!("settings-{id}"), &settings)))

@@ -2,6 +2,7 @@
 
 use super::{Driver, Exchange};
 use crate::mcp::Relay;
+use cowork_plan::connectors::WITHHELD;
 use cowork_types::agent::event::Event;
 use cowork_types::evidence::declared::Declared;
 use cowork_types::evidence::faults::{DECLARED_LINE, HOST_LOOP_LINE, SERVERS_LINE};
@@ -39,7 +40,9 @@ impl Driver<'_, '_> {
         match (event, script) {
             (Event::Init(init), _) => {
                 let mut names = init.mcp_servers.iter().filter_map(|server| server.text("name"));
-                status_query.has_servers = !declared.servers.is_empty() || !names.all(is_own_server);
+                status_query.has_servers = !declared.servers.is_empty()
+                    || !self.run.plan.connectors.withheld.is_empty()
+                    || !names.all(is_own_server);
                 if std::mem::replace(&mut status_query.has_declared, true) {
                     return;
                 }
@@ -83,8 +86,10 @@ impl Driver<'_, '_> {
 
             Some(present(json!({"name": name, "status": server["status"], "error": server["error"]})))
         };
-        let servers =
-            Value::from_iter(servers.iter().filter_map(digest).chain(self.servers.relays.iter().map(Relay::status)));
+        let withheld = self.run.plan.connectors.withheld.iter();
+        let withheld = withheld.map(|name| json!({"name": name, "status": "disabled", "error": WITHHELD}));
+        let servers = servers.iter().filter_map(digest).chain(withheld);
+        let servers = Value::from_iter(servers.chain(self.servers.relays.iter().map(Relay::status)));
         self.recorder.system_line(SERVERS_LINE, json!({"servers": servers}));
         true
     }

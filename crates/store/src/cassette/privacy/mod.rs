@@ -83,8 +83,10 @@ impl Scan {
     fn artifact(&mut self, artifact: &Artifact) {
         let place = format!("artifact {}", artifact.path);
         self.text(&format!("artifact path {}", artifact.path), &artifact.path, &[]);
+        artifact.document.iter().for_each(|document| self.text(&place, &document.text(), &[]));
         match artifact.content().as_deref().map(str::from_utf8) {
             Some(Ok(text)) => self.text(&place, text, &[]),
+            None if artifact.document.is_some() => {}
             _ if artifact.truncated == Some(true) => {
                 let reason = artifact.truncation_reason.as_deref().unwrap_or("truncated");
                 self.add(&place, Class::Unscanned, &format!("its content is not in the cassette ({reason})"));
@@ -140,7 +142,7 @@ pub fn scan(document: &Value) -> Option<Vec<Finding>> {
             scan.value(&format!("egress[{index}].host"), &entry["host"]);
         }
     }
-    ["prompt", "answers", "assert", "model_script"]
+    ["prompt", "follow_ups", "answers", "assert", "model_script"]
         .iter()
         .for_each(|key| scan.value(&format!("scenario.{key}"), &scenario[key]));
     for key in ["skillSources", "fileSigs"] {

@@ -6,8 +6,10 @@ use crate::compare::content::{Content, Writer};
 use crate::compare::noise::shape;
 use crate::compare::packages::{self, Part};
 use crate::file_tree::Found as File;
+use crate::file_tree::is_packed_document;
 use crate::rerun::ignore::Ignored;
 use cowork_types::evidence::Collected;
+use cowork_types::files::Files;
 use cowork_types::pattern;
 use cowork_types::result::rerun::DivergenceKind;
 use indexmap::IndexMap;
@@ -116,9 +118,11 @@ impl Comparison<'_> {
                         "differs, and the recording does not say whether it was an input",
                         None,
                     ),
-                    Similarity::Differs(diff) => {
-                        (DivergenceKind::File, "differs", diff.filter(|_| !private.covers(path)))
-                    }
+                    Similarity::Differs(diff) => (
+                        DivergenceKind::File,
+                        "differs",
+                        self.document_diff(twin, path, diff).filter(|_| !private.covers(path)),
+                    ),
                     Similarity::Unknown(why) => (DivergenceKind::Uncompared, why, None),
                 },
                 None if is_untouched && own.paths.contains(path) && !kept.contains(path) => {
@@ -186,6 +190,18 @@ impl Comparison<'_> {
                 Similarity::Unknown("was not compared: the recording has only its digest, which its timestamps change")
             }
             _ => Similarity::Differs(None),
+        }
+    }
+
+    /// For a document, what a reader would notice. `of_parts` is for one that reads the same.
+    fn document_diff(&self, then: &Artifact, path: &str, of_parts: Option<String>) -> Option<String> {
+        let now = is_packed_document(path).then(|| self.trees[1].document(path).ok()).flatten().flatten();
+        match (then.reading(), now.as_deref()) {
+            (_, Some(Err(why))) => Some(format!(" it {why}")),
+            (Some(Ok(then)), Some(Ok(now))) => self.diff(&then.outline(), &now.outline()).or_else(|| {
+                Some(format!(" its text and cells are the same\n{}", of_parts.unwrap_or_default()).trim_end().into())
+            }),
+            _ => of_parts,
         }
     }
 

@@ -10,6 +10,7 @@ use super::wording::substance;
 use crate::cassette::CassetteData;
 use crate::cassette::effects::{self, Effects};
 use crate::file_tree::{self, Tree};
+use cowork_types::evidence::Evidence;
 use cowork_types::input::shapes::Text;
 use cowork_types::result::RunResult;
 use cowork_types::result::rerun::{Changes, Divergence, DivergenceKind};
@@ -27,6 +28,8 @@ const LOGIN_HOSTS: [&str; 5] =
 pub struct Comparison<'a> {
     pub recorded_turns: &'a RecordedTurns,
     pub recording: &'a CassetteData,
+    /// What the recording shows.
+    pub recorded: &'a Evidence,
     pub rewriter: &'a Rewriter,
     pub step_times: &'a StepTimes,
     pub result: &'a RunResult,
@@ -68,7 +71,7 @@ impl Comparison<'_> {
         });
         let mut all: Vec<_> =
             self.results(&ignored).chain(self.files(&visible, &ignored)).chain(self.strays(strays, &ignored)).collect();
-        all.extend(self.context(&ignored));
+        all.extend(self.context(&ignored).chain(self.arguments(&ignored)));
         all.extend(self.hosts().chain(self.hosts_left_out()).chain(misfits).chain(idle));
         all.sort_by_key(|found| found.step.unwrap_or(usize::MAX));
         let live = self.live_steps();
@@ -105,6 +108,7 @@ impl Comparison<'_> {
     fn results(&self, ignored: &Ignored) -> impl Iterator<Item = Found> {
         let new = self.result.evidence.tool_results.seen().iter();
         let new: HashMap<_, _> = new.filter_map(|result| Some((result.tool_use_id.as_ref()?, result))).collect();
+        let has_connectors = self.recorded.calls.seen().iter().any(|call| call.exchange.is_some());
         let mut is_gap_explained = !self.step_times.misfits.is_empty();
         self.recorded_turns.steps.iter().enumerate().filter_map(move |(index, (id, step))| {
             let recorded = step.result.as_ref()?;
@@ -118,12 +122,31 @@ impl Comparison<'_> {
                 (false, true) => (DivergenceKind::NewlyFails, "it newly fails", self.diff(&recorded.text, now)),
                 (true, false) => (DivergenceKind::NewlySucceeds, "it newly succeeds", self.diff(&recorded.text, now)),
                 _ if ignored.has_result(index) => return None,
+                // It searches the tools' descriptions too, and a recording has only a connector's names.
+                _ if step.tool == "ToolSearch" && has_connectors => return None,
                 (is_error, _) => {
                     let [then, now] = [&then, &*self.scrubber.text(now)].map(|text| substance(step, is_error, text));
                     (DivergenceKind::Result, "its result differs", Some(self.rewriter.clocks.diff(&then, &now)?))
                 }
             };
             Some(found(Some(index), kind, what, diff))
+        })
+    }
+
+    /// What each connector was sent, which a hook or an earlier result may have changed.
+    fn arguments(&self, ignored: &Ignored) -> impl Iterator<Item = Found> {
+        fn sent(evidence: &Evidence) -> impl Iterator<Item = (&String, String)> {
+            evidence
+                .calls
+                .seen()
+                .iter()
+                .filter_map(|call| Some((call.id.as_ref()?, format!("{:#}", call.exchange.as_ref()?.0))))
+        }
+        let today: HashMap<_, _> = sent(&self.result.evidence).collect();
+        sent(self.recorded).filter_map(move |(id, then)| {
+            let step = self.recorded_turns.steps.get_index_of(id).filter(|step| !ignored.has_result(*step))?;
+            let diff = self.diff(&then, today.get(id)?)?;
+            Some(found(Some(step), DivergenceKind::Result, "the server gets other arguments", Some(diff)))
         })
     }
 

@@ -10,6 +10,8 @@ use serde_json::Value;
 
 /// Also gives each server in the evidence the status that it settled on.
 pub(super) fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidence) -> Vec<Fault> {
+    evidence.remote_servers =
+        declared.servers.iter().filter(|it| it.program.is_none()).map(|it| it.name.clone()).collect();
     let Some(init) = &log.init else { return Vec::new() };
     let mut listed = init.mcp_servers.clone();
     for settled in log.system_events(SERVERS_LINE).last().into_iter().flat_map(|line| line.list("servers")) {
