@@ -190,6 +190,7 @@ fn the_published_build_stands_in_for_a_lost_candidate_and_says_so(project: &mut 
     assert_has(&said, "The published build of that number takes its place");
 
     // The stand-in is no agent, so the run fails once it has started it.
+    project.set("COWORK_TOOLCHAIN", "host");
     let asked = mirror.seen().len();
     let run = project.run(&format!("baseline: {candidate}\nmodel_script: [Done.]\nassert: [result: success]"));
     assert_has(&run.stderr, "The published build of that number takes its place");

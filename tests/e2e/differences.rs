@@ -69,7 +69,8 @@ page = zlib.compress(b"BT (%d) Tj ET" % total)
 open("a.pdf", "wb").write(b"%%PDF-1.4\n<</CreationDate (D:%d)>>\n<<>>stream\n%s\nendstream\n/ID [<%d><1>]" % (stamp, page, stamp))
 open("long.log", "w").write(f"{time.time()} {os.getcwd()}\n" + f"{total}\n" * 20000)
 END"#;
-    record_script(project, script, "", "");
+    // These files have only the parts that are compared.
+    record_script(project, script, "", "assert: [result: success, allow_corrupt_artifact: outputs/*]");
     assert_eq!(rerun(project, &[]).exits(0).divergences(), [""; 0]);
     let changed = rerun_with(project, &script.replace("547", "548")).exits(1);
     assert_eq!(changed.divergences(), ["2 file!"; 5]);

@@ -194,8 +194,8 @@ fn margins_show_the_room_left(project: &mut Project) {
 #[e2e]
 fn a_newer_format_fails_and_an_older_one_is_rehashed(project: &mut Project) {
     let mut newer = cassette("", json!([]));
-    newer["cassetteVersion"] = 13.into();
-    assert_has(&replay(project, &newer).exits(1).failures(), "after 3.5");
+    newer["cassetteVersion"] = 20.into();
+    assert_has(&replay(project, &newer).exits(1).failures(), "reads up to 19");
     project.json(&["replay", FILE, "--best-effort-future-cassette"]).exits(0);
 
     project.write("skill/SKILL.md", "text");

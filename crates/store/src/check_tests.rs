@@ -123,6 +123,11 @@ fn no_key_passes_on_evidence_that_was_not_collected() {
         json!({"matches": "a"}),
         json!({"path": "a"}),
         json!({"rubric": ["a"]}),
+        json!({"matches": "a", "max": 0}),
+        json!({"event": "Stop", "decision": "deny", "max": 0}),
+        json!({"event": "Stop", "text": "a"}),
+        json!({"artifact": "a.csv", "no_errors": true}),
+        json!({"tool": "Bash", "input_any": "a"}),
     ];
     for tier in ["container", "hostloop"] {
         let evidence = Evidence { effective_fidelity: Some(tier.into()), ..Evidence::default() };

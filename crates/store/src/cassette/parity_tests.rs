@@ -81,6 +81,15 @@ gate_answers_delivered: true
 gate_answer_count_min: 1
 hook_blocked: Task
 no_hook_blocked: true
+question_option_count: {matches: A, exactly: 1}
+gates_all_scripted: true
+hook_event_fired: Stop
+hook_event_blocked: Stop
+no_hook_event_blocked: true
+hook_decision: {event: Stop, decision: deny}
+hook_output_contains: {event: Stop, text: total}
+hook_output_not_contains: {event: Stop, text: total}
+artifact_table: {artifact: outputs/c.csv, cell: A1, equals: total}
 file_exists: outputs/a.json
 user_visible_artifact: outputs/deep/b.md
 artifact_text: {artifact: outputs/deep/b.md, contains: [total]}
@@ -98,6 +107,7 @@ enum Step {
     Call { tool: &'static str, output: &'static str, is_error: bool, is_nested: bool },
     Ask { is_delivered: bool },
     Hook { is_background: bool },
+    PluginHook { exit_code: i32, output: &'static str },
     Compact,
     Write(&'static str, &'static str),
 }
@@ -108,13 +118,14 @@ fn step() -> impl Strategy<Value = Step> {
         select(vec!["total 3", "合計\r\n", "Traceback", "Which?", "", "Task #1 created successfully: plan", link])
     };
     let tools = select(vec!["Bash", "Read", "Write", "Skill", "Agent", "TaskCreate", "TaskUpdate", PRESENT_FILES]);
-    let paths = select(vec!["outputs/a.json", "outputs/deep/b.md", "notes/old.txt"]);
+    let paths = select(vec!["outputs/a.json", "outputs/deep/b.md", "outputs/c.csv", "notes/old.txt"]);
     prop_oneof![
         2 => texts().prop_map(Step::Say),
-        8 => (tools, texts(), prop::bool::weighted(0.2), prop::bool::weighted(0.3))
+        14 => (tools, texts(), prop::bool::weighted(0.2), prop::bool::weighted(0.3))
             .prop_map(|(tool, output, is_error, is_nested)| Step::Call { tool, output, is_error, is_nested }),
         1 => any::<bool>().prop_map(|is_delivered| Step::Ask { is_delivered }),
         1 => any::<bool>().prop_map(|is_background| Step::Hook { is_background }),
+        2 => (select(vec![0, 2]), texts()).prop_map(|(exit_code, output)| Step::PluginHook { exit_code, output }),
         1 => Just(Step::Compact),
         3 => (paths, select(vec!["{\"n\": 1}", "\u{feff}{\"n\": 2}", "total", ""]))
             .prop_map(|(path, content)| Step::Write(path, content)),
@@ -203,6 +214,10 @@ impl Live {
                     json!({"subtype": "hook_callback", "callback_id": BACKGROUND_HOOK, "input": input}),
                 ));
             }
+            Step::PluginHook { exit_code, output } => self.frame(json!({
+                "type": "system", "subtype": "hook_response", "hook_event": "Stop", "exit_code": exit_code, "stdout": output,
+                "outcome": if exit_code == 0 { "success" } else { "error" },
+            })),
             Step::Compact => self.frame(json!({"type": "system", "subtype": "compact_boundary"})),
             Step::Write(path, content) => {
                 let _ = std::fs::remove_file(self.dir.work_root().join(path));
@@ -277,7 +292,7 @@ fn the_live_verdict_equals_the_replayed_one() {
     let entries: Vec<_> = ENTRIES.lines().collect();
     let cases = (prop::collection::vec(step(), 0..14), prop::bool::weighted(0.1));
     let chosen = prop_oneof![Just(entries.clone()), subsequence(entries.clone(), 0..3)];
-    let config = Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let config = Config { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let seen = RefCell::new(BTreeSet::new());
     let outcome = TestRunner::new(config).run(&(cases, chosen), |((steps, is_error), chosen)| {
         let temp = tempfile::tempdir().unwrap();

@@ -50,14 +50,6 @@ pub struct Denial {
     pub agent_scope: Option<AgentScope>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum AgentScope {
-    Main,
-    Subagent,
-    Any,
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SkillTool {

@@ -1,6 +1,6 @@
 //! The arguments of the keys about calls, hooks and what the model was sent.
 
-use super::arguments::AgentScope;
+use crate::evidence::activity::HookDecision;
 use crate::input::shapes::{OneOrMany, Regex, Text, TextOr, ToolGlob, Valid, Validate};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -26,6 +26,14 @@ pub struct CallQuery {
     /// For the type or the description of the sub-agent that made the call.
     pub subagent_type: Option<Valid<Regex>>,
     pub count: Option<Valid<Count>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AgentScope {
+    Main,
+    Subagent,
+    Any,
 }
 
 impl Validate for CallQuery {
@@ -136,30 +144,6 @@ pub struct HookDecisions {
     pub tool: Option<ToolGlob>,
     pub min: Option<u64>,
     pub max: Option<u64>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum HookDecision {
-    Allow,
-    /// The same as `allow`.
-    Approve,
-    Deny,
-    /// The same as `deny`.
-    Block,
-    Ask,
-    Defer,
-}
-
-impl HookDecision {
-    #[must_use]
-    pub fn plain(self) -> Self {
-        match self {
-            Self::Approve => Self::Allow,
-            Self::Block => Self::Deny,
-            other => other,
-        }
-    }
 }
 
 impl Validate for HookBlocks {

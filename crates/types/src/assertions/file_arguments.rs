@@ -1,6 +1,7 @@
 //! The arguments of the keys about a run's files.
 
-use crate::input::shapes::{OneOrMany, Regex, Text, TextOr, True, Valid, Validate};
+use crate::evidence::activity::CommandLine;
+use crate::input::shapes::{Regex, Text, TextOr, True, Valid, Validate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
@@ -148,28 +149,11 @@ impl Validate for TableQuery {
 
 pub type CommandCheck = TextOr<Text, CommandLine>;
 
-#[skip_serializing_none]
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CommandLine {
-    pub run: Text,
-    /// Files and folders that only this command gets, from the scenario's folder.
-    pub files: Option<OneOrMany<Text>>,
-    /// The default is two minutes.
-    pub timeout_ms: Option<NonZeroU64>,
-}
-
 impl CommandCheck {
     pub fn line(&self) -> CommandLine {
         match self {
             Self::Short(run) => CommandLine { run: run.clone(), files: None, timeout_ms: None },
             Self::Long(line) => line.clone(),
         }
-    }
-}
-
-impl CommandLine {
-    pub fn files(&self) -> &[Text] {
-        self.files.as_ref().map_or(&[], OneOrMany::items)
     }
 }

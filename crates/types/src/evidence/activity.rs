@@ -1,11 +1,14 @@
 //! Each call and each run of a hook, whole. They are read from the event log, so `result.json` does not repeat them.
 
 use super::records::Origin;
-use crate::assertions::arguments::HookDecision;
+use crate::input::shapes::{OneOrMany, Text};
 use crate::json::{self, Fields, name_of};
 use crate::text::excerpt;
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
+use std::num::NonZeroU64;
 
 #[derive(Debug, Clone)]
 pub struct ToolCall {
@@ -91,6 +94,47 @@ impl HookRun {
         };
         let said = [&self.stderr, &self.stdout].into_iter().find(|text| !text.trim().is_empty());
         said.map_or(how.clone(), |text| format!("{how}: {}", excerpt(text, 200)))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum HookDecision {
+    Allow,
+    /// The same as `allow`.
+    Approve,
+    Deny,
+    /// The same as `deny`.
+    Block,
+    Ask,
+    Defer,
+}
+
+impl HookDecision {
+    #[must_use]
+    pub fn plain(self) -> Self {
+        match self {
+            Self::Approve => Self::Allow,
+            Self::Block => Self::Deny,
+            other => other,
+        }
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CommandLine {
+    pub run: Text,
+    /// Files and folders that only this command gets, from the scenario's folder.
+    pub files: Option<OneOrMany<Text>>,
+    /// The default is two minutes.
+    pub timeout_ms: Option<NonZeroU64>,
+}
+
+impl CommandLine {
+    pub fn files(&self) -> &[Text] {
+        self.files.as_ref().map_or(&[], OneOrMany::items)
     }
 }
 

@@ -13,7 +13,6 @@ pub mod workspace;
 pub use collected::Collected;
 
 use crate::agent::gate::Question;
-use crate::assertions::arguments::CommandLine;
 use crate::cloud::CloudRun;
 use crate::rubric::{Grade, Rubric};
 use crate::session::AnswerChannel;
@@ -170,7 +169,7 @@ pub struct Evidence {
     pub grades: Vec<(Rubric, Grade)>,
     #[serde_with(skip_apply)]
     #[serde(skip)]
-    pub commands: Vec<(CommandLine, activity::CommandEnd)>,
+    pub commands: Vec<(activity::CommandLine, activity::CommandEnd)>,
     #[serde_with(skip_apply)]
     #[serde(skip)]
     pub model_input: Collected<Vec<String>>,

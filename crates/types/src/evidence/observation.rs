@@ -1,6 +1,7 @@
 //! What a run reports to the fold.
 
 use super::activity::CommandEnd;
+use super::activity::CommandLine;
 use super::collected::Collected;
 use super::ending::Ending;
 use super::ending::{Interruption, Mishap};
@@ -10,7 +11,6 @@ use super::timeline::TimelineEntry;
 use super::workspace::{PreRunManifest, Workspace};
 use crate::agent::event::Event;
 use crate::agent::gate::{Gate, Ruling};
-use crate::assertions::arguments::CommandLine;
 use crate::rubric::{Grade, Rubric};
 use crate::session::AnswerChannel;
 use crate::tier::Lane;

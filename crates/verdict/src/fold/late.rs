@@ -1,7 +1,7 @@
 //! What becomes known once the agent has stopped: grades, late faults, and what the whole run cost.
 
-use cowork_types::assertions::arguments::CommandLine;
 use cowork_types::evidence::activity::CommandEnd;
+use cowork_types::evidence::activity::CommandLine;
 use cowork_types::evidence::ending::{Interruption, Mishap};
 use cowork_types::evidence::faults::Fault;
 use cowork_types::evidence::records::{Cost, RunOutcome};
