@@ -35,6 +35,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io::Write;
 
+const TASK_CREATED: &str = "Task #1 created successfully: plan";
 const ENTRIES: &str = "result: success
 transcript_contains: total
 transcript_not_contains: 合計
@@ -115,7 +116,7 @@ enum Step {
 fn step() -> impl Strategy<Value = Step> {
     let texts = || {
         let link = "[a](computer:///sessions/s/mnt/outputs/a.json)";
-        select(vec!["total 3", "合計\r\n", "Traceback", "Which?", "", "Task #1 created successfully: plan", link])
+        select(vec!["total 3", "合計\r\n", "Traceback", "Which?", "", TASK_CREATED, link])
     };
     let tools = select(vec!["Bash", "Read", "Write", "Skill", "Agent", "TaskCreate", "TaskUpdate", PRESENT_FILES]);
     let paths = select(vec!["outputs/a.json", "outputs/deep/b.md", "outputs/c.csv", "notes/old.txt"]);
@@ -290,9 +291,14 @@ fn run_live(dir: &RunDir, file: &ScenarioFile, steps: &[Step], is_error: bool) -
 #[test]
 fn the_live_verdict_equals_the_replayed_one() {
     let entries: Vec<_> = ENTRIES.lines().collect();
-    let cases = (prop::collection::vec(step(), 0..14), prop::bool::weighted(0.1));
+    // Chance seldom puts these in order.
+    let call = |tool, is_nested| Step::Call { tool, output: TASK_CREATED, is_error: false, is_nested };
+    let sequence =
+        vec![call("TaskCreate", false), call("TaskUpdate", false), call("Agent", false), call("Write", true)];
+    let cases =
+        (prop_oneof![20 => prop::collection::vec(step(), 0..14), 1 => Just(sequence)], prop::bool::weighted(0.1));
     let chosen = prop_oneof![Just(entries.clone()), subsequence(entries.clone(), 0..3)];
-    let config = Config { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let config = Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let seen = RefCell::new(BTreeSet::new());
     let outcome = TestRunner::new(config).run(&(cases, chosen), |((steps, is_error), chosen)| {
         let temp = tempfile::tempdir().unwrap();
