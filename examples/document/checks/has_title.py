@@ -4,6 +4,7 @@ import sys
 
 from docx import Document
 
-style = Document(sys.argv[1]).paragraphs[0].style.name
-if not style.startswith("Heading"):
-    sys.exit(f"the first paragraph has the style {style}")
+style = Document(sys.argv[1]).paragraphs[0].style
+name = style.name if style else "Normal"
+if not name.startswith("Heading"):
+    sys.exit(f"the first paragraph has the style {name}")

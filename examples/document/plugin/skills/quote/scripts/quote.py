@@ -12,13 +12,15 @@ with source.open(newline="", encoding="utf-8-sig") as lines:
     items = [(row["item"], float(row["price"]) * int(row["count"])) for row in csv.DictReader(lines)]
 
 workbook = Workbook()
-workbook.active.title = "Prices"
-for row in [("Item", "Amount"), *items]:
-    workbook.active.append(row)
+sheet = workbook.worksheets[0]
+sheet.title = "Prices"
+sheet.append(["Item", "Amount"])
+for item in items:
+    sheet.append(item)
 workbook.save(folder / "prices.xlsx")
 
 quote = Document()
 quote.add_heading("Quote")
 quote.add_paragraph("The total is ").add_run(f"{sum(amount for _, amount in items):.2f}").bold = True
 quote.sections[0].footer.paragraphs[0].text = "Valid for 30 days"
-quote.save(folder / "quote.docx")
+quote.save(str(folder / "quote.docx"))
