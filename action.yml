@@ -6,19 +6,19 @@ branding:
 
 inputs:
   command:
-    description: Any cowork command, such as replay, rerun, run or lint-skill
-    default: replay
+    description: Any cowork command, such as check, run, rerun or replay. By default check, or replay for a path that has only cassettes
+    default: ""
   rerun:
     description: Execute today's skill against the cassettes, in place of replaying them
     default: "false"
   path:
-    description: The command's argument
-    required: true
+    description: The command's argument. For check, by default the checkout
+    default: ""
   version:
     description: latest, a release's tag, or the path or URL of an archive; or the path of the program. By default, the Action's own release
     default: ""
   strict:
-    description: Pass --strict to replay, lint, lint-skill and analyze-skill
+    description: Pass --strict to check, replay, lint, lint-skill and analyze-skill
     default: "false"
   fail-on-skill-drift:
     description: No effect, since a stale recording fails unless extra-args has --allow-stale
@@ -63,6 +63,7 @@ runs:
         INPUT_CACHE: ${{ inputs.cache }}
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_RERUN: ${{ inputs.rerun }}
+        INPUT_PATH: ${{ inputs.path }}
     - id: restore
       if: steps.before.outputs.path
       uses: actions/cache/restore@v4
@@ -90,6 +91,7 @@ runs:
         INPUT_CACHE: ${{ inputs.cache }}
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_RERUN: ${{ inputs.rerun }}
+        INPUT_PATH: ${{ inputs.path }}
     - if: ${{ !cancelled() && steps.after.outputs.key && steps.after.outputs.key != steps.restore.outputs.cache-matched-key }}
       uses: actions/cache/save@v4
       with:

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Gives the folder and the keys under which the workflow's cache keeps the toolchain. A command that runs nothing gets none.
 set -euo pipefail
+# shellcheck source=action/command.sh
+source "$(dirname "$0")/command.sh"
 
 [[ ${INPUT_CACHE:-true} =~ ^(true|True|TRUE)$ && $(uname) == Linux ]] || exit 0
-[[ ${INPUT_RERUN:-} =~ ^(true|True|TRUE)$ || ${INPUT_COMMAND:-} =~ ^(run|rerun|record|skill|critique|probe-dispatch)$ ]] || exit 0
+[[ ${INPUT_RERUN:-} =~ ^(true|True|TRUE)$ || $(command_of_inputs) =~ ^(check|run|rerun|record|skill|critique|probe-dispatch)$ ]] || exit 0
 # An older cowork has no toolchain.
 status=$(cowork toolchain status --output-format json 2>/dev/null) || exit 0
 

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Runs the command that the inputs describe, reports however it ends, and exits as it did.
 set -euo pipefail
+# shellcheck source=action/command.sh
+source "$(dirname "$0")/command.sh"
 
 envelope=cowork-harness-envelope.json
-command=${INPUT_COMMAND:-replay}
+command=$(command_of_inputs)
 
 # An early exit must not leave the outputs unset, or an earlier step's envelope in place.
 rm -f $envelope
@@ -23,13 +25,13 @@ is_on() {
     esac
 }
 
-[[ -n ${INPUT_PATH:-} ]] || fail "The input 'path' is required."
+[[ -n ${INPUT_PATH:-} || $command == check ]] || fail "The input 'path' is required."
 if is_on rerun "${INPUT_RERUN:-}"; then
     [[ $command == replay || $command == rerun ]] || fail "The input 'rerun' takes the place of replay, and 'command' names another."
     command=rerun
 fi
-arguments=("$command" "$INPUT_PATH" --output-format json)
-if is_on strict "${INPUT_STRICT:-}" && [[ $command =~ ^(replay|rerun|lint|lint-skill|analyze-skill)$ ]]; then
+arguments=("$command" "${INPUT_PATH:-.}" --output-format json)
+if is_on strict "${INPUT_STRICT:-}" && [[ $command =~ ^(check|replay|rerun|lint|lint-skill|analyze-skill)$ ]]; then
     arguments+=(--strict)
 fi
 if is_on fail-on-skill-drift "${INPUT_FAIL_ON_SKILL_DRIFT:-}" && [[ $command =~ ^(replay|rerun)$ ]]; then

@@ -1,7 +1,7 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    analyze, answer, chat, checkup, critique, daemon, decide, diff, fixture, gates, init, jobs, lint, migrate,
+    analyze, answer, chat, check, checkup, critique, daemon, decide, diff, fixture, gates, init, jobs, lint, migrate,
     probe_dispatch, prune, record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync,
     toolchain, trace, verify_cassettes, verify_run, vm, watch,
 };
@@ -36,7 +36,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write a first scenario for each skill, which passes with no token
+    /// Say whether a plugin will work in Cowork, with no test and no token
+    Check(check::Args),
+    /// Write first scenarios for skills, commands, hooks and connectors, which need no token
     Init(init::Args),
     /// Make a page, JUnit XML or Markdown of runs that have been made
     Report(report::Args),
@@ -96,7 +98,7 @@ pub enum Command {
     /// Find what is wrong in scenarios, and checks that cannot fail
     Lint(lint::ScenarioArgs),
     /// Find what breaks in Cowork in a skill, a plugin or a marketplace
-    LintSkill(lint::Args),
+    LintSkill(lint::SkillArgs),
     /// Find /sessions paths given to file tools, and pages that lose what is entered
     AnalyzeSkill(analyze::Args),
     /// List the sub-agent types that a plugin defines

@@ -8,7 +8,8 @@ use clap::builder::styling::Style;
 const HEADING: Style = Style::new().bold().underline();
 const LITERAL: Style = Style::new().bold();
 /// An example begins with its command's name.
-const TASKS: [(&str, &[&str]); 8] = [
+const TASKS: [(&str, &[&str]); 9] = [
+    ("Start here", &["check my-plugin"]),
     (
         "Write tests",
         &[

@@ -52,8 +52,12 @@ pub struct Ledger(pub Option<Rc<RefCell<Report>>>);
 
 impl Ledger {
     pub fn enter(&self, case: impl FnOnce() -> Case) {
+        self.edit(|report| report.cases.push(case()));
+    }
+
+    pub fn edit(&self, change: impl FnOnce(&mut Report)) {
         if let Some(report) = &self.0 {
-            report.borrow_mut().cases.push(case());
+            change(&mut report.borrow_mut());
         }
     }
 }

@@ -56,7 +56,11 @@ impl Files {
 
     /// Before anything is spent. An earlier report must not outlive a command that is killed.
     pub fn clear(&self, context: &Context) -> Result<()> {
-        let (files, mut taken) = (Vec::from_iter(self.paths().filter(|file| !is_stream(file))), HashSet::new());
+        self.clear_each(context, self.paths())
+    }
+
+    pub fn clear_each<'a>(&self, context: &Context, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+        let (files, mut taken) = (Vec::from_iter(paths.filter(|file| !is_stream(file))), HashSet::new());
         for file in &files {
             check_replaceable(file, "report", self.force, |file| cowork_report::is_report(&head(file, 1024)))?;
             let absolute = context.settings.absolute(file);
@@ -92,7 +96,7 @@ impl Files {
             github::annotations(&report, settings).iter().for_each(|annotation| write_err(annotation));
         }
         // A program that asks for JSON does its own reporting.
-        let has_summary = is_on_github && !output.is_json && !report.cases.is_empty();
+        let has_summary = is_on_github && !output.is_json && (!report.cases.is_empty() || report.check.is_some());
         let summary = settings.get(Var::GithubStepSummary).filter(|_| has_summary);
         if let Some(Err(error)) = summary.map(|file| append_summary(file.as_ref(), &report, &context.settings.cwd)) {
             output.note(&Note::Warning(error.message));

@@ -76,6 +76,7 @@ pub fn spec(request: v1::RunRequest, settings: Settings) -> Result<RunSpec> {
         Wanted::Record => Purpose::Record,
         Wanted::Skill => Purpose::Skill,
         Wanted::Chat => Purpose::Chat,
+        Wanted::Check => Purpose::Check,
     };
     let (rerun, lane) = (rerun_options(&request), request.lane.as_deref().map(str::parse).transpose()?);
     let has_channel = request.on_unanswered() == Policy::Program;
@@ -88,6 +89,7 @@ pub fn spec(request: v1::RunRequest, settings: Settings) -> Result<RunSpec> {
             model: request.model,
             on_unanswered,
             ablates: request.ablate_skill,
+            is_offline: purpose == Purpose::Check,
             ..Overrides::default()
         },
         rerun,

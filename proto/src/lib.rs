@@ -49,6 +49,7 @@ impl v1::JobMode {
             Self::Rerun => "rerun",
             Self::Watch => "watch",
             Self::Critique => "critique",
+            Self::Check => "check",
         }
     }
 }

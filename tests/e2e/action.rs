@@ -108,7 +108,7 @@ fn the_inputs_shape_the_command_and_it_always_reports(project: &mut Project) {
     assert_eq!((&*outputs(project)["ok"], &*project.read("GITHUB_STEP_SUMMARY")), ("false", ""));
 
     step(project, "run.sh", &[("PATH", "gone")]).exits(2);
-    assert_has(&outputs(project)["summary-md"], "there is no cassette or folder at gone");
+    assert_has(&outputs(project)["summary-md"], "gone: there is no such file or folder");
     step(project, "run.sh", &[("COMMAND", "completions"), ("PATH", "bash")]).exits(0);
     assert_eq!(outputs(project)["ok"], "false");
 }
@@ -129,14 +129,23 @@ fn findings_are_rendered_and_bad_inputs_are_refused(project: &mut Project) {
         assert_has(&outputs(project)["summary-md"], place);
         assert_eq!(ran.stderr.contains("::error file=test.yaml,line=3,"), command == "lint");
     }
-    for (bad, cause) in [
-        (("STRICT", "yes"), "true or false"),
-        (("EXTRA_ARGS", "[--strict"), "no JSON array"),
-        (("PATH", ""), "required"),
-    ] {
+    for (bad, cause) in [(("STRICT", "yes"), "true or false"), (("EXTRA_ARGS", "[--strict"), "no JSON array")] {
         assert_has(&step(project, "run.sh", &[("PATH", "cassettes"), bad]).exits(2).stderr, cause);
         assert_eq!(outputs(project)["ok"], "false");
     }
+}
+
+#[e2e(native, needs(obstacle))]
+fn with_no_input_the_repository_is_checked(project: &mut Project) {
+    step(project, "install.sh", &[("VERSION", project.program.to_str().unwrap())]).exits(0);
+    project.put_on_path(Path::new(project.read("GITHUB_PATH").trim()));
+    project.write("sum/SKILL.md", "---\nname: sum\ndescription: Sums.\n---\nRun `python3 scripts/sum.py`.");
+    project.write("sum/scripts/sum.py", "import no_such_library\n");
+    assert_has(&step(project, "run.sh", &[]).exits(1).stderr, "::error file=sum/scripts/sum.py,line=1,");
+    assert_has(&outputs(project)["summary-md"], "no_such_library");
+    project.write("sum/scripts/sum.py", "import csv\n");
+    step(project, "run.sh", &[]).exits(0);
+    assert_eq!(outputs(project)["ok"], "true");
 }
 
 #[e2e(native, needs(obstacle))]

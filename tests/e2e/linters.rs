@@ -86,11 +86,11 @@ D=${CLAUDE_PLUGIN_ROOT}; [ -d "$D" ] || D=$(find /sessions -path '*/skills/repor
 ```
 Use subagent_type: "kit:checker", subagent_type: kit:absent, subagent_type=else:one and subagent_type: Explore.
 "#;
-    let hooks = "{\"hooks\": {\n\"Stop\": [{\"hooks\": [{\"command\": \"export A=1; date > /tmp/a\"}]}],\n\"sessionStart\": []}}";
+    let hooks = "{\"hooks\": {\n\"Stop\": [{\"hooks\": [{\"command\": \"date > /tmp/a; export A=1\"}]}],\n\"sessionStart\": []}}";
     for (file, text) in [
         (
             ".claude-plugin/marketplace.json",
-            r#"{"plugins": [{"name": "kit", "source": "./kit"}, {"name": "far", "source": {"url": "x"}}]}"#,
+            r#"{"name": "m", "owner": {}, "plugins": [{"name": "kit", "source": "./kit"}, {"name": "far", "source": {"url": "x"}}]}"#,
         ),
         ("kit/.claude-plugin/plugin.json", r#"{"name": "kit", "description": "See https://a.example"}"#),
         ("kit/skills/report/SKILL.md", &body.replace('\n', "\r\n")),
@@ -107,11 +107,13 @@ Use subagent_type: "kit:checker", subagent_type: kit:absent, subagent_type=else:
         Outcome::of(project.command("git".as_ref(), args).spawn().unwrap()).exits(0);
     }
     project.write("kit/skills/report/scripts/new.py", "");
-    let expected = "plugin.json:null manifest-description-url, hooks.json:3 hook-event-unknown, hooks.json:1 hooks-json-misplaced, \
-        hooks.json:2 hook-host-side-write, hooks.json:2 hook-host-side-write, hooks.json:2 hook-event-not-served, :1 frontmatter-invalid, \
-        :null skill-not-offered, :2 description-too-long, :2 description-angle-brackets, :4 script-untracked, :4 script-missing, \
+    let expected = "marketplace.json:null not-checked, plugin.json:1 manifest-description-url, plain.md:1 description-missing, \
+        hooks.json:3 hook-event-unknown, hooks.json:1 hooks-json-misplaced, hooks.json:2 hook-entry-invalid, :1 frontmatter-invalid, \
+        :null skill-not-offered, :2 description-too-long, :2 description-angle-brackets, :4 script-missing, :6 script-missing, \
         :6 plugin-root-in-vm-bash, :9 guard-pattern-mismatch, :14 subagent-type-not-found-in-plugin, :12 plugin-root-guarded, \
-        :14 subagent-type-unresolvable, :14 subagent-type-unknown";
+        :14 subagent-type-unresolvable, new.py:null script-untracked";
+    let of_hooks = places(&project.json(&["lint-skill", "kit/hooks.json"]).exits(1));
+    assert_eq!(of_hooks.iter().filter(|place| *place == "hooks.json:2 hook-host-side-write").count(), 2);
     assert_eq!(places(&project.json(&["lint-skill", "."]).exits(1)).join(", ").replace("SKILL.md", ""), expected);
     project.cowork(&["lint-skill", "kit/skills/report"]).exits(0);
     project.cowork(&["lint-skill", "kit/skills/report/SKILL.md", "--strict"]).exits(1);

@@ -3,6 +3,7 @@ pub mod answer;
 pub mod assertions;
 pub mod cancel;
 pub mod chat;
+pub mod check;
 pub mod checkup;
 pub mod critique;
 pub mod daemon;

@@ -2,7 +2,10 @@
 
 use crate::Context;
 use crate::flags::{ReportArgs, StrictnessArgs, ViewArgs};
-use crate::job::{self, flags::SpreadArgs};
+use crate::job::{
+    self,
+    flags::{CoverageArgs, SpreadArgs},
+};
 use crate::output::{Exit, Output};
 use crate::watcher::attend;
 use cowork_report::{batch, envelope};
@@ -45,6 +48,8 @@ pub struct Args {
     report: ReportArgs,
     #[command(flatten)]
     spread: SpreadArgs,
+    #[command(flatten)]
+    coverage: CoverageArgs,
     /// Print the job's id, and leave it to the daemon
     #[arg(long, conflicts_with = "report_files")]
     detach: bool,
@@ -66,6 +71,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let request = v1::JobRequest {
         concurrency: args.spread.jobs.unwrap_or_default().into(),
         shard: args.spread.shard,
+        coverage: args.coverage.request(),
         ..job::request(JobMode::Rerun, &[&args.target], run)
     };
     attend(context, &args.view, None, args.report.is_compact(), async |watcher| match args.detach {

@@ -5,7 +5,7 @@ use crate::Context;
 use crate::flags::{LiveArgs, ReportArgs};
 use crate::job::{
     self,
-    flags::{LaneArgs, MatrixArgs, RepeatArgs, SpendingArgs, SpreadArgs},
+    flags::{CoverageArgs, LaneArgs, MatrixArgs, RepeatArgs, SpendingArgs, SpreadArgs},
 };
 use crate::output::Exit;
 use crate::watcher::attend;
@@ -49,6 +49,8 @@ pub struct Args {
     spread: SpreadArgs,
     #[command(flatten)]
     matrix: MatrixArgs,
+    #[command(flatten)]
+    coverage: CoverageArgs,
     /// No effect: every run dir is kept
     #[arg(long)]
     keep: bool,
@@ -76,6 +78,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         matrix: args.matrix.request(),
         max_budget_usd: args.batch.max_budget_usd,
         lanes: args.lanes.lane.clone(),
+        coverage: args.coverage.request(),
         allow_spending: args.spending.yes,
         ..job::request(JobMode::Run, &[&args.target], run)
     };

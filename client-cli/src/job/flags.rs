@@ -101,3 +101,26 @@ pub struct LaneArgs {
     #[arg(long, value_name = "LANE", value_delimiter = ',', value_parser = ad_hoc::LANES, hide_possible_values = true)]
     pub lane: Vec<String>,
 }
+
+#[derive(clap::Args)]
+#[group(id = "covering")]
+pub struct CoverageArgs {
+    /// Say which skills, commands, agents, hooks, tools, scripts and references the runs have used
+    #[arg(long)]
+    coverage: bool,
+    /// Fail if they use a smaller percentage of those parts
+    #[arg(long, value_name = "0..100", value_parser = percent)]
+    min_coverage: Option<f64>,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok().filter(|it| *it == 0.0 || (1.0..=100.0).contains(it));
+    number.ok_or("it must be a percentage from 1 to 100, such as 80")
+}
+
+impl CoverageArgs {
+    pub fn request(&self) -> Option<cowork_sdk::v1::CoverageOptions> {
+        (self.coverage || self.min_coverage.is_some())
+            .then_some(cowork_sdk::v1::CoverageOptions { minimum: self.min_coverage })
+    }
+}

@@ -103,7 +103,11 @@ impl Watcher<'_> {
     pub async fn run_job(&self, request: v1::JobRequest) -> Result<JobResult> {
         let job = self.show_job(request, |_| false).await?.unwrap_or_default();
         job.tests.iter().for_each(|test| self.context.output.ledger.enter(|| test.clone().into()));
-        job.error.clone().filter(|_| job.tests.is_empty()).map_or(Ok(job), Err)
+        if let Some(coverage) = job.coverage.as_ref().filter(|_| !job.tests.is_empty()) {
+            self.context.output.tell_all(cowork_report::views::check::coverage(coverage));
+            self.context.output.ledger.edit(|report| report.coverage = Some(coverage.clone()));
+        }
+        job.error.clone().filter(|_| job.tests.is_empty() && job.check.is_none()).map_or(Ok(job), Err)
     }
 
     /// For `run` and `skill`.
@@ -127,7 +131,10 @@ impl Watcher<'_> {
     /// Stays only for whatever could refuse the job. Plain runs are all queued at once, and their ids are printed. Any other
     /// job starts its runs as it goes, and its own id is printed.
     pub async fn detach(&self, request: v1::JobRequest) -> Result<Exit> {
-        let is_plain = request.mode() == JobMode::Run && request.repeat.is_none() && request.matrix.is_none();
+        let is_plain = request.mode() == JobMode::Run
+            && request.repeat.is_none()
+            && request.matrix.is_none()
+            && request.coverage.is_none();
         let names_runs = is_plain && request.concurrency == 0;
         let concurrency = if names_runs { u32::MAX } else { request.concurrency };
         let (mut job_id, mut awaited, mut dirs, mut refusal) = (String::new(), None, IndexMap::new(), None);

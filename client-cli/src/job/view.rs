@@ -102,7 +102,9 @@ impl<'a> View<'a> {
             Event::Watch(watch) => watch.event.into_iter().for_each(|event| self.watched(event)),
             Event::Phase(phase) => {
                 self.shows_steps = false;
-                output.say(&line(&format!("[critique] {phase}")));
+                if self.mode != JobMode::Check || !(output.is_json || self.watcher.view.quiet) {
+                    output.say(&line(&format!("[{}] {phase}", self.mode.command())));
+                }
             }
             Event::Finished(job) => {
                 self.board = None;
@@ -118,12 +120,13 @@ impl<'a> View<'a> {
     fn planned(&mut self, v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed }: v1::JobPlanned) {
         let is_said = !std::mem::replace(&mut self.unconfirmed, unconfirmed).is_empty();
         match self.mode {
-            JobMode::Rerun | JobMode::Critique => {}
+            JobMode::Rerun | JobMode::Critique | JobMode::Check => {}
             _ if is_said || (self.mode == JobMode::Watch && paid_runs == 0) => {}
             _ => announce(self.context, runs, paid_runs, from_folder),
         }
-        let is_batch =
-            runs > 1 && self.unconfirmed.is_empty() && ![JobMode::Watch, JobMode::Critique].contains(&self.mode);
+        let is_batch = runs > 1
+            && self.unconfirmed.is_empty()
+            && ![JobMode::Watch, JobMode::Critique, JobMode::Check].contains(&self.mode);
         self.board = (is_batch && !self.watcher.view.quiet)
             .then(|| Board::new(&self.context.output, runs, self.mode != JobMode::Record));
     }

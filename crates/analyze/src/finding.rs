@@ -26,6 +26,15 @@ impl Findings<'_> {
         fix: impl Into<String>,
     ) {
         let file = self.file.to_string_lossy().into();
-        self.all.push(Finding { severity, rule, message: message.into(), fix: fix.into(), file, line, column });
+        self.all.push(Finding {
+            severity,
+            rule: rule.into(),
+            message: message.into(),
+            fix: fix.into(),
+            file,
+            line,
+            column,
+            lane: None,
+        });
     }
 }

@@ -1,12 +1,15 @@
 //! Finds faults in scenarios and skills by reading them. Each linter reports all that it finds, and starts no agent.
 
+pub mod check;
 mod files;
 mod finding;
 pub mod first_tests;
 pub mod javascript;
 pub mod lint;
 mod markdown;
+pub mod package;
 pub mod paths;
+mod shell;
 pub mod skill;
 pub mod starter;
 mod unsaved;

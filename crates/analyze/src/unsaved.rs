@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// By real path, since an editor may reach a file through a link.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Unsaved(BTreeMap<PathBuf, String>);
 
 fn real(path: &Path) -> PathBuf {

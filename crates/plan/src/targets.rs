@@ -13,6 +13,7 @@ use std::cell::LazyCell;
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
+pub const DRAFT_ENDING: &str = ".yaml.draft";
 const YAML: [&str; 2] = [".yaml", ".yml"];
 
 /// Whether a file that was found in the folder `target` lies in one of its subfolders.
@@ -58,13 +59,18 @@ pub struct Found {
     pub sessions: Vec<PathBuf>,
     /// Those that look like scenarios, and are another scenario's input.
     pub staged: Vec<PathBuf>,
+    /// Those of `init` that still need their author.
+    pub drafts: Vec<PathBuf>,
 }
 
 impl Found {
     /// Names what was passed over.
     pub fn notes(&self) -> Vec<Note> {
         let notes = [passed_over(&self.sessions, "no scenario"), passed_over(&self.staged, "staged by a scenario")];
-        notes.into_iter().flatten().collect()
+        let draft = |file: &PathBuf| {
+            Note::Warning(format!("not run: {} is a draft; finish it, and drop `.draft`", file.display()))
+        };
+        notes.into_iter().flatten().chain(self.drafts.iter().map(draft)).collect()
     }
 }
 
@@ -82,7 +88,11 @@ pub fn scenarios(target: &Path, settings: &Settings) -> Result<Found> {
         return Ok(Found { scenarios: vec![(target.to_owned(), ScenarioFile::load(target))], ..Found::default() });
     }
     let mut found = Found::default();
-    for file in files_below(target, &YAML)? {
+    for file in files_below(target, &[&YAML[..], &[DRAFT_ENDING]].concat())? {
+        if name(&file).ends_with(DRAFT_ENDING) {
+            found.drafts.push(file);
+            continue;
+        }
         let document = Document::load(&file, "scenario");
         let is_scenario = match (&document, is_in_subfolder(&file, target)) {
             (Ok(document), false) => looks_like_scenario(&document.value),

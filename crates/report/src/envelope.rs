@@ -88,7 +88,7 @@ pub fn batch(job: &JobResult) -> Value {
         None if is_repeated => json!({"rollups": each(rollup)}),
         _ => Value::Null,
     };
-    merged([groups, present(json!({"tally": (job.planned_runs > 1).then_some(&job.tally)}))])
+    merged([groups, present(json!({"tally": (job.planned_runs > 1).then_some(&job.tally), "coverage": job.coverage}))])
 }
 
 /// What stands beside the result of `verify-run`.

@@ -5,6 +5,7 @@ use cowork_types::report::Report;
 use cowork_types::result::Outcome;
 use cowork_types::settings::{Settings, Var};
 use cowork_types::text::cut;
+use cowork_types::views::lint::{Finding, Severity};
 use std::path::Path;
 
 /// Only so that one message cannot fill the log.
@@ -56,5 +57,18 @@ pub fn annotations(report: &Report, settings: &Settings) -> Vec<String> {
             lines.push(Annotation { level, file, line, title: &title, message }.render(settings));
         }
     }
+    let findings = report.check.iter().flat_map(|check| &check.findings).filter(|it| it.severity != Severity::Info);
+    let open = report.check.iter().flat_map(|check| &check.not_checked);
+    lines.extend(findings.chain(open).map(|finding| of_finding(finding, settings)));
     lines
+}
+
+pub fn of_finding(Finding { severity, rule, message, fix, file, line, .. }: &Finding, settings: &Settings) -> String {
+    let level = match severity {
+        Severity::Error => "error",
+        Severity::Warn => "warning",
+        Severity::Info => "notice",
+    };
+    let message = &format!("{message}\n{fix}");
+    Annotation { level, file: Some(file.as_ref()), line: *line, title: rule, message }.render(settings)
 }

@@ -9,6 +9,9 @@ use cowork_types::json::name_of;
 use cowork_types::location::Location;
 use cowork_types::report::{Case, Report};
 use cowork_types::result::Outcome;
+use cowork_types::tier::Lane;
+use cowork_types::views::check::{Check, CheckedPart, Status};
+use cowork_types::views::lint::Severity;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use std::path::Path;
 use std::time::Duration;
@@ -32,9 +35,36 @@ pub fn render(report: &Report, cwd: &Path) -> Result<String> {
         status.set_message(legal(&finding.message));
         TestCase::new(legal(&finding.place()), status)
     }));
+    suite.add_test_cases(report.check.iter().flat_map(|check| parts(check, report.pass)));
     suite.set_time(suite.test_cases.iter().filter_map(|case| case.time).fold(Duration::ZERO, Duration::saturating_add));
     let mut whole = quick_junit::Report::new("cowork");
     whole.add_test_suite(suite).to_string().cannot("write JUnit XML")
+}
+
+/// A case for each part on each lane. Advice is a failure only where it alone has failed the command.
+fn parts(check: &Check, has_passed: bool) -> impl Iterator<Item = TestCase> {
+    let fails_on_advice = !has_passed && check.count(Severity::Error) == 0;
+    let case = move |CheckedPart { part, findings, not_checked, .. }: &CheckedPart, lane: Lane, status: Status| {
+        let own = findings.iter().filter_map(|at| check.findings.get(*at as usize));
+        let own = own.chain(not_checked.iter().filter_map(|at| check.not_checked.get(*at as usize)));
+        let mut own = Vec::from_iter(own.filter(|it| it.lane.is_none_or(|only| only == lane)));
+        own.sort_by_key(|finding| finding.severity);
+        let text =
+            Vec::from_iter(own.iter().map(|it| format!("{}: {} [{}]\n{}", it.place(), it.message, it.rule, it.fix)));
+        let text = legal(&text.join("\n"));
+        let mut outcome = match status {
+            Status::Breaks => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Status::Advice if fails_on_advice => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Status::NotChecked => TestCaseStatus::skipped(),
+            Status::Advice | Status::Ok => TestCaseStatus::success(),
+        };
+        outcome.set_message(text.lines().next().unwrap_or_default());
+        let mut test = TestCase::new(legal(&line(&format!("{} {} [{lane}]", name_of(part.kind), part.name))), outcome);
+        test.set_classname(legal(&line(&format!("cowork.check.{}", part.plugin)))).set_system_out(text);
+        test.extra.insert("file".into(), legal(&part.file).into());
+        test
+    };
+    check.parts.iter().flat_map(move |part| part.lanes.iter().map(move |(lane, status)| case(part, *lane, *status)))
 }
 
 pub fn is_report(head: &str) -> bool {

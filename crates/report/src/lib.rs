@@ -9,6 +9,7 @@ pub mod html;
 pub mod json;
 pub mod junit;
 pub mod markdown;
+pub mod sarif;
 pub mod text;
 pub mod views;
 
@@ -16,5 +17,5 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Whether a file that begins so is an earlier report, which a new one may replace.
 pub fn is_report(head: &str) -> bool {
-    junit::is_report(head) || markdown::is_report(head) || html::is_report(head)
+    junit::is_report(head) || markdown::is_report(head) || html::is_report(head) || sarif::is_report(head)
 }

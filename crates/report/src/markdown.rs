@@ -1,6 +1,7 @@
 //! The summary in Markdown, as GitHub shows it for a step.
 
 use crate::text::line;
+use crate::views::lint::where_it_holds;
 use cowork_types::evidence::Evidence;
 use cowork_types::json::name_of;
 use cowork_types::lanes::Runs;
@@ -8,6 +9,8 @@ use cowork_types::location::Location;
 use cowork_types::report::{Case, Finding, Report};
 use cowork_types::result::Outcome;
 use cowork_types::text::excerpt;
+use cowork_types::views::check::Check;
+use cowork_types::views::lint::Severity;
 use std::path::Path;
 
 /// GitHub drops a step's summary of more than 1 MiB.
@@ -76,6 +79,25 @@ fn finding(finding: &Finding) -> String {
     )
 }
 
+fn checked(check: &Check) -> Vec<String> {
+    let lanes = String::from_iter(check.lanes.iter().map(|lane| format!(" {lane} |")));
+    let mut lines = vec![format!("\n| Part |{lanes}\n|---|{}", "---|".repeat(check.lanes.len()))];
+    lines.extend(crate::views::check::rows(check).iter().map(|(name, statuses)| {
+        format!("| {} |{}", cell(name), String::from_iter(statuses.iter().map(|it| format!(" {} |", it.words()))))
+    }));
+    let graver = check.findings.iter().filter(|finding| finding.severity != Severity::Info);
+    let mut listed = Vec::from_iter(graver.chain(&check.not_checked));
+    listed.sort_by_key(|finding| finding.severity);
+    lines.extend(
+        (!listed.is_empty()).then(|| "\n| Severity | Rule | Place | Finding | Fix |\n|---|---|---|---|---|".into()),
+    );
+    lines.extend(listed.iter().map(|it| {
+        let cells = [&*name_of(it.severity), &it.rule, &where_it_holds(it), &it.message, &it.fix].map(cell);
+        format!("| {} |", cells.join(" | "))
+    }));
+    lines
+}
+
 /// Files are named from `cwd`.
 pub fn render(report: &Report, cwd: &Path) -> String {
     let verdict = if report.pass { "✅ passed" } else { "❌ did not pass" };
@@ -97,6 +119,8 @@ pub fn render(report: &Report, cwd: &Path) -> String {
         lines.push("\n| Severity | Rule | Place | Finding |\n|---|---|---|---|".into());
         lines.extend(report.findings.iter().map(finding));
     }
+    lines.extend(report.check.iter().flat_map(checked));
+    lines.extend(report.coverage.iter().map(|coverage| format!("\n{}", coverage.summary())));
     let mut text = String::new();
     for (index, line) in lines.iter().enumerate() {
         if text.len() + line.len() > MAX_BYTES {

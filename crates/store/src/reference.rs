@@ -1,14 +1,16 @@
-//! The files that are generated from the types: the JSON Schemas, and the manual's table of assertions.
+//! The files that are generated from the types: the JSON Schemas, the manual's table of assertions, and its pages of rules.
 
 use cowork_types::assertions::{Basis, KEYS, Key, Replay};
+use cowork_types::skill_rules::{self, Level, Rule};
+use cowork_types::tier::Lane;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 /// Each file's path in the repository, and its content.
-pub fn files() -> Vec<(&'static str, String)> {
-    vec![
+pub fn files() -> Vec<(String, String)> {
+    let fixed = [
         ("schema/scenario.schema.json", written_by_people::<cowork_types::scenario::Scenario>()),
         ("schema/session.schema.json", written_by_people::<cowork_types::session::Session>()),
         ("schema/redact.schema.json", written_by_people::<crate::cassette::redact::Policy>()),
@@ -19,7 +21,38 @@ pub fn files() -> Vec<(&'static str, String)> {
             render::<cowork_types::views::cassettes::CassetteReport>(SchemaSettings::draft07()),
         ),
         ("docs/reference/assertions.md", assertions_page()),
-    ]
+        ("docs/rules/README.md", rules_index()),
+    ];
+    let pages = skill_rules::ALL.iter().map(|rule| (format!("docs/rules/{}.md", rule.id), rule_page(rule)));
+    fixed.into_iter().map(|(path, content)| (path.into(), content)).chain(pages).collect()
+}
+
+const FROM_RULES: &str = "<!-- Generated from crates/types/src/skill_rules.rs -->";
+
+fn weight(rule: &Rule) -> &'static str {
+    match (rule.level, rule.lane) {
+        (Level::Error | Level::Breaks, Some(Lane::Remote)) => "Advice, or an error with `--lane remote`",
+        (Level::Error | Level::Breaks, _) => "Error",
+        (Level::Warn, _) => "Advice",
+        (Level::Info, _) => "Note",
+    }
+}
+
+fn rule_page(rule: &Rule) -> String {
+    let (Rule { id, why, certainty, .. }, fix) = (rule, rule.fix.replace('<', "&lt;").replace('*', r"\*"));
+    format!(
+        "{FROM_RULES}\n# {id}\n\n{why}\n\n- **In `check`:** {}.\n- **How sure:** {certainty}\n- **Fix:** {fix}\n",
+        weight(rule)
+    )
+}
+
+fn rules_index() -> String {
+    let rows = skill_rules::ALL.iter().map(|rule| format!("| [{0}]({0}.md) | {1} |\n", rule.id, weight(rule)));
+    format!(
+        "{FROM_RULES}\n# Rules of `check`\n\nEach page says why the rule exists, how sure it is, and the fix. [Check](../reference/check.md) says how to\n\
+         waive a finding.\n\n| Rule | In `check` |\n|---|---|\n{}",
+        String::from_iter(rows)
+    )
 }
 
 fn render<T: JsonSchema>(settings: SchemaSettings) -> String {

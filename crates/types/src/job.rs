@@ -3,6 +3,7 @@
 use crate::json::name_of;
 use crate::result::{Outcome, RunResult};
 use crate::tier::Lane;
+use crate::views::check::{Check, Coverage};
 use crate::{Error, Note};
 use serde::Serialize;
 use serde_json::Value;
@@ -176,6 +177,8 @@ pub struct JobResult {
     /// How many cells its matrix has, which may be more than were run.
     pub matrix_cells: Option<u64>,
     pub critique: Option<Critique>,
+    pub check: Option<Check>,
+    pub coverage: Option<Coverage>,
 }
 
 impl JobResult {

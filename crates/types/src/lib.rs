@@ -31,6 +31,7 @@ pub mod script;
 pub mod scrub;
 pub mod session;
 pub mod settings;
+pub mod skill_rules;
 pub mod text;
 pub mod tier;
 pub mod toolchain;

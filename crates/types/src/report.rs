@@ -8,6 +8,7 @@ use crate::location::Location;
 use crate::result::assertion::as_written;
 use crate::result::{NEEDS_LIVE_RUN, Outcome, RunResult};
 use crate::tier::Lane;
+use crate::views::check::{Check, Coverage};
 use crate::{Error, Note};
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -21,6 +22,8 @@ pub struct Report {
     /// What refused or ended the command.
     pub error: Option<Error>,
     pub findings: Vec<Finding>,
+    pub check: Option<Check>,
+    pub coverage: Option<Coverage>,
 }
 
 /// What a linter or `verify-cassettes` found.
@@ -71,8 +74,12 @@ impl Report {
             }
         }
         let is_told = |error: &Error| self.cases.iter().any(|case| case.error_message() == Some(&error.message));
-        let is_green = self.count(Outcome::Passed) == self.cases.len() && self.findings.is_empty();
-        let unexplained = || Error::runtime("the command failed as a whole; its output says why");
+        let is_green = self.count(Outcome::Passed) == self.cases.len()
+            && self.findings.is_empty()
+            && self.check.as_ref().is_none_or(|check| check.count(crate::views::lint::Severity::Error) == 0);
+        let shortfall = self.coverage.as_ref().filter(|coverage| !coverage.is_enough()).map(Coverage::summary);
+        let unexplained =
+            || Error::runtime(shortfall.unwrap_or("the command failed as a whole; its output says why".into()));
         let error = self.error.take().filter(|error| !is_told(error)).or((!self.pass && is_green).then(unexplained));
         let name = format!("cowork {}", self.command);
         self.cases.extend(error.map(|error| Case { name, error: Some(error), ..Case::default() }));
@@ -102,7 +109,7 @@ impl Report {
         let skipped = self.cases.iter().map(Case::skip_count).fold(0, u64::saturating_add);
         let skipped = (skipped > 0).then(|| format!("{skipped} check(s) skipped"));
         let findings = (!self.findings.is_empty()).then(|| format!("{} finding(s)", self.findings.len()));
-        parts.chain(skipped).chain(findings).collect::<Vec<_>>().join(", ")
+        parts.chain(skipped).chain(findings).chain(self.check.as_ref().map(Check::tally)).collect::<Vec<_>>().join(", ")
     }
 }
 

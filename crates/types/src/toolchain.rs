@@ -10,6 +10,8 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 const PARTS: &str = include_str!("../../../images/parts.json");
+/// The programs that every Ubuntu has, parted by white space.
+pub const UTILITIES: &str = include_str!("../../../images/utilities.txt");
 /// Raise it when the same pins are to be installed in another way.
 const RECIPE: u32 = 1;
 /// As conda names it.
@@ -133,6 +135,10 @@ impl Inventory {
 
     pub fn programs(&self, lane: Lane) -> impl Iterator<Item = &String> {
         self.parts_of(lane).flat_map(|part| &part.programs).chain(&self.lane(lane).other_programs)
+    }
+
+    pub fn has_program(&self, lane: Lane, name: &str) -> bool {
+        self.programs(lane).map(String::as_str).chain(UTILITIES.split_whitespace()).any(|program| program == name)
     }
 
     pub fn python_modules(&self, lane: Lane) -> impl Iterator<Item = &String> {

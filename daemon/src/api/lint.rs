@@ -29,7 +29,7 @@ pub(super) fn lint(request: v1::LintRequest, settings: &Settings) -> Result<v1::
     }
     let found = match linter {
         Linter::Unspecified => cowork_analyze::lint::scenarios(&targets, &unsaved, settings)?,
-        Linter::Skill => skill::lint(&targets, &unsaved, settings),
+        Linter::Skill => skill::lint(&targets, &unsaved, &Default::default(), settings)?,
     };
     let scrubber = Scrubber::new(settings);
     let scrubbed = |finding: Finding| {

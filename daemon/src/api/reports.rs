@@ -34,7 +34,9 @@ fn of_job(job: v1::Job, settings: &Settings, scrubber: &Scrubber) -> Result<Repo
         })
     };
     let cases = job.tests.into_iter().map(case).collect::<Result<_>>()?;
-    Ok(Report { command, pass, cases, error: job.error.map(Into::into), findings: Vec::new() }.settled())
+    let (check, coverage) = (job.check.map(Into::into), job.coverage.map(Into::into));
+    Ok(Report { command, pass, cases, error: job.error.map(Into::into), check, coverage, findings: Vec::new() }
+        .settled())
 }
 
 fn render(request: &v1::RenderRequest, job: Option<v1::Job>, settings: &Settings) -> Result<v1::RenderResponse> {

@@ -11,6 +11,7 @@ use cowork_store::suite::Shard;
 use cowork_store::suite::spending::{Planned, found_in_subfolder};
 use cowork_types::error::Context;
 use cowork_types::job::{Group, Tally, TestResult};
+use cowork_types::result::{Outcome, RunResult};
 use cowork_types::scrub::Scrubber;
 use cowork_types::settings::Settings;
 use cowork_types::{Error, Note, Result, json};
@@ -32,6 +33,8 @@ pub struct Job {
     /// `None` until it is planned, so that refused jobs push no others out.
     file: RefCell<Option<Writer>>,
     tally: RefCell<Tally>,
+    /// For coverage: each run that has ended, after the plugins and skills that it had.
+    pub covered: RefCell<Vec<(Vec<PathBuf>, RunResult)>>,
 }
 
 /// Has up to `limit` under way, and a slow one holds up none of the others.
@@ -77,6 +80,7 @@ impl Job {
             owner,
             file: RefCell::default(),
             tally: RefCell::default(),
+            covered: RefCell::default(),
         }
     }
 
@@ -194,6 +198,7 @@ impl Job {
     ) -> Result<()> {
         let (file, is_rerun, cancel) = (request.scenario.clone(), request.rerun.is_some(), work.cancel.clone());
         let spec = launch::spec(request, settings)?;
+        let folders = self.request.coverage.map(|_| spec.plugins_and_skills().unwrap_or_default());
         let (run_id, mut events) = launch::start(&self.daemon, spec, work, Some(self.id.clone()), None);
         let (index, name) = (test.index as u32, self.scrubber.text(&test.name).into());
         self.emit(Event::TestStarted(v1::TestStarted { index, name, file, run_id: run_id.clone(), is_rerun }));
@@ -201,6 +206,10 @@ impl Job {
         let finished = loop {
             match events.next().await {
                 Some(Ok(v1::RunEvent { event: Some(run_event::Event::Finished(finished)), .. })) => break finished,
+                // A check's runs are its own business.
+                Some(Ok(v1::RunEvent { ref event, .. }))
+                    if self.request.mode() == JobMode::Check
+                        && !matches!(event, Some(run_event::Event::Download(_))) => {}
                 Some(Ok(event)) => self.emit(Event::Run(event)),
                 Some(Err(_)) => events.skip_gap(),
                 None => {
@@ -213,6 +222,7 @@ impl Job {
             cancel.run_until_cancelled(self.owner.ready()).await;
         };
         test.result = Some(json::parse(&finished.result_json).cannot("read the run's result")?);
+        self.covered.borrow_mut().extend(folders.and_then(|folders| Some((folders, test.result.clone()?))));
         (test.transcript, test.reply) = (finished.transcript, finished.reply);
         finished.stopped.map_or(Ok(()), |stopped| Err(stopped.into()))
     }
@@ -245,6 +255,18 @@ impl Job {
         self.emit(Event::TestFinished(sent));
     }
 
+    /// For a mode whose tally counts something other than runs.
+    pub fn count(&self, outcome: Outcome) {
+        let tally = &mut *self.tally.borrow_mut();
+        tally.not_started = tally.not_started.saturating_sub(1);
+        *match outcome {
+            Outcome::Passed => &mut tally.passed,
+            Outcome::Failed => &mut tally.failed,
+            Outcome::Inconclusive => &mut tally.inconclusive,
+        } += 1;
+        self.update(|job| job.tally = Some(tally.clone().into()));
+    }
+
     pub fn report_group(&self, group: Group) {
         let (scenario, error) =
             (self.scrubber.text(&group.scenario).into(), group.error.map(|it| self.scrubber.error(it)));
@@ -258,6 +280,7 @@ impl Job {
         let mut job = lock(&self.active.summary).clone();
         job.set_outcome(match outcome {
             Ok(true) => v1::Outcome::Passed,
+            Ok(false) if job.coverage.is_some() && self.tally.borrow().inconclusive == 0 => v1::Outcome::Failed,
             _ if self.tally.borrow().failed > 0 => v1::Outcome::Failed,
             _ => v1::Outcome::Inconclusive,
         });

@@ -3,6 +3,8 @@
 //! A job has a thread of its own, so it may read and write files without holding up the runtime.
 
 mod batch;
+mod check;
+mod coverage;
 mod critique;
 mod job;
 mod owner;
@@ -30,12 +32,24 @@ use std::sync::Arc;
 async fn run(job: &Job) -> Result<bool> {
     request::check(&job.request)?;
     match job.request.mode() {
-        JobMode::Unspecified | JobMode::Run => batch::run(job).await,
+        JobMode::Unspecified | JobMode::Run => covering(job, batch::run(job)).await,
         JobMode::Record => record::run(job).await,
-        JobMode::Rerun => rerun::run(job).await,
+        JobMode::Rerun => covering(job, rerun::run(job)).await,
         JobMode::Watch => watch::run(job).await,
         JobMode::Critique => critique::run(job).await,
+        JobMode::Check => check::run(job).await,
     }
+}
+
+/// Adds the coverage of its runs to a job that asks for it.
+async fn covering(job: &Job, work: impl Future<Output = Result<bool>>) -> Result<bool> {
+    let Some(options) = job.request.coverage else { return work.await };
+    let (outcome, mut all) = (work.await, coverage::Usage::default());
+    job.covered.take().iter().for_each(|(folders, result)| all.add(folders, result, &job.settings));
+    let coverage = all.coverage(options.minimum);
+    let is_enough = coverage.is_enough();
+    job.update(|job| job.coverage = Some(coverage.into()));
+    outcome.map(|pass| pass && is_enough)
 }
 
 pub fn start(daemon: &Arc<Daemon>, request: v1::JobRequest, settings: Settings, work: Work) -> Result<Subscription> {

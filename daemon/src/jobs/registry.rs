@@ -66,7 +66,8 @@ impl Registry {
     pub fn list(&self) -> Vec<v1::Job> {
         let active = Vec::from_iter(lock(&self.active).values().map(|job| lock(&job.summary).clone()));
         let kept = stored::files(&self.dir).into_iter().filter_map(|path| stored::read(&path));
-        let kept = kept.map(|job| v1::Job { tests: Vec::new(), groups: Vec::new(), ..job });
+        let kept =
+            kept.map(|job| v1::Job { tests: Vec::new(), groups: Vec::new(), check: None, coverage: None, ..job });
         BTreeMap::from_iter(kept.chain(active).map(|job| (job.job_id.clone(), job))).into_values().rev().collect()
     }
 }

@@ -18,7 +18,13 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
         (!is_run && (repeat.is_some() || request.matrix.is_some()), "`repeat` and `matrix` are for RUN"),
         (
             !request.lanes.is_empty() && matches!(mode, JobMode::Rerun | JobMode::Critique),
-            "`lanes` is for RUN, RECORD and WATCH",
+            "`lanes` is for RUN, RECORD, WATCH and CHECK",
+        ),
+        (request.check.is_some() && mode != JobMode::Check, "`check` is for CHECK"),
+        (request.coverage.is_some() && !is_run && mode != JobMode::Rerun, "`coverage` is for RUN and RERUN"),
+        (
+            request.coverage.and_then(|it| it.minimum).is_some_and(|percent| !(0.0..=100.0).contains(&percent)),
+            "a minimum of coverage is from 0 to 100",
         ),
         (run.session_id.is_some() && request.wanted_lanes()?.len() > 1, "a session with an id runs on one lane"),
         (request.shard.is_some() && !is_run && mode != JobMode::Rerun, "`shard` is for RUN and RERUN"),

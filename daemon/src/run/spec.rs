@@ -47,6 +47,7 @@ pub enum Purpose {
     Rerun,
     Skill,
     Chat,
+    Check,
 }
 
 /// A session that the user has named, so that it can be continued.
@@ -100,6 +101,15 @@ impl RunSpec {
         };
         let plan = Plan::resolve(&file, &overrides, &self.settings)?;
         Ok((file, rerun, plan))
+    }
+
+    /// The folders of those that its session has.
+    pub fn plugins_and_skills(&self) -> Result<Vec<PathBuf>> {
+        let mounts = self.resolve()?.2.mounts.into_iter();
+        Ok(mounts
+            .filter(|it| it.kind.is_plugin() || it.kind == cowork_plan::mounts::MountKind::Skill)
+            .map(|it| it.source)
+            .collect())
     }
 
     /// A resumed session stays on the release that was the latest when it began.

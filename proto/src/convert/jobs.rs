@@ -176,6 +176,8 @@ impl TryFrom<v1::Job> for JobResult {
             groups: job.groups.into_iter().map(Into::into).collect(),
             matrix_cells: job.matrix_cells,
             critique: job.critique.map(Into::into),
+            check: job.check.map(Into::into),
+            coverage: job.coverage.map(Into::into),
         })
     }
 }

@@ -18,6 +18,10 @@ export function failures(job: v1.Job): JobFailure[] {
   const ofJob = (message: string) => ({ test: "", message, file: job.project, line: 0, column: 0 });
   const found = job.tests.flatMap((test) => failuresOfTest(test, job.project));
   if (job.error && !job.tests.some((test) => test.endsJob)) found.push(ofJob(withHint(job.error)));
+  for (const { severity, rule, message, location } of job.check?.findings ?? []) {
+    if (severity !== "SEVERITY_ERROR" || !location) continue;
+    found.push({ ...location, test: rule, message, file: resolve(job.project, location.file) });
+  }
   if (found.length > 0 || job.outcome === "OUTCOME_PASSED") return found;
   return [ofJob(job.critique?.failure ?? "the job has not passed, and lists no test that failed; see its `tally`")];
 }

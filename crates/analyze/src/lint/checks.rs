@@ -57,7 +57,7 @@ pub fn examine(linted: &mut LintedScenario) {
     linted.entries = all;
     let mut seen = HashSet::new();
     let found = linted.found.all.split_off(first).into_iter();
-    linted.found.all.extend(found.filter(|finding| seen.insert((finding.rule, finding.line, finding.column))));
+    linted.found.all.extend(found.filter(|finding| seen.insert((finding.rule.clone(), finding.line, finding.column))));
 }
 
 fn on_tier(linted: &mut LintedScenario, tier: Tier, lane: Lane) {

@@ -3,6 +3,8 @@
 mod rules;
 mod targets;
 
+pub(crate) use rules::examine;
+
 use crate::writeback;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text};
 use cowork_types::Result;

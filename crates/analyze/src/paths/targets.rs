@@ -75,6 +75,17 @@ impl Targets {
     fn within(&mut self, dir: &Path) -> Vec<PathBuf> {
         let is_skill = |dir: &Path| dir.join("SKILL.md").is_file();
         let is_root = files::manifest(dir).is_some() || dir.join("skills").is_dir();
+        let is_market = dir.join(".claude-plugin/marketplace.json").is_file();
+        // A marketplace, or any folder that holds plugins or skills.
+        let is_package = |inner: &PathBuf| {
+            !crate::files::name(inner).starts_with('.') && !inner.ends_with("node_modules") && !inner.is_symlink()
+        };
+        let below = files::subfolders(dir)
+            .into_iter()
+            .filter(|inner| is_package(inner) && (is_market || !is_root && !is_skill(dir)));
+        let below =
+            below.filter(|inner| !is_root || !["skills", "commands", "agents"].iter().any(|own| inner.ends_with(own)));
+        let below = Vec::from_iter(Vec::from_iter(below).iter().flat_map(|inner| self.within(inner)));
         let plugin =
             if is_root { Some(dir.to_owned()) } else { files::enclosing_plugin(dir).filter(|_| is_skill(dir)) };
         let siblings = plugin.iter().flat_map(|plugin| files::subfolders(&plugin.join("skills")));
@@ -94,6 +105,6 @@ impl Targets {
             .iter()
             .flat_map(|home| beneath(home))
             .filter(|file| is_source(&file.to_string_lossy()) && !is_built(file));
-        bodies.chain(shared).chain(sources).collect()
+        bodies.chain(shared).chain(sources).chain(below).collect()
     }
 }

@@ -48,7 +48,7 @@ pub fn events(file: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// Those of a hooks file, or of the `hooks` in front matter.
-pub(super) fn listed(file: &Value, owner: &str, is_in_a_skill: bool) -> Vec<Hook> {
+pub fn listed(file: &Value, owner: &str, is_in_a_skill: bool) -> Vec<Hook> {
     let mut hooks = Vec::new();
     for (event, groups) in by_event(file).filter(|(event, _)| EVENTS.contains(&event.as_str())) {
         for group in groups.as_array().into_iter().flatten() {

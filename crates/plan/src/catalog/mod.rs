@@ -4,7 +4,7 @@ pub mod hooks;
 pub mod programs;
 mod servers;
 
-pub use servers::ServerEntry;
+pub use servers::{ServerEntry, server};
 
 use crate::mounts::staged::{MANIFEST, declared_skills, read_staged};
 use crate::mounts::{Mount, MountKind};

@@ -46,7 +46,7 @@ pub(super) fn declare(mount: &Mount, plugin: &str, manifest: &Value, declared: &
     servers.into_iter().map(add).collect()
 }
 
-fn server(plugin: &str, name: &str, entry: &Value) -> Server {
+pub fn server(plugin: &str, name: &str, entry: &Value) -> Server {
     let program = entry.text("command").map(|command| command.rsplit('/').next().unwrap_or_default());
     let args = || entry.list("args").iter().filter_map(Value::as_str);
     let flaw = match (entry.text("type"), program, entry.get("url")) {

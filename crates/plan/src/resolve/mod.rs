@@ -39,6 +39,8 @@ pub struct Overrides {
     pub on_unanswered: Option<OnUnanswered>,
     /// Leave out every skill and plugin.
     pub ablates: bool,
+    /// Let no host through but the model's.
+    pub is_offline: bool,
     /// The model's turns come from a recording.
     pub is_rerun: bool,
     /// The release that a recording or a resumed session began under, in place of the scenario's.
@@ -170,7 +172,10 @@ impl Plan {
             keeps_own_config,
             provider,
             effort: effort(&session, model.as_deref(), &spawn)?,
-            allowlist: allowlist(&session, &baseline),
+            allowlist: match overrides.is_offline {
+                true => Allowlist::new([cowork_types::tools::MODEL_HOST]),
+                false => allowlist(&session, &baseline),
+            },
             agent_settings: host::deny_dotenv(agent_settings(&session, &resolver)?, &mounts, &resolver.withheld)?,
             mcp_config,
             connectors,

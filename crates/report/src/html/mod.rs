@@ -1,6 +1,7 @@
 //! The page: one file with no script and no link out. `maud` escapes every text, and the policy in its head backs that up.
 
 mod artifacts;
+mod parts;
 mod timeline;
 
 use crate::text::line;
@@ -97,6 +98,8 @@ pub fn render(report: &Report, cwd: &Path, scrubber: &Scrubber, details: Details
                 main {
                     (lanes(&report.lanes(), &shown))
                     @for card in cards { (card) }
+                    @if let Some(check) = &report.check { (parts::check(check, &shown)) }
+                    @if let Some(coverage) = &report.coverage { (parts::coverage(coverage, &shown)) }
                     @if !report.findings.is_empty() { (findings(&report.findings, &shown)) }
                 }
                 footer { "Made by cowork " (VERSION) ", which is unofficial." }

@@ -9,7 +9,10 @@ pub fn text(init: &Init, folder: &str, limits: &[&str]) -> Vec<String> {
         line(&if *written { format!("wrote {file}") } else { format!("kept {file}, which was there") })
     };
     let advice = [
-        format!("\nEach checks that its skill is offered and loads in the sandbox.\n{}", limits.join("\n")),
+        format!(
+            "\nEach says at its top what it checks. A file that ends in .draft needs your input, and is not run until then.\n{}",
+            limits.join("\n")
+        ),
         format!("\nRun them, with no token:\n  cowork run {}", line(&shell_word(folder))),
     ];
     init.scenarios.iter().map(scenario).chain(advice).collect()

@@ -3,32 +3,27 @@
 use crate::text::line;
 use cowork_types::views::lint::{Finding, Lint, Severity};
 
-pub fn text(Lint { findings }: &Lint) -> Vec<String> {
+pub fn text(Lint { findings, waived }: &Lint) -> Vec<String> {
     let [errors, warnings, notes] = [Severity::Error, Severity::Warn, Severity::Info]
         .map(|severity| findings.iter().filter(|finding| finding.severity == severity).count());
+    let waived = if waived.is_empty() { String::new() } else { format!(", {} waived", waived.len()) };
     findings
         .iter()
         .map(describe)
-        .chain([format!("{errors} error(s), {warnings} warning(s), {notes} note(s)")])
+        .chain([format!("{errors} error(s), {warnings} warning(s), {notes} note(s){waived}")])
         .collect()
 }
 
-fn describe(finding: &Finding) -> String {
+pub(super) fn describe(finding: &Finding) -> String {
     let mark = match finding.severity {
         Severity::Error => "✗ ERROR",
         Severity::Warn => "⚠ WARN",
         Severity::Info => "ℹ INFO",
     };
-    let place: String = [finding.line, finding.column].iter().flatten().map(|number| format!(":{number}")).collect();
-    let [file, message, fix] = [&finding.file, &finding.message, &finding.fix].map(|text| line(text));
-    format!("{mark} [{}] {file}{place}\n    - {message}\n    fix: {fix}", finding.rule)
+    let [place, message, fix] = [&where_it_holds(finding), &finding.message, &finding.fix].map(|text| line(text));
+    format!("{mark} [{}] {place}\n    - {message}\n    fix: {fix}", finding.rule)
 }
 
-/// The level of a GitHub Actions annotation.
-pub fn annotation_level(severity: Severity) -> &'static str {
-    match severity {
-        Severity::Error => "error",
-        Severity::Warn => "warning",
-        Severity::Info => "notice",
-    }
+pub(crate) fn where_it_holds(finding: &Finding) -> String {
+    finding.place() + &finding.lane.map(|lane| format!(" ({lane} lane)")).unwrap_or_default()
 }

@@ -3,6 +3,7 @@
 pub mod analysis;
 pub mod baselines;
 pub mod cassettes;
+pub mod check;
 pub mod checkup;
 pub mod daemon;
 pub mod diff;

@@ -2,12 +2,12 @@
 
 use super::tree::{Entry, Tree};
 use cowork_types::settings::Settings;
+use cowork_types::toolchain::UTILITIES;
 use cowork_types::{Error, Result};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const UTILITIES: &str = include_str!("utilities.txt");
 const IN_SBIN: [&str; 3] = ["ldconfig", "nologin", "sysctl"];
 const PROGRAM_FOLDERS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 const LIBRARY_FOLDERS: [&str; 4] = ["/usr/lib", "/usr/lib64", "/lib", "/lib64"];

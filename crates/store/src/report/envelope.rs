@@ -5,6 +5,7 @@ use cowork_types::json::{self, Fields};
 use cowork_types::report::{Finding, Report};
 use cowork_types::result::FORMAT_OWNER;
 use cowork_types::scrub::Scrubber;
+use cowork_types::views::check::Check;
 use cowork_types::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -52,12 +53,15 @@ pub fn read(file: &Path, scrubber: &Scrubber) -> Result<Option<Report>> {
         scrubber.value(&mut finding);
         Finding::deserialize(json::present(finding)).unwrap_or_default()
     };
+    let check = Check::deserialize(&envelope).ok();
     let report = Report {
         command: scrubber.text(envelope.text("command").unwrap_or_default()).into(),
         pass: envelope["ok"] == true,
         cases: results.map(|result| super::case_of(result.clone(), "a result", scrubber)).collect(),
         error: envelope["error"].text("message").map(|message| scrubber.error(error(message))),
-        findings: findings(&envelope).into_iter().map(finding).collect(),
+        findings: findings(&envelope).into_iter().filter(|_| check.is_none()).map(finding).collect(),
+        check,
+        coverage: Deserialize::deserialize(&envelope["coverage"]).ok(),
     };
     Ok(Some(report.settled()))
 }

@@ -56,6 +56,10 @@ pub fn gather(targets: &[String], settings: &Settings, notes: &mut Vec<Note>) ->
             (report.pass, report.command) = (report.pass && part.pass, part.command);
             report.cases.append(&mut part.cases);
             report.findings.append(&mut part.findings);
+            if report.check.is_some() && part.check.is_some() {
+                return Err(Error::usage("a report shows one `check`").hint("Check the folder that holds both."));
+            }
+            (report.check, report.coverage) = (report.check.or(part.check), report.coverage.or(part.coverage));
             continue;
         }
         for recording in suite::recordings(target, None, settings, notes)? {

@@ -56,6 +56,7 @@ pub struct Init {
     pub skills: Vec<String>,
     /// What the user can type after a slash.
     pub commands: Vec<String>,
+    pub agents: Vec<String>,
     /// Those that loaded.
     pub plugins: Vec<Value>,
     pub plugin_errors: Vec<Value>,
@@ -249,6 +250,7 @@ fn init(frame: &Value) -> Result<Init, Unreadable> {
         mcp_servers: list("mcp_servers")?.to_vec(),
         skills: names("skills")?,
         commands: names("slash_commands").unwrap_or_default(),
+        agents: names("agents").unwrap_or_default(),
         plugins: frame.list("plugins").to_vec(),
         plugin_errors: frame.list("plugin_errors").to_vec(),
         mcp_server_errors: frame.list("mcp_server_errors").to_vec(),

@@ -83,8 +83,8 @@ impl Driver<'_, '_> {
         exchange.status_query.asking = None;
         let digest = |server: &Value| {
             let name = server.text("name").filter(|name| !is_own_server(name))?;
-
-            Some(present(json!({"name": name, "status": server["status"], "error": server["error"]})))
+            let tools = Vec::from_iter(server.list("tools").iter().map(|tool| &tool["name"]));
+            Some(present(json!({"name": name, "status": server["status"], "error": server["error"], "tools": tools})))
         };
         let withheld = self.run.plan.connectors.withheld.iter();
         let withheld = withheld.map(|name| json!({"name": name, "status": "disabled", "error": WITHHELD}));

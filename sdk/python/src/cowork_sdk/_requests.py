@@ -12,7 +12,7 @@ from . import v1
 StrPath = Union[str, "os.PathLike[str]"]
 Policy = Literal["fail", "first", "wait", "llm"]
 Lane = Literal["local", "remote"]
-Mode = Literal["run", "record", "rerun", "watch", "critique"]
+Mode = Literal["run", "record", "rerun", "watch", "critique", "check"]
 View = Literal[
     "steps", "tools", "questions", "dispatches", "tool-durations", "tool-errors", "files", "usage", "subagent-research"
 ]
@@ -30,6 +30,7 @@ MODES = {
     "rerun": v1.JobMode.JOB_MODE_RERUN,
     "watch": v1.JobMode.JOB_MODE_WATCH,
     "critique": v1.JobMode.JOB_MODE_CRITIQUE,
+    "check": v1.JobMode.JOB_MODE_CHECK,
 }
 VIEWS = {
     "steps": v1.TraceRequest.VIEW_UNSPECIFIED,
@@ -73,6 +74,8 @@ class JobOptions(TypedDict, total=False):
     rerun: v1.RerunOptions
     watch: v1.WatchOptions
     critique: v1.CritiqueOptions
+    check: v1.CheckOptions
+    coverage: v1.CoverageOptions
 
 
 def named(values: Mapping[str, Value], argument: str, word: str) -> Value:
@@ -152,6 +155,8 @@ def job_request(
         record=options.get("record"),
         watch=options.get("watch"),
         critique=options.get("critique"),
+        check=options.get("check"),
+        coverage=options.get("coverage"),
     )
     whole = targets if isinstance(targets, v1.JobRequest) else v1.JobRequest(targets=paths(targets))
     request = with_caller(whole, caller)

@@ -42,6 +42,11 @@ def failures(job: v1.Job) -> list[JobFailure]:
     found = [failure for test in job.tests for failure in failures_of_test(test, job.project)]
     if job.HasField("error") and not any(test.ends_job for test in job.tests):
         found.append(JobFailure("", with_hint(job.error.message, job.error.hint), job.project))
+    if not passed(job):
+        for it in job.check.findings:
+            if it.severity == v1.Finding.SEVERITY_ERROR:
+                at = it.location
+                found.append(JobFailure(it.rule, it.message, os.path.join(job.project, at.file), at.line, at.column))
     if not found and not passed(job):
         why = job.critique.failure or "the job has not passed, and lists no test that failed; see its `tally`"
         found.append(JobFailure("", why, job.project))

@@ -96,7 +96,7 @@ fn crash(reported: &str, suspects: &[&Hook], how: &str, said: Option<&str>) -> F
 }
 
 /// Exit code 2 blocks, and is also what Python and the shell give when they cannot run a script.
-fn is_deliberate(frame: &Value, plugin_dirs: &[&str]) -> bool {
+pub fn is_deliberate(frame: &Value, plugin_dirs: &[&str]) -> bool {
     let stderr = frame.text("stderr").unwrap_or_default().trim();
     let never_ran = pattern!(concat!(
         r"^(\S*python[\d.]*: can't open file |(\S*/)?(ba|da|z)?sh: (-c: )?(line )?\d+: |Can't open perl script ",

@@ -1,6 +1,7 @@
 //! Tells an MCP server that is broken from one that a test cannot reach or log in to.
 
 use crate::fold::event_log::EventLog;
+use cowork_types::connectors::tool_prefix;
 use cowork_types::evidence::Evidence;
 use cowork_types::evidence::declared::{Declared, Server};
 use cowork_types::evidence::faults::{Code, Fault, SERVERS_LINE, quote};
@@ -13,12 +14,20 @@ pub(super) fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidenc
     evidence.remote_servers =
         declared.servers.iter().filter(|it| it.program.is_none()).map(|it| it.name.clone()).collect();
     let Some(init) = &log.init else { return Vec::new() };
-    let mut listed = init.mcp_servers.clone();
+    let (mut listed, mut late_tools) = (init.mcp_servers.clone(), Vec::new());
     for settled in log.system_events(SERVERS_LINE).last().into_iter().flat_map(|line| line.list("servers")) {
+        let mut settled = settled.clone();
+        let tools = settled.as_object_mut().and_then(|fields| fields.remove("tools")).unwrap_or_default();
+        let prefix = tool_prefix(settled.text("name").unwrap_or_default());
+        let tools = tools.as_array().into_iter().flatten().filter_map(Value::as_str).map(|it| prefix.clone() + it);
         match listed.iter_mut().find(|server| server["name"] == settled["name"]) {
             Some(server) if server["status"] == "connected" && settled["status"] == "connected" => {}
-            Some(server) => *server = settled.clone(),
-            None => listed.push(settled.clone()),
+            Some(server) => {
+                // A server that connects after the agent has listed its tools offers its own from then on.
+                late_tools.extend(tools);
+                *server = settled
+            }
+            None => listed.push(settled),
         }
     }
     let of_listed = |server: &Value| {
@@ -54,7 +63,10 @@ pub(super) fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidenc
     faults.extend(init.mcp_server_errors.iter().map(|error| {
         untested(error.text("name").unwrap_or_default(), &quote(error.text("message").unwrap_or_default()))
     }));
-    evidence.context.get_mut().into_iter().for_each(|context| context.mcp_servers = Some(listed.clone()));
+    if let Some(context) = evidence.context.get_mut() {
+        context.mcp_servers = Some(listed.clone());
+        context.tools.iter_mut().for_each(|tools| tools.append(&mut late_tools));
+    }
     faults
 }
 

@@ -1,7 +1,10 @@
-//! `init`: a first scenario for each skill, which passes with no token.
+//! `init`: first scenarios, which need no token.
 
-use crate::files;
+mod parts;
+
+use crate::package::Source;
 use crate::starter::quoted;
+use crate::{Unsaved, files};
 use cowork_plan::catalog::Skill;
 use cowork_plan::fs::write_atomically;
 use cowork_plan::host::declared_programs;
@@ -21,13 +24,14 @@ use std::path::{Path, PathBuf};
 
 pub const LIMITS: [&str; 2] = [
     "The model's turns are scripted, so a pass does not prove that a model would choose the skill, follow it,",
-    "or do the work well. None of the skill's own scripts runs until you add it.",
+    "or do the work well. A script runs only where a scenario starts it.",
 ];
 
 const UNCONFINED: &str =
     "# Except on Linux, this plugin's hooks and servers have no sandbox, so a run needs your consent:";
 
 pub struct FirstTest {
+    /// The id of the part that it tests.
     pub skill: String,
     pub file: PathBuf,
     pub yaml: String,
@@ -90,10 +94,6 @@ pub fn of(
     let plan = subject.plan(settings, notes)?;
     let (programs, mut skills) = (declared_programs(&plan.mounts), plan.catalog.skills);
     skills.retain(|skill| skill.source.starts_with(folder));
-    if skills.is_empty() {
-        return Err(Error::usage(format!("{} offers no skill", target.display()))
-            .hint("A plugin's skills are skills/<name>/SKILL.md; in a git work tree, `git add` them. `cowork lint-skill` may say more."));
-    }
     let (section, key) = subject.keys;
     let path = relative_to(&subject.folder, &settings.absolute(out));
     let consent = match consent.filter(|_| !programs.is_empty()).map(|ask| ask(&programs)) {
@@ -108,15 +108,30 @@ pub fn of(
         let file = out.join(format!("{}.yaml", slug(&skill.id.replace(':', "-"))));
         FirstTest { yaml: scenario(&skill, &session), skill: skill.id, file }
     };
-    Ok(skills.into_iter().map(test).collect())
+    let (mut tests, source) =
+        (Vec::from_iter(skills.into_iter().map(test)), Source::open(folder, &Unsaved::default(), settings));
+    let is_staged = |id: &str| plan.catalog.commands.contains_key(id) || tests.iter().any(|test| test.skill == id);
+    let others = source.packages.iter().take(1).flat_map(|package| parts::of(package, &session, &is_staged));
+    let others = Vec::from_iter(others.map(|test| FirstTest { file: out.join(&test.file), ..test }));
+    tests.extend(others);
+    if tests.is_empty() {
+        return Err(Error::usage(format!("{} offers no skill, command, hook or connector", target.display()))
+            .hint("A plugin's skills are skills/<name>/SKILL.md; in a git work tree, `git add` them. `cowork check` may say more."));
+    }
+    Ok(tests)
 }
 
 /// A file that is there already is kept.
 pub fn write(tests: Vec<FirstTest>, out: &Path) -> Result<Init> {
     std::fs::create_dir_all(out).cannot_path("create", out)?;
     let write = |FirstTest { skill, file, yaml }| {
+        // A draft that has been finished is not written again.
+        let finished =
+            Some(file.with_extension("")).filter(|it| files::has_extension(&file, &["draft"]) && it.exists());
+        let file = finished.unwrap_or(file);
         let is_new = file.symlink_metadata().is_err();
         if is_new {
+            std::fs::create_dir_all(file.with_file_name("")).cannot_path("create", &file)?;
             write_atomically(&file, &yaml)?;
         }
         Ok(FirstScenario { skill, file: file.to_string_lossy().into(), written: is_new })

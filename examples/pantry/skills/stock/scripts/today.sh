@@ -1,0 +1,6 @@
+#!/bin/bash
+set -euo pipefail
+case "${1:-}" in
+--long) date '+%A, %d %B %Y' ;;
+*) date +%F ;;
+esac
