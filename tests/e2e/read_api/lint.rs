@@ -70,20 +70,22 @@ fn skills_and_manifests_are_linted_on_disk_and_in_buffers(project: &mut Project)
         };
         let on_disk = [format!("{skill}:2:0 description-angle-brackets")];
         assert_eq!(lint(&["kit"], &[]).await, on_disk);
-        assert_eq!(lint(&[], &[(market, r#"{"plugins": [{"source": "./kit"}]}"#)]).await, on_disk);
-        assert_eq!(lint(&[], &[(skill, "Fine."), (manifest, r#"{"name": "other"}"#)]).await, [""; 0]);
-        for file in [manifest, market] {
-            assert_eq!(lint(&[], &[(file, "{")]).await, [format!("{file}:0:0 manifest-invalid")]);
+        let listing = r#"{"name": "shop", "owner": {"name": "Shop"}, "plugins": [{"name": "kit", "source": "./kit"}]}"#;
+        assert_eq!(lint(&[], &[(market, listing)]).await, on_disk);
+        let sound = "---\ndescription: Makes reports.\n---";
+        assert_eq!(lint(&[], &[(skill, sound), (manifest, r#"{"name": "other"}"#)]).await, [""; 0]);
+        for (file, rule) in [(manifest, "manifest-invalid"), (market, "marketplace-invalid")] {
+            assert_eq!(lint(&[], &[(file, "{")]).await, [format!("{file}:1:0 {rule}")]);
         }
 
         let buffers = [
-            (skill, "Fine."),
+            (skill, sound),
             (manifest, r#"{"name": "kit", "description": "https://a.example"}"#),
             ("kit/hooks/hooks.json", r#"{"hooks": {"sessionStart": []}}"#),
             ("kit/skills/new/SKILL.md", angled),
         ];
         let expected = [
-            "kit/.claude-plugin/plugin.json:0:0 manifest-description-url",
+            "kit/.claude-plugin/plugin.json:1:0 manifest-description-url",
             "kit/hooks/hooks.json:1:0 hook-event-unknown",
             "kit/skills/new/SKILL.md:2:0 description-angle-brackets",
         ];

@@ -70,10 +70,7 @@ impl Package {
     pub(super) fn read_entries(&mut self) {
         let mut of_plugin = self.sources("hooks", "hooks/hooks.json");
         self.hook_files = of_plugin.iter().map(|(file, _)| file.clone()).collect();
-        let asked = self
-            .scope
-            .iter()
-            .filter(|file| file.ends_with(".json") && *file != MANIFEST && !self.hook_files.contains(file));
+        let asked = self.scope.iter().filter(|file| may_hold_hooks(file) && !self.hook_files.contains(file));
         of_plugin.extend(asked.filter_map(|file| Some((file.clone(), json::parse(&self.read(file).ok()?).ok()?))));
         let of_pages = self.pages.iter().filter(|page| page.fields["hooks"].is_object());
         let of_pages = Vec::from_iter(of_pages.map(|page| (page.path.clone(), page.fields["hooks"].clone())));
@@ -114,4 +111,9 @@ impl Package {
             }
         }
     }
+}
+
+/// For a file that the user has named by itself.
+pub(crate) fn may_hold_hooks(file: &str) -> bool {
+    file.ends_with(".json") && !file.ends_with("plugin.json") && !file.ends_with(".mcp.json")
 }

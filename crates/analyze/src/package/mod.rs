@@ -11,6 +11,7 @@ mod source;
 
 pub use calls::{Call, Language, Script};
 pub(crate) use calls::{is_launcher, is_script, started_by};
+pub(crate) use entries::may_hold_hooks;
 pub use entries::{HookEntry, ServerEntry};
 pub use found::{Found, Naming};
 pub(crate) use mentions::{Anchor, Mention};

@@ -86,8 +86,8 @@ impl Reader<'_> {
         if file.ends_with(MARKETPLACE) {
             return self.marketplace(folder.parent().unwrap_or(folder));
         }
-        let is_placed = file.ends_with(MANIFEST) || file.ends_with("hooks/hooks.json");
-        let plugin = files::enclosing_plugin(folder).or(folder.parent().filter(|_| is_placed).map(Into::into));
+        let above = |path: &str| folder.parent().filter(|_| file.ends_with(path)).map(PathBuf::from);
+        let plugin = above(MANIFEST).or_else(|| files::enclosing_plugin(folder)).or_else(|| above("hooks/hooks.json"));
         let scope = if file.ends_with("SKILL.md") { folder } else { file };
         self.add(plugin.as_deref().unwrap_or(folder), plugin.is_some(), None, Some(scope));
     }

@@ -2,7 +2,7 @@
 
 use super::install::read_json;
 use super::tools::{ELSEWHERE, OFFERED};
-use crate::package::{Found, HookEntry, MANIFEST, Package, line_of};
+use crate::package::{Found, HookEntry, MANIFEST, Package, line_of, may_hold_hooks};
 use cowork_plan::catalog::hooks::EVENTS;
 use cowork_types::json::Fields;
 use cowork_types::pattern;
@@ -20,8 +20,7 @@ pub const TOOL_EVENTS: [&str; 5] =
 pub fn examine(package: &Package, found: &mut Found) {
     let usual = ["hooks.json", ".claude-plugin/hooks.json", ".claude-plugin/hooks/hooks.json", "hooks/hook.json"];
     let astray = usual.into_iter().filter(|file| package.hook_files.is_empty() && package.files.contains(*file));
-    let asked =
-        package.scope.as_deref().filter(|file| file.ends_with(".json") && ![MANIFEST, ".mcp.json"].contains(file));
+    let asked = package.scope.as_deref().filter(|file| may_hold_hooks(file));
     let mut files = indexmap::IndexSet::<&str>::from_iter(package.hook_files.iter().map(String::as_str));
     for file in
         astray.inspect(|file| _ = found.add(&HOOKS_JSON_MISPLACED, file, 1, "the agent does not look for hooks here"))
