@@ -4,6 +4,7 @@ pub mod check;
 mod files;
 mod finding;
 pub mod first_tests;
+mod installs;
 pub mod javascript;
 pub mod lint;
 mod markdown;

@@ -1,6 +1,5 @@
 //! The parts of `check` that start nothing: what the sandbox is asked, and how all findings add up.
 
-pub(crate) mod installs;
 pub mod probe;
 pub mod triggers;
 

@@ -1,6 +1,6 @@
 //! What `probe.py` is asked about a package's scripts, and the findings that follow from its reply.
 
-use super::installs;
+use crate::installs;
 use crate::package::{Found, Language, Package, Script};
 use crate::skill::scripts::{missing_program, unknown_flags};
 use crate::skill::{Fetch, network};

@@ -271,7 +271,7 @@ fn of_node(package: &Package, script: &Script, allowlist: &Allowlist, found: &mu
     let is_in_a_page =
         pattern!(r"\b(window|document)\.").is_match(text) && !pattern!(r"require\(|process\.|^import ").is_match(text);
     let indent = |line: &str| line.len() - line.trim_start().len();
-    let installed = std::cell::LazyCell::new(|| crate::check::installs::of(package, script));
+    let installed = std::cell::LazyCell::new(|| crate::installs::of(package, script));
     for (number, line) in code_lines(script).filter(|(_, line)| !is_in_a_page && !line.trim().is_empty()) {
         tries.retain(|depth| *depth < indent(line));
         tries.extend(pattern!(r"\btry\s*\{").is_match(line).then(|| indent(line)));

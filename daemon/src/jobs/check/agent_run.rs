@@ -1,6 +1,7 @@
 //! A scripted run in which the real agent loads a package, and what it shows.
 
 use super::hooks;
+use super::messages::{tidy, users_prerequisite};
 use super::stage::{ROOT, Staged};
 use crate::jobs::job::Job;
 use cowork_analyze::Finding;
@@ -22,7 +23,7 @@ use cowork_types::settings::Var;
 use cowork_types::skill_rules::*;
 use cowork_types::tier::Lane;
 use cowork_types::views::check::PartKind;
-use cowork_types::{Error, Result, pattern};
+use cowork_types::{Error, Result};
 use serde_json::{Value, json};
 
 const TIME_LIMIT_MS: u64 = 90_000;
@@ -48,12 +49,6 @@ fn scenario(job: &Job, package: &Package, staged: &Staged, lane: Lane) -> Value 
         "name": format!("check-{}", package.name), "fidelity": tier, "lane": lane, "timeout_ms": TIME_LIMIT_MS,
         "session": session, "prompt": "Hello.", "model_script": script,
     })
-}
-
-/// Without the sandbox's way to the plugin.
-pub fn tidy(message: &str) -> String {
-    let place = pattern!(r#"/[^"'`:\n]*?/(\.local-plugins/marketplaces/[^/]+|synced/[^/]+|check/plugins)/[^/\s]+/"#);
-    place.replace_all(message, "").into()
 }
 
 /// Whether a finding from reading names the cause of one from the sandbox.
@@ -135,28 +130,6 @@ fn pages(package: &Package, init: &Init, found: &mut Found) {
             found.add(&PART_NOT_LOADED, &page.path, 1, format!("the agent does not offer {}", page.id));
         }
     }
-}
-
-/// The program or the library for want of which a hook or a server failed, if its user is expected to have that.
-pub fn users_prerequisite<'a>(package: &Package, message: &'a str) -> Option<&'a str> {
-    let missing = pattern!(
-        r#"not found in \$PATH: "([\w.-]+)"|not to be run: ([\w.-]+):|([\w.-]+): (?:command )?not found|spawn ([\w.-]+) ENOENT|No module named '(\w+)|Cannot find (?:module|package) '([\w@][^']*)|env: .([\w.-]+).: No such"#
-    );
-    let name = missing.captures(message)?.extract::<1>().1[0];
-    let is_common =
-        pattern!("^(node|npx|npm|bunx?|deno|uvx?|pipx|python|docker|jq|git|gh|php|ruby|java|go|cargo|dotnet|pwsh)$")
-            .is_match(name);
-    let lists = package.files.iter().filter(|file| {
-        pattern!(r"(?i)(^|/)(readme\.md|requirements.*\.txt|pyproject\.toml|package\.json)$").is_match(file)
-    });
-    let names_it = |text: String| {
-        text.split(|it: char| !it.is_alphanumeric() && !"-_@/".contains(it)).any(|word| word.eq_ignore_ascii_case(name))
-    };
-    let is_expected = is_common
-        || (!name.contains('.')
-            && !package.files.iter().any(|it| it.ends_with(&format!("{name}.py")))
-            && lists.flat_map(|file| package.read(file)).any(names_it));
-    is_expected.then_some(name)
 }
 
 fn server(package: &Package, entry: &ServerEntry, evidence: &Evidence, found: &mut Found) {

@@ -1,6 +1,6 @@
 //! How a package's hooks have fared: in the agent's run, or else started by hand on a made-up event.
 
-use super::agent_run::{tidy, users_prerequisite};
+use super::messages::{tidy, users_prerequisite};
 use super::stage::{ROOT, Staged};
 use cowork_analyze::check::triggers;
 use cowork_analyze::package::{Found, HookEntry, Package};

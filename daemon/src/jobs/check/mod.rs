@@ -2,6 +2,7 @@
 
 mod agent_run;
 mod hooks;
+mod messages;
 mod sandbox;
 mod stage;
 
