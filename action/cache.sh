@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/command.sh"
 
 [[ ${INPUT_CACHE:-true} =~ ^(true|True|TRUE)$ && $(uname) == Linux ]] || exit 0
-[[ ${INPUT_RERUN:-} =~ ^(true|True|TRUE)$ || $(command_of_inputs) =~ ^(check|run|rerun|record|skill|critique|probe-dispatch)$ ]] || exit 0
+[[ ${INPUT_RERUN:-} =~ ^(true|True|TRUE)$ || $(command_of_inputs) =~ ^(check|run|rerun|record|eval|skill|critique|probe-dispatch)$ ]] || exit 0
 # An older cowork has no toolchain.
 status=$(cowork toolchain status --output-format json 2>/dev/null) || exit 0
 

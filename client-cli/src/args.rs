@@ -1,9 +1,9 @@
 //! The command line's grammar. Each command's flags are declared beside the command.
 
 use crate::commands::{
-    analyze, answer, chat, check, checkup, critique, daemon, decide, diff, fixture, gates, init, jobs, lint, migrate,
-    probe_dispatch, prune, record, rehash, replay, report, rerun, run, scaffold, setup, skill, stats, status, sync,
-    toolchain, trace, verify_cassettes, verify_run, vm, watch,
+    analyze, answer, chat, check, checkup, critique, daemon, decide, diff, eval, fixture, gates, init, jobs, lint,
+    migrate, probe_dispatch, prune, record, regrade, rehash, replay, report, rerun, run, scaffold, setup, skill, stats,
+    status, sync, toolchain, trace, verify_cassettes, verify_run, vm, watch,
 };
 use crate::output::Format;
 use clap::ArgAction;
@@ -52,6 +52,10 @@ pub enum Command {
     },
     /// Run scenarios on the real agent, in a sandbox
     Run(run::Args),
+    /// Run a plugin's eval suites and trigger sets, or compare two versions of it
+    Eval(Box<eval::Args>),
+    /// Judge an eval's runs, or kept runs, by changed graders, with no agent
+    Regrade(regrade::Args),
     /// Run one prompt against a skill's folder, with no scenario file
     Skill(skill::Args),
     /// Talk to the agent with a skill loaded, and answer its questions here

@@ -8,7 +8,7 @@ use clap::builder::styling::Style;
 const HEADING: Style = Style::new().bold().underline();
 const LITERAL: Style = Style::new().bold();
 /// An example begins with its command's name.
-const TASKS: [(&str, &[&str]); 9] = [
+const TASKS: [(&str, &[&str]); 10] = [
     ("Start here", &["check my-plugin"]),
     (
         "Write tests",
@@ -29,6 +29,7 @@ const TASKS: [(&str, &[&str]); 9] = [
             "probe-dispatch my-plugin 'Have the notes proofread.'",
         ],
     ),
+    ("Measure a plugin", &["eval my-plugin --max-budget-usd 10", "regrade my-plugin"]),
     (
         "Record once, test with no token",
         &[

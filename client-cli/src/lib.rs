@@ -34,7 +34,15 @@ use std::process::ExitCode;
 pub fn main(build: &'static str, local_image: ImageLookup) -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     let mut output = Output::before_parsing(args::command_name(&words), args::asks_for_json(&words));
-    let exit = dispatch(build, local_image, &words, &mut output).unwrap_or_else(|error| output.failure(&error));
+    let exit = dispatch(build, local_image, &words, &mut output).unwrap_or_else(|error| {
+        let compares =
+            words.iter().filter_map(|word| word.to_str()).any(|word| word == "--arm" || word.starts_with("--arm="));
+        if output.command == "eval" {
+            commands::eval::refuse(&output, &error, compares)
+        } else {
+            output.failure(&error)
+        }
+    });
     exit.0.into()
 }
 
@@ -66,6 +74,8 @@ fn dispatch(
         Command::Completions { shell } => Ok(manual::completions(help::grammar(), shell)),
         Command::Man { out } => manual::man(&context, help::grammar(), out.as_deref()),
         Command::Run(args) => args.files.around(&context, |context| run::run(context, &args)),
+        Command::Eval(args) => commands::eval::run(&context, &args),
+        Command::Regrade(args) => args.files.around(&context, |context| commands::regrade::run(context, &args)),
         Command::Skill(args) => skill::run(&context, &args),
         Command::Chat(args) => chat::run(&context, &args),
         Command::ProbeDispatch(args) => probe_dispatch::run(&context, &args),

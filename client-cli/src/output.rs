@@ -36,6 +36,7 @@ impl Exit {
     pub const REFUSED: Self = Self(2);
     pub const BOUNDARY: Self = Self(3);
     pub const INTERRUPTED: Self = Self(130);
+    pub const TERMINATED: Self = Self(143);
 
     pub fn of(error: &Error) -> Self {
         if error.category == Category::Boundary { Self::BOUNDARY } else { Self::REFUSED }

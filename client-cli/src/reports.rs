@@ -96,7 +96,9 @@ impl Files {
             github::annotations(&report, settings).iter().for_each(|annotation| write_err(annotation));
         }
         // A program that asks for JSON does its own reporting.
-        let has_summary = is_on_github && !output.is_json && (!report.cases.is_empty() || report.check.is_some());
+        let has_summary = is_on_github
+            && !output.is_json
+            && (!report.cases.is_empty() || report.check.is_some() || report.eval.is_some());
         let summary = settings.get(Var::GithubStepSummary).filter(|_| has_summary);
         if let Some(Err(error)) = summary.map(|file| append_summary(file.as_ref(), &report, &context.settings.cwd)) {
             output.note(&Note::Warning(error.message));

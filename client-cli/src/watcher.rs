@@ -10,8 +10,16 @@ use cowork_sdk::v1::run_event::Event;
 use cowork_sdk::{Client, v1};
 use cowork_types::error::Context as _;
 use cowork_types::{Error, Note, Result};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
+
+static WAS_TERMINATED: AtomicBool = AtomicBool::new(false);
+
+/// Whether an interrupt was SIGTERM, and not Ctrl-C.
+pub fn was_terminated() -> bool {
+    WAS_TERMINATED.load(Relaxed)
+}
 
 pub struct Watcher<'a> {
     pub context: &'a Context,
@@ -77,6 +85,7 @@ pub fn count_interrupts() -> Result<watch::Receiver<u32>> {
         let (mut signals, counter) = (signal(kind).cannot("listen for signals")?, counter.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
+                WAS_TERMINATED.fetch_or(kind == SignalKind::terminate(), Relaxed);
                 counter.send_modify(|count| *count += 1);
             }
         });

@@ -99,6 +99,7 @@ pub fn spec(request: v1::RunRequest, settings: Settings) -> Result<RunSpec> {
         is_detached: request.detached,
         model_decider: ModelDecider::from(request.model_decider.unwrap_or_default()),
         budget_usd: request.max_budget_usd,
+        account: None,
         timeout_ms: request.timeout_ms.try_into().ok(),
         variant: Variant { baseline: request.baseline, skill_dir: request.plugin_dir, lane },
         has_channel,

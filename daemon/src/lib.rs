@@ -9,6 +9,7 @@ mod history;
 mod hub;
 mod jobs;
 mod journal;
+mod judge;
 mod launch;
 mod log;
 mod mcp;

@@ -50,6 +50,8 @@ impl v1::JobMode {
             Self::Watch => "watch",
             Self::Critique => "critique",
             Self::Check => "check",
+            Self::Eval => "eval",
+            Self::Regrade => "regrade",
         }
     }
 }

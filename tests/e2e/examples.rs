@@ -132,3 +132,9 @@ fn plugins_stage_as_people_publish_them(project: &mut Project) {
     assert_eq!((planned.len(), planned[5].as_str()), (6, "top:mine"), "{planned:?}");
     assert_eq!(ids(&run.result()["context"]["availableSkills"]), planned, "the plan lists what the agent offers");
 }
+
+#[e2e]
+fn the_eval_example_has_a_suite_of_each_format(project: &mut Project) {
+    project.copy_examples();
+    assert_has(&project.cowork(&["eval", "eval/standup", "--dry-run"]).exits(0).stdout, "6 case(s), 20 run(s)");
+}

@@ -26,6 +26,7 @@ mod differences;
 mod documents;
 mod endings;
 mod engines;
+mod eval;
 mod examples;
 mod faults;
 mod folders;

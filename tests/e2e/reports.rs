@@ -1,12 +1,12 @@
 //! JUnit, Markdown, GitHub's annotations and the page.
 
-use crate::support::{Outcome, Project, assert_has};
+use crate::support::{Outcome, Project, assert_has, browse};
 use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 use std::path::Path;
 
 /// Each test case's name and child element, as another XML parser reads them.
-fn junit(project: &Project) -> Value {
+pub fn junit(project: &Project) -> Value {
     let read = "import json, xml.etree.ElementTree as tree
 cases = tree.parse('junit.xml').iter('testcase')
 print(json.dumps([[case.get('name'), *(child.tag for child in case if child.tag != 'system-out')] for case in cases]))";
@@ -235,27 +235,13 @@ fn all_that_a_run_wrote_is_text_on_the_page(project: &mut Project) {
     let page = project.read("page.html");
     assert!(!page.contains("hunter2") && !page.contains('\u{202e}'));
 
-    // The probe runs in a copy with no policy, so what holds there is owed to the escaping alone.
-    let probe = "<script>onload = () => document.body.textContent = JSON.stringify({
+    let probe = "return {
         tags: [...new Set([...document.querySelectorAll('*')].map(node => node.localName))].filter(name => ['a', 'script', 'svg'].includes(name)).concat(document.scripts.length),
         images: [...document.images].map(image => image.naturalWidth), title: document.title,
         steps: [...document.querySelectorAll('.timeline li')].map(step => step.className),
         isShown: document.querySelector('.prompt pre').textContent.length, isNarrow: document.documentElement.scrollWidth <= innerWidth,
-    })</script>";
-    assert_has(&page, r#"http-equiv="Content-Security-Policy" content="default-src 'none';"#);
-    project.write("probed.html", page.replacen("Content-Security-Policy", "Unused", 1) + probe);
-    let mut flags = vec!["--headless", "--disable-gpu", "--no-first-run", "--user-data-dir=browser", "--dump-dom"];
-    flags.extend([
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-    ]);
-    flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    project.set("LANG", "C.UTF-8");
-    let file = project.path("probed.html");
-    let shown = Outcome::of(project.command(Path::new("chromium"), &flags).arg(file).spawn().unwrap()).exits(0).stdout;
-    let seen: Value =
-        serde_json::from_str(shown.split("<body>").nth(1).unwrap().split("</body>").next().unwrap()).unwrap();
+    }";
+    let seen = browse(project, "page.html", probe);
     let steps = ["prompt", "words", "gate", "subagent", "tool", "words", "tool", "egress fault", "words", "end"];
     let expected = json!({
         "tags": ["script", 1], "images": [1], "title": "cowork run: 1 failed", "steps": steps, "isShown": MARKUP.len(), "isNarrow": true,

@@ -121,6 +121,7 @@ pub fn run(context: &Context, Args { id, wait: waits, all }: Args) -> Result<Exi
                 failures(context, test).iter().for_each(|why| write_out(&line(&format!("  ✗ {why}"))));
             }
             job.critique.iter().for_each(|it| write_out(&cowork_report::critique::render(&it.clone().into())));
+            job.eval.iter().for_each(|eval| write_out(&line(&format!("`cowork eval report` shows {}", eval.dir))));
             job.error.iter().for_each(|error| write_out(&line(&format!("ended early: {}", error.message))));
             write_part(&Table::default().render(&[row(&job)]));
         }

@@ -10,7 +10,7 @@ use crate::output::Exit;
 use crate::watcher::attend;
 use cowork_report::text::line;
 use cowork_sdk::v1::{self, JobMode};
-use cowork_store::suite::recording::Recorder;
+use cowork_store::suite::recording::{Recorder, is_folder_of_tests};
 use cowork_store::suite::{self, preview};
 use cowork_types::job::{JobResult, RecordOptions};
 use cowork_types::{Category, Error, Result};
@@ -20,8 +20,8 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A scenario or a folder of them; with --rerecord-stale, a folder of cassettes
-    #[arg(value_name = "SCENARIO|DIR")]
+    /// A scenario or a folder of them; a kept run or an eval's folder, which are not run again; with --rerecord-stale, a folder of cassettes
+    #[arg(value_name = "SCENARIO|DIR|RUN")]
     target: PathBuf,
     /// [default: cassettes/<scenario name>.cassette.json, or <scenario name>.remote.cassette.json beside it for a second lane]
     #[arg(long, value_name = "FILE")]
@@ -74,7 +74,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let (live, is_batch) = (&args.live, args.target.is_dir());
+    let (live, is_batch) = (&args.live, is_folder_of_tests(&args.target));
     for (is_wrong, why) in [
         (!is_batch && args.concurrency > 1, "--concurrency above 1 needs a folder"),
         (is_batch && live.decider.decider_dir.is_some(), "--decider-dir serves one scenario, and not a folder"),

@@ -2,6 +2,8 @@
 
 use crate::output::Output;
 use cowork_report::batch::score;
+use cowork_sdk::v1::EvalProgress;
+use cowork_types::eval::dollars;
 use cowork_types::job::Tally;
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 use std::time::{Duration, Instant};
@@ -30,13 +32,27 @@ impl<'a> Board<'a> {
     }
 
     pub fn show(&mut self, tally: &Tally) {
-        let bar = &self.output.bar;
-        self.done = tally.done();
-        bar.set_position(self.done.into());
-        bar.set_message(score(tally));
-        if self.shows_score && bar.is_hidden() && self.done < self.total {
-            self.output.say(&format!("[{}/{}] {}", self.done, self.total, score(tally)));
+        self.advance(tally.done(), score(tally));
+    }
+
+    /// An eval's runs do not pass or fail by themselves, so its line is what it has spent.
+    pub fn show_eval(&mut self, progress: &EvalProgress) {
+        let lost = (progress.lost > 0).then(|| format!(", {} lost", progress.lost));
+        let paused = (progress.paused_ms > 0)
+            .then(|| format!(", {} s of waiting for the rate limit", progress.paused_ms.div_ceil(1000)));
+        self.advance(
+            progress.done,
+            format!("{} spent{}{}", dollars(progress.spent_usd), lost.unwrap_or_default(), paused.unwrap_or_default()),
+        );
+    }
+
+    fn advance(&mut self, done: u32, message: String) {
+        let (bar, has_moved) = (&self.output.bar, std::mem::replace(&mut self.done, done) != done);
+        if self.shows_score && bar.is_hidden() && has_moved && done < self.total {
+            self.output.say(&format!("[{done}/{}] {message}", self.total));
         }
+        bar.set_position(done.into());
+        bar.set_message(message);
     }
 
     /// In every format, since CI systems kill a job that is silent for long.

@@ -43,12 +43,12 @@ pub fn of_flags(mode: JobMode, run: v1::RunRequest) -> v1::JobRequest {
 
 impl Watcher<'_> {
     /// Only a person at a terminal is asked, and anything but a yes is a no.
-    async fn consents(&self, files: &[String]) -> bool {
+    async fn consents(&self, question: &str) -> bool {
         let is_attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        if files.is_empty() || !is_attended || self.context.settings.get(Var::Ci).is_some() {
+        if !is_attended || self.context.settings.get(Var::Ci).is_some() {
             return false;
         }
-        self.context.output.say(&format!("{}\nStart them? [y/N]", line(&found_in_subfolder(files))));
+        self.context.output.say(&format!("{question} [y/N]"));
         let mut lines = Lines::new();
         tokio::select! {
             typed = lines.read("", false) => ["y", "yes"].contains(&&*typed.unwrap_or_default().trim().to_lowercase()),
@@ -89,7 +89,16 @@ impl Watcher<'_> {
             };
             let is_enough = leaves(&event);
             match view.take(event).await? {
-                Some(_) if self.consents(&view.unconfirmed).await => {
+                Some(_) if view.needs_consent && self.consents("Start it?").await => {
+                    request.allow_spending = true;
+                    job = self.start_job(request.clone()).await?;
+                }
+                Some(_)
+                    if !view.unconfirmed.is_empty()
+                        && self
+                            .consents(&format!("{}\nStart them?", line(&found_in_subfolder(&view.unconfirmed))))
+                            .await =>
+                {
                     request.confirmed.clone_from(&view.unconfirmed);
                     job = self.start_job(request.clone()).await?;
                 }
@@ -107,7 +116,10 @@ impl Watcher<'_> {
             self.context.output.tell_all(cowork_report::views::check::coverage(coverage));
             self.context.output.ledger.edit(|report| report.coverage = Some(coverage.clone()));
         }
-        job.error.clone().filter(|_| job.tests.is_empty() && job.check.is_none()).map_or(Ok(job), Err)
+        job.error
+            .clone()
+            .filter(|_| job.tests.is_empty() && job.check.is_none() && job.eval.is_none())
+            .map_or(Ok(job), Err)
     }
 
     /// For `run` and `skill`.

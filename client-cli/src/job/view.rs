@@ -12,6 +12,7 @@ use cowork_sdk::v1::{self, JobMode, run_event, watch_event};
 use cowork_types::job::{Group, JobResult, TestResult};
 use cowork_types::result::Outcome;
 use cowork_types::{Note, Result};
+use futures_util::future::OptionFuture;
 use std::collections::HashSet;
 use std::time::Instant;
 
@@ -20,6 +21,8 @@ pub struct View<'a> {
     watcher: &'a Watcher<'a>,
     mode: JobMode,
     is_ablated: bool,
+    /// Its runs are many, and its own folder has them. So they are neither shown nor kept.
+    is_eval: bool,
     /// The steps of runs that are not alone would mingle.
     shows_steps: bool,
     pub board: Option<Board<'a>>,
@@ -27,6 +30,8 @@ pub struct View<'a> {
     /// A job that is started again, with consent, repeats these.
     notes_given: HashSet<Note>,
     pub unconfirmed: Vec<String>,
+    /// An eval has been refused for its estimate.
+    pub needs_consent: bool,
     tests: Vec<TestResult>,
     groups: Vec<Group>,
 }
@@ -40,7 +45,9 @@ pub fn announce(context: &Context, runs: u32, paid_runs: u32, is_from_folder: bo
 impl<'a> View<'a> {
     pub fn new(watcher: &'a Watcher<'a>, request: &v1::JobRequest) -> Self {
         let (context, mode) = (watcher.context, request.mode());
-        let is_alone = request.concurrency <= 1 || mode == JobMode::Record;
+        let is_eval = mode == JobMode::Eval
+            || (mode == JobMode::Regrade && request.eval.as_ref().is_none_or(|it| it.scenario.is_none()));
+        let is_alone = (request.concurrency <= 1 || mode == JobMode::Record) && !is_eval;
         Self {
             context,
             watcher,
@@ -51,6 +58,8 @@ impl<'a> View<'a> {
             run_began: None,
             notes_given: HashSet::new(),
             unconfirmed: Vec::new(),
+            needs_consent: false,
+            is_eval,
             tests: Vec::new(),
             groups: Vec::new(),
         }
@@ -84,6 +93,17 @@ impl<'a> View<'a> {
                 progress::activity(output, &step, self.watcher.view.verbose);
             }
             Event::Run(_) => {}
+            Event::EvalPlanned(planned) => {
+                // A job that is started again, with consent, has said this.
+                if !std::mem::replace(&mut self.needs_consent, planned.needs_consent) {
+                    cowork_report::eval::text::preview(&planned.into()).iter().for_each(|text| output.say(text));
+                }
+            }
+            Event::EvalProgress(progress) => self.board.iter_mut().for_each(|board| board.show_eval(&progress)),
+            Event::TestFinished(test) if self.is_eval => {
+                let dir = test.result.and_then(|result| result.run_dir);
+                OptionFuture::from(dir.as_deref().map(|dir| self.watcher.archive_gates(dir))).await;
+            }
             Event::TestFinished(test) => {
                 let test = TestResult::try_from(test)?;
                 self.finished(&test).await?;
@@ -120,7 +140,7 @@ impl<'a> View<'a> {
     fn planned(&mut self, v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed }: v1::JobPlanned) {
         let is_said = !std::mem::replace(&mut self.unconfirmed, unconfirmed).is_empty();
         match self.mode {
-            JobMode::Rerun | JobMode::Critique | JobMode::Check => {}
+            JobMode::Rerun | JobMode::Critique | JobMode::Check | JobMode::Eval | JobMode::Regrade => {}
             _ if is_said || (self.mode == JobMode::Watch && paid_runs == 0) => {}
             _ => announce(self.context, runs, paid_runs, from_folder),
         }

@@ -76,7 +76,7 @@ pub fn at_tier(check: &Check, tier: Tier, lane: Lane, baseline: &Baseline) -> Op
 
 fn staged(check: &Check, tier: Tier, catalog: &Catalog) -> Option<String> {
     match check {
-        Check::no_skill_triggered(regex) if !catalog.has_broken_plugin => {
+        Check::no_skill_triggered(regex) | Check::no_skill_consulted(regex) if !catalog.has_broken_plugin => {
             let ids = Vec::from_iter(catalog.ids().map(String::as_str));
             let is_idle = ids.iter().chain(&BUNDLED_SKILLS).all(|id| regex.is_match(id) == Ok(false));
             is_idle.then(|| format!("it matches none of the skills that are staged: {}", listing(ids)))

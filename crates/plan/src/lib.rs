@@ -25,6 +25,7 @@ mod preview;
 pub mod requests;
 pub mod resolve;
 pub mod scenario_file;
+pub mod scratchpad;
 pub mod script;
 pub mod secrets;
 pub mod service;

@@ -95,8 +95,13 @@ impl Plan {
         let mut candidates = (0..parts.len()).rev().map(|first| parts[first..].join("--"));
         let at = candidates.find(|name| !RESERVED.contains(&name.as_str()) && is_free(name));
         let at = names::segment(&at.ok_or_else(|| Error::usage("every name for its mount is taken"))?)?;
-        let mut resolver =
-            Resolver { settings, base: settings.cwd.clone(), withheld: self.withheld.clone(), notes: Vec::new() };
+        let mut resolver = Resolver {
+            settings,
+            base: settings.cwd.clone(),
+            withheld: self.withheld.clone(),
+            hidden: Vec::new(),
+            notes: Vec::new(),
+        };
         let mut mount = Mount {
             kind: MountKind::Folder,
             source: source.into(),

@@ -3,7 +3,7 @@
 use crate::fs::{MAX_CONFIG_BYTES, read_text};
 use crate::yaml::Document;
 use crate::{conflicts, json_schema};
-use cowork_types::assertions::Assertion;
+use cowork_types::assertions::{Assertion, Check};
 use cowork_types::input::shapes::TextOr;
 use cowork_types::input::strict::Issue;
 use cowork_types::rules::Rule;
@@ -55,6 +55,14 @@ impl ScenarioFile {
         let mut notes: Vec<_> =
             reading.misleading_patterns().map(|issue| Note::Warning(document.describe(&issue))).collect();
         let mut scenario = reading.value;
+        for (index, check) in
+            scenario.assert.iter().enumerate().flat_map(|(index, entry)| entry.0.iter().map(move |it| (index, it)))
+        {
+            let issue = check
+                .flaw()
+                .map(|why| Issue::at(format!("assert[{index}].{}", check.key().name), why).fix("it will fail"));
+            notes.extend(issue.map(|issue| Note::Warning(document.describe(&issue))));
+        }
         let dir = cwd.join(&document.file).with_file_name("");
         json_schema::inline(&mut scenario.assert, &dir).map_err(|issue| Error::usage(document.describe(&issue)))?;
         if scenario.name.is_empty() {
@@ -77,6 +85,13 @@ impl ScenarioFile {
     pub fn on_lane(mut self, lane: Lane) -> Self {
         self.scenario.lane = TextOr::Short(lane);
         self.scenario.assert = self.all_assertions.iter().filter(|entry| entry.is_for(lane)).cloned().collect();
+        self
+    }
+
+    /// Changes each check, on every lane.
+    #[must_use]
+    pub fn with_checks(mut self, change: impl FnMut(&mut Check)) -> Self {
+        self.scenario.assert.iter_mut().chain(&mut self.all_assertions).flat_map(|entry| &mut entry.0).for_each(change);
         self
     }
 

@@ -78,8 +78,8 @@ pub fn list(root: &Path, keep: impl Fn(&Path, std::fs::FileType) -> bool) -> Res
 pub struct GitFiles {
     /// Tracked paths and their ancestors.
     tracked: HashSet<PathBuf>,
-    /// How many files are neither tracked nor ignored.
-    pub untracked: usize,
+    /// Those that are neither tracked nor ignored.
+    untracked: Vec<PathBuf>,
     /// Those that are not checked out.
     pub absent_submodules: Vec<PathBuf>,
 }
@@ -87,6 +87,12 @@ pub struct GitFiles {
 impl GitFiles {
     pub fn covers(&self, path: &Path) -> bool {
         self.tracked.contains(path)
+    }
+
+    /// `dir` is the folder that was listed. What lies in `hidden` is not missed.
+    pub fn count_untracked(&self, dir: &Path, hidden: &[PathBuf]) -> usize {
+        let hidden = HashSet::<_>::from_iter(hidden.iter().filter_map(|path| path.strip_prefix(dir).ok()));
+        self.untracked.iter().filter(|file| !file.ancestors().any(|path| hidden.contains(path))).count()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -157,7 +163,7 @@ pub fn git_files(dir: &Path, settings: &Settings) -> Result<Option<GitFiles>> {
     for line in lines {
         // A tracked one is `<tag> <mode> <object> <stage>\t<path>`.
         let (false, Some(tab)) = (line.starts_with(b"?"), line.iter().position(|byte| *byte == b'\t')) else {
-            files.untracked += 1;
+            files.untracked.push(OsStr::from_bytes(line.get(2..).unwrap_or_default()).into());
             continue;
         };
         let path = Path::new(OsStr::from_bytes(&line[tab + 1..]));
@@ -168,7 +174,7 @@ pub fn git_files(dir: &Path, settings: &Settings) -> Result<Option<GitFiles>> {
         let is_checked_out = !dir.join(path).is_symlink() && dir.join(path).join(".git").exists();
         match is_checked_out.then(|| git_files(&dir.join(path), settings)).transpose()?.flatten() {
             Some(inner) => {
-                files.untracked += inner.untracked;
+                files.untracked.extend(inner.untracked.iter().map(|below| path.join(below)));
                 files.tracked.extend(inner.tracked.iter().map(|below| normalize(&path.join(below))));
                 files.absent_submodules.extend(inner.absent_submodules.iter().map(|below| path.join(below)));
             }

@@ -141,7 +141,7 @@ impl Staging {
             // A session that does not load is reported when its scenario runs.
             let session = loaded.as_ref().ok().and_then(|loaded| loaded.session(settings).ok());
             let Some((mut session, base)) = session else { continue };
-            session.trusted_folders.clear();
+            (session.trusted_folders, session.hidden) = (Vec::new(), Vec::new());
             let real = session.paths_mut().filter_map(|path| settings.path(path, &base).ok()?.canonicalize().ok());
             let file = LazyCell::new(|| file.canonicalize().ok());
             pairs.extend(real.filter_map(|staged| Some((file.clone()?, staged))));

@@ -102,8 +102,13 @@ pub fn to_yaml(value: &Value) -> Result<String> {
 
 /// That of a skill or an agent, if it has any. An error's lines count from the top of the file.
 pub fn frontmatter(markdown: &str) -> Option<Result<Value>> {
+    Some(frontmatter_of(Path::new(""), markdown)?.map(|document| document.value))
+}
+
+/// The same, with its positions.
+pub fn frontmatter_of(file: &Path, markdown: &str) -> Option<Result<Document>> {
     let block = cowork_types::pattern!(r"(?s)\A(\s*---[ \t]*\r?\n.*?)\r?\n---").captures(markdown)?;
-    Some(Document::parse(Path::new(""), &block[1]).map(|document| document.value))
+    Some(Document::parse(file, &block[1]))
 }
 
 /// The scanner reads brackets ahead of the budget, and has a limit of its own.

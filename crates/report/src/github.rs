@@ -1,5 +1,6 @@
 //! The workflow commands that a GitHub Actions runner reads.
 
+use crate::eval::verdicts;
 use crate::text::line;
 use cowork_types::report::Report;
 use cowork_types::result::Outcome;
@@ -56,6 +57,10 @@ pub fn annotations(report: &Report, settings: &Settings) -> Vec<String> {
             let (file, line) = (at.map(|at| at.file.as_ref()).or(file), at.map(|at| at.line));
             lines.push(Annotation { level, file, line, title: &title, message }.render(settings));
         }
+    }
+    for verdict in report.eval.iter().flat_map(|eval| verdicts(eval)).filter(|it| it.outcome != Outcome::Passed) {
+        let (title, message) = (&format!("{}: {}", verdict.name, verdict.outcome.word()), &verdict.words);
+        lines.push(Annotation { level, file: verdict.file, line: None, title, message }.render(settings));
     }
     let findings = report.check.iter().flat_map(|check| &check.findings).filter(|it| it.severity != Severity::Info);
     let open = report.check.iter().flat_map(|check| &check.not_checked);

@@ -1,6 +1,7 @@
 //! JUnit XML. A run that says nothing about the skill is an `error`, and never `skipped`, which readers count as green.
 //! A check that was skipped is a `skipped` case beside its run's.
 
+use crate::eval::verdicts;
 use crate::footer;
 use crate::text::{block, line};
 use cowork_types::Result;
@@ -36,6 +37,15 @@ pub fn render(report: &Report, cwd: &Path) -> Result<String> {
         TestCase::new(legal(&finding.place()), status)
     }));
     suite.add_test_cases(report.check.iter().flat_map(|check| parts(check, report.pass)));
+    suite.add_test_cases(report.eval.iter().flat_map(|eval| verdicts(eval)).map(|verdict| {
+        let mut status = status_of(verdict.outcome);
+        status.set_message(legal(&verdict.words));
+        let mut test = TestCase::new(legal(&line(&verdict.name)), status);
+        test.set_classname(&*class).set_system_out(legal(&verdict.words));
+        let file = verdict.file.map(|file| legal(&file.strip_prefix(cwd).unwrap_or(file).to_string_lossy()));
+        test.extra.extend(file.map(|file| ("file".into(), file.into())));
+        test
+    }));
     suite.set_time(suite.test_cases.iter().filter_map(|case| case.time).fold(Duration::ZERO, Duration::saturating_add));
     let mut whole = quick_junit::Report::new("cowork");
     whole.add_test_suite(suite).to_string().cannot("write JUnit XML")
@@ -76,14 +86,18 @@ fn legal(text: &str) -> String {
     block("", text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-fn test_case(case: &Case, class: &str, cwd: &Path) -> TestCase {
-    let (result, failures) = (case.result.as_ref(), case.failures());
-    let text = legal(&Vec::from_iter(failures.iter().map(|(why, at)| Location::prefix(*at, cwd, why))).join("\n"));
-    let mut status = match case.outcome() {
+fn status_of(outcome: Outcome) -> TestCaseStatus {
+    match outcome {
         Outcome::Passed => TestCaseStatus::success(),
         Outcome::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Outcome::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
-    };
+    }
+}
+
+fn test_case(case: &Case, class: &str, cwd: &Path) -> TestCase {
+    let (result, failures) = (case.result.as_ref(), case.failures());
+    let text = legal(&Vec::from_iter(failures.iter().map(|(why, at)| Location::prefix(*at, cwd, why))).join("\n"));
+    let mut status = status_of(case.outcome());
     if let Some(first) = text.lines().next() {
         status.set_type(result.and_then(|it| it.evidence.mishap).map_or(case.outcome().word().into(), name_of));
         status.set_message(first).set_description(&*text);

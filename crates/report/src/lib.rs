@@ -3,6 +3,8 @@
 pub mod batch;
 pub mod critique;
 pub mod envelope;
+pub mod eval;
+pub mod eval_files;
 pub mod footer;
 pub mod github;
 pub mod html;

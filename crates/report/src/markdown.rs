@@ -1,7 +1,9 @@
 //! The summary in Markdown, as GitHub shows it for a step.
 
+use crate::eval;
 use crate::text::line;
 use crate::views::lint::where_it_holds;
+use cowork_types::eval::Eval;
 use cowork_types::evidence::Evidence;
 use cowork_types::json::name_of;
 use cowork_types::lanes::Runs;
@@ -98,6 +100,25 @@ fn checked(check: &Check) -> Vec<String> {
     lines
 }
 
+/// What has failed comes first.
+fn evaluated(eval: &Eval, cwd: &Path) -> Vec<String> {
+    let failed = eval::verdicts(eval).into_iter().filter(|verdict| verdict.outcome != Outcome::Passed);
+    let short = |text: &str| inert(&text.replace(&format!("{}/", cwd.display()), ""));
+    let mut lines = vec![String::new()];
+    lines.extend(failed.map(|it| format!("- {} {}", mark(it.outcome), short(&format!("{}: {}", it.name, it.words)))));
+    lines.extend(eval.summary.triggers.iter().map(|set| format!("- {}", inert(&eval::describe_triggers(set, eval)))));
+    for eval::Table { title, head, rows } in eval::tables(eval) {
+        let row = |cells: &Vec<String>| format!("| {} |", Vec::from_iter(cells.iter().map(|it| cell(it))).join(" | "));
+        lines.push(format!("\n#### {title}\n\n{}\n|{}", row(&head), "---|".repeat(head.len())));
+        lines.extend(rows.iter().map(row));
+    }
+    lines.extend(eval.manifest.is_comparison().then(|| format!("\n{}", eval::method(eval))));
+    lines.extend(
+        eval.runs.iter().any(|run| !run.default_answers.is_empty()).then(|| format!("\n{}", eval::DEFAULT_ANSWER)),
+    );
+    lines
+}
+
 /// Files are named from `cwd`.
 pub fn render(report: &Report, cwd: &Path) -> String {
     let verdict = if report.pass { "✅ passed" } else { "❌ did not pass" };
@@ -120,6 +141,7 @@ pub fn render(report: &Report, cwd: &Path) -> String {
         lines.extend(report.findings.iter().map(finding));
     }
     lines.extend(report.check.iter().flat_map(checked));
+    lines.extend(report.eval.iter().flat_map(|eval| evaluated(eval, cwd)));
     lines.extend(report.coverage.iter().map(|coverage| format!("\n{}", coverage.summary())));
     let mut text = String::new();
     for (index, line) in lines.iter().enumerate() {

@@ -128,6 +128,10 @@ fn no_key_passes_on_evidence_that_was_not_collected() {
         json!({"event": "Stop", "text": "a"}),
         json!({"artifact": "a.csv", "no_errors": true}),
         json!({"tool": "Bash", "input_any": "a"}),
+        json!({"tool": "Bash", "min": 0, "max": 0}),
+        json!({"before": "Read", "after": "Bash"}),
+        json!({"in": "last_message", "pattern": "a", "count": 0}),
+        json!({"path": "a", "exists": false}),
     ];
     for tier in ["container", "hostloop"] {
         let evidence = Evidence { effective_fidelity: Some(tier.into()), ..Evidence::default() };

@@ -1,6 +1,7 @@
 //! Listings of the session's files, before the agent starts and after it has stopped.
 
 use crate::file_tree::{Found, Tree};
+use crate::material::is_workspace_path;
 use cowork_types::evidence::records::{FileClass, WorkspaceFile};
 use cowork_types::evidence::workspace::{PreRunManifest, WHOLE_WALK, Workspace};
 use cowork_types::files::Files;
@@ -36,6 +37,15 @@ pub fn list_roots<'a>(mnt: &Tree, roots: impl IntoIterator<Item = &'a str>, cap:
         manifest.hashes.insert(file.path, digest.ok());
     }
     manifest
+}
+
+/// For the files with which a test starts the scratchpad.
+pub fn list_scratchpad(scratchpad: &Tree, cap: u64) -> PreRunManifest {
+    let walk = scratchpad.walk("", &is_workspace_path);
+    let origin = if walk.gap.is_none() { WHOLE_WALK } else { "local-unreadable" };
+    let hashes = walk.files.iter().map(|file| (format!("scratchpad/{}", file.path), hash(scratchpad, file, cap).ok()));
+    let manifest = PreRunManifest { origin, hashes: hashes.collect(), ..PreRunManifest::default() };
+    PreRunManifest { paths: manifest.hashes.keys().cloned().collect(), ..manifest }
 }
 
 pub fn survey(

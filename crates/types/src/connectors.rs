@@ -29,6 +29,16 @@ pub struct ToolMock {
     pub error: Option<bool>,
     /// The first whose `when` fits answers. Those with the same `when` take turns, and the last of them repeats.
     pub results: Option<Valid<Vec<TextOr<String, MockResult>>>>,
+    /// Set when a model answers the calls that no result fits. Only a mock's file can ask for that.
+    #[serde(skip)]
+    pub played: Option<PlayedMock>,
+}
+
+#[derive(Debug, Clone)]
+pub struct PlayedMock {
+    pub instructions: String,
+    /// In prose: when the model is to fail the run.
+    pub abort_when: Option<String>,
 }
 
 #[skip_serializing_none]

@@ -179,6 +179,8 @@ pub struct JobResult {
     pub critique: Option<Critique>,
     pub check: Option<Check>,
     pub coverage: Option<Coverage>,
+    /// An eval's folder, and the result files of other tools that it has written.
+    pub eval: Option<(PathBuf, Vec<PathBuf>)>,
 }
 
 impl JobResult {

@@ -1,5 +1,6 @@
 //! What a report in JUnit, Markdown or HTML is made from.
 
+use crate::eval::Eval;
 use crate::evidence::activity::HookRun;
 use crate::evidence::records::EgressEntry;
 use crate::job::TestResult;
@@ -24,6 +25,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub check: Option<Check>,
     pub coverage: Option<Coverage>,
+    pub eval: Option<std::rc::Rc<Eval>>,
 }
 
 /// What a linter or `verify-cassettes` found.
@@ -76,6 +78,7 @@ impl Report {
         let is_told = |error: &Error| self.cases.iter().any(|case| case.error_message() == Some(&error.message));
         let is_green = self.count(Outcome::Passed) == self.cases.len()
             && self.findings.is_empty()
+            && self.eval.as_ref().is_none_or(|eval| eval.summary.outcome == Outcome::Passed)
             && self.check.as_ref().is_none_or(|check| check.count(crate::views::lint::Severity::Error) == 0);
         let shortfall = self.coverage.as_ref().filter(|coverage| !coverage.is_enough()).map(Coverage::summary);
         let unexplained =
@@ -109,7 +112,13 @@ impl Report {
         let skipped = self.cases.iter().map(Case::skip_count).fold(0, u64::saturating_add);
         let skipped = (skipped > 0).then(|| format!("{skipped} check(s) skipped"));
         let findings = (!self.findings.is_empty()).then(|| format!("{} finding(s)", self.findings.len()));
-        parts.chain(skipped).chain(findings).chain(self.check.as_ref().map(Check::tally)).collect::<Vec<_>>().join(", ")
+        parts
+            .chain(skipped)
+            .chain(findings)
+            .chain(self.check.as_ref().map(Check::tally))
+            .chain(self.eval.as_deref().map(Eval::tally))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 

@@ -1,11 +1,12 @@
 //! What `semantic_matches` asks a judge, and what came of it.
 
+use crate::focus::Focus;
 use crate::input::shapes::{Glob, Text, Valid};
 use crate::text::listing;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU8, NonZeroU64};
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +17,12 @@ pub struct Rubric {
     pub judge_model: Option<String>,
     pub include_subagent_text: Option<bool>,
     pub evidence_files: Option<Valid<Vec<Glob>>>,
+    /// The judge is shown this in place of the agent's words and files.
+    pub focus: Option<Focus>,
+    /// A transcript. A claim then holds if the run meets it at least as well as that did.
+    pub reference: Option<Text>,
+    /// The judge is asked up to this often, and the majority decides each claim. The default is 1.
+    pub votes: Option<NonZeroU8>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,11 +54,16 @@ pub struct Grade {
     pub error: Option<String>,
 }
 
+#[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Claim {
     pub index: usize,
     pub claim: String,
     pub pass: bool,
+    /// In the judge's words.
+    pub reason: Option<String>,
+    /// Only a rubric with `votes` has them.
+    pub votes: Option<Vec<bool>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +78,7 @@ impl GradedEvidence {
     pub fn explain(&self) -> String {
         let advice = match self.reason.as_str() {
             "no_pre_run_manifest" => return "it is not known which files the run wrote".into(),
+            "focus_unreadable" => "what it is to look at cannot be shown",
             "transcript_too_long" => return "what the agent said does not fit in what a judge reads".into(),
             "scope_matched_nothing" => "`evidence_files` matches none of the files written",
             "authored_evidence_truncated" => {

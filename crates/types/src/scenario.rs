@@ -2,7 +2,7 @@
 
 use crate::assertions::Assertion;
 use crate::assertions::Check;
-use crate::input::shapes::{OneOrMany, Text, TextOr, Valid};
+use crate::input::shapes::{OneOrMany, Regex, Text, TextOr, Valid};
 use crate::metrics::Metric;
 use crate::rules::Rule;
 use crate::script::Turn;
@@ -46,6 +46,8 @@ pub struct Scenario {
     pub metrics: Vec<Valid<Metric>>,
     /// The agent is killed after this long.
     pub timeout_ms: Option<NonZeroU64>,
+    /// The run ends as soon as a skill whose id matches this regex has loaded or been read.
+    pub stop_on_skill: Option<Regex>,
     /// Rules that answer the agent's questions and permission requests.
     #[serde(default)]
     pub answers: Vec<Rule>,
@@ -104,4 +106,11 @@ pub enum Execution {
 pub fn all_of(scenario: &Scenario) -> Vec<Assertion> {
     let denied = scenario.expect_denied.iter().map(|host| Assertion(vec![Check::egress_denied(host.clone())]));
     scenario.assert.iter().cloned().chain(denied).collect()
+}
+
+/// A script stands in for the agent's model, and not for the judge or the decider.
+pub fn spends(scenario: &Scenario) -> bool {
+    scenario.model_script.is_none()
+        || scenario.on_unanswered == Some(OnUnanswered::Llm)
+        || crate::assertions::has_tag(&scenario.assert, crate::assertions::Tag::Judged)
 }

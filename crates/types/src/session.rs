@@ -3,6 +3,7 @@
 use crate::connectors::Mocks;
 use crate::input::shapes::{AllowedHost, ExactHost, Text, text_or_null};
 use crate::input::shapes::{TextOr, True};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -37,6 +38,18 @@ pub struct Session {
     pub projects: Vec<Project>,
     /// Files, read-only under `mnt/uploads`.
     pub uploads: Vec<Text>,
+    /// What the folder in which the agent starts holds by then.
+    pub scratchpad: Option<Scratchpad>,
+    /// A transcript of the agent's, as `.jsonl`. The prompt is its next turn.
+    pub history: Option<Text>,
+    /// Files and folders of the plugins and skills that the agent does not get, such as their tests.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<Text>,
+    /// Tools that the agent is not offered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub disallowed_tools: Vec<Text>,
+    /// It follows Cowork's own additions to the system prompt.
+    pub append_system_prompt: Option<Text>,
     pub trusted_folders: Vec<Text>,
     pub auto_mount_folders: bool,
     pub plugins: Plugins,
@@ -73,6 +86,7 @@ impl Session {
             &mut self.plugins;
         let lists = [
             &mut self.uploads,
+            &mut self.hidden,
             &mut self.trusted_folders,
             &mut self.folders_on_request,
             &mut self.skills.local,
@@ -95,6 +109,9 @@ impl Session {
             .chain(config_dir)
             .chain(&mut self.mcp.config)
             .chain(mocks)
+            .chain(&mut self.mcp.mock_overrides)
+            .chain(&mut self.history)
+            .chain(self.scratchpad.iter_mut().flat_map(|it| it.files.values_mut().chain(&mut it.script)))
     }
 }
 
@@ -147,6 +164,16 @@ pub enum Mode {
     Rwd,
 }
 
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scratchpad {
+    /// By its path in the scratchpad: the file or folder to copy there.
+    pub files: IndexMap<String, Text>,
+    /// A Bash file. It then runs there, in a sandbox of its own.
+    pub script: Option<Text>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Project {
@@ -195,6 +222,12 @@ pub struct Mcp {
     pub enabled: Vec<String>,
     /// A folder of `<server>/<tool>.md`, or the same by server and tool.
     pub mocks: Option<Mocks>,
+    /// A second such folder, whose files outrank those of `mocks`.
+    pub mock_overrides: Option<Text>,
+    /// No server starts that has no mock.
+    pub only_mocks: Option<True>,
+    /// The model that plays a mock of `type: agent`. The default is the judge's.
+    pub mock_model: Option<Text>,
     /// Lets a scripted run reach every remote server, or these.
     pub allow_real_servers: Option<TextOr<True, Vec<Text>>>,
 }
@@ -235,20 +268,29 @@ pub struct AgentEnv {
     pub subagent_model: Option<String>,
     pub tool_search: Option<ToolSearch>,
     pub disable_experimental_betas: Option<bool>,
-    /// Variables of yours that the agent and its hooks get, at `hostloop` and `protocol`.
+    /// Variables for the agent, its hooks and its shell. Each name starts with `EVAL_`.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub set: IndexMap<String, String>,
+    /// Variables of yours that the agent and its hooks get: those named `EVAL_…` anywhere, and others at `hostloop` and `protocol`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passthrough: Vec<Text>,
 }
 
+/// No program gives such a name a meaning, so a test may set it.
+pub fn is_test_variable(name: &str) -> bool {
+    crate::pattern!("^EVAL_[A-Z0-9_]*$").is_match(name)
+}
+
 impl AgentEnv {
-    pub fn variables(&self) -> Vec<(&'static str, String)> {
+    pub fn variables(&self) -> Vec<(&str, String)> {
         let betas = (self.disable_experimental_betas == Some(true)).then(|| "1".to_owned());
         let all = [
             ("CLAUDE_CODE_SUBAGENT_MODEL", self.subagent_model.clone()),
             ("ENABLE_TOOL_SEARCH", self.tool_search.map(crate::json::name_of)),
             ("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", betas),
         ];
-        all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+        let own = self.set.iter().map(|(name, value)| (name.as_str(), value.clone()));
+        all.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(own).collect()
     }
 }
 

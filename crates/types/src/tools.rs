@@ -42,6 +42,7 @@ pub const PATH_GATE_HOOK: &str = "hostloop-path-gate";
 pub const RULES_HOOK: &str = "scenario-rules";
 pub const ASK_HOOK: &str = "cowork-always-ask";
 pub const CONNECTOR_HOOK: &str = "cowork-connector-calls";
+pub const STOP_HOOK: &str = "scenario-stop-on-skill";
 pub const SENT_HOOK: &str = "cowork-sent-files";
 
 /// Whether this MCP server is one of Cowork's own, which the daemon serves.
@@ -85,4 +86,19 @@ pub fn command_in(prompt: &str) -> Option<&str> {
 
 pub fn is_vm_path(path: &str) -> bool {
     path == "/sessions" || path.starts_with("/sessions/")
+}
+
+/// The folders of the `SKILL.md` files that a call reads out, with a file tool or the shell.
+pub fn skill_files_read<'a>(tool: &str, input: &'a serde_json::Value) -> Vec<&'a str> {
+    let text = |key: &str| input[key].as_str().unwrap_or_default();
+    let paths = match replaced_tool(tool).unwrap_or(tool) {
+        "Read" => vec![text("file_path")],
+        "Bash" => pattern!(r"\b(?:cat|head|sed|less|more|nl)\s[^|;&>\n]*")
+            .find_iter(text("command"))
+            .map(|it| it.as_str())
+            .collect(),
+        _ => Vec::new(),
+    };
+    let folders = paths.into_iter().flat_map(|text| pattern!(r#"([^/"'\s]+)/SKILL\.md\b"#).captures_iter(text));
+    folders.filter_map(|found| Some(found.get(1)?.as_str())).collect()
 }

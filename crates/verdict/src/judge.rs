@@ -110,7 +110,11 @@ impl Judge<'_> {
             });
             let (code, severity) =
                 (name_of(fault.code), if fault.is_warning() { Severity::Warn } else { Severity::Fail });
-            let waiver = fault.names.iter().find(|name| name.len() < 60).filter(|_| !fault.is_warning());
+            let waiver = fault
+                .names
+                .iter()
+                .find(|name| name.len() < 60)
+                .filter(|_| !fault.is_warning() && fault.code != Code::MockError);
             let waiver = waiver.map(|name| format!(" (`allow_{code}: {}` waives this)", to_value(name)));
             let message = format!("{}{}", fault.message, waiver.unwrap_or_default());
             self.raise(&code, severity, None, (!is_waived).then_some(message));

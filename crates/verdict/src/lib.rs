@@ -3,6 +3,7 @@
 pub mod authored;
 pub mod checks;
 pub mod dispatches;
+pub mod eval;
 pub mod fold;
 pub mod grading;
 pub mod judge;

@@ -33,9 +33,11 @@ fn of_job(job: v1::Job, settings: &Settings, scrubber: &Scrubber) -> Result<Repo
             ..stored
         })
     };
-    let cases = job.tests.into_iter().map(case).collect::<Result<_>>()?;
+    let eval = job.eval.map(|eval| cowork_store::eval::dir::open(eval.dir.as_ref())).transpose()?.map(Into::into);
+    // An eval's runs are not its verdicts: one without the plugin is meant to fail.
+    let cases = job.tests.into_iter().filter(|_| eval.is_none()).map(case).collect::<Result<_>>()?;
     let (check, coverage) = (job.check.map(Into::into), job.coverage.map(Into::into));
-    Ok(Report { command, pass, cases, error: job.error.map(Into::into), check, coverage, findings: Vec::new() }
+    Ok(Report { command, pass, cases, error: job.error.map(Into::into), check, coverage, eval, findings: Vec::new() }
         .settled())
 }
 

@@ -126,8 +126,11 @@ pub async fn check(
     let ((target, _serving), home) = (start_target().await?, settings.home()?);
     let (guest, connections) = backend.lease(&spec, sandboxes.journal).await?;
 
-    let gateway =
-        Gateway::new(Source::Scripted(Scripted::new(Player::of_script(Vec::new(), Places::default())).into()), None);
+    let gateway = Gateway::new(
+        Source::Scripted(Scripted::new(Player::of_script(Vec::new(), Places::default())).into()),
+        None,
+        None,
+    );
     // An image has a /root of its own, so the home is looked for by a folder that only the host's has.
     let paths = [("HOST_HOME", home.join(".cowork-harness")), ("CANARY", sandboxes.journal.dir().into())];
     let mut env = gateway.sandbox_environment();

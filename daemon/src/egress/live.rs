@@ -1,6 +1,7 @@
 //! The `live` model source. The caller's credential is added here, outside the sandbox.
 
-use super::{CallFailures, Response, api_error, placeholder, relay, unserved};
+use super::call_failures::Call;
+use super::{CallFailures, Pace, Response, api_error, placeholder, relay, unserved};
 use crate::observer::Observer;
 use crate::upstream::Upstream;
 use cowork_types::error::Context;
@@ -10,6 +11,7 @@ use cowork_types::tools::MODEL_HOST;
 use cowork_types::{Error, Note, Result};
 use http_body_util::BodyExt;
 use http_body_util::Limited;
+use hyper::body::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode};
 use std::sync::Arc;
@@ -83,6 +85,40 @@ impl Live {
                 headers.insert(name, real);
                 headers.extend(self.custom_headers.clone());
             }
+        }
+    }
+
+    /// One call of the model. With a job's pace, a refusal for the rate is waited out here, and the agent never sees it.
+    pub(super) async fn call(
+        &self,
+        request: Request<Bytes>,
+        pace: Option<&Pace>,
+        observer: &Observer,
+    ) -> (Response, Call) {
+        let (began, mut tries) = (tokio::time::Instant::now(), 0);
+        loop {
+            if let Some(pace) = pace {
+                pace.wait().await;
+            }
+            let mut watched = self.call_failures.watch(request.headers(), request.body());
+            let mut forwarded = std::pin::pin!(self.forward(request.clone().map(Into::into), observer));
+            let response = std::future::poll_fn(|context| {
+                watched.poll_silence(context);
+                forwarded.as_mut().poll(context)
+            });
+            let mut response = response.await;
+            tries += 1;
+            match (pace, response.status()) {
+                (Some(pace), StatusCode::TOO_MANY_REQUESTS) if pace.slow_down(response.headers(), tries, began) => {
+                    continue;
+                }
+                (Some(_), StatusCode::TOO_MANY_REQUESTS) => {}
+                // A skill's own call may have a key of its own.
+                (Some(pace), StatusCode::UNAUTHORIZED) if watched.session.is_some() => pace.note_unauthorized(),
+                _ => return (response, watched),
+            }
+            response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+            return (response, watched);
         }
     }
 

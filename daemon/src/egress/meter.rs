@@ -1,6 +1,7 @@
 //! Counts a run's model calls as their answers stream by, and ends them when the budget is spent.
 
 use super::Response;
+use super::account::{Account, Pace, Ticket};
 use super::call_failures::Call;
 use crate::lock;
 use cowork_types::evidence::observation::Observation;
@@ -13,7 +14,7 @@ use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::SetOnce;
 
 const MAX_LINE_BYTES: usize = 8 << 20;
@@ -22,6 +23,11 @@ const MAX_KEPT_CALLS: usize = 1000;
 #[derive(Default)]
 pub struct Meter {
     budget_usd: Option<f64>,
+    account: Option<Account>,
+    /// How much of its spending the account has been told of.
+    booked_usd: Mutex<f64>,
+    /// How long its calls have waited for room in the account's budget.
+    queued: Mutex<Duration>,
     /// By the agent's session: what the agent last reported, and our estimate of the calls since.
     spent_usd: Mutex<HashMap<Option<String>, f64>>,
     /// In the order of [`Helper`]. `None` for one that was never asked.
@@ -56,11 +62,32 @@ struct UsageReader {
     body: reqwest::Body,
     /// Only a real model has calls that fail.
     watched: Option<Call>,
+    ticket: Option<Ticket>,
 }
 
 impl Meter {
-    pub fn new(budget_usd: Option<f64>) -> Arc<Self> {
-        Arc::new(Self { budget_usd, ..Self::default() })
+    pub fn new(budget_usd: Option<f64>, account: Option<Account>) -> Arc<Self> {
+        Arc::new(Self { budget_usd, account, ..Self::default() })
+    }
+
+    pub fn pace(&self) -> Option<&Pace> {
+        self.account.as_ref().map(|account| &*account.pace)
+    }
+
+    /// For a helper's own gateway, whose cost is charged here once the helper has ended.
+    pub fn account_for_helper(&self) -> Option<Account> {
+        self.account.as_ref().map(|account| Account { pace: Arc::clone(&account.pace), ..Account::default() })
+    }
+
+    /// It only grows. By as much as it does, the job has held the run back.
+    pub fn time_held(&self) -> Duration {
+        self.pace().map(Pace::time_paused).unwrap_or_default() + *lock(&self.queued)
+    }
+
+    fn book(&self) {
+        let (mut booked, total) = (lock(&self.booked_usd), self.total_usd());
+        self.account.iter().for_each(|account| account.budget.add(total - *booked));
+        *booked = total;
     }
 
     pub fn agents_usd(&self) -> f64 {
@@ -75,6 +102,7 @@ impl Meter {
         // A turn that failed may have calls that the agent has not counted.
         *spent = if result["is_error"] == true { spent.max(reported) } else { reported };
         drop(sessions);
+        self.book();
         if result["subtype"] == "error_max_budget_usd" {
             let _ = self.permit_call();
         }
@@ -90,6 +118,7 @@ impl Meter {
 
     pub fn charge(&self, helper: Helper, usd: f64) {
         *lock(&self.helpers_usd)[helper as usize].get_or_insert_default() += usd;
+        self.book();
     }
 
     pub fn spent(&self) -> Observation {
@@ -119,13 +148,36 @@ impl Meter {
         Err(refusal)
     }
 
-    pub(super) fn tap(self: &Arc<Self>, began: SystemTime, response: Response, mut watched: Option<Call>) -> Response {
+    /// The same, for a call that costs money, and so needs room in the job's budget too.
+    pub async fn admit_call(&self) -> Result<Option<Ticket>> {
+        self.permit_call()?;
+        let Some(account) = &self.account else { return Ok(None) };
+        let began = Instant::now();
+        let ticket = account.budget.admit().await;
+        *lock(&self.queued) += began.elapsed();
+        ticket.map(Some).inspect_err(|refusal| _ = self.overdrawn.set(refusal.clone()))
+    }
+
+    pub(super) fn tap(
+        self: &Arc<Self>,
+        began: SystemTime,
+        response: Response,
+        mut watched: Option<Call>,
+        ticket: Option<Ticket>,
+    ) -> Response {
         let status = response.status().as_u16();
         watched.iter_mut().for_each(|watched| watched.answered(status, response.headers()));
         let call = ModelCall { began, ended: began, status, model: String::new(), usage: Map::new() };
         response.map(|body| {
-            let mut tap =
-                UsageReader { meter: Arc::clone(self), call, line: Vec::new(), charged_usd: 0.0, body, watched };
+            let mut tap = UsageReader {
+                meter: Arc::clone(self),
+                call,
+                line: Vec::new(),
+                charged_usd: 0.0,
+                body,
+                watched,
+                ticket,
+            };
             if tap.is_end_stream() {
                 tap.end();
             }
@@ -178,6 +230,7 @@ impl UsageReader {
     fn end(&mut self) {
         self.settle();
         self.watched.iter_mut().for_each(Call::ended);
+        self.ticket = None;
     }
 
     fn settle(&mut self) {
@@ -198,6 +251,8 @@ impl UsageReader {
         let session = self.watched.as_ref().and_then(|watched| watched.session.clone());
         *lock(&self.meter.spent_usd).entry(session).or_default() +=
             cost - std::mem::replace(&mut self.charged_usd, cost);
+        self.meter.book();
+        self.ticket.iter_mut().for_each(|ticket| ticket.cost_usd = cost);
     }
 }
 
@@ -217,9 +272,9 @@ mod tests {
     use http_body_util::BodyExt;
 
     async fn spent_on(answer: &'static str, chunk: usize) -> f64 {
-        let meter = Meter::new(None);
+        let meter = Meter::new(None, None);
         let chunks = futures_util::stream::iter(answer.as_bytes().chunks(chunk).map(Ok::<_, std::io::Error>));
-        let response = meter.tap(SystemTime::now(), Response::new(reqwest::Body::wrap_stream(chunks)), None);
+        let response = meter.tap(SystemTime::now(), Response::new(reqwest::Body::wrap_stream(chunks)), None, None);
         assert_eq!(response.into_body().collect().await.unwrap().to_bytes(), answer);
         meter.agents_usd()
     }

@@ -1,5 +1,6 @@
 //! A run's only way out: an HTTP proxy that enforces the allow-list, and the model gateway behind it.
 
+mod account;
 mod authority;
 mod call_failures;
 mod live;
@@ -8,6 +9,7 @@ mod model_input;
 mod proxy;
 mod scripted;
 
+pub use account::{Account, Budget, Pace};
 pub use authority::Authority;
 pub use call_failures::CallFailures;
 pub use live::Live;
@@ -49,34 +51,33 @@ pub enum Source {
 }
 
 impl Gateway {
-    pub fn new(source: Source, budget_usd: Option<f64>) -> Self {
-        Self { source: source.into(), meter: Meter::new(budget_usd), model_input: Arc::default() }
+    pub fn new(source: Source, budget_usd: Option<f64>, account: Option<&Account>) -> Self {
+        let meter = Meter::new(budget_usd, account.cloned());
+        Self { source: source.into(), meter, model_input: Arc::default() }
     }
 
     async fn answer(&self, request: Request<Incoming>, observer: &Observer) -> Response {
         let (began, is_model_call) = (std::time::SystemTime::now(), request.uri().path() == "/v1/messages");
-        if is_model_call && self.meter.permit_call().is_err() {
-            return api_error(StatusCode::BAD_REQUEST, "This run's budget is spent");
-        }
-        let (response, watched) = match &*self.source {
-            Source::Scripted(scripted) => (scripted.answer(request, &self.model_input, observer).await, None),
+        let refusal = || api_error(StatusCode::BAD_REQUEST, "This run's budget is spent");
+        match &*self.source {
+            _ if is_model_call && self.meter.permit_call().is_err() => refusal(),
+            Source::Scripted(scripted) => {
+                let response = scripted.answer(request, &self.model_input, observer).await;
+                if is_model_call { self.meter.tap(began, response, None, None) } else { response }
+            }
             Source::Live(live) if is_model_call => {
                 let (parts, body) = request.into_parts();
                 let Ok(body) = Limited::new(body, MAX_CALL_BYTES).collect().await.map(|body| body.to_bytes()) else {
                     return api_error(StatusCode::PAYLOAD_TOO_LARGE, "The request is too large, or broke off");
                 };
                 self.model_input.add(&body);
-                let mut watched = live.call_failures.watch(&parts.headers, &body);
-                let mut forwarded = std::pin::pin!(live.forward(Request::from_parts(parts, body.into()), observer));
-                let response = std::future::poll_fn(|context| {
-                    watched.poll_silence(context);
-                    forwarded.as_mut().poll(context)
-                });
-                (response.await, Some(watched))
+                let Ok(ticket) = self.meter.admit_call().await else { return refusal() };
+                let (response, watched) =
+                    live.call(Request::from_parts(parts, body), self.meter.pace(), observer).await;
+                self.meter.tap(began, response, Some(watched), ticket)
             }
-            Source::Live(live) => (live.forward(request.map(reqwest::Body::wrap), observer).await, None),
-        };
-        if is_model_call { self.meter.tap(began, response, watched) } else { response }
+            Source::Live(live) => live.forward(request.map(reqwest::Body::wrap), observer).await,
+        }
     }
 
     /// Only a real model has any.

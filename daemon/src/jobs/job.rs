@@ -3,6 +3,7 @@
 use super::owner::Owner;
 use super::registry::{self, Active};
 use super::stored::Writer;
+use crate::run::RunSpec;
 use crate::workload::Work;
 use crate::{Daemon, launch, lock};
 use cowork_proto::v1::job_event::Event;
@@ -21,18 +22,21 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+const MAX_NOTES_OF_RUNS: usize = 30;
+
 pub struct Job {
     pub daemon: Arc<Daemon>,
     pub request: v1::JobRequest,
     pub settings: Settings,
     pub scrubber: Scrubber,
     pub work: Work,
-    id: String,
+    pub id: String,
     active: Arc<Active>,
     owner: Owner,
     /// `None` until it is planned, so that refused jobs push no others out.
     file: RefCell<Option<Writer>>,
     tally: RefCell<Tally>,
+    notes_of_runs: RefCell<HashSet<String>>,
     /// For coverage: each run that has ended, after the plugins and skills that it had.
     pub covered: RefCell<Vec<(Vec<PathBuf>, RunResult)>>,
 }
@@ -80,6 +84,7 @@ impl Job {
             owner,
             file: RefCell::default(),
             tally: RefCell::default(),
+            notes_of_runs: RefCell::default(),
             covered: RefCell::default(),
         }
     }
@@ -181,23 +186,25 @@ impl Job {
         &self,
         work: Work,
         settings: Settings,
-        mut test: TestResult,
+        test: TestResult,
         request: v1::RunRequest,
     ) -> TestResult {
         let request = v1::RunRequest { scenario: test.file.to_string_lossy().into(), ..request };
-        test.error = self.follow(work, settings, &mut test, request).await.err();
+        match launch::spec(request, settings) {
+            Ok(spec) => self.attempt_spec(work, test, spec).await,
+            Err(error) => TestResult { error: Some(error), ..test },
+        }
+    }
+
+    /// The same, for a run that the API has no request for.
+    pub async fn attempt_spec(&self, work: Work, mut test: TestResult, spec: RunSpec) -> TestResult {
+        test.error = self.follow(work, &mut test, spec).await.err();
         test
     }
 
-    async fn follow(
-        &self,
-        work: Work,
-        settings: Settings,
-        test: &mut TestResult,
-        request: v1::RunRequest,
-    ) -> Result<()> {
-        let (file, is_rerun, cancel) = (request.scenario.clone(), request.rerun.is_some(), work.cancel.clone());
-        let spec = launch::spec(request, settings)?;
+    async fn follow(&self, work: Work, test: &mut TestResult, spec: RunSpec) -> Result<()> {
+        let (file, is_rerun, cancel) =
+            (spec.scenario.to_string_lossy().into(), spec.rerun.is_some(), work.cancel.clone());
         let folders = self.request.coverage.map(|_| spec.plugins_and_skills().unwrap_or_default());
         let (run_id, mut events) = launch::start(&self.daemon, spec, work, Some(self.id.clone()), None);
         let (index, name) = (test.index as u32, self.scrubber.text(&test.name).into());
@@ -210,6 +217,18 @@ impl Job {
                 Some(Ok(v1::RunEvent { ref event, .. }))
                     if self.request.mode() == JobMode::Check
                         && !matches!(event, Some(run_event::Event::Download(_))) => {}
+                // A thousand runs would give the same one.
+                Some(Ok(v1::RunEvent { event: Some(run_event::Event::Note(note)), .. }))
+                    if self.request.mode() == JobMode::Eval =>
+                {
+                    let mut given = self.notes_of_runs.borrow_mut();
+                    if note.level() != v1::note::Level::Notice
+                        && given.len() < MAX_NOTES_OF_RUNS
+                        && given.insert(note.message.clone())
+                    {
+                        self.note(&note.into());
+                    }
+                }
                 Some(Ok(event)) => self.emit(Event::Run(event)),
                 Some(Err(_)) => events.skip_gap(),
                 None => {
@@ -280,6 +299,7 @@ impl Job {
         let mut job = lock(&self.active.summary).clone();
         job.set_outcome(match outcome {
             Ok(true) => v1::Outcome::Passed,
+            _ if let Some(eval) = &job.eval => eval.outcome(),
             Ok(false) if job.coverage.is_some() && self.tally.borrow().inconclusive == 0 => v1::Outcome::Failed,
             _ if self.tally.borrow().failed > 0 => v1::Outcome::Failed,
             _ => v1::Outcome::Inconclusive,

@@ -6,10 +6,12 @@ mod batch;
 mod check;
 mod coverage;
 mod critique;
+mod eval;
 mod job;
 mod owner;
 mod record;
 mod registry;
+mod regrade;
 mod request;
 mod rerun;
 mod stored;
@@ -38,6 +40,8 @@ async fn run(job: &Job) -> Result<bool> {
         JobMode::Watch => watch::run(job).await,
         JobMode::Critique => critique::run(job).await,
         JobMode::Check => check::run(job).await,
+        JobMode::Eval => eval::run(job).await,
+        JobMode::Regrade => regrade::run(job).await,
     }
 }
 

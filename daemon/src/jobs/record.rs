@@ -4,6 +4,8 @@ use super::job::{Job, in_order, not_started};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_proto::v1;
 use cowork_proto::v1::run_request::Purpose;
+use cowork_store::run_dir::RunDir;
+use cowork_store::run_dir::results::latest_result;
 use cowork_store::suite::recording::{Member, Recorder, spends};
 use cowork_types::job::TestResult;
 use cowork_types::paths::name;
@@ -70,8 +72,12 @@ async fn record(
         purpose: Purpose::Record.into(),
         ..job.template()
     };
-    let mut test = job.attempt(test, request).await;
-    spent_usd.update(|spent| spent + test.result.as_ref().and_then(|it| it.evidence.cost_usd()).unwrap_or_default());
+    let mut test = match member.kept.as_ref().map(|dir| latest_result(&RunDir(dir.clone()))) {
+        Some(kept) => TestResult { error: kept.as_ref().err().cloned(), result: kept.ok(), ..test },
+        None => job.attempt(test, request).await,
+    };
+    let paid = test.result.as_ref().filter(|_| member.kept.is_none()).and_then(|result| result.evidence.cost_usd());
+    spent_usd.update(|spent| spent + paid.unwrap_or_default());
     let mut notes = Vec::new();
     if let Some(result) = test.completed() {
         match recorder.save(member, result, &policy, &mut notes).map_err(|it| job.settings.shorten_error(it)) {

@@ -34,7 +34,9 @@ impl Registry {
 
     pub(super) fn admit(&self, job: v1::Job, cancel: CancellationToken) -> Arc<Active> {
         let id = job.job_id.clone();
-        let active = Arc::new(Active { summary: job.into(), events: Feed::new(0, KEPT_BYTES), cancel });
+        // An eval always fills its log, and its folder has all that a late reader has missed.
+        let limit = if job.mode() == v1::JobMode::Eval { KEPT_BYTES / 8 } else { KEPT_BYTES };
+        let active = Arc::new(Active { summary: job.into(), events: Feed::new(0, limit), cancel });
         lock(&self.active).insert(id, Arc::clone(&active));
         active
     }
@@ -66,8 +68,14 @@ impl Registry {
     pub fn list(&self) -> Vec<v1::Job> {
         let active = Vec::from_iter(lock(&self.active).values().map(|job| lock(&job.summary).clone()));
         let kept = stored::files(&self.dir).into_iter().filter_map(|path| stored::read(&path));
-        let kept =
-            kept.map(|job| v1::Job { tests: Vec::new(), groups: Vec::new(), check: None, coverage: None, ..job });
+        let kept = kept.map(|job| v1::Job {
+            tests: Vec::new(),
+            groups: Vec::new(),
+            check: None,
+            coverage: None,
+            eval: None,
+            ..job
+        });
         BTreeMap::from_iter(kept.chain(active).map(|job| (job.job_id.clone(), job))).into_values().rev().collect()
     }
 }

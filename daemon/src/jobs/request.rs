@@ -10,6 +10,7 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
     let (mode, run) = (request.mode(), request.run.clone().unwrap_or_default());
     let is_run = matches!(mode, JobMode::Unspecified | JobMode::Run);
     let (has_text, repeat) = (run.scenario_text.is_some(), request.repeat.as_ref());
+    let is_eval = matches!(mode, JobMode::Eval | JobMode::Regrade);
     let mut files = request.targets.iter().chain(request.matrix.as_ref().map(|matrix| &matrix.file));
     let problems = [
         (JobMode::try_from(request.mode).is_err(), "this daemon does not know that `mode`"),
@@ -17,8 +18,15 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
         (has_text && !is_run && mode != JobMode::Critique, "`run.scenario_text` is for RUN and CRITIQUE"),
         (!is_run && (repeat.is_some() || request.matrix.is_some()), "`repeat` and `matrix` are for RUN"),
         (
-            !request.lanes.is_empty() && matches!(mode, JobMode::Rerun | JobMode::Critique),
-            "`lanes` is for RUN, RECORD, WATCH and CHECK",
+            !request.lanes.is_empty() && matches!(mode, JobMode::Rerun | JobMode::Critique | JobMode::Regrade),
+            "`lanes` is for RUN, RECORD, WATCH, CHECK and EVAL",
+        ),
+        (request.eval.is_some() && !is_eval, "`eval` is for EVAL and REGRADE"),
+        (is_eval && request.wanted_lanes()?.len() > 1, "an eval runs on one lane"),
+        (
+            is_eval
+                && (run.baseline.is_some() || run.plugin_dir.is_some() || run.ablate_skill || run.session_id.is_some()),
+            "an eval takes no `baseline`, `plugin_dir`, `ablate_skill` or `session_id`",
         ),
         (request.check.is_some() && mode != JobMode::Check, "`check` is for CHECK"),
         (request.coverage.is_some() && !is_run && mode != JobMode::Rerun, "`coverage` is for RUN and RERUN"),
@@ -29,8 +37,8 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
         (run.session_id.is_some() && request.wanted_lanes()?.len() > 1, "a session with an id runs on one lane"),
         (request.shard.is_some() && !is_run && mode != JobMode::Rerun, "`shard` is for RUN and RERUN"),
         (
-            request.max_budget_usd.is_some() && !is_run && mode != JobMode::Record,
-            "`max_budget_usd` is for RUN and RECORD",
+            request.max_budget_usd.is_some() && !is_run && !is_eval && mode != JobMode::Record,
+            "`max_budget_usd` is for RUN, RECORD, EVAL and REGRADE",
         ),
         (request.max_budget_usd.is_some_and(|usd| usd.is_nan() || usd <= 0.0), "a budget is above 0"),
         (run.max_budget_usd.is_some(), "a job's budget is its own `max_budget_usd`, and not that of `run`"),

@@ -1,10 +1,11 @@
 //! Plays the MCP servers that a test mocks, and those that a recording holds.
 
+use super::played::MockModel;
 use crate::{blocking, lock};
 use cowork_plan::connectors::{Connectors, MockServer};
 use cowork_plan::fs::MAX_CONFIG_BYTES;
 use cowork_store::file_tree::Tree;
-use cowork_types::connectors::{MockResult, RecordedServer, as_text, breach, field};
+use cowork_types::connectors::{MockResult, RecordedServer, ToolMock, as_text, breach, field};
 use cowork_types::evidence::faults::{Code, Fault};
 use cowork_types::files::Files;
 use cowork_types::json::{Fields, map_strings, merged, present};
@@ -16,6 +17,9 @@ use std::sync::Mutex;
 
 pub struct StandIns<'a> {
     connectors: &'a Connectors,
+    model: MockModel<'a>,
+    /// By server: its calls and their results, for the model that plays it.
+    history: Mutex<HashMap<String, String>>,
     /// How often each has answered: by server, tool, and the place of a sequence among the tool's results.
     answered: Mutex<HashMap<(String, String, usize), usize>>,
 }
@@ -34,8 +38,8 @@ fn declaration(name: &str, saved: Option<&Value>, description: Option<&str>) -> 
 }
 
 impl<'a> StandIns<'a> {
-    pub fn new(connectors: &'a Connectors) -> Self {
-        Self { connectors, answered: Mutex::default() }
+    pub fn new(connectors: &'a Connectors, model: MockModel<'a>) -> Self {
+        Self { connectors, model, history: Mutex::default(), answered: Mutex::default() }
     }
 
     pub(super) fn plays(&self, server: &str) -> bool {
@@ -56,10 +60,10 @@ impl<'a> StandIns<'a> {
     }
 
     /// Returns the call's result, and a fault if the call is not one that the mock expects.
-    pub(super) fn call(&self, server: &str, params: &Value) -> (Value, Option<Fault>) {
+    pub(super) async fn call(&self, server: &str, params: &Value) -> (Value, Option<Fault>) {
         let (tool, input) = (params.text("name").unwrap_or_default(), &params["arguments"]);
         let outcome = match self.connectors.mocks.iter().find(|mock| mock.name == server) {
-            Some(mock) => blocking(|| self.of_mock(mock, tool, input)),
+            Some(mock) => self.answer(mock, tool, input).await,
             None => {
                 let recorded = self.connectors.recorded.iter().find(|recorded| recorded.name == server);
                 let result = recorded.and_then(|recorded| self.of_recording(recorded, tool, params));
@@ -68,16 +72,40 @@ impl<'a> StandIns<'a> {
         };
         let fail = |why: String| {
             let message = format!("{tool} of {server} was called with {}: {why}", excerpt(&input.to_string(), 300));
-            (reply(&why.into(), true), Some(Fault::new(Code::MockError, message)))
+            (
+                reply(&why.into(), true),
+                Some(Fault { code: Code::MockError, message, names: vec![server.into(), tool.into()] }),
+            )
         };
         outcome.map_or_else(fail, |result| (result, None))
     }
 
-    fn of_mock(&self, server: &MockServer, tool: &str, input: &Value) -> Result<Value, String> {
+    async fn answer(&self, server: &MockServer, tool: &str, input: &Value) -> Result<Value, String> {
         let mock = server.tools.get(tool).ok_or("it has no mock")?;
-        if let Some(why) = breach(mock.expect.as_ref(), input) {
+        if let Some(why) = blocking(|| breach(mock.expect.as_ref(), input)) {
             return Err(format!("that breaks `expect`, since {why}"));
         }
+        let result = match &mock.played {
+            Some(played) => {
+                let earlier = lock(&self.history).get(&server.name).cloned().unwrap_or_default();
+                let (text, is_error) = self.model.answer((server, played), (tool, input), &earlier).await?;
+                reply(&text.into(), is_error)
+            }
+            None => blocking(|| self.written_result(server, (tool, mock), input))?,
+        };
+        if server.tools.values().any(|tool| tool.played.is_some()) {
+            let line = format!("{tool} {input} → {}\n", result["content"][0]["text"]);
+            lock(&self.history).entry(server.name.clone()).or_default().push_str(&line);
+        }
+        Ok(result)
+    }
+
+    fn written_result(
+        &self,
+        server: &MockServer,
+        (tool, mock): (&str, &ToolMock),
+        input: &Value,
+    ) -> Result<Value, String> {
         let results = mock.all_results();
         let first = results.iter().position(|entry| breach(entry.when.as_ref(), input).is_none());
         let first = first.ok_or("no `when` of its mock fits that")?;
@@ -121,8 +149,8 @@ fn fill(template: &str, input: &Value, server: &MockServer) -> Result<String, St
             is_plain &= !value.is_empty() && !value.starts_with('.') && !value.contains(['/', '\\']);
             value
         });
-        let tree = Tree::open(&server.dir, Vec::new()).ok().filter(|_| is_plain);
-        let bytes = tree.and_then(|tree| tree.read(&path, MAX_CONFIG_BYTES).ok());
+        let mut trees = server.dirs.iter().filter(|_| is_plain).flat_map(|dir| Tree::open(dir, Vec::new()));
+        let bytes = trees.find_map(|tree| tree.read(&path, MAX_CONFIG_BYTES).ok());
         bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()).ok_or_else(|| format!("Not found: {path}"))
     };
     let placeholder = pattern!(r"\{\{\s*(?:input\.([^{}\s]+)|file:((?:[^{}]|\{[^{}]*\})+))\s*\}\}");

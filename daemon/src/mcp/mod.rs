@@ -4,6 +4,7 @@ mod access;
 mod connectors;
 mod device;
 mod discovery;
+mod played;
 mod present;
 mod provenance;
 mod relay;
@@ -15,6 +16,7 @@ mod web_fetch;
 pub use access::Access;
 pub use connectors::StandIns;
 pub use device::{Device, DeviceTools, StagedDigests};
+pub use played::MockModel;
 pub use relay::Relay;
 pub use sent::SentFiles;
 pub use shell::{Shell, ShellEnd};
@@ -109,7 +111,7 @@ impl Servers<'_> {
             }
             Some("tools/call") if self.stand_ins.plays(server) => {
                 let result;
-                (result, served.misfit) = self.stand_ins.call(server, params);
+                (result, served.misfit) = self.stand_ins.call(server, params).await;
                 Ok(result)
             }
             _ if !self.plan.servers().contains(&server) && !self.stand_ins.plays(server) => {

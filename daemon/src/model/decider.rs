@@ -48,8 +48,7 @@ impl ModelDecider {
                 billed_run,
                 sandboxes,
                 settings,
-                wanted,
-                &scrubber.text(&model::prompt(&question, context, intent)),
+                super::Question::new(wanted, &scrubber.text(&model::prompt(&question, context, intent))),
             )
             .await?;
             let pick = model::read(&question, &said.text)

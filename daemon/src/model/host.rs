@@ -52,7 +52,7 @@ async fn run_in(empty: &Path, program: &Path, call: &Call<'_>) -> Result<Exited>
     else {
         return Err(Error::internal("the model's client has no pipes"));
     };
-    let write = async move { stdin.write_all(call.prompt.as_bytes()).await.or(Ok(())) };
+    let write = async move { stdin.write_all(call.input.as_bytes()).await.or(Ok(())) };
     let ((), stdout, stderr) = tokio::try_join!(write, call.read(stdout), call.read(stderr))?;
     Ok(Exited { is_success: child.wait().await.cannot_path("wait for", program)?.success(), stdout, stderr })
 }

@@ -6,8 +6,9 @@ mod sandboxed;
 
 pub use decider::ModelDecider;
 
-use crate::egress::{Helper, Meter};
+use crate::egress::{Account, Helper, Meter, Pace};
 use crate::sandbox::Sandboxes;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use cowork_proto::v1::CompleteResponse;
 use cowork_types::evidence::ending::{Interruption, Mishap};
 use cowork_types::json::{self, Fields};
@@ -17,6 +18,7 @@ use cowork_types::text::excerpt;
 use cowork_types::{Error, Result};
 use cowork_verdict::fold::ending::is_spent_quota;
 use cowork_verdict::prices;
+use futures_util::future::OptionFuture;
 use serde_json::{Value, json};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -50,9 +52,33 @@ pub struct BilledRun<'a> {
     pub interruption: &'a OnceLock<Interruption>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    pub model: &'a str,
+    pub prompt: &'a str,
+    /// Its media type, and its bytes.
+    pub image: Option<(&'a str, &'a [u8])>,
+}
+
+impl<'a> Question<'a> {
+    pub fn new(model: &'a str, prompt: &'a str) -> Self {
+        Self { model, prompt, image: None }
+    }
+
+    /// The flags for its form, and what the agent is to read. Only a stream can hold a picture.
+    fn input(&self) -> (&'static [&'static str], String) {
+        let Some((media_type, bytes)) = self.image else { return (&["--output-format", "json"], self.prompt.into()) };
+        let source = json!({"type": "base64", "media_type": media_type, "data": BASE64_STANDARD.encode(bytes)});
+        let content = json!([{"type": "image", "source": source}, {"type": "text", "text": self.prompt}]);
+        let message = json!({"type": "user", "message": {"role": "user", "content": content}});
+        (&["--verbose", "--input-format", "stream-json", "--output-format", "stream-json"], format!("{message}\n"))
+    }
+}
+
 struct Call<'a> {
     args: Vec<&'a str>,
-    prompt: &'a str,
+    input: String,
+    account: Option<Account>,
     settings: &'a Settings,
     max_bytes: u64,
 }
@@ -85,18 +111,17 @@ pub fn check(settings: &Settings) -> Result<()> {
 
 /// For a caller that is no run.
 pub async fn ask(sandboxes: Sandboxes<'_>, settings: &Settings, model: &str, prompt: &str) -> Result<CompleteResponse> {
-    ask_for(None, sandboxes, settings, model, prompt).await
+    ask_for(None, sandboxes, settings, Question::new(model, prompt)).await
 }
 
 pub async fn ask_for(
     billed_run: Option<BilledRun<'_>>,
     sandboxes: Sandboxes<'_>,
     settings: &Settings,
-    model: &str,
-    prompt: &str,
+    question: Question<'_>,
 ) -> Result<CompleteResponse> {
     let mut mishap = Mishap::Infrastructure;
-    let said = ask_with_retries(billed_run, sandboxes, settings, [model, prompt], &mut mishap).await;
+    let said = ask_with_retries(billed_run, sandboxes, settings, question, &mut mishap).await;
     if let (Some(billed_run), Err(error)) = (billed_run, &said) {
         let who = if let Helper::Judge = billed_run.helper { "judge" } else { "decider" };
         billed_run
@@ -111,7 +136,7 @@ async fn ask_with_retries(
     billed_run: Option<BilledRun<'_>>,
     sandboxes: Sandboxes<'_>,
     settings: &Settings,
-    [model, prompt]: [&str; 2],
+    question: Question<'_>,
     mishap: &mut Mishap,
 ) -> Result<CompleteResponse> {
     check(settings)?;
@@ -121,11 +146,13 @@ async fn ask_with_retries(
         .get(Var::LlmRetries)
         .and_then(|text| text.parse::<i64>().ok())
         .map_or(2, |count| count.clamp(0, 10) as u32);
-    let args = ["-p", "--model", model, "--output-format", "json"].into_iter().chain(PLAIN_FLAGS).collect();
-    let call = Call { args, prompt, settings, max_bytes };
-    let mut attempts = 0;
+    let (model, (form, input), meter) = (question.model, question.input(), billed_run.map(|run| run.meter));
+    let args = ["-p", "--model", model].into_iter().chain(form.iter().copied()).chain(PLAIN_FLAGS).collect();
+    let call = Call { args, input, account: meter.and_then(Meter::account_for_helper), settings, max_bytes };
+    let (mut attempts, pace, began) = (0, meter.and_then(Meter::pace), tokio::time::Instant::now());
     loop {
-        billed_run.iter().try_for_each(|billed_run| billed_run.meter.permit_call())?;
+        OptionFuture::from(pace.map(Pace::wait)).await;
+        let mut ticket = OptionFuture::from(meter.map(Meter::admit_call)).await.transpose()?.flatten();
         let attempt = async {
             match host::program(settings) {
                 Some(program) => host::run(&program, &call).await,
@@ -140,10 +167,15 @@ async fn ask_with_retries(
             Error::internal(format!("the model did not answer within {} ms; {name} changes that", limit.as_millis()))
         };
         let exited = tokio::time::timeout(limit, attempt).await.map_err(late)??;
-        let reply: Value = json::parse(&exited.stdout).unwrap_or_default();
-        billed_run
-            .iter()
-            .for_each(|billed_run| billed_run.meter.charge(billed_run.helper, cost_usd(&reply).unwrap_or_default()));
+        let streamed = || {
+            exited.stdout.lines().filter_map(|line| json::parse::<Value>(line).ok()).rfind(|it| it["type"] == "result")
+        };
+        let reply: Value =
+            if question.image.is_some() { streamed() } else { json::parse(&exited.stdout).ok() }.unwrap_or_default();
+        let usd = cost_usd(&reply).unwrap_or_default();
+        billed_run.iter().for_each(|billed_run| billed_run.meter.charge(billed_run.helper, usd));
+        ticket.iter_mut().for_each(|ticket| ticket.cost_usd = usd);
+        drop(ticket);
         if exited.is_success {
             return said(&reply, model).ok_or_else(|| {
                 Error::internal(format!(
@@ -155,6 +187,10 @@ async fn ask_with_retries(
         let why = format!("{} {}", reply.text("result").unwrap_or(&exited.stdout), exited.stderr);
         attempts += 1;
         let refusal = Mishap::of_refusal(reply["api_error_status"].as_u64(), &why);
+        // The caller's own `claude` does not go through our gateway, which would have slowed the job.
+        if let Some(pace) = pace.filter(|_| refusal == Some(Mishap::RateLimit)) {
+            pace.slow_down(&hyper::HeaderMap::new(), attempts, began);
+        }
         if attempts > retries || is_spent_quota(&why) || refusal == Some(Mishap::AgentTooOld) {
             *mishap = refusal.unwrap_or(if is_spent_quota(&why) { Mishap::RateLimit } else { *mishap });
             return Err(Error::internal(format!(

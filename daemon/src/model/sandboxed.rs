@@ -18,7 +18,8 @@ use tokio::io::AsyncWriteExt;
 pub async fn run(sandboxes: Sandboxes<'_>, call: &Call<'_>) -> Result<Exited> {
     let (settings, upstream) = (call.settings, Upstream::new(call.settings));
     settings.require_credential()?;
-    let gateway = Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None);
+    let gateway =
+        Gateway::new(Source::Live(blocking(|| Live::new(settings, &upstream))?.into()), None, call.account.as_ref());
     let baseline = blocking(|| cowork_plan::baselines::load("latest", settings))?;
     let backend = crate::sandbox::choose_bare(Tier::Container, &baseline, settings).await?;
     let agent = agent::resolve(&baseline, Tier::Container, settings, &drop).await?;
@@ -40,7 +41,7 @@ pub async fn run(sandboxes: Sandboxes<'_>, call: &Call<'_>) -> Result<Exited> {
     let process = guest.handle().spawn(Command { cwd: "/tmp".into(), argv, env }).await;
     let (stdout, mut stdin) = tokio::io::split(process.stdio);
     let write = async move {
-        let _ = stdin.write_all(call.prompt.as_bytes()).await;
+        let _ = stdin.write_all(call.input.as_bytes()).await;
         stdin.shutdown().await.or(Ok(()))
     };
     let ((), stdout, stderr) = tokio::select! {

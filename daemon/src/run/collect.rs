@@ -3,6 +3,7 @@
 use super::capabilities::scripts_run;
 use super::recorder::Recorder;
 use super::{AgentExit, Run};
+use cowork_store::material::FinishedRun;
 use cowork_types::error::Context;
 use cowork_types::error::Kind;
 use cowork_types::evidence::ending::{Ending, Mishap};
@@ -10,7 +11,6 @@ use cowork_types::evidence::observation::{Capabilities, Observation};
 use cowork_types::result::{RunResult, UnansweredGate};
 use cowork_types::session::Mode;
 use cowork_types::{Category, Error, Result};
-use cowork_verdict::authored::Roots;
 use cowork_verdict::checks::Subject;
 use cowork_verdict::checks::artifact_json::measure;
 use cowork_verdict::judge::EvidenceSource;
@@ -63,9 +63,16 @@ pub fn conclude(
     let (wanted, meter) = (cowork_types::scenario::all_of(&plan.scenario), &run.gateway.meter);
     let (fold, mut afterwards) = (&mut recorder.fold, Vec::new());
     if let Some(seen) = stopped.is_none().then(|| fold.evidence()).filter(|seen| seen.mishap.is_none()) {
+        let finished = FinishedRun {
+            dir: &run.dir,
+            prompt: &plan.scenario.prompt,
+            evidence: &seen,
+            work: &mnt,
+            scratchpad: &session,
+        };
         afterwards = run.review(&seen, result.ablated == Some(true));
         stopped = (run.check_commands((&seen, &probe), cancel, &mut afterwards))
-            .and_then(|()| run.grade(&seen, Roots { work: &mnt, scratchpad: &session }, cancel, &mut afterwards))
+            .and_then(|()| run.grade(&finished, cancel, &mut afterwards))
             .err();
     }
     afterwards.extend(run.gateway.model_input.take().map(Observation::ModelInput));

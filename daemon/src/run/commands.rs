@@ -9,6 +9,7 @@ use crate::player::fill_placeholders;
 use cowork_plan::launch::places::Places;
 use cowork_plan::mounts::MountKind;
 use cowork_plan::source_tree;
+use cowork_sandbox::files::MountPoint;
 use cowork_sandbox::{Backend, Spec, hand_over};
 use cowork_types::assertions::{Check, checks};
 use cowork_types::error::Context;
@@ -27,6 +28,24 @@ use tokio_util::sync::CancellationToken;
 const FOLDER: &str = ".check";
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 const KEPT_OUTPUT_BYTES: usize = 4000;
+const MAX_KEPT_BYTES: u64 = 1 << 30;
+
+/// A command that runs beside the run.
+pub(super) struct SideCommand {
+    pub line: String,
+    /// Where it starts, in its session.
+    pub folder: &'static str,
+    pub limit: Duration,
+    /// What it leaves in that folder is wanted.
+    pub keeps_files: bool,
+}
+
+pub(super) struct Ran {
+    pub end: ShellEnd,
+    pub output: String,
+    /// Why it did not get a part of the toolchain that it asked for.
+    unsupplied: Option<String>,
+}
 
 fn copy(from: &Path, to: &Path) -> Result<()> {
     match from.is_dir() {
@@ -133,43 +152,16 @@ impl Run<'_> {
         session: &Path,
         cancel: &CancellationToken,
     ) -> Result<CommandEnd> {
-        let (places, catalog) =
-            (Places::in_sandbox(&format!("/sessions/{}", self.spec.session_id)), &self.plan.catalog);
+        let (places, catalog) = (Places::in_sandbox(&self.side_root()), &self.plan.catalog);
         let mut loaded = evidence.skills_invoked.seen().iter().rev().filter_map(|name| catalog.meant_by(name));
         let skill = loaded.find_map(|id| catalog.skills.iter().find(|skill| skill.id == *id));
         let skill_dir = skill.map(|skill| places.of(&skill.at));
         let command = fill_placeholders(&line.run, &places, skill_dir.as_deref(), true);
         let command = command.map_err(Error::usage)?;
 
-        let (files, mut spec) =
-            (backend.session_files(session.into()), Spec { programs: Vec::new(), ..self.sandbox_spec() });
-        blocking(|| files.mount(&places.root, &[], &mut spec))?;
-        let (guest, connections) = backend.lease(&spec, &*self.daemon.journal).await?;
-        // What the command does is no part of the run's evidence.
-        let (observer, mut inbox) = Observer::new();
-        let _proxy = self.open_network((guest.handle(), connections), self.plan.allowlist.clone(), &observer).await;
-        let (shell, mut unsupplied) = (self.shell(guest.handle(), &places.root, &observer), None);
         let limit = Duration::from_millis(line.timeout_ms.map_or(DEFAULT_TIMEOUT_MS, Into::into));
-        let running = async {
-            files.send(guest.handle()).await?;
-            Ok(shell.execute(format!("exec 2>&1\n{command}"), format!("{}/{FOLDER}", places.root), limit).await)
-        };
-        let listening = async {
-            while let Some(message) = inbox.recv().await {
-                if let Message::Observed(observation) = message
-                    && let Observation::Unsupplied { why, .. } = *observation
-                {
-                    unsupplied = Some(why);
-                }
-            }
-        };
-        let ran = tokio::select! {
-            ran = running => ran,
-            () = listening => Err(Error::cancelled()),
-            () = cancel.cancelled() => Err(Error::cancelled()),
-        };
-        guest.close().await;
-        let (end, output, _) = ran?;
+        let command = SideCommand { line: command, folder: FOLDER, limit, keeps_files: false };
+        let Ran { end, output, unsupplied } = self.run_aside(backend, session, command, cancel).await?;
         let said = output[output.ceil_char_boundary(output.len().saturating_sub(KEPT_OUTPUT_BYTES))..].trim();
         let lacking = lacking_in(&output, probe);
         Ok(match end {
@@ -187,5 +179,55 @@ impl Run<'_> {
             }
             ShellEnd::Broke(_, why) => CommandEnd::Unknown(why),
         })
+    }
+
+    pub(super) fn side_root(&self) -> String {
+        format!("/sessions/{}", self.spec.session_id)
+    }
+
+    /// In a new sandbox that has `session`, under the run's network rule. What the command does is no part of the run's evidence.
+    pub(super) async fn run_aside(
+        &self,
+        backend: &(dyn Backend + 'static),
+        session: &Path,
+        command: SideCommand,
+        cancel: &CancellationToken,
+    ) -> Result<Ran> {
+        let (root, files) = (self.side_root(), backend.session_files(session.into()));
+        let mut spec = Spec { programs: Vec::new(), ..self.sandbox_spec() };
+        let kept = command.folder.strip_prefix("mnt/").filter(|_| command.keeps_files);
+        let points = Vec::from_iter(kept.map(|at| MountPoint { at: at.into(), is_writable: true, host_folder: None }));
+        blocking(|| files.mount(&root, &points, &mut spec))?;
+        let (guest, connections) = backend.lease(&spec, &*self.daemon.journal).await?;
+        let (observer, mut inbox) = Observer::new();
+        let _proxy = self.open_network((guest.handle(), connections), self.plan.allowlist.clone(), &observer).await;
+        let (shell, mut unsupplied) = (self.shell(guest.handle(), &root, &observer), None);
+        let running = async {
+            files.send(guest.handle()).await?;
+            let ran = shell
+                .execute(format!("exec 2>&1\n{}", command.line), format!("{root}/{}", command.folder), command.limit)
+                .await;
+            if command.keeps_files {
+                guest.handle().kill_all();
+                files.fetch(MAX_KEPT_BYTES).await?;
+            }
+            Ok(ran)
+        };
+        let listening = async {
+            while let Some(message) = inbox.recv().await {
+                if let Message::Observed(observation) = message
+                    && let Observation::Unsupplied { why, .. } = *observation
+                {
+                    unsupplied = Some(why);
+                }
+            }
+        };
+        let ran = tokio::select! {
+            ran = running => ran,
+            () = listening => Err(Error::cancelled()),
+            () = cancel.cancelled() => Err(Error::cancelled()),
+        };
+        guest.close().await;
+        ran.map(|(end, output, _)| Ran { end, output, unsupplied })
     }
 }

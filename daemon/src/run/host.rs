@@ -12,6 +12,7 @@ use cowork_sandbox::{HostAgent, Process};
 use cowork_types::allowlist::Allowlist;
 use cowork_types::error::Context;
 use cowork_types::scrub::Scrubber;
+use cowork_types::session::is_test_variable;
 use cowork_types::settings::Settings;
 use cowork_types::settings::{CREDENTIALS, Var};
 use cowork_types::tier::Tier;
@@ -39,7 +40,9 @@ pub(super) async fn version_of(agent: &Path) -> Option<String> {
 /// The caller's variables that the session names. The scrubber learns those whose names say that they are secret.
 pub(super) fn passed_variables(plan: &Plan, settings: &Settings, scrubber: &Scrubber) -> Vec<(String, String)> {
     let is_named = |name: &str| plan.session.agent_env.passthrough.iter().any(|named| **named == *name);
-    let named = settings.all_variables().filter(|(name, _)| plan.tier.runs_on_host() && is_named(name));
+    let named = settings
+        .all_variables()
+        .filter(|(name, _)| (plan.tier.runs_on_host() || is_test_variable(name)) && is_named(name));
     let passed = Vec::from_iter(named.map(|(name, value)| (name.clone(), value.clone())));
     let secrets = passed
         .iter()

@@ -23,6 +23,7 @@ mod recorder;
 mod report;
 mod review;
 mod run_agent;
+mod scratchpad;
 mod screen;
 mod session;
 mod spec;
@@ -242,7 +243,7 @@ impl<'a> Run<'a> {
             Some(player) => Source::Scripted(Scripted::new(player).into()),
             None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
-        let gateway = Gateway::new(source, spec.budget_usd);
+        let gateway = Gateway::new(source, spec.budget_usd, spec.account.as_ref());
         let is_asked =
             [KeyName::model_saw, KeyName::model_did_not_see].iter().any(|key| uses_key(&plan.scenario.assert, *key));
         // The gateway does not see the calls to a provider.
@@ -252,7 +253,7 @@ impl<'a> Run<'a> {
         let wait_limits = WaitLimits::of(spec, plan.on_unanswered)?;
         let limits = Limits::new(settings, spec.timeout_ms.or(plan.scenario.timeout_ms))?;
         if plan.on_unanswered == OnUnanswered::Llm || has_tag(&plan.scenario.assert, Tag::Judged) {
-            crate::model::check(settings).and(grade::budget(settings))?;
+            crate::model::check(settings).and(crate::judge::file_budget(settings))?;
         }
         let hash_cap = settings.positive(Var::PreRunHashCap, DEFAULT_HASH_CAP)?;
         let (status_interval, sample_interval) =
@@ -350,11 +351,12 @@ impl<'a> Run<'a> {
         turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
     ) -> Result<AgentExit> {
+        let prepared = self.prepare_scratchpad(cancel).await?;
         let (lease, _refill) = self.lease().await.inspect_err(|_| self.remove_half_copy())?.unzip();
         let ((guest, connections), mut is_staged) = (lease.unzip(), false);
         let outcome = async {
             self.reporter.trace.enter("stage");
-            blocking(|| self.stage(recorder))?;
+            blocking(|| self.stage(recorder, prepared))?;
             is_staged = true;
             blocking(|| self.count_writes());
             self.reporter.trace.enter("drive");

@@ -4,8 +4,8 @@ use super::grants::Grants;
 use super::recorder::Recorder;
 use super::{AgentExit, Run, drive, stage};
 use crate::blocking;
-use crate::egress::Proxy;
-use crate::mcp::{Device, DeviceTools, Fetcher, SandboxFiles, Servers, Shell, StandIns};
+use crate::egress::{Helper, Proxy};
+use crate::mcp::{Device, DeviceTools, Fetcher, MockModel, SandboxFiles, Servers, Shell, StandIns};
 use crate::observer::Observer;
 use cowork_guest::GUEST_PATH;
 use cowork_guest::frame::Command;
@@ -16,7 +16,10 @@ use cowork_types::allowlist::Allowlist;
 use cowork_types::cloud::{CLOUD, DEVICE_HOME};
 use cowork_types::evidence::ending::Ending;
 use cowork_types::evidence::observation::{DeleteWatch, Observation};
+use cowork_types::session::is_test_variable;
+use cowork_types::settings::Var;
 use cowork_types::{Note, Result};
+use cowork_verdict::grading::SMALL_MODEL;
 use std::sync::Arc;
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
@@ -74,7 +77,7 @@ impl Run<'_> {
     pub(super) fn shell<'a>(&'a self, guest: Handle<'a>, root: &'a str, observer: &'a Observer) -> Shell<'a> {
         let mut env = self.gateway.sandbox_environment();
         env.push(("HOME".into(), root.into()));
-        env.extend(self.launch.env.get("TZ").map(|zone| ("TZ".into(), zone.clone())));
+        env.extend(self.launch.env.clone().into_iter().filter(|(name, _)| name == "TZ" || is_test_variable(name)));
         Shell { guest, root, env, observer, paths: blocking(|| ShellPaths::of(&self.plan, &self.launch.places)) }
     }
 
@@ -94,6 +97,17 @@ impl Run<'_> {
             staged: &container.staged,
             device,
         })
+    }
+
+    fn mock_model(&self) -> MockModel<'_> {
+        let settings = &self.spec.settings;
+        MockModel {
+            name: self.plan.session.mcp.mock_model.as_deref().or(settings.get(Var::JudgeModel)).unwrap_or(SMALL_MODEL),
+            billed_run: self.billed_run(Helper::Judge),
+            sandboxes: self.daemon.sandboxes(),
+            settings,
+            scrubber: &self.reporter.scrubber,
+        }
     }
 
     pub(super) async fn run_agent(
@@ -151,7 +165,7 @@ impl Run<'_> {
             access: grants.as_ref().map(|grants| grants as _),
             device_tools: guest.and_then(|guest| self.device_tools(guest, device)),
             relays: &computer.relays,
-            stand_ins: StandIns::new(&self.plan.connectors),
+            stand_ins: StandIns::new(&self.plan.connectors, self.mock_model()),
         };
         let recorded_turns = self.rerun.as_ref().map(|rerun| &rerun.recorded_turns);
         let driver = drive::Driver {
@@ -168,6 +182,7 @@ impl Run<'_> {
             },
             turns,
             context: String::new(),
+            has_met_skill: false,
             recorded_gates: recorded_turns.map(|recorded_turns| RecordedAnswers::new(recorded_turns)),
         };
         let end = driver.drive(agent, cancel).await;

@@ -1,8 +1,11 @@
 //! The session's files on their way from the staging, through the sandbox, to the judging.
 
 use super::recorder::Recorder;
+use super::scratchpad::Prepared;
 use super::{Purpose, Run, stage};
 use crate::blocking;
+use cowork_plan::fs::{MAX_RECORD_BYTES, read_text, write_unsynced};
+use cowork_plan::launch::HISTORY_FILE;
 use cowork_sandbox::Handle;
 use cowork_sandbox::files::Fetched;
 use cowork_store::file_tree::Tree;
@@ -27,7 +30,7 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn stage(&self, recorder: &mut Recorder) -> Result<()> {
+    pub(super) fn stage(&self, recorder: &mut Recorder, prepared: Option<Prepared>) -> Result<()> {
         let rules = ScanRules {
             guarded_roots: self.guarded_roots(),
             deletes_allowed_in: self.deletes_allowed_in(),
@@ -38,21 +41,28 @@ impl Run<'_> {
         if !self.spec.resumes() {
             stage::stage(self).and_then(|()| recorder.write(file_names::SCENARIO, json::to_value(&self.frozen)))?;
         }
-        let compares_files =
-            matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun) || needs_pre_run(&self.plan.scenario.assert);
+        let compares_files = matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun | Purpose::Eval)
+            || prepared.is_some()
+            || needs_pre_run(&self.plan.scenario.assert);
         if compares_files && !self.spec.resumes() {
             self.snapshot_live_folders()?;
-            let manifest = cowork_store::workspace::list_inputs(
+            let mut manifest = cowork_store::workspace::list_inputs(
                 &self.open_work_root()?,
                 &self.plan.visible_roots(),
                 self.hash_cap,
             );
+            prepared.iter().try_for_each(|it| it.listing(self.hash_cap).map(|listing| manifest.extend(listing)))?;
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
         }
         self.note_given_documents();
         self.log_cloud(recorder, Vec::new());
-        self.in_cloud().map_or(Ok(()), |cloud| self.stage_container(cloud))
+        self.in_cloud().map(|cloud| self.stage_container(cloud)).transpose()?;
+        if let Some(history) = self.plan.history.as_ref().filter(|_| !self.spec.resumes()) {
+            let text = read_text(history, "the history", MAX_RECORD_BYTES)?;
+            write_unsynced(&stage::config_dir(self).join(HISTORY_FILE), &text)?;
+        }
+        prepared.map_or(Ok(()), |prepared| self.fill_scratchpad(&prepared))
     }
 
     /// `mnt` is a mount point in the sandbox, so the skill cannot have put a link in its place.

@@ -1,5 +1,6 @@
 //! What a client has asked for.
 
+use crate::egress::Account;
 use crate::model::ModelDecider;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::{Overrides, Plan};
@@ -34,6 +35,8 @@ pub struct RunSpec {
     pub has_channel: bool,
     pub model_decider: ModelDecider,
     pub budget_usd: Option<f64>,
+    /// What it shares with the other runs of its job.
+    pub account: Option<Account>,
     pub timeout_ms: Option<std::num::NonZeroU64>,
     pub variant: Variant,
 }
@@ -48,6 +51,7 @@ pub enum Purpose {
     Skill,
     Chat,
     Check,
+    Eval,
 }
 
 /// A session that the user has named, so that it can be continued.
@@ -123,7 +127,7 @@ impl RunSpec {
         Ok(began_under.transpose()?.map(Baseline::with_behaviour))
     }
 
-    pub(super) fn run_dir(&self, scenario: &Scenario) -> Result<RunDir> {
+    pub fn run_dir(&self, scenario: &Scenario) -> Result<RunDir> {
         Ok(RunDir(self.settings.runs_root()?.join(slug(&scenario.name)).join(&self.session_id)))
     }
 

@@ -178,6 +178,7 @@ impl TryFrom<v1::Job> for JobResult {
             critique: job.critique.map(Into::into),
             check: job.check.map(Into::into),
             coverage: job.coverage.map(Into::into),
+            eval: job.eval.map(|eval| (eval.dir.into(), eval.exports.into_iter().map(Into::into).collect())),
         })
     }
 }

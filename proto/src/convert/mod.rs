@@ -5,6 +5,7 @@ mod checkup;
 mod daemon;
 mod diff;
 mod errors;
+mod evals;
 mod inspect;
 mod jobs;
 mod lint;

@@ -53,6 +53,15 @@ def test_a_job_has_typed_results_and_its_gates_are_answered(client, scenario, pr
     assert re.findall(r"<(testcase|failure)\b", junit.content) == ["testcase", "testcase", "failure"]
 
 
+def test_an_eval_fails_by_its_cases_and_not_by_its_runs(client, scenario, project):
+    file = scenario(["Done."], **{"assert": [{"result": "success"}, {"file_exists": "outputs/a"}]})
+    lenient = client.run_job(file, mode="eval", eval=v1.EvalOptions(runs=1, threshold=0.5)).wait()
+    assert (passed(lenient), failures(lenient), lenient.eval.cases[0].cells[0].score.value) == (True, [], 0.5)
+    assert "<failure" not in client.report(lenient, "junit").content
+    (failure,) = failures(client.run_job(file, mode="eval", eval=v1.EvalOptions(runs=2)).wait())
+    assert (failure.test, failure.file) == ("test", f"{project}/test.yaml")
+
+
 def test_a_detached_job_is_followed_from_another_client(client, scenario, project):
     with Client() as starter:
         job_id = starter.start_job(scenario([COLOUR, "Done."]), on_unanswered="wait", repeat=2).job_id

@@ -16,7 +16,9 @@ export interface JobFailure {
 /** For a job from `wait` or `getJob`. The list is never empty unless the job has passed. */
 export function failures(job: v1.Job): JobFailure[] {
   const ofJob = (message: string) => ({ test: "", message, file: job.project, line: 0, column: 0 });
-  const found = job.tests.flatMap((test) => failuresOfTest(test, job.project));
+  const found = job.eval
+    ? [...failedCases(job.eval), ...job.eval.reasons.map(ofJob)]
+    : job.tests.flatMap((test) => failuresOfTest(test, job.project));
   if (job.error && !job.tests.some((test) => test.endsJob)) found.push(ofJob(withHint(job.error)));
   for (const { severity, rule, message, location } of job.check?.findings ?? []) {
     if (severity !== "SEVERITY_ERROR" || !location) continue;
@@ -24,6 +26,12 @@ export function failures(job: v1.Job): JobFailure[] {
   }
   if (found.length > 0 || job.outcome === "OUTCOME_PASSED") return found;
   return [ofJob(job.critique?.failure ?? "the job has not passed, and lists no test that failed; see its `tally`")];
+}
+
+/** An eval's runs are no verdicts, and neither are the cases of a comparison. */
+function failedCases({ cases, rows }: v1.Eval): JobFailure[] {
+  const failed = rows.length > 0 ? [] : cases.filter(({ outcome }) => outcome !== "OUTCOME_PASSED");
+  return failed.map(({ name, why, file }) => ({ test: name, message: why ?? "", file, line: 0, column: 0 }));
 }
 
 function failuresOfTest({ name, file, result, error }: v1.TestResult, project: string): JobFailure[] {

@@ -21,6 +21,17 @@ await project.connect();
 const client = await project.connect({ env: { ...project.env, COWORK_HARNESS_CLI: "absent" } });
 const parked: JobRequest = { targets: [project.scenario("ask.yaml", ASK)], run: { onUnanswered: WAIT } };
 
+test("an eval fails by its cases, and not by its runs", async () => {
+  const targets = [project.write("half.yaml", FAILING)];
+  const evaluate = (threshold: number) =>
+    client.runJob({ mode: "JOB_MODE_EVAL", targets, eval: { runs: 1, threshold } }).wait();
+  assert.deepEqual(failures(await evaluate(0.5)), []);
+  assert.deepEqual(
+    failures(await evaluate(1)).map(({ test, file }) => [test, file]),
+    [["half", join(project.cwd, "half.yaml")]],
+  );
+});
+
 test("a folder is discovered, linted, recorded and rerun, and its failure has a file and line", async () => {
   mkdirSync(join(project.cwd, "suite"));
   project.scenario("suite/a.yaml", ["Done."], { assert: [{ result: "success" }] });

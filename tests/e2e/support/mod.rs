@@ -1,4 +1,5 @@
 mod background;
+mod browser;
 pub mod desktop;
 mod machine;
 mod outcome;
@@ -10,6 +11,7 @@ pub mod toolchain;
 mod transcript;
 
 pub use background::Background;
+pub use browser::browse;
 pub use machine::{Backend, OLD_BASELINE, base_image, containers_of, docker, processes_naming};
 pub use outcome::Outcome;
 pub use project::Project;

@@ -2,7 +2,7 @@
 
 use crate::Plan;
 use crate::catalog::ServerEntry;
-use crate::connectors::WITHHELD;
+use crate::connectors::why_withheld;
 use cowork_types::connectors::plain_name;
 use cowork_types::json::Fields;
 use cowork_types::pattern;
@@ -58,7 +58,8 @@ impl Plan {
             let is_taken = bridged.iter().any(|other| other.prefix == plain_name(key));
             let prefix = plain_name(if is_taken { name } else { key });
             let is_withheld = entry.get("command").is_some() && self.connectors.replaces(name);
-            let start = if is_withheld { Err(WITHHELD) } else { start(entry, variables(plugin_at)) };
+            let start =
+                if is_withheld { Err(why_withheld(&self.session.mcp)) } else { start(entry, variables(plugin_at)) };
             bridged.push(Bridged { name: name.clone(), prefix, start });
         }
         bridged

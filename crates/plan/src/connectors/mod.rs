@@ -3,6 +3,8 @@
 mod mocks;
 mod removal;
 
+pub use mocks::holds_mocks;
+
 use crate::catalog::Catalog;
 use crate::mounts::resolver::Resolver;
 use cowork_types::connectors::{RecordedServer, ToolMock, plain_name, tool_prefix};
@@ -17,8 +19,14 @@ use serde_json::Value;
 use std::path::PathBuf;
 
 /// Why a withheld server went untested.
-pub const WITHHELD: &str =
-    "a run with no real model calls no remote server. Mock it with `mcp.mocks`, or name it in `mcp.allow_real_servers`";
+pub fn why_withheld(mcp: &Mcp) -> &'static str {
+    match mcp.only_mocks {
+        Some(_) => "it has no mock, so it was not started",
+        None => {
+            "a run with no real model calls no remote server. Mock it with `mcp.mocks`, or name it in `mcp.allow_real_servers`"
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct MockServer {
@@ -27,8 +35,8 @@ pub struct MockServer {
     pub tools: IndexMap<String, ToolMock>,
     /// The entries of a saved `tools/list`.
     pub listing: Vec<Value>,
-    /// Where `{{file:…}}` starts.
-    pub dir: PathBuf,
+    /// Where `{{file:…}}` starts: in the first that has the file.
+    pub dirs: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -79,7 +87,17 @@ impl Connectors {
             Declared { name, key, is_remote: is_remote(entry) }
         };
         let (declared, mut all) = (Vec::from_iter(of_plugins.chain(of_session).map(describe)), Self::default());
-        for mock in mcp.mocks.as_ref().map(|mocks| mocks::load(mocks, resolver)).transpose()?.unwrap_or_default() {
+        for mock in mocks::load(mcp, resolver)? {
+            if let Some((tool, _)) = mock.tools.iter().find(|(_, tool)| tool.played.is_some() && !is_live) {
+                // A recording holds what the model answered then.
+                if !recording.is_empty() {
+                    continue;
+                }
+                let why = format!("mcp.mocks: a model plays {tool} of {}, and this run has no real model", mock.name);
+                return Err(
+                    Error::usage(why).hint("Write out the results, with `when` for those that depend on the input.")
+                );
+            }
             let names = Vec::from_iter(declared.iter().filter(|it| it.goes_by(&mock.name)).map(|it| it.name));
             if names.is_empty() && is_own_server(&mock.name) {
                 return Err(Error::usage(format!("mcp.mocks: {} is a server of Cowork's own", mock.name)));
@@ -100,8 +118,8 @@ impl Connectors {
             return Err(Error::usage(format!("mcp.allow_real_servers: no server is called {unknown}"))
                 .hint(format!("The servers are: {}.", listing(declared.iter().map(|server| server.key)))));
         }
-        for server in declared.iter().filter(|server| server.is_remote) {
-            let is_allowed = is_live
+        for server in declared.iter().filter(|server| server.is_remote || mcp.only_mocks.is_some()) {
+            let is_allowed = (is_live && mcp.only_mocks.is_none())
                 || matches!(mcp.allow_real_servers, Some(TextOr::Short(_)))
                 || allowed.iter().any(|name| server.goes_by(name));
             if !all.replaces(server.name) {
@@ -115,6 +133,16 @@ impl Connectors {
             *config = Some(format!("{parsed:#}\n"));
         }
         Ok(all)
+    }
+
+    /// For plugins that were left out, whose servers go with them.
+    pub(crate) fn drop_mocks_of(&mut self, catalog: &Catalog) {
+        let theirs = Vec::from_iter(catalog.servers.iter().map(|it| Declared {
+            name: &it.name,
+            key: &it.key,
+            is_remote: false,
+        }));
+        self.mocks.retain(|mock| !theirs.iter().any(|server| server.goes_by(&mock.name)));
     }
 
     /// The names of the servers that the daemon plays.

@@ -47,7 +47,16 @@ fn shape(session: &Session) -> Value {
     if !session.folders_on_request.is_empty() {
         shape["folders_on_request"] = json!(session.folders_on_request);
     }
-    let added = [("answer_channel", json!(session.answer_channel)), ("mocks", json!(session.mcp.mocks))];
+    let added = [
+        ("answer_channel", json!(session.answer_channel)),
+        ("mocks", json!(session.mcp.mocks)),
+        ("mock_overrides", json!(session.mcp.mock_overrides)),
+        ("only_mocks", json!(session.mcp.only_mocks)),
+        ("scratchpad", json!(session.scratchpad)),
+        ("history", json!(session.history)),
+        ("append_system_prompt", json!(session.append_system_prompt)),
+        ("disallowed_tools", json!(Some(&session.disallowed_tools).filter(|tools| !tools.is_empty()))),
+    ];
     added.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| shape[key] = value);
     if !session.agent_env.passthrough.is_empty() {
         shape["agent_env"]["passthrough"] = json!(sorted(&session.agent_env.passthrough));

@@ -16,7 +16,8 @@ use cowork_types::settings::{Settings, Var};
 use cowork_types::tier::{Lane, Tier};
 use cowork_types::tools::{
     ACCESS_TOOLS, ASK_HOOK, ASK_USER, BACKGROUND_HOOK, CONNECTOR_HOOK, DEVICE_ACCESS_TOOLS, DEVICE_SERVER,
-    DEVICE_TOOLS, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, SEND_FILE, SENT_HOOK, WEB_FETCH, WORKSPACE_BASH,
+    DEVICE_TOOLS, FILE_TOOLS, PATH_GATE_HOOK, PRESENT_FILES, SEND_FILE, SENT_HOOK, STOP_HOOK, WEB_FETCH,
+    WORKSPACE_BASH, replaced_tool, tool_spellings,
 };
 use indexmap::IndexMap;
 use options::LaunchContext;
@@ -25,6 +26,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub const AGENT_PATH: &str = "/usr/local/bin/claude";
+/// In the agent's config dir.
+pub const HISTORY_FILE: &str = "resumed.jsonl";
 const DEFAULT_THINKING_TOKENS: u64 = 31_999;
 /// At `hostloop` these would run code on the host.
 const HOST_ONLY_TOOLS: [&str; 6] = ["Bash", "WebFetch", "NotebookEdit", "REPL", "JavaScript", "PowerShell"];
@@ -145,12 +148,17 @@ impl Plan {
             _ => Vec::from_iter(self.swaps_fetch().then(|| "WebFetch".to_owned())),
         };
         disallowed.extend(session.scheduled.then(|| ASK_USER.to_owned()));
+        for tool in &session.disallowed_tools {
+            let stand_in = [WORKSPACE_BASH, WEB_FETCH].into_iter().find(|name| replaced_tool(name) == Some(tool));
+            disallowed.extend(tool_spellings(tool).chain(stand_in).map(str::to_owned));
+        }
         disallowed.extend(places.empty_folder.iter().flat_map(|folder| fence::deny_rules(folder)));
         flag("--disallowedTools", disallowed.clone());
         let main = if self.cloud.is_some() { prompts::main_in_cloud() } else { prompts::MAIN.into() };
         let templates = [main.as_str()].into_iter().chain(self.is_host_loop().then_some(prompts::HOST_SHELL));
-        let prompt: Vec<_> =
-            templates.map(|template| prompts::render(template, self, launch_context, places)).collect();
+        let rendered = templates.map(|template| prompts::render(template, self, launch_context, places));
+        let prompt = Vec::from_iter(rendered.chain(session.append_system_prompt.as_ref().map(ToString::to_string)));
+        flag("--resume", Vec::from_iter(self.history.as_ref().map(|_| format!("{}/{HISTORY_FILE}", places.config))));
         flag("--append-system-prompt", one(&prompt.join("\n\n")));
         flag("--model", self.model.iter().cloned().collect());
         let mcp_dir = if self.cloud.is_some() { MCP_CONFIG_DIR } else { &places.config };
@@ -279,7 +287,10 @@ impl Plan {
         let watch =
             self.connectors.matcher().map(|matcher| json!({"matcher": matcher, "hookCallbackIds": [CONNECTOR_HOOK]}));
         let sent = self.cloud.as_ref().map(|_| json!({"matcher": SEND_FILE, "hookCallbackIds": [SENT_HOOK]}));
-        for (event, hooks) in [("PostToolUse", [sent, watch.clone()]), ("PostToolUseFailure", [None, watch])] {
+        let stop = self.scenario.stop_on_skill.as_ref().map(|_| json!({"hookCallbackIds": [STOP_HOOK]}));
+        for (event, hooks) in
+            [("PostToolUse", [sent, watch.clone(), stop]), ("PostToolUseFailure", [None, watch, None])]
+        {
             if hooks.iter().any(Option::is_some) {
                 request["hooks"][event] = hooks.into_iter().flatten().collect();
             }

@@ -7,7 +7,7 @@ use cowork_types::settings::Var;
 use cowork_types::text::listing;
 use cowork_types::{Error, Note, Result};
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -64,6 +64,16 @@ pub(crate) fn of(mount: &Mount, resolver: &mut Resolver) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// Takes `session.hidden` out of the plugins and skills.
+pub(crate) fn hide(mounts: &mut [Mount], Resolver { hidden, .. }: &Resolver) {
+    for mount in
+        mounts.iter_mut().filter(|it| !hidden.is_empty() && (it.kind.is_plugin() || it.kind == MountKind::Skill))
+    {
+        let inside = HashSet::<_>::from_iter(hidden.iter().filter_map(|path| path.strip_prefix(&mount.source).ok()));
+        mount.entries.retain(|entry| !entry.path.ancestors().any(|path| inside.contains(path)));
+    }
+}
+
 /// Cowork installs from a repository, so inside one a skill or plugin delivers only its tracked files.
 fn tracked(mount: &Mount, resolver: &mut Resolver) -> Result<Option<source_tree::GitFiles>> {
     let Some(git) = source_tree::git_files(&mount.source, resolver.settings)? else { return Ok(None) };
@@ -74,8 +84,8 @@ fn tracked(mount: &Mount, resolver: &mut Resolver) -> Result<Option<source_tree:
             "{source} is in a git work tree and has no tracked file, so it would be mounted empty"
         ))
         .hint(format!("Its files are untracked or ignored: {remedy}.")));
-    } else if git.untracked > 0 {
-        tell(resolver, mount, format_args!("{} untracked file(s) left out; {remedy}", git.untracked));
+    } else if let count @ 1.. = git.count_untracked(&mount.source, &resolver.hidden) {
+        tell(resolver, mount, format_args!("{count} untracked file(s) left out; {remedy}"));
     }
     if let Some(absent) = named(&git.absent_submodules) {
         resolver.notes.push(Note::Warning(format!(

@@ -10,6 +10,8 @@ pub(crate) struct Resolver<'a> {
     pub settings: &'a Settings,
     pub base: PathBuf,
     pub withheld: Withheld,
+    /// The real paths of `session.hidden`.
+    pub hidden: Vec<PathBuf>,
     pub notes: Vec<Note>,
 }
 

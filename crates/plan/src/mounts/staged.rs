@@ -7,7 +7,7 @@ use cowork_types::paths::normalize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-pub(crate) const MANIFEST: &str = ".claude-plugin/plugin.json";
+pub const MANIFEST: &str = ".claude-plugin/plugin.json";
 
 /// The `skills` of a manifest or of a marketplace's entry: one path, or a list.
 pub(crate) fn declared_skills(manifest: &Value) -> impl Iterator<Item = PathBuf> {

@@ -9,6 +9,7 @@ use crate::gates::decide::Decider;
 use crate::mounts::resolver::Resolver;
 use crate::mounts::{self, Mount, contents, names};
 use crate::scenario_file::ScenarioFile;
+use crate::scratchpad::Scratchpad;
 use crate::withheld::Withheld;
 use crate::{conflicts, host, idle, script, slash};
 use cowork_types::allowlist::Allowlist;
@@ -21,7 +22,7 @@ use cowork_types::connectors::RecordedServer;
 use cowork_types::input::shapes::Text;
 use cowork_types::scenario::Scenario;
 use cowork_types::script::turns::ModelTurn;
-use cowork_types::session::{Effort, Mode, Plugins, Session};
+use cowork_types::session::{Effort, Mode, Plugins, Session, is_test_variable};
 use cowork_types::settings::provider::Provider;
 use cowork_types::settings::{CREDENTIALS, Settings, Var};
 use cowork_types::text::listing;
@@ -62,6 +63,9 @@ pub struct Plan {
     pub cloud: Option<Cloud>,
     pub connectors: Connectors,
     pub fixture: Option<Fixture>,
+    pub scratchpad: Option<Scratchpad>,
+    /// The transcript that the agent resumes.
+    pub history: Option<PathBuf>,
     /// The `files` of `command_succeeds`, by how they are written.
     pub check_files: IndexMap<String, PathBuf>,
     pub model: Option<String>,
@@ -106,11 +110,16 @@ impl Plan {
             None => crate::baselines::load(&scenario.baseline, settings)?.with_behaviour(),
         };
         let (mut session, base) = file.session(settings)?;
+        let whole = overrides.ablates.then(|| session.clone());
         if overrides.ablates {
             session.plugins = Plugins { config_dir: session.plugins.config_dir.take(), ..Plugins::default() };
             session.skills.local.clear();
         }
-        let mut resolver = Resolver { settings, base, withheld: Withheld::of(settings), notes: file.notes.clone() };
+        let hidden = session.hidden.iter().map(|written| settings.path(written, &base)).collect::<Result<Vec<_>>>()?;
+        // One that is not there hides nothing, and may be there next time.
+        let hidden = hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let mut resolver =
+            Resolver { settings, base, withheld: Withheld::of(settings), hidden, notes: file.notes.clone() };
 
         let on_unanswered = policy(&scenario, overrides, &mut resolver.notes)?;
         let tier = baseline.effective_tier(scenario.fidelity.unwrap_or_default(), settings);
@@ -144,6 +153,7 @@ impl Plan {
         for mount in &mut mounts {
             contents::settle_links(mount, host::confines_agent(&scenario, tier, provider), &mut resolver);
         }
+        contents::hide(&mut mounts, &resolver);
         let origin = file.origin.as_deref().unwrap_or(file.dir());
         let check_files = crate::check_files::resolve(&scenario.assert, origin, &mut mounts, settings)?;
         host::require_consent(&scenario, tier, provider, &mounts, &mut resolver.notes)?;
@@ -163,8 +173,14 @@ impl Plan {
         }
         resolver.notes.extend(mounts.iter().filter(|mount| mount.kind.is_plugin()).flat_map(hooks::findings));
         let (mut mcp_config, recording) = (mcp_config(&session, &mut resolver)?, &overrides.recorded_servers[..]);
-        let connectors =
+        let mut connectors =
             Connectors::resolve(&session.mcp, (&catalog, &mut mcp_config), (is_live, recording), &mut resolver)?;
+        if let Some(whole) = whole.filter(|_| !connectors.mocks.is_empty()) {
+            let ablated = mounts::resolve(&whole, &baseline, tier, &mut resolver)?;
+            connectors.drop_mocks_of(&Catalog::of(&ablated, &mut Vec::new()));
+        }
+        let scratchpad = session.scratchpad.as_ref().map(|it| Scratchpad::resolve(it, tier, &mut resolver));
+        let history = session.history.as_ref().map(|file| resolver.source("history", file, false));
         Ok(Self {
             script: scenario.model_script.as_ref().map(|turns| {
                 script::Compiler::new(&file.document, tier, scenario.lane(), cloud.is_some()).compile(turns)
@@ -180,6 +196,8 @@ impl Plan {
             mcp_config,
             connectors,
             fixture,
+            scratchpad: scratchpad.transpose()?,
+            history: history.transpose()?.flatten(),
             check_files,
             config_dir: config_dir(&session, &resolver)?,
             git_ignored: contents::git_ignored(&mounts, &mut resolver)?,
@@ -296,8 +314,15 @@ fn check_passthrough(session: &Session, tier: Tier, notes: &mut Vec<Note>) -> Re
             "agent_env.passthrough: {name} is a credential, or one that cowork sets itself"
         )));
     }
+    if let Some(name) = session.agent_env.set.keys().find(|name| !is_test_variable(name)) {
+        return Err(Error::usage(format!(
+            "agent_env.set: {name} is not named EVAL_ and then capitals, digits and `_`"
+        )));
+    }
     let idle = format!("agent_env.passthrough does nothing at {tier}, whose agent gets no variable of yours");
-    notes.extend((!names.is_empty() && !tier.runs_on_host()).then_some(Note::Warning(idle)));
+    notes.extend(
+        (names.iter().any(|name| !is_test_variable(name)) && !tier.runs_on_host()).then_some(Note::Warning(idle)),
+    );
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! The page: one file with no script and no link out. `maud` escapes every text, and the policy in its head backs that up.
 
 mod artifacts;
+mod eval;
 mod parts;
 mod timeline;
 
@@ -73,7 +74,13 @@ pub fn render(report: &Report, cwd: &Path, scrubber: &Scrubber, details: Details
         size += card.0.len();
         card
     });
-    let (outcome, verdict) = if report.pass { ("passed", "Passed") } else { ("failed", "Did not pass") };
+    let is_ungated =
+        report.eval.as_ref().is_some_and(|it| it.manifest.is_comparison() && it.manifest.options.fail_on.is_none());
+    let (outcome, verdict) = match report.pass {
+        true if is_ungated => ("compared", "Compared"),
+        true => ("passed", "Passed"),
+        false => ("failed", "Did not pass"),
+    };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -98,6 +105,7 @@ pub fn render(report: &Report, cwd: &Path, scrubber: &Scrubber, details: Details
                 main {
                     (lanes(&report.lanes(), &shown))
                     @for card in cards { (card) }
+                    @if let Some(eval) = &report.eval { (eval::render(eval, details, &shown)) }
                     @if let Some(check) = &report.check { (parts::check(check, &shown)) }
                     @if let Some(coverage) = &report.coverage { (parts::coverage(coverage, &shown)) }
                     @if !report.findings.is_empty() { (findings(&report.findings, &shown)) }

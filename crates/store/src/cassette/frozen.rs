@@ -112,6 +112,7 @@ impl Cassette {
             "fidelity",
             "lane",
             "timeout_ms",
+            "stop_on_skill",
             "skills",
             "requires_capabilities",
             "rerun_ignore",

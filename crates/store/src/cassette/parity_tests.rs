@@ -47,6 +47,11 @@ tool_result_matches: 合計
 tool_result_not_matches: 'back$'
 tool_called: Bash
 tool_not_called: Read
+tool_used: {tool: Bash, input_match: ls, max: 2}
+tool_order: {before: Read, after: Bash}
+text_matches: {in: last_message, pattern: total, count: 0}
+skill_consulted: p:a
+no_skill_consulted: p:a
 tool_no_error: Bash
 tool_no_error_if_called: Read
 max_tool_errors: 0
@@ -279,7 +284,8 @@ fn run_live(dir: &RunDir, file: &ScenarioFile, steps: &[Step], is_error: bool) -
         DEFAULT_HASH_CAP,
     )));
 
-    let evidence = Evidence { effective_fidelity: Some("container".into()), ..live.fold.evidence() };
+    let mut evidence = Evidence { effective_fidelity: Some("container".into()), ..live.fold.evidence() };
+    evidence.material = crate::material::of_evidence(&evidence);
     let assertions = &file.scenario.assert;
     let results = Subject { evidence: &evidence, files: Some(&mnt), assertions }.evaluate(ModelSource::Live);
     let mut result =

@@ -90,7 +90,8 @@ impl<'a> Playback<'a> {
             .as_ref()
             .map(|artifacts| Manifest::new(artifacts, roots.unwrap_or_default(), folders.unwrap_or_default()));
         let mut faults = Vec::new();
-        let evidence = fold(cassette, &mut faults);
+        let mut evidence = fold(cassette, &mut faults);
+        evidence.material = crate::material::of_evidence(&evidence);
         Ok(Self { cassette, evidence, files: files.transpose().map_err(|why| rejected(&cassette.file, why))?, faults })
     }
 
@@ -99,6 +100,9 @@ impl<'a> Playback<'a> {
         let evidence = &self.evidence;
         match (check.key().replay, check) {
             (Replay::Never, _) => Some("only a live run can check"),
+            (_, Check::text_matches(query)) if evidence.material(&query.focus).is_none() => {
+                Some("only a live run has the text for")
+            }
             _ if has_unknown_class(check) => Some(r"a `\p{…}` that names no class of characters spoils"),
             (Replay::Egress, _) if evidence.egress.is_missing() => Some("the cassette has no network log for"),
             (Replay::Gates, _) if !has_replies(self.cassette) => Some("the cassette has no controlOut for"),

@@ -62,6 +62,7 @@ pub fn read(file: &Path, scrubber: &Scrubber) -> Result<Option<Report>> {
         findings: findings(&envelope).into_iter().filter(|_| check.is_none()).map(finding).collect(),
         check,
         coverage: Deserialize::deserialize(&envelope["coverage"]).ok(),
+        eval: envelope.text("evalDir").map(|dir| crate::eval::dir::open(dir.as_ref())).transpose()?.map(Into::into),
     };
     Ok(Some(report.settled()))
 }

@@ -5,7 +5,7 @@ mod envelope;
 use crate::file_tree::is_packed_document;
 use crate::review::{Recording, steps};
 use crate::run_dir::results::has_passed;
-use crate::suite;
+use crate::{eval, suite};
 use cowork_types::json::merged;
 use cowork_types::report::{Case, Preview, Report, RunDetails};
 use cowork_types::result::{Outcome, RunResult};
@@ -47,18 +47,29 @@ pub fn case(recording: &Path, settings: &Settings, scrubber: &Scrubber) -> Resul
     Ok(Case { recording: Some(place.to_string()), ..case_of(opened.result, &place, scrubber) })
 }
 
+fn of_eval(dir: &Path) -> Result<Report> {
+    let eval = eval::dir::open(dir)?;
+    let pass = eval.summary.outcome == Outcome::Passed;
+    Ok(Report { command: "eval".into(), pass, eval: Some(eval.into()), ..Report::default() })
+}
+
 /// It judges nothing anew.
 pub fn gather(targets: &[String], settings: &Settings, notes: &mut Vec<Note>) -> Result<Report> {
     let (mut report, scrubber) =
         (Report { command: "report".into(), pass: true, ..Report::default() }, Scrubber::new(settings));
     for target in targets {
-        if let Some(mut part) = envelope::read(&settings.cwd.join(target), &scrubber)? {
+        let path = settings.cwd.join(target);
+        let part = if eval::dir::is_eval(&path) { Some(of_eval(&path)?) } else { envelope::read(&path, &scrubber)? };
+        if let Some(mut part) = part {
             (report.pass, report.command) = (report.pass && part.pass, part.command);
             report.cases.append(&mut part.cases);
             report.findings.append(&mut part.findings);
             if report.check.is_some() && part.check.is_some() {
                 return Err(Error::usage("a report shows one `check`").hint("Check the folder that holds both."));
+            } else if report.eval.is_some() && part.eval.is_some() {
+                return Err(Error::usage("a report shows one eval").hint("Give `cowork eval` both paths."));
             }
+            report.eval = report.eval.or(part.eval);
             (report.check, report.coverage) = (report.check.or(part.check), report.coverage.or(part.coverage));
             continue;
         }

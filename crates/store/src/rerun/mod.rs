@@ -83,7 +83,8 @@ pub struct Rerun {
 }
 
 /// The model's turns were an answer to these keys, so they stay as they were recorded.
-const READ_BY_THE_MODEL: [&str; 6] = ["prompt", "follow_ups", "fidelity", "lane", "answers", "model_script"];
+const READ_BY_THE_MODEL: [&str; 7] =
+    ["prompt", "stop_on_skill", "follow_ups", "fidelity", "lane", "answers", "model_script"];
 
 /// The recorded scenario, with today's session, assertions and settings.
 fn scenario(

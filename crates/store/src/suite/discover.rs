@@ -1,6 +1,5 @@
 //! A project's tests, with their positions, for an editor or a program that picks what to run.
 
-use super::spending::spends;
 use super::watched::cassette_of;
 use crate::cassette::{Cassette, drift};
 use cowork_plan::scenario_file::ScenarioFile;
@@ -9,6 +8,7 @@ use cowork_types::file_names::CASSETTE_ENDING;
 use cowork_types::location::Location;
 use cowork_types::paths::name;
 use cowork_types::result::assertion::as_written;
+use cowork_types::scenario::spends;
 use cowork_types::settings::Settings;
 use cowork_types::{Error, Note, Result};
 use std::collections::BTreeMap;

@@ -1,11 +1,12 @@
 //! What a job in the mode `run` is to run: scenarios, or one scenario on each cell of a matrix.
 
-use super::spending::{Planned, spends};
+use super::spending::Planned;
 use super::{Shard, no_scenario};
 use cowork_plan::matrix::{self, Matrix};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::{Overrides, Plan, targets};
 use cowork_types::job::{Cell, Variant};
+use cowork_types::scenario::spends;
 use cowork_types::settings::Settings;
 use cowork_types::tier::Lane;
 use cowork_types::{Error, Note, Result};

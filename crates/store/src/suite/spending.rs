@@ -2,20 +2,11 @@
 
 use crate::history::{self, project};
 use cowork_plan::targets::is_in_subfolder;
-use cowork_types::assertions::{Tag, has_tag};
-use cowork_types::scenario::Scenario;
+use cowork_types::scenario::{Scenario, spends};
 use cowork_types::settings::Settings;
 use cowork_types::text::listing;
-use cowork_types::tier::OnUnanswered;
 use cowork_types::{Error, Note, Result};
 use std::path::{Path, PathBuf};
-
-/// A script stands in for the agent's model, and not for the judge or the decider.
-pub fn spends(scenario: &Scenario) -> bool {
-    scenario.model_script.is_none()
-        || scenario.on_unanswered == Some(OnUnanswered::Llm)
-        || has_tag(&scenario.assert, Tag::Judged)
-}
 
 /// What a job is about to start.
 #[derive(Debug, Clone, Default)]

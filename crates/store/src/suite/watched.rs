@@ -98,7 +98,8 @@ impl Finder<'_> {
     fn of_scenario(&self, file: PathBuf, loaded: Option<ScenarioFile>, notes: &mut Vec<Note>) -> Option<Test> {
         let mut inputs = self.inputs_of(&file, loaded.as_ref());
         let lane = loaded.as_ref().map(|loaded| loaded.scenario.lane());
-        let spends = self.may_spend && loaded.as_ref().is_some_and(|loaded| super::spending::spends(&loaded.scenario));
+        let spends =
+            self.may_spend && loaded.as_ref().is_some_and(|loaded| cowork_types::scenario::spends(&loaded.scenario));
         let Some(live) = loaded.filter(|loaded| loaded.scenario.model_script.is_none() && !self.may_spend) else {
             return Some(Test { spends, lane, ..self.test(file, Kind::Run, inputs) });
         };
@@ -165,7 +166,7 @@ impl Finder<'_> {
 
     fn staged(&self, mut session: Session, base: &Path) -> Vec<PathBuf> {
         // A run writes into the first, and stages nothing from the second.
-        (session.plugins.config_dir, session.trusted_folders) = (None, Vec::new());
+        (session.plugins.config_dir, session.trusted_folders, session.hidden) = (None, Vec::new(), Vec::new());
         session.paths_mut().filter_map(|path| self.settings.path(path, base).ok()).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 pub use super::call_arguments::*;
 pub use super::file_arguments::*;
+pub use super::text_arguments::*;
 
 use crate::evidence::records::DenialSource;
 use crate::input::shapes::{Regex, Text, ToolGlob, Valid, Validate};

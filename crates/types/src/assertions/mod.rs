@@ -7,9 +7,11 @@ pub mod idle;
 mod keys;
 pub mod paths;
 mod registry;
+mod text_arguments;
 
 pub use keys::{Assertion, Basis, Check, KEYS, Key, KeyName, Replay, Tag};
 
+use crate::focus::{Focus, RunText};
 use crate::input::shapes::{TextOr, ToolGlob};
 use crate::rubric::Rubric;
 use crate::tier::Lane;
@@ -34,6 +36,16 @@ pub fn delete_waivers(assertions: &[Assertion]) -> Vec<&str> {
 
 pub fn rubrics(assertions: &[Assertion]) -> impl Iterator<Item = &Rubric> {
     checks(assertions).filter_map(|check| if let Check::semantic_matches(rubric) = check { Some(rubric) } else { None })
+}
+
+/// The texts of a run that these assertions read. A file's name is looked up among those that the run created.
+pub fn focuses(assertions: &[Assertion]) -> impl Iterator<Item = Focus> {
+    checks(assertions).filter_map(|check| match check {
+        Check::text_matches(query) => Some(query.focus.clone()),
+        Check::file_created(_) => Some(TextOr::Short(RunText::Files)),
+        Check::semantic_matches(rubric) => rubric.focus.clone(),
+        _ => None,
+    })
 }
 
 impl Assertion {
@@ -65,6 +77,24 @@ impl Check {
                 query.tool.items()
             }
             _ => &[],
+        }
+    }
+
+    /// Why it can never hold. An eval suite with such a grader still loads, and that grader fails.
+    pub fn flaw(&self) -> Option<String> {
+        let broken = |source: &String, flags: &str| {
+            crate::js::check_regex(source, flags).err().map(|why| format!("/{source}/{flags} is no regex: {why}"))
+        };
+        match self {
+            Self::text_matches(query) => broken(&query.pattern, query.flags.as_deref().unwrap_or_default()),
+            Self::tool_used(query) if query.max.is_some_and(|max| max < query.min.unwrap_or(1)) => {
+                Some("`min`, which is 1 by default, is above `max`".into())
+            }
+            Self::tool_used(query) => broken(query.input_match.as_ref()?, ""),
+            Self::tool_order(order) => {
+                [&order.before, &order.after].iter().find_map(|call| broken(&call.pattern().input_match?, ""))
+            }
+            _ => None,
         }
     }
 

@@ -27,6 +27,14 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     tool_called(Called): Always, Model => calls::called;
     /// The main agent called no tool that matches this glob. A mapping is as for `tool_called`, with no `count`.
     tool_not_called(NotCalled): Always, Model + WholeRun => calls::not_called;
+    /// From `min` to `max` calls, at any depth, were of exactly this `tool` and had an input that fits `input_match`.
+    tool_used(ToolUse): Always, Model => graders::tool_used;
+    /// The first call that fits `before` came before the first that fits `after`. Each is a tool's name, or `{tool, input_match}`.
+    tool_order(ToolOrder): Always, Model => graders::tool_order;
+    /// The regex `pattern`, with its `flags`, is `in` a text of the run: at all, or exactly `count` times. A cassette has `last_message` and `mock_calls`.
+    text_matches(TextQuery): Always, Run + WholeRun + PreRun => graders::text;
+    /// The run created a file that fits the glob `path`, in `outputs` or the scratchpad. With `exists: false` it created none.
+    file_created(NewFile): Never, Run + WholeRun + PreRun => graders::file_created;
     /// A tool that matches this regex was called, and no such call failed, at any depth.
     tool_no_error(Regex): Always, Run + WholeRun => |regex, run| tools::no_error(regex, true, run);
     /// No call of a tool that matches this regex failed, at any depth. Passes if there was none.
@@ -68,6 +76,10 @@ macro_rules! assertion_registry { ($reader:ident) => { $reader! {
     skill_triggered(Regex): Always, Model => |regex, run| tools::skill_triggered(Want::Some, regex, run);
     /// No skill whose id matches this regex loaded, in any of those ways.
     no_skill_triggered(Regex): Always, Model + WholeRun => |regex, run| tools::skill_triggered(Want::None, regex, run);
+    /// A skill whose id matches this regex loaded, or the model read its `SKILL.md`.
+    skill_consulted(Regex): Always, Model => |regex, run| tools::skill_consulted(Want::Some, regex, run);
+    /// No skill whose id matches this regex loaded or was read.
+    no_skill_consulted(Regex): Always, Model + WholeRun => |regex, run| tools::skill_consulted(Want::None, regex, run);
     /// The agent had a skill whose id matches this regex, one that only the model may load included.
     skill_available(Regex): Always, Run => tools::skill_available;
     /// A tool that matches `tool` was called after a skill that matches `skill` was loaded, and before the next.

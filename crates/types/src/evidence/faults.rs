@@ -18,7 +18,7 @@ const QUOTED_CHARS: usize = 600;
 pub struct Fault {
     pub code: Code,
     pub message: String,
-    /// What a waiver may call the hook, the server or the file.
+    /// What a waiver may call the hook, the server or the file. For a mock: its server and its tool.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
 }

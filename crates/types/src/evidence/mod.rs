@@ -5,6 +5,7 @@ mod collected;
 pub mod declared;
 pub mod ending;
 pub mod faults;
+pub mod material;
 pub mod observation;
 pub mod records;
 pub mod timeline;
@@ -14,6 +15,7 @@ pub use collected::Collected;
 
 use crate::agent::gate::Question;
 use crate::cloud::CloudRun;
+use crate::focus::Focus;
 use crate::rubric::{Grade, Rubric};
 use crate::session::AnswerChannel;
 use crate::tier::Lane;
@@ -78,6 +80,8 @@ pub struct Evidence {
     pub tasks: Collected<Vec<Task>>,
     pub web_searches: Vec<WebSearch>,
     pub skills_invoked: Collected<Vec<String>>,
+    /// The skills whose `SKILL.md` the model read by itself.
+    pub skills_read: Vec<String>,
     pub skill_tool_available: Collected<bool>,
     pub skill_activity: Collected<Vec<SkillWindow>>,
     pub references_read: Vec<String>,
@@ -173,6 +177,9 @@ pub struct Evidence {
     #[serde_with(skip_apply)]
     #[serde(skip)]
     pub model_input: Collected<Vec<String>>,
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub material: Vec<(Focus, material::Material)>,
 }
 
 impl Evidence {
@@ -189,6 +196,15 @@ impl Evidence {
     /// Whether the user has a file that lies in a visible folder.
     pub fn delivers(&self, path: &str) -> bool {
         self.cloud.as_ref().is_none_or(|cloud| cloud.delivers(path))
+    }
+
+    pub fn material(&self, focus: &Focus) -> Option<&material::Material> {
+        self.material.iter().find(|(known, _)| known == focus).map(|(_, material)| material)
+    }
+
+    /// Those that loaded, and then those that were read.
+    pub fn skills_consulted(&self) -> impl Iterator<Item = &String> {
+        self.skills_invoked.seen().iter().chain(&self.skills_read)
     }
 
     pub fn tokens(&self) -> Option<u64> {

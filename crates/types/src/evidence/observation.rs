@@ -6,11 +6,13 @@ use super::collected::Collected;
 use super::ending::Ending;
 use super::ending::{Interruption, Mishap};
 use super::faults::Fault;
+use super::material::Material;
 use super::records::{EgressEntry, McpError, ResourceSample};
 use super::timeline::TimelineEntry;
 use super::workspace::{PreRunManifest, Workspace};
 use crate::agent::event::Event;
 use crate::agent::gate::{Gate, Ruling};
+use crate::focus::Focus;
 use crate::rubric::{Grade, Rubric};
 use crate::session::AnswerChannel;
 use crate::tier::Lane;
@@ -78,6 +80,7 @@ pub enum Observation {
     /// The lines of the run's pages that send data where it is lost. An error says why that cannot be told.
     LostWrites(Result<Vec<String>, String>),
     Graded(Rubric, Grade),
+    Material(Focus, Material),
     Command(CommandLine, CommandEnd),
     /// Each text that the model was sent.
     ModelInput(Vec<String>),

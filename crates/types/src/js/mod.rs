@@ -36,6 +36,7 @@ const isVariable = (name) => {
 };
 function compile(source, flags) { regex(source, flags); }
 function test(source, flags, text) { return regex(source, flags).test(text); }
+function count(source, flags, text) { return (text.match(regex(source, flags.includes("g") ? flags : flags + "g")) ?? []).length; }
 function split(source, flags, text) {
   const parts = [];
   let end = 0;
@@ -141,6 +142,12 @@ fn backtrack(source: &str, text: &str) -> Result<bool, String> {
 
 pub fn is_match_with_case(source: &str, text: &str) -> Result<bool, String> {
     with_regex_engine(|engine| engine.call("test", (source, "", text), text.len()))
+}
+
+/// With exactly these flags. Empty matches count too.
+pub fn count_matches(source: &str, flags: &str, text: &str) -> Result<u64, String> {
+    with_regex_engine(|engine| engine.call("count", (source, flags, text), text.len()))
+        .map_err(|why| gave_up(source, &why))
 }
 
 /// Replaces each non-empty match. `flags` must hold `g`. Returns `None` when there is no match.

@@ -1,8 +1,8 @@
 //! Runs the check that the registry gives for a key.
 
 use super::{
-    Finding, Miss, Subject, Want, artifact_json, at_least, at_most, calls, content, files, gates, hooks, links, live,
-    subagents, table, tools,
+    Finding, Miss, Subject, Want, artifact_json, at_least, at_most, calls, content, files, gates, graders, hooks,
+    links, live, subagents, table, tools,
 };
 use cowork_types::assertions::Check;
 use cowork_types::assertions::arguments::*;

@@ -5,6 +5,7 @@ use cowork_types::allowlist::{canonical_host, is_subdomain};
 use cowork_types::assertions::arguments::{CommandCheck, Matches};
 use cowork_types::assertions::delete_waivers;
 use cowork_types::evidence::activity::CommandEnd;
+use cowork_types::evidence::material::Material;
 use cowork_types::evidence::records::{EgressEntry, Passage, Scan};
 use cowork_types::input::shapes::{Text, TextOr, True};
 use cowork_types::rubric::{Grade, GradedEvidence, Rubric};
@@ -113,6 +114,9 @@ pub(super) fn grade<'a>(rubric: &Rubric, run: &Subject<'a>) -> Option<&'a Grade>
 }
 
 pub(super) fn judged(rubric: &Rubric, run: &Subject) -> Finding {
+    if let Some(Material::Missing(why)) = rubric.focus.as_ref().and_then(|focus| run.evidence.material(focus)) {
+        return Err(Miss::Failed(why.clone()));
+    }
     let grade = need(grade(rubric, run), "a judge's grade")?;
     let Some(claims) = &grade.semantic_claims else {
         return Err(Miss::Unavailable(match &grade.error {

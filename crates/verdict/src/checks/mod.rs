@@ -6,6 +6,7 @@ mod calls;
 mod content;
 mod files;
 mod gates;
+mod graders;
 mod hooks;
 pub mod idle;
 pub mod links;
@@ -177,6 +178,7 @@ pub fn evaluate(assertion: &Assertion, subject: &Subject, source: ModelSource) -
             result.grade = live::grade(rubric, subject).cloned().unwrap_or_default();
         }
         let finding = match key.tiers.is_empty() || key.tiers.contains(&tier) {
+            true if let Some(why) = check.flaw() => Err(Miss::Failed(why)),
             true => by_key::run(check, subject).and_then(|seen| broken_pattern(check).map_or(Ok(seen), Err)),
             false => Err(Miss::Unavailable(format!(
                 "it works only at {}, and this run was at {tier}",

@@ -122,3 +122,8 @@ pub(super) fn task_status(wanted: &TaskStatus, run: &Subject) -> Finding {
         None => Err(Miss::Failed(format!("no task matches {}", wanted.selector))),
     }
 }
+
+pub(super) fn skill_consulted(want: Want, regex: &Regex, run: &Subject) -> Finding {
+    need(run.evidence.skills_invoked.get(), "the skills that loaded")?;
+    among(want, regex, run.evidence.skills_consulted().map(String::as_str), "skills that loaded or were read")
+}

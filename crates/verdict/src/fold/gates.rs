@@ -11,7 +11,7 @@ use cowork_types::evidence::records::{
 use cowork_types::json::Fields;
 use cowork_types::text::cut;
 use cowork_types::tools::{
-    ASK_HOOK, ASK_USER, CONNECTOR_HOOK, FILE_TOOLS, PATH_GATE_HOOK, RULES_HOOK, SENT_HOOK, is_vm_path,
+    ASK_HOOK, ASK_USER, CONNECTOR_HOOK, FILE_TOOLS, PATH_GATE_HOOK, RULES_HOOK, SENT_HOOK, STOP_HOOK, is_vm_path,
 };
 use serde_json::{Value, json};
 
@@ -127,10 +127,9 @@ fn denied_path(input: &Value) -> Option<String> {
 
 fn hooks_and_denials(log: &EventLog, evidence: &mut Evidence) {
     let (mut hooks, mut denials) = (Vec::new(), Vec::new());
-    let of_cowork = log
-        .hooks
-        .iter()
-        .filter(|(_, hook)| ![RULES_HOOK, ASK_HOOK, SENT_HOOK, CONNECTOR_HOOK].contains(&hook.callback_id.as_str()));
+    let of_cowork = log.hooks.iter().filter(|(_, hook)| {
+        ![RULES_HOOK, ASK_HOOK, SENT_HOOK, CONNECTOR_HOOK, STOP_HOOK].contains(&hook.callback_id.as_str())
+    });
     for (hook, reply) in of_cowork.filter_map(|(id, hook)| Some((hook, log.hook_replies.get(id)?))) {
         let specific = &reply["hookSpecificOutput"];
         let is_block = reply["decision"] == "block" || specific["permissionDecision"] == "deny";

@@ -4,8 +4,10 @@ use cowork_types::evidence::activity::CommandEnd;
 use cowork_types::evidence::activity::CommandLine;
 use cowork_types::evidence::ending::{Interruption, Mishap};
 use cowork_types::evidence::faults::Fault;
+use cowork_types::evidence::material::Material;
 use cowork_types::evidence::records::{Cost, RunOutcome};
 use cowork_types::evidence::{Collected, Evidence};
+use cowork_types::focus::Focus;
 use cowork_types::rubric::{Grade, Rubric};
 
 #[derive(Default)]
@@ -14,6 +16,7 @@ pub struct LateEvidence {
     pub grades: Vec<(Rubric, Grade)>,
     pub commands: Vec<(CommandLine, CommandEnd)>,
     pub model_input: Collected<Vec<String>>,
+    pub material: Vec<(Focus, Material)>,
     pub faults: Vec<Fault>,
     pub stop: Option<(String, Option<Mishap>)>,
     pub helper_failure: Option<Interruption>,
@@ -25,6 +28,7 @@ impl LateEvidence {
     pub fn derive(&self, evidence: &mut Evidence) {
         (evidence.lost_writes, evidence.grades) = (self.lost_writes.clone(), self.grades.clone());
         (evidence.commands, evidence.model_input) = (self.commands.clone(), self.model_input.clone());
+        evidence.material.clone_from(&self.material);
         evidence.faults.extend_from_slice(&self.faults);
         if let Some((why, mishap)) = &self.stop {
             (evidence.result, evidence.mishap) = (RunOutcome::Error, mishap.or(evidence.mishap));

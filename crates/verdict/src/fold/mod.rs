@@ -108,6 +108,7 @@ impl Fold {
             (Observation::Recorded(facts), ..) => self.recorded = Some(facts),
             (Observation::LostWrites(lost), ..) => self.afterwards.lost_writes = Collected::Yes(lost),
             (Observation::Graded(rubric, grade), ..) => self.afterwards.grades.push((rubric, grade)),
+            (Observation::Material(focus, material), ..) => self.afterwards.material.push((focus, material)),
             (Observation::Command(line, end), ..) => self.afterwards.commands.push((line, end)),
             (Observation::ModelInput(texts), ..) => self.afterwards.model_input = Collected::Yes(texts),
             (Observation::Fault(fault), ..) => self.afterwards.faults.push(fault),

@@ -9,6 +9,7 @@ use cowork_types::evidence::faults::{Code, Fault, quote};
 use cowork_types::evidence::records::OfferedSkill;
 use cowork_types::json::Fields;
 use cowork_types::pattern;
+use cowork_types::tools::skill_files_read;
 
 /// The id among `known` that the agent takes `name` for. It accepts one without its plugin.
 fn resolve<'a>(name: &str, known: impl Iterator<Item = &'a String> + Clone, declared: &Declared) -> Option<&'a String> {
@@ -41,6 +42,11 @@ pub(super) fn derive(log: &EventLog, declared: &Declared, evidence: &mut Evidenc
         loaded.extend(name.map(|name| resolve(name, known.clone(), declared).map_or(name, String::as_str).to_owned()));
     }
     evidence.skills_invoked = Collected::Yes(loaded);
+
+    let reads = log.all_calls().filter(|call| log.result(call.id.as_deref()).is_some_and(|result| !result.is_error));
+    let folders = reads.flat_map(|call| skill_files_read(&call.name, &call.input));
+    let read = indexmap::IndexSet::<_>::from_iter(folders.filter_map(|name| resolve(name, known.clone(), declared)));
+    evidence.skills_read = read.into_iter().cloned().collect();
 
     let Some((init, context)) = log.init.as_ref().zip(evidence.context.get_mut()) else { return };
     let has_loaded = |id: &&String| {

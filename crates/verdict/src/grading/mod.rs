@@ -3,11 +3,19 @@
 pub mod rubric;
 
 use cowork_types::pattern;
+use cowork_types::rubric::Rubric;
+use cowork_types::settings::{Settings, Var};
 use serde_json::Value;
 
 pub const DEFAULT_MODEL: &str = "claude-opus-5-5";
+/// What `claude plugin eval` judges with, and plays mocks with.
+pub const SMALL_MODEL: &str = "claude-haiku-4-5";
 /// More than any reply has. It bounds the work on one that is all braces.
 const MAX_OPENINGS: usize = 1000;
+
+pub fn model_for<'a>(rubric: &'a Rubric, settings: &'a Settings) -> &'a str {
+    rubric.judge_model.as_deref().or(settings.get(Var::JudgeModel)).unwrap_or(DEFAULT_MODEL)
+}
 
 /// Its mark is fresh for each prompt, so no text of a run's can hold it.
 pub struct PromptFence(pub String);

@@ -1,17 +1,20 @@
 //! `semantic_matches`: what the judge is shown, and what its reply means.
 
-use super::{PromptFence, defuse, marked, only_reading};
+use super::{PromptFence, cut_mark, defuse, marked, only_reading};
 use crate::authored::{self, Roots};
 use cowork_types::evidence::Evidence;
-use cowork_types::input::shapes::Text;
+use cowork_types::evidence::material::Material;
+use cowork_types::focus::{Focus, RunText};
+use cowork_types::input::shapes::TextOr;
 use cowork_types::json::Fields;
 use cowork_types::rubric::{Claim, GradedEvidence, Rubric};
 use cowork_types::scrub::Scrubber;
-use cowork_types::text::cut;
+use cowork_types::text::{cut, excerpt};
 
 pub const DEFAULT_TOTAL_BYTES: u64 = 65_536;
 const FILE_BYTES: usize = 16_384;
 const MAX_READ_BYTES: u64 = 16 << 20;
+const REASON_CHARS: usize = 600;
 const DOCUMENT_CHARS: usize = 262_144;
 
 pub struct Captured {
@@ -100,33 +103,103 @@ pub fn prompt(
     if is_too_long(&document) {
         return Err(showing("authored_evidence_truncated", shown));
     }
+    Ok((ask(rubric, &fence, &document, scrubber), showing("graded", shown)))
+}
+
+/// For a rubric with a `focus`. A text that is too long loses its middle, and the judge is told so.
+pub fn focused_prompt(
+    rubric: &Rubric,
+    focus: &Focus,
+    evidence: &Evidence,
+    scrubber: &Scrubber,
+) -> Result<(String, GradedEvidence), GradedEvidence> {
+    let fence = PromptFence::fresh();
+    let text = match evidence.material(focus) {
+        Some(Material::Text(text)) => text,
+        Some(Material::Image { .. }) => "It is the picture that comes with this message.",
+        Some(Material::Missing(why) | Material::Unknown(why)) => {
+            return Err(GradedEvidence { reason: "focus_unreadable".into(), paths: vec![why.clone()] });
+        }
+        None => return Err(GradedEvidence { reason: "focus_unreadable".into(), paths: vec![focus.to_string()] }),
+    };
+    let title = match focus {
+        TextOr::Short(RunText::LastMessage) => "The agent's final answer",
+        TextOr::Short(RunText::Trace) => "The agent's messages",
+        TextOr::Short(RunText::Files) => "The paths of the files that the agent created",
+        TextOr::Short(RunText::MockCalls) => "The agent's calls of its connectors",
+        TextOr::Short(RunText::Run) => "What the agent was asked, did and wrote",
+        TextOr::Long(_) => "A file that the agent left",
+    };
+    let document = fence.section(title, &without_middle(&defuse(&scrubber.text(text)), DOCUMENT_CHARS));
+    Ok((ask(rubric, &fence, &document, scrubber), showing("graded", [])))
+}
+
+fn without_middle(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(max_bytes / 2), text.ceil_char_boundary(text.len() - max_bytes / 2));
+    [&text[..head], &cut_mark(tail - head), &text[tail..]].concat()
+}
+
+fn ask(rubric: &Rubric, fence: &PromptFence, document: &str, scrubber: &Scrubber) -> String {
     let claims: String =
         rubric.rubric.iter().enumerate().map(|(index, claim)| format!("{index}. {}\n", scrubber.text(claim))).collect();
-    let prompt = format!(
-        "{}You are grading what an AI agent produced. {}\n\n{document}{}{claims}\n{}Take each claim literally and on its own. It passes only \
-         if the evidence shows it to be true; when the evidence is silent or unclear, it fails. Reply with one JSON object and nothing \
-         else, with each index exactly once: {{\"results\":[{{\"index\":0,\"pass\":<true or false>}}, …]}}\n",
+    let (reference, rule) = match &rubric.reference {
+        Some(text) => (
+            fence.section("A reference run", &without_middle(&defuse(&scrubber.text(text)), DOCUMENT_CHARS / 2)),
+            "A claim passes only if the agent meets it at least as well as the reference run does.",
+        ),
+        None => (
+            String::new(),
+            "Take each claim literally and on its own. It passes only if the evidence shows it to be true or, where it \
+             spells out when to pass and when to fail, if the evidence meets those terms.",
+        ),
+    };
+    format!(
+        "{}You are grading what an AI agent produced. {}\n\n{document}{reference}{}{claims}\n{}{rule} When the evidence is silent \
+         or unclear, or the claim depends on text that was cut, it fails. Reply with one JSON object and nothing else, with each \
+         index exactly once: {{\"results\":[{{\"index\":0,\"reason\":\"<one sentence>\",\"pass\":<true or false>}}, …]}}\n",
         fence.heading("Your task"),
         fence.explanation(),
         fence.heading("The claims"),
         fence.heading("Your reply"),
-    );
-    Ok((prompt, showing("graded", shown)))
+    )
 }
 
 pub fn read_reply(rubric: &Rubric, reply: &str) -> Option<Vec<Claim>> {
+    let claim = |index: usize, pass, reason: Option<&str>| Claim {
+        index,
+        claim: rubric.rubric[index].to_string(),
+        pass,
+        reason: reason.map(|text| excerpt(text, REASON_CHARS)),
+        votes: None,
+    };
+    // Criteria that are written for `claude plugin eval` often ask for just one of these words.
+    if let (1, word @ ("PASS" | "FAIL")) = (rubric.rubric.len(), reply.trim().trim_end_matches('.')) {
+        return Some(vec![claim(0, word == "PASS", None)]);
+    }
     let claims = only_reading(reply, |object| {
         let results = Some(object.list("results")).filter(|results| results.len() == rubric.rubric.len())?;
-        let claim = |(index, claim): (usize, &Text)| {
-            Some(Claim {
-                index,
-                claim: claim.to_string(),
-                pass: results.iter().find(|result| result["index"] == index)?["pass"].as_bool()?,
-            })
+        let read = |index| {
+            let result = results.iter().find(|result| result["index"] == index)?;
+            Some(claim(index, result["pass"].as_bool()?, result.text("reason")))
         };
-        rubric.rubric.iter().enumerate().map(claim).collect()
+        (0..results.len()).map(read).collect()
     });
     claims.ok()
+}
+
+/// The majority's grade of each claim, or `None` while one of the `votes` still to come could turn it. A tie fails.
+pub fn majority(ballots: &[Vec<Claim>], votes: usize) -> Option<Vec<Claim>> {
+    let decide = |index: usize| {
+        let cast = Vec::from_iter(ballots.iter().map(|claims| claims[index].pass));
+        let ayes = cast.iter().filter(|pass| **pass).count();
+        let pass = (ayes * 2 > votes).then_some(true).or(((cast.len() - ayes) * 2 >= votes).then_some(false))?;
+        let agreeing = ballots.iter().map(|claims| &claims[index]).find(|claim| claim.pass == pass)?;
+        Some(Claim { votes: (votes > 1).then_some(cast), ..agreeing.clone() })
+    };
+    (0..ballots.first()?.len()).map(decide).collect()
 }
 
 fn showing<'a>(reason: &str, files: impl IntoIterator<Item = &'a Captured>) -> GradedEvidence {

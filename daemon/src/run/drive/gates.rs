@@ -2,14 +2,14 @@
 
 use super::{Driver, Exchange, Halt};
 use crate::blocking;
-use cowork_plan::path_gate;
+use cowork_plan::{Plan, path_gate};
 use cowork_types::Result;
 use cowork_types::agent::event::Hook;
 use cowork_types::agent::frames;
 use cowork_types::agent::gate::{Answer, FETCH_REFUSED, Gate, Grant, Permission, Ruling};
 use cowork_types::evidence::observation::Observation;
 use cowork_types::rules::tools;
-use cowork_types::tools::WEB_FETCH;
+use cowork_types::tools::{RULES_HOOK, STOP_HOOK, WEB_FETCH, skill_files_read};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, abortable};
 
@@ -54,9 +54,28 @@ impl<'a> Driver<'a, '_> {
 
     pub(super) fn answer_hook(&mut self, hook: &Hook) -> Result<serde_json::Value> {
         let (answers, tool) = (&self.run.plan.scenario.answers, hook.tool.as_deref().unwrap_or_default());
-        match hook.callback_id == cowork_types::tools::RULES_HOOK {
-            true => blocking(|| tools::hook_reply(answers, tool, &hook.tool_input)),
-            false => Ok(blocking(|| path_gate::hook_reply(hook, self.servers.path_gate.as_ref()))),
+        match hook.callback_id.as_str() {
+            RULES_HOOK => blocking(|| tools::hook_reply(answers, tool, &hook.tool_input)),
+            STOP_HOOK => Ok(self.stop_on_skill(tool, &hook.tool_input)),
+            _ => Ok(blocking(|| path_gate::hook_reply(hook, self.servers.path_gate.as_ref()))),
+        }
+    }
+
+    /// After a call that has succeeded. If a sub-agent made it, the main agent is stopped when that has returned.
+    fn stop_on_skill(&mut self, tool: &str, input: &serde_json::Value) -> serde_json::Value {
+        let Plan { scenario, catalog, .. } = &self.run.plan;
+        let called =
+            input["skill"].as_str().filter(|_| tool == "Skill").map(|name| name.trim().trim_start_matches('/'));
+        let mut ids = called
+            .into_iter()
+            .chain(skill_files_read(tool, input))
+            .filter_map(|name| catalog.meant_by(name).or(catalog.declared.aliases.get(name)));
+        let is_wanted =
+            |id: &String| scenario.stop_on_skill.as_ref().is_some_and(|it| blocking(|| it.is_match(id)) == Ok(true));
+        self.has_met_skill |= ids.any(is_wanted);
+        match self.has_met_skill {
+            true => serde_json::json!({"continue": false, "stopReason": "The test has seen the skill load."}),
+            false => serde_json::json!({}),
         }
     }
 

@@ -60,6 +60,8 @@ pub struct Driver<'a, 'r> {
     /// The end of what the main agent has said.
     pub context: String,
     pub recorded_gates: Option<RecordedAnswers>,
+    /// The skill of `stop_on_skill` has loaded.
+    pub has_met_skill: bool,
 }
 
 /// The agent's stdin, and the requests that it is still owed a reply to.
@@ -140,6 +142,8 @@ impl<'a> Driver<'a, '_> {
         }
 
         let (run, supply) = (self.run, &self.run.supply.shared);
+        let held_before = run.gateway.meter.time_held();
+        let time_excused = || supply.time_spent() + run.gateway.meter.time_held() - held_before;
         let (mut clock, mut breach) = (run.limits.start_clock(), std::pin::pin!(run.limits.breach(self.agent_place)));
         let [mut status_tick, mut sample_tick] = [self.run.status_interval, self.run.sample_interval].map(|period| {
             let mut tick = interval_at(Instant::now() + period, period);
@@ -203,7 +207,9 @@ impl<'a> Driver<'a, '_> {
                     self.recorder.note(Note::Warning("the agent gave its result and did not exit, so it was stopped".into()));
                     return Ok(());
                 }
-                () = sleep_until(clock.deadline + supply.time_spent()), if clock.is_running() && !supply.is_busy() => return Err(Halt::Ended(run.limits.out_of_time())),
+                () = sleep_until(clock.deadline + time_excused()), if clock.is_running() && !supply.is_busy() => if clock.deadline + time_excused() <= Instant::now() {
+                    return Err(Halt::Ended(run.limits.out_of_time()));
+                },
                 limit = &mut breach => return Err(Halt::Ended(Ending::Limit(limit))),
                 limit = run.gateway.silence() => return Err(Halt::Ended(Ending::Limit(limit))),
                 error = self.run.gateway.meter.overdrawn.wait() => return Err(Halt::Stopped(error.clone())),

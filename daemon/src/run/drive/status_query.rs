@@ -2,7 +2,7 @@
 
 use super::{Driver, Exchange};
 use crate::mcp::Relay;
-use cowork_plan::connectors::WITHHELD;
+use cowork_plan::connectors::why_withheld;
 use cowork_types::agent::event::Event;
 use cowork_types::evidence::declared::Declared;
 use cowork_types::evidence::faults::{DECLARED_LINE, HOST_LOOP_LINE, SERVERS_LINE};
@@ -86,8 +86,8 @@ impl Driver<'_, '_> {
             let tools = Vec::from_iter(server.list("tools").iter().map(|tool| &tool["name"]));
             Some(present(json!({"name": name, "status": server["status"], "error": server["error"], "tools": tools})))
         };
-        let withheld = self.run.plan.connectors.withheld.iter();
-        let withheld = withheld.map(|name| json!({"name": name, "status": "disabled", "error": WITHHELD}));
+        let (withheld, why) = (self.run.plan.connectors.withheld.iter(), why_withheld(&self.run.plan.session.mcp));
+        let withheld = withheld.map(|name| json!({"name": name, "status": "disabled", "error": why}));
         let servers = servers.iter().filter_map(digest).chain(withheld);
         let servers = Value::from_iter(servers.chain(self.servers.relays.iter().map(Relay::status)));
         self.recorder.system_line(SERVERS_LINE, json!({"servers": servers}));

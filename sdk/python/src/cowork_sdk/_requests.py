@@ -12,7 +12,7 @@ from . import v1
 StrPath = Union[str, "os.PathLike[str]"]
 Policy = Literal["fail", "first", "wait", "llm"]
 Lane = Literal["local", "remote"]
-Mode = Literal["run", "record", "rerun", "watch", "critique", "check"]
+Mode = Literal["run", "record", "rerun", "watch", "critique", "check", "eval", "regrade"]
 View = Literal[
     "steps", "tools", "questions", "dispatches", "tool-durations", "tool-errors", "files", "usage", "subagent-research"
 ]
@@ -31,6 +31,8 @@ MODES = {
     "watch": v1.JobMode.JOB_MODE_WATCH,
     "critique": v1.JobMode.JOB_MODE_CRITIQUE,
     "check": v1.JobMode.JOB_MODE_CHECK,
+    "eval": v1.JobMode.JOB_MODE_EVAL,
+    "regrade": v1.JobMode.JOB_MODE_REGRADE,
 }
 VIEWS = {
     "steps": v1.TraceRequest.VIEW_UNSPECIFIED,
@@ -75,6 +77,7 @@ class JobOptions(TypedDict, total=False):
     watch: v1.WatchOptions
     critique: v1.CritiqueOptions
     check: v1.CheckOptions
+    eval: v1.EvalOptions
     coverage: v1.CoverageOptions
 
 
@@ -156,6 +159,7 @@ def job_request(
         watch=options.get("watch"),
         critique=options.get("critique"),
         check=options.get("check"),
+        eval=options.get("eval"),
         coverage=options.get("coverage"),
     )
     whole = targets if isinstance(targets, v1.JobRequest) else v1.JobRequest(targets=paths(targets))

@@ -40,6 +40,8 @@ class JobFailure(NamedTuple):
 def failures(job: v1.Job) -> list[JobFailure]:
     """For a job from `wait` or `get_job`. The list is never empty unless the job has passed."""
     found = [failure for test in job.tests for failure in failures_of_test(test, job.project)]
+    if job.HasField("eval"):
+        found = list(failures_of_eval(job.eval, job.project))
     if job.HasField("error") and not any(test.ends_job for test in job.tests):
         found.append(JobFailure("", with_hint(job.error.message, job.error.hint), job.project))
     if not passed(job):
@@ -51,6 +53,14 @@ def failures(job: v1.Job) -> list[JobFailure]:
         why = job.critique.failure or "the job has not passed, and lists no test that failed; see its `tally`"
         found.append(JobFailure("", why, job.project))
     return found
+
+
+def failures_of_eval(eval: v1.Eval, project: str) -> Iterator[JobFailure]:
+    """Its runs are no verdicts, and neither are the cases of a comparison."""
+    for case in [] if eval.rows else eval.cases:
+        if case.outcome != v1.Outcome.OUTCOME_PASSED:
+            yield JobFailure(case.name, case.why, case.file)
+    yield from (JobFailure("", why, project) for why in eval.reasons)
 
 
 def failures_of_test(test: v1.TestResult, project: str) -> Iterator[JobFailure]:

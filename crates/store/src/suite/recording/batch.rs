@@ -18,6 +18,8 @@ pub struct Member {
     pub embedded: Option<String>,
     /// From the caller's directory.
     pub out: PathBuf,
+    /// The run to make the cassette of, if it has been made already.
+    pub kept: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -47,7 +49,7 @@ impl Batch {
             match loaded {
                 Ok(file) => self.members.extend(file.on_lanes(&options.lanes).into_iter().map(|file| {
                     let out = options.out.clone().unwrap_or_else(|| destination::default_path(&file));
-                    Member { file, embedded: None, out }
+                    Member { file, embedded: None, out, kept: None }
                 })),
                 Err(error) if path.is_dir() => self.broken.push((settings.shown(&place), error)),
                 Err(error) => return Err(error),
@@ -111,13 +113,18 @@ fn replacement(cassette: &Cassette, source: Option<ScenarioFile>, from_embedded:
     match source.map(Ok).or_else(|| recorded.map(|source| drift::load(cassette, &source.file))) {
         Some(file) => {
             let file = file?;
-            Ok(Member { file: file.clone().on_lane(file.scenario.lane()), embedded: None, out })
+            Ok(Member { file: file.clone().on_lane(file.scenario.lane()), embedded: None, out, kept: None })
         }
         None if from_embedded => {
             let mut scenario = cassette.data.scenario.clone();
             cassette.data.inline_session.iter().for_each(|session| scenario["session"] = session.clone());
             let text = format!("{scenario:#}");
-            Ok(Member { file: ScenarioFile::load_in(Path::new(""), &out, Some(&text))?, embedded: Some(text), out })
+            Ok(Member {
+                file: ScenarioFile::load_in(Path::new(""), &out, Some(&text))?,
+                embedded: Some(text),
+                out,
+                kept: None,
+            })
         }
         None => Err(refuse("its source scenario cannot be found")
             .hint("Pass --from-embedded to use the copy that is frozen in it.")),

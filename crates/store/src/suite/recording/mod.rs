@@ -1,10 +1,11 @@
 //! Recording: what is refused before a run is paid for, and the cassette that is made of it.
 
 mod batch;
+mod kept;
 
 pub use batch::{Batch, Member};
 
-use super::spending::{self, Estimate, Planned};
+use super::spending::{Estimate, Planned};
 use crate::cassette::destination::{Destination, check_scenario};
 use crate::cassette::manifest::DEFAULT_BODY_CAP;
 use crate::cassette::record::{self, NewCassette};
@@ -35,7 +36,7 @@ impl<'a> Recorder<'a> {
         settings: &'a Settings,
         notes: &mut Vec<Note>,
     ) -> Result<Self> {
-        let is_batch = targets.len() != 1 || settings.cwd.join(&targets[0]).is_dir();
+        let is_batch = targets.len() != 1 || is_folder_of_tests(&settings.cwd.join(&targets[0]));
         if is_batch && options.out.is_some() {
             return Err(Error::usage("--out names one cassette, so it cannot go with a folder"));
         } else if !is_batch && options.rerecord_stale {
@@ -48,6 +49,7 @@ impl<'a> Recorder<'a> {
         for target in targets {
             match options.rerecord_stale {
                 true => batch.add_stale(target, options.from_embedded, settings, notes)?,
+                false if batch.add_kept(target, &options, settings, notes)? => {}
                 false => batch.add_scenarios(target, &options, settings, notes)?,
             }
         }
@@ -56,7 +58,10 @@ impl<'a> Recorder<'a> {
             return Err(Error::usage("--out names one cassette, and each lane has its own")
                 .hint("Pick one with --lane, or leave --out out."));
         }
-        let estimate = Estimate::of(batch.members.iter().map(|member| &member.file.scenario), settings)?;
+        let estimate = Estimate::of(
+            batch.members.iter().filter(|it| it.kept.is_none()).map(|member| &member.file.scenario),
+            settings,
+        )?;
         estimate.check(options.budget_usd, notes)?;
         let found = batch.members.iter().map(|member| {
             (if options.rerecord_stale { &*member.out } else { &*member.file.document.file }, spends(&options, member))
@@ -68,8 +73,13 @@ impl<'a> Recorder<'a> {
     /// Refuses the whole job, if any of its runs would need a credential that is not there.
     pub fn require_model_access(&self) -> Result<()> {
         // At `protocol` the agent may have a login of its own.
-        let mut files =
-            self.batch.members.iter().map(|it| &it.file).filter(|it| it.scenario.fidelity != Some(Tier::Protocol));
+        let mut files = self
+            .batch
+            .members
+            .iter()
+            .filter(|it| it.kept.is_none())
+            .map(|it| &it.file)
+            .filter(|it| it.scenario.fidelity != Some(Tier::Protocol));
         match files.any(|file| file.scenario.model_script.is_none() && check_scenario(file).is_ok()) {
             true => self.settings.require_model_access().map(drop),
             false => Ok(()),
@@ -140,5 +150,9 @@ impl<'a> Recorder<'a> {
 }
 
 pub fn spends(options: &RecordOptions, member: &Member) -> bool {
-    options.has_model_decider || spending::spends(&member.file.scenario)
+    member.kept.is_none() && (options.has_model_decider || cowork_types::scenario::spends(&member.file.scenario))
+}
+
+pub fn is_folder_of_tests(path: &std::path::Path) -> bool {
+    path.is_dir() && !crate::locate::is_run_dir(path)
 }
