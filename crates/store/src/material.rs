@@ -16,6 +16,7 @@ use cowork_types::json::{self, Fields, present};
 use cowork_types::paths::normalize;
 use cowork_verdict::authored::{self, Roots};
 use serde_json::{Value, json};
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -61,8 +62,9 @@ fn media_type(bytes: &[u8]) -> Option<&'static str> {
 
 fn mock_calls(evidence: &Evidence) -> Result<String, String> {
     let calls = evidence.calls.get().ok_or("the run has no record of its calls")?;
-    let results = evidence.tool_results.seen().iter();
-    let results = HashMap::<_, _>::from_iter(results.map(|result| (&result.tool_use_id, result)));
+    // Every replay comes here, and most call no connector.
+    let results = evidence.tool_results.seen().iter().map(|result| (&result.tool_use_id, result));
+    let results = LazyCell::new(|| HashMap::<_, _>::from_iter(results));
     let lines = calls.iter().filter_map(|call| {
         let ((input, _), result) = (call.exchange.as_ref()?, results.get(&call.id)?);
         let line = json!({

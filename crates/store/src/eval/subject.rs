@@ -112,7 +112,7 @@ impl<'a> Subjects<'a> {
         let name = read(&root.join(MANIFEST)).string("name").unwrap_or_else(|| name(root).into());
         let is_plugin = root.join(MANIFEST).is_file() || !is_skill(root);
         let subject = Subject { root: root.into(), name, is_plugin, skills: Vec::new() };
-        let probe = json!({"prompt": "", "session": self.session(&subject, false)}).to_string();
+        let probe = json!({"prompt": "", "session": self.session(&subject)}).to_string();
         let file = ScenarioFile::load_in(root, "probe.yaml".as_ref(), Some(&probe))?;
         let skills = Plan::resolve(&file, &Overrides::default(), self.settings)?.catalog.skills;
         Ok(Rc::clone(self.known.entry(root.into()).or_insert(Subject { skills, ..subject }.into())))
@@ -161,9 +161,8 @@ impl<'a> Subjects<'a> {
         all
     }
 
-    /// `as_plugin` installs a bare skill as `claude plugin eval` does, and so alone.
-    pub fn session(&mut self, subject: &Subject, as_plugin: bool) -> Value {
-        match subject.is_plugin || as_plugin {
+    pub fn session(&mut self, subject: &Subject) -> Value {
+        match subject.is_plugin {
             true => self.session_of_plugins(std::slice::from_ref(&subject.root)),
             false => {
                 let tracked = |skill: &PathBuf| {

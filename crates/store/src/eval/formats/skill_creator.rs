@@ -38,8 +38,7 @@ pub(super) fn load(file: &Path, subjects: &mut Subjects, loaded: &mut Loaded) ->
     for (index, entry) in entries.iter().enumerate() {
         let own = entry.text("skill").and_then(|name| subjects.of_suite(file, Some(name)).ok());
         let test = own.map_or_else(|| usual.clone(), Ok).and_then(|(subject, skill)| {
-            let session =
-                sessions.entry(subject.root.clone()).or_insert_with(|| subjects.session(&subject, false)).clone();
+            let session = sessions.entry(subject.root.clone()).or_insert_with(|| subjects.session(&subject)).clone();
             Entry { entry, index, file, subject: &subject, skill: skill.as_ref(), options: subjects.options }
                 .convert(session)
         });
