@@ -59,15 +59,15 @@ pub async fn run(job: &Job) -> Result<bool> {
 pub(super) fn announce(job: &Job, preview: Preview, access: Result<()>) -> Result<bool> {
     let (request, estimate) = (&job.request, preview.estimate_usd);
     let is_dry = request.eval.as_ref().is_some_and(|flags| flags.dry_run);
-    let needs_consent = estimate > CONSENT_USD
-        && request.max_budget_usd.is_none()
-        && !request.allow_spending
-        && access.is_ok()
-        && !is_dry;
+    let is_dear = estimate > CONSENT_USD && request.max_budget_usd.is_none();
+    let must_ask = is_dear || (request.confirm_spending && preview.paid_runs > 0);
+    let needs_consent = must_ask && !request.allow_spending && access.is_ok() && !is_dry;
     let problems = preview.problems.iter().map(|why| job.scrubber.text(why).into()).collect();
     job.emit(Event::EvalPlanned(v1::EvalPlanned { needs_consent, problems, ..preview.into() }));
     if is_dry {
         return Ok(false);
+    } else if needs_consent && !is_dear {
+        return Err(Error::usage(format!("nothing was started, since it may cost {}", dollars(estimate))));
     } else if needs_consent {
         return Err(Error::runtime(format!(
             "nothing was started, since it may cost {}, which is above ${CONSENT_USD}",

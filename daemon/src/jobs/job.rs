@@ -15,6 +15,7 @@ use cowork_types::job::{Group, Tally, TestResult};
 use cowork_types::result::{Outcome, RunResult};
 use cowork_types::scrub::Scrubber;
 use cowork_types::settings::Settings;
+use cowork_types::text::listing;
 use cowork_types::{Error, Note, Result, json};
 use futures_util::{StreamExt, stream};
 use std::cell::RefCell;
@@ -134,16 +135,25 @@ impl Job {
         note.map(|message| self.scrubber.text(&self.settings.shorten(message)).into()).into()
     }
 
-    /// Refuses tests that spend and that the user has not named, unless they have consented.
+    /// The files that spend, and that the user has neither named nor consented to.
+    pub fn unconfirmed(&self, planned: &Planned) -> Vec<String> {
+        let v1::JobRequest { confirm_spending, allow_spending, confirmed, .. } = &self.request;
+        let files = if *confirm_spending { &planned.paid } else { &planned.unnamed };
+        files.iter().filter(|file| !allow_spending && !confirmed.contains(file)).cloned().collect()
+    }
+
     pub fn require_consent(&self, planned: &Planned) -> Result<()> {
-        let lacks_consent = |file: &&String| !self.request.allow_spending && !self.request.confirmed.contains(file);
-        let unconfirmed = Vec::from_iter(planned.unnamed.iter().filter(lacks_consent).cloned());
+        let unconfirmed = self.unconfirmed(planned);
         if unconfirmed.is_empty() {
             return Ok(());
         }
-        let refusal = Error::usage(format!("nothing was started, since {}", found_in_subfolder(&unconfirmed)));
+        let refusal = match self.request.confirm_spending {
+            true => Error::usage(format!("nothing was started, since this would spend: {}", listing(&unconfirmed))),
+            false => Error::usage(format!("nothing was started, since {}", found_in_subfolder(&unconfirmed)))
+                .hint("Pass --yes to start them too, or name their folder or file."),
+        };
         self.announce(planned, unconfirmed);
-        Err(refusal.hint("Pass --yes to start them too, or name their folder or file."))
+        Err(refusal)
     }
 
     pub fn announce(&self, planned: &Planned, unconfirmed: Vec<String>) {

@@ -100,9 +100,7 @@ impl Suite {
 
     pub fn planned(&self, targets: &[PathBuf], times: u32, settings: &Settings) -> Planned {
         let tests = self.tests.iter().map(|test| (&*test.file.document.file, spends(&test.file.scenario)));
-        let mut planned = Planned::new(targets, tests, times, settings);
-        planned.unnamed.dedup();
-        planned
+        Planned::new(targets, tests, times, settings)
     }
 }
 

@@ -14,7 +14,9 @@ pub struct Planned {
     pub runs: u32,
     pub paid_runs: u32,
     pub is_from_folder: bool,
-    /// The paid tests that the user has not named, by their file or its own folder.
+    /// The files of the tests that spend.
+    pub paid: Vec<String>,
+    /// Those of them that the user has not named, by their file or its own folder.
     pub unnamed: Vec<String>,
 }
 
@@ -34,8 +36,13 @@ impl Planned {
             let is_unnamed = !holding.is_empty() && holding.iter().all(|target| is_in_subfolder(&file, target));
             planned.runs += times;
             planned.paid_runs += if is_paid { times } else { 0 };
-            planned.unnamed.extend((is_paid && is_unnamed).then(|| settings.shown(&file).display().to_string()));
+            let shown = is_paid.then(|| settings.shown(&file).display().to_string());
+            planned.unnamed.extend(shown.clone().filter(|_| is_unnamed));
+            planned.paid.extend(shown);
         }
+        // A file has a test for each lane and cell.
+        planned.paid.dedup();
+        planned.unnamed.dedup();
         planned
     }
 }

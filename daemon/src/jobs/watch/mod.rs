@@ -131,9 +131,9 @@ impl Session<'_> {
         );
         let planned = Planned::new(&job.targets(), paid.iter().map(|file| (&**file, true)), 1, &job.settings);
         let consent = job.require_consent(&planned);
-        let is_named =
-            |file: &Path| !planned.unnamed.iter().any(|unnamed| job.settings.shown(file) == Path::new(unnamed));
-        self.consents.extend(paid.iter().map(|file| (file.clone(), consent.is_ok() || is_named(file))));
+        let unconfirmed = job.unconfirmed(&planned);
+        let may_start = |file: &Path| !unconfirmed.iter().any(|other| job.settings.shown(file) == Path::new(other));
+        self.consents.extend(paid.iter().map(|file| (file.clone(), may_start(file))));
         tests.retain(|test| !test.spends || self.consents.get(&test.file) == Some(&true));
 
         let [before, now] = [&self.tests, &tests].map(|tests| tests.iter().map(Test::key).collect::<HashSet<_>>());
