@@ -21,12 +21,21 @@ pub struct Config {
     warm_sandboxes: usize,
     max_warm_sandboxes: usize,
     warm_idle_seconds: u32,
+    /// For each `watch`.
+    pub standby_agents: usize,
     pub log: Option<crate::log::Filter>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { max_runs: None, warm_sandboxes: 2, max_warm_sandboxes: 8, warm_idle_seconds: 300, log: None }
+        Self {
+            max_runs: None,
+            warm_sandboxes: 2,
+            max_warm_sandboxes: 8,
+            warm_idle_seconds: 300,
+            standby_agents: 4,
+            log: None,
+        }
     }
 }
 

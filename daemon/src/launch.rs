@@ -105,6 +105,7 @@ pub fn spec(request: v1::RunRequest, settings: Settings) -> Result<RunSpec> {
         has_channel,
         purpose,
         pin,
+        standby: None,
     })
 }
 

@@ -81,6 +81,9 @@ struct Daemon {
     unsaved: recovery::UnsavedRuns,
     scheduler: schedule::Scheduler,
     pool: Arc<sandbox::Pool>,
+    standbys: run::StandbyCounts,
+    /// For each job that watches.
+    max_standbys: usize,
     /// Work that no run waits for, and that the daemon finishes before it exits.
     background: tokio_util::task::TaskTracker,
 }

@@ -48,6 +48,8 @@ fn assemble(address: Address, version: &'static str, config: &Config) -> Result<
         probes: Default::default(),
         scheduler: schedule::Scheduler::new(config.limits()),
         pool: sandbox::Pool::new(config.pool_size(), journal.clone()),
+        standbys: Default::default(),
+        max_standbys: config.standby_agents,
         background: Default::default(),
         unsaved: Default::default(),
         journal,
@@ -85,7 +87,7 @@ pub async fn serve(service: Service) -> Result<()> {
     let unwanted = async {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            daemon.pool.sweep();
+            daemon.pool.sweep(daemon.scheduler.status().running > 0);
             let socket = blocking(|| {
                 daemon.unsaved.retry(&daemon.index);
                 log_file.iter().for_each(|file| drop(log::keep_in(file)));

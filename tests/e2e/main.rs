@@ -68,6 +68,7 @@ mod session_files;
 mod skill;
 mod staging;
 mod staleness;
+mod standby;
 mod status;
 mod stored;
 mod support;

@@ -42,12 +42,44 @@ fn a_warm_sandbox_is_like_a_cold_one_and_serves_any_project(first: &mut Project)
         first.shell("session: {folders: [from: notes]}", "cat mnt/notes/a").exits(0).tool_results(),
         ["connected"]
     );
-    assert_eq!(hits_and_misses(first), json!([1, 2]), "a run with mounts of its own starts cold");
+    assert_eq!(hits_and_misses(first), json!([1, 2]), "none was ready for a run with that folder");
 
     assert_ne!(first.sandboxes(), [""; 0]);
     first.cowork(&["daemon", "stop"]).exits(0);
     assert_eq!(first.sandboxes(), [""; 0]);
     assert_eq!(first.state_dir().join("in-hand").read_dir().unwrap().count(), 0);
+}
+
+#[e2e(both, no_pipe("warm sandboxes"))]
+fn one_with_the_users_folder_sees_it_as_it_is_now(project: &mut Project) {
+    project.configure_daemon("warm_sandboxes: 1");
+    project.write("notes/a", "first");
+    let script = json!([{"bash": "cat mnt/notes/a mnt/notes/.env; echo made > mnt/outputs/b"}, {"read": "{{outputs}}/b"}, "Done."]);
+    let look = |is_warm: bool| {
+        let hits = project.daemon_status()["pool"]["hits"].as_u64().unwrap_or_default();
+        let session = "allow_host_writes: true\nsession: {folders: [from: notes]}";
+        project.write("test.yaml", format!("fidelity: cowork\nprompt: Go.\n{session}\nmodel_script: {script}"));
+        let seen = project.json(&["run", "test.yaml", "--dotenv", "notes/.env"]).exits(0).tool_results();
+        assert_has(&seen[1], "made");
+        assert_eq!(project.daemon_status()["pool"]["hits"], hits + u64::from(is_warm));
+        await_ready(project, 1);
+        seen[0].trim().to_owned()
+    };
+    project.write("notes/.env", "SECRET=one\n");
+    project.cowork(&["daemon", "start"]).exits(0);
+    assert_eq!(look(false), "first");
+    project.write("notes/a", "second");
+    assert_eq!(look(true), "second");
+
+    // The kernel takes the cover off a file that is replaced.
+    project.write("draft", "SECRET=two\n");
+    std::fs::rename(project.path("draft"), project.path("notes/.env")).unwrap();
+    assert_eq!(look(false), "second");
+
+    std::fs::rename(project.path("notes"), project.path("old")).unwrap();
+    project.write("notes/a", "third");
+    std::fs::rename(project.path("old/.env"), project.path("notes/.env")).unwrap();
+    assert_eq!([look(false), look(true)], ["third"; 2]);
 }
 
 #[e2e(both, no_pipe("warm sandboxes"))]

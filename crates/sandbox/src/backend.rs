@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use cowork_types::Result;
 use cowork_types::result::SandboxFacts;
 use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// What a back end's sandboxes have in common with this machine.
@@ -70,6 +71,13 @@ pub trait Backend: Send + Sync {
 }
 
 impl dyn Backend {
+    /// Changes when its programs do, or one of `files`.
+    pub fn revision<'a>(&'a self, files: impl Iterator<Item = &'a Path>) -> String {
+        let stamp = |path| (path, std::fs::metadata(path).map(|it| (it.ino(), it.ctime(), it.ctime_nsec())).ok());
+        let stamps = Vec::from_iter(self.host_paths().into_iter().map(Path::new).chain(files).map(stamp));
+        format!("{:?} {stamps:?}", self.facts().image.map(|image| image.config_id))
+    }
+
     pub async fn lease(&self, spec: &Spec, journal: &dyn Journal) -> Result<Lease> {
         Guest::attach(self.start(spec, journal).await?).await
     }

@@ -2,7 +2,7 @@
 
 use crate::backend::{Journal, Leftover};
 use crate::guest::{Guest, Lease};
-use crate::warm::{self, Recipe};
+use crate::warm::{Kind, Recipe};
 use crate::{blocking, lock};
 use cowork_types::result::SandboxFacts;
 use indexmap::IndexMap;
@@ -45,7 +45,7 @@ pub struct Pool {
 #[derive(Default)]
 struct State {
     /// The one that was wanted longest ago comes first.
-    kinds: IndexMap<(String, PathBuf, bool, PathBuf), WarmSet>,
+    kinds: IndexMap<Kind, WarmSet>,
     hits: u64,
     misses: u64,
 }
@@ -56,6 +56,12 @@ struct WarmSet {
     ready: Vec<Lease>,
     starting: usize,
     wanted_at: Instant,
+    /// How many to keep.
+    target: usize,
+    /// It has folders of its own, and only one run has wanted it.
+    is_a_guess: bool,
+    /// Its refill waits until no run is going on.
+    is_put_off: bool,
 }
 
 impl WarmSet {
@@ -86,14 +92,14 @@ impl Pool {
     }
 
     /// `None` is a miss, as it is for a run that no recipe fits.
-    pub async fn take(&self, recipe: Option<&Arc<Recipe>>, run_id: &str, session: &Path) -> Option<Lease> {
+    pub async fn take(&self, recipe: Option<&Arc<Recipe>>, run_id: &str, run_dir: &Path) -> Option<Lease> {
         let mut taken = None;
         if let Some(recipe) = recipe {
             self.want(recipe);
             while taken.is_none()
                 && let Some((guest, connections)) = self.pop(recipe)
             {
-                if warm::adopt(&guest, run_id, session).await {
+                if recipe.adopt(&guest, run_id, run_dir).await {
                     if let Some(id) = guest.id.clone() {
                         let (backend, run_id) = (Arc::clone(&recipe.backend), run_id.to_owned());
                         tokio::spawn(async move {
@@ -117,23 +123,47 @@ impl Pool {
     }
 
     fn want(&self, recipe: &Arc<Recipe>) {
-        let (revision, mut state) = (blocking(|| recipe.revision()), lock(&self.state));
-        let (ready, starting) = match state.kinds.shift_remove(&recipe.kind()) {
-            Some(warm_set) if warm_set.revision == revision => (warm_set.ready, warm_set.starting),
-            outdated => {
-                outdated.into_iter().for_each(|warm_set| self.discard_all(warm_set));
-                (Vec::new(), 0)
-            }
+        let (kind, revision, mut state) = (recipe.kind(), blocking(|| recipe.revision()), lock(&self.state));
+        let is_repeated = state.kinds.last().is_some_and(|(last, _)| *last == kind);
+        let earlier = state.kinds.shift_remove(&kind);
+        let mut warm_set = WarmSet {
+            recipe: Arc::clone(recipe),
+            revision,
+            ready: Vec::new(),
+            starting: 0,
+            wanted_at: Instant::now(),
+            target: if recipe.is_plain() || is_repeated { self.size.per_kind } else { 1 },
+            is_a_guess: !recipe.is_plain() && earlier.is_none(),
+            is_put_off: false,
         };
-        let warm_set = WarmSet { recipe: Arc::clone(recipe), revision, ready, starting, wanted_at: Instant::now() };
-        state.kinds.insert(recipe.kind(), warm_set);
+        match earlier {
+            Some(earlier) if earlier.revision == warm_set.revision => {
+                (warm_set.ready, warm_set.starting) = (earlier.ready, earlier.starting)
+            }
+            outdated => outdated.into_iter().for_each(|warm_set| self.discard_all(warm_set)),
+        }
+        state.kinds.insert(kind, warm_set);
+        if state.kinds.len() > self.size.max_total {
+            state.kinds.shift_remove_index(0).into_iter().for_each(|(_, oldest)| self.discard_all(oldest));
+        }
+    }
+
+    /// In a suite whose tests each have other folders, refills would slow the runs and serve none of them. So while
+    /// runs go on, only one kind is warmed on a guess.
+    pub fn refill(self: &Arc<Self>, recipe: &Recipe) {
+        let mut state = lock(&self.state);
+        let has_guessed = state.kinds.values().any(|warm_set| warm_set.is_a_guess && warm_set.size() > 0);
+        match state.kinds.get_mut(&recipe.kind()) {
+            Some(warm_set) if warm_set.is_a_guess && has_guessed => warm_set.is_put_off = true,
+            _ => self.fill(&mut state, &recipe.kind()),
+        }
     }
 
     /// A start that fails is not tried again before the next run, which meets the cause itself and reports it.
-    pub fn refill(self: &Arc<Self>, recipe: &Recipe) {
-        let (kind, mut state) = (recipe.kind(), lock(&self.state));
-        let Some(warm_set) = state.kinds.get_mut(&kind) else { return };
-        for _ in warm_set.size()..self.size.per_kind {
+    fn fill(self: &Arc<Self>, state: &mut State, kind: &Kind) {
+        let Some(warm_set) = state.kinds.get_mut(kind) else { return };
+        warm_set.is_put_off = false;
+        for _ in warm_set.size()..warm_set.target {
             warm_set.starting += 1;
             self.tasks.spawn(Arc::clone(self).start_one(Arc::clone(&warm_set.recipe), warm_set.revision.clone()));
         }
@@ -170,18 +200,17 @@ impl Pool {
     }
 
     /// Lets go of the kinds that nobody has wanted for long, and replaces the sandboxes that have died.
-    pub fn sweep(self: &Arc<Self>) {
+    pub fn sweep(self: &Arc<Self>, has_runs: bool) {
         let (mut state, mut depleted) = (lock(&self.state), Vec::new());
         let idle = state.kinds.extract_if(.., |_, warm_set| warm_set.wanted_at.elapsed() > self.size.idle_limit);
         idle.for_each(|(_, warm_set)| self.discard_all(warm_set));
-        for warm_set in state.kinds.values_mut() {
-            for (guest, _) in warm_set.ready.extract_if(.., |(_, connections)| connections.is_closed()) {
-                self.discard(guest);
-                depleted.push(Arc::clone(&warm_set.recipe));
+        for (kind, warm_set) in &mut state.kinds {
+            let dead = warm_set.ready.extract_if(.., |(_, connections)| connections.is_closed());
+            if dead.map(|(guest, _)| self.discard(guest)).count() > 0 || (warm_set.is_put_off && !has_runs) {
+                depleted.push(kind.clone());
             }
         }
-        drop(state);
-        depleted.iter().for_each(|recipe| self.refill(recipe));
+        depleted.iter().for_each(|kind| self.fill(&mut state, kind));
     }
 
     /// Ends every warm sandbox, and waits for that. A later run fills the pool again.

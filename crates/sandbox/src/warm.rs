@@ -8,8 +8,8 @@ use crate::blocking;
 use crate::files::{Bound, MountPoint, SessionFiles};
 use crate::guest::{Guest, Lease};
 use crate::spec::{Bind, Spec};
-use cowork_types::Result;
 use cowork_types::error::Context;
+use cowork_types::{Result, file_names};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -24,52 +24,79 @@ pub struct Recipe {
     pub is_locked_down: bool,
     /// Where its session waits, on the file system of the runs root.
     pub warm_dir: PathBuf,
+    /// A relative `host_folder` lies in the run dir, and is moved there with the session.
+    pub points: Vec<MountPoint>,
+    /// The `.env` files to hide in the user's folders: each one's real path, and its cover, whose `at` starts at `mnt`.
+    pub covers: Vec<(PathBuf, Bind)>,
 }
 
+/// Two recipes of one kind serve the same runs.
+pub(crate) type Kind = (String, PathBuf, bool, PathBuf, Vec<MountPoint>);
+
 impl Recipe {
-    /// Two recipes of one kind serve the same runs.
-    pub fn kind(&self) -> (String, PathBuf, bool, PathBuf) {
-        (self.backend.kind(), self.agent.source.clone(), self.is_locked_down, self.warm_dir.clone())
+    pub(crate) fn kind(&self) -> Kind {
+        let (agent, warm_dir) = (self.agent.source.clone(), self.warm_dir.clone());
+        (self.backend.kind(), agent, self.is_locked_down, warm_dir, self.points.clone())
+    }
+
+    /// Whether it suits the runs of any project.
+    pub(crate) fn is_plain(&self) -> bool {
+        let fixed = MountPoint::fixed();
+        let is_in_run_dir = |point: &MountPoint| point.host_folder.as_deref().is_some_and(Path::is_relative);
+        self.points.iter().all(|point| fixed.contains(point) || is_in_run_dir(point))
+    }
+
+    fn host_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.points.iter().filter_map(|point| point.host_folder.as_ref())
     }
 
     /// Changes when a sandbox of this kind would no longer be the same as a new one.
-    pub fn revision(&self) -> String {
-        let stamp = |path: &Path| path.metadata().map(|found| (found.ino(), found.ctime(), found.ctime_nsec())).ok();
-        let stamps: Vec<_> =
-            self.backend.host_paths().into_iter().map(Path::new).chain([&*self.agent.source]).map(stamp).collect();
-        format!("{:?} {stamps:?}", self.backend.facts().image.map(|image| image.config_id))
+    pub(crate) fn revision(&self) -> String {
+        // A mount stays with a folder that is moved away, and a cover is lost when its file is replaced.
+        let identity = |path: &PathBuf| path.metadata().map(|it| (it.dev(), it.ino(), it.created().ok())).ok();
+        let folders = Vec::from_iter(self.host_folders().filter(|folder| folder.is_absolute()).map(identity));
+        let files = self.covers.iter().map(|(file, _)| &**file).chain([&*self.agent.source]);
+        format!("{} {folders:?}", self.backend.revision(files))
     }
 
-    pub async fn start(&self, journal: &dyn Journal) -> Result<Lease> {
-        let points = MountPoint::fixed();
+    pub(crate) async fn start(&self, journal: &dyn Journal) -> Result<Lease> {
         let make = || {
             fs::create_dir_all(&self.warm_dir)?;
             let folder = tempfile::tempdir_in(&self.warm_dir)?;
-            fs::create_dir_all(folder.path().join("names").join(NAMELESS))?;
-            points
-                .iter()
-                .try_for_each(|point| fs::create_dir_all(folder.path().join("session/mnt").join(&point.at)))?;
+            let in_session = self.points.iter().map(|point| Path::new("session/mnt").join(&point.at));
+            let beside = self.host_folders().filter(|folder| folder.is_relative()).cloned();
+            for path in in_session.chain(beside).chain([Path::new("names").join(NAMELESS)]) {
+                fs::create_dir_all(folder.path().join(path))?;
+            }
             Ok::<_, std::io::Error>(folder)
         };
         let folder = blocking(make).cannot_path("write in", &self.warm_dir)?;
+        let (mut points, root) = (self.points.clone(), format!("/sessions/{NAMELESS}"));
+        points.iter_mut().flat_map(|point| &mut point.host_folder).for_each(|path| *path = folder.path().join(&path));
         let mut spec = Spec { programs: vec![self.agent.clone()], ..Spec::new(NAMELESS, self.is_locked_down) };
         spec.binds.push(Bind { source: folder.path().join("names"), at: "/sessions".into(), is_writable: false });
-        Bound::new(folder.path().join("session")).mount(&format!("/sessions/{NAMELESS}"), &points, &mut spec)?;
+        Bound::new(folder.path().join("session")).mount(&root, &points, &mut spec)?;
+        let placed = |(_, cover): &(PathBuf, Bind)| Bind { at: format!("{root}/mnt/{}", cover.at), ..cover.clone() };
+        spec.binds.extend(self.covers.iter().map(placed));
         let (mut guest, connections) = self.backend.lease(&spec, journal).await?;
         guest.folder = Some(folder);
         Ok((guest, connections))
     }
-}
 
-/// Makes it the run's. Says whether it is alive, and sees its session under the new name.
-pub async fn adopt(guest: &Guest, run_id: &str, session: &Path) -> bool {
-    let Some(folder) = guest.folder.as_ref().map(tempfile::TempDir::path) else { return false };
-    let moved = blocking(|| {
-        // One that failed may have left its empty session there.
-        let _ = fs::remove_dir_all(session);
-        fs::create_dir_all(session.parent().unwrap_or(session))?;
-        fs::rename(folder.join("session"), session)?;
-        fs::rename(folder.join("names").join(NAMELESS), folder.join("names").join(run_id))
-    });
-    moved.is_ok() && guest.handle().answers_in(&format!("/sessions/{run_id}/mnt/outputs")).await
+    /// Makes it the run's. Says whether it is alive, and sees its session under the new name.
+    pub(crate) async fn adopt(&self, guest: &Guest, run_id: &str, run_dir: &Path) -> bool {
+        let Some(folder) = guest.folder.as_ref().map(tempfile::TempDir::path) else { return false };
+        let beside = self.host_folders().filter(|folder| folder.is_relative()).map(|folder| (&**folder, &**folder));
+        let moved = blocking(|| {
+            for (from, to) in beside.chain([(Path::new("session"), Path::new(file_names::SESSION))]) {
+                let to = run_dir.join(to);
+                // One that failed may have left its empty folder there.
+                let _ = fs::remove_dir_all(&to);
+                fs::create_dir_all(to.parent().unwrap_or(&to))?;
+                fs::rename(folder.join(from), to)?;
+            }
+            fs::rename(folder.join("names").join(NAMELESS), folder.join("names").join(run_id))
+        });
+        moved.is_ok() && guest.handle().answers_in(&format!("/sessions/{run_id}/mnt/outputs")).await
+    }
 }

@@ -19,6 +19,8 @@ pub const MOUNTS: &str = "mounts.json";
 pub const GRANTS: &str = "grants.json";
 /// Where the host loop's agent starts on a machine with no `/var/empty`.
 pub const HOST_CWD: &str = "host-cwd";
+/// What a sandbox has as its session.
+pub const SESSION: &str = "work/session";
 /// The work root, and at `protocol` the other.
 pub const MNT: &str = "work/session/mnt";
 pub const BARE_MNT: &str = "work";

@@ -20,6 +20,7 @@ impl v1::daemon_server::Daemon for Api {
             indexed_runs: daemon.index.count(),
             queue: Some(daemon.scheduler.status()),
             pool: Some(crate::sandbox::pool_status(&daemon.pool)),
+            standby: Some(daemon.standbys.status()),
         }))
     }
 

@@ -15,7 +15,7 @@ pub use call_failures::CallFailures;
 pub use live::Live;
 pub use meter::{Helper, Meter, ModelCall};
 use model_input::ModelInput;
-pub use proxy::Proxy;
+pub use proxy::{Proxy, Serving};
 pub use scripted::Scripted;
 
 use crate::observer::Observer;

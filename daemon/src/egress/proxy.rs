@@ -23,7 +23,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
+use tokio::sync::{SetOnce, mpsc};
 use tokio_rustls::TlsAcceptor;
 use tokio_stream::Stream;
 use tokio_stream::StreamExt;
@@ -43,6 +43,25 @@ pub struct Proxy {
     /// That traffic is the host's in Cowork, so it stays out of the log too, and a refusal is said aloud.
     serves_host_loop_agent: bool,
     supply: Option<Arc<Supply>>,
+    /// For an agent that has no run yet. It is cancelled by a request for any host but the model's, which then waits.
+    alarm: Option<CancellationToken>,
+    /// The proxy of that agent's run, which takes every request from then on.
+    successor: SetOnce<Arc<Proxy>>,
+}
+
+/// A proxy serves until this is dropped.
+pub struct Serving {
+    proxy: Arc<Proxy>,
+    _stop: DropGuard,
+}
+
+impl Serving {
+    /// The connections that are open stay so.
+    pub fn hand_to(&self, next: Proxy) {
+        let Proxy { stop, serves_host_loop_agent, successor, .. } = &*self.proxy;
+        let next = Proxy { stop: stop.clone(), serves_host_loop_agent: *serves_host_loop_agent, ..next };
+        let _ = successor.set(Arc::new(next));
+    }
 }
 
 fn text(status: StatusCode, message: String) -> Response {
@@ -74,7 +93,14 @@ impl Proxy {
             host_agents_key: None,
             serves_host_loop_agent: false,
             supply: None,
+            alarm: None,
+            successor: SetOnce::new(),
         }
+    }
+
+    /// With an `alarm`, it dials nothing before [`Serving::hand_to`].
+    pub fn holding(self, alarm: Option<CancellationToken>) -> Self {
+        Self { alarm, ..self }
     }
 
     /// Lets the sandbox ask for the rare parts of its toolchain. That is no egress of the skill's.
@@ -82,18 +108,17 @@ impl Proxy {
         Self { supply: Some(supply), ..self }
     }
 
-    /// It serves until the guard is dropped.
-    pub fn serve_sandbox(self, connections: mpsc::Receiver<DuplexStream>) -> DropGuard {
+    pub fn serve_sandbox(self, connections: mpsc::Receiver<DuplexStream>) -> Serving {
         self.serve(ReceiverStream::new(connections))
     }
 
     /// For the sandbox of the host loop's agent, its hooks and its MCP servers.
-    pub fn serve_host_loop_agent(self, connections: mpsc::Receiver<DuplexStream>) -> DropGuard {
+    pub fn serve_host_loop_agent(self, connections: mpsc::Receiver<DuplexStream>) -> Serving {
         Self { serves_host_loop_agent: true, ..self }.serve_sandbox(connections)
     }
 
     /// For an agent on the host. Any local user can reach the port, so the address that is returned holds a password.
-    pub async fn serve_loopback(mut self) -> Result<(String, DropGuard)> {
+    pub async fn serve_loopback(mut self) -> Result<(String, Serving)> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.cannot("listen on loopback")?;
         let (at, login) =
             (listener.local_addr().cannot("listen on loopback")?, format!("run:{}", uuid::Uuid::new_v4().simple()));
@@ -106,8 +131,9 @@ impl Proxy {
     fn serve(
         self,
         mut connections: impl Stream<Item: AsyncRead + AsyncWrite + Send + Unpin + 'static> + Send + Unpin + 'static,
-    ) -> DropGuard {
-        let (guard, proxy) = (self.stop.clone().drop_guard(), Arc::new(self));
+    ) -> Serving {
+        let serving = Serving { _stop: self.stop.clone().drop_guard(), proxy: Arc::new(self) };
+        let proxy = Arc::clone(&serving.proxy);
         Arc::clone(&proxy).spawn(async move {
             while let Some(connection) = connections.next().await {
                 let handler = Arc::clone(&proxy);
@@ -115,7 +141,7 @@ impl Proxy {
                 proxy.spawn(server().serve_connection(TokioIo::new(connection), service).with_upgrades());
             }
         });
-        guard
+        serving
     }
 
     fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
@@ -138,11 +164,23 @@ impl Proxy {
             return Ok(text(StatusCode::BAD_REQUEST, "This is a proxy: it needs an absolute http(s) URL.".into()));
         };
         let host = canonical_host(url.host_str().unwrap_or_default());
+        if let Some(alarm) = self.alarm.as_ref().filter(|_| host != MODEL_HOST) {
+            alarm.cancel();
+            self.successor.wait().await;
+        }
+        Ok(self.current().pass(request, url, host).await)
+    }
+
+    fn current<'a>(self: &'a Arc<Self>) -> &'a Arc<Self> {
+        self.successor.get().unwrap_or(self)
+    }
+
+    async fn pass(self: &Arc<Self>, request: Request<Incoming>, url: url::Url, host: String) -> Response {
+        let is_tunnel = request.method() == Method::CONNECT;
         if let Some(supply) = self.supply.as_ref().filter(|_| host == SUPPLY_HOST && !is_tunnel) {
             let supplied = supply.answer(url.path(), &self.observer).await;
-            return Ok(
-                supplied.map_or_else(|error| text(StatusCode::BAD_GATEWAY, error.message), |()| Response::default())
-            );
+            return supplied
+                .map_or_else(|error| text(StatusCode::BAD_GATEWAY, error.message), |()| Response::default());
         }
         let port = url.port_or_known_default().unwrap_or(443);
         let entry = EgressEntry {
@@ -152,7 +190,7 @@ impl Proxy {
             ..EgressEntry::default()
         };
         let Some(permit) = self.allowlist.permit(&host) else {
-            return Ok(self.refuse(entry, "not on allowlist", "is not on this session's allow-list").await);
+            return self.refuse(entry, "not on allowlist", "is not on this session's allow-list").await;
         };
         let path = (!is_tunnel).then(|| cut(url.path(), 512).to_owned());
         let outcome = match (permit.host(), is_tunnel) {
@@ -165,11 +203,11 @@ impl Proxy {
                 Err(NoRoute::Local) => {
                     let why = "is on the user's own machine or network, and `egress.extra_allow` does not name it";
                     self.observer.note(Note::Notice(format!("[egress] refused: {} {why}", entry.host))).await;
-                    return Ok(self.refuse(entry, "local address", why).await);
+                    return self.refuse(entry, "local address", why).await;
                 }
             },
         };
-        Ok(match outcome {
+        match outcome {
             Ok(response) => {
                 let length = response.headers().get(hyper::header::CONTENT_LENGTH);
                 let bytes = length.and_then(|length| length.to_str().ok()?.parse().ok());
@@ -181,7 +219,7 @@ impl Proxy {
                 self.observer.observe(Observation::Unreached { host: entry.host, at_ms: crate::epoch_ms() }).await;
                 text(StatusCode::BAD_GATEWAY, format!("{host} could not be reached."))
             }
-        })
+        }
     }
 
     async fn refuse(&self, entry: EgressEntry, reason: &str, why: &str) -> Response {
@@ -218,6 +256,7 @@ impl Proxy {
         self.spawn(async move {
             let inside = proxy.acceptor.accept(upgraded(request).await?).await.ok()?;
             let service = service_fn(|request| async {
+                let proxy = proxy.current();
                 Ok::<_, Infallible>(proxy.gateway.answer(request, &proxy.observer).await)
             });
             server().serve_connection(TokioIo::new(inside), service).await.ok()

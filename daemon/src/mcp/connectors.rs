@@ -37,22 +37,18 @@ fn declaration(name: &str, saved: Option<&Value>, description: Option<&str>) -> 
     tool
 }
 
+pub(super) fn declarations(connectors: &Connectors, server: &str) -> Vec<Value> {
+    let mocked = connectors.mocks.iter().filter(|mock| mock.name == server).flat_map(|mock| {
+        let saved = |name: &str| mock.listing.iter().find(|tool| tool["name"] == name);
+        mock.tools.iter().map(move |(name, tool)| declaration(name, saved(name), tool.description.as_deref()))
+    });
+    let recorded = connectors.recorded.iter().filter(|recorded| recorded.name == server);
+    mocked.chain(recorded.flat_map(|it| &it.tools).map(|name| declaration(name, None, None))).collect()
+}
+
 impl<'a> StandIns<'a> {
     pub fn new(connectors: &'a Connectors, model: MockModel<'a>) -> Self {
         Self { connectors, model, history: Mutex::default(), answered: Mutex::default() }
-    }
-
-    pub(super) fn plays(&self, server: &str) -> bool {
-        self.connectors.served().any(|name| name == server)
-    }
-
-    pub(super) fn declarations(&self, server: &str) -> Vec<Value> {
-        let mocked = self.connectors.mocks.iter().filter(|mock| mock.name == server).flat_map(|mock| {
-            let saved = |name: &str| mock.listing.iter().find(|tool| tool["name"] == name);
-            mock.tools.iter().map(move |(name, tool)| declaration(name, saved(name), tool.description.as_deref()))
-        });
-        let recorded = self.connectors.recorded.iter().filter(|recorded| recorded.name == server);
-        mocked.chain(recorded.flat_map(|it| &it.tools).map(|name| declaration(name, None, None))).collect()
     }
 
     fn next_turn(&self, server: &str, tool: &str, sequence: usize) -> usize {

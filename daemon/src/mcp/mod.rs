@@ -100,32 +100,72 @@ fn tool(name: &str, description: &str, properties: Value, required: &[&str]) -> 
     })
 }
 
+/// Whether a mock or a recording stands in for it.
+fn plays(plan: &Plan, server: &str) -> bool {
+    plan.connectors.served().any(|name| name == server)
+}
+
+fn exists(plan: &Plan, server: &str) -> bool {
+    plan.servers().contains(&server) || plays(plan, server)
+}
+
+fn tools(plan: &Plan, relays: &[Relay], server: &str) -> Vec<Value> {
+    let is_host_loop = plan.is_host_loop();
+    match server {
+        _ if plays(plan, server) => connectors::declarations(&plan.connectors, server),
+        DEVICE_SERVER => {
+            device::declarations().into_iter().chain(relays.iter().flat_map(Relay::declarations)).collect()
+        }
+        "cowork" => [present::declaration(is_host_loop)].into_iter().chain(access::declarations()).collect(),
+        "skills" => discovery::skill_tools(plan.skill_suggestions()),
+        "plugins" => discovery::plugin_tools(),
+        _ => is_host_loop.then(shell::declaration).into_iter().chain([web_fetch::declaration()]).collect(),
+    }
+}
+
+fn response(request: &Value, outcome: Result<Value, (i64, String)>) -> Value {
+    let id = &request["id"];
+    json!({"mcp_response": match outcome {
+        Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+        Err((code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
+    }})
+}
+
+/// The reply to a message by which the agent gets to know a server. It changes nothing, and needs no sandbox.
+pub fn handshake(plan: &Plan, relays: &[Relay], server: &str, message: &Value) -> Option<Value> {
+    let result = match message.text("method") {
+        _ if message.get("id").is_none() => return Some(json!({})),
+        _ if !exists(plan, server) => return None,
+        Some("initialize") => json!({
+            "protocolVersion": message["params"].text("protocolVersion").unwrap_or("2025-06-18"),
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": server, "version": "1.0.0"},
+        }),
+        Some("tools/list") => json!({"tools": tools(plan, relays, server)}),
+        _ => return None,
+    };
+    Some(response(message, Ok(result)))
+}
+
 impl Servers<'_> {
     pub async fn serve(&self, server: &str, message: &Value) -> Served {
-        let Some(id) = message.get("id") else { return Served { reply: json!({}), ..Served::default() } };
         let mut served = Served::default();
+        if let Some(reply) = handshake(self.plan, self.relays, server, message) {
+            return Served { reply, ..served };
+        }
         let params = &message["params"];
         let outcome = match message.text("method") {
-            Some("tools/list") if self.stand_ins.plays(server) => {
-                Ok(json!({"tools": self.stand_ins.declarations(server)}))
-            }
-            Some("tools/call") if self.stand_ins.plays(server) => {
+            Some("tools/call") if plays(self.plan, server) => {
                 let result;
                 (result, served.misfit) = self.stand_ins.call(server, params).await;
                 Ok(result)
             }
-            _ if !self.plan.servers().contains(&server) && !self.stand_ins.plays(server) => {
+            _ if !exists(self.plan, server) => {
                 let message = format!("There is no server named {server}");
                 served.fault =
                     Some(McpError { server: server.into(), code: Some(NO_SUCH_SERVER), message: message.clone() });
                 Err((NO_SUCH_SERVER, message))
             }
-            Some("initialize") => Ok(json!({
-                "protocolVersion": params.text("protocolVersion").unwrap_or("2025-06-18"),
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": server, "version": "1.0.0"},
-            })),
-            Some("tools/list") => Ok(json!({"tools": self.tools(server)})),
             Some("tools/call") if let Some((relay, name)) = self.relay_of(server, params) => {
                 relay.call(name, &params["arguments"]).await
             }
@@ -145,11 +185,7 @@ impl Servers<'_> {
             }
             _ => Ok(json!({})),
         };
-        let response = match outcome {
-            Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-            Err((code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
-        };
-        Served { reply: json!({"mcp_response": response}), ..served }
+        Served { reply: response(message, outcome), ..served }
     }
 
     /// The plugin's server whose tool is called, and its own name for that tool.
@@ -158,22 +194,8 @@ impl Servers<'_> {
         self.relays.iter().find_map(|relay| Some((relay, relay.own_name(name)?)))
     }
 
-    fn tools(&self, server: &str) -> Vec<Value> {
-        match server {
-            DEVICE_SERVER => {
-                device::declarations().into_iter().chain(self.relays.iter().flat_map(Relay::declarations)).collect()
-            }
-            "cowork" => {
-                [present::declaration(self.path_gate.is_some())].into_iter().chain(access::declarations()).collect()
-            }
-            "skills" => discovery::skill_tools(self.plan.skill_suggestions()),
-            "plugins" => discovery::plugin_tools(),
-            _ => self.shell.iter().map(|_| shell::declaration()).chain([web_fetch::declaration()]).collect(),
-        }
-    }
-
     async fn call(&self, server: &str, name: &str, arguments: &Value) -> Called {
-        let declared = self.tools(server).into_iter().find(|tool| tool["name"] == name);
+        let declared = tools(self.plan, self.relays, server).into_iter().find(|tool| tool["name"] == name);
         let declared = declared.ok_or_else(|| format!("{server} has no tool named {name}"))?;
         let none = json!({});
         check(&declared["inputSchema"], if arguments.is_null() { &none } else { arguments }, "arguments")?;

@@ -3,6 +3,7 @@
 use super::copy::make_dir;
 use super::{Run, stage};
 use crate::blocking;
+use crate::egress::Serving;
 use crate::observer::Observer;
 use cowork_guest::frame::Command;
 use cowork_plan::launch::AGENT_PATH;
@@ -13,19 +14,29 @@ use cowork_types::session::Mode;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use tempfile::TempDir;
-use tokio_util::sync::DropGuard;
 
 pub(super) struct ConfinedAgent {
     pub guest: Guest,
-    /// Stands in for the user's home.
-    home: TempDir,
+    home: Home,
+}
+
+/// A folder of the run dir that stands in for the user's home. It is not kept.
+struct Home(PathBuf);
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        let _ = blocking(|| std::fs::remove_dir_all(&self.0));
+    }
 }
 
 impl ConfinedAgent {
     pub async fn stop(self) {
         self.guest.close().await;
-        blocking(|| drop(self.home));
+    }
+
+    /// For when the folders of its run dir have been moved to another.
+    pub fn follow_to(&mut self, run_dir: &Path) {
+        self.home.0 = run_dir.join(self.home.0.file_name().unwrap_or_default());
     }
 }
 
@@ -50,8 +61,10 @@ impl Run<'_> {
         // By path, parents come first. A folder that is connected twice is writable if either is.
         let mut binds = BTreeMap::new();
         for (source, is_writable) in live.map(|mount| (mount.source.clone(), mount.mode != Mode::R)).chain(own) {
-            let (at, real) =
-                (source.to_string_lossy().into_owned(), source.canonicalize().cannot_path("open", &source)?);
+            let (at, real) = (
+                source.to_string_lossy().into_owned(),
+                self.on_disk(&source).canonicalize().cannot_path("open", &source)?,
+            );
             binds.extend(stage::covers(self, &real, &at)?.into_iter().map(|cover| (PathBuf::from(&cover.at), cover)));
             binds.entry(source).or_insert(Bind { source: real, at, is_writable }).is_writable |= is_writable;
         }
@@ -65,7 +78,7 @@ impl Run<'_> {
         }
         hand_over(home)?;
         if self.plan.config_dir.is_none() {
-            hand_over(config)?;
+            hand_over(&self.on_disk(config))?;
         }
         let empty = places
             .empty_folder
@@ -74,18 +87,18 @@ impl Run<'_> {
         binds.into_values().map(Ok).chain(empty).collect()
     }
 
-    /// `fallback` is the shell's back end. The guard holds the proxy.
+    /// `fallback` is the shell's back end.
     pub(super) async fn start_confined(
         &self,
         fallback: &Arc<dyn Backend>,
         observer: &Observer,
-    ) -> Result<(ConfinedAgent, Process, DropGuard)> {
+    ) -> Result<(ConfinedAgent, Process, Serving)> {
         let settings = &self.spec.settings;
         let make_home = || tempfile::Builder::new().prefix("home").tempdir_in(&self.dir.0);
-        let home = blocking(make_home).cannot_path("write in", &self.dir.0)?;
+        let home = Home(blocking(make_home).cannot_path("write in", &self.dir.0)?.keep());
         let home_at = settings.home().ok().and_then(|home| blocking(|| home.canonicalize()).ok());
         let home_at = home_at.filter(|at| !Path::new("/tmp").starts_with(at));
-        let binds = blocking(|| self.agent_binds(home.path(), home_at.as_deref()))?;
+        let binds = blocking(|| self.agent_binds(&home.0, home_at.as_deref()))?;
         let spec = Spec { binds, ..self.sandbox_spec() };
         let preferred = crate::sandbox::for_host_loop_agent(settings).await;
         let (guest, connections) = preferred.as_ref().unwrap_or(fallback).lease(&spec, &*self.daemon.journal).await?;

@@ -2,7 +2,7 @@
 
 use super::Run;
 use crate::blocking;
-use crate::egress::Proxy;
+use crate::egress::{Proxy, Serving};
 use crate::observer::Observer;
 use cowork_guest::frame::Command;
 use cowork_plan::Plan;
@@ -22,7 +22,6 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
-use tokio_util::sync::DropGuard;
 
 const VERSION_LIMIT: Duration = Duration::from_secs(10);
 
@@ -52,8 +51,7 @@ pub(super) fn passed_variables(plan: &Plan, settings: &Settings, scrubber: &Scru
 }
 
 impl Run<'_> {
-    /// The guard holds its proxy.
-    pub(super) async fn start_on_host(&self, observer: &Observer) -> Result<(HostAgent, Process, DropGuard)> {
+    pub(super) async fn start_on_host(&self, observer: &Observer) -> Result<(HostAgent, Process, Serving)> {
         let proxy = self.proxy(Allowlist::without_rules(), observer);
         let (address, guard) = Proxy::serve_loopback(proxy).await?;
         let (host, process) = blocking(|| self.spawn_on_host(&address))?;

@@ -28,12 +28,15 @@ mod screen;
 mod session;
 mod spec;
 mod stage;
+mod standby;
+mod start_agent;
 mod status;
 mod written;
 
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
 pub use spec::{Pin, Purpose, RunSpec, new_id};
+pub use standby::{Standby, StandbyCounts};
 
 use crate::egress::{Gateway, Live, Scripted, Source};
 use crate::journal::Entry;
@@ -58,7 +61,6 @@ use cowork_store::run_dir::RunDir;
 use cowork_store::workspace::DEFAULT_HASH_CAP;
 use cowork_types::assertions::Tag;
 use cowork_types::assertions::has_tag;
-use cowork_types::assertions::{KeyName, uses_key};
 use cowork_types::error::Kind;
 use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::Conditions;
@@ -72,6 +74,7 @@ use grants::Granted;
 use limits::Limits;
 use pinned::Pinned;
 use recorder::Recorder;
+use run_agent::Start;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -83,7 +86,8 @@ struct Run<'a> {
     daemon: &'a Daemon,
     spec: &'a RunSpec,
     reporter: &'a Reporter,
-    slot: Slot<'a>,
+    /// A standby agent's run has none.
+    slot: Option<Slot<'a>>,
     plan: Plan,
     /// What the run dir keeps of the scenario.
     frozen: Frozen,
@@ -98,6 +102,7 @@ struct Run<'a> {
     helper_failure: OnceLock<Interruption>,
     /// Taken before staging, so that it describes what ran.
     fingerprint: Fingerprint,
+    launch_context: LaunchContext,
     launch: Launch,
     /// `None` at `protocol`.
     backend: Option<Arc<dyn Backend>>,
@@ -112,7 +117,10 @@ struct Run<'a> {
     upstream: Arc<Upstream>,
     supply: OwnedSupply,
     runs_root: PathBuf,
+    /// For a standby agent, a folder that stands in for the run dir.
     dir: RunDir,
+    /// Only a standby agent has one, and it has no network.
+    egress_alarm: Option<CancellationToken>,
     /// The folder that holds `outputs`.
     work_root: PathBuf,
     hash_cap: u64,
@@ -209,8 +217,19 @@ async fn await_turn<'a>(daemon: &'a Daemon, spec: &RunSpec, reporter: &Reporter)
 
 impl<'a> Run<'a> {
     async fn prepare(daemon: &'a Daemon, spec: &'a RunSpec, reporter: &'a Reporter) -> Result<Self> {
-        let (settings, slot) = (&spec.settings, await_turn(daemon, spec, reporter).await?);
+        let slot = await_turn(daemon, spec, reporter).await?;
         reporter.trace.enter("prepare");
+        Ok(Self { slot: Some(slot), ..Self::new(daemon, spec, reporter, None).await? })
+    }
+
+    /// With a `standby_dir` it is staged in there, and is no run that anyone hears of.
+    async fn new(
+        daemon: &'a Daemon,
+        spec: &'a RunSpec,
+        reporter: &'a Reporter,
+        standby_dir: Option<&Path>,
+    ) -> Result<Self> {
+        let settings = &spec.settings;
         let (file, rerun, mut plan) = blocking(|| spec.resolve())?;
         reporter
             .scrubber
@@ -225,9 +244,9 @@ impl<'a> Run<'a> {
         let (dir, mut launch_context, mut launch) = blocking(|| {
             plan.check_credential(settings)?;
             let dir = spec.run_dir(&plan.scenario)?;
-            let context = LaunchContext::new(&spec.session_id, &dir.0, jiff::Zoned::now(), settings);
+            let context = LaunchContext::new(&spec.session_id, &dir.0, spec.now(), settings);
             let launch = plan.launch(&context, settings);
-            Ok::<_, Error>((dir, context, launch))
+            Ok::<_, Error>((standby_dir.map_or(dir, |folder| RunDir(folder.into())), context, launch))
         })?;
         if plan.is_host_loop() {
             reporter.places.get_or_init(|| launch.places.clone());
@@ -244,10 +263,8 @@ impl<'a> Run<'a> {
             None => Source::Live(blocking(|| Live::new(settings, &upstream))?.into()),
         };
         let gateway = Gateway::new(source, spec.budget_usd, spec.account.as_ref());
-        let is_asked =
-            [KeyName::model_saw, KeyName::model_did_not_see].iter().any(|key| uses_key(&plan.scenario.assert, *key));
         // The gateway does not see the calls to a provider.
-        if is_asked && plan.provider.is_none() {
+        if plan.checks_model_input() && plan.provider.is_none() {
             gateway.model_input.keep();
         }
         let wait_limits = WaitLimits::of(spec, plan.on_unanswered)?;
@@ -278,7 +295,7 @@ impl<'a> Run<'a> {
             launch = blocking(|| plan.launch(&launch_context, settings));
         }
 
-        if !daemon.hub.claim(&reporter.run_id, &dir.0) {
+        if standby_dir.is_none() && !daemon.hub.claim(&reporter.run_id, &dir.0) {
             return Err(Error::runtime(format!("the session {} is in use by another run", spec.session_id))
                 .hint(format!("Wait for it, or stop it with `cowork cancel {}`.", spec.session_id)));
         }
@@ -292,7 +309,7 @@ impl<'a> Run<'a> {
             daemon,
             spec,
             reporter,
-            slot,
+            slot: None,
             plan,
             frozen,
             rerun,
@@ -312,11 +329,25 @@ impl<'a> Run<'a> {
             supply: OwnedSupply::new(settings),
             runs_root,
             dir,
+            launch_context,
+            egress_alarm: standby_dir.map(|_| CancellationToken::new()),
             work_root,
             hash_cap,
             status_interval,
             sample_interval,
         })
+    }
+
+    /// Where a path of the host loop's agent is now.
+    fn on_disk(&self, path: impl AsRef<Path>) -> PathBuf {
+        path.as_ref()
+            .strip_prefix(&self.launch_context.run_dir)
+            .map_or(path.as_ref().into(), |inside| self.dir.0.join(inside))
+    }
+
+    /// A run that waits for a person leaves its place to another.
+    fn rest(&self, is_waiting: bool) {
+        self.slot.iter().for_each(|slot| slot.rest(is_waiting));
     }
 
     fn facts(&self) -> SandboxFacts {
@@ -352,15 +383,21 @@ impl<'a> Run<'a> {
         cancel: &CancellationToken,
     ) -> Result<AgentExit> {
         let prepared = self.prepare_scratchpad(cancel).await?;
-        let (lease, _refill) = self.lease().await.inspect_err(|_| self.remove_half_copy())?.unzip();
-        let ((guest, connections), mut is_staged) = (lease.unzip(), false);
+        let (guest, start, staged, _refill) = match self.adopt_standby(prepared.as_ref()).await {
+            Some((guest, waiting, inputs)) => (Some(guest), Start::Standby(waiting), Ok(inputs), None),
+            None => {
+                let (lease, refill) = self.lease().await.inspect_err(|_| self.remove_half_copy())?.unzip();
+                let (guest, connections) = lease.unzip();
+                self.reporter.trace.enter("stage");
+                (guest, Start::Cold(connections), blocking(|| self.stage(prepared.as_ref())), refill)
+            }
+        };
+        blocking(|| drop(prepared));
+        let is_staged = staged.is_ok();
         let outcome = async {
-            self.reporter.trace.enter("stage");
-            blocking(|| self.stage(recorder, prepared))?;
-            is_staged = true;
-            blocking(|| self.count_writes());
+            blocking(|| self.log_staging(recorder, staged?))?;
             self.reporter.trace.enter("drive");
-            self.run_agent(guest.as_ref().map(Guest::handle).zip(connections), recorder, turns, cancel).await
+            self.run_agent(guest.as_ref().map(Guest::handle), start, recorder, turns, cancel).await
         };
         let outcome = outcome.await;
         if let Some(guest) = guest {

@@ -1,90 +1,41 @@
-//! All that happens between staging and judging: the network opens, the agent starts, and it is driven to its end.
+//! All that happens between staging and judging: the agent starts, its tools are served, and it is driven to its end.
 
+use super::drive::HeadStart;
 use super::grants::Grants;
 use super::recorder::Recorder;
+use super::standby::Waiting;
 use super::{AgentExit, Run, drive, stage};
 use crate::blocking;
-use crate::egress::{Helper, Proxy};
+use crate::egress::Helper;
 use crate::mcp::{Device, DeviceTools, Fetcher, MockModel, SandboxFiles, Servers, Shell, StandIns};
 use crate::observer::Observer;
-use cowork_guest::GUEST_PATH;
-use cowork_guest::frame::Command;
 use cowork_plan::shell_paths::ShellPaths;
-use cowork_sandbox::{AgentPlace, Handle, Process};
+use cowork_sandbox::Handle;
 use cowork_store::rerun::gates::RecordedAnswers;
-use cowork_types::allowlist::Allowlist;
-use cowork_types::cloud::{CLOUD, DEVICE_HOME};
+use cowork_types::cloud::DEVICE_HOME;
 use cowork_types::evidence::ending::Ending;
 use cowork_types::evidence::observation::{DeleteWatch, Observation};
 use cowork_types::session::is_test_variable;
 use cowork_types::settings::Var;
 use cowork_types::{Note, Result};
 use cowork_verdict::grading::SMALL_MODEL;
-use std::sync::Arc;
 use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
-/// A sandbox, and the connections that it makes to its proxy.
-type Sandbox<'a> = (Handle<'a>, mpsc::Receiver<DuplexStream>);
+/// How a run comes by its agent.
+pub(super) enum Start {
+    /// With the connections that its sandbox makes to the proxy, if it has one.
+    Cold(Option<mpsc::Receiver<DuplexStream>>),
+    Standby(Box<Waiting>),
+}
 
 impl Run<'_> {
-    pub(super) fn proxy(&self, allowlist: Allowlist, observer: &Observer) -> Proxy {
-        Proxy::new(
-            &self.daemon.authority,
-            allowlist,
-            self.gateway.clone(),
-            Arc::clone(&self.upstream),
-            observer.clone(),
-        )
-        .supplying(Arc::clone(&self.supply.shared))
-    }
-
-    /// Puts Cowork's rules for the network and for deletes in force. The guard holds the proxy.
-    pub(super) async fn confine(&self, (guest, connections): Sandbox<'_>, observer: &Observer) -> DropGuard {
-        if self.container.is_some() {
-            guest.guard(vec![CLOUD.outputs.clone()]).await;
-            guest.set_delete_rule(CLOUD.outputs.clone(), true).await;
-        } else {
-            self.guard_folders(guest).await;
-        }
-        self.open_network((guest, connections), self.plan.allowlist.clone(), observer).await
-    }
-
-    pub(super) async fn guard_folders(&self, guest: Handle<'_>) {
-        let mount_point = |at: &String| format!("{}/{at}", self.launch.places.shell_mnt);
-        guest.guard(self.guarded_roots().iter().map(mount_point).collect()).await;
-        for at in self.deletes_allowed_in() {
-            guest.set_delete_rule(mount_point(&at), true).await;
-        }
-    }
-
-    pub(super) async fn open_network(
-        &self,
-        (guest, connections): Sandbox<'_>,
-        allowlist: Allowlist,
-        observer: &Observer,
-    ) -> DropGuard {
-        guest.trust(&self.daemon.authority.certificate_pem).await;
-        self.proxy(allowlist, observer).serve_sandbox(connections)
-    }
-
-    pub(super) fn environment(&self) -> Vec<(String, String)> {
-        let gateway = &self.gateway;
-        self.launch.env.clone().into_iter().chain(gateway.sandbox_environment()).chain(gateway.credential()).collect()
-    }
-
     pub(super) fn shell<'a>(&'a self, guest: Handle<'a>, root: &'a str, observer: &'a Observer) -> Shell<'a> {
         let mut env = self.gateway.sandbox_environment();
         env.push(("HOME".into(), root.into()));
         env.extend(self.launch.env.clone().into_iter().filter(|(name, _)| name == "TZ" || is_test_variable(name)));
         Shell { guest, root, env, observer, paths: blocking(|| ShellPaths::of(&self.plan, &self.launch.places)) }
-    }
-
-    async fn start_in(&self, guest: Handle<'_>) -> Process {
-        let as_root = [GUEST_PATH, "as-root"].map(String::from).into_iter().filter(|_| self.container.is_some());
-        let argv = as_root.chain(self.launch.argv.clone()).collect();
-        guest.spawn(Command { cwd: self.launch.cwd.clone(), argv, env: self.environment() }).await
     }
 
     /// `device` is the sandbox that has the connected folders.
@@ -112,41 +63,28 @@ impl Run<'_> {
 
     pub(super) async fn run_agent(
         &self,
-        sandbox: Option<Sandbox<'_>>,
+        guest: Option<Handle<'_>>,
+        start: Start,
         recorder: &mut Recorder<'_>,
         turns: mpsc::Receiver<String>,
         cancel: &CancellationToken,
     ) -> Result<AgentExit> {
-        let guest = sandbox.as_ref().map(|(guest, _)| *guest);
-        let probe = self.probe(guest).await?;
-        let ((observer, mut inbox), mut proxies, mut on_host) = (Observer::new(), Vec::new(), None);
-        if let Some(sandbox) = sandbox {
-            proxies.push(self.confine(sandbox, &observer).await);
-        }
+        let (probe, (observer, mut inbox)) = (self.probe(guest).await?, Observer::new());
         if self.spec.resumes() {
             blocking(|| stage::restore_read_only_folders(self))?;
             blocking(|| super::earlier_cost::reset(self))?;
         }
-        let (_mcp_config, mut confined) = (blocking(|| self.unlock_mcp_config())?, None);
+        let _mcp_config = blocking(|| self.unlock_mcp_config())?;
         self.send_files(guest).await?;
         let computer = self.start_computer(&observer).await?;
-        let others = if self.container.is_some() { computer.sandboxes() } else { Vec::from_iter(guest) };
-        let (agent_place, agent) = match guest.zip(self.backend.as_ref()).filter(|_| self.plan.confines_agent()) {
-            Some((_, backend)) if self.plan.is_host_loop() => {
-                let (sandbox, agent, proxy) = self.start_confined(backend, &observer).await?;
-                proxies.push(proxy);
-                (AgentPlace::Apart(confined.insert(sandbox).guest.handle(), &others), agent)
+        let ((agent, around), head_start) = match start {
+            Start::Cold(connections) => {
+                (self.start_agent(guest.zip(connections), &observer).await?, HeadStart::default())
             }
-            Some((guest, _)) if self.container.is_some() => {
-                (AgentPlace::Apart(guest, &others), self.start_in(guest).await)
-            }
-            Some((guest, _)) => (AgentPlace::Sandbox(guest), self.start_in(guest).await),
-            None => {
-                let (host, agent, proxy) = self.start_on_host(&observer).await?;
-                proxies.push(proxy);
-                (AgentPlace::Host(on_host.insert(host), guest), agent)
-            }
+            Start::Standby(waiting) => waiting.wake(self, &observer, recorder),
         };
+        let (own, of_computer) = (Vec::from_iter(guest), computer.sandboxes());
+        let agent_place = around.place(&own, &of_computer);
         let with_folders = if self.container.is_some() { computer.device() } else { guest.zip(self.files.as_deref()) };
         let grants = with_folders.map(|(guest, files)| Grants::new(self, guest, files, &observer));
         let device = computer
@@ -183,18 +121,13 @@ impl Run<'_> {
             turns,
             context: String::new(),
             has_met_skill: false,
+            head_start,
             recorded_gates: recorded_turns.map(|recorded_turns| RecordedAnswers::new(recorded_turns)),
         };
         let end = driver.drive(agent, cancel).await;
         // The agent may have exited on the refusal before the driver heard of it.
         let end = self.gateway.meter.overdrawn.get().cloned().map_or(end, Err);
-        drop(proxies);
-        if let Some(host) = on_host {
-            host.stop().await;
-        }
-        if let Some(sandbox) = confined {
-            sandbox.stop().await;
-        }
+        around.stop().await;
         // Both number `outputs` first, and only the device has the other folders.
         let watches = guest.into_iter().chain(computer.device().map(|(guest, _)| guest)).map(Handle::deletes);
         let deletes =

@@ -40,7 +40,7 @@ pub async fn on_screen(
     let ((guest, connections), _) =
         lease.ok_or_else(|| Error::usage("the agent's own terminal needs the `container` tier and the local lane"))?;
     blocking(|| skip_first_run_screens(&run, &env).and_then(|()| stage::stage(&run)))?;
-    run.slot.rest(true);
+    run.rest(true);
     let _proxy = run.confine((guest.handle(), connections), &Observer::new().0).await;
     blocking(|| run.count_writes());
     run.send_files(Some(guest.handle())).await?;

@@ -9,10 +9,12 @@ use cowork_plan::launch::HISTORY_FILE;
 use cowork_sandbox::Handle;
 use cowork_sandbox::files::Fetched;
 use cowork_store::file_tree::Tree;
+use cowork_store::workspace::list_inputs;
 use cowork_types::assertions::needs_pre_run;
 use cowork_types::error::Context;
 use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::{Observation, ScanRules};
+use cowork_types::evidence::workspace::PreRunManifest;
 use cowork_types::session::Mode;
 use cowork_types::settings::Var;
 use cowork_types::{Result, file_names, json};
@@ -30,7 +32,33 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn stage(&self, recorder: &mut Recorder, prepared: Option<Prepared>) -> Result<()> {
+    /// Returns the listing of the inputs, if the run needs one.
+    pub(super) fn stage(&self, prepared: Option<&Prepared>) -> Result<Option<PreRunManifest>> {
+        if !self.spec.resumes() {
+            stage::stage(self)?;
+        }
+        let compares_files = matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun | Purpose::Eval)
+            || prepared.is_some()
+            || needs_pre_run(&self.plan.scenario.assert);
+        let mut inputs = None;
+        if compares_files && !self.spec.resumes() {
+            self.snapshot_live_folders()?;
+            let manifest =
+                inputs.insert(list_inputs(&self.open_work_root()?, &self.plan.visible_roots(), self.hash_cap));
+            prepared.iter().try_for_each(|it| it.listing(self.hash_cap).map(|listing| manifest.extend(listing)))?;
+        }
+        self.note_given_documents();
+        self.in_cloud().map(|cloud| self.stage_container(cloud)).transpose()?;
+        if let Some(history) = self.plan.history.as_ref().filter(|_| !self.spec.resumes()) {
+            let text = read_text(history, "the history", MAX_RECORD_BYTES)?;
+            write_unsynced(&stage::config_dir(self).join(HISTORY_FILE), &text)?;
+        }
+        prepared.map(|prepared| self.fill_scratchpad(prepared)).transpose()?;
+        self.count_writes();
+        Ok(inputs)
+    }
+
+    pub(super) fn log_staging(&self, recorder: &mut Recorder, inputs: Option<PreRunManifest>) -> Result<()> {
         let rules = ScanRules {
             guarded_roots: self.guarded_roots(),
             deletes_allowed_in: self.deletes_allowed_in(),
@@ -39,30 +67,14 @@ impl Run<'_> {
         };
         recorder.observe(Observation::Live { rules, sample_interval_ms: self.sample_interval.as_millis() as u64 });
         if !self.spec.resumes() {
-            stage::stage(self).and_then(|()| recorder.write(file_names::SCENARIO, json::to_value(&self.frozen)))?;
+            recorder.write(file_names::SCENARIO, json::to_value(&self.frozen))?;
         }
-        let compares_files = matches!(self.spec.purpose, Purpose::Record | Purpose::Rerun | Purpose::Eval)
-            || prepared.is_some()
-            || needs_pre_run(&self.plan.scenario.assert);
-        if compares_files && !self.spec.resumes() {
-            self.snapshot_live_folders()?;
-            let mut manifest = cowork_store::workspace::list_inputs(
-                &self.open_work_root()?,
-                &self.plan.visible_roots(),
-                self.hash_cap,
-            );
-            prepared.iter().try_for_each(|it| it.listing(self.hash_cap).map(|listing| manifest.extend(listing)))?;
+        if let Some(manifest) = inputs {
             recorder.write("pre-run-manifest.json", json::to_value(&manifest))?;
             recorder.observe(Observation::PreRun(manifest));
         }
-        self.note_given_documents();
         self.log_cloud(recorder, Vec::new());
-        self.in_cloud().map(|cloud| self.stage_container(cloud)).transpose()?;
-        if let Some(history) = self.plan.history.as_ref().filter(|_| !self.spec.resumes()) {
-            let text = read_text(history, "the history", MAX_RECORD_BYTES)?;
-            write_unsynced(&stage::config_dir(self).join(HISTORY_FILE), &text)?;
-        }
-        prepared.map_or(Ok(()), |prepared| self.fill_scratchpad(&prepared))
+        Ok(())
     }
 
     /// `mnt` is a mount point in the sandbox, so the skill cannot have put a link in its place.

@@ -1,5 +1,6 @@
 //! What a client has asked for.
 
+use super::Standby;
 use crate::egress::Account;
 use crate::model::ModelDecider;
 use cowork_plan::scenario_file::ScenarioFile;
@@ -39,6 +40,8 @@ pub struct RunSpec {
     pub account: Option<Account>,
     pub timeout_ms: Option<std::num::NonZeroU64>,
     pub variant: Variant,
+    /// An agent that was started ahead of it.
+    pub standby: Option<Standby>,
 }
 
 /// A result's `command`.
@@ -129,6 +132,11 @@ impl RunSpec {
 
     pub fn run_dir(&self, scenario: &Scenario) -> Result<RunDir> {
         Ok(RunDir(self.settings.runs_root()?.join(slug(&scenario.name)).join(&self.session_id)))
+    }
+
+    /// The time that the agent is told.
+    pub(super) fn now(&self) -> jiff::Zoned {
+        self.standby.as_ref().map_or_else(jiff::Zoned::now, |standby| standby.now.clone())
     }
 
     pub(super) fn resumes(&self) -> bool {

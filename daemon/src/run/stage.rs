@@ -45,7 +45,7 @@ pub fn mount_points(run: &Run) -> Vec<MountPoint> {
     let spool = run.plan.is_host_loop().then(|| MountPoint {
         at: SPOOL.into(),
         is_writable: false,
-        host_folder: Some(Path::new(&run.launch.places.config).join("projects")),
+        host_folder: Some(config_dir(run).join("projects")),
     });
     // On the cloud lane these are not the device's to fill.
     let fixed = |point: MountPoint| MountPoint { is_writable: point.is_writable && run.container.is_none(), ..point };
@@ -94,10 +94,10 @@ fn copy_all(run: &Run) -> Result<()> {
     let (plan, mnt, places) = (&run.plan, &run.work_root, &run.launch.places);
     ["outputs", "uploads"].iter().try_for_each(|name| make_dir(&mnt.join(name)))?;
     if plan.tier.runs_on_host() {
-        write_config(plan, places.config.as_ref())?;
-        refuse_linked_folders(places.config.as_ref())?;
+        write_config(plan, &config_dir(run))?;
+        refuse_linked_folders(&config_dir(run))?;
         let mut skills = plan.mounts.iter().filter(|mount| mount.kind == MountKind::Skill);
-        skills.try_for_each(|skill| copy_mount(skill, places.of(&skill.at).as_ref()))?;
+        skills.try_for_each(|skill| copy_mount(skill, &run.on_disk(places.of(&skill.at))))?;
     } else if run.container.is_none() {
         write_sandbox_config(run, &mnt.join(".claude"))?;
     }
@@ -127,8 +127,8 @@ fn copy_all(run: &Run) -> Result<()> {
 pub(super) fn copy_fixture(run: &Run, outputs: &Path) -> Result<()> {
     let (Some(fixture), places) = (&run.plan.fixture, &run.launch.places) else { return Ok(()) };
     copy_entries(&fixture.source, &fixture.entries, outputs)?;
-    let of_file_tools =
-        if run.plan.is_host_loop() { run.dir.session().display().to_string() } else { places.root.clone() };
+    let on_host = || run.launch_context.run_dir.join(file_names::SESSION).display().to_string();
+    let of_file_tools = if run.plan.is_host_loop() { on_host() } else { places.root.clone() };
     for file in fixture.files().map(|path| outputs.join(path)) {
         let Some(text) =
             std::fs::read_to_string(&file).ok().filter(|text| ROOT_TOKENS.iter().any(|it| text.contains(it)))
@@ -156,7 +156,7 @@ pub(super) fn restore_read_only_folders(run: &Run) -> Result<()> {
 pub(super) fn config_dir(run: &Run) -> PathBuf {
     match &run.container {
         Some(container) => container.path(&run.launch.places.config),
-        None if run.plan.tier.runs_on_host() => run.launch.places.config.clone().into(),
+        None if run.plan.tier.runs_on_host() => run.on_disk(&run.launch.places.config),
         None => run.work_root.join(".claude"),
     }
 }

@@ -1,9 +1,10 @@
 use crate::v1::{pool_status, queue_status};
 use crate::{Address, v1};
-use cowork_types::views::daemon::{DaemonStatus, Details, Pool, PoolKind, ProjectQueue, Queue};
+use cowork_types::views::daemon::{DaemonStatus, Details, Pool, PoolKind, ProjectQueue, Queue, Standby};
 
 impl v1::DaemonStatus {
     pub fn into_view(self, address: &Address) -> DaemonStatus {
+        let v1::StandbyStatus { ready, hits, misses } = self.standby.unwrap_or_default();
         let details = Details {
             daemon_version: self.version,
             socket: self.socket,
@@ -14,6 +15,7 @@ impl v1::DaemonStatus {
             indexed_runs: self.indexed_runs,
             queue: queue(self.queue.unwrap_or_default()),
             pool: pool(self.pool.unwrap_or_default()),
+            standby: Standby { ready, hits, misses },
         };
         DaemonStatus { running: true, pid: Some(self.pid), details: Some(details) }
     }

@@ -240,6 +240,10 @@ impl Plan {
         needs_one.then(|| settings.require_credential()).transpose().map(drop)
     }
 
+    pub fn checks_model_input(&self) -> bool {
+        [KeyName::model_saw, KeyName::model_did_not_see].iter().any(|key| uses_key(&self.scenario.assert, *key))
+    }
+
     pub fn is_host_loop(&self) -> bool {
         self.tier == Tier::Hostloop
     }

@@ -1,13 +1,15 @@
 //! `daemon`
 
 use super::lines;
-use cowork_types::views::daemon::{DaemonStatus, Details, LogTail, PoolKind, ProjectQueue, ServiceFiles, Stopped};
+use cowork_types::views::daemon::{
+    DaemonStatus, Details, LogTail, PoolKind, ProjectQueue, ServiceFiles, Standby, Stopped,
+};
 
 const NOT_RUNNING: &str = "coworkd is not running";
 
 pub fn status(status: &DaemonStatus) -> Vec<String> {
     let Some((pid, details)) = status.pid.zip(status.details.as_ref()) else { return vec![NOT_RUNNING.into()] };
-    let Details { daemon_version, socket, uptime_ms, active_jobs, queue, pool, .. } = details;
+    let Details { daemon_version, socket, uptime_ms, active_jobs, queue, pool, standby, .. } = details;
     let seconds = uptime_ms / 1000;
     let mut texts = vec![
         format!("coworkd {daemon_version} is running: pid {pid}, up {seconds} s, {active_jobs} job(s) in hand"),
@@ -21,6 +23,10 @@ pub fn status(status: &DaemonStatus) -> Vec<String> {
     for PoolKind { backend, image, ready, starting } in &pool.kinds {
         let name = [backend, image.as_deref().unwrap_or_default()].join(" ");
         texts.push(format!("         {}: {ready} ready, {starting} starting", name.trim_end()));
+    }
+    let Standby { ready, hits, misses } = standby;
+    if u64::from(*ready) + hits + misses > 0 {
+        texts.push(format!("  watch  {ready} standby agent(s) ready, {hits} used, {misses} thrown away"));
     }
     lines(texts)
 }

@@ -18,7 +18,7 @@ use cowork_types::files::FileError;
 use std::path::{Path, PathBuf};
 
 /// A folder under the session's `mnt` that is mounted, so that a skill can neither move it aside nor put a link in its place.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct MountPoint {
     pub at: String,
     pub is_writable: bool,

@@ -42,7 +42,7 @@ impl RunDir {
 
     /// What the sandbox sees as its session root.
     pub fn session(&self) -> PathBuf {
-        self.0.join(if self.has_no_sandbox() { "work" } else { "work/session" })
+        self.0.join(if self.has_no_sandbox() { file_names::BARE_MNT } else { file_names::SESSION })
     }
 
     /// The folder in which the agent started. On the cloud lane the skill may have removed it, and then it holds nothing.

@@ -8,6 +8,10 @@ pub fn initialize_frame(request: &Value) -> Value {
     json!({"type": "control_request", "request_id": INITIALIZE_ID, "request": request})
 }
 
+pub fn mcp_status_frame(request_id: &str) -> Value {
+    json!({"type": "control_request", "request_id": request_id, "request": {"subtype": "mcp_status"}})
+}
+
 pub fn user_frame(text: &str) -> Value {
     json!({"type": "user", "message": {"role": "user", "content": [{"type": "text", "text": text}]}})
 }

@@ -23,6 +23,7 @@ pub struct Details {
     pub indexed_runs: Option<u64>,
     pub queue: Queue,
     pub pool: Pool,
+    pub standby: Standby,
 }
 
 #[derive(Debug, Serialize)]
@@ -54,6 +55,14 @@ pub struct PoolKind {
     pub image: Option<String>,
     pub ready: u32,
     pub starting: u32,
+}
+
+/// The agents that `watch` starts ahead of their runs.
+#[derive(Debug, Serialize)]
+pub struct Standby {
+    pub ready: u32,
+    pub hits: u64,
+    pub misses: u64,
 }
 
 #[derive(Debug, Serialize)]

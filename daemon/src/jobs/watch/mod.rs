@@ -1,8 +1,11 @@
 //! The mode `watch`: each test runs once, and again whenever a file that it depends on is saved.
 
 mod files;
+mod standbys;
 
 use super::job::Job;
+use crate::launch;
+use crate::run::{RunSpec, Standby};
 use cowork_proto::v1::job_event::Event;
 use cowork_proto::v1::{self, watch_event};
 use cowork_store::suite::spending::Planned;
@@ -14,9 +17,17 @@ use cowork_types::settings::{CREDENTIALS, Settings, Var};
 use cowork_types::{Error, Note, Result};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
+use standbys::Standbys;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+
+/// How long the files must rest before a run starts. An editor saves within that.
+const REST: Duration = Duration::from_millis(10);
+/// The same where a false start would cost money, and while a program is still changing one file after another.
+const LONG_REST: Duration = Duration::from_millis(200);
 
 struct Running<'a> {
     key: Key,
@@ -35,6 +46,7 @@ struct Session<'a> {
     due: BTreeSet<Key>,
     running: Option<Running<'a>>,
     started: usize,
+    standbys: Standbys,
     /// Each test's latest outcome, and whether only the age of its recording is wrong.
     latest: HashMap<Key, (Outcome, bool)>,
     /// Whether each test that spends may be started.
@@ -64,6 +76,7 @@ pub async fn run(job: &Job) -> Result<bool> {
         due: BTreeSet::new(),
         running: None,
         started: 0,
+        standbys: Standbys::new(job.daemon.max_standbys),
         latest: HashMap::new(),
         consents: HashMap::new(),
         notes_given: HashSet::new(),
@@ -82,21 +95,23 @@ pub async fn run(job: &Job) -> Result<bool> {
     ended
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
     async fn watch(&mut self, planned: &Planned) -> Result<bool> {
-        let (job, (sender, mut changes)) = (self.job, tokio::sync::mpsc::unbounded_channel());
-        let mut listener = files::Listener::new(sender)?;
+        let (job, mut listener, mut next_standby) = (self.job, files::Listener::new()?, None);
         listener.watch(self.inputs())?;
         job.begin(planned);
         loop {
             self.start_next();
+            next_standby = next_standby.filter(|_| self.running.is_none()).or_else(|| self.next_standby());
+            let is_hasty = self.running.is_none() && self.tests.iter().all(|test| !test.spends);
             tokio::select! {
                 biased;
                 () = job.work.cancel.cancelled() => return Err(Error::cancelled()),
                 // It would never end by itself, and the daemon waits for its jobs.
                 () = job.daemon.workload.closed() => return Err(Error::runtime("the daemon is stopping").hint("Start watching again.")),
-                Some(paths) = changes.recv() => {
-                    if paths.iter().filter(|path| self.take_change(path)).count() > 0 {
+                paths = listener.changes(if is_hasty { REST } else { LONG_REST }) => {
+                    let relevant = Vec::from_iter(paths.iter().filter(|path| self.take_change(path)));
+                    if relevant.into_iter().any(|path| self.may_change_the_tests(path)) {
                         match self.find_tests() {
                             Ok(planned) if planned.paid_runs > 0 => job.announce(&planned, Vec::new()),
                             Ok(_) => {}
@@ -104,6 +119,10 @@ impl Session<'_> {
                         }
                         listener.watch(self.inputs())?;
                     }
+                }
+                Some((key, started)) = OptionFuture::from(next_standby.as_mut()) => {
+                    self.standbys.put(key, started);
+                    next_standby = None;
                 }
                 Some(test) = OptionFuture::from(self.running.as_mut().map(|run| &mut run.result)) => self.conclude(&test),
             }
@@ -165,35 +184,64 @@ impl Session<'_> {
         matters
     }
 
-    fn start_next(&mut self) {
-        let next = self.tests.iter().find(|test| self.running.is_none() && self.due.contains(&test.key()));
-        let Some(Test { file, lane, kind, spends, .. }) = next.cloned() else { return };
-        self.due.remove(&(file.clone(), lane));
-        let has_both = self.tests.iter().any(|other| other.file == file && other.lane != lane);
+    /// A file inside a staged folder does not, unless it is a scenario, a session or a cassette.
+    fn may_change_the_tests(&self, path: &Path) -> bool {
+        let is_data = path.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|it| ending == *it));
+        is_data || !path.is_file() || path.is_symlink() || self.inputs().any(|input| input.starts_with(path))
+    }
+
+    fn spec(&self, test: &Test) -> Result<RunSpec> {
         let (job, template) = (self.job, self.job.template());
         let flags = template.rerun.clone().unwrap_or_default();
-        let rerun = match kind {
+        let rerun = match &test.kind {
             Kind::Run => None,
             Kind::Rerun(source) => {
-                let assert_from = source.filter(|_| !flags.recorded).map(|file| file.to_string_lossy().into());
+                let assert_from = source.as_ref().filter(|_| !flags.recorded).map(|file| file.to_string_lossy().into());
                 Some(v1::RerunOptions { assert_from, accept: false, ..flags })
             }
         };
         // The file may have lost its script since it was read.
-        let settings = if spends { job.settings.clone() } else { without_credential(&job.settings) };
-        let (shown, work, index) = (job.settings.shown(&file), job.work.part(), self.started);
+        let settings = if test.spends { job.settings.clone() } else { without_credential(&job.settings) };
+        let (scenario, lane) = (job.settings.shown(&test.file), test.lane.map(|lane| lane.to_string()));
+        launch::spec(v1::RunRequest { scenario: scenario.to_string_lossy().into(), rerun, lane, ..template }, settings)
+    }
+
+    /// They start one at a time, and only while no test runs.
+    fn next_standby(&self) -> Option<LocalBoxFuture<'a, (Key, Option<(Standby, Instant)>)>> {
+        let (key, at) = self.standbys.next().filter(|_| self.running.is_none())?;
+        let (spec, job) = (self.tests.iter().find(|test| test.key() == key).map(|test| self.spec(test)), self.job);
+        let start = async move {
+            tokio::time::sleep_until(at).await;
+            let began = Instant::now();
+            Some((Standby::start(&job.daemon, spec?.ok()?).await?, began))
+        };
+        Some(start.map(|started| (key, started)).boxed_local())
+    }
+
+    fn start_next(&mut self) {
+        let next = self.tests.iter().find(|test| self.running.is_none() && self.due.contains(&test.key()));
+        let Some(next) = next.cloned() else { return };
+        let (job, key, spec) = (self.job, next.key(), self.spec(&next));
+        self.due.remove(&key);
+        let has_both = self.tests.iter().any(|other| other.file == next.file && other.lane != next.lane);
+        let (shown, work, index) = (job.settings.shown(&next.file), job.work.part(), self.started);
         let test = TestResult {
             index,
             group: index,
             name: shown.to_string_lossy().into(),
             file: shown,
-            lane: lane.filter(|_| has_both),
+            lane: next.lane.filter(|_| has_both),
             ..TestResult::default()
         };
-        let cancel = work.cancel.clone();
-        let request = v1::RunRequest { rerun, lane: lane.map(|lane| lane.to_string()), ..template };
-        let result = job.attempt_as(work, settings, test, request).boxed_local();
-        (self.started, self.running) = (index + 1, Some(Running { key: (file, lane), cancel, result }));
+        let (cancel, standby) = (work.cancel.clone(), self.standbys.take(&key));
+        let result = match spec {
+            Ok(mut spec) => {
+                standby.into_iter().for_each(|standby| standby.offer_to(&mut spec));
+                job.attempt_spec(work, test, spec).boxed_local()
+            }
+            Err(error) => std::future::ready(TestResult { error: Some(error), ..test }).boxed_local(),
+        };
+        (self.started, self.running) = (index + 1, Some(Running { key, cancel, result }));
     }
 
     fn conclude(&mut self, test: &TestResult) {
@@ -202,6 +250,8 @@ impl Session<'_> {
             self.latest.insert(run.key, (test.outcome(), test.completed().is_some_and(RunResult::is_only_stale)));
         }
         if self.due.is_empty() {
+            let free = HashSet::<_>::from_iter(self.tests.iter().filter(|test| !test.spends).map(Test::key));
+            self.standbys.end_round(|key| free.contains(key));
             let passing = self.latest.values().filter(|(outcome, _)| *outcome == Outcome::Passed).count() as u32;
             let stale = self.latest.values().filter(|(_, is_stale)| *is_stale).count() as u32;
             let failing = self.latest.len() as u32 - passing - stale;

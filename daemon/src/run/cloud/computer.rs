@@ -2,6 +2,7 @@
 
 use super::Container;
 use crate::blocking;
+use crate::egress::Serving;
 use crate::mcp::Relay;
 use crate::observer::Observer;
 use crate::run::{Run, stage};
@@ -14,7 +15,6 @@ use cowork_types::cloud::{DEVICE_HOME, DEVICE_ROOT};
 use cowork_types::evidence::ending::Interruption;
 use cowork_types::session::{Egress, Mode, Session};
 use std::sync::Arc;
-use tokio_util::sync::DropGuard;
 
 #[derive(Default)]
 pub struct Computer {
@@ -23,7 +23,7 @@ pub struct Computer {
     /// It has this machine's programs, as the host loop's agent does.
     servers: Option<Guest>,
     pub relays: Vec<Relay>,
-    proxies: Vec<DropGuard>,
+    proxies: Vec<Serving>,
 }
 
 impl Computer {

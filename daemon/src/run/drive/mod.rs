@@ -30,7 +30,7 @@ use futures_util::stream::FuturesUnordered;
 use gates::Deciding;
 use serde_json::{Value, json};
 use status_query::StatusQuery;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 use tokio::io::AsyncBufReadExt;
 use tokio::io::AsyncReadExt;
@@ -62,6 +62,18 @@ pub struct Driver<'a, 'r> {
     pub recorded_gates: Option<RecordedAnswers>,
     /// The skill of `stop_on_skill` has loaded.
     pub has_met_skill: bool,
+    pub head_start: HeadStart,
+}
+
+/// What has passed between a standby agent and the daemon. The driver goes through it as if it happened now, so the
+/// run's log is that of a cold run.
+#[derive(Default)]
+pub struct HeadStart {
+    pub printed: Vec<u8>,
+    /// Each of these lines is logged when its turn comes, and is not sent again.
+    pub sent: HashSet<String>,
+    /// How long the start took, which counts against the run's time.
+    pub took: Duration,
 }
 
 /// The agent's stdin, and the requests that it is still owed a reply to.
@@ -119,6 +131,7 @@ impl<'a> Driver<'a, '_> {
         cancel: &CancellationToken,
     ) -> Result<(), Halt> {
         let (stdout, stdin) = tokio::io::split(agent.stdio);
+        let stdout = std::io::Cursor::new(std::mem::take(&mut self.head_start.printed)).chain(stdout);
         let mut lines =
             FramedRead::new(stdout, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES));
         let mut stderr = tokio::spawn(relay_stderr(agent.stderr, self.observer.clone()));
@@ -145,6 +158,7 @@ impl<'a> Driver<'a, '_> {
         let held_before = run.gateway.meter.time_held();
         let time_excused = || supply.time_spent() + run.gateway.meter.time_held() - held_before;
         let (mut clock, mut breach) = (run.limits.start_clock(), std::pin::pin!(run.limits.breach(self.agent_place)));
+        clock.deadline -= self.head_start.took;
         let [mut status_tick, mut sample_tick] = [self.run.status_interval, self.run.sample_interval].map(|period| {
             let mut tick = interval_at(Instant::now() + period, period);
             tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -156,7 +170,7 @@ impl<'a> Driver<'a, '_> {
         while is_stdout_open || is_stderr_open || exit.is_none() {
             let gives_up_at = exchange.idle_since.zip(self.run.wait_limits.turn).map(|(since, limit)| since + limit);
             let is_waiting = exchange.idle_since.is_some() || !exchange.deciding.is_empty();
-            run.slot.rest(is_waiting);
+            run.rest(is_waiting);
             clock.set_waiting(is_waiting);
             tokio::select! {
                 line = lines.next(), if is_stdout_open => match line {
@@ -374,7 +388,9 @@ impl<'a> Driver<'a, '_> {
 
     fn send(&mut self, exchange: &Exchange, frame: &Value) -> Result<(), Halt> {
         let line = frame.to_string();
-        exchange.write(&line).map(|is_sent| self.log_sent(&line, is_sent))
+        let is_sent = self.head_start.sent.remove(&line) || exchange.write(&line)?;
+        self.log_sent(&line, is_sent);
+        Ok(())
     }
 
     fn log_sent(&mut self, line: &str, is_sent: bool) {

@@ -4,6 +4,7 @@ use super::{Driver, Exchange};
 use crate::mcp::Relay;
 use cowork_plan::connectors::why_withheld;
 use cowork_types::agent::event::Event;
+use cowork_types::agent::frames::mcp_status_frame;
 use cowork_types::evidence::declared::Declared;
 use cowork_types::evidence::faults::{DECLARED_LINE, HOST_LOOP_LINE, SERVERS_LINE};
 use cowork_types::json::{self, Fields, present, to_value};
@@ -26,7 +27,7 @@ pub struct StatusQuery {
 }
 
 fn ask_status(stdin: mpsc::Sender<String>, after: Duration) {
-    let request = json!({"type": "control_request", "request_id": STATUS_ID, "request": {"subtype": "mcp_status"}});
+    let request = mcp_status_frame(STATUS_ID);
     tokio::spawn(async move {
         tokio::time::sleep(after).await;
         stdin.send(format!("{request}\n")).await
