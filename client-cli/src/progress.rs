@@ -30,7 +30,10 @@ impl Downloading {
     pub fn show(&mut self, output: &Output, download: &Download) {
         // Less than before is the start of another download.
         self.lines_shown = self.lines_shown.min(download.received_bytes / BYTES_PER_LINE);
-        if std::io::stderr().is_terminal() {
+        // Two bars would draw over each other.
+        if !output.bar.is_hidden() {
+            output.bar.set_message(format!("{}: {}", line(&download.what), HumanBytes(download.received_bytes)));
+        } else if std::io::stderr().is_terminal() {
             let template = match download.total_bytes {
                 Some(_) => "{msg} {wide_bar} {bytes}/{total_bytes}",
                 None => "{spinner} {msg} {bytes}",

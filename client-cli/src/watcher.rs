@@ -73,6 +73,8 @@ pub struct Following<'a, E> {
     interrupts: watch::Receiver<u32>,
     gates: Queue<'a>,
     pub open_gates: usize,
+    /// Otherwise the runs' notes are left to the caller.
+    pub shows_notes: bool,
     downloading: progress::Downloading,
     /// Empty until its first event.
     pub id: String,
@@ -124,7 +126,17 @@ impl Watcher<'_> {
 
     pub fn follow<E>(&self, client: Client, events: tonic::Streaming<E>) -> Following<'_, E> {
         let (interrupts, gates, downloading) = (self.interrupts.clone(), Queue::default(), Default::default());
-        Following { watcher: self, client, events, interrupts, gates, open_gates: 0, downloading, id: String::new() }
+        Following {
+            watcher: self,
+            client,
+            events,
+            interrupts,
+            gates,
+            open_gates: 0,
+            shows_notes: true,
+            downloading,
+            id: String::new(),
+        }
     }
 
     /// Keeps a decider's files with the run that they belong to.
@@ -170,13 +182,18 @@ impl<E: Followed> Following<'_, E> {
         let (Watcher { context, decider, is_compact, .. }, Some(event)) = (self.watcher, event) else { return };
         let output = &context.output;
         match event {
+            Event::Note(_) if !self.shows_notes => {}
             Event::Note(note) if *is_compact && note.level() == v1::note::Level::Notice => {}
             Event::Note(note) => output.note(&Note::from(note.clone())),
             Event::Download(download) => self.downloading.show(output, download),
             Event::Queued(_) | Event::Started(_) if *is_compact => {}
-            Event::Queued(v1::RunQueued { scenario, .. }) => {
-                output
-                    .note(&Note::Notice(format!("{scenario} is queued as {run_id}, since the daemon is at its limit")));
+            Event::Queued(v1::RunQueued { scenario, behind, shared_folder, .. }) => {
+                let why = match (behind, shared_folder) {
+                    (Some(run), Some(folder)) => format!("behind {run}, since they share the writable folder {folder}"),
+                    (Some(run), None) => format!("behind {run}, since such runs go one at a time without --jobs"),
+                    _ => "since the daemon is at its limit".into(),
+                };
+                output.note(&Note::Notice(format!("{scenario} is queued as {run_id}, {why}")));
             }
             Event::Started(run) => output.say(&format!("[status] {}", line(&run.run_dir))),
             Event::GateOpened(gate) => {

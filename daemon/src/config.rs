@@ -39,6 +39,15 @@ impl Default for Config {
     }
 }
 
+/// For runs that never wait for a model. The one more works while another starts its sandbox or is stored.
+pub fn runs_to_fill_cores() -> usize {
+    cores() + 1
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 impl Config {
     pub fn load(file: &Path) -> Result<Self> {
         let document = file.exists().then(|| Document::load(file, "the daemon's configuration")).transpose()?;
@@ -58,7 +67,7 @@ impl Config {
         let mut system = sysinfo::System::new();
         system.refresh_memory();
         let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-        self.limits_for(std::thread::available_parallelism().map_or(1, usize::from), bytes)
+        self.limits_for(cores(), bytes)
     }
 
     fn limits_for(&self, cores: usize, memory_bytes: u64) -> (usize, usize) {

@@ -106,6 +106,7 @@ pub fn spec(request: v1::RunRequest, settings: Settings) -> Result<RunSpec> {
         purpose,
         pin,
         standby: None,
+        ticket: Default::default(),
     })
 }
 

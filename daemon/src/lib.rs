@@ -3,6 +3,7 @@
 mod agent;
 mod api;
 mod checkup;
+mod claims;
 mod config;
 mod egress;
 mod history;
@@ -79,6 +80,7 @@ struct Daemon {
     probes: sandbox::ProbeCache,
     journal: Arc<journal::Journal>,
     unsaved: recovery::UnsavedRuns,
+    claims: claims::Claims,
     scheduler: schedule::Scheduler,
     pool: Arc<sandbox::Pool>,
     standbys: run::StandbyCounts,

@@ -46,6 +46,7 @@ fn assemble(address: Address, version: &'static str, config: &Config) -> Result<
         index: history::Index::new(address.state_dir.join("index.db")),
         authority: egress::Authority::new()?,
         probes: Default::default(),
+        claims: Default::default(),
         scheduler: schedule::Scheduler::new(config.limits()),
         pool: sandbox::Pool::new(config.pool_size(), journal.clone()),
         standbys: Default::default(),

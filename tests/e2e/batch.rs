@@ -115,7 +115,7 @@ fn a_batch_that_ends_on_an_error_keeps_its_results(project: &mut Project) {
     add(project, "a", "model_script: [Done.]\nassert: [tool_called: Write]");
     add(project, "b", "model_script: [ask: {question: Which?, options: [A, B]}, Done.]");
     add(project, "c", "model_script: [Done.]");
-    let ended = project.json(&["run", "suite"]).exits(2);
+    let ended = project.json(&["run", "suite", "-j", "1"]).exits(2);
     let batch = ended.envelope();
     assert_eq!(
         json!([batch["ok"], column(&batch["results"], "scenario"), ended.error().0]),
@@ -125,7 +125,10 @@ fn a_batch_that_ends_on_an_error_keeps_its_results(project: &mut Project) {
     project.write("batch.json", &ended.stdout);
     project.cowork(&["report", "batch.json", "--markdown", "summary.md"]).exits(0);
     assert_has(&project.read("summary.md"), "1 failed, 1 inconclusive");
-    assert_has(&project.cowork(&["run", "suite"]).exits(2).stderr, "1 failed, 1 inconclusive (1 error), 1 not started");
+    assert_has(
+        &project.cowork(&["run", "suite", "-j", "1"]).exits(2).stderr,
+        "1 failed, 1 inconclusive (1 error), 1 not started",
+    );
 }
 
 #[e2e]

@@ -12,7 +12,7 @@ fn verdicts(envelope: &Value) -> Vec<(&str, bool)> {
 #[e2e(both, no_pipe("the host loop"))]
 fn the_examples_pass(project: &mut Project) {
     project.copy_examples();
-    let run = project.cowork(&["run", "scenarios"]).exits(0);
+    let run = project.cowork(&["run", "scenarios", "--verbose"]).exits(0);
     assert_eq!(run.stdout, "");
     for shown in [
         "→ Skill expenses:report",

@@ -194,14 +194,14 @@ fn a_job_that_is_refused_starts_nothing_and_is_not_kept(project: &mut Project) {
 fn a_job_ends_with_its_client_unless_it_is_detached(project: &mut Project) {
     project.use_any_backend();
     project.scenario(WAITS);
-    let attached = project.background(&["run", "test.yaml", "--repeat", "3"]);
+    let attached = project.background(&["run", "test.yaml", "--repeat", "3", "-j", "1"]);
     attached.stderr.until("[status]");
     let id = project.json(&["jobs"]).exits(0).envelope()["jobs"][0]["jobId"].as_str().unwrap().to_owned();
     drop(attached);
     let ended = project.json(&["jobs", &id, "--wait"]).exits(1).envelope();
     assert_eq!((&ended["outcome"], &ended["tally"]["notStarted"]), (&"inconclusive".into(), &2.into()));
 
-    let id = project.cowork(&["run", "test.yaml", "--repeat", "3", "--detach"]).exits(0).stdout;
+    let id = project.cowork(&["run", "test.yaml", "--repeat", "3", "-j", "1", "--detach"]).exits(0).stdout;
     eventually("its first run", || (project.run_dirs().len() == 2).then_some(()));
     assert_has(&project.cowork(&["jobs"]).exits(0).stdout, &format!("{}  run   running", id.trim()));
     project.cowork(&["cancel", id.trim()]).exits(0);

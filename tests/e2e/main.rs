@@ -47,6 +47,7 @@ mod open_files;
 mod outages;
 mod output;
 mod overwriting;
+mod parallel;
 mod plugin_faults;
 mod pool;
 mod projects;

@@ -77,7 +77,7 @@ fn cassettes(project: &mut Project) {
 #[e2e(native)]
 fn runs(project: &mut Project) {
     let mut log = suite(project);
-    log.both(&["run suite --markdown r.md --junit r.xml", "run asks.yaml"]);
+    log.both(&["run suite -j 1 --markdown r.md --junit r.xml", "run asks.yaml"]);
     ["r.md", "r.xml"].iter().for_each(|name| log.file(name));
     let [a, b] = ["suite/a-passes.yaml", "suite/b-fails.yaml"].map(|file| log.run(&format!("run {file} -q")).run_dir());
     let [a, b] = [&a, &b].map(|dir| dir.file_name().unwrap().to_str().unwrap());
@@ -91,8 +91,11 @@ fn runs(project: &mut Project) {
 fn batches(project: &mut Project) {
     project.write("matrix.yaml", "models: [one, two, three]");
     let mut log = suite(project);
-    log.both(&["run suite/a-passes.yaml --repeat 2", "run suite/b-fails.yaml --matrix matrix.yaml --max-cells 2"]);
-    log.both(&["run asks.yaml --repeat 2", "run suite --shard 1/2 --detach"]);
+    log.both(&[
+        "run suite/a-passes.yaml --repeat 2 -j 1",
+        "run suite/b-fails.yaml --matrix matrix.yaml --max-cells 2 -j 1",
+    ]);
+    log.both(&["run asks.yaml --repeat 2 -j 1", "run suite --shard 1/2 --detach"]);
     log.each(&["run suite --matrix matrix.yaml", "skill . Go --dry-run --answer a=b"]);
     log.check("batches");
 }
@@ -105,7 +108,7 @@ fn recording(project: &mut Project) {
     project.write("word", "two\n");
     log.both(&["rerun cassettes"]);
     project.write("cassettes/torn.cassette.json", "{");
-    log.both(&["rerun cassettes --accept", "record cassettes --rerecord-stale"]);
+    log.both(&["rerun cassettes --accept -j 1", "record cassettes --rerecord-stale"]);
     log.check("recording");
 }
 

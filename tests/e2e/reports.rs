@@ -27,7 +27,7 @@ fn a_batch_that_ends_early_reports_each_run_as_it_stands(project: &mut Project) 
     project.set("GITHUB_STEP_SUMMARY", "summary.md");
     project.write("summary.md", "earlier\n");
 
-    let run = project.cowork(&["run", "s", "--junit", "junit.xml", "--html", "new/page.html"]).exits(2);
+    let run = project.cowork(&["run", "s", "-j", "1", "--junit", "junit.xml", "--html", "new/page.html"]).exits(2);
     assert_eq!(junit(project), json!([["a"], ["b, c", "failure"], ["d", "error"], ["e", "error"]]));
     assert_has(&run.stderr, "0 of 4 run(s) will spend");
     let annotations: Vec<_> = run.stderr.lines().filter(|line| line.starts_with("::error")).collect();

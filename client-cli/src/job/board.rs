@@ -2,9 +2,11 @@
 
 use crate::output::Output;
 use cowork_report::batch::score;
+use cowork_report::text::line;
 use cowork_sdk::v1::EvalProgress;
 use cowork_types::eval::dollars;
 use cowork_types::job::Tally;
+use indexmap::IndexMap;
 use indicatif::{ProgressDrawTarget, ProgressStyle};
 use std::time::{Duration, Instant};
 
@@ -13,6 +15,9 @@ pub struct Board<'a> {
     total: u32,
     done: u32,
     began: Instant,
+    score: String,
+    /// The names of the tests under way, by their index.
+    running: IndexMap<usize, String>,
     /// Otherwise it only says that the batch is alive.
     shows_score: bool,
 }
@@ -28,10 +33,24 @@ impl<'a> Board<'a> {
             output.bar.set_draw_target(ProgressDrawTarget::stderr());
             output.bar.enable_steady_tick(Duration::from_millis(200));
         }
-        Self { output, total, done: 0, began: Instant::now(), shows_score }
+        Self {
+            output,
+            total,
+            done: 0,
+            began: Instant::now(),
+            score: String::new(),
+            running: IndexMap::new(),
+            shows_score,
+        }
     }
 
-    pub fn show(&mut self, tally: &Tally) {
+    pub fn started(&mut self, index: usize, name: &str) {
+        self.running.insert(index, line(name));
+        self.draw();
+    }
+
+    pub fn finished(&mut self, index: usize, tally: &Tally) {
+        self.running.shift_remove(&index);
         self.advance(tally.done(), score(tally));
     }
 
@@ -52,7 +71,17 @@ impl<'a> Board<'a> {
             self.output.say(&format!("[{done}/{}] {message}", self.total));
         }
         bar.set_position(done.into());
-        bar.set_message(message);
+        self.score = message;
+        self.draw();
+    }
+
+    pub fn draw(&self) {
+        let names = Vec::from_iter(self.running.values().map(String::as_str)).join(", ");
+        self.output.bar.set_message(match (&*self.score, &*names) {
+            (score, "") => score.to_owned(),
+            ("", names) => format!("running {names}"),
+            (score, names) => format!("{score}; running {names}"),
+        });
     }
 
     /// In every format, since CI systems kill a job that is silent for long.

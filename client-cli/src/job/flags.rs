@@ -52,7 +52,7 @@ pub struct MatrixArgs {
     /// Cells that --max-cells leaves out are no failure
     #[arg(long, requires = "matrix")]
     allow_truncated_matrix: bool,
-    /// Run this many cells at once [default: 1]
+    /// The same as --jobs
     #[arg(long, value_name = "1..8", requires = "matrix", conflicts_with = "jobs", value_parser = clap::value_parser!(u16).range(1..=8))]
     pub concurrency: Option<u16>,
 }
@@ -72,7 +72,7 @@ impl MatrixArgs {
 #[derive(clap::Args)]
 #[group(id = "spread")]
 pub struct SpreadArgs {
-    /// Keep this many runs going at once. The daemon's limit applies too [default: 1]
+    /// Keep this many runs going at once [default: enough to fill the cores, but 1 of those that spend or ask]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     pub jobs: Option<u16>,
     /// Take only every Nth file, starting with the Ith, for one of N CI jobs

@@ -2,6 +2,7 @@
 
 mod board;
 pub mod flags;
+mod held;
 mod view;
 
 pub use view::announce;
@@ -75,6 +76,7 @@ impl Watcher<'_> {
         batch_beats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let mut job = self.start_job(request.clone()).await?;
         loop {
+            job.shows_notes = !view.holds_output;
             let (has_open_gates, has_board) = (job.open_gates > 0, view.board.is_some());
             let event = tokio::select! {
                 event = job.next() => event?,
@@ -148,7 +150,6 @@ impl Watcher<'_> {
             && request.matrix.is_none()
             && request.coverage.is_none();
         let names_runs = is_plain && request.concurrency == 0;
-        let concurrency = if names_runs { u32::MAX } else { request.concurrency };
         let (mut job_id, mut awaited, mut dirs, mut refusal) = (String::new(), None, IndexMap::new(), None);
         let has_begun = |event: &v1::JobEvent| {
             job_id.clone_from(&event.job_id);
@@ -168,7 +169,8 @@ impl Watcher<'_> {
             }
             awaited.is_some_and(|count| dirs.values().flatten().count() >= count as usize)
         };
-        let ended = self.show_job(v1::JobRequest { detached: true, concurrency, ..request }, has_begun).await?;
+        let ended =
+            self.show_job(v1::JobRequest { detached: true, queue_all: names_runs, ..request }, has_begun).await?;
         let (output, started) = (&self.context.output, Vec::from_iter(dirs.iter().filter(|(_, dir)| dir.is_some())));
         let runs = Vec::from_iter(started.iter().map(|(id, dir)| json!({"runId": id, "runDir": dir})));
         started.iter().filter(|_| !output.is_json).for_each(|(id, _)| write_out(id));

@@ -1,6 +1,7 @@
 //! Shows a job's events, and gathers its result.
 
 use super::board::Board;
+use super::held::Held;
 use crate::watcher::Watcher;
 use crate::{Context, progress};
 use cowork_plan::fs::write_output;
@@ -13,7 +14,7 @@ use cowork_types::job::{Group, JobResult, TestResult};
 use cowork_types::result::Outcome;
 use cowork_types::{Note, Result};
 use futures_util::future::OptionFuture;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 pub struct View<'a> {
@@ -23,8 +24,12 @@ pub struct View<'a> {
     is_ablated: bool,
     /// Its runs are many, and its own folder has them. So they are neither shown nor kept.
     is_eval: bool,
-    /// The steps of runs that are not alone would mingle.
     shows_steps: bool,
+    is_detached: bool,
+    /// The lines of runs that are not alone would mingle, so each run's wait for its end.
+    pub holds_output: bool,
+    /// By the run's id.
+    held: HashMap<String, Held>,
     pub board: Option<Board<'a>>,
     run_began: Option<Instant>,
     /// A job that is started again, with consent, repeats these.
@@ -47,13 +52,17 @@ impl<'a> View<'a> {
         let (context, mode) = (watcher.context, request.mode());
         let is_eval = mode == JobMode::Eval
             || (mode == JobMode::Regrade && request.eval.as_ref().is_none_or(|it| it.scenario.is_none()));
-        let is_alone = (request.concurrency <= 1 || mode == JobMode::Record) && !is_eval;
+        let is_alone =
+            (request.concurrency <= 1 || matches!(mode, JobMode::Run | JobMode::Rerun | JobMode::Record)) && !is_eval;
         Self {
             context,
             watcher,
             mode,
             is_ablated: request.run.as_ref().is_some_and(|run| run.ablate_skill),
             shows_steps: is_alone && !request.detached && !context.output.is_json && !watcher.view.quiet,
+            is_detached: request.detached,
+            holds_output: false,
+            held: HashMap::new(),
             board: None,
             run_began: None,
             notes_given: HashSet::new(),
@@ -67,7 +76,7 @@ impl<'a> View<'a> {
 
     /// For a run that has been silent for a while.
     pub fn beat(&self) {
-        if let Some(began) = self.run_began.filter(|_| self.shows_steps) {
+        if let Some(began) = self.run_began.filter(|_| self.shows_steps && !self.holds_output) {
             self.context.output.say(&format!("  … still running after {} s", began.elapsed().as_secs()));
         }
     }
@@ -85,9 +94,14 @@ impl<'a> View<'a> {
             Event::Planned(planned) => self.planned(planned),
             Event::TestStarted(test) => {
                 self.run_began = Some(Instant::now());
+                let board = self.board.as_mut().filter(|_| !self.is_eval);
+                board.into_iter().for_each(|board| board.started(test.index as usize, &test.name));
                 if self.mode == JobMode::Watch {
                     self.say(&format!("{} {}", if test.is_rerun { "rerunning" } else { "running" }, test.file));
                 }
+            }
+            Event::Run(v1::RunEvent { run_id, event: Some(event), .. }) if self.holds_output => {
+                self.hold(run_id, event)
             }
             Event::Run(v1::RunEvent { event: Some(run_event::Event::Activity(step)), .. }) if self.shows_steps => {
                 progress::activity(output, &step, self.watcher.view.verbose);
@@ -108,7 +122,9 @@ impl<'a> View<'a> {
                 let test = TestResult::try_from(test)?;
                 self.finished(&test).await?;
                 let board = self.board.as_mut().filter(|_| !test.not_started);
-                board.into_iter().for_each(|board| board.show(&event.tally.clone().unwrap_or_default().into()));
+                board
+                    .into_iter()
+                    .for_each(|board| board.finished(test.index, &event.tally.clone().unwrap_or_default().into()));
                 self.tests
                     .extend((self.mode != JobMode::Watch).then(|| TestResult { transcript: String::new(), ..test }));
             }
@@ -137,7 +153,21 @@ impl<'a> View<'a> {
         Ok(None)
     }
 
-    fn planned(&mut self, v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed }: v1::JobPlanned) {
+    fn hold(&mut self, run_id: String, event: run_event::Event) {
+        let (held, view) = (self.held.entry(run_id).or_default(), self.watcher.view);
+        match event {
+            run_event::Event::Note(note) if self.watcher.is_compact && note.level() == v1::note::Level::Notice => {}
+            run_event::Event::Note(note) => held.note(note),
+            run_event::Event::Activity(step) if self.shows_steps => held.step(step, view.verbose),
+            // They explain the wait.
+            run_event::Event::Download(_) => held.show_notes(&self.context.output),
+            run_event::Event::Started(_) => self.board.iter().for_each(Board::draw),
+            _ => {}
+        }
+    }
+
+    fn planned(&mut self, v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed, concurrency }: v1::JobPlanned) {
+        self.holds_output = concurrency > 1 && !self.context.output.is_json && !self.is_detached;
         let is_said = !std::mem::replace(&mut self.unconfirmed, unconfirmed).is_empty();
         match self.mode {
             JobMode::Rerun | JobMode::Critique | JobMode::Check | JobMode::Eval | JobMode::Regrade => {}
@@ -156,7 +186,15 @@ impl<'a> View<'a> {
         let is_watched = self.mode == JobMode::Watch;
         let footer = Footer { is_quiet: self.watcher.view.quiet, marks_stale: is_watched, ..output.footer(settings) };
         self.run_began = None;
+        let mut held = test.run_id.as_ref().and_then(|id| self.held.remove(id)).unwrap_or_default();
+        let is_among_others = self.holds_output && self.shows_steps;
+        // Other runs have spoken since its `[status]` line.
+        if let Some(id) = test.run_id.as_ref().filter(|_| is_among_others && test.outcome() != Outcome::Passed) {
+            output.tell(&line(&format!("{} ({id}):", test.full_name())));
+        }
+        held.show_notes(output);
         if let Some(result) = &test.result {
+            held.show_steps(output, result);
             self.watcher.archive_gates(&result.out_dir).await;
             match test.error.as_ref().filter(|_| result.partial == Some(true)) {
                 Some(error) => {

@@ -113,6 +113,12 @@ impl ScenarioFile {
         Ok(folder.transpose()?.map(|folder| settings.absolute(&folder)))
     }
 
+    /// The files whose content now stands in its `artifact_json` checks.
+    pub fn schema_files(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = self.document.value["assert"].as_array().into_iter().flatten();
+        entries.filter_map(|entry| Some(self.dir().join(entry["artifact_json"]["schema"]["file"].as_str()?)))
+    }
+
     pub fn dir(&self) -> &Path {
         self.document.file.parent().unwrap_or(Path::new(""))
     }

@@ -41,7 +41,7 @@ impl Scratchpad {
 }
 
 /// Such a script copies fixtures from beside it, so it gets the plugin or skill that it lies in.
-fn with_surroundings(script: &Path) -> Option<(PathBuf, PathBuf)> {
+pub fn with_surroundings(script: &Path) -> Option<(PathBuf, PathBuf)> {
     let marked = |mark: &str| script.ancestors().skip(1).find(|folder| folder.join(mark).is_file());
     let root = marked(MANIFEST).or(marked("SKILL.md")).or(script.parent())?;
     Some((root.into(), script.strip_prefix(root).ok()?.into()))

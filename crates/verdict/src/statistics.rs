@@ -68,9 +68,9 @@ impl Repeats {
         }
     }
 
-    pub fn conclude(self) -> Group {
+    pub fn conclude(&self) -> Group {
         let is_whole = self.group.stop.is_none() || self.is_excused();
         let pass = is_whole && self.group.completed > 0 && self.group.pass_rate() >= self.rules.min_pass_rate;
-        Group { pass, ..self.group }
+        Group { pass, ..self.group.clone() }
     }
 }

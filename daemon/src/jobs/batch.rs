@@ -1,17 +1,18 @@
 //! The mode `run`: scenarios or a matrix's cells, each once or several times.
 
-use super::job::{Job, in_order, not_started};
+use super::job::{Job, not_started};
+use super::parallel::{self, Runs};
+use crate::claims::Claim;
 use cowork_plan::Overrides;
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_proto::v1;
 use cowork_store::suite::runs::{self, DEFAULT_MAX_CELLS, MatrixOptions, Suite, Test};
-use cowork_store::suite::spending::Estimate;
+use cowork_store::suite::spending::{Estimate, Planned};
 use cowork_types::job::{Group, TestResult};
 use cowork_types::{Error, Note, Result};
 use cowork_verdict::statistics::{Repeats, Rules};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
-use tokio::sync::Semaphore;
 
 /// The scenarios of the job's targets, or the one that came as text.
 pub fn scenarios(job: &Job) -> Result<Vec<ScenarioFile>> {
@@ -71,46 +72,45 @@ pub async fn run(job: &Job) -> Result<bool> {
         job.noting(|notes| Estimate::of([&test.file.scenario], settings)?.check(rules.budget_usd, notes))?;
     }
     job.update(|job| job.matrix_cells = suite.matrix_cells.map(|count| count as u64));
-    job.begin(&planned);
 
     let mut namesakes = HashMap::<_, HashSet<_>>::new();
     for Test { file, .. } in &suite.tests {
         namesakes.entry(&file.scenario.name).or_default().insert(&file.document.file);
     }
-    let batch = Batch {
-        job,
-        rules,
-        permits: Semaphore::new(job.concurrency()),
-        ends_at_an_error: rules.times == 1 && matrix.is_none(),
-        error: RefCell::default(),
+    let members = Vec::from_iter(suite.tests.iter().zip(prechecks).enumerate().map(|(index, (test, precheck))| {
+        Member::new(job, rules, (index, test), namesakes[&test.file.scenario.name].len() > 1, precheck)
+    }));
+    let times = rules.times as usize;
+    let conflict = |a: usize, b: usize| {
+        let (a, b) = (a / times, b / times);
+        (a == b && rules.is_serial()) || members[a].claim.conflicts_with(&members[b].claim)
     };
-    let groups = suite.tests.iter().zip(prechecks).enumerate().map(|(index, (test, precheck))| {
-        batch.group(index, test, namesakes[&test.file.scenario.name].len() > 1, precheck)
-    });
-    let all_pass = in_order(groups, job.concurrency()).await.into_iter().all(|pass| pass);
+    // Runs that are all queued at once do their waiting in the daemon.
+    let runs = Runs::new(job, members.len() * times, |a, b| !job.request.queue_all && conflict(a, b));
+    job.begin(&Planned { at_once: runs.at_once(), ..planned });
+
+    let batch = Batch { job, rules, ends_at_an_error: times == 1 && matrix.is_none(), error: RefCell::default() };
+    let verdicts = runs.each(async |index| batch.run(&members[index / times], index).await).await;
+    let all_pass = verdicts.into_iter().flatten().all(|pass| pass);
     let is_whole = matrix.is_none_or(|it| it.allows_truncation || suite.matrix_cells == Some(suite.tests.len()));
     let error = batch.error.into_inner().or(job.is_cancelled().then(Error::cancelled));
     error.map_or(Ok(all_pass && is_whole), Err)
 }
 
-struct Batch<'a> {
-    job: &'a Job,
-    rules: Rules,
-    permits: Semaphore,
-    ends_at_an_error: bool,
-    /// The one that has ended the batch.
-    error: RefCell<Option<Error>>,
+/// One test or cell, with its repeats.
+struct Member {
+    blank: TestResult,
+    request: v1::RunRequest,
+    claim: Claim,
+    precheck: Result<()>,
+    repeats: RefCell<Repeats>,
+    /// How many of its runs have yet to end.
+    left: Cell<u32>,
 }
 
-impl Batch<'_> {
-    /// No further run starts then. Those under way are paid for, and finish.
-    fn is_over(&self) -> bool {
-        self.error.borrow().is_some() || self.job.is_cancelled()
-    }
-
-    /// Says whether the repeats pass as a whole.
-    async fn group(&self, index: usize, test: &Test, has_namesake: bool, precheck: Result<()>) -> bool {
-        let (job, rules, Test { file, cell }) = (self.job, self.rules, test);
+impl Member {
+    fn new(job: &Job, rules: Rules, (index, test): (usize, &Test), has_namesake: bool, precheck: Result<()>) -> Self {
+        let Test { file, cell } = test;
         let (name, path) = (&file.scenario.name, &file.document.file);
         let (mut own, template) = (cell.clone().unwrap_or_default(), job.template());
         let lane = own.variant.lane.take();
@@ -123,37 +123,64 @@ impl Batch<'_> {
             ..template
         };
         let group = Group { index, scenario: name.clone(), cell: cell.clone(), ..Group::default() };
-        let repeats = RefCell::new(Repeats::new(rules, group));
-        let repeat = async |number: usize| {
-            let _permit = self.permits.acquire().await;
-            let test = TestResult {
-                index: index * rules.times as usize + number,
+        Self {
+            blank: TestResult {
                 group: index,
                 name: name.clone(),
-                variant: variant.clone(),
+                variant,
                 lane,
                 file: path.clone(),
-                ..TestResult::default()
-            };
-            if repeats.borrow().is_excused() {
-                return;
-            } else if self.is_over() || repeats.borrow().group.stop.is_some() {
-                return job.report(&not_started(test));
-            }
-            let max_budget_usd = repeats.borrow().budget_left();
-            let test = match precheck.clone() {
-                Ok(()) => job.attempt(test, v1::RunRequest { max_budget_usd, ..request.clone() }).await,
-                Err(error) => TestResult { error: Some(error), ..test },
-            };
-            repeats.borrow_mut().add(&test);
-            self.report(test);
+                ..Default::default()
+            },
+            claim: parallel::claim(job, path, &request),
+            request,
+            precheck,
+            repeats: RefCell::new(Repeats::new(rules, group)),
+            left: Cell::new(rules.times),
+        }
+    }
+}
+
+struct Batch<'a> {
+    job: &'a Job,
+    rules: Rules,
+    ends_at_an_error: bool,
+    /// The one that has ended the batch.
+    error: RefCell<Option<Error>>,
+}
+
+impl Batch<'_> {
+    /// No further run starts then. Those under way are paid for, and finish.
+    fn is_over(&self) -> bool {
+        self.error.borrow().is_some() || self.job.is_cancelled()
+    }
+
+    /// The last of a member's runs to end says whether its repeats pass as a whole.
+    async fn run(&self, member: &Member, index: usize) -> Option<bool> {
+        self.attempt(member, TestResult { index, ..member.blank.clone() }).await;
+        member.left.update(|left| left - 1);
+        (member.left.get() == 0).then(|| {
+            let mut group = member.repeats.borrow().conclude();
+            group.pass &= !self.job.is_cancelled();
+            let pass = group.pass;
+            self.job.report_group(group);
+            pass
+        })
+    }
+
+    async fn attempt(&self, Member { request, claim, precheck, repeats, .. }: &Member, test: TestResult) {
+        if repeats.borrow().is_excused() {
+            return;
+        } else if self.is_over() || repeats.borrow().group.stop.is_some() {
+            return self.job.report(&not_started(test));
+        }
+        let request = v1::RunRequest { max_budget_usd: repeats.borrow().budget_left(), ..request.clone() };
+        let test = match precheck.clone() {
+            Ok(()) => self.job.attempt_claiming(claim, test, request).await,
+            Err(error) => TestResult { error: Some(error), ..test },
         };
-        in_order((0..rules.times as usize).map(repeat), if rules.is_serial() { 1 } else { job.concurrency() }).await;
-        let mut group = repeats.into_inner().conclude();
-        group.pass &= !job.is_cancelled();
-        let pass = group.pass;
-        job.report_group(group);
-        pass
+        repeats.borrow_mut().add(&test);
+        self.report(test);
     }
 
     fn report(&self, mut test: TestResult) {

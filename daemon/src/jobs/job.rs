@@ -3,6 +3,7 @@
 use super::owner::Owner;
 use super::registry::{self, Active};
 use super::stored::Writer;
+use crate::claims::Claim;
 use crate::run::RunSpec;
 use crate::workload::Work;
 use crate::{Daemon, launch, lock};
@@ -157,8 +158,8 @@ impl Job {
     }
 
     pub fn announce(&self, planned: &Planned, unconfirmed: Vec<String>) {
-        let Planned { runs, paid_runs, is_from_folder: from_folder, .. } = *planned;
-        self.emit(Event::Planned(v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed }));
+        let Planned { runs, paid_runs, is_from_folder: from_folder, at_once: concurrency, .. } = *planned;
+        self.emit(Event::Planned(v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed, concurrency }));
     }
 
     /// Everything that could refuse the job as a whole has been checked.
@@ -189,6 +190,18 @@ impl Job {
     /// Runs `test`, and passes its events on. It is not reported yet.
     pub async fn attempt(&self, test: TestResult, request: v1::RunRequest) -> TestResult {
         self.attempt_as(self.work.part(), self.settings.clone(), test, request).await
+    }
+
+    /// The same, for a run whose claim is made now, and so before those of the job's later runs.
+    pub async fn attempt_claiming(&self, claim: &Claim, test: TestResult, request: v1::RunRequest) -> TestResult {
+        let request = v1::RunRequest { scenario: test.file.to_string_lossy().into(), ..request };
+        match launch::spec(request, self.settings.clone()) {
+            Ok(spec) => {
+                let ticket = Some(self.daemon.claims.enter(&spec.session_id, claim.clone())).into();
+                self.attempt_spec(self.work.part(), test, RunSpec { ticket, ..spec }).await
+            }
+            Err(error) => TestResult { error: Some(error), ..test },
+        }
     }
 
     /// The same, for a run that is cancelled on its own or has other settings.

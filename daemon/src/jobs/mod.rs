@@ -9,6 +9,7 @@ mod critique;
 mod eval;
 mod job;
 mod owner;
+mod parallel;
 mod record;
 mod registry;
 mod regrade;

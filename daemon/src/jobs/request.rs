@@ -21,6 +21,10 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
             !request.lanes.is_empty() && matches!(mode, JobMode::Rerun | JobMode::Critique | JobMode::Regrade),
             "`lanes` is for RUN, RECORD, WATCH, CHECK and EVAL",
         ),
+        (
+            request.queue_all && (!is_run || request.concurrency > 0 || repeat.is_some()),
+            "`queue_all` is for RUN, with no `concurrency` or `repeat`",
+        ),
         (request.eval.is_some() && !is_eval, "`eval` is for EVAL and REGRADE"),
         (is_eval && request.wanted_lanes()?.len() > 1, "an eval runs on one lane"),
         (

@@ -1,6 +1,7 @@
 //! The mode `rerun`. A recording that is refused stops none of the others.
 
-use super::job::{Job, in_order, not_started};
+use super::job::{Job, not_started};
+use super::parallel::{self, Runs};
 use crate::launch;
 use cowork_proto::v1;
 use cowork_store::rerun::{self, accept};
@@ -9,7 +10,7 @@ use cowork_store::suite::{self, Shard};
 use cowork_types::job::TestResult;
 use cowork_types::result::{Outcome, RunResult};
 use cowork_types::{Error, Note, Result};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub async fn run(job: &Job) -> Result<bool> {
     let template = job.template();
@@ -26,9 +27,13 @@ pub async fn run(job: &Job) -> Result<bool> {
         return Err(Error::usage("--assert-from with --accept would give every cassette the same scenario"));
     }
     let recordings = Shard::take(job.shard(), recordings)?;
-    job.begin(&Planned::new(&job.targets(), recordings.iter().map(|file| (&**file, false)), 1, &job.settings));
+    let claims = Vec::from_iter(recordings.iter().map(|file| parallel::claim(job, file, &request)));
+    let runs = Runs::new(job, recordings.len(), |a, b| claims[a].conflicts_with(&claims[b]));
+    let planned = Planned::new(&job.targets(), recordings.iter().map(|file| (&**file, false)), 1, &job.settings);
+    job.begin(&Planned { at_once: runs.at_once(), ..planned });
 
-    let one = async |(index, file): (usize, &PathBuf)| {
+    let one = async |index: usize| {
+        let file = &recordings[index];
         let test = TestResult {
             index,
             group: index,
@@ -36,7 +41,10 @@ pub async fn run(job: &Job) -> Result<bool> {
             file: file.clone(),
             ..Default::default()
         };
-        let mut test = if job.is_cancelled() { not_started(test) } else { job.attempt(test, request.clone()).await };
+        let mut test = match job.is_cancelled() {
+            true => not_started(test),
+            false => job.attempt_claiming(&claims[index], test, request.clone()).await,
+        };
         if let Some(result) = test.completed() {
             let mut notes = Vec::new();
             let error = options.accepts.then(|| accept(job, &options, file, result, &mut notes)).and_then(Result::err);
@@ -46,7 +54,7 @@ pub async fn run(job: &Job) -> Result<bool> {
         job.report(&test);
         (test.outcome(), test.error)
     };
-    let done = in_order(recordings.iter().enumerate().map(one), job.concurrency()).await;
+    let done = runs.each(one).await;
     let pass = done.iter().all(|(outcome, _)| *outcome == Outcome::Passed);
     match done.into_iter().find_map(|(_, error)| error) {
         Some(_) if job.is_cancelled() => Err(Error::cancelled()),

@@ -31,6 +31,7 @@ mod stage;
 mod standby;
 mod start_agent;
 mod status;
+mod turn;
 mod written;
 
 pub use report::Reporter;
@@ -38,6 +39,7 @@ pub use screen::{Screen, on_screen};
 pub use spec::{Pin, Purpose, RunSpec, new_id};
 pub use standby::{Standby, StandbyCounts};
 
+use crate::claims::Ticket;
 use crate::egress::{Gateway, Live, Scripted, Source};
 use crate::journal::Entry;
 use crate::player::Player;
@@ -88,6 +90,7 @@ struct Run<'a> {
     reporter: &'a Reporter,
     /// A standby agent's run has none.
     slot: Option<Slot<'a>>,
+    _ticket: Option<Ticket>,
     plan: Plan,
     /// What the run dir keeps of the scenario.
     frozen: Frozen,
@@ -200,26 +203,10 @@ pub async fn run(
     finished
 }
 
-/// A run that has to wait is refused now if it is unsound, and is resolved again when its turn comes.
-async fn await_turn<'a>(daemon: &'a Daemon, spec: &RunSpec, reporter: &Reporter) -> Result<Slot<'a>> {
-    let slot = daemon.scheduler.enter(&spec.settings.cwd.to_string_lossy())?;
-    if !slot.is_granted() {
-        reporter.trace.enter("queue");
-        blocking(|| {
-            let (_, _, plan) = spec.resolve()?;
-            plan.check_credential(&spec.settings)?;
-            spec.run_dir(&plan.scenario).map(|dir| reporter.queued(&dir, &plan))
-        })?;
-        slot.granted().await;
-    }
-    Ok(slot)
-}
-
 impl<'a> Run<'a> {
     async fn prepare(daemon: &'a Daemon, spec: &'a RunSpec, reporter: &'a Reporter) -> Result<Self> {
-        let slot = await_turn(daemon, spec, reporter).await?;
-        reporter.trace.enter("prepare");
-        Ok(Self { slot: Some(slot), ..Self::new(daemon, spec, reporter, None).await? })
+        let (ticket, slot, resolved) = turn::wait(daemon, spec, reporter).await?;
+        Ok(Self { slot: Some(slot), _ticket: Some(ticket), ..Self::new(daemon, spec, reporter, resolved, None).await? })
     }
 
     /// With a `standby_dir` it is staged in there, and is no run that anyone hears of.
@@ -227,10 +214,10 @@ impl<'a> Run<'a> {
         daemon: &'a Daemon,
         spec: &'a RunSpec,
         reporter: &'a Reporter,
+        (file, rerun, mut plan): (ScenarioFile, Option<Rerun>, Plan),
         standby_dir: Option<&Path>,
     ) -> Result<Self> {
         let settings = &spec.settings;
-        let (file, rerun, mut plan) = blocking(|| spec.resolve())?;
         reporter
             .scrubber
             .learn(plan.mcp_config.as_deref().map(cowork_plan::secrets::in_mcp_config).unwrap_or_default());
@@ -310,6 +297,7 @@ impl<'a> Run<'a> {
             spec,
             reporter,
             slot: None,
+            _ticket: None,
             plan,
             frozen,
             rerun,

@@ -142,8 +142,8 @@ impl Reporter {
         }
     }
 
-    fn place(&self, dir: &RunDir, plan: &Plan, change: impl FnOnce(&mut v1::RunStatus)) -> (String, String) {
-        let (run_dir, scenario) = (dir.0.to_string_lossy().into_owned(), plan.scenario.name.clone());
+    fn place(&self, dir: &RunDir, scenario: &str, change: impl FnOnce(&mut v1::RunStatus)) -> (String, String) {
+        let (run_dir, scenario) = (dir.0.to_string_lossy().into_owned(), scenario.to_owned());
         self.daemon.hub.update(&self.run_id, |status| {
             (status.run_dir, status.scenario) = (run_dir.clone(), scenario.clone());
             change(status);
@@ -151,14 +151,16 @@ impl Reporter {
         (run_dir, scenario)
     }
 
-    pub fn queued(&self, dir: &RunDir, plan: &Plan) {
-        let (run_dir, scenario) = self.place(dir, plan, |status| status.set_state(State::Queued));
-        self.send(run_event::Event::Queued(v1::RunQueued { run_dir, scenario }));
+    pub fn queued(&self, dir: &RunDir, scenario: &str, blocker: Option<&crate::claims::Blocker>) {
+        let (run_dir, scenario) = self.place(dir, scenario, |status| status.set_state(State::Queued));
+        let behind = blocker.map(|blocker| blocker.run_id.clone());
+        let shared_folder = blocker.and_then(|blocker| Some(blocker.folder.as_ref()?.to_string_lossy().into()));
+        self.send(run_event::Event::Queued(v1::RunQueued { run_dir, scenario, behind, shared_folder }));
     }
 
     /// `file` is the first `status.json`.
     pub fn started(&self, dir: &RunDir, plan: &Plan, sandbox: &SandboxFacts, file: &Value) {
-        let (run_dir, scenario) = self.place(dir, plan, |status| {
+        let (run_dir, scenario) = self.place(dir, &plan.scenario.name, |status| {
             status.set_state(State::Running);
             apply(file, status);
         });

@@ -1,6 +1,7 @@
 //! What a client has asked for.
 
 use super::Standby;
+use crate::claims::Ticket;
 use crate::egress::Account;
 use crate::model::ModelDecider;
 use cowork_plan::scenario_file::ScenarioFile;
@@ -42,6 +43,8 @@ pub struct RunSpec {
     pub variant: Variant,
     /// An agent that was started ahead of it.
     pub standby: Option<Standby>,
+    /// A job claims for its runs, so that they keep its order. The run takes the ticket.
+    pub ticket: std::sync::Mutex<Option<Ticket>>,
 }
 
 /// A result's `command`.
@@ -80,6 +83,15 @@ pub(super) fn source_of(file: ScenarioFile, rerun: Option<&Rerun>) -> Option<Sce
 }
 
 impl RunSpec {
+    /// The scenario that it runs.
+    pub fn load(&self) -> Result<ScenarioFile> {
+        if let Some(options) = &self.rerun {
+            return Ok(rerun::scenario_of(&self.scenario, options, &self.settings)?.0);
+        }
+        let mut file = ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?;
+        cowork_plan::matrix::apply(&self.variant, &mut file, &self.settings).map(|()| file)
+    }
+
     /// Makes every refusal that needs no sandbox.
     pub(super) fn resolve(&self) -> Result<(ScenarioFile, Option<Rerun>, Plan)> {
         let (file, rerun, overrides) = match &self.rerun {
@@ -99,9 +111,7 @@ impl RunSpec {
                 (file, Some(rerun), own)
             }
             None => {
-                let mut file =
-                    ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?;
-                cowork_plan::matrix::apply(&self.variant, &mut file, &self.settings)?;
+                let file = self.load()?;
                 let release = self.release_of_session(&file)?;
                 (file, None, Overrides { release, ..self.overrides.clone() })
             }

@@ -145,6 +145,17 @@ fn scenario(
     Ok((file, skips))
 }
 
+/// What [`Rerun::load`] would run, and its source, without the work of reading the turns and hashing the skills.
+pub fn scenario_of(
+    path: &Path,
+    options: &Options,
+    settings: &Settings,
+) -> Result<(ScenarioFile, Option<ScenarioFile>)> {
+    let cassette = Cassette::open(&settings.absolute(path))?;
+    let source = options.assertions.source(&cassette, settings, &mut Vec::new())?;
+    Ok((scenario(&cassette, source.as_ref(), options, settings)?.0, source))
+}
+
 /// Takes out the checks that need a judge, and those whose pattern is none.
 fn skip_unanswerable(assertions: &mut Vec<Assertion>) -> SkippedChecks {
     let mut skips = SkippedChecks::default();

@@ -1,6 +1,7 @@
 //! The tests that a command's targets name. Paths start at the caller's directory, which need not be this process's.
 
 pub mod discover;
+pub mod inputs;
 pub mod preview;
 pub mod recording;
 pub mod runs;

@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 pub struct Planned {
     pub runs: u32,
     pub paid_runs: u32,
+    /// The most that are under way together, where the job works that out.
+    pub at_once: u32,
     pub is_from_folder: bool,
     /// The files of the tests that spend.
     pub paid: Vec<String>,

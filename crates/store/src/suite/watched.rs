@@ -1,11 +1,10 @@
 //! The tests that `watch` was pointed at, and the files that each depends on.
 
+use super::inputs::{Inputs, real};
 use crate::cassette::{Cassette, destination, drift};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::targets;
 use cowork_types::Note;
-use cowork_types::assertions::{Check, checks};
-use cowork_types::session::Session;
 use cowork_types::settings::Settings;
 use cowork_types::tier::Lane;
 use std::path::{Path, PathBuf};
@@ -37,12 +36,6 @@ pub enum Kind {
     Run,
     /// With the scenario whose assertions and session it takes.
     Rerun(Option<PathBuf>),
-}
-
-/// The path with its links resolved, as far as it exists.
-pub fn real(path: &Path) -> PathBuf {
-    let resolved = |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
-    path.ancestors().find_map(resolved).map_or(path.to_owned(), |path| path.components().collect())
 }
 
 /// The cassette that was recorded from a scenario, if it is in one of the usual places.
@@ -122,7 +115,7 @@ impl Finder<'_> {
             scenario = drift::source(&cassette).filter(|source| !source.is_found_by_name).map(|source| source.file);
             inputs.extend(match &scenario {
                 Some(source) => self.inputs_of(source, ScenarioFile::load(source).ok().as_ref()),
-                None => self.inputs_of_recorded(&cassette),
+                None => Inputs::of_cassette(&cassette, self.settings).read().cloned().collect(),
             });
         }
         Some(self.test(file, Kind::Rerun(scenario), inputs))
@@ -139,34 +132,6 @@ impl Finder<'_> {
     }
 
     fn inputs_of(&self, file: &Path, loaded: Option<&ScenarioFile>) -> Vec<PathBuf> {
-        let mut inputs = vec![file.to_owned()];
-        if let Some(loaded) = loaded {
-            inputs.extend(loaded.session_file(self.settings).ok().flatten());
-            inputs.extend(loaded.fixture_dir(self.settings).ok().flatten());
-            for check in checks(&loaded.scenario.assert) {
-                let Check::command_succeeds(command) = check else { continue };
-                inputs.extend(
-                    command.line().files().iter().filter_map(|file| self.settings.path(file, loaded.dir()).ok()),
-                );
-            }
-            inputs.extend(Some(PathBuf::from(&loaded.scenario.baseline)).filter(|baseline| baseline.is_absolute()));
-            inputs.extend(
-                loaded.session(self.settings).into_iter().flat_map(|(session, base)| self.staged(session, &base)),
-            );
-        }
-        inputs
-    }
-
-    fn inputs_of_recorded(&self, cassette: &Cassette) -> Vec<PathBuf> {
-        let file = cassette.session_file(None, self.settings).ok().flatten();
-        let base = file.as_deref().and_then(Path::parent).unwrap_or(cassette.dir());
-        let staged = cassette.sources(None, self.settings).map(|sources| self.staged(sources.session, base));
-        staged.unwrap_or_default().into_iter().chain(file).collect()
-    }
-
-    fn staged(&self, mut session: Session, base: &Path) -> Vec<PathBuf> {
-        // A run writes into the first, and stages nothing from the second.
-        (session.plugins.config_dir, session.trusted_folders, session.hidden) = (None, Vec::new(), Vec::new());
-        session.paths_mut().filter_map(|path| self.settings.path(path, base).ok()).collect()
+        loaded.map_or(vec![file.to_owned()], |it| Inputs::of_scenario(it, self.settings).read().cloned().collect())
     }
 }

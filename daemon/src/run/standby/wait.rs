@@ -119,7 +119,7 @@ pub(super) async fn stand_by(
             .and_then(|()| tempfile::tempdir_in(&warm_dir))
             .cannot_path("write in", &warm_dir)
     })?;
-    let run = Run::new(daemon, spec, &reporter, Some(folder.path())).await?;
+    let run = Run::new(daemon, spec, &reporter, blocking(|| spec.resolve())?, Some(folder.path())).await?;
     let (backend, files) = run.admit_standby()?;
     blocking(|| Staged::refuse_too_much(&run.plan))?;
     let prepared = run.prepare_scratchpad(&CancellationToken::new()).await?;
