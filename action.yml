@@ -23,6 +23,9 @@ inputs:
   fail-on-skill-drift:
     description: No effect, since a stale recording fails unless extra-args has --allow-stale
     default: "false"
+  changed:
+    description: For run and rerun, only the tests that the changes since this branch, tag or commit affect. If empty, all tests
+    default: ""
   extra-args:
     description: More arguments, as a JSON array or split at whitespace
     default: ""
@@ -80,6 +83,7 @@ runs:
         INPUT_PATH: ${{ inputs.path }}
         INPUT_STRICT: ${{ inputs.strict }}
         INPUT_FAIL_ON_SKILL_DRIFT: ${{ inputs.fail-on-skill-drift }}
+        INPUT_CHANGED: ${{ inputs.changed }}
         INPUT_EXTRA_ARGS: ${{ inputs.extra-args }}
         INPUT_SUMMARY: ${{ inputs.summary }}
         INPUT_ANTHROPIC_API_KEY: ${{ inputs.anthropic-api-key }}

@@ -37,6 +37,10 @@ fi
 if is_on fail-on-skill-drift "${INPUT_FAIL_ON_SKILL_DRIFT:-}" && [[ $command =~ ^(replay|rerun)$ ]]; then
     arguments+=(--fail-on-skill-drift)
 fi
+if [[ -n ${INPUT_CHANGED:-} ]]; then
+    [[ $command == run || $command == rerun ]] || fail "The input 'changed' is for run and rerun."
+    arguments+=("--changed=$INPUT_CHANGED")
+fi
 is_on summary "${INPUT_SUMMARY:-true}" && step_summary=$GITHUB_STEP_SUMMARY || step_summary=/dev/null
 
 scratch=$(mktemp -d "$RUNNER_TEMP/cowork.XXXXXX")

@@ -22,7 +22,7 @@ const TASKS: [(&str, &[&str]); 10] = [
     (
         "Run them",
         &[
-            "run scenarios --jobs 4 --html report.html",
+            "run scenarios --changed main --html report.html",
             "watch scenarios",
             "skill my-plugin 'Make a report.'",
             "chat my-plugin",

@@ -164,3 +164,15 @@ fn the_toolchain_is_cached_by_its_parts_for_a_command_that_runs_the_agent(projec
         assert!(outputs(project)["key"] != found["key"] && outputs(project)["prefix"] == found["prefix"]);
     }
 }
+
+#[e2e(needs(obstacle))]
+fn the_input_changed_is_one_argument_of_run_or_rerun(project: &mut Project) {
+    install(project);
+    crate::changed::set_up(project);
+    step(project, "run.sh", &[("COMMAND", "run"), ("PATH", "tests"), ("CHANGED", "main")]).exits(0);
+    assert_has(&outputs(project)["summary-md"], "nothing was run");
+    step(project, "run.sh", &[("COMMAND", "run"), ("PATH", "tests"), ("CHANGED", "--yes")]).exits(2);
+    assert_has(&outputs(project)["summary-md"], "no branch, tag or commit");
+    let refused = step(project, "run.sh", &[("COMMAND", "lint"), ("PATH", "tests"), ("CHANGED", "main")]).exits(2);
+    assert_has(&refused.stderr, "is for run and rerun");
+}

@@ -9,6 +9,7 @@ mod baselines;
 mod batch;
 mod boundary;
 mod calls_and_hooks;
+mod changed;
 mod check;
 mod check_commands;
 mod checks;

@@ -6,12 +6,13 @@ use crate::views::write_lines;
 use cowork_plan::Plan;
 use cowork_report::views::dry_run::text;
 use cowork_types::Result;
+use cowork_types::job::NotRun;
 use cowork_types::json::to_value;
 use cowork_types::views::dry_run::DryRun;
 
-pub fn show(Context { output, settings, .. }: &Context, plans: &[Plan]) -> Result<Exit> {
-    let dry_run =
-        DryRun::new(plans.iter().map(|plan| output.with_notes(|notes| plan.preview(settings, notes))).collect());
+pub fn show(Context { output, settings, .. }: &Context, plans: &[Plan], not_run: Vec<NotRun>) -> Result<Exit> {
+    let plans = plans.iter().map(|plan| output.with_notes(|notes| plan.preview(settings, notes)));
+    let dry_run = DryRun::new(plans.collect(), not_run);
     if output.is_json {
         let mut payload = to_value(dry_run);
         output.scrubber.value(&mut payload);

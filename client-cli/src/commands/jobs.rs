@@ -9,7 +9,7 @@ use cowork_report::text::Table;
 use cowork_report::text::line;
 use cowork_sdk::v1;
 use cowork_types::Result;
-use cowork_types::job::Tally;
+use cowork_types::job::{NotRun, Tally};
 use cowork_types::location::Location;
 use serde_json::{Value, json};
 
@@ -31,6 +31,7 @@ fn word(outcome: v1::Outcome) -> &'static str {
         v1::Outcome::Passed => "passed",
         v1::Outcome::Failed => "failed",
         v1::Outcome::Inconclusive => "inconclusive",
+        v1::Outcome::NotRun => "not run",
     }
 }
 
@@ -64,11 +65,15 @@ fn describe(context: &Context, job: &v1::Job) -> Value {
             "runDir": test.result.as_ref().map(|result| &result.run_dir), "failures": failures(context, test),
         })
     };
-    json!({
+    let mut described = json!({
         "jobId": job.job_id, "mode": job.mode().command(), "outcome": word(job.outcome()), "project": job.project,
         "targets": job.targets, "tally": tally(job), "tests": Value::from_iter(job.tests.iter().map(test)),
         "reason": job.error.as_ref().map(|error| &error.message),
-    })
+    });
+    if !job.not_run.is_empty() {
+        described["notRun"] = json!(Vec::from_iter(job.not_run.iter().cloned().map(NotRun::from)));
+    }
+    described
 }
 
 pub async fn wait(client: &cowork_sdk::Client, job_id: &str) -> Result<()> {
@@ -114,12 +119,13 @@ pub fn run(context: &Context, Args { id, wait: waits, all }: Args) -> Result<Exi
             wait(&client, &job_id).await?;
         }
         let job = client.jobs().get_job(v1::GetJobRequest { job_id }).await.map_err(refused)?.into_inner();
-        let ok = matches!(job.outcome(), v1::Outcome::Passed | v1::Outcome::Unspecified);
+        let ok = job.is_ok() || job.outcome() == v1::Outcome::Unspecified;
         if !output.is_json {
             for test in &job.tests {
                 write_out(&line(&format!("{} {} {}", word(test.outcome()), test.name, test.run_id())));
                 failures(context, test).iter().for_each(|why| write_out(&line(&format!("  ✗ {why}"))));
             }
+            job.not_run.iter().for_each(|test| write_out(&line(&format!("not run {} {}", test.name, test.file))));
             job.critique.iter().for_each(|it| write_out(&cowork_report::critique::render(&it.clone().into())));
             job.eval.iter().for_each(|eval| write_out(&line(&format!("`cowork eval report` shows {}", eval.dir))));
             job.error.iter().for_each(|error| write_out(&line(&format!("ended early: {}", error.message))));

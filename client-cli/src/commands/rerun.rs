@@ -4,7 +4,7 @@ use crate::Context;
 use crate::flags::{ReportArgs, StrictnessArgs, ViewArgs};
 use crate::job::{
     self,
-    flags::{CoverageArgs, SpreadArgs},
+    flags::{ChangedArgs, CoverageArgs, SpreadArgs},
 };
 use crate::output::{Exit, Output};
 use crate::watcher::attend;
@@ -19,12 +19,13 @@ use cowork_types::result::RunResult;
 use cowork_types::result::rerun::Divergence;
 use serde_json::json;
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A cassette, a folder of *.cassette.json files, or a kept run's id or folder
-    #[arg(value_name = "CASSETTE|DIR|RUN")]
-    target: String,
+    #[arg(value_name = "CASSETTE|DIR|RUN", required_unless_present = "changed")]
+    target: Option<PathBuf>,
     #[command(flatten)]
     strictness: StrictnessArgs,
     /// Show the differences, and store today's results in the cassette. The model's turns stay
@@ -49,6 +50,8 @@ pub struct Args {
     #[command(flatten)]
     spread: SpreadArgs,
     #[command(flatten)]
+    changed: ChangedArgs,
+    #[command(flatten)]
     coverage: CoverageArgs,
     /// Print the job's id, and leave it to the daemon
     #[arg(long, conflicts_with = "report_files")]
@@ -68,11 +71,13 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     };
     let (label, baseline) = (args.report.label.clone(), args.baseline.clone());
     let run = v1::RunRequest { rerun: Some(rerun), label, baseline, ..args.view.request(context)? };
+    let (target, changed_since) = args.changed.with_target(args.target.clone(), &context.settings.cwd)?;
     let request = v1::JobRequest {
+        changed_since,
         concurrency: args.spread.jobs.unwrap_or_default().into(),
         shard: args.spread.shard,
         coverage: args.coverage.request(),
-        ..job::request(JobMode::Rerun, &[&args.target], run)
+        ..job::request(JobMode::Rerun, &[target], run)
     };
     attend(context, &args.view, None, args.report.is_compact(), async |watcher| match args.detach {
         true => watcher.detach(request).await,
@@ -82,7 +87,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
 
 /// A recording that was refused stands in a batch's results as a failure, and is the envelope's error.
 fn conclude(output: &Output, job: &JobResult, accepts: bool) -> Exit {
-    output.tell_all((job.planned_runs > 1).then(|| batch::final_score(&job.tally)));
+    output.tell_all(job.has_score().then(|| batch::final_score(&job.tally)));
     if let Some(error) = job.error.as_ref().filter(|error| job.planned_runs == 1 || error.kind == Kind::Cancelled) {
         return output.failure_after(error, job.completed(), envelope::batch(job));
     }

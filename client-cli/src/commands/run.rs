@@ -5,14 +5,13 @@ use crate::Context;
 use crate::flags::{LiveArgs, ReportArgs};
 use crate::job::{
     self,
-    flags::{CoverageArgs, LaneArgs, MatrixArgs, RepeatArgs, SpendingArgs, SpreadArgs},
+    flags::{ChangedArgs, CoverageArgs, LaneArgs, MatrixArgs, RepeatArgs, SpendingArgs, SpreadArgs},
 };
 use crate::output::Exit;
 use crate::watcher::attend;
 use cowork_sdk::v1::{self, JobMode};
-use cowork_store::suite::Shard;
 use cowork_store::suite::runs::{self, Suite};
-use cowork_types::tier::Lane;
+use cowork_store::suite::{Selection, Shard};
 use cowork_types::{Error, Note, Result};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -21,8 +20,8 @@ use std::path::PathBuf;
 #[command(mut_arg("decider_llm", |arg| arg.hide(true)), mut_arg("intent", |arg| arg.hide(true)))]
 pub struct Args {
     /// A scenario file, or a folder with *.yaml and *.yml files in it or in its subfolders
-    #[arg(value_name = "SCENARIO|DIR")]
-    target: PathBuf,
+    #[arg(value_name = "SCENARIO|DIR", required_unless_present = "changed")]
+    target: Option<PathBuf>,
     /// Print the launch plan, and start nothing
     #[arg(long, conflicts_with = "report_files")]
     dry_run: bool,
@@ -48,6 +47,8 @@ pub struct Args {
     #[command(flatten)]
     spread: SpreadArgs,
     #[command(flatten)]
+    changed: ChangedArgs,
+    #[command(flatten)]
     matrix: MatrixArgs,
     #[command(flatten)]
     coverage: CoverageArgs,
@@ -70,7 +71,9 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         timeout_ms: args.timeout.map_or(0, Into::into),
         ..live.request(context)?
     };
+    let (target, changed_since) = args.changed.with_target(args.target.clone(), &context.settings.cwd)?;
     let request = v1::JobRequest {
+        changed_since,
         detached: args.detach,
         concurrency: args.spread.jobs.or(args.matrix.concurrency).unwrap_or_default().into(),
         shard: args.spread.shard,
@@ -80,11 +83,11 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         lanes: args.lanes.lane.clone(),
         coverage: args.coverage.request(),
         allow_spending: args.spending.yes,
-        ..job::request(JobMode::Run, &[&args.target], run)
+        ..job::request(JobMode::Run, &[&target], run)
     };
     live.check_batch(&request)?;
     if args.dry_run {
-        return preview(context, args, &request.wanted_lanes()?);
+        return preview(context, args, &[target], &request);
     } else if args.keep {
         context.output.note(&Note::Notice("--keep has no effect: every run dir is kept".into()));
     }
@@ -94,16 +97,17 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     })
 }
 
-fn preview(context: &Context, args: &Args, lanes: &[Lane]) -> Result<Exit> {
-    let (settings, targets) = (&context.settings, std::slice::from_ref(&args.target));
+fn preview(context: &Context, args: &Args, targets: &[PathBuf], request: &v1::JobRequest) -> Result<Exit> {
+    let (settings, lanes) = (&context.settings, request.wanted_lanes()?);
     let shard = args.spread.shard.map(|shard| Shard { index: shard.index as usize, count: shard.count as usize });
+    let selection = Selection { shard, changed_since: request.changed_since.as_deref() };
     let suite = context.output.noting(|notes| {
         let files = runs::scenarios(targets, settings, notes)?;
-        Suite::new(targets, files, (shard, lanes), args.matrix.options().as_ref(), settings, notes)
+        Suite::new(targets, files, (selection, &lanes), args.matrix.options().as_ref(), settings, notes)
     })?;
     let planned = suite.planned(targets, args.batch.repeat.unwrap_or(1), settings);
     job::announce(context, planned.runs, planned.paid_runs, planned.is_from_folder);
     let overrides = args.live.overrides(args.ablate_skill);
     let plans = suite.tests.iter().map(|test| test.resolve(&overrides, settings).flatten());
-    dry_run::show(context, &plans.collect::<Result<Vec<_>>>()?)
+    dry_run::show(context, &plans.collect::<Result<Vec<_>>>()?, planned.not_run)
 }

@@ -1,9 +1,12 @@
 //! The flags that shape a job.
 
 use crate::ad_hoc;
+use clap::builder::NonEmptyStringValueParser;
+use cowork_report::text::shell_word;
 use cowork_sdk::v1::job_request::{Matrix, Repeat, Shard};
 use cowork_store::suite::runs::{DEFAULT_MAX_CELLS, MatrixOptions};
-use std::path::PathBuf;
+use cowork_types::Error;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 #[group(id = "repeating")]
@@ -44,7 +47,7 @@ impl RepeatArgs {
 #[group(id = "cells")]
 pub struct MatrixArgs {
     /// Run one scenario on each combination of this file's `baselines`, `models`, `skill_dirs` and `lanes`
-    #[arg(long, value_name = "FILE", conflicts_with = "shard")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["shard", "changed"])]
     matrix: Option<PathBuf>,
     /// Run only the first N cells
     #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_CELLS, requires = "matrix", value_parser = clap::value_parser!(u16).range(1..=10_000))]
@@ -78,6 +81,30 @@ pub struct SpreadArgs {
     /// Take only every Nth file, starting with the Ith, for one of N CI jobs
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<Shard>,
+}
+
+#[derive(clap::Args)]
+#[group(id = "changes")]
+pub struct ChangedArgs {
+    /// Run only the tests that are affected by what has changed since this branch, tag or commit [default: HEAD]
+    #[arg(long, value_name = "REF", conflicts_with = "covering", value_parser = NonEmptyStringValueParser::new())]
+    changed: Option<Option<String>>,
+}
+
+impl ChangedArgs {
+    /// The command's target, and the REF. In `--changed tests`, the one word is the target.
+    pub fn with_target(&self, target: Option<PathBuf>, cwd: &Path) -> Result<(PathBuf, Option<String>), Error> {
+        let head = || "HEAD".to_owned();
+        match (target, self.changed.clone()) {
+            (Some(target), since) => Ok((target, since.map(|since| since.unwrap_or_else(head)))),
+            (None, Some(Some(word))) if cwd.join(&word).exists() => Ok((word.into(), Some(head()))),
+            (None, word) => {
+                let since = word.flatten().map(|word| format!(" {}", shell_word(&word))).unwrap_or_default();
+                Err(Error::usage("no file or folder of tests is named")
+                    .hint(format!("Name one that exists, as in `tests --changed{since}`.")))
+            }
+        }
+    }
 }
 
 fn shard(text: &str) -> Result<Shard, &'static str> {

@@ -18,8 +18,8 @@ use cowork_report::text::line;
 use cowork_sdk::v1::job_event::Event;
 use cowork_sdk::v1::{self, JobMode, run_event};
 use cowork_store::suite::spending::found_in_subfolder;
-use cowork_types::job::JobResult;
-use cowork_types::json::merged;
+use cowork_types::job::{JobResult, NotRun};
+use cowork_types::json::{merged, present};
 use cowork_types::settings::Var;
 use cowork_types::{Error, Result};
 use indexmap::IndexMap;
@@ -114,6 +114,7 @@ impl Watcher<'_> {
     pub async fn run_job(&self, request: v1::JobRequest) -> Result<JobResult> {
         let job = self.show_job(request, |_| false).await?.unwrap_or_default();
         job.tests.iter().for_each(|test| self.context.output.ledger.enter(|| test.clone().into()));
+        self.context.output.ledger.edit(|report| report.not_run.clone_from(&job.not_run));
         if let Some(coverage) = job.coverage.as_ref().filter(|_| !job.tests.is_empty()) {
             self.context.output.tell_all(cowork_report::views::check::coverage(coverage));
             self.context.output.ledger.edit(|report| report.coverage = Some(coverage.clone()));
@@ -131,7 +132,7 @@ impl Watcher<'_> {
         }
         let (output, job) = (&self.context.output, self.run_job(request).await?);
         output.tell_all(batch::lanes(output.style, &job.tests));
-        output.tell_all((job.planned_runs > 1).then(|| batch::final_score(&job.tally)));
+        output.tell_all(job.has_score().then(|| batch::final_score(&job.tally)));
         if let Some(error) = &job.error {
             return Ok(output.failure_after(error, job.completed(), envelope::batch(&job)));
         }
@@ -151,10 +152,12 @@ impl Watcher<'_> {
             && request.coverage.is_none();
         let names_runs = is_plain && request.concurrency == 0;
         let (mut job_id, mut awaited, mut dirs, mut refusal) = (String::new(), None, IndexMap::new(), None);
+        let mut not_run = Vec::new();
         let has_begun = |event: &v1::JobEvent| {
             job_id.clone_from(&event.job_id);
             match &event.event {
                 Some(Event::Planned(it)) if it.unconfirmed.is_empty() => {
+                    not_run = Vec::from_iter(it.not_run.iter().cloned().map(NotRun::from));
                     awaited = Some(if names_runs { it.runs } else { 0 })
                 }
                 Some(Event::TestStarted(test)) => drop(dirs.insert(test.run_id.clone(), None)),
@@ -181,7 +184,8 @@ impl Watcher<'_> {
             write_out(&job_id);
         }
         let only = runs.first().filter(|_| runs.len() == 1).cloned().unwrap_or_default();
-        output.envelope(true, merged([json!({"detached": true}), only, json!({"runs": runs, "jobId": job_id})]));
+        let rest = json!({"runs": runs, "jobId": job_id, "notRun": Some(not_run).filter(|all| !all.is_empty())});
+        output.envelope(true, merged([json!({"detached": true}), only, present(rest)]));
         Ok(Exit::OK)
     }
 }

@@ -42,7 +42,7 @@ pub struct View<'a> {
 }
 
 pub fn announce(context: &Context, runs: u32, paid_runs: u32, is_from_folder: bool) {
-    if (is_from_folder || runs > 1) && (paid_runs > 0 || !context.output.is_json) {
+    if (runs > 1 || (is_from_folder && runs > 0)) && (paid_runs > 0 || !context.output.is_json) {
         context.output.say(&format!("{paid_runs} of {runs} run(s) will spend on a real model"));
     }
 }
@@ -166,7 +166,8 @@ impl<'a> View<'a> {
         }
     }
 
-    fn planned(&mut self, v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed, concurrency }: v1::JobPlanned) {
+    fn planned(&mut self, planned: v1::JobPlanned) {
+        let v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed, concurrency, not_run } = planned;
         self.holds_output = concurrency > 1 && !self.context.output.is_json && !self.is_detached;
         let is_said = !std::mem::replace(&mut self.unconfirmed, unconfirmed).is_empty();
         match self.mode {
@@ -174,6 +175,9 @@ impl<'a> View<'a> {
             _ if is_said || (self.mode == JobMode::Watch && paid_runs == 0) => {}
             _ => announce(self.context, runs, paid_runs, from_folder),
         }
+        // They come first, so that what has failed stays on the screen.
+        let (output, not_run) = (&self.context.output, not_run.into_iter().filter(|_| self.unconfirmed.is_empty()));
+        output.tell_all(not_run.map(|test| batch::not_run(output.style, &test.into())));
         let is_batch = runs > 1
             && self.unconfirmed.is_empty()
             && ![JobMode::Watch, JobMode::Critique, JobMode::Check].contains(&self.mode);

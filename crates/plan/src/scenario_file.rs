@@ -88,6 +88,14 @@ impl ScenarioFile {
         self
     }
 
+    /// With the assertions of all lanes, to learn what it may need. It is not to be run.
+    #[must_use]
+    pub fn on_every_lane(&self) -> Self {
+        let mut file = self.clone();
+        file.scenario.assert.clone_from(&self.all_assertions);
+        file
+    }
+
     /// Changes each check, on every lane.
     #[must_use]
     pub fn with_checks(mut self, change: impl FnMut(&mut Check)) -> Self {

@@ -1,7 +1,7 @@
 //! A job's tally, repeats and matrix, for a person.
 
 use crate::text::{Colour, Style, line};
-use cowork_types::job::{Cell, Group, Tally, TestResult};
+use cowork_types::job::{Cell, Group, NotRun, Tally, TestResult};
 use cowork_types::json::name_of;
 use cowork_types::lanes::{Runs, side_by_side};
 use cowork_types::result::Outcome;
@@ -9,14 +9,19 @@ use cowork_types::text::listing;
 
 /// Such as `3 passed, 1 failed`.
 pub fn score(tally: &Tally) -> String {
+    if tally.is_idle() {
+        return format!("nothing was run, since no change affects any of the {} test(s)", tally.not_run);
+    }
     let causes = listing(tally.causes.iter().map(|(kind, count)| format!("{count} {}", kind.replace('_', " "))));
     let apart = (tally.inconclusive > 0).then(|| format!(", {} inconclusive ({causes})", tally.inconclusive));
     let skipped = (tally.skipped_checks > 0).then(|| format!(", {} check(s) skipped", tally.skipped_checks));
+    let not_run = (tally.not_run > 0).then(|| format!(", {} not run", tally.not_run));
     format!(
-        "{} passed, {} failed{}{}",
+        "{} passed, {} failed{}{}{}",
         tally.passed,
         tally.failed,
         apart.unwrap_or_default(),
+        not_run.unwrap_or_default(),
         skipped.unwrap_or_default()
     )
 }
@@ -26,6 +31,14 @@ pub fn final_score(tally: &Tally) -> String {
         0 => score(tally),
         count => format!("{}, {count} not started", score(tally)),
     }
+}
+
+pub fn not_run(style: Style, test: &NotRun) -> String {
+    format!(
+        "{} {}",
+        style.paint(Colour::Dim, "NOT RUN"),
+        line(&format!("{} ({}: {})", test.name, test.file, NotRun::REASON))
+    )
 }
 
 pub fn repeats(style: Style, group: &Group, is_ablated: bool) -> String {

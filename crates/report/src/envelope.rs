@@ -88,7 +88,8 @@ pub fn batch(job: &JobResult) -> Value {
         None if is_repeated => json!({"rollups": each(rollup)}),
         _ => Value::Null,
     };
-    merged([groups, present(json!({"tally": (job.planned_runs > 1).then_some(&job.tally), "coverage": job.coverage}))])
+    let (tally, not_run) = (job.has_score().then_some(&job.tally), Some(&job.not_run).filter(|all| !all.is_empty()));
+    merged([groups, present(json!({"tally": tally, "notRun": not_run, "coverage": job.coverage}))])
 }
 
 /// What stands beside the result of `verify-run`.

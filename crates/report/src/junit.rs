@@ -1,11 +1,12 @@
 //! JUnit XML. A run that says nothing about the skill is an `error`, and never `skipped`, which readers count as green.
-//! A check that was skipped is a `skipped` case beside its run's.
+//! A check that was skipped is a `skipped` case beside its run's, and so is a test that `--changed` has left out.
 
 use crate::eval::verdicts;
 use crate::footer;
 use crate::text::{block, line};
 use cowork_types::Result;
 use cowork_types::error::Context;
+use cowork_types::job::NotRun;
 use cowork_types::json::name_of;
 use cowork_types::location::Location;
 use cowork_types::report::{Case, Report};
@@ -31,6 +32,13 @@ pub fn render(report: &Report, cwd: &Path) -> Result<String> {
             test
         }));
     }
+    suite.add_test_cases(report.not_run.iter().map(|NotRun { name, file }| {
+        let mut status = TestCaseStatus::skipped();
+        status.set_message(format!("not run: {}", NotRun::REASON));
+        let mut test = TestCase::new(legal(&line(name)), status);
+        test.set_classname(&*class).extra.insert("file".into(), legal(file).into());
+        test
+    }));
     suite.add_test_cases(report.findings.iter().filter(|_| !report.pass).map(|finding| {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         status.set_message(legal(&finding.message));

@@ -34,7 +34,7 @@ fn cell(text: &str) -> String {
 }
 
 pub fn is_report(head: &str) -> bool {
-    cowork_types::pattern!(r"\A### ` cowork [^`\n]*` (✅ passed|❌ did not pass)").is_match(head)
+    cowork_types::pattern!(r"\A### ` cowork [^`\n]*` (✅ passed|❌ did not pass|➖ nothing was run)").is_match(head)
 }
 
 fn mark(outcome: Outcome) -> &'static str {
@@ -121,7 +121,11 @@ fn evaluated(eval: &Eval, cwd: &Path) -> Vec<String> {
 
 /// Files are named from `cwd`.
 pub fn render(report: &Report, cwd: &Path) -> String {
-    let verdict = if report.pass { "✅ passed" } else { "❌ did not pass" };
+    let verdict = match report.pass {
+        true if report.is_idle() => "➖ nothing was run",
+        true => "✅ passed",
+        false => "❌ did not pass",
+    };
     let mut lines =
         vec![format!("### {} {verdict}\n\n{}", inert(&format!("cowork {}", report.command)), report.tally())];
     let lanes = report.lanes();
@@ -135,6 +139,10 @@ pub fn render(report: &Report, cwd: &Path) -> String {
         lines.push("\n| Scenario | Verdict | Model | Signals | Cost | Turns |\n|---|---|---|---|--:|--:|".into());
         lines.extend(cases.iter().map(|case| row(case)));
         lines.extend(cases.iter().flat_map(|case| details(case, cwd)));
+    }
+    if !report.not_run.is_empty() {
+        lines.push("\n| Not run, since no change affects it | File |\n|---|---|".into());
+        lines.extend(report.not_run.iter().map(|test| format!("| {} | {} |", cell(&test.name), cell(&test.file))));
     }
     if !report.findings.is_empty() {
         lines.push("\n| Severity | Rule | Place | Finding |\n|---|---|---|---|".into());

@@ -2,10 +2,11 @@
 
 use crate::json::name_of;
 use crate::result::{Outcome, RunResult};
+use crate::scrub::Scrubber;
 use crate::tier::Lane;
 use crate::views::check::{Check, Coverage};
 use crate::{Error, Note};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -95,6 +96,23 @@ impl TestResult {
     }
 }
 
+/// A test that was left out, because no change affects it. It has neither passed nor failed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NotRun {
+    pub name: String,
+    /// The scenario or the recording, from the caller's directory.
+    pub file: String,
+}
+
+impl NotRun {
+    pub const REASON: &str = "no change affects it";
+
+    #[must_use]
+    pub fn scrubbed(&self, scrubber: &Scrubber) -> Self {
+        Self { name: scrubber.text(&self.name).into(), file: scrubber.text(&self.file).into() }
+    }
+}
+
 /// Why a test's repeats ended early.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -142,6 +160,9 @@ pub struct Tally {
     pub not_started: u32,
     #[serde(skip_serializing_if = "is_zero")]
     pub skipped_checks: u64,
+    /// Tests that no change affects.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub not_run: u32,
 }
 
 impl Tally {
@@ -162,6 +183,11 @@ impl Tally {
     pub fn done(&self) -> u32 {
         self.passed + self.failed + self.inconclusive
     }
+
+    /// Every test was left out.
+    pub fn is_idle(&self) -> bool {
+        self.not_run > 0 && self.done() == 0 && self.not_started == 0
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -174,6 +200,7 @@ pub struct JobResult {
     pub tally: Tally,
     pub tests: Vec<TestResult>,
     pub groups: Vec<Group>,
+    pub not_run: Vec<NotRun>,
     /// How many cells its matrix has, which may be more than were run.
     pub matrix_cells: Option<u64>,
     pub critique: Option<Critique>,
@@ -184,6 +211,11 @@ pub struct JobResult {
 }
 
 impl JobResult {
+    /// Otherwise its one verdict says it all.
+    pub fn has_score(&self) -> bool {
+        self.planned_runs > 1 || !self.not_run.is_empty()
+    }
+
     pub fn completed(&self) -> impl Iterator<Item = &RunResult> {
         self.tests.iter().filter_map(TestResult::completed)
     }

@@ -3,7 +3,7 @@
 use crate::eval::Eval;
 use crate::evidence::activity::HookRun;
 use crate::evidence::records::EgressEntry;
-use crate::job::TestResult;
+use crate::job::{NotRun, TestResult};
 use crate::lanes::{SideBySide, side_by_side};
 use crate::location::Location;
 use crate::result::assertion::as_written;
@@ -20,6 +20,7 @@ pub struct Report {
     /// The command's own verdict, which a pass rate or a cut matrix can set against its cases'.
     pub pass: bool,
     pub cases: Vec<Case>,
+    pub not_run: Vec<NotRun>,
     /// What refused or ended the command.
     pub error: Option<Error>,
     pub findings: Vec<Finding>,
@@ -89,6 +90,12 @@ impl Report {
         self
     }
 
+    /// Every test was left out, so it has neither passed nor failed.
+    pub fn is_idle(&self) -> bool {
+        let has_other_parts = self.check.is_some() || self.eval.is_some();
+        self.pass && self.cases.is_empty() && !self.not_run.is_empty() && !has_other_parts
+    }
+
     pub fn lanes(&self) -> SideBySide {
         let run = |case: &Case| case.on_lane.clone().map(|(name, lane)| (name, lane, case.outcome()));
         side_by_side(self.cases.iter().filter_map(run))
@@ -113,6 +120,7 @@ impl Report {
         let skipped = (skipped > 0).then(|| format!("{skipped} check(s) skipped"));
         let findings = (!self.findings.is_empty()).then(|| format!("{} finding(s)", self.findings.len()));
         parts
+            .chain((!self.not_run.is_empty()).then(|| format!("{} not run", self.not_run.len())))
             .chain(skipped)
             .chain(findings)
             .chain(self.check.as_ref().map(Check::tally))

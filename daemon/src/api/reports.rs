@@ -19,7 +19,7 @@ fn of_job(job: v1::Job, settings: &Settings, scrubber: &Scrubber) -> Result<Repo
     if job.ended_at_unix_ms.is_none() {
         return Err(Error::runtime(format!("{} has not ended", job.job_id)).hint("Wait for it with `WatchJob`."));
     }
-    let (command, pass) = (job.mode().command().into(), job.outcome() == v1::Outcome::Passed);
+    let (command, pass) = (job.mode().command().into(), job.is_ok());
     let case = |test: v1::TestResult| {
         let dir = test.result.as_ref().and_then(|result| result.run_dir.clone());
         let stored = dir.map(|dir| report::case(dir.as_ref(), settings, scrubber));
@@ -37,8 +37,8 @@ fn of_job(job: v1::Job, settings: &Settings, scrubber: &Scrubber) -> Result<Repo
     // An eval's runs are not its verdicts: one without the plugin is meant to fail.
     let cases = job.tests.into_iter().filter(|_| eval.is_none()).map(case).collect::<Result<_>>()?;
     let (check, coverage) = (job.check.map(Into::into), job.coverage.map(Into::into));
-    Ok(Report { command, pass, cases, error: job.error.map(Into::into), check, coverage, eval, findings: Vec::new() }
-        .settled())
+    let (error, not_run) = (job.error.map(Into::into), job.not_run.into_iter().map(Into::into).collect());
+    Ok(Report { command, pass, cases, not_run, error, check, coverage, eval, findings: Vec::new() }.settled())
 }
 
 fn render(request: &v1::RenderRequest, job: Option<v1::Job>, settings: &Settings) -> Result<v1::RenderResponse> {

@@ -61,7 +61,7 @@ pub async fn run(job: &Job) -> Result<bool> {
     });
     let (files, lanes) = (scenarios(job)?, job.request.wanted_lanes()?);
     let suite =
-        job.noting(|notes| Suite::new(&targets, files, (job.shard(), &lanes), matrix.as_ref(), settings, notes))?;
+        job.noting(|notes| Suite::new(&targets, files, (job.selection(), &lanes), matrix.as_ref(), settings, notes))?;
     let planned = suite.planned(&targets, rules.times, settings);
     job.require_consent(&planned)?;
     let is_alone = suite.tests.len() == 1 && matrix.is_none();

@@ -9,8 +9,8 @@ use crate::workload::Work;
 use crate::{Daemon, launch, lock};
 use cowork_proto::v1::job_event::Event;
 use cowork_proto::v1::{self, JobMode, run_event};
-use cowork_store::suite::Shard;
 use cowork_store::suite::spending::{Planned, found_in_subfolder};
+use cowork_store::suite::{Selection, Shard};
 use cowork_types::error::Context;
 use cowork_types::job::{Group, Tally, TestResult};
 use cowork_types::result::{Outcome, RunResult};
@@ -95,8 +95,9 @@ impl Job {
         self.request.targets.iter().map(Into::into).collect()
     }
 
-    pub fn shard(&self) -> Option<Shard> {
-        self.request.shard.map(|shard| Shard { index: shard.index as usize, count: shard.count as usize })
+    pub fn selection(&self) -> Selection<'_> {
+        let shard = self.request.shard.map(|shard| Shard { index: shard.index as usize, count: shard.count as usize });
+        Selection { shard, changed_since: self.request.changed_since.as_deref() }
     }
 
     pub fn concurrency(&self) -> usize {
@@ -159,13 +160,20 @@ impl Job {
 
     pub fn announce(&self, planned: &Planned, unconfirmed: Vec<String>) {
         let Planned { runs, paid_runs, is_from_folder: from_folder, at_once: concurrency, .. } = *planned;
-        self.emit(Event::Planned(v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed, concurrency }));
+        let not_run = self.not_run(planned);
+        self.emit(Event::Planned(v1::JobPlanned { runs, paid_runs, from_folder, unconfirmed, concurrency, not_run }));
+    }
+
+    fn not_run(&self, planned: &Planned) -> Vec<v1::NotRun> {
+        planned.not_run.iter().map(|test| test.scrubbed(&self.scrubber).into()).collect()
     }
 
     /// Everything that could refuse the job as a whole has been checked.
     pub fn begin(&self, planned: &Planned) {
         let runs = if self.request.mode() == JobMode::Watch { 0 } else { planned.runs };
         self.tally.borrow_mut().not_started = runs;
+        self.tally.borrow_mut().not_run = planned.not_run.len() as u32;
+        self.update(|job| job.not_run = self.not_run(planned));
         self.update(|job| (job.planned_runs, job.tally) = (runs, Some(self.tally.borrow().clone().into())));
         let created = Writer::create(&self.daemon.jobs.dir, &self.id);
         *self.file.borrow_mut() = created.inspect_err(|error| tracing::warn!(%error, "cannot keep the job")).ok();
@@ -321,6 +329,7 @@ impl Job {
     pub fn end(self, outcome: Result<bool>) {
         let mut job = lock(&self.active.summary).clone();
         job.set_outcome(match outcome {
+            Ok(true) if self.tally.borrow().is_idle() => v1::Outcome::NotRun,
             Ok(true) => v1::Outcome::Passed,
             _ if let Some(eval) = &job.eval => eval.outcome(),
             Ok(false) if job.coverage.is_some() && self.tally.borrow().inconclusive == 0 => v1::Outcome::Failed,
@@ -328,7 +337,7 @@ impl Job {
             _ => v1::Outcome::Inconclusive,
         });
         (job.ended_at_unix_ms, job.error) = (Some(now()), outcome.err().map(|error| self.scrubber.error(error).into()));
-        self.store(&v1::Job { targets: Vec::new(), ..job.clone() });
+        self.store(&v1::Job { targets: Vec::new(), not_run: Vec::new(), ..job.clone() });
         self.daemon.jobs.release(&self.id);
         let Self { work, active, owner, id, .. } = self;
         drop(work);

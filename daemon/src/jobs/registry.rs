@@ -66,7 +66,8 @@ impl Registry {
 
     /// Newest first.
     pub fn list(&self) -> Vec<v1::Job> {
-        let active = Vec::from_iter(lock(&self.active).values().map(|job| lock(&job.summary).clone()));
+        let brief = |job: &Arc<Active>| v1::Job { not_run: Vec::new(), ..lock(&job.summary).clone() };
+        let active = Vec::from_iter(lock(&self.active).values().map(brief));
         let kept = stored::files(&self.dir).into_iter().filter_map(|path| stored::read(&path));
         let kept = kept.map(|job| v1::Job {
             tests: Vec::new(),
@@ -74,6 +75,7 @@ impl Registry {
             check: None,
             coverage: None,
             eval: None,
+            not_run: Vec::new(),
             ..job
         });
         BTreeMap::from_iter(kept.chain(active).map(|job| (job.job_id.clone(), job))).into_values().rev().collect()

@@ -10,6 +10,7 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
     let (mode, run) = (request.mode(), request.run.clone().unwrap_or_default());
     let is_run = matches!(mode, JobMode::Unspecified | JobMode::Run);
     let (has_text, repeat) = (run.scenario_text.is_some(), request.repeat.as_ref());
+    let has_changed = request.changed_since.is_some();
     let is_eval = matches!(mode, JobMode::Eval | JobMode::Regrade);
     let mut files = request.targets.iter().chain(request.matrix.as_ref().map(|matrix| &matrix.file));
     let problems = [
@@ -24,6 +25,14 @@ pub fn check(request: &v1::JobRequest) -> Result<()> {
         (
             request.queue_all && (!is_run || request.concurrency > 0 || repeat.is_some()),
             "`queue_all` is for RUN, with no `concurrency` or `repeat`",
+        ),
+        (
+            has_changed && (has_text || (!is_run && mode != JobMode::Rerun)),
+            "`changed_since` is for the `targets` of RUN and RERUN",
+        ),
+        (
+            has_changed && (request.coverage.is_some() || request.matrix.is_some() || run.plugin_dir.is_some()),
+            "`changed_since` cannot go with `coverage`, `matrix` or `run.plugin_dir`",
         ),
         (request.eval.is_some() && !is_eval, "`eval` is for EVAL and REGRADE"),
         (is_eval && request.wanted_lanes()?.len() > 1, "an eval runs on one lane"),

@@ -5,12 +5,13 @@ use super::parallel::{self, Runs};
 use crate::launch;
 use cowork_proto::v1;
 use cowork_store::rerun::{self, accept};
+use cowork_store::suite;
+use cowork_store::suite::affected::Candidate;
 use cowork_store::suite::spending::Planned;
-use cowork_store::suite::{self, Shard};
 use cowork_types::job::TestResult;
 use cowork_types::result::{Outcome, RunResult};
 use cowork_types::{Error, Note, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub async fn run(job: &Job) -> Result<bool> {
     let template = job.template();
@@ -26,11 +27,13 @@ pub async fn run(job: &Job) -> Result<bool> {
     {
         return Err(Error::usage("--assert-from with --accept would give every cassette the same scenario"));
     }
-    let recordings = Shard::take(job.shard(), recordings)?;
+    let describe = |file: &PathBuf| Candidate::of_recording(file, &options, &job.settings);
+    let (recordings, not_run) =
+        job.noting(|notes| job.selection().apply((&job.targets(), recordings), describe, &job.settings, notes))?;
     let claims = Vec::from_iter(recordings.iter().map(|file| parallel::claim(job, file, &request)));
     let runs = Runs::new(job, recordings.len(), |a, b| claims[a].conflicts_with(&claims[b]));
     let planned = Planned::new(&job.targets(), recordings.iter().map(|file| (&**file, false)), 1, &job.settings);
-    job.begin(&Planned { at_once: runs.at_once(), ..planned });
+    job.begin(&Planned { at_once: runs.at_once(), not_run, ..planned });
 
     let one = async |index: usize| {
         let file = &recordings[index];

@@ -86,7 +86,7 @@ impl RunSpec {
     /// The scenario that it runs.
     pub fn load(&self) -> Result<ScenarioFile> {
         if let Some(options) = &self.rerun {
-            return Ok(rerun::scenario_of(&self.scenario, options, &self.settings)?.0);
+            return Ok(rerun::compose(&self.scenario, options, &self.settings)?.file);
         }
         let mut file = ScenarioFile::load_in(&self.settings.cwd, &self.scenario, self.scenario_text.as_deref())?;
         cowork_plan::matrix::apply(&self.variant, &mut file, &self.settings).map(|()| file)

@@ -3,7 +3,7 @@ use cowork_types::Error;
 use cowork_types::error::Context;
 use cowork_types::job::RecordOptions;
 use cowork_types::job::{
-    Cell, Critique, CritiqueFinding, Group, JobResult, Stop, Tally, TestResult, Variant, WrittenCassette,
+    Cell, Critique, CritiqueFinding, Group, JobResult, NotRun, Stop, Tally, TestResult, Variant, WrittenCassette,
 };
 use cowork_types::json::{self, name_of};
 use cowork_types::tier::Lane;
@@ -125,15 +125,52 @@ impl From<v1::TestGroup> for Group {
     }
 }
 
+impl From<NotRun> for v1::NotRun {
+    fn from(NotRun { name, file }: NotRun) -> Self {
+        Self { name, file }
+    }
+}
+
+impl From<v1::NotRun> for NotRun {
+    fn from(v1::NotRun { name, file }: v1::NotRun) -> Self {
+        Self { name, file }
+    }
+}
+
+impl v1::Job {
+    /// It has passed, or had nothing to run.
+    pub fn is_ok(&self) -> bool {
+        matches!(self.outcome(), v1::Outcome::Passed | v1::Outcome::NotRun)
+    }
+}
+
 impl From<Tally> for v1::Tally {
-    fn from(Tally { passed, failed, inconclusive, causes, not_started, skipped_checks }: Tally) -> Self {
-        Self { passed, failed, inconclusive, causes: causes.into_iter().collect(), not_started, skipped_checks }
+    fn from(Tally { passed, failed, inconclusive, causes, not_started, skipped_checks, not_run }: Tally) -> Self {
+        Self {
+            passed,
+            failed,
+            inconclusive,
+            causes: causes.into_iter().collect(),
+            not_started,
+            skipped_checks,
+            not_run,
+        }
     }
 }
 
 impl From<v1::Tally> for Tally {
-    fn from(v1::Tally { passed, failed, inconclusive, causes, not_started, skipped_checks }: v1::Tally) -> Self {
-        Self { passed, failed, inconclusive, causes: causes.into_iter().collect(), not_started, skipped_checks }
+    fn from(
+        v1::Tally { passed, failed, inconclusive, causes, not_started, skipped_checks, not_run }: v1::Tally,
+    ) -> Self {
+        Self {
+            passed,
+            failed,
+            inconclusive,
+            causes: causes.into_iter().collect(),
+            not_started,
+            skipped_checks,
+            not_run,
+        }
     }
 }
 
@@ -167,13 +204,14 @@ impl TryFrom<v1::Job> for JobResult {
 
     fn try_from(job: v1::Job) -> Result<Self, Error> {
         Ok(Self {
-            pass: job.outcome() == v1::Outcome::Passed,
+            pass: job.is_ok(),
             id: job.job_id,
             error: job.error.map(Into::into),
             planned_runs: job.planned_runs,
             tally: job.tally.unwrap_or_default().into(),
             tests: job.tests.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
             groups: job.groups.into_iter().map(Into::into).collect(),
+            not_run: job.not_run.into_iter().map(Into::into).collect(),
             matrix_cells: job.matrix_cells,
             critique: job.critique.map(Into::into),
             check: job.check.map(Into::into),

@@ -31,6 +31,15 @@ def test_the_example_records_reruns_and_locates_a_failure_with_no_program(projec
     assert done.stdout in (EXAMPLES.parent / "README.md").read_text()
 
 
+def test_a_job_that_no_change_affects_has_neither_passed_nor_failed(client, scenario, project):
+    scenario(["Done."], "suite/a.yaml")
+    for words in ("init -q", "add suite", "-c user.name=test -c user.email=test@example.invalid commit -q -m all"):
+        subprocess.run(["git", *words.split()], cwd=project, check=True)
+    job = client.run_job("suite", changed_since="HEAD").wait()
+    assert (job.outcome, passed(job), failures(job)) == (v1.Outcome.OUTCOME_NOT_RUN, False, [])
+    assert [test.file for test in job.not_run] == ["suite/a.yaml"]
+
+
 def test_a_job_has_typed_results_and_its_gates_are_answered(client, scenario, project):
     scenario([COLOUR, "Chosen."], "suite/a.yaml")
     shutil.copy(EXAMPLES / "orders/total.yaml", "suite")

@@ -13,7 +13,7 @@ export interface JobFailure {
   column: number;
 }
 
-/** For a job from `wait` or `getJob`. The list is never empty unless the job has passed. */
+/** For a job from `wait` or `getJob`. The list is never empty unless the job has passed or had nothing to run. */
 export function failures(job: v1.Job): JobFailure[] {
   const ofJob = (message: string) => ({ test: "", message, file: job.project, line: 0, column: 0 });
   const found = job.eval
@@ -24,7 +24,7 @@ export function failures(job: v1.Job): JobFailure[] {
     if (severity !== "SEVERITY_ERROR" || !location) continue;
     found.push({ ...location, test: rule, message, file: resolve(job.project, location.file) });
   }
-  if (found.length > 0 || job.outcome === "OUTCOME_PASSED") return found;
+  if (found.length > 0 || job.outcome === "OUTCOME_PASSED" || job.outcome === "OUTCOME_NOT_RUN") return found;
   return [ofJob(job.critique?.failure ?? "the job has not passed, and lists no test that failed; see its `tally`")];
 }
 

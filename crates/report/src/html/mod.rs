@@ -9,6 +9,7 @@ use crate::text::line;
 use crate::{VERSION, footer};
 use cowork_types::Result;
 use cowork_types::evidence::records::{EgressEntry, Passage};
+use cowork_types::job::NotRun;
 use cowork_types::json::name_of;
 use cowork_types::lanes::SideBySide;
 use cowork_types::location::Location;
@@ -77,6 +78,7 @@ pub fn render(report: &Report, cwd: &Path, scrubber: &Scrubber, details: Details
     let is_ungated =
         report.eval.as_ref().is_some_and(|it| it.manifest.is_comparison() && it.manifest.options.fail_on.is_none());
     let (outcome, verdict) = match report.pass {
+        true if report.is_idle() => ("unchanged", "Nothing was run"),
         true if is_ungated => ("compared", "Compared"),
         true => ("passed", "Passed"),
         false => ("failed", "Did not pass"),
@@ -100,11 +102,13 @@ pub fn render(report: &Report, cwd: &Path, scrubber: &Scrubber, details: Details
                         @for outcome in Outcome::ALL.into_iter().filter(|outcome| report.count(*outcome) > 0) {
                             span class=(outcome.word()) style={ "flex:" (report.count(outcome)) } {}
                         }
+                        @if !report.not_run.is_empty() { span.unchanged style={ "flex:" (report.not_run.len()) } {} }
                     }
                 }
                 main {
                     (lanes(&report.lanes(), &shown))
                     @for card in cards { (card) }
+                    @if !report.not_run.is_empty() { (not_run(&report.not_run, &shown)) }
                     @if let Some(eval) = &report.eval { (eval::render(eval, details, &shown)) }
                     @if let Some(check) = &report.check { (parts::check(check, &shown)) }
                     @if let Some(coverage) = &report.coverage { (parts::coverage(coverage, &shown)) }
@@ -128,6 +132,15 @@ fn lanes(rows: &SideBySide, shown: &Shown) -> Markup {
                 }
             }
         } } }
+    }
+}
+
+fn not_run(tests: &[NotRun], shown: &Shown) -> Markup {
+    html! {
+        section.case { table.lanes {
+            tr { th { "Not run, since " (NotRun::REASON) } th { "File" } }
+            @for NotRun { name, file } in tests { tr { td { (shown.text(name)) } td.muted { (shown.text(file)) } } }
+        } }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads what any command printed with `--output-format json` into a report.
 
 use cowork_plan::fs::{MAX_RECORD_BYTES, read_text};
+use cowork_types::job::NotRun;
 use cowork_types::json::{self, Fields};
 use cowork_types::report::{Finding, Report};
 use cowork_types::result::FORMAT_OWNER;
@@ -54,10 +55,12 @@ pub fn read(file: &Path, scrubber: &Scrubber) -> Result<Option<Report>> {
         Finding::deserialize(json::present(finding)).unwrap_or_default()
     };
     let check = Check::deserialize(&envelope).ok();
+    let not_run = envelope.list("notRun").iter().filter_map(|test| NotRun::deserialize(test).ok());
     let report = Report {
         command: scrubber.text(envelope.text("command").unwrap_or_default()).into(),
         pass: envelope["ok"] == true,
         cases: results.map(|result| super::case_of(result.clone(), "a result", scrubber)).collect(),
+        not_run: not_run.map(|test| test.scrubbed(scrubber)).collect(),
         error: envelope["error"].text("message").map(|message| scrubber.error(error(message))),
         findings: findings(&envelope).into_iter().filter(|_| check.is_none()).map(finding).collect(),
         check,

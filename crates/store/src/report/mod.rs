@@ -63,6 +63,7 @@ pub fn gather(targets: &[String], settings: &Settings, notes: &mut Vec<Note>) ->
         if let Some(mut part) = part {
             (report.pass, report.command) = (report.pass && part.pass, part.command);
             report.cases.append(&mut part.cases);
+            report.not_run.append(&mut part.not_run);
             report.findings.append(&mut part.findings);
             if report.check.is_some() && part.check.is_some() {
                 return Err(Error::usage("a report shows one `check`").hint("Check the folder that holds both."));

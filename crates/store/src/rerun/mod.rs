@@ -145,15 +145,19 @@ fn scenario(
     Ok((file, skips))
 }
 
-/// What [`Rerun::load`] would run, and its source, without the work of reading the turns and hashing the skills.
-pub fn scenario_of(
-    path: &Path,
-    options: &Options,
-    settings: &Settings,
-) -> Result<(ScenarioFile, Option<ScenarioFile>)> {
+/// What [`Rerun::load`] would run, and what that is made from.
+pub struct Composed {
+    pub cassette: Cassette,
+    pub source: Option<ScenarioFile>,
+    pub file: ScenarioFile,
+}
+
+/// It spares the work of reading the turns and hashing the skills.
+pub fn compose(path: &Path, options: &Options, settings: &Settings) -> Result<Composed> {
     let cassette = Cassette::open(&settings.absolute(path))?;
     let source = options.assertions.source(&cassette, settings, &mut Vec::new())?;
-    Ok((scenario(&cassette, source.as_ref(), options, settings)?.0, source))
+    let (file, _) = scenario(&cassette, source.as_ref(), options, settings)?;
+    Ok(Composed { cassette, source, file })
 }
 
 /// Takes out the checks that need a judge, and those whose pattern is none.

@@ -1,5 +1,6 @@
 //! The tests that a command's targets name. Paths start at the caller's directory, which need not be this process's.
 
+pub mod affected;
 pub mod discover;
 pub mod inputs;
 pub mod preview;
@@ -9,8 +10,10 @@ pub mod spending;
 pub mod watched;
 
 use crate::locate;
+use affected::{Candidate, Filter};
 use cowork_plan::targets;
 use cowork_types::file_names::{CASSETTE_ENDING, EVENTS};
+use cowork_types::job::NotRun;
 use cowork_types::settings::Settings;
 use cowork_types::{Error, Note, Result, pattern};
 use std::path::{Path, PathBuf};
@@ -79,6 +82,30 @@ impl Shard {
                 .hint("Use fewer shards."));
         }
         Ok(all.into_iter().skip(index - 1).step_by(count).collect())
+    }
+}
+
+/// Which of the tests that its targets name a job runs.
+#[derive(Debug, Clone, Copy)]
+pub struct Selection<'a> {
+    pub shard: Option<Shard>,
+    /// A branch, tag or commit.
+    pub changed_since: Option<&'a str>,
+}
+
+impl Selection<'_> {
+    /// Also names those of the shard that no change affects. The shard is taken first, so that a test stays in its shard.
+    pub fn apply<T>(
+        self,
+        (targets, all): (&[PathBuf], Vec<T>),
+        describe: impl Fn(&T) -> Candidate,
+        settings: &Settings,
+        notes: &mut Vec<Note>,
+    ) -> Result<(Vec<T>, Vec<NotRun>)> {
+        let Some(since) = self.changed_since else { return Ok((Shard::take(self.shard, all)?, Vec::new())) };
+        let suite = Vec::from_iter(all.iter().map(describe));
+        let filter = Filter::new(since, targets, &suite, settings, notes)?;
+        Ok(filter.split(Shard::take(self.shard, all.into_iter().zip(suite).collect())?, notes))
     }
 }
 

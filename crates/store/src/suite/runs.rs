@@ -1,11 +1,12 @@
 //! What a job in the mode `run` is to run: scenarios, or one scenario on each cell of a matrix.
 
+use super::affected::Candidate;
 use super::spending::Planned;
-use super::{Shard, no_scenario};
+use super::{Selection, no_scenario};
 use cowork_plan::matrix::{self, Matrix};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::{Overrides, Plan, targets};
-use cowork_types::job::{Cell, Variant};
+use cowork_types::job::{Cell, NotRun, Variant};
 use cowork_types::scenario::spends;
 use cowork_types::settings::Settings;
 use cowork_types::tier::Lane;
@@ -32,6 +33,7 @@ pub struct Suite {
     pub tests: Vec<Test>,
     /// How many cells the matrix has, which may be more than are run.
     pub matrix_cells: Option<usize>,
+    pub not_run: Vec<NotRun>,
 }
 
 /// Each is named from the caller's directory. One that does not load refuses them all.
@@ -66,15 +68,16 @@ impl Suite {
     pub fn new(
         targets: &[PathBuf],
         files: Vec<ScenarioFile>,
-        (shard, lanes): (Option<Shard>, &[Lane]),
+        (selection, lanes): (Selection, &[Lane]),
         matrix: Option<&MatrixOptions>,
         settings: &Settings,
         notes: &mut Vec<Note>,
     ) -> Result<Self> {
-        let files = Shard::take(shard, files)?;
+        let describe = |file: &ScenarioFile| Candidate::of_scenario(file, settings);
+        let (files, not_run) = selection.apply((targets, files), describe, settings, notes)?;
         let Some(options) = matrix else {
             let tests = files.iter().flat_map(|file| Test::on_lanes(file, lanes));
-            return Ok(Self { tests: tests.collect(), matrix_cells: None });
+            return Ok(Self { tests: tests.collect(), matrix_cells: None, not_run });
         };
         let mut matrix =
             Matrix::load(&settings.cwd.join(&options.file), settings).map_err(|it| settings.shorten_error(it))?;
@@ -95,12 +98,12 @@ impl Suite {
         // Lanes change fastest.
         let cells = matrix.cells().take(most).zip(on_lanes.iter().cycle());
         let tests = cells.map(|(cell, file)| Test { file: file.clone(), cell: Some(cell) });
-        Ok(Self { tests: tests.collect(), matrix_cells: Some(count) })
+        Ok(Self { tests: tests.collect(), matrix_cells: Some(count), not_run })
     }
 
     pub fn planned(&self, targets: &[PathBuf], times: u32, settings: &Settings) -> Planned {
         let tests = self.tests.iter().map(|test| (&*test.file.document.file, spends(&test.file.scenario)));
-        Planned::new(targets, tests, times, settings)
+        Planned { not_run: self.not_run.clone(), ..Planned::new(targets, tests, times, settings) }
     }
 }
 

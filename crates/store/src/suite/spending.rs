@@ -2,6 +2,7 @@
 
 use crate::history::{self, project};
 use cowork_plan::targets::is_in_subfolder;
+use cowork_types::job::NotRun;
 use cowork_types::scenario::{Scenario, spends};
 use cowork_types::settings::Settings;
 use cowork_types::text::listing;
@@ -20,6 +21,7 @@ pub struct Planned {
     pub paid: Vec<String>,
     /// Those of them that the user has not named, by their file or its own folder.
     pub unnamed: Vec<String>,
+    pub not_run: Vec<NotRun>,
 }
 
 impl Planned {

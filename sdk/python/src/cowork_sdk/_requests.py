@@ -68,6 +68,8 @@ class JobOptions(TypedDict, total=False):
     concurrency: int
     # The index, from 1, and the count.
     shard: tuple[int, int]
+    # A branch, tag or commit. With `HEAD`, what is not committed.
+    changed_since: str
     repeat: int | v1.JobRequest.Repeat
     matrix: StrPath | v1.JobRequest.Matrix
     max_budget_usd: float
@@ -151,6 +153,7 @@ def job_request(
         lanes=options.get("lanes"),
         concurrency=options.get("concurrency", 0),
         shard=None if shard is None else v1.JobRequest.Shard(index=shard[0], count=shard[1]),
+        changed_since=options.get("changed_since"),
         repeat=v1.JobRequest.Repeat(times=repeat) if isinstance(repeat, int) else repeat,
         matrix=v1.JobRequest.Matrix(file=os.fspath(matrix)) if isinstance(matrix, (str, os.PathLike)) else matrix,
         max_budget_usd=options.get("max_budget_usd"),

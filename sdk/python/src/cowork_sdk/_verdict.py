@@ -38,7 +38,7 @@ class JobFailure(NamedTuple):
 
 
 def failures(job: v1.Job) -> list[JobFailure]:
-    """For a job from `wait` or `get_job`. The list is never empty unless the job has passed."""
+    """For a job from `wait` or `get_job`. The list is never empty unless the job has passed or had nothing to run."""
     found = [failure for test in job.tests for failure in failures_of_test(test, job.project)]
     if job.HasField("eval"):
         found = list(failures_of_eval(job.eval, job.project))
@@ -49,7 +49,7 @@ def failures(job: v1.Job) -> list[JobFailure]:
             if it.severity == v1.Finding.SEVERITY_ERROR:
                 at = it.location
                 found.append(JobFailure(it.rule, it.message, os.path.join(job.project, at.file), at.line, at.column))
-    if not found and not passed(job):
+    if not found and job.outcome not in (v1.Outcome.OUTCOME_PASSED, v1.Outcome.OUTCOME_NOT_RUN):
         why = job.critique.failure or "the job has not passed, and lists no test that failed; see its `tally`"
         found.append(JobFailure("", why, job.project))
     return found
