@@ -50,6 +50,8 @@ fn assertion(entry: &AssertionResult) -> v1::AssertionResult {
         evidence: entry.evidence.clone(),
         location: entry.location.clone().map(Into::into),
         kind: v1::FailureKind::from(entry.source.unwrap_or(FailureKind::Assertion)).into(),
+        expected: entry.expected.clone(),
+        actual: entry.actual.clone(),
         restates: entry.restates.map(name_of),
     }
 }
@@ -67,8 +69,11 @@ fn signal(Signal { code, severity, message, .. }: Signal) -> v1::Signal {
     v1::Signal { code, fails: severity == Severity::Fail, message }
 }
 
-fn divergence(Divergence { step, tool, kind, fails, message, diff, .. }: Divergence) -> v1::Divergence {
-    v1::Divergence { kind: name_of(kind), step: step.map(|step| step as u32), tool, fails, message, diff }
+fn divergence(divergence: Divergence) -> v1::Divergence {
+    let acceptable = divergence.is_acceptable();
+    let Divergence { step, tool, kind, fails, message, diff, texts, .. } = divergence;
+    let (step, (recorded, current)) = (step.map(|step| step as u32), texts.map(|it| (it.recorded, it.current)).unzip());
+    v1::Divergence { kind: name_of(kind), step, tool, fails, message, diff, recorded, current, acceptable }
 }
 
 /// It takes nothing out, so the result must be scrubbed already.

@@ -1,5 +1,6 @@
 //! Tells what differs between any two runs, such as ids, times and temporary names, from what has really changed.
 
+use super::diff::Diff;
 use cowork_types::pattern;
 use cowork_types::redaction::could_be_redaction_of;
 use jiff::tz::TimeZone;
@@ -141,13 +142,13 @@ impl Clocks {
     }
 
     /// A short diff from the recorded text to the new one, or `None` if only noise differs.
-    pub fn diff(&self, old: &str, new: &str) -> Option<String> {
+    pub fn diff(&self, old: &str, new: &str) -> Option<Diff> {
         let (old, new) = (plain(old), plain(new));
         let (mut old, new): (Vec<_>, Vec<_>) = (old.split('\n').collect(), new.split('\n').collect());
         for (i, j) in self.noisy_pairs(&old, &new) {
             old[i] = new[j];
         }
-        (old != new).then(|| super::diff::render(&old, &new))
+        (old != new).then(|| Diff::of(&old, &new))
     }
 }
 
@@ -207,6 +208,8 @@ pub mod tests {
     #[test]
     fn a_diff_shows_the_change_and_not_the_noise_beside_it() {
         let diff = clocks().diff("start /tmp/abc\n1\nend", "new line\nstart /tmp/xyz\n2\nend");
-        assert_eq!(diff.unwrap(), "+new line\n start /tmp/xyz\n-1\n+2\n end");
+        let Diff { short, texts } = diff.unwrap();
+        assert_eq!(short, "+new line\n start /tmp/xyz\n-1\n+2\n end");
+        assert_eq!(texts.unwrap().recorded, "start /tmp/xyz\n1\nend");
     }
 }

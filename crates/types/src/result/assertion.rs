@@ -15,6 +15,9 @@ pub struct AssertionResult {
     pub pass: bool,
     pub message: Option<String>,
     pub evidence: Option<String>,
+    /// For a check that was made and does not hold: what it asks for, and what was found.
+    pub expected: Option<String>,
+    pub actual: Option<String>,
     /// Set on the failures that `cowork` adds itself.
     pub source: Option<FailureKind>,
     /// Set when the entry only checks what this model source dictated.

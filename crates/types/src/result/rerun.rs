@@ -68,6 +68,14 @@ pub struct Divergence {
     pub message: String,
     /// Lines that start with `-` were recorded, and those with `+` are new.
     pub diff: Option<String>,
+    pub texts: Option<Texts>,
+}
+
+/// The two sides of a diff. Lines that differ only by noise are the same in both, and `…` marks where they are cut.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Texts {
+    pub recorded: String,
+    pub current: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -12,6 +12,9 @@ use serde_json::Value;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+/// Of what a failed check expected, and of what it found.
+const VALUE_CHARS: usize = 4000;
+
 /// For what is derived from the evidence. Another tool's form of it must not keep the evidence from being read.
 pub(super) fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(from: D) -> Result<T, D::Error> {
     Ok(T::deserialize(Value::deserialize(from)?).unwrap_or_default())
@@ -51,6 +54,12 @@ impl RunResult {
             if subagent.output.as_mut().is_some_and(shorten) {
                 subagent.output_truncated = Some(true);
             }
+        }
+        let values = self.assertions.iter_mut().flat_map(|entry| entry.expected.iter_mut().chain(&mut entry.actual));
+        for value in values {
+            let scrubbed = scrubber.text(value);
+            let kept = cut(&scrubbed, VALUE_CHARS);
+            *value = format!("{kept}{}", if kept.len() < scrubbed.len() { "…" } else { "" });
         }
         // The format requires this list even where, as on replay, nothing reads it.
         if self.evidence.egress.is_missing() {

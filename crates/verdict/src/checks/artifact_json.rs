@@ -32,7 +32,7 @@ pub(super) fn check(query: &JsonQuery, run: &Subject) -> Finding {
     for path in &paths {
         match of_file(path) {
             Ok(seen) => return Ok(seen),
-            Err(Miss::Failed(why)) => failures.push(why),
+            Err(Miss::Failed(why) | Miss::Differs { why, .. }) => failures.push(why),
             Err(unavailable) => doubt = Some(unavailable),
         }
     }
@@ -61,7 +61,7 @@ fn check_file(query: &JsonQuery, file: &str, text: &str) -> Finding {
     let value = found.as_deref();
     let seen = format!("{place} is {}", value.map_or("absent".into(), shown));
     if let Some(unmet) = values::unmet(wanted, value.as_slice()) {
-        return Err(Miss::Failed(format!("{seen}, which fails `{unmet}`")));
+        return unmet.failure(&seen, value);
     }
     if let Some(schema) = &query.schema {
         fits_schema(schema, value.ok_or(Miss::Failed(seen.clone()))?, &place)?;
@@ -88,7 +88,7 @@ pub fn measure(metrics: &[Valid<Metric>], run: &Subject) -> Option<Vec<Measureme
     };
     let of_metric = |metric: &Valid<Metric>| match number(metric) {
         Ok(value) => Measurement { id: metric.id.to_string(), value: Some(value), unavailable: None },
-        Err(Miss::Failed(why) | Miss::Unavailable(why)) => {
+        Err(Miss::Failed(why) | Miss::Differs { why, .. } | Miss::Unavailable(why)) => {
             Measurement { id: metric.id.to_string(), value: None, unavailable: Some(why) }
         }
     };

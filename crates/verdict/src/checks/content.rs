@@ -2,7 +2,7 @@
 
 use super::files::{self, is_read_only};
 use super::paths::{file_miss, tree};
-use super::{Finding, Matcher, Miss, Subject, Want, holds, within};
+use super::{Finding, Matcher, Miss, Subject, Want, holds, with_text, within};
 use cowork_types::assertions::arguments::TextMatchers;
 use cowork_types::document::{self, Document, Unreadable};
 use cowork_types::input::shapes::Text;
@@ -75,20 +75,26 @@ fn in_text(wanted: &TextMatchers, path: &str, text: &str, document: Option<&Docu
             _ => finding,
         }
     };
+    // A connected folder may hold what git ignores, and that stays out of results.
+    let shown = |finding, want, matcher: &dyn Matcher| match path.starts_with("outputs/") {
+        true => with_text(finding, want, matcher, || text.into()),
+        false => finding,
+    };
     let mut findings = Vec::new();
     for (want, phrases, regex) in
         [(Want::Some, &wanted.contains, &wanted.matches), (Want::None, &wanted.not_contains, &wanted.not_matches)]
     {
         for phrase in phrases.iter().flat_map(|phrases| phrases.iter()) {
-            findings.push(match &flowing {
+            let finding = match &flowing {
                 Some(flowing) if want == Want::Some => {
-                    with_nearest(search(want, &Phrase(phrase), flowing), phrase, &[text])?
+                    with_nearest(search(want, &Phrase(phrase), flowing), phrase, &[text])
                 }
-                Some(flowing) => search(want, &Phrase(phrase), flowing)?,
-                None => search(want, phrase, text)?,
-            });
+                Some(flowing) => search(want, &Phrase(phrase), flowing),
+                None => search(want, phrase, text),
+            };
+            findings.push(shown(finding, want, phrase)?);
         }
-        findings.extend(regex.as_ref().map(|regex| search(want, &**regex, text)).transpose()?);
+        findings.extend(regex.as_ref().map(|regex| shown(search(want, &**regex, text), want, &**regex)).transpose()?);
     }
     holds(!findings.is_empty(), "no matcher is given, so it checks nothing".into()).map(|_| findings.join(", "))
 }

@@ -25,8 +25,8 @@ use cowork_types::evidence::Evidence;
 use cowork_types::evidence::ending::Mishap;
 use cowork_types::files::Files;
 use cowork_types::input::shapes::Regex;
-use cowork_types::result::assertion::AssertionResult;
-use cowork_types::text::{listing, nfc};
+use cowork_types::result::assertion::{AssertionResult, as_written};
+use cowork_types::text::{cut, listing, nfc};
 use cowork_types::tier::ModelSource;
 use std::fmt;
 
@@ -42,6 +42,12 @@ pub struct Subject<'a> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Miss {
     Failed(String),
+    /// A failure with two values that can be shown side by side.
+    Differs {
+        why: String,
+        expected: String,
+        actual: String,
+    },
     /// It could not run, which fails a negative check too.
     Unavailable(String),
 }
@@ -63,14 +69,29 @@ fn holds(is_true: bool, seen: String) -> Finding {
     if is_true { Ok(seen) } else { Err(Miss::Failed(seen)) }
 }
 
+/// Gives a failure what was expected and what was found.
+fn with_values(finding: Finding, values: impl FnOnce() -> (String, String)) -> Finding {
+    let Err(Miss::Failed(why)) = finding else { return finding };
+    // Far more than a result keeps, since secrets are taken out before the last cut.
+    let [expected, actual] = <[String; 2]>::from(values()).map(|text| cut(&text, 1 << 16).to_owned());
+    Err(Miss::Differs { why, expected, actual })
+}
+
+/// Shows a missing text beside the one that lacks it. One that should be absent is not repeated, as it may be private.
+fn with_text(finding: Finding, want: Want, matcher: &dyn Matcher, text: impl FnOnce() -> String) -> Finding {
+    if want == Want::Some { with_values(finding, || (matcher.to_string(), text())) } else { finding }
+}
+
 fn at_most<T: PartialOrd + fmt::Display>(actual: Option<T>, limit: T, what: &str) -> Finding {
     let actual = need(actual, what)?;
-    holds(actual <= limit, format!("{what}: {actual}, where at most {limit} may be"))
+    let finding = holds(actual <= limit, format!("{what}: {actual}, where at most {limit} may be"));
+    with_values(finding, || (format!("at most {limit}"), actual.to_string()))
 }
 
 fn at_least(actual: Option<u64>, limit: u64, what: &str) -> Finding {
     let actual = need(actual, what)?;
-    holds(actual >= limit, format!("{what}: {actual}, where at least {limit} must be"))
+    let finding = holds(actual >= limit, format!("{what}: {actual}, where at least {limit} must be"));
+    with_values(finding, || (format!("at least {limit}"), actual.to_string()))
 }
 
 /// Holds a count to its bounds. `unsure` more may belong to it, and `seen` says what there was.
@@ -79,7 +100,7 @@ fn counted((sure, unsure): (u64, u64), wanted: Count, what: &str, seen: &str, ru
     let is_within = |count: u64| count >= wanted.least() && wanted.max.is_none_or(|max| count <= max);
     let may_hold = sure + unsure >= wanted.least() && wanted.max.is_none_or(|max| sure <= max);
     match run.evidence.mishap.filter(|_| wanted.max.is_some()) {
-        _ if !may_hold => Err(Miss::Failed(said)),
+        _ if !may_hold => with_values(Err(Miss::Failed(said)), || (wanted.to_string(), sure.to_string())),
         Some(mishap) => Err(cut_short(mishap)),
         None if is_within(sure) && is_within(sure + unsure) => Ok(said),
         None => Err(Miss::Unavailable(format!("of {unsure} more, too little is known; {said}"))),
@@ -129,7 +150,11 @@ fn select<T>(items: impl IntoIterator<Item = T>, test: impl Fn(&T) -> Result<boo
 fn among<'a>(want: Want, matcher: &dyn Matcher, names: impl IntoIterator<Item = &'a str>, what: &str) -> Finding {
     let names: indexmap::IndexSet<_> = names.into_iter().collect();
     match select(&names, |name| matcher.is_in(name))?.as_slice() {
-        [] => holds(want == Want::None, format!("{matcher} matches none of the {what}: {}", listing(&names))),
+        [] => {
+            let finding =
+                holds(want == Want::None, format!("{matcher} matches none of the {what}: {}", listing(&names)));
+            with_text(finding, want, matcher, || listing(&names))
+        }
         found => holds(want == Want::Some, format!("{matcher} matches, among the {what}: {}", listing(found))),
     }
 }
@@ -195,7 +220,15 @@ pub fn evaluate(assertion: &Assertion, subject: &Subject, source: ModelSource) -
                 seen.push(format!("{}: {evidence}", key.name));
                 continue;
             }
-            Err(Miss::Failed(why)) => format!("{}: {why}", key.name),
+            Err(Miss::Failed(why)) => {
+                let written = as_written(&serde_json::json!({key.name: check.argument()}));
+                (result.expected, result.actual) = (Some(written), Some(why.clone()));
+                format!("{}: {why}", key.name)
+            }
+            Err(Miss::Differs { why, expected, actual }) => {
+                (result.expected, result.actual) = (Some(expected), Some(actual));
+                format!("{}: {why}", key.name)
+            }
             Err(Miss::Unavailable(why)) => format!("evidence unavailable: cannot verify {}: {why}", key.name),
         });
         result.failed_key = Some(key.name);

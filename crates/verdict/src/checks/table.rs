@@ -1,6 +1,6 @@
 //! `artifact_table`: a cell, a column or the rows of a workbook or a CSV.
 
-use super::values::{self, same, shown};
+use super::values::{self, Unmet, same, shown};
 use super::{Finding, Miss, Subject, content, files, holds, none_of};
 use cowork_types::assertions::arguments::{Comparisons, TableQuery};
 use cowork_types::document::{self, Cell, Document, Row, Sheet};
@@ -17,6 +17,9 @@ pub(super) fn check(query: &TableQuery, run: &Subject) -> Finding {
         match finding.unwrap_or_else(|| Err(Miss::Unavailable("it is no .xlsx, .ods, .csv or .tsv".into()))) {
             Ok(seen) => Ok(format!("in {path}, {seen}")),
             Err(Miss::Failed(why)) if !why.starts_with(path) => Err(Miss::Failed(format!("in {path}, {why}"))),
+            Err(Miss::Differs { why, expected, actual }) if !why.starts_with(path) => {
+                Err(Miss::Differs { why: format!("in {path}, {why}"), expected, actual })
+            }
             Err(Miss::Unavailable(why)) if !why.starts_with(path) => Err(Miss::Unavailable(format!("{path}: {why}"))),
             miss => miss,
         }
@@ -113,8 +116,9 @@ fn whole_if_so(number: f64) -> Value {
 }
 
 /// The comparison that fails, if one does. With none given, the cell must hold something.
-fn unmet(wanted: Comparisons, readings: &[Value]) -> Option<String> {
-    let is_null = wanted.is_null.filter(|is_null| *is_null != readings.is_empty()).map(|it| format!("is_null: {it}"));
+fn unmet(wanted: Comparisons, readings: &[Value]) -> Option<Unmet> {
+    let is_null =
+        wanted.is_null.filter(|is_null| *is_null != readings.is_empty()).map(|it| Unmet("is_null", it.into()));
     let exists = if wanted.are_given() { wanted.exists } else { Some(true) };
     is_null.or_else(|| values::unmet(Comparisons { is_null: None, exists, ..wanted }, &Vec::from_iter(readings)))
 }
@@ -122,8 +126,7 @@ fn unmet(wanted: Comparisons, readings: &[Value]) -> Option<String> {
 fn compare(wanted: Comparisons, sheet: &Sheet, (row, column): (u32, u32), cell: Option<&Cell>) -> Finding {
     let readings = readings(sheet, (row, column), cell)?;
     let seen = format!("{} is {}", sheet.name_cell(row, column), readings.first().map_or("empty".into(), shown));
-    unmet(wanted, &readings)
-        .map_or(Ok(seen.clone()), |unmet| Err(Miss::Failed(format!("{seen}, which fails `{unmet}`"))))
+    unmet(wanted, &readings).map_or(Ok(seen.clone()), |unmet| unmet.failure(&seen, readings.first()))
 }
 
 fn of_column(query: &TableQuery, sheet: &Sheet, body: &[Row], column: u32) -> Finding {

@@ -1,6 +1,8 @@
 //! Checks on what the main agent said, called and was offered.
 
-use super::{Finding, Matcher, Miss, Subject, Want, among, holds, need, none_of, select, within};
+use super::{
+    Finding, Matcher, Miss, Subject, Want, among, holds, need, none_of, select, with_text, with_values, within,
+};
 use cowork_types::assertions::arguments::{SkillTool, TaskStatus};
 use cowork_types::evidence::Collected;
 use cowork_types::evidence::records::{AgentContext, RunOutcome, StoredResult, Task};
@@ -9,21 +11,22 @@ use cowork_types::json::{Fields, name_of};
 use cowork_types::tools::tool_spellings;
 
 pub(super) fn result(wanted: &RunOutcome, run: &Subject) -> Finding {
-    holds(run.evidence.result == *wanted, format!("the run ended in {}", name_of(run.evidence.result)))
+    let ended = name_of(run.evidence.result);
+    with_values(holds(run.evidence.result == *wanted, format!("the run ended in {ended}")), || {
+        (name_of(*wanted), ended)
+    })
 }
 
 pub(super) fn transcript(want: Want, matcher: &dyn Matcher, run: &Subject) -> Finding {
-    within(
-        want,
-        matcher,
-        [(need(run.evidence.transcript.get().map(String::as_str), "its transcript")?, false)],
-        "the transcript",
-    )
+    let text = need(run.evidence.transcript.get(), "its transcript")?;
+    with_text(within(want, matcher, [(text.as_str(), false)], "the transcript"), want, matcher, || text.clone())
 }
 
 pub(super) fn results(want: Want, matcher: &dyn Matcher, run: &Subject) -> Finding {
     let results = need(run.evidence.tool_results.get(), "tool results")?;
-    within(want, matcher, results.iter().map(StoredResult::searchable), "the tool results")
+    let texts = || results.iter().map(StoredResult::searchable);
+    let finding = within(want, matcher, texts(), "the tool results");
+    with_text(finding, want, matcher, || Vec::from_iter(texts().map(|(text, _)| text)).join("\n"))
 }
 
 pub(super) fn called(want: Want, glob: &ToolGlob, run: &Subject) -> Finding {

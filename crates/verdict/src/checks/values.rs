@@ -1,5 +1,6 @@
 //! The comparisons that a value of a JSON file or of a table must meet.
 
+use super::{Finding, Miss, with_values};
 use cowork_types::assertions::arguments::Comparisons;
 use cowork_types::text::{excerpt, nfc};
 use serde_json::{Number, Value};
@@ -9,21 +10,39 @@ pub(super) fn shown(value: &Value) -> String {
     excerpt(&value.to_string(), 200)
 }
 
-/// The first comparison that no reading of the value meets, as it is written. An absent value has no reading.
-pub(super) fn unmet(wanted: Comparisons, readings: &[&Value]) -> Option<String> {
+/// A comparison as it is written: its key and its argument.
+pub(super) struct Unmet(pub &'static str, pub Value);
+
+impl Unmet {
+    /// `seen` says what the value is, and where.
+    pub fn failure(self, seen: &str, value: Option<&Value>) -> Finding {
+        let Self(key, argument) = self;
+        with_values(Err(Miss::Failed(format!("{seen}, which fails `{key}: {}`", shown(&argument)))), || {
+            let expected = if key == "equals" { format!("{argument:#}") } else { format!("{key}: {argument}") };
+            (expected, value.map_or("absent".into(), |value| format!("{value:#}")))
+        })
+    }
+}
+
+/// The first comparison that no reading of the value meets. An absent value has no reading.
+pub(super) fn unmet(wanted: Comparisons, readings: &[&Value]) -> Option<Unmet> {
     let (is, exists) = (|test: &dyn Fn(&Value) -> bool| readings.iter().any(|value| test(value)), !readings.is_empty());
     let is_above =
         |value: &Value, bound| value.as_number().and_then(|it| compare(it, bound)) == Some(Ordering::Greater);
     let Comparisons { equals, one_of, gt, .. } = wanted;
-    (wanted.exists.filter(|wanted| *wanted != exists).map(|wanted| format!("exists: {wanted}")))
-        .or_else(|| wanted.absent.filter(|wanted| *wanted == exists).map(|wanted| format!("absent: {wanted}")))
-        .or_else(|| wanted.is_null.filter(|it| !is(&|value| value.is_null() == *it)).map(|it| format!("is_null: {it}")))
-        .or_else(|| equals.filter(|it| !is(&|value| same(value, it))).map(|it| format!("equals: {}", shown(it))))
+    (wanted.exists.filter(|wanted| *wanted != exists).map(|wanted| Unmet("exists", wanted.into())))
+        .or_else(|| wanted.absent.filter(|wanted| *wanted == exists).map(|wanted| Unmet("absent", wanted.into())))
+        .or_else(|| {
+            wanted.is_null.filter(|it| !is(&|value| value.is_null() == *it)).map(|it| Unmet("is_null", it.into()))
+        })
+        .or_else(|| equals.filter(|it| !is(&|value| same(value, it))).map(|it| Unmet("equals", it.clone())))
         .or_else(|| {
             let all = one_of.filter(|all| !is(&|value| all.iter().any(|one| same(value, one))))?;
-            Some(format!("in: {}", shown(&all.into())))
+            Some(Unmet("in", all.into()))
         })
-        .or_else(|| gt.filter(|bound| !is(&|value| is_above(value, bound))).map(|bound| format!("gt: {bound}")))
+        .or_else(|| {
+            gt.filter(|bound| !is(&|value| is_above(value, bound))).map(|bound| Unmet("gt", bound.clone().into()))
+        })
 }
 
 /// Whole numbers compare exactly, where doubles would round them together.

@@ -3,6 +3,7 @@
 use super::{Comparison, Found, MAX_LISTED, file_name, found};
 use crate::cassette::manifest::{Artifact, GitIgnored};
 use crate::compare::content::{Content, Writer};
+use crate::compare::diff::Diff;
 use crate::compare::noise::shape;
 use crate::compare::packages::{self, Part};
 use crate::file_tree::Found as File;
@@ -21,7 +22,7 @@ const PACKING_SLACK_BYTES: u64 = 64;
 enum Similarity {
     Same,
     /// With the diff, if both are text that may be shown.
-    Differs(Option<String>),
+    Differs(Option<Diff>),
     /// Why the recording cannot tell.
     Unknown(&'static str),
 }
@@ -194,12 +195,14 @@ impl Comparison<'_> {
     }
 
     /// For a document, what a reader would notice. `of_parts` is for one that reads the same.
-    fn document_diff(&self, then: &Artifact, path: &str, of_parts: Option<String>) -> Option<String> {
+    fn document_diff(&self, then: &Artifact, path: &str, of_parts: Option<Diff>) -> Option<Diff> {
         let now = is_packed_document(path).then(|| self.trees[1].document(path).ok()).flatten().flatten();
         match (then.reading(), now.as_deref()) {
-            (_, Some(Err(why))) => Some(format!(" it {why}")),
+            (_, Some(Err(why))) => Some(Diff::in_words(format!(" it {why}"))),
             (Some(Ok(then)), Some(Ok(now))) => self.diff(&then.outline(), &now.outline()).or_else(|| {
-                Some(format!(" its text and cells are the same\n{}", of_parts.unwrap_or_default()).trim_end().into())
+                let heading = " its text and cells are the same";
+                let diff = of_parts.map_or(Diff::in_words(heading.into()), |diff| diff.under(heading));
+                Some(Diff { short: diff.short.trim_end().into(), ..diff })
             }),
             _ => of_parts,
         }
@@ -218,8 +221,8 @@ impl Comparison<'_> {
         let differs = |((name, old), (_, new)): (&Part, &Part)| match (str::from_utf8(old), str::from_utf8(new)) {
             _ if old == new => None,
             (Ok(old), Ok(new)) if name.is_empty() => self.diff(old, new).map(Some),
-            (Ok(old), Ok(new)) => self.diff(old, new).map(|diff| Some(format!(" in {name}:\n{diff}"))),
-            _ => Some((!name.is_empty()).then(|| format!(" in {name}"))),
+            (Ok(old), Ok(new)) => self.diff(old, new).map(|diff| Some(diff.under(&format!(" in {name}:")))),
+            _ => Some((!name.is_empty()).then(|| Diff::in_words(format!(" in {name}")))),
         };
         old.iter().zip(new).find_map(differs).map_or(Similarity::Same, Similarity::Differs)
     }

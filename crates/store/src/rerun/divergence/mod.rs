@@ -9,6 +9,7 @@ use super::step_times::StepTimes;
 use super::wording::substance;
 use crate::cassette::CassetteData;
 use crate::cassette::effects::{self, Effects};
+use crate::compare::diff::Diff;
 use crate::file_tree::{self, Tree};
 use cowork_types::evidence::Evidence;
 use cowork_types::input::shapes::Text;
@@ -43,10 +44,10 @@ pub(super) struct Found {
     step: Option<usize>,
     kind: DivergenceKind,
     what: String,
-    diff: Option<String>,
+    diff: Option<Diff>,
 }
 
-pub(super) fn found(step: Option<usize>, kind: DivergenceKind, what: impl Into<String>, diff: Option<String>) -> Found {
+pub(super) fn found(step: Option<usize>, kind: DivergenceKind, what: impl Into<String>, diff: Option<Diff>) -> Found {
     Found { step, kind, what: what.into(), diff }
 }
 
@@ -84,6 +85,7 @@ impl Comparison<'_> {
                 what += &format!("; it used the live network ({host})");
             }
             let call = step.and_then(|index| self.recorded_turns.steps.get_index(index));
+            let (diff, texts) = diff.map_or((None, None), |Diff { short, texts }| (Some(short), texts));
             Divergence {
                 step: step.map(|index| index + 1),
                 tool: call.map(|(_, step)| step.tool.clone()),
@@ -92,6 +94,7 @@ impl Comparison<'_> {
                 fails: kind != DivergenceKind::Uncompared && !(accepts && is_acceptable),
                 message: step.map_or(what.clone(), |index| format!("{}: {what}", self.recorded_turns.name_step(index))),
                 diff,
+                texts,
             }
         };
         let mut counts = HashMap::<_, usize>::new();
@@ -101,7 +104,7 @@ impl Comparison<'_> {
         all.into_iter().map(describe).filter(has_room).collect()
     }
 
-    pub(super) fn diff(&self, recorded: &str, new: &str) -> Option<String> {
+    pub(super) fn diff(&self, recorded: &str, new: &str) -> Option<Diff> {
         self.rewriter.clocks.diff(&self.rewriter.apply(recorded), &self.scrubber.text(new))
     }
 
