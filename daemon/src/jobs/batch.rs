@@ -64,7 +64,7 @@ pub async fn run(job: &Job) -> Result<bool> {
         job.noting(|notes| Suite::new(&targets, files, (job.selection(), &lanes), matrix.as_ref(), settings, notes))?;
     let planned = suite.planned(&targets, rules.times, settings);
     job.require_consent(&planned)?;
-    let is_alone = suite.tests.len() == 1 && matrix.is_none();
+    let is_alone = (suite.tests.len() == 1 || job.request.keep_going) && matrix.is_none();
     let prechecks = suite.tests.iter().map(|test| if is_alone { Ok(Ok(())) } else { precheck(job, test) });
     let prechecks = prechecks.collect::<Result<Vec<_>>>()?;
     let distinct = suite.tests.iter().take(if matrix.is_some() { 1 } else { usize::MAX });
@@ -89,7 +89,8 @@ pub async fn run(job: &Job) -> Result<bool> {
     let runs = Runs::new(job, members.len() * times, |a, b| !job.request.queue_all && conflict(a, b));
     job.begin(&Planned { at_once: runs.at_once(), ..planned });
 
-    let batch = Batch { job, rules, ends_at_an_error: times == 1 && matrix.is_none(), error: RefCell::default() };
+    let ends_at_an_error = times == 1 && matrix.is_none() && !job.request.keep_going;
+    let batch = Batch { job, rules, ends_at_an_error, error: RefCell::default() };
     let verdicts = runs.each(async |index| batch.run(&members[index / times], index).await).await;
     let all_pass = verdicts.into_iter().flatten().all(|pass| pass);
     let is_whole = matrix.is_none_or(|it| it.allows_truncation || suite.matrix_cells == Some(suite.tests.len()));
