@@ -12,5 +12,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let builder = tonic_prost_build::configure().skip_debug([".cowork.v1.Caller"]);
     // Events are few and short-lived, and a box would only burden those who match on them.
     let builder = builder.enum_attribute(".cowork.v1.RunEvent.event", "#[allow(clippy::large_enum_variant)]");
+    let builder = builder.enum_attribute(".cowork.v1.GateEvent.event", "#[allow(clippy::large_enum_variant)]");
     Ok(builder.compile_fds(descriptors)?)
 }

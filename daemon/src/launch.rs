@@ -123,6 +123,8 @@ pub fn start(
         run_id: spec.session_id.clone(),
         project: spec.settings.cwd.to_string_lossy().into(),
         label: spec.label.clone(),
+        scenario_file: (spec.rerun.is_none() && spec.scenario_text.is_none())
+            .then(|| spec.settings.absolute(&spec.scenario).to_string_lossy().into()),
         started_at_unix_ms: crate::epoch_ms().unsigned_abs(),
         job_id,
         ..v1::RunStatus::default()

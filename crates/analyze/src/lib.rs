@@ -1,6 +1,8 @@
 //! Finds faults in scenarios and skills by reading them. Each linter reports all that it finds, and starts no agent.
 
+pub mod by_file;
 pub mod check;
+pub mod editing;
 mod files;
 mod finding;
 pub mod first_tests;

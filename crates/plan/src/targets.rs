@@ -195,9 +195,27 @@ fn is_clearly_scenario(value: &Value) -> bool {
 
 /// For a file that does not parse, as a template or a file of several documents does not.
 fn may_be_broken_scenario(file: &Path) -> bool {
-    let key = pattern!(r#"(?m)(^|\A\s*|\A\s*\{(.*[,\s])?)["']?(prompt|assert|fidelity|model_script)["']?\s*:"#);
     let text = head(file, MAX_CONFIG_BYTES);
-    text.is_empty() || key.is_match(&text)
+    text.is_empty() || names_scenario_key(&text)
+}
+
+fn names_scenario_key(text: &str) -> bool {
+    pattern!(r#"(?m)(^|\A\s*|\A\s*\{(.*[,\s])?)["']?(prompt|assert|fidelity|model_script)["']?\s*:"#).is_match(text)
+}
+
+pub fn is_in_scenarios_folder(file: &Path) -> bool {
+    file.parent().is_some_and(|folder| name(folder) == "scenarios")
+}
+
+/// For a YAML file that nobody has called a test, and that may be half written.
+pub fn is_scenario_in_project(file: &Path, text: &str) -> bool {
+    let text = text.trim_start_matches('\u{feff}');
+    match Document::parse(file, text) {
+        Ok(Document { value, .. }) => {
+            is_clearly_scenario(&value) || (is_in_scenarios_folder(file) && looks_like_scenario(&value))
+        }
+        Err(_) => names_scenario_key(text),
+    }
 }
 
 #[cfg(test)]

@@ -29,6 +29,7 @@ pub struct Scenario {
     pub session: TextOr<String, Box<Session>>,
     /// The tier to run at. The default is `container`.
     pub fidelity: Option<Tier>,
+    /// Only `local` can run. For the cloud, use `lane`.
     #[serde(default)]
     pub execution: Execution,
     /// Where the session runs: on the user's computer (`local`), in Cowork's cloud (`remote`), or a list of both.
@@ -56,6 +57,7 @@ pub struct Scenario {
     /// Hosts that the run must have tried, and been refused.
     #[serde(default)]
     pub expect_denied: Vec<String>,
+    /// What must hold after the run. All the keys of an entry must hold.
     #[serde(default)]
     pub assert: Vec<Assertion>,
     /// Narrows a cassette's staleness check to these skills.

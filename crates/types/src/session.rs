@@ -14,7 +14,9 @@ use std::num::NonZeroU64;
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Session {
+    /// The model's name. `--model` outranks it.
     pub model: Option<String>,
+    /// How hard the model thinks.
     pub effort: Option<Effort>,
     /// On unless set to `false`.
     pub extended_thinking: Option<bool>,
@@ -52,12 +54,19 @@ pub struct Session {
     pub append_system_prompt: Option<Text>,
     pub trusted_folders: Vec<Text>,
     pub auto_mount_folders: bool,
+    /// The plugins that are installed.
     pub plugins: Plugins,
+    /// The skills that are installed without a plugin.
     pub skills: Skills,
+    /// MCP servers, and the mocks that stand in for connectors.
     pub mcp: Mcp,
+    /// The hosts that the sandbox may reach.
     pub egress: Egress,
+    /// What the agent may fetch without asking.
     pub web_fetch: WebFetch,
+    /// What makes a cassette stale.
     pub staleness: Staleness,
+    /// The agent's variables.
     pub agent_env: AgentEnv,
     pub debug: Debugging,
     /// Picks among the ways in which the cloud lane has been seen to behave.

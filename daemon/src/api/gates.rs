@@ -9,8 +9,8 @@ use cowork_proto::v1;
 use cowork_proto::v1::answer_gate_request::elicitation::Action;
 use cowork_proto::v1::answer_gate_request::{Answer as Given, answers};
 use cowork_types::agent::gate::{Answer, Choice, Gate, Grant, Question, Ruling};
-use cowork_types::rules::Leniency;
 use cowork_types::rules::choice::Pick;
+use cowork_types::rules::{Leniency, from_answer};
 use cowork_types::scrub::Scrubber;
 use cowork_types::{Error, Result, json};
 use serde_json::Value;
@@ -43,7 +43,9 @@ impl v1::gates_server::Gates for Api {
                     .collect(),
                 _ => Default::default(),
             };
-            Ok((ruling, v1::AnswerGateResponse { answers }))
+            let rules = ruling.iter().flat_map(|ruling| from_answer::rules(gate, &ruling.answer, scrubber));
+            let rules_json = rules.map(|rule| rule.to_string()).collect();
+            Ok((ruling, v1::AnswerGateResponse { answers, rules_json }))
         };
         let gate = format_args!("gate {number} of {run_id}");
         self.0.hub.answer(&run_id, number, rule).map(Response::new).map_err(|refused| match refused {

@@ -1,6 +1,6 @@
 //! Lints a caller's files, and its editor's buffers.
 
-use cowork_analyze::{Finding, Unsaved, skill};
+use cowork_analyze::{Finding, Unsaved, by_file, skill};
 use cowork_proto::v1;
 use cowork_proto::v1::lint_request::Linter;
 use cowork_types::scrub::Scrubber;
@@ -29,6 +29,7 @@ pub(super) fn lint(request: v1::LintRequest, settings: &Settings) -> Result<v1::
     }
     let found = match linter {
         Linter::Unspecified => cowork_analyze::lint::scenarios(&targets, &unsaved, settings)?,
+        Linter::ByFile => by_file::lint(&targets, &unsaved, settings)?,
         Linter::Skill => skill::lint(&targets, &unsaved, &Default::default(), settings)?,
     };
     let scrubber = Scrubber::new(settings);

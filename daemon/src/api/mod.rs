@@ -2,6 +2,7 @@
 
 mod daemon;
 mod discover;
+mod editing;
 mod gates;
 mod history;
 mod jobs;

@@ -30,6 +30,16 @@ impl v1::review_server::Review for Api {
         for_caller(caller, |settings| inspect(&target, settings))
     }
 
+    async fn read_file(&self, request: Request<v1::ReadFileRequest>) -> Reply<v1::ReadFileResponse> {
+        let v1::ReadFileRequest { caller, target, path } = request.into_inner();
+        for_caller(caller, |settings| {
+            let scrubber = Scrubber::new(settings);
+            let recorded =
+                Recording::open_scrubbed(&resolve(&target, settings)?, &scrubber, settings, &mut Vec::new())?;
+            Ok(v1::ReadFileResponse { content: inspect::read_file(&recorded, &path, &scrubber)? })
+        })
+    }
+
     async fn diff(&self, request: Request<v1::DiffRequest>) -> Reply<v1::DiffResponse> {
         let mut request = request.into_inner();
         for_caller(request.caller.take(), |settings| diff(&request, settings))

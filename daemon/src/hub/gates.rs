@@ -86,7 +86,10 @@ impl Hub {
     pub fn park<'a>(&'a self, run_id: &'a str, gate: Gate, shown: v1::Gate, scrubber: Scrubber) -> Parked<'a> {
         let (mut state, (reply, answer)) = (self.state(), oneshot::channel());
         let number = state.runs.get(run_id).map_or(0, |entry| entry.gates.len() as u32 + 1);
-        let shown = v1::Gate { run_id: run_id.into(), number, ..shown };
+        let origin =
+            state.runs.get(run_id).map(|Entry { status, .. }| (status.scenario.clone(), status.scenario_file.clone()));
+        let (scenario, scenario_file) = origin.unwrap_or_default();
+        let shown = v1::Gate { run_id: run_id.into(), number, scenario, scenario_file, ..shown };
         state.emit(run_id, run_event::Event::GateOpened(shown.clone()));
         let announced = state.announce(run_id, gate_event::Event::Opened(shown));
         if let Some(entry) = state.runs.get_mut(run_id) {

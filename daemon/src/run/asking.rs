@@ -69,8 +69,8 @@ impl Run<'_> {
         let mut request = channel::request(gate, request_id, &reporter.run_id, context);
         reporter.scrubber.value(&mut request);
         let expires_at_unix_ms = limit.map(|limit| crate::epoch_ms().unsigned_abs() + limit.as_millis() as u64);
-        let shown =
-            v1::Gate { expires_at_unix_ms, context: reporter.scrubber.text(context).into(), ..describe(&request)? };
+        let (context, for_program) = (reporter.scrubber.text(context).into(), self.spec.has_channel);
+        let shown = v1::Gate { expires_at_unix_ms, context, for_program, ..describe(&request)? };
         let mut parked = daemon.hub.park(&reporter.run_id, gate.clone(), shown, reporter.scrubber.clone());
         if let Ok(Ok(ruling)) = tokio::time::timeout(limit.unwrap_or(Duration::MAX), &mut parked.reply).await {
             return ruling;

@@ -31,6 +31,7 @@ impl v1::JobRequest {
             eval_dir: flags.eval_dir,
             skill: flags.skill,
             cases: flags.cases,
+            case_ids: flags.case_ids,
             tags: flags.tags,
             runs: flags.runs,
             threshold: flags.threshold,
@@ -98,6 +99,7 @@ fn case((case, summary): (&Case, &CaseSummary)) -> eval::Case {
         taken_by: taken_by.into_iter().collect(),
     };
     eval::Case {
+        id: case.id.clone(),
         name: case.name.clone(),
         format: name_of(case.format),
         file: case.file.to_string_lossy().into(),

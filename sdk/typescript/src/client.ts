@@ -4,8 +4,10 @@ import type { Connection } from "./connection.js";
 import type * as v1 from "./generated/index.cowork.v1.js";
 import { JobStream } from "./job-stream.js";
 import type {
+  AddRulesRequest,
   AnswerOptions,
   CallOptions,
+  CursorRequest,
   DiffRequest,
   JobRequest,
   LintRequest,
@@ -46,9 +48,29 @@ export class Client {
     return this.raw.projects.discover({ targets, caller: this.#caller }, { signal });
   }
 
+  /** All the tests of the client's `cwd`, eval cases too, and no other program's YAML. */
+  discoverProject({ signal }: CallOptions = {}): Promise<v1.DiscoverResponse> {
+    return this.raw.projects.discover({ wholeProject: true, caller: this.#caller }, { signal });
+  }
+
   /** Lints scenarios or, with `LINTER_SKILL`, skills and plugins. `unsaved` text stands in for its file. */
   async lint(request: LintRequest, { signal }: CallOptions = {}): Promise<v1.Finding[]> {
     return (await this.raw.projects.lint({ ...request, caller: this.#caller }, { signal })).findings;
+  }
+
+  /** The keys and values that may stand at a place in a scenario's text, which may be half typed. */
+  complete(request: CursorRequest, { signal }: CallOptions = {}): Promise<v1.CompletionsResponse> {
+    return this.raw.projects.complete({ ...request, caller: this.#caller }, { signal });
+  }
+
+  /** What the key or the value at a place in a scenario's text means. */
+  describe(request: CursorRequest, { signal }: CallOptions = {}): Promise<v1.DescribeResponse> {
+    return this.raw.projects.describe({ ...request, caller: this.#caller }, { signal });
+  }
+
+  /** The insertion that adds the `rulesJson` of `answerGate` to a scenario's text. No file is written. */
+  addRules(request: AddRulesRequest, { signal }: CallOptions = {}): Promise<v1.AddRulesResponse> {
+    return this.raw.projects.addRules({ ...request, caller: this.#caller }, { signal });
   }
 
   /** Runs a job. The last event has `finished`. Leaving before it cancels the job, unless it is `detached`. */
@@ -164,6 +186,11 @@ export class Client {
   /** The files that a run, given by id or folder, or a cassette left. */
   inspect(target: string, { signal }: CallOptions = {}): Promise<v1.InspectResponse> {
     return this.raw.review.inspect({ target, caller: this.#caller }, { signal });
+  }
+
+  /** One of the files that `inspect` lists. */
+  async readFile(target: string, path: string, { signal }: CallOptions = {}): Promise<Uint8Array> {
+    return (await this.raw.review.readFile({ target, path, caller: this.#caller }, { signal })).content;
   }
 
   /** Compares two runs or cassettes, or two baselines. */

@@ -10,6 +10,8 @@ export type ReplayRequest = RequestOf<v1.RunsClient["replay"]> & { cassette: str
 export type JobRequest = RequestOf<v1.JobsClient["runJob"]>;
 /** It needs `targets` or `unsaved`. */
 export type LintRequest = RequestOf<v1.ProjectsClient["lint"]>;
+export type CursorRequest = Omit<v1.CursorRequest, "caller">;
+export type AddRulesRequest = Omit<v1.AddRulesRequest, "caller">;
 export type TraceRequest = RequestOf<v1.ReviewClient["trace"]> & { target: string };
 export type DiffRequest = RequestOf<v1.ReviewClient["diff"]> & { a: string; b: string };
 export type VerifyCassettesRequest = RequestOf<v1.ReviewClient["verifyCassettes"]> & { target: string };

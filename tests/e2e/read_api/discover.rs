@@ -15,7 +15,11 @@ fn tests_are_listed_with_their_places_even_if_they_do_not_load(project: &mut Pro
     project.write("suite/torn.cassette.json", "{");
     block_on(async {
         let mut projects = connect(project).await.projects();
-        let request = |target: &str| v1::DiscoverRequest { caller: caller(project), targets: vec![target.into()] };
+        let request = |target: &str| v1::DiscoverRequest {
+            caller: caller(project),
+            targets: vec![target.into()],
+            whole_project: false,
+        };
         let tests = ok(projects.discover(request("suite")).await).tests;
         let listed = Vec::from_iter(tests.iter().map(|test| (test.name.as_str(), test.kind(), test.error.is_some())));
         let expected = [

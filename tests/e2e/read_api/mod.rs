@@ -1,7 +1,9 @@
 //! The calls of `cowork.v1` that only read, from a caller whose directory is not the daemon's.
 
 mod discover;
+mod editing;
 mod history;
+mod jobs;
 mod lint;
 mod review;
 
@@ -9,7 +11,7 @@ use crate::support::{Outcome, Project};
 use cowork_sdk::{Address, Client, v1};
 use tonic::{Code, Response, Status};
 
-fn block_on(test: impl Future<Output = ()>) {
+fn block_on<T>(test: impl Future<Output = T>) -> T {
     tokio::runtime::Runtime::new().unwrap().block_on(test)
 }
 

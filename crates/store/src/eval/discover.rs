@@ -32,9 +32,13 @@ pub fn is_plain_relative(path: &str) -> bool {
     matches!(normalize(path.as_ref()).components().next(), Some(Component::Normal(_)))
 }
 
-/// The entries of a suite in JSON, whichever key holds them.
+/// The key that holds the entries of a suite in JSON, unless the suite is a list.
+pub fn entries_key(suite: &Value) -> Option<&'static str> {
+    ["evals", "queries", "cases"].into_iter().find(|key| suite[key].is_array())
+}
+
 pub fn entries(suite: &Value) -> Option<&Vec<Value>> {
-    suite.as_array().or_else(|| ["evals", "queries", "cases"].iter().find_map(|key| suite[key].as_array()))
+    entries_key(suite).map_or(suite, |key| &suite[key]).as_array()
 }
 
 /// Sorted. No link is followed.
@@ -70,6 +74,17 @@ fn eval_folder(root: &Path, asked: Option<&str>) -> PathBuf {
 }
 
 impl Found {
+    /// Only the suites in the usual places below a project's folder, where any `prompt.md` could otherwise pass for a case.
+    pub fn in_project(folder: &Path) -> Self {
+        let mut found = Self::default();
+        if name(folder) == USUAL_FOLDER && !is_package(folder) {
+            found.add_suite(folder, folder);
+        } else {
+            found.search(folder, None, 0);
+        }
+        found
+    }
+
     /// `target` is a real path.
     pub fn at(target: &Path, asked: Option<&str>) -> Self {
         let mut found = Self::default();

@@ -8,6 +8,7 @@ mod estimate;
 pub mod export;
 mod flags;
 mod formats;
+pub mod listing;
 mod plan;
 mod subject;
 

@@ -1,6 +1,7 @@
 //! `inspect`: what a run left, with a glimpse of each JSON file.
 
 use super::Recording;
+use cowork_types::files::FileError;
 use cowork_types::json::{self, Fields};
 use cowork_types::result::UnansweredGate;
 use cowork_types::scrub::Scrubber;
@@ -9,8 +10,10 @@ use cowork_types::views::inspect::{Artifact, Inspection, RunFacts};
 use cowork_types::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::path::{Component, Path};
 
 const MAX_PREVIEWED_BYTES: u64 = 16 << 20;
+const MAX_READ_BYTES: u64 = 32 << 20;
 
 fn preview(document: &Value) -> Value {
     let brief = |value: &Value| match value {
@@ -23,6 +26,21 @@ fn preview(document: &Value) -> Value {
         Value::Array(_) => brief(document),
         scalar => json!({"value": scalar}),
     }
+}
+
+/// The content of one of the run's files.
+pub fn read_file(recorded: &Recording, path: &str, scrubber: &Scrubber) -> Result<Vec<u8>> {
+    let refusal = |why: &str| Error::usage(format!("cannot read {path} of {}: {why}", recorded.file.display()));
+    if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_))) {
+        return Err(refusal("a path starts at the session's `mnt`, as in outputs/report.md"));
+    }
+    let files = recorded.files().ok_or_else(|| refusal("its files are no longer kept"))?;
+    let bytes = files.read(path, MAX_READ_BYTES).map_err(|error| match error {
+        FileError::Absent => refusal("there is no such file"),
+        FileError::Wrong(why) | FileError::Unknown(why) => refusal(&why),
+    })?;
+    Ok(String::from_utf8(bytes)
+        .map_or_else(|binary| binary.into_bytes(), |text| scrubber.text(&text).as_bytes().into()))
 }
 
 /// `scrubber` is for the previews, which come from the run's own files.

@@ -2,6 +2,7 @@
 
 use super::watched::cassette_of;
 use crate::cassette::{Cassette, drift};
+use cowork_plan::fs::{MAX_CONFIG_BYTES, head};
 use cowork_plan::scenario_file::ScenarioFile;
 use cowork_plan::targets;
 use cowork_types::file_names::CASSETTE_ENDING;
@@ -48,6 +49,14 @@ fn of_scenario(file: &ScenarioFile, settings: &Settings) -> Discovered {
 fn of_cassette(cassette: Cassette) -> Discovered {
     let counterpart = drift::source(&cassette).filter(|source| !source.is_found_by_name).map(|source| source.file);
     Discovered { name: cassette.name().into(), counterpart, ..Discovered::default() }
+}
+
+/// Drops the YAML at the top of a project that only a folder of tests would take for a scenario.
+pub fn retain_certain(tests: &mut Vec<Discovered>) {
+    tests.retain(|test| {
+        let is_doubtful = !test.is_cassette && test.error.is_some();
+        !is_doubtful || targets::is_scenario_in_project(&test.file, &head(&test.file, MAX_CONFIG_BYTES))
+    });
 }
 
 /// The scenarios by path, and then the cassettes. One that does not load is listed too.

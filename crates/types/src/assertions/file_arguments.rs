@@ -30,10 +30,15 @@ impl<Short: std::ops::Deref<Target = str>> TextOr<Short, FileQuery> {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TextMatchers {
+    /// The file's path or a glob, from `mnt`, as in `outputs/report.md`.
     pub artifact: Text,
+    /// Texts that must all be in it.
     pub contains: Option<Valid<Vec<Text>>>,
+    /// Texts that must not be in it.
     pub not_contains: Option<Valid<Vec<Text>>>,
+    /// A regex that must match.
     pub matches: Option<Valid<Regex>>,
+    /// A regex that must not match.
     pub not_matches: Option<Valid<Regex>>,
     pub authored: Option<bool>,
 }
@@ -42,12 +47,16 @@ pub struct TextMatchers {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JsonQuery {
+    /// The file's path or a glob, from `mnt`, as in `outputs/report.json`.
     pub artifact: Text,
     /// Keys and indexes joined by dots, as in `rows.0.name` or `rows[0].name`. `length` counts an array.
     pub path: Option<Text>,
+    /// The value must be this.
     pub equals: Option<Value>,
+    /// The value must be one of these.
     #[serde(rename = "in")]
     pub one_of: Option<Vec<Value>>,
+    /// The value must be a number above this.
     pub gt: Option<Number>,
     pub exists: Option<bool>,
     pub absent: Option<bool>,
@@ -71,6 +80,7 @@ pub enum Quantifier {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TableQuery {
+    /// The file's path or a glob, from `mnt`, as in `outputs/report.xlsx`.
     pub artifact: Text,
     /// The default is the first. For `no_errors` it is all of them.
     pub sheet: Option<Text>,

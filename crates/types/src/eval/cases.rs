@@ -21,6 +21,8 @@ pub enum Format {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Case {
+    /// Its file and its name, with a number if an earlier case has both too.
+    pub id: String,
     pub name: String,
     pub format: Format,
     /// Where it is written, and the folder or file of its suite.

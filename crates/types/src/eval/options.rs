@@ -13,6 +13,8 @@ pub struct Options {
     pub skill: Option<String>,
     /// Globs on the cases' names.
     pub cases: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub case_ids: Vec<String>,
     pub tags: Vec<String>,
     pub runs: Option<u32>,
     pub threshold: Option<f64>,

@@ -127,7 +127,7 @@ impl Validate for f64 {
     }
 }
 
-/// A `T` that has passed its [`Validate`].
+// A `T` that has passed its `Validate`. A doc comment would become the description of every such key in the schemas.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline)]

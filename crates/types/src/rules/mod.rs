@@ -1,6 +1,7 @@
 //! Scripted answers: the rules of a scenario, and how a written choice finds an offered label.
 
 pub mod choice;
+pub mod from_answer;
 pub mod shadows;
 pub mod tools;
 
@@ -27,12 +28,14 @@ pub struct RuleFields {
     pub answer: Option<String>,
     /// The exact name of a tool, or `webfetch:<host>`.
     pub when_tool: Option<String>,
+    /// Whether the tool may run.
     pub decide: Option<Decide>,
     /// A JavaScript expression over the tool's input.
     pub allow_if: Option<Predicate>,
     /// The outcome when `allow_if` is false. The default is `deny`.
     #[serde(rename = "else")]
     pub otherwise: Option<Decide>,
+    /// For a rule that allows `webfetch:<host>`: how far the approval reaches.
     pub grant: Option<Grant>,
 }
 

@@ -17,6 +17,7 @@ pub type Turn = TextOr<Text, Valid<Box<Step>>>;
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
+    /// What the model says.
     pub say: Option<Text>,
     /// Runs a shell command.
     pub bash: Option<Text>,
@@ -24,6 +25,7 @@ pub struct Step {
     pub skill: Option<TextOr<Text, SkillCall>>,
     /// Reads a file.
     pub read: Option<Text>,
+    /// Writes a file.
     pub write: Option<WriteCall>,
     /// Asks the user a question.
     pub ask: Option<AskCall>,
@@ -37,6 +39,7 @@ pub struct Step {
     pub commit: Option<OneOrMany<Text>>,
     /// Calls any tool by name, with `input`.
     pub tool: Option<Text>,
+    /// The input of `tool`.
     pub input: Option<Map<String, Value>>,
     /// Several calls in one turn.
     pub parallel: Option<Valid<Vec<Valid<Box<Step>>>>>,

@@ -12,6 +12,7 @@ use cowork_types::eval::cases::Case;
 use cowork_types::paths::name;
 use cowork_types::{Error, Note, Result};
 use serde_json::Value;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub struct Test {
@@ -19,6 +20,8 @@ pub struct Test {
     /// With its session inline, and every path of that absolute.
     pub scenario: Value,
     pub tags: Vec<String>,
+    /// Its place among the entries of a suite in JSON.
+    pub entry: Option<usize>,
     /// The plugin or skill that `--arm` replaces, and the folder of the case's own skill.
     pub root: Option<PathBuf>,
     pub skill_dir: Option<PathBuf>,
@@ -30,6 +33,7 @@ pub struct Test {
 pub struct Loaded {
     pub tests: Vec<Test>,
     pub refused: Vec<Refusal>,
+    namesakes: HashMap<String, usize>,
 }
 
 impl Loaded {
@@ -47,7 +51,12 @@ impl Loaded {
 
     fn take(&mut self, file: &Path, test: Result<Test>) {
         match test {
-            Ok(test) => self.tests.push(test),
+            Ok(mut test) => {
+                let id = format!("{}#{}", test.case.file.display(), test.case.name);
+                let earlier = *self.namesakes.entry(id.clone()).and_modify(|count| *count += 1).or_default();
+                test.case.id = if earlier == 0 { id } else { format!("{id}#{}", earlier + 1) };
+                self.tests.push(test);
+            }
             Err(error) => self.refuse(file, &error),
         }
     }
@@ -69,19 +78,23 @@ pub fn load(subjects: &mut Subjects, notes: &mut Vec<Note>) -> Result<Loaded> {
         }
         suites.extend(Vec::from_iter(found.into_iter().filter(|suite| !suites.contains(suite))));
     }
-    for suite in &suites {
+    load_suites(&suites, subjects, &mut loaded);
+    Ok(loaded)
+}
+
+pub fn load_suites(suites: &[Suite], subjects: &mut Subjects, loaded: &mut Loaded) {
+    for suite in suites {
         match suite {
             Suite::Cases(suite, cases) => {
                 cases.iter().for_each(|case| loaded.take(case, plugin_eval::load(suite, case, subjects)))
             }
             Suite::Json(file) => {
-                if let Err(error) = skill_creator::load(file, subjects, &mut loaded) {
+                if let Err(error) = skill_creator::load(file, subjects, loaded) {
                     loaded.refuse(file, &error);
                 }
             }
         }
     }
-    Ok(loaded)
 }
 
 /// A suite may come from anyone, so it names no file outside `limit`: that file would be sent to the model.

@@ -260,6 +260,7 @@ pub(super) fn load(suite: &Path, dir: &Path, subjects: &mut Subjects) -> Result<
     Ok(Test {
         scenario: json!({"prompt": prompt, "timeout_ms": seconds * 1000, "session": session, "assert": Value::from_iter(assertions)}),
         tags: fields.tags,
+        entry: None,
         root: plugins.first().filter(|_| plugins.len() == 1).cloned(),
         skill_dir: None,
         checks_of_mocks: of_mocks.map(|(at, _)| at).collect(),

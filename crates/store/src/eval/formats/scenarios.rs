@@ -102,5 +102,5 @@ fn convert(file: &ScenarioFile, has_other_lane: bool, subjects: &mut Subjects) -
     };
     let mut scenario = present(to_value(scenario));
     scenario["session"] = to_value(session);
-    Ok(Test { case, scenario, tags: Vec::new(), root, skill_dir: None, checks_of_mocks: Vec::new() })
+    Ok(Test { case, scenario, tags: Vec::new(), entry: None, root, skill_dir: None, checks_of_mocks: Vec::new() })
 }

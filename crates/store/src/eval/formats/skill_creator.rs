@@ -109,7 +109,7 @@ impl Entry<'_> {
         };
         let tags = entry.list("tags").iter().filter_map(Value::as_str).map(str::to_owned).collect();
         let (root, skill_dir) = (Some(subject.root.clone()), skill.map(|skill| skill.source.clone()));
-        Ok(Test { case, scenario, tags, root, skill_dir, checks_of_mocks: Vec::new() })
+        Ok(Test { case, scenario, tags, entry: Some(self.index), root, skill_dir, checks_of_mocks: Vec::new() })
     }
 
     /// A file is uploaded, as a user of Cowork would do, and lies in the scratchpad too, at the path by which the prompt may

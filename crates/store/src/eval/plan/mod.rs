@@ -16,7 +16,7 @@ use cowork_types::settings::{Settings, Var};
 use cowork_types::text::sha256_hex;
 use cowork_types::{Error, Note, Result, glob};
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -61,9 +61,10 @@ impl Plan {
         let arms = if compares { arms::parse(&options.arms)? } else { vec![named("with"), named("without")] };
         let mut subjects = Subjects::new(&options, &settings);
         let mut loaded = formats::load(&mut subjects, notes)?;
-        let found = loaded.tests.len();
+        let (found, ids) = (loaded.tests.len(), HashSet::<_>::from_iter(&options.case_ids));
         loaded.tests.retain(|test| {
             (options.cases.is_empty() || options.cases.iter().any(|it| glob::matches(it, &test.case.name)))
+                && (ids.is_empty() || ids.contains(&test.case.id))
                 && (options.tags.is_empty() || options.tags.iter().any(|tag| test.tags.contains(tag)))
         });
         let mut plan = Self {
