@@ -11,6 +11,8 @@ export interface ConnectOptions {
   socket?: string | undefined;
   /** What starts the daemon. The default is COWORK_HARNESS_CLI in `env`, or else `cowork` on its PATH. */
   program?: string | undefined;
+  /** With `false`, no program is run: only a daemon that is running will do. */
+  start?: boolean | undefined;
   /** The project's folder, where relative paths start. The default is the process's. */
   cwd?: string | undefined;
   /** All the variables that `program` and the runs get. HOME and PATH are needed. The default is the process's. */
@@ -35,6 +37,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const program = options.program ?? (caller.env.COWORK_HARNESS_CLI || "cowork");
   const start = async () => (await greet(await startDaemon(program, caller, signal), caller, signal)).client;
   const socket = await socketPath(caller);
+  if (options.start === false) return (await greet(socket, caller, signal)).client;
   const running = await greet(socket, caller, signal).catch(ifUnavailable);
   if (running === undefined) return start();
   // Only a program that was installed after the daemon started can be a newer build.

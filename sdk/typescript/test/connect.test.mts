@@ -23,6 +23,13 @@ test("racing clients start one daemon, and a later one finds it", async (t) => {
   for (const client of clients) assert.equal((await client.status()).pid, pid);
 });
 
+test("with `start: false` a daemon is found, and never started", async (t) => {
+  const project = projectFor(t);
+  await assert.rejects(project.connect({ start: false }), { code: "UNAVAILABLE" });
+  const { pid } = await (await project.connect()).status();
+  assert.equal((await (await project.connect({ start: false })).status()).pid, pid);
+});
+
 test("the program is the option, else the variable, else on PATH; a running daemon needs none", async (t) => {
   const project = projectFor(t);
   const { HOME, COWORK_HARNESS_CLI: program } = project.env;
