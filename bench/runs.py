@@ -1,4 +1,4 @@
-"""Measure what `coworkd` adds to the bare agent, in one run, a batch and a delete, and the memory that it holds."""
+"""Measure what `coworkd` adds to the bare agent, in a run, a suite, a save and a delete, and its memory."""
 
 import argparse
 import json
@@ -20,10 +20,10 @@ from measuring import DIST_BUILD, measure, resident_mb, scratch_environment
 
 PROJECTS = 4
 SCENARIO = {
-    "fidelity": "container",
     "prompt": "Write two files.",
     "assert": [{"transcript_contains": loopback_model.LAST_WORDS}, {"tool_result_contains": "second.txt"}],
 }
+SCRIPTED = [*({"bash": command} for command in loopback_model.COMMANDS), loopback_model.LAST_WORDS]
 DELETING = """
 import os, time
 names = [f"file-{serial}" for serial in range(10_000)]
@@ -41,6 +41,8 @@ class Bench:
     cowork: str
     environment: dict[str, str]
     projects: list[Path]
+    scenario: dict[str, Any]
+    rounds: int | None
 
     def ask(self, *args: str) -> Any:
         command = [self.cowork, *args, "--output-format", "json"]
@@ -79,10 +81,17 @@ def prepared(args: argparse.Namespace) -> Iterator[tuple[Bench, BareAgent]]:
             "COWORK_AGENT_BINARY": str(args.agent.resolve()),
             "COWORK_HARNESS_MODEL": loopback_model.MODEL,
         }
-        bench = Bench(str(args.cowork.resolve()), environment, [home / f"project-{n}" for n in range(PROJECTS)])
+        scenario = {**SCENARIO, "fidelity": args.fidelity, "session": {}}
+        if args.folder:
+            (home / "notes").mkdir()
+            for serial in range(20):
+                (home / f"notes/{serial}.md").write_text("A note.\n" * 500, encoding="utf-8")
+            scenario |= {"session": {"folders": [{"from": str(home / "notes")}]}, "allow_host_writes": True}
+        projects = [home / f"project-{n}" for n in range(PROJECTS)]
+        bench = Bench(str(args.cowork.resolve()), environment, projects, scenario, args.rounds)
         for project in bench.projects:
             project.mkdir()
-            (project / "test.yaml").write_text(json.dumps(SCENARIO), encoding="utf-8")
+            (project / "test.yaml").write_text(json.dumps(scenario), encoding="utf-8")
         plan = bench.ask("run", "test.yaml", "--dry-run")["plans"][0]
         bench.ask("daemon", "start")
         try:
@@ -91,45 +100,83 @@ def prepared(args: argparse.Namespace) -> Iterator[tuple[Bench, BareAgent]]:
             bench.ask("daemon", "stop", "--force")
 
 
-def baselines(bench: Bench, bare: BareAgent) -> dict[str, BareAgent]:
+def with_tools(bench: Bench, bare: BareAgent) -> BareAgent:
     """The run that this makes also warms the pool."""
     servers = recorded_servers(Path(bench.ask("run", "test.yaml")["results"][0]["outDir"]))
     bench.settle()
-    return {"the agent alone": bare, "the agent with Cowork's tools": replace(bare, servers=servers)}
+    return replace(bare, servers=servers)
 
 
 def warm(bench: Bench, bare: BareAgent) -> None:
-    agents, rounds = baselines(bench, bare), []
-    for _ in range(101):
+    agent, rounds = with_tools(bench, bare), []
+    for _ in range(bench.rounds or 41):
         ours = bench.run(bench.projects[0])
         bench.settle()
-        rounds.append([ours, *(agent.run() for agent in agents.values())])
-    ours, *others = (statistics.median(side) for side in zip(*rounds, strict=True))
-    hits = bench.ask("daemon", "status")["pool"]["hits"]
-    print(f"a warm run: {ours * 1000:.0f} ms, with {hits} hits")
-    for name, theirs in zip(agents, others, strict=True):
-        print(f"  {name}: {theirs * 1000:.0f} ms; {ours / theirs:.2f}x")
+        rounds.append([ours, agent.run()])
+    ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
+    print(f"a warm run: {ours * 1000:.0f} ms, with {bench.ask('daemon', 'status')['pool']['hits']} hits")
+    print(f"the agent with Cowork's tools: {theirs * 1000:.0f} ms; {ours / theirs:.2f}x")
 
 
-def throughput(bench: Bench, bare: BareAgent) -> None:
-    agents, rounds = baselines(bench, bare), []
-    batches, runs, limit = 5, 40, bench.ask("daemon", "status")["queue"]["limit"]
+def watch(bench: Bench, bare: BareAgent) -> None:
+    """The last of the shell calls runs a skill's script, and the clock starts as that is saved."""
+    project, rounds, name = bench.projects[0], [], "the agent alone"
+    if bare.plan["fidelity"] == "hostloop":
+        # There it has no shell of its own.
+        bare, name = with_tools(bench, bare), "the agent with Cowork's tools"
+    script = project / "lister/list.sh"
+    script.parent.mkdir()
+    script.write_text("ls\n", encoding="utf-8")
+    (project / "lister/SKILL.md").write_text("---\nname: lister\ndescription: Lists.\n---\n", encoding="utf-8")
+    turns = [*SCRIPTED[:-2], {"bash": "sh mnt/.claude/skills/lister/list.sh"}, SCRIPTED[-1]]
+    session = {**bench.scenario["session"], "skills": {"local": ["lister"]}}
+    scenario = {**bench.scenario, "session": session, "model_script": turns}
+    (project / "watched.yaml").write_text(json.dumps(scenario), encoding="utf-8")
+    command = [bench.cowork, "watch", "watched.yaml", "--output-format", "json"]
+    with subprocess.Popen(
+        command, cwd=project, env=bench.environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as watcher:
+        assert watcher.stdout
+        watcher.stdout.readline()
+        for serial in range(bench.rounds or 21):
+            while not bench.ask("daemon", "status")["standby"]["ready"]:
+                time.sleep(0.2)
+            bench.settle()
+            theirs, began = bare.run(), time.perf_counter()
+            script.write_text(f"ls; echo edit {serial}.\n", encoding="utf-8")
+            verdict = json.loads(watcher.stdout.readline())
+            rounds.append([time.perf_counter() - began, theirs])
+            if not verdict["ok"] or f"edit {serial}." not in verdict["results"][0]["toolResults"][-1]["text"]:
+                watcher.kill()
+                raise SystemExit("the run did not pass with the new script, so its time would mean nothing")
+        watcher.kill()
+    ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
+    print(f"a save to its verdict: {ours * 1000:.0f} ms, with {bench.ask('daemon', 'status')['standby']['hits']} hits")
+    print(f"{name}: {theirs * 1000:.0f} ms; {ours / theirs:.2f}x")
 
-    def bare_batch(agent: BareAgent) -> float:
+
+def suite(bench: Bench, bare: BareAgent) -> None:
+    agent, project, tests, rounds = with_tools(bench, bare), bench.projects[0], 24, []
+    (project / "suite").mkdir()
+    for serial in range(tests):
+        scenario = {**bench.scenario, "model_script": SCRIPTED}
+        (project / f"suite/{serial}.yaml").write_text(json.dumps(scenario), encoding="utf-8")
+
+    def bare_suite(at_once: int) -> float:
         began = time.perf_counter()
-        with ThreadPoolExecutor(limit) as threads:
-            list(threads.map(lambda _: agent.run(), range(runs)))
+        with ThreadPoolExecutor(at_once) as threads:
+            list(threads.map(lambda _: agent.run(), range(tests)))
         return time.perf_counter() - began
 
-    # In turns, because a machine's speed drifts by more than the difference in the minutes that 200 runs take.
-    for _ in range(batches):
-        ours = bench.batch(runs)
+    # In turns, because a machine's speed drifts by more than the difference in the minutes that this takes.
+    cores = os.cpu_count() or 1
+    for _ in range(bench.rounds or 3):
+        ours = measure([bench.cowork, "run", "suite"], project, bench.environment).seconds
         bench.settle()
-        rounds.append([ours, *map(bare_batch, agents.values())])
-    ours, *others = map(sum, zip(*rounds, strict=True))
-    print(f"{batches * runs} runs, {limit} at once: {ours:.1f} s")
-    for name, theirs in zip(agents, others, strict=True):
-        print(f"  {name}: {theirs:.1f} s; our throughput is {theirs / ours:.0%} of that")
+        rounds.append([ours, bare_suite(cores), bare_suite(cores + 1)])
+    ours, *others = (statistics.median(side) for side in zip(*rounds, strict=True))
+    print(f"{tests} scripted tests, with no flags: {ours:.1f} s")
+    print(f"the agent with Cowork's tools: {min(others):.1f} s; our throughput is {min(others) / ours:.0%} of that")
 
 
 def memory(bench: Bench, _: BareAgent) -> None:
@@ -160,11 +207,14 @@ def deletes(bench: Bench, _: BareAgent) -> None:
 
 
 def main() -> None:
-    workloads = {workload.__name__: workload for workload in (warm, throughput, memory, deletes)}
+    workloads = {workload.__name__: workload for workload in (warm, watch, suite, memory, deletes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("--agent", type=Path, required=True, help="the path that `cowork agent fetch` prints")
     parser.add_argument("--sandbox", choices=["native", "docker"], default="native")
+    parser.add_argument("--fidelity", choices=["container", "cowork"], default="container")
+    parser.add_argument("--folder", action="store_true", help="connect a folder of 20 notes")
+    parser.add_argument("--rounds", type=int)
     parser.add_argument("--cowork", type=Path, default=DIST_BUILD)
     args = parser.parse_args()
     with prepared(args) as (bench, bare):
