@@ -25,6 +25,8 @@ for ask in map(json.loads, sys.stdin):
 struct Watched<'a> {
     project: &'a Project,
     watch: Background,
+    /// The command that makes the same run with no standby agent.
+    cold: [&'a str; 2],
     latest: Value,
 }
 
@@ -70,9 +72,9 @@ fn change(project: &Project, name: &str, old: &str, new: &str) {
 }
 
 impl<'a> Watched<'a> {
-    fn start(project: &'a Project) -> Self {
-        let watch = project.background(&["watch", "test.yaml", "--output-format", "json"]);
-        Self { project, latest: findings(&watch.stdout.json()), watch }
+    fn start(project: &'a Project, command: &'a str, file: &'a str) -> Self {
+        let watch = project.background(&["watch", file, "--output-format", "json"]);
+        Self { project, cold: [command, file], latest: findings(&watch.stdout.json()), watch }
     }
 
     /// On a busy machine a server can be too slow for one, and then the next run gives it another chance.
@@ -98,7 +100,7 @@ impl<'a> Watched<'a> {
         let warm = findings(&self.watch.stdout.json());
         let is_hit = standby(self.project, "hits") > hits;
         self.await_standby();
-        assert_eq!(warm, findings(&self.project.json(&["run", "test.yaml"]).envelope()));
+        assert_eq!(warm, findings(&self.project.json(&self.cold).envelope()));
         assert_ne!(warm, std::mem::replace(&mut self.latest, warm.clone()), "the edit has changed nothing");
         is_hit
     }
@@ -139,7 +141,7 @@ fn edits_of_the_plugin_and_the_test(project: &mut Project) {
     kit(project, "fidelity: container", session, "bash: 'cat mnt/uploads/* mnt/notes/a mnt/shelf/b',");
     change(project, "test.yaml", "assert: [", "assert: [model_saw: Run the script, ");
     let (mut watched, main, extra) =
-        (Watched::start(project), format!("{SCRIPTS}/main.sh"), format!("{SCRIPTS}/extra"));
+        (Watched::start(project, "run", "test.yaml"), format!("{SCRIPTS}/main.sh"), format!("{SCRIPTS}/extra"));
     assert_eq!(watched.latest["ok"], true, "{:#}", watched.latest["signals"]);
 
     assert!(watched.agrees_after_change(&main, "echo one", "echo three"));
@@ -181,7 +183,7 @@ fn edits_of_what_hooks_and_servers_read(project: &mut Project) {
     let files = ["read/a", "listed/b", "named/size", "eager/value"].map(|name| format!("kit/{name}"));
     files.iter().for_each(|name| project.write(name, "old"));
     project.write("kit/lazy/text", "old");
-    let mut watched = Watched::start(project);
+    let mut watched = Watched::start(project, "run", "test.yaml");
     assert_eq!(watched.latest["ok"], true, "{:#}", watched.latest["signals"]);
 
     assert!(watched.agrees_after_change(&format!("{SCRIPTS}/main.sh"), "echo one", "echo one more"));
@@ -195,11 +197,30 @@ fn edits_of_what_hooks_and_servers_read(project: &mut Project) {
     assert!(!watched.agrees_after_change("kit/hooks/hooks.json", "\"sh ", "\"echo and; sh "));
 }
 
+#[e2e]
+fn edits_of_a_mock_and_under_a_recording(project: &mut Project) {
+    project.use_any_backend();
+    project.write("kit/.mcp.json", r#"{"mcpServers": {"crm": {"type": "http", "url": "https://crm.test/mcp"}}}"#);
+    let place = "fidelity: container\nanswers: [{when_tool: mcp__plugin_kit_crm__find, decide: allow}]";
+    kit(project, place, "mcp: {mocks: {crm: {find: old}}}", "tool: mcp__plugin_kit_crm__find,");
+    let mut watched = Watched::start(project, "run", "test.yaml");
+    assert!(watched.agrees_after_change("test.yaml", "find: old", "find: new"));
+    assert!(!watched.agrees_after_change("test.yaml", "{find:", "{list: all, find:"));
+    drop(watched);
+    eventually("it to end with its job", || (standby(project, "ready") == 0).then_some(()));
+
+    project.json(&["record", "test.yaml", "--out", "test.cassette.json"]).exits(0);
+    let mut watched = Watched::start(project, "rerun", "test.cassette.json");
+    assert_eq!(watched.latest["ok"], true, "{:#}", watched.latest["signals"]);
+    assert!(watched.agrees_after_change(&format!("{SCRIPTS}/main.sh"), "echo one", "exit 3; echo one"));
+    assert_eq!(watched.latest["ok"], false);
+}
+
 #[e2e(both, no_pipe("standby agents"))]
 fn it_serves_the_host_loop_and_the_cloud_lane(project: &mut Project) {
     for place in ["fidelity: cowork", "fidelity: cowork\nlane: remote"] {
         kit(project, place, "", "write: {path: '{{outputs}}/a.txt', content: made}, bash: 'cat {{outputs}}/a.txt',");
-        let mut watched = Watched::start(project);
+        let mut watched = Watched::start(project, "run", "test.yaml");
         assert_eq!(watched.latest["ok"], true, "{:#}", watched.latest["signals"]);
         assert!(watched.agrees_after_change(&format!("{SCRIPTS}/main.sh"), "echo one", "echo two"), "{place}");
         drop(watched);
@@ -228,7 +249,7 @@ fn a_start_that_could_be_told_from_a_cold_one_is_not_used(project: &mut Project)
     for (count, (place, session, hook, why)) in cases.into_iter().enumerate() {
         kit(project, place, session, "");
         start_hook(project, hook);
-        let _watched = Watched::start(project);
+        let _watched = Watched::start(project, "run", "test.yaml");
         assert_has(&eventually("a refusal", || refusals(project).get(count).cloned()), why);
     }
     assert_eq!((standby(project, "ready"), site.seen().len()), (0, 1));
@@ -239,7 +260,7 @@ fn a_slow_start_counts_against_the_time_limit(project: &mut Project) {
     project.use_any_backend();
     kit(project, "fidelity: container\ntimeout_ms: 60000", "", "");
     start_hook(project, command("sleep 5"));
-    let mut watched = Watched::start(project);
+    let mut watched = Watched::start(project, "run", "test.yaml");
     assert_eq!(watched.latest["ok"], true, "{:#}", watched.latest["signals"]);
     watched.await_standby();
     change(project, "test.yaml", "60000", "4500");

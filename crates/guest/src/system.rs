@@ -18,6 +18,7 @@ const SYSTEM_CONFIG: [&str; 16] = [
 ];
 /// Those that only the host's own programs need.
 const PROGRAM_CONFIG: [&str; 5] = ["ImageMagick", "alternatives", "ghostscript", "java", "python"];
+pub const HOSTS: &str = "127.0.0.1 localhost cowork\n::1 localhost\n";
 const TLS_CONFIG: [&str; 7] = [
     "ssl/certs",
     "ssl/cert.pem",
@@ -91,10 +92,8 @@ pub fn steps(has_host_programs: bool) -> Vec<Step> {
     steps.push(Step::Empty { at: "/etc".into() });
     steps.extend(config.filter_map(mirror));
 
-    let network = [
-        ("hosts", "127.0.0.1 localhost cowork\n::1 localhost\n".to_owned()),
-        ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".to_owned()),
-    ];
+    let network =
+        [("hosts", HOSTS.to_owned()), ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".to_owned())];
     let files = accounts((SANDBOX_UID, SANDBOX_UID)).into_iter().chain(network);
     steps.extend(files.map(|(name, content)| Step::File { at: Path::new("/etc").join(name), content: content.into() }));
 

@@ -7,7 +7,7 @@ use crate::egress::Serving;
 use crate::observer::Observer;
 use cowork_guest::frame::Command;
 use cowork_plan::launch::AGENT_PATH;
-use cowork_sandbox::{Backend, Bind, Guest, Process, Spec, hand_over};
+use cowork_sandbox::{Backend, Bind, Guest, Pool, Process, Spec, hand_over};
 use cowork_types::Result;
 use cowork_types::error::Context;
 use cowork_types::session::Mode;
@@ -30,8 +30,8 @@ impl Drop for Home {
 }
 
 impl ConfinedAgent {
-    pub async fn stop(self) {
-        self.guest.close().await;
+    pub async fn stop(self, pool: &Pool, has_ended_early: bool) {
+        super::lease::release(pool, self.guest, has_ended_early).await;
     }
 
     /// For when the folders of its run dir have been moved to another.

@@ -8,6 +8,7 @@ use cowork_guest::frame::Command;
 use cowork_plan::Plan;
 use cowork_plan::fs::{MAX_CONFIG_BYTES, read_text, write_unsynced};
 use cowork_plan::path_gate;
+use cowork_sandbox::recent::Recent;
 use cowork_sandbox::{HostAgent, Process};
 use cowork_types::allowlist::Allowlist;
 use cowork_types::error::Context;
@@ -18,7 +19,7 @@ use cowork_types::settings::{CREDENTIALS, Var};
 use cowork_types::tier::Tier;
 use cowork_types::{Result, file_names};
 use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -27,6 +28,15 @@ const VERSION_LIMIT: Duration = Duration::from_secs(10);
 
 /// What an agent of the caller's own says it is.
 pub(super) async fn version_of(agent: &Path) -> Option<String> {
+    static KNOWN: Recent<(u64, u64, i64, i64), String> = Recent::new();
+    let file = blocking(|| agent.metadata()).ok().map(|it| (it.dev(), it.ino(), it.ctime(), it.ctime_nsec()))?;
+    match KNOWN.get(&file) {
+        Some(version) => Some(version),
+        None => Some(KNOWN.keep(file, ask_version(agent).await?)),
+    }
+}
+
+async fn ask_version(agent: &Path) -> Option<String> {
     let home = blocking(tempfile::tempdir).ok()?;
     let mut command = tokio::process::Command::new(agent);
     command.arg("--version").env_clear().env("HOME", home.path()).current_dir(home.path()).kill_on_drop(true);

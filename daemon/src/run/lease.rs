@@ -5,7 +5,7 @@ use super::{Run, stage};
 use crate::blocking;
 use crate::sandbox::agent_bind;
 use cowork_sandbox::files::MountPoint;
-use cowork_sandbox::{Backend, Guest, Lease, Recipe, SessionFiles, Sharing, Spec, cover};
+use cowork_sandbox::{Backend, Guest, Lease, Pool, Recipe, SessionFiles, Sharing, Spec, cover};
 use cowork_types::Result;
 use std::path::Path;
 use std::sync::Arc;
@@ -75,14 +75,14 @@ impl Run<'_> {
         });
         Ok(Some((lease, Refill { _hold: hold })))
     }
+}
 
-    /// Returns once nothing in it can touch the session. After a clean exit, the rest of the teardown is not waited for.
-    pub(super) async fn release(&self, guest: Guest, has_ended_early: bool) {
-        guest.handle().kill_all();
-        if !has_ended_early && guest.handle().answers_in("/").await {
-            self.daemon.pool.discard(guest);
-        } else {
-            guest.close().await;
-        }
+/// Returns once nothing in it can touch the session. After a clean exit, the rest of the teardown is not waited for.
+pub(super) async fn release(pool: &Pool, guest: Guest, has_ended_early: bool) {
+    guest.handle().kill_all();
+    if !has_ended_early && guest.handle().answers_in("/").await {
+        pool.discard(guest);
+    } else {
+        guest.close().await;
     }
 }

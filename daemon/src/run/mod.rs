@@ -389,7 +389,7 @@ impl<'a> Run<'a> {
         };
         let outcome = outcome.await;
         if let Some(guest) = guest {
-            self.release(guest, recorder.fold.has_ended_early() || outcome.is_err()).await;
+            lease::release(&self.daemon.pool, guest, recorder.fold.has_ended_early() || outcome.is_err()).await;
         }
         if !is_staged {
             self.remove_half_copy();

@@ -127,7 +127,7 @@ impl Run<'_> {
         let end = driver.drive(agent, cancel).await;
         // The agent may have exited on the refusal before the driver heard of it.
         let end = self.gateway.meter.overdrawn.get().cloned().map_or(end, Err);
-        around.stop().await;
+        around.stop(&self.daemon.pool, !matches!(end, Ok(None))).await;
         // Both number `outputs` first, and only the device has the other folders.
         let watches = guest.into_iter().chain(computer.device().map(|(guest, _)| guest)).map(Handle::deletes);
         let deletes =

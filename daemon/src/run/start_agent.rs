@@ -6,7 +6,7 @@ use crate::egress::{Proxy, Serving};
 use crate::observer::Observer;
 use cowork_guest::GUEST_PATH;
 use cowork_guest::frame::Command;
-use cowork_sandbox::{AgentPlace, Handle, HostAgent, Process};
+use cowork_sandbox::{AgentPlace, Handle, HostAgent, Pool, Process};
 use cowork_types::Result;
 use cowork_types::allowlist::Allowlist;
 use cowork_types::cloud::CLOUD;
@@ -36,13 +36,13 @@ impl Surroundings {
         }
     }
 
-    pub async fn stop(self) {
+    pub async fn stop(self, pool: &Pool, has_ended_early: bool) {
         drop(self.proxies);
         if let Some(host) = self.host {
             host.stop().await;
         }
         if let Some(confined) = self.confined {
-            confined.stop().await;
+            confined.stop(pool, has_ended_early).await;
         }
     }
 }

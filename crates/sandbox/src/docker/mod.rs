@@ -20,7 +20,7 @@ use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, ListContainersOptions, RemoveContainerOptions,
     RenameContainerOptions, WaitContainerOptions,
 };
-use cowork_guest::system::{TMP_SIZE, accounts};
+use cowork_guest::system::{HOSTS, TMP_SIZE, accounts};
 use cowork_guest::{GUEST_PATH, SANDBOX_UID};
 use cowork_types::error::{Context, causes};
 use cowork_types::result::{Image, SandboxFacts};
@@ -45,7 +45,7 @@ pub struct Docker {
     is_in_a_vm: bool,
     users: Users,
     image: Image,
-    /// The guest, and the account files that name the sandbox's user.
+    /// The guest, and the files that name the sandbox's user and its host.
     fixtures: Vec<Bind>,
 }
 
@@ -173,8 +173,8 @@ impl Docker {
         }
         let read_only = |source, at| Bind { source, at, is_writable: false };
         let mut fixtures = vec![read_only(guest.to_owned(), GUEST_PATH.into())];
-        for (name, content) in accounts(if users == Users::RootIsCaller { (SANDBOX_UID, SANDBOX_UID) } else { owner() })
-        {
+        let user = if users == Users::RootIsCaller { (SANDBOX_UID, SANDBOX_UID) } else { owner() };
+        for (name, content) in accounts(user).into_iter().chain([("hosts", HOSTS.into())]) {
             fixtures.push(read_only(
                 cached_file(
                     guest.parent().unwrap_or(guest),
@@ -216,6 +216,8 @@ impl Docker {
             cmd: Some(vec![mode.into()]),
             user: Some(format!("{uid}:{gid}")),
             hostname: Some("cowork".into()),
+            // It gets a network namespace with loopback all the same, and the engine spares a third of a container's cost.
+            network_disabled: Some(true),
             working_dir: Some("/".into()),
             labels: Some([(DAEMON_LABEL.into(), daemon_id)].into()),
             healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..HealthConfig::default() }),

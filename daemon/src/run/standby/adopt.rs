@@ -18,6 +18,7 @@ use cowork_types::evidence::workspace::PreRunManifest;
 use cowork_types::{Error, Result};
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// An agent whose files are the run's by now, and that has yet to get its network and its prompt.
@@ -87,7 +88,7 @@ impl Run<'_> {
                     return Some((guest, Box::new(Waiting { agent, around, opening, seen }), inputs));
                 }
                 Err(why) => {
-                    daemon.background.spawn(parked.discard());
+                    daemon.background.spawn(parked.discard(Arc::clone(&daemon.pool)));
                     why
                 }
             },

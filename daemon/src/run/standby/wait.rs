@@ -10,7 +10,7 @@ use crate::run::start_agent::Surroundings;
 use crate::run::{Reporter, Run, RunSpec};
 use crate::{Daemon, blocking};
 use cowork_guest::frame::Command;
-use cowork_sandbox::{Backend, Guest, Handle, Process, SessionFiles, Sharing, Spec};
+use cowork_sandbox::{Backend, Guest, Handle, Pool, Process, SessionFiles, Sharing, Spec};
 use cowork_types::error::Context;
 use cowork_types::evidence::observation::Observation;
 use cowork_types::session::Mode;
@@ -46,8 +46,8 @@ pub(super) struct Parked {
 }
 
 impl Parked {
-    pub async fn discard(self) {
-        self.around.stop().await;
+    pub async fn discard(self, pool: Arc<Pool>) {
+        self.around.stop(&pool, true).await;
         self.guest.close().await;
         blocking(|| drop((self.opens, self.folder)));
     }
@@ -168,7 +168,7 @@ pub(super) async fn stand_by(
     let mut parked =
         Parked { guest, agent, around, opening, seen: Vec::new(), terms, staged, opens, has_run_programs, folder };
     let Ok(Some(claim)) = claim else {
-        parked.discard().await;
+        parked.discard(Arc::clone(&daemon.pool)).await;
         return claim.map(drop);
     };
     let checked = async {
@@ -187,7 +187,7 @@ pub(super) async fn stand_by(
         }
     };
     if let Some(parked) = left {
-        parked.discard().await;
+        parked.discard(Arc::clone(&daemon.pool)).await;
     }
     Ok(())
 }
