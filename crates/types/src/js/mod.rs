@@ -5,7 +5,7 @@
 mod linear;
 
 use rquickjs::function::IntoArgs;
-use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, FromJs, Function, Runtime};
+use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, FromJs, Function, Runtime, qjs};
 use serde_json::Value;
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -81,6 +81,9 @@ impl Engine {
     {
         self.budget.store(BASE_BUDGET + (input_len / BYTES_PER_EXTRA_UNIT) as i64, Relaxed);
         self.context.with(|js: Ctx| {
+            // The engine measures its stack from where it was made, and a thread may since have gone far deeper.
+            // SAFETY: `js` keeps its runtime alive, and only this thread uses it.
+            unsafe { qjs::JS_UpdateStackTop(qjs::JS_GetRuntime(js.as_raw().as_ptr())) };
             let outcome = js.globals().get::<_, Function>(helper).and_then(|function| function.call(args));
             outcome.catch(&js).map_err(|error| match error {
                 _ if self.budget.load(Relaxed) < 0 => "it did not finish within the limit of steps".into(),
@@ -205,6 +208,18 @@ mod tests {
         let why = is_match(r"(\w+\s?)+\.(?!a)", sentence).unwrap_err();
         assert!(why.contains(r"(\w+\s?)+\.(?!a)") && why.contains("limit of steps"), "{why}");
         assert_eq!(is_match("report", sentence), Ok(true));
+    }
+
+    #[test]
+    fn a_pattern_works_far_deeper_in_the_stack_than_the_threads_first_one() {
+        #[inline(never)]
+        fn deep() -> Result<bool, String> {
+            let room = [0_u8; 2 << 20];
+            std::hint::black_box(&room);
+            std::hint::black_box(is_match("b", "b"))
+        }
+        let both = std::thread::Builder::new().stack_size(16 << 20).spawn(|| (is_match("a", "a"), deep()));
+        assert_eq!(both.unwrap().join().unwrap(), (Ok(true), Ok(true)));
     }
 
     #[test]
