@@ -53,6 +53,7 @@ jobs:
       - run: python3 -m pip wheel --no-deps --wheel-dir target/packages ./sdk/python
       - run: npm ci && npm pack --pack-destination ../../target/packages
         working-directory: sdk/typescript
+      - run: packaging/vsix.sh
       - run: cargo package --locked -p cowork-proto -p cowork-sdk && cp target/package/*.crate target/packages
       - uses: actions/upload-artifact@v4
         with:
