@@ -3,6 +3,7 @@
 import argparse
 import json
 import multiprocessing
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,7 +13,12 @@ from pathlib import Path
 from measuring import DIST_BUILD, REPOSITORY, compare
 
 SEED = "cassettes/release-notes.cassette.json"
-WORKLOADS = {"one cassette": SEED, "200 cassettes": "many", "a 20 MB cassette": "large/large.cassette.json"}
+WORKLOADS = {
+    "one cassette": SEED,
+    "200 copies of it": "copies",
+    "200 different cassettes": "different",
+    "a 20 MB cassette": "large/large.cassette.json",
+}
 
 
 def extra_call(serial: int) -> list[str]:
@@ -26,14 +32,36 @@ def extra_call(serial: int) -> list[str]:
     ]
 
 
+def add_different(project: Path, serial: int) -> None:
+    """A cassette with a scenario, a session file, a prompt, patterns and ids of its own. Only the plugin is shared."""
+    own = {
+        "release-notes.yaml": f"notes-{serial}.yaml",
+        '"name": "release-notes"': f'"name": "notes-{serial}"',
+        "Draft release notes from": f"Draft the notes of release {serial} from",
+        "who .* for": f"who .* for|audience {serial}",
+        "Skill|Bash|Agent": f"Skill|Bash|Agent|Tool{serial}",
+    }
+    for seed, copy in [
+        (SEED, f"different/{serial}.cassette.json"),
+        ("scenarios/release-notes.yaml", f"scenarios/notes-{serial}.yaml"),
+        ("sessions/release-notes.yaml", f"sessions/notes-{serial}.yaml"),
+    ]:
+        text = (project / seed).read_text(encoding="utf-8")
+        for old, new in own.items():
+            text = text.replace(old, new)
+        text = re.sub(r"\b[0-9a-f]{8}(?=-[0-9a-f]{4}-)", lambda found: f"{int(found[0], 16) ^ serial:08x}", text)
+        (project / copy).write_text(text, encoding="utf-8")
+
+
 def make_project(project: Path) -> None:
     shutil.copytree(REPOSITORY / "examples", project)
     for command in (["git", "init", "--quiet"], ["git", "add", "."]):
         subprocess.run(command, cwd=project, check=True)
-    for folder in ("many", "large"):
+    for folder in ("copies", "different", "large"):
         (project / folder).mkdir()
     for serial in range(200):
-        shutil.copy(project / SEED, project / f"many/{serial}.cassette.json")
+        shutil.copy(project / SEED, project / f"copies/{serial}.cassette.json")
+        add_different(project, serial)
     cassette = json.loads((project / SEED).read_text(encoding="utf-8"))
     cassette["events"][-1:-1] = [line for serial in range(940) for line in extra_call(serial)]
     (project / WORKLOADS["a 20 MB cassette"]).write_text(json.dumps(cassette, indent=2), encoding="utf-8")

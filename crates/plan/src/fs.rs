@@ -90,12 +90,19 @@ pub const MAX_RECORD_BYTES: u64 = 1 << 30;
 pub fn read_text(path: &Path, what: &str, max_bytes: u64) -> Result<String> {
     let refuse = |why: String| Error::usage(format!("cannot read {what} {}: {why}", path.display()));
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
-        .map_err(|error| refuse(error.to_string()))?;
+    let read = |file: File| {
+        bytes.reserve(file.metadata()?.len().min(max_bytes) as usize + 1);
+        file.take(max_bytes + 1).read_to_end(&mut bytes)
+    };
+    File::open(path).and_then(read).map_err(|error| refuse(error.to_string()))?;
     if bytes.len() as u64 > max_bytes {
         return Err(refuse(format!("it is larger than the limit of {} MiB", max_bytes >> 20)));
     }
+    let bytes = match String::from_utf8(bytes) {
+        Ok(text) if !text.starts_with('\u{feff}') => return Ok(text),
+        Ok(marked) => marked.into_bytes(),
+        Err(other) => other.into_bytes(),
+    };
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed {
         let line = text.split('\u{fffd}').next().unwrap_or_default().matches('\n').count() + 1;

@@ -1,6 +1,10 @@
 //! The globs of assertions: `*` and `?` stay within a segment, a whole `**` segment spans any number, the rest is literal.
 
 pub fn matches(glob: &str, path: &str) -> bool {
+    let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii() && !b"*?\\".contains(&byte));
+    if is_plain(glob) && is_plain(path) {
+        return glob == path;
+    }
     let segments = |text: &str| {
         crate::text::nfc(text).split(['/', '\\']).map(|part| part.chars().collect()).collect::<Vec<Vec<char>>>()
     };

@@ -17,14 +17,16 @@ use cowork_types::text::{sha256_hex, stored_order};
 use cowork_types::{Note, Result};
 use files::FileSet;
 use sources::Sources;
+use std::sync::LazyLock;
 
 pub const HASH_FORMAT: &str = "jcs1";
 const MAX_FILE_SIGS: usize = 2000;
 
 pub fn own_prompts_hash() -> String {
-    sha256_hex(format!("promptTemplate\0{}\0subagentAppend\0{}\0", prompts::MAIN.trim(), prompts::SUBAGENT.trim()))
-        [..16]
-        .to_owned()
+    static DIGEST: LazyLock<String> = LazyLock::new(|| {
+        sha256_hex(format!("promptTemplate\0{}\0subagentAppend\0{}\0", prompts::MAIN.trim(), prompts::SUBAGENT.trim()))
+    });
+    DIGEST[..16].to_owned()
 }
 
 /// `scope` is the scenario's `skills`.

@@ -14,7 +14,9 @@ fn sorted<T: std::ops::Deref<Target = str>>(items: &[T]) -> Vec<&str> {
 /// The format orders these two lists as a dictionary would, and not by code unit.
 fn collated<T: Clone>(items: &[T], key: fn(&T) -> &Text) -> Vec<T> {
     let mut items = items.to_vec();
-    if let Ok(collator) = icu_collator::Collator::try_new(Default::default(), Default::default()) {
+    if items.len() > 1
+        && let Ok(collator) = icu_collator::Collator::try_new(Default::default(), Default::default())
+    {
         items.sort_by(|a, b| collator.compare(key(a), key(b)));
     }
     items

@@ -64,7 +64,7 @@ pub fn read_document(file: &Path) -> Result<Value> {
     if text.len() > MAX_UNCHECKED_BYTES {
         look_over(&text).map_err(|why| rejected(file, why))?;
     }
-    json::parse(&text).map_err(|error| rejected(file, json::explain(&error)))
+    json::parse_keeping(&text, &json::Keep::All).map_err(|error| rejected(file, json::explain(&error)))
 }
 
 pub fn write_document(file: &Path, document: &Value) -> Result<()> {

@@ -64,7 +64,8 @@ pub fn has_other_assertions(cassette: &Cassette, file: &ScenarioFile) -> bool {
 pub fn names_other_session(cassette: &Cassette, file: &ScenarioFile, settings: &Settings) -> bool {
     let real =
         |file: cowork_types::Result<Option<PathBuf>>| file.ok().map(|file| file.map(|file| file.canonicalize().ok()));
-    real(cassette.session_file(None, settings)) != real(file.session_file(settings))
+    let (recorded, now) = (cassette.session_file(None, settings), file.session_file(settings));
+    recorded.as_ref().ok() != now.as_ref().ok() && real(recorded) != real(now)
 }
 
 /// The fields that shape a recording, where `file` differs from what was recorded.
@@ -80,12 +81,15 @@ pub fn differences(cassette: &Cassette, file: &ScenarioFile, settings: &Settings
         ("requires_capabilities", json!([])),
         ("model_script", Value::Null),
     ];
-    let [frozen, now] = [cassette.data.scenario.clone(), to_value(&file.scenario)].map(|mut scenario| {
-        scenario.get_mut("model_script").into_iter().for_each(drop_expectations);
-        scenario
-    });
-    let differs =
-        |(key, default): &(&str, Value)| !same(frozen.get(key).unwrap_or(default), now.get(key).unwrap_or(default));
+    let now = to_value(&file.scenario);
+    let differs = |(key, default): &(&str, Value)| {
+        let [frozen, now] = [&cassette.data.scenario, &now].map(|scenario| scenario.get(key).unwrap_or(default));
+        let bare = |mut turns: Value| {
+            drop_expectations(&mut turns);
+            turns
+        };
+        !(same(frozen, now) || (*key == "model_script" && same(&bare(frozen.clone()), &bare(now.clone()))))
+    };
     let mut fields: Vec<_> = defaults.into_iter().filter(differs).map(|(key, _)| key).collect();
     let real = |dir: Option<PathBuf>| dir.map(|dir| dir.canonicalize().ok());
     let has_same_fixture = real(cassette.fixture_dir(settings)) == real(file.fixture_dir(settings).ok().flatten());

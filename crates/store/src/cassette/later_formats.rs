@@ -7,9 +7,13 @@ use serde_json::Value;
 pub(super) fn unsupported(document: &Value) -> Option<&'static str> {
     let scenario = &document["scenario"];
     let entries = || scenario.list("assert").iter().filter_map(Value::as_object).flat_map(|entry| entry.keys());
+    let fields = [document, scenario].into_iter().filter_map(Value::as_object).flatten();
+    let keys = Vec::from_iter(fields.filter(|(_, value)| !value.is_null()).map(|(key, _)| key));
     let has = |part: &str| {
-        let mut keys = [document, scenario].into_iter().filter_map(Value::as_object).flatten();
-        keys.any(|(key, value)| !value.is_null() && key.to_lowercase().replace('_', "").starts_with(part))
+        keys.iter().any(|key| {
+            let mut letters = key.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase());
+            part.bytes().all(|wanted| letters.next() == Some(wanted))
+        })
     };
     let features = [
         (has("legs"), "`legs`"),

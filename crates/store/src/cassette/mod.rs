@@ -131,7 +131,7 @@ impl Cassette {
         Self::from_document(file, read_document(file)?)
     }
 
-    pub fn from_document(file: &Path, document: Value) -> Result<Self> {
+    pub fn from_document(file: &Path, mut document: Value) -> Result<Self> {
         let again = "Record it again.";
         if !document.is_object() {
             return Err(rejected(file, "it is not a JSON object"));
@@ -140,11 +140,14 @@ impl Cassette {
             return Err(rejected(file, format_args!("it uses {feature}, which cowork does not have"))
                 .hint("Replay it with cowork-harness, or record a scenario without that."));
         }
-        let data: CassetteData = serde_path_to_error::deserialize(document).map_err(|error| {
+        // Reading a value as a value would build it a second time.
+        let [scenario, timeline] = ["scenario", "timeline"].map(|key| document.get_mut(key).map(Value::take));
+        let mut data: CassetteData = serde_path_to_error::deserialize(document).map_err(|error| {
             let why = cowork_types::text::excerpt(&error.inner().to_string(), 200);
             rejected(file, if error.path().iter().len() == 0 { why } else { format!("{}: {why}", error.path()) })
                 .hint(again)
         })?;
+        (data.scenario, data.timeline) = (scenario.unwrap_or_default(), timeline.filter(|it| !it.is_null()));
         let (version, scenario) = (data.cassette_version, &data.scenario);
         let hash_format = data.fingerprint.as_ref().map(|fingerprint| fingerprint.hash_format.as_deref());
         let problem = match hash_format {

@@ -16,7 +16,7 @@ use cowork_types::evidence::timeline::TimelineEntry;
 use cowork_types::files::Files;
 use cowork_types::fingerprint::Fingerprint;
 use cowork_types::input::strict;
-use cowork_types::json::{self, Fields};
+use cowork_types::json::{self, Fields, Keep};
 use cowork_types::metrics::Measurement;
 use cowork_types::result::assertion::AssertionResult;
 use cowork_types::result::replay::{Skipped, SkippedCheck};
@@ -65,11 +65,14 @@ impl SkippedChecks {
 
 /// Whether it holds a pattern such as `\p{Han}`, which older recorders took for literal text and which names no class.
 pub fn has_unknown_class(check: &Check) -> bool {
-    let written = json::to_value(Assertion(vec![check.clone()]));
+    let entry = Assertion(vec![check.clone()]);
+    if serde_json::to_string(&entry).is_ok_and(|text| !text.contains('\\')) {
+        return false;
+    }
     let is_unknown = |(_, source): &(String, String)| {
         js::flags_for(source) != "i" && js::check_regex(source, "iu").is_err() && js::check_regex(source, "i").is_ok()
     };
-    strict::read::<Assertion>(&written).is_ok_and(|reading| reading.patterns.iter().any(is_unknown))
+    strict::read::<Assertion>(&json::to_value(entry)).is_ok_and(|reading| reading.patterns.iter().any(is_unknown))
 }
 
 /// What a cassette shows, ready for any list of assertions.
@@ -249,9 +252,17 @@ fn numbered(lines: &[String]) -> impl Iterator<Item = (usize, &String)> {
 
 /// The bodies of the replies to gates and hooks, by request id.
 pub fn replies(control_out: &[String], faults: &mut Vec<String>) -> HashMap<String, Value> {
+    const REPLY: Keep = Keep::Fields(&[("type", Keep::All), ("response", Keep::All)]);
+    const MCP_BODY: Keep = Keep::Fields(&[("mcp_response", Keep::Fields(&[]))]);
+    const MCP_REPLY: Keep = Keep::Fields(&[("response", Keep::Fields(&[("response", MCP_BODY)]))]);
+    // These are most of the log, with every tool's schema.
+    let is_for_mcp = |line: &str| {
+        let outline = line.contains("\"mcp_response\"").then(|| json::parse_keeping(line, &MCP_REPLY).ok());
+        outline.flatten().is_some_and(|frame| frame["response"]["response"].get("mcp_response").is_some())
+    };
     let mut replies = HashMap::new();
-    for (index, line) in numbered(control_out) {
-        let frame = json::parse::<Value>(line)
+    for (index, line) in numbered(control_out).filter(|(_, line)| !is_for_mcp(line)) {
+        let frame = json::parse_keeping(line, &REPLY)
             .map_err(|error| faults.push(format!("controlOut[{index}] is not JSON: {}", json::explain(&error))));
         let frame = frame.unwrap_or_default();
         let (response, body) = (&frame["response"], &frame["response"]["response"]);

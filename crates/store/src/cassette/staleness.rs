@@ -72,16 +72,20 @@ impl Strictness {
 /// A session and its skills' digests, as they are now.
 pub struct CurrentSources {
     pub sources: Sources,
-    skills: Fingerprint,
+    skills: Rc<Fingerprint>,
 }
 
-/// Compares cassettes with the files on disk. Those that share a session share its walk.
+/// Compares cassettes with the files on disk. Those that have the same skills share one walk over them.
 pub struct Checker<'a> {
     pub settings: &'a Settings,
     /// Stands in for every cassette's own session.
     session: Option<&'a Path>,
     latest: Result<Baseline>,
     seen: HashMap<String, Result<Rc<CurrentSources>>>,
+    /// By the folders, the scope and the patterns to ignore.
+    digests: HashMap<String, Result<Rc<Fingerprint>>>,
+    /// What `cowork` stands for, by the baseline's name and the recorded release.
+    tiers: HashMap<(String, Option<String>), Result<Tier>>,
     pub notes: Vec<Note>,
 }
 
@@ -96,6 +100,8 @@ impl<'a> Checker<'a> {
             session,
             latest: cowork_plan::baselines::load("latest", settings),
             seen: HashMap::new(),
+            digests: HashMap::new(),
+            tiers: HashMap::new(),
             notes: Vec::new(),
         }
     }
@@ -114,16 +120,16 @@ impl<'a> Checker<'a> {
         let key = format!("{place:?} {scope:?} {:?}", cassette.data.inline_session);
         let look = || {
             let sources = cassette.sources(self.session, self.settings)?;
-            Ok(Rc::new(CurrentSources {
-                skills: cowork_plan::fingerprint::of_skills(&sources, &scope, self.settings, &mut self.notes)?,
-                sources,
-            }))
+            let key = format!("{:?} {scope:?} {:?}", sources.declared, sources.session.staleness.hash_ignore);
+            let walk = || fingerprint::of_skills(&sources, &scope, self.settings, &mut self.notes).map(Rc::new);
+            let skills = self.digests.entry(key).or_insert_with(walk).clone()?;
+            Ok(Rc::new(CurrentSources { sources, skills }))
         };
         self.seen.entry(key).or_insert_with(look).clone()
     }
 
     pub fn findings(&mut self, cassette: &Cassette) -> Vec<Staleness> {
-        let mut findings = Vec::from_iter(tier(cassette, self.settings));
+        let mut findings = Vec::from_iter(self.tier(cassette));
         let Some(recorded) = &cassette.data.fingerprint else { return findings };
         findings.extend(self.platform(recorded, cassette.data.effects.is_some()));
         findings.extend(fixture(cassette, recorded, self.settings));
@@ -275,23 +281,26 @@ impl<'a> Checker<'a> {
         ];
         findings.into_iter().flatten().collect()
     }
-}
 
-fn tier(cassette: &Cassette, settings: &Settings) -> Option<Staleness> {
-    if cassette.fidelity() != "cowork" {
-        return None;
-    }
-    let Some(recorded) = &cassette.data.effective_fidelity else {
-        return Some(stale(StalenessClass::UnverifiableTier, "it does not say which tier `cowork` stood for"));
-    };
-    match cowork_plan::baselines::load(cassette.baseline(), settings)
-        .or_else(|_| cassette.load_baseline(settings))
-        .map(|baseline| baseline.effective_tier(Tier::Cowork, &Settings::default()))
-    {
-        Err(error) => Some(stale(StalenessClass::UnverifiableTier, error.message)),
-        Ok(now) => (now.to_string() != *recorded).then(|| {
-            stale(StalenessClass::ResolvedTier, format!("`cowork` stood for {recorded}, and now stands for {now}"))
-        }),
+    fn tier(&mut self, cassette: &Cassette) -> Option<Staleness> {
+        if cassette.fidelity() != "cowork" {
+            return None;
+        }
+        let Some(recorded) = &cassette.data.effective_fidelity else {
+            return Some(stale(StalenessClass::UnverifiableTier, "it does not say which tier `cowork` stood for"));
+        };
+        let look = || {
+            cowork_plan::baselines::load(cassette.baseline(), self.settings)
+                .or_else(|_| cassette.load_baseline(self.settings))
+                .map(|baseline| baseline.effective_tier(Tier::Cowork, &Settings::default()))
+        };
+        let release = cassette.data.fingerprint.as_ref().map(|print| print.baseline.clone());
+        match self.tiers.entry((cassette.baseline().into(), release)).or_insert_with(look) {
+            Err(error) => Some(stale(StalenessClass::UnverifiableTier, &error.message)),
+            Ok(now) => (now.to_string() != *recorded).then(|| {
+                stale(StalenessClass::ResolvedTier, format!("`cowork` stood for {recorded}, and now stands for {now}"))
+            }),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reads one line of the agent's stdout.
 
 use super::gate::Gate;
-use crate::json::{self, Fields, is_truthy, take};
+use crate::json::{self, Fields, Keep, is_truthy, take};
 use serde_json::Value;
 
 /// The subtype under which the failure of a slash command is passed on. The agent prints it as a message of the user's.
@@ -134,8 +134,30 @@ fn malformed(why: impl Into<String>) -> Unreadable {
     Unreadable::Malformed { why: why.into(), request_id: None }
 }
 
+/// All that this module reads of a frame that it does not pass on whole.
+const READ: Keep = Keep::Fields(&[
+    ("type", Keep::All),
+    ("message", Keep::Fields(&[("content", Keep::All), ("model", Keep::All)])),
+    ("parent_tool_use_id", Keep::All),
+    ("tool_use_result", Keep::Fields(&[("agentType", Keep::All), ("resolvedModel", Keep::All)])),
+    ("request_id", Keep::All),
+    ("request", Keep::All),
+    ("source", Keep::All),
+]);
+
+fn frame(line: &str) -> serde_json::Result<Value> {
+    // Its start only spares a second reading.
+    if line.starts_with(r#"{"type":"#) && !line.starts_with(r#"{"type":"system""#) {
+        let frame = json::parse_keeping(line, &READ)?;
+        if !matches!(frame.text("type"), Some("system" | "result")) {
+            return Ok(frame);
+        }
+    }
+    json::parse_keeping(line, &Keep::All)
+}
+
 pub fn parse_line(line: &str) -> Result<Vec<Event>, Unreadable> {
-    let mut frame: Value = json::parse(line).map_err(|error| Unreadable::NotJson(json::explain(&error)))?;
+    let mut frame = frame(line).map_err(|error| Unreadable::NotJson(json::explain(&error)))?;
     let subtype = frame.string("subtype").unwrap_or_default();
     let event = match frame.text("type") {
         Some("assistant") => return Ok(assistant(&mut frame)),

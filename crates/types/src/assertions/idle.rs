@@ -32,8 +32,8 @@ pub fn of_path(check: &Check) -> Option<String> {
 /// What is wrong with a check in any scenario.
 pub fn on_its_own(check: &Check) -> Option<String> {
     of_path(check).or_else(|| {
-        let reading = strict::read::<Assertion>(&to_value(Assertion(vec![check.clone()]))).ok()?;
-        reading.misleading_patterns().next().filter(|_| check.key().has(Tag::WholeRun)).map(|issue| issue.advice())
+        let entry = check.key().has(Tag::WholeRun).then(|| to_value(Assertion(vec![check.clone()])))?;
+        strict::read::<Assertion>(&entry).ok()?.misleading_patterns().next().map(|issue| issue.advice())
     })
 }
 

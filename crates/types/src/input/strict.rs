@@ -132,11 +132,11 @@ impl de::Error for Issue {
 }
 
 pub fn child_path(path: &str, key: &str) -> String {
-    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+    if path.is_empty() { key.to_owned() } else { [path, ".", key].concat() }
 }
 
 pub fn item_path(path: &str, index: usize) -> String {
-    format!("{path}[{index}]")
+    [path, "[", &index.to_string(), "]"].concat()
 }
 
 /// A typed value, and the path and source of each regex in it.

@@ -136,10 +136,10 @@ pub fn is_match(source: &str, text: &str) -> Result<bool, String> {
 fn backtrack(source: &str, text: &str) -> Result<bool, String> {
     // A search tries every start anyway, and a leading `.*` would try each of them again.
     let lead = crate::pattern!(r"^(?:\.|\[\\s\\S\])\*\??").find(source).map_or(0, |lead| lead.end());
-    check_regex(source, flags_for(source))
-        .and_then(|()| {
-            with_regex_engine(|engine| engine.call("test", (&source[lead..], flags_for(source), text), text.len()))
-        })
+    let flags = flags_for(source);
+    let checked = if lead > 0 { check_regex(source, flags) } else { Ok(()) };
+    checked
+        .and_then(|()| with_regex_engine(|engine| engine.call("test", (&source[lead..], flags, text), text.len())))
         .map_err(|why| gave_up(source, &why))
 }
 

@@ -1,5 +1,9 @@
 //! JSON as JavaScript programs write it.
 
+mod reader;
+
+pub use reader::Keep;
+
 use crate::pattern;
 use serde::Deserializer as _;
 use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
@@ -20,6 +24,11 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
         });
         serde_json::from_str(&mended)
     })
+}
+
+/// The same, and faster. The value has at least what is named in `keep`.
+pub fn parse_keeping(text: &str, keep: &Keep) -> serde_json::Result<Value> {
+    reader::read(text, keep).map_or_else(|| parse(text), Ok)
 }
 
 /// Whether `text` is an object with a string under `key`. It builds no tree, which can take 40 times the text's size.
