@@ -120,6 +120,15 @@ fn a_rerun_takes_the_cassettes_whose_skill_or_scenario_has_changed(project: &mut
     let rerun = project.json(&["rerun", "cassettes", "--changed"]).exits(1).envelope();
     assert_eq!(names(&rerun["results"], "scenario"), "ac");
     assert_eq!(rerun["notRun"], json!([{"name": "b", "file": "cassettes/b.cassette.json"}]));
+
+    commit(project);
+    git(project, "rm -q tests/b.yaml");
+    assert_eq!(
+        names(&project.json(&["rerun", "cassettes", "--changed"]).exits(0).envelope()["results"], "scenario"),
+        "b"
+    );
+    commit(project);
+    assert_has(&project.cowork(&["rerun", "cassettes", "--changed"]).exits(0).stderr, "nothing was run");
 }
 
 #[e2e]

@@ -223,3 +223,20 @@ fn a_large_file_that_is_no_cassette_is_refused_in_little_memory(project: &mut Pr
         }
     }
 }
+
+#[e2e]
+fn cassettes_of_one_skill_are_each_hashed_by_their_own_session(project: &mut Project) {
+    project.use_any_backend();
+    project.write("kit/SKILL.md", "---\nname: kit\ndescription: Does nothing.\n---\nRest.");
+    project.write("kit/notes.txt", "one");
+    for (name, more) in [("a", ""), ("b", ", staleness: {hash_ignore: [notes.txt]}"), ("c", ", account_name: Ada")] {
+        let rest = "model_script: [Done.]\nassert: [tool_not_called: Write]";
+        let session = format!("session: {{skills: {{local: [../kit]}}{more}}}");
+        project.write(&format!("tests/{name}.yaml"), format!("fidelity: container\nprompt: Go.\n{session}\n{rest}"));
+    }
+    project.cowork(&["record", "tests", "--concurrency", "3"]).exits(0);
+    project.write("kit/notes.txt", "two");
+    let verified = project.json(&["verify-cassettes", "cassettes"]).exits(1).envelope();
+    let is_stale = [0, 1, 2].map(|at| verified["results"][at]["staleness"].to_string().contains("notes.txt"));
+    assert_eq!(is_stale, [true, false, true]);
+}

@@ -35,7 +35,7 @@ pub fn failed_call(call: Option<Activity>, error: &Activity, result: &RunResult,
     let quoting = result.verdict.failures.iter().map(|failure| &*failure.message).filter(|why| quotes(why, said));
     let quoting = Vec::from_iter(quoting);
     let call = call.filter(|call| !quoting.iter().any(|why| quotes(why, call.detail)));
-    let error = quoting.is_empty().then(|| Activity { detail: said, ..*error });
+    let error = quoting.is_empty().then_some(Activity { detail: said, ..*error });
     let (call, error) =
         (call.and_then(|it| activity(&it, style, false)), error.and_then(|it| activity(&it, style, true)));
     call.into_iter().chain(error).collect()

@@ -169,7 +169,9 @@ impl<'a> Filter<'a> {
             let inner = within(&self.changes.links, &path).filter(|link| !is_plugin && seen.insert((*link).clone()));
             pending.extend(inner.map(|link| (link.clone(), false)));
         }
-        doubt.map(Reason::Doubt)
+        let missing =
+            || skills.iter().chain(data).find(|input| !input.exists()).map(|input| self.settings.shown(input));
+        doubt.or_else(|| Some(format!("{} is missing", missing()?.display()))).map(Reason::Doubt)
     }
 
     fn doubt_about(&self, path: &Path, links: &[PathBuf], is_plugin: bool) -> Option<String> {
@@ -181,8 +183,7 @@ impl<'a> Filter<'a> {
         let is_whole = !is_plugin || self.settings.is(Var::Gitset, "0");
         let inside = within(unseen, path).find(|file| is_whole || self.changes.assumed.contains(*file));
         let unseen = links.iter().map(PathBuf::as_path).chain([path]).find_map(|path| around(unseen, path)).or(inside);
-        let ignored = unseen.map(|file| format!("git ignores {}", shown(file).display()));
-        ignored.or_else(|| (!path.exists()).then(|| format!("{} is missing", shown(path).display())))
+        unseen.map(|file| format!("git ignores {}", shown(file).display()))
     }
 
     /// Whether a file in the folder of one of a test's plugins or skills bears on that test.

@@ -188,7 +188,9 @@ fn when_in_doubt_a_test_runs() {
     ] {
         let repo = Repo::new(rest, "");
         repo.write(".gitignore", "build\n__pycache__");
-        ["build/out.csv", "data/build/x", "kit/skills/alpha/__pycache__/run.pyc"].map(|file| repo.write(file, ""));
+        ["build/out.csv", "data/build/x", "kit/skills/alpha/__pycache__/run.pyc"]
+            .iter()
+            .for_each(|file| repo.write(file, ""));
         repo.git("update-index --assume-unchanged notes.txt");
         let affected = repo.affected();
         assert!(affected.starts_with("a (") && affected.contains(why), "{rest}: {affected}");
