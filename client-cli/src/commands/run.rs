@@ -109,5 +109,5 @@ fn preview(context: &Context, args: &Args, targets: &[PathBuf], request: &v1::Jo
     job::announce(context, planned.runs, planned.paid_runs, planned.is_from_folder);
     let overrides = args.live.overrides(args.ablate_skill);
     let plans = suite.tests.iter().map(|test| test.resolve(&overrides, settings).flatten());
-    dry_run::show(context, &plans.collect::<Result<Vec<_>>>()?, planned.not_run)
+    dry_run::show(context, &plans.collect::<Result<Vec<_>>>()?, &planned.not_run)
 }

@@ -10,8 +10,7 @@ use cowork_types::views::dry_run::{DryRun, PlanPreview};
 const DESCRIPTION_CHARS: usize = 80;
 
 pub fn text(dry_run: &DryRun, scrubber: &Scrubber) -> Vec<String> {
-    let not_run = dry_run.not_run.iter().map(|test| crate::batch::not_run(crate::text::Style::default(), test));
-    dry_run.plans.iter().flat_map(plan).chain(not_run).map(|text| line(&scrubber.text(&text))).collect()
+    dry_run.plans.iter().flat_map(plan).map(|text| line(&scrubber.text(&text))).collect()
 }
 
 fn model(plan: &PlanPreview) -> String {

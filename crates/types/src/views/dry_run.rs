@@ -1,7 +1,6 @@
 //! `run --dry-run`: the plan, with every path resolved.
 
 use crate::allowlist::Allowlist;
-use crate::job::NotRun;
 use crate::session::Mode;
 use crate::tier::{Lane, ModelSource, Tier};
 use serde::Serialize;
@@ -12,13 +11,11 @@ use serde_json::Value;
 pub struct DryRun {
     dry_run: bool,
     pub plans: Vec<PlanPreview>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub not_run: Vec<NotRun>,
 }
 
 impl DryRun {
-    pub fn new(plans: Vec<PlanPreview>, not_run: Vec<NotRun>) -> Self {
-        Self { dry_run: true, plans, not_run }
+    pub fn new(plans: Vec<PlanPreview>) -> Self {
+        Self { dry_run: true, plans }
     }
 }
 
