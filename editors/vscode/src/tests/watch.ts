@@ -93,7 +93,9 @@ export class Watch {
       const { error } = await follow({ project, request, signal, tests, round, print, onEvent });
       const why = error ? withHint(error) : "The watch has ended.";
       print(why);
-      this.#end(error?.cancelled ? "skipped" : "errored", why);
+      // That is how it is refused when each of its tests would spend.
+      if (error?.category === "CATEGORY_USAGE" && !error.cancelled) this.#end("skipped", LEFT_OUT);
+      else this.#end(error?.cancelled ? "skipped" : "errored", why);
     } catch (error) {
       if (signal.aborted) this.#end("skipped", "cancelled");
       else this.#end("errored", whyLost(error));
