@@ -17,6 +17,7 @@ use cowork_verdict::judge::EvidenceSource;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -62,14 +63,20 @@ impl ResultWriter {
         let mut stored = result.into_stored(scrubber);
         let (turn, lines) =
             (dir.turn(self.turn), |items: &[Value]| items.iter().map(|item| format!("{item}\n")).collect::<String>());
+        let mut files = Vec::new();
         if is_chat {
             stored = present(merged([stored, json!({"verdict": null, "outcome": null})]));
         } else {
             let log = run_dir::run_log(&stored, &paths::name(&self.dir), &self.sandbox_cwd, &transcript);
-            write_atomically(&turn.join(file_names::RUN_LOG), &lines(&log))?;
+            files.push((turn.join(file_names::RUN_LOG), lines(&log)));
         }
-        write_atomically(&turn.join(file_names::TRACE), &format!("{:#}", run_dir::trace(&stored, &questions)))?;
-        write_atomically(&dir.join("egress.log"), &lines(stored.list("egress")))?;
+        files.push((turn.join(file_names::TRACE), format!("{:#}", run_dir::trace(&stored, &questions))));
+        files.push((dir.join("egress.log"), lines(stored.list("egress"))));
+        // Side by side they wait for the disk once.
+        std::thread::scope(|scope| {
+            let writes = Vec::from_iter(files.iter().map(|(path, text)| scope.spawn(|| write_atomically(path, text))));
+            writes.into_iter().try_for_each(|write| write.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })?;
         // Last, so that a turn with a result is whole.
         let result_json = format!("{stored:#}");
         write_atomically(&turn.join(file_names::RESULT), &result_json)?;

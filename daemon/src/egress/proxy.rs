@@ -171,8 +171,8 @@ impl Proxy {
         Ok(self.current().pass(request, url, host).await)
     }
 
-    fn current<'a>(self: &'a Arc<Self>) -> &'a Arc<Self> {
-        self.successor.get().unwrap_or(self)
+    fn current(self: Arc<Self>) -> Arc<Self> {
+        self.successor.get().cloned().unwrap_or(self)
     }
 
     async fn pass(self: &Arc<Self>, request: Request<Incoming>, url: url::Url, host: String) -> Response {
@@ -256,7 +256,7 @@ impl Proxy {
         self.spawn(async move {
             let inside = proxy.acceptor.accept(upgraded(request).await?).await.ok()?;
             let service = service_fn(|request| async {
-                let proxy = proxy.current();
+                let proxy = Arc::clone(&proxy).current();
                 Ok::<_, Infallible>(proxy.gateway.answer(request, &proxy.observer).await)
             });
             server().serve_connection(TokioIo::new(inside), service).await.ok()

@@ -18,7 +18,7 @@ use cowork_types::settings::{CREDENTIALS, Settings, Var};
 use cowork_types::{Error, Note, Result};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
-use standbys::Standbys;
+use standbys::{Standbys, Started};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -208,7 +208,7 @@ impl<'a> Session<'a> {
     }
 
     /// They start one at a time, and only while no test runs.
-    fn next_standby(&self) -> Option<LocalBoxFuture<'a, (Key, Option<(Standby, Instant)>)>> {
+    fn next_standby(&self) -> Option<LocalBoxFuture<'a, (Key, Started)>> {
         let (key, at) = self.standbys.next().filter(|_| self.running.is_none())?;
         let (spec, job) = (self.tests.iter().find(|test| test.key() == key).map(|test| self.spec(test)), self.job);
         let start = async move {

@@ -11,14 +11,17 @@ const REPLACE_AFTER: Duration = Duration::from_secs(60);
 /// Whoever has saved nothing for so long is not editing.
 const IDLE_LIMIT: Duration = Duration::from_secs(1800);
 
+/// With the time of its start. `None` for a test that can have none.
+pub type Started = Option<(Standby, Instant)>;
+
 pub struct Standbys {
     limit: usize,
     /// The tests of the latest round, in the order in which they ran, and then those of earlier rounds.
     likely: Vec<Key>,
     /// How many of those belong to the round that is going on.
     in_round: usize,
-    /// With the time of its start. A test that can have none is not tried again before its next run.
-    started: HashMap<Key, Option<(Standby, Instant)>>,
+    /// A test that can have none is not tried again before its next run.
+    started: HashMap<Key, Started>,
     last_run: Instant,
 }
 
@@ -55,7 +58,7 @@ impl Standbys {
         self.likely.iter().filter_map(due).filter(|(_, at)| *at < self.last_run + IDLE_LIMIT).min_by_key(|(_, at)| *at)
     }
 
-    pub fn put(&mut self, key: Key, started: Option<(Standby, Instant)>) {
+    pub fn put(&mut self, key: Key, started: Started) {
         self.started.insert(key, started);
     }
 }
