@@ -100,6 +100,13 @@ def prepared(args: argparse.Namespace) -> Iterator[tuple[Bench, BareAgent]]:
             bench.ask("daemon", "stop", "--force")
 
 
+def medians(rounds: list[list[float]]) -> tuple[float, float, str]:
+    """Ours, theirs, and the ratio. That is taken within each round, since a machine's speed drifts between them."""
+    ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
+    low, middle, high = statistics.quantiles([ours / theirs for ours, theirs in rounds], n=4)
+    return ours, theirs, f"{middle:.2f}x its time (quartiles {low:.2f}, {high:.2f}), at {1 / middle:.0%} of its speed"
+
+
 def with_tools(bench: Bench, bare: BareAgent) -> BareAgent:
     """The run that this makes also warms the pool."""
     servers = recorded_servers(Path(bench.ask("run", "test.yaml")["results"][0]["outDir"]))
@@ -113,9 +120,10 @@ def warm(bench: Bench, bare: BareAgent) -> None:
         ours = bench.run(bench.projects[0])
         bench.settle()
         rounds.append([ours, agent.run()])
-    ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
+        time.sleep(0.2)
+    ours, theirs, ratio = medians(rounds)
     print(f"a warm run: {ours * 1000:.0f} ms, with {bench.ask('daemon', 'status')['pool']['hits']} hits")
-    print(f"the agent with Cowork's tools: {theirs * 1000:.0f} ms; {ours / theirs:.2f}x")
+    print(f"the agent with Cowork's tools: {theirs * 1000:.0f} ms; we take {ratio}")
 
 
 def watch(bench: Bench, bare: BareAgent) -> None:
@@ -150,33 +158,28 @@ def watch(bench: Bench, bare: BareAgent) -> None:
                 watcher.kill()
                 raise SystemExit("the run did not pass with the new script, so its time would mean nothing")
         watcher.kill()
-    ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
+    ours, theirs, ratio = medians(rounds)
     print(f"a save to its verdict: {ours * 1000:.0f} ms, with {bench.ask('daemon', 'status')['standby']['hits']} hits")
-    print(f"{name}: {theirs * 1000:.0f} ms; {ours / theirs:.2f}x")
+    print(f"{name}: {theirs * 1000:.0f} ms; we take {ratio}")
 
 
 def suite(bench: Bench, bare: BareAgent) -> None:
-    agent, project, tests, rounds = with_tools(bench, bare), bench.projects[0], 24, []
+    agent, project, tests, rounds = with_tools(bench, bare), bench.projects[0], 12, []
     (project / "suite").mkdir()
     for serial in range(tests):
         scenario = {**bench.scenario, "model_script": SCRIPTED}
         (project / f"suite/{serial}.yaml").write_text(json.dumps(scenario), encoding="utf-8")
 
-    def bare_suite(at_once: int) -> float:
-        began = time.perf_counter()
-        with ThreadPoolExecutor(at_once) as threads:
-            list(threads.map(lambda _: agent.run(), range(tests)))
-        return time.perf_counter() - began
-
-    # In turns, because a machine's speed drifts by more than the difference in the minutes that this takes.
-    cores = os.cpu_count() or 1
-    for _ in range(bench.rounds or 3):
+    for _ in range(bench.rounds or 9):
         ours = measure([bench.cowork, "run", "suite"], project, bench.environment).seconds
         bench.settle()
-        rounds.append([ours, bare_suite(cores), bare_suite(cores + 1)])
-    ours, *others = (statistics.median(side) for side in zip(*rounds, strict=True))
+        began = time.perf_counter()
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            list(threads.map(lambda _: agent.run(), range(tests)))
+        rounds.append([ours, time.perf_counter() - began])
+    ours, theirs, ratio = medians(rounds)
     print(f"{tests} scripted tests, with no flags: {ours:.1f} s")
-    print(f"the agent with Cowork's tools: {min(others):.1f} s; our throughput is {min(others) / ours:.0%} of that")
+    print(f"the agent with Cowork's tools, one on each core: {theirs:.1f} s; we take {ratio}")
 
 
 def memory(bench: Bench, _: BareAgent) -> None:
