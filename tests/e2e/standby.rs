@@ -87,6 +87,8 @@ impl<'a> Watched<'a> {
                 save(self.project, "test.yaml", &self.project.read("test.yaml"));
                 self.watch.stdout.json();
             }
+            // Each look starts two programs, which would slow the agent that it waits for.
+            std::thread::sleep(std::time::Duration::from_millis(150));
             (standby(self.project, "ready") == 1).then_some(())
         });
     }

@@ -18,6 +18,7 @@ test("a live gate takes the first answer that fits", async () => {
   await assert.rejects(client.answerGate(gate, { labels: ["Green"] }), { code: "INVALID_ARGUMENT", message: /Green/ });
   assert.deepEqual(await client.answerGate(gate, { labels: ["blue"] }, { byHuman: true }), {
     answers: { "Which?": "Blue" },
+    rulesJson: [JSON.stringify({ when_question: "^Which\\?$", choose: "Blue" })],
   });
   await assert.rejects(client.answerGate(gate, { labels: ["Red"] }), { code: "ALREADY_EXISTS" });
 
