@@ -137,7 +137,8 @@ test("kept runs are traced, compared, judged again and paged", async () => {
   const own = await project.connect({ cwd });
   const write = (name: string) => [{ bash: `echo 1 > {{outputs}}/${name}.json` }, "Done."];
   for (const name of ["a", "b"]) project.scenario(`kept/${name}.yaml`, write(name));
-  const [a = "", b = ""] = (await own.runJob({ targets: ["."] }).wait()).tests.map(({ runId }) => runId);
+  // One at a time, since the history is in the order in which runs have ended.
+  const [a = "", b = ""] = (await own.runJob({ targets: ["."], concurrency: 1 }).wait()).tests.map(({ runId }) => runId);
 
   assert.equal((await own.trace({ target: a, view: "VIEW_TOOLS" })).steps?.rows[0]?.name, "Bash");
   assert.equal((await own.inspect(a)).artifacts?.files[0]?.path, "outputs/a.json");
