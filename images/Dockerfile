@@ -1,5 +1,5 @@
 # The sandbox of the Docker back end: Cowork's toolchain, without the agent, which is mounted at run time.
-# Build it with `cowork image build`. It works on amd64 and arm64.
+# Build it with `cowork image build`, which for Kubernetes adds the guest and the agent. It works on amd64 and arm64.
 ARG BASE_IMAGE=ubuntu:22.04
 FROM ${BASE_IMAGE}
 
@@ -22,7 +22,7 @@ ENV LANG=C.UTF-8 \
     NODE_PATH=/usr/local/lib/node_modules_global/lib/node_modules \
     PATH=/usr/local/lib/node_modules_global/bin:${PATH}
 
-COPY . /usr/share/cowork/
+COPY install.sh packages.txt parts.json /usr/share/cowork/
 RUN if [ "$COWORK_TOOLCHAIN" = 1 ]; then sh /usr/share/cowork/install.sh core; fi
 RUN if [ "$COWORK_FULL_PARITY" = 1 ]; then sh /usr/share/cowork/install.sh full; fi
 RUN id ubuntu >/dev/null 2>&1 || useradd --non-unique --uid 1000 --shell /bin/bash ubuntu

@@ -11,10 +11,52 @@ use cowork_types::{Error, Result};
 use std::io::IsTerminal;
 
 #[derive(Clone, clap::Args)]
-pub struct ViewArgs {
+pub struct SandboxArgs {
     /// [default: $COWORK_SANDBOX, else docker when its engine and image are there, else native]
-    #[arg(long, value_parser = ["docker", "native", "lima", "auto"])]
+    #[arg(long, value_parser = ["docker", "native", "lima", "kubernetes", "auto"])]
     sandbox: Option<String>,
+    /// For `--sandbox kubernetes` [default: $COWORK_KUBERNETES_CONTEXT, else the kubeconfig's current one]
+    #[arg(long, value_name = "NAME")]
+    kube_context: Option<String>,
+    /// For `--sandbox kubernetes` [default: $COWORK_KUBERNETES_NAMESPACE, else the context's]
+    #[arg(long, value_name = "NAME")]
+    kube_namespace: Option<String>,
+}
+
+/// The caller, with flags in the place of its variables.
+pub fn caller_with<const N: usize>(
+    context: &Context,
+    flags: [(Var, &Option<String>); N],
+) -> Result<Option<v1::Caller>> {
+    let mut caller = connection::caller(context)?;
+    let given = flags.into_iter().filter_map(|(var, value)| Some((var.name().to_owned(), value.clone()?)));
+    caller.get_or_insert_default().env.extend(given);
+    Ok(caller)
+}
+
+impl SandboxArgs {
+    pub fn caller(&self, context: &Context, toolchain: &Option<String>) -> Result<Option<v1::Caller>> {
+        let Self { sandbox, kube_context, kube_namespace } = self;
+        let is_for_pods = sandbox.as_ref().map_or(context.settings.uses_pods(), |name| name == "kubernetes");
+        if !is_for_pods && (kube_context.is_some() || kube_namespace.is_some()) {
+            return Err(Error::usage("--kube-context and --kube-namespace are for `--sandbox kubernetes`"));
+        }
+        caller_with(
+            context,
+            [
+                (Var::Sandbox, sandbox),
+                (Var::KubeContext, kube_context),
+                (Var::KubeNamespace, kube_namespace),
+                (Var::Toolchain, toolchain),
+            ],
+        )
+    }
+}
+
+#[derive(Clone, clap::Args)]
+pub struct ViewArgs {
+    #[command(flatten)]
+    sandbox: SandboxArgs,
     /// Whose programs the native sandbox has [default: $COWORK_TOOLCHAIN, else cowork]
     #[arg(long, value_parser = ["cowork", "host"])]
     toolchain: Option<String>,
@@ -28,13 +70,7 @@ pub struct ViewArgs {
 
 impl ViewArgs {
     pub fn request(&self, context: &Context) -> Result<v1::RunRequest> {
-        let mut caller = connection::caller(context)?;
-        for (var, value) in [(Var::Sandbox, &self.sandbox), (Var::Toolchain, &self.toolchain)] {
-            if let Some((caller, value)) = caller.as_mut().zip(value.clone()) {
-                caller.env.insert(var.name().into(), value);
-            }
-        }
-        Ok(v1::RunRequest { caller, ..v1::RunRequest::default() })
+        Ok(v1::RunRequest { caller: self.sandbox.caller(context, &self.toolchain)?, ..v1::RunRequest::default() })
     }
 }
 

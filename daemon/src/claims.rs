@@ -23,7 +23,8 @@ pub struct Claim {
 impl Claim {
     pub fn of(file: &ScenarioFile, settings: &Settings) -> Self {
         let inputs = Inputs::of_scenario(file, settings);
-        let writes = inputs.written.iter().map(|path| real(path)).collect();
+        // A pod gets a copy.
+        let writes = inputs.written.iter().filter(|_| !settings.uses_pods()).map(|path| real(path)).collect();
         Self { writes, reads: inputs.read().map(|path| real(path)).collect(), serial_in: None }
     }
 

@@ -13,10 +13,16 @@ const RUNS_PER_CORE: usize = 4;
 /// The agent holds up to 360 MB, and a skill's programs need room too.
 const BYTES_PER_RUN: u64 = 768 << 20;
 
+const DEFAULT_POD_RUNS: NonZeroU32 = NonZeroU32::new(500).unwrap();
+/// For a job that spends nothing, and names no number. What the cluster has no room for waits there.
+pub const PODS_AT_ONCE: usize = 32;
+
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     max_runs: Option<NonZeroU32>,
+    /// Runs in pods, which take neither this machine's cores nor its memory.
+    pub max_pod_runs: NonZeroU32,
     /// For each kind of sandbox in use.
     warm_sandboxes: usize,
     max_warm_sandboxes: usize,
@@ -30,6 +36,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             max_runs: None,
+            max_pod_runs: DEFAULT_POD_RUNS,
             warm_sandboxes: 2,
             max_warm_sandboxes: 8,
             warm_idle_seconds: 300,
@@ -44,7 +51,7 @@ pub fn runs_to_fill_cores() -> usize {
     cores() + 1
 }
 
-fn cores() -> usize {
+pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 

@@ -34,13 +34,14 @@ mod upstream;
 mod workload;
 
 pub use cowork_sandbox::docker::local_image;
+pub use cowork_sandbox::kubernetes::{REAPER_NAME, reaper_main};
 
 use clap::Parser;
-use cowork_proto::Address;
+use cowork_proto::{Address, v1};
 use cowork_sandbox::blocking;
 use cowork_types::Result;
 use cowork_types::error::Context;
-use cowork_types::settings::Var;
+use cowork_types::settings::{Settings, Var};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -82,6 +83,7 @@ struct Daemon {
     unsaved: recovery::UnsavedRuns,
     claims: claims::Claims,
     scheduler: schedule::Scheduler,
+    pod_scheduler: schedule::Scheduler,
     pool: Arc<sandbox::Pool>,
     standbys: run::StandbyCounts,
     /// For each job that watches.
@@ -91,6 +93,21 @@ struct Daemon {
 }
 
 impl Daemon {
+    fn scheduler_for(&self, settings: &Settings) -> &schedule::Scheduler {
+        if settings.uses_pods() { &self.pod_scheduler } else { &self.scheduler }
+    }
+
+    /// The limit for pods counts while there are runs in pods.
+    fn queue_status(&self) -> v1::QueueStatus {
+        let (mut all, of_pods) = (self.scheduler.status(), self.pod_scheduler.status());
+        if !of_pods.projects.is_empty() {
+            (all.limit, all.running, all.queued) =
+                (all.limit.saturating_add(of_pods.limit), all.running + of_pods.running, all.queued + of_pods.queued);
+            all.projects.extend(of_pods.projects);
+        }
+        all
+    }
+
     fn sandboxes(&self) -> sandbox::Sandboxes<'_> {
         sandbox::Sandboxes { journal: &*self.journal, authority: &self.authority }
     }
@@ -136,6 +153,8 @@ fn start(options: Options, version: &'static str) -> Result<()> {
     };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
+        // A run in a pod can hold a thread while it waits for that pod, and the runtime needs more to hear from it.
+        .max_blocking_threads(16_384)
         .thread_stack_size(8 << 20)
         .thread_keep_alive(std::time::Duration::from_secs(1))
         .build()

@@ -36,7 +36,7 @@ pub async fn clear_sandboxes(journal: &Journal) {
         let Entry::Sandbox(leftover) = entry else { continue };
         match cowork_sandbox::clear(&leftover, &journal.id()).await {
             Ok(()) => written.remove(),
-            Err(error) => tracing::warn!(%error, "containers may be left, and the next start looks again"),
+            Err(error) => tracing::warn!(%error, "containers or pods may be left, and the next start looks again"),
         }
     }
     crate::blocking(|| journal.close());

@@ -36,7 +36,7 @@ pub struct Service {
 /// Also settles what dead daemons have left.
 fn assemble(address: Address, version: &'static str, config: &Config) -> Result<Arc<Daemon>> {
     let (journal, abandoned) = Journal::open(&address.state_dir)?;
-    let journal = Arc::new(journal);
+    let (journal, pod_runs) = (Arc::new(journal), config.max_pod_runs.get() as usize);
     let daemon = Arc::new(Daemon {
         version,
         started_at: SystemTime::now(),
@@ -48,6 +48,7 @@ fn assemble(address: Address, version: &'static str, config: &Config) -> Result<
         probes: Default::default(),
         claims: Default::default(),
         scheduler: schedule::Scheduler::new(config.limits()),
+        pod_scheduler: schedule::Scheduler::new((pod_runs, pod_runs)),
         pool: sandbox::Pool::new(config.pool_size(), journal.clone()),
         standbys: Default::default(),
         max_standbys: config.standby_agents,
@@ -88,7 +89,7 @@ pub async fn serve(service: Service) -> Result<()> {
     let unwanted = async {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            daemon.pool.sweep(daemon.scheduler.status().running > 0);
+            daemon.pool.sweep(daemon.queue_status().running > 0);
             let socket = blocking(|| {
                 daemon.unsaved.retry(&daemon.index);
                 log_file.iter().for_each(|file| drop(log::keep_in(file)));

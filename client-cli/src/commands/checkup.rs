@@ -2,7 +2,8 @@
 
 use crate::Context;
 use crate::ad_hoc::TIERS;
-use crate::connection::{block_on, caller, connect, refused};
+use crate::connection::{block_on, connect, refused};
+use crate::flags::SandboxArgs;
 use crate::output::Exit;
 use crate::terminal::write_pretty_json;
 use crate::views::write_lines;
@@ -16,6 +17,8 @@ pub struct DoctorArgs {
     /// The tier to check for
     #[arg(long, default_value = "container", value_parser = TIERS)]
     tier: String,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
 }
 
 #[derive(clap::Args)]
@@ -26,17 +29,21 @@ pub struct BoundaryArgs {
     /// A session file, whose `egress` is added to that list
     #[arg(long, value_name = "FILE")]
     session: Option<String>,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
 }
 
-pub fn doctor(context: &Context, DoctorArgs { tier }: DoctorArgs) -> Result<Exit> {
-    let (output, request) = (&context.output, v1::DiagnoseRequest { caller: caller(context)?, tier: tier.clone() });
+pub fn doctor(context: &Context, DoctorArgs { tier, sandbox }: DoctorArgs) -> Result<Exit> {
+    let (output, request) =
+        (&context.output, v1::DiagnoseRequest { caller: sandbox.caller(context, &None)?, tier: tier.clone() });
     let found = block_on(async { connect(context).await?.setup().diagnose(request).await.map_err(refused) })?;
     let doctor = Doctor { tier, checks: found.into_inner().checks.into_iter().map(Into::into).collect() };
     Ok(output.say_view(doctor.is_ready(), &doctor, |doctor| render::doctor(doctor, output.style)))
 }
 
-pub fn boundary(context: &Context, BoundaryArgs { baseline, session }: BoundaryArgs) -> Result<Exit> {
-    let (output, request) = (&context.output, v1::CheckBoundaryRequest { caller: caller(context)?, baseline, session });
+pub fn boundary(context: &Context, BoundaryArgs { baseline, session, sandbox }: BoundaryArgs) -> Result<Exit> {
+    let (output, request) =
+        (&context.output, v1::CheckBoundaryRequest { caller: sandbox.caller(context, &None)?, baseline, session });
     let probed = block_on(async { connect(context).await?.setup().check_boundary(request).await.map_err(refused) })?;
     let boundary = Boundary::from(probed.into_inner());
     Ok(output.say_own_view(boundary.pass, &boundary, |boundary| render::boundary(boundary, output.style)))

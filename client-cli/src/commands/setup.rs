@@ -51,6 +51,12 @@ pub enum ImageCommand {
         /// Such as NODE_MIRROR=… or HTTPS_PROXY=…; repeatable
         #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
         build_arg: Vec<(String, String)>,
+        /// `kubernetes` adds the guest and the agent, for a private registry of your own [default: $COWORK_SANDBOX]
+        #[arg(long, value_parser = ["docker", "kubernetes"])]
+        sandbox: Option<String>,
+        /// For `--sandbox kubernetes`: a baseline whose agent the image gets; repeatable [default: latest]
+        #[arg(long, value_name = "NAME")]
+        baseline: Vec<String>,
     },
 }
 
@@ -64,7 +70,8 @@ pub fn agent(context: &Context, AgentCommand::Fetch { baseline }: AgentCommand) 
 }
 
 pub fn image(context: &Context, command: ImageCommand) -> Result<Exit> {
-    let ImageCommand::Build { lane, full, bare, base_image, tag, platform, network, build_arg } = command;
+    let ImageCommand::Build { lane, full, bare, base_image, tag, platform, network, build_arg, sandbox, baseline } =
+        command;
     let variant = match (full, bare) {
         (true, _) => Variant::Full,
         (_, true) => Variant::Bare,
@@ -72,7 +79,8 @@ pub fn image(context: &Context, command: ImageCommand) -> Result<Exit> {
     };
     let build_args = build_arg.into_iter().collect();
     let request = v1::BuildImageRequest {
-        caller: caller(context)?,
+        caller: crate::flags::caller_with(context, [(cowork_types::settings::Var::Sandbox, &sandbox)])?,
+        baselines: baseline,
         variant: variant.into(),
         tag,
         base_image,

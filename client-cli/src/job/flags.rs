@@ -76,7 +76,7 @@ impl MatrixArgs {
 #[group(id = "spread")]
 pub struct SpreadArgs {
     /// Keep this many runs going at once [default: enough to fill the cores, but 1 of those that spend or ask]
-    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=2000))]
     pub jobs: Option<u16>,
     /// Take only every Nth file, starting with the Ith, for one of N CI jobs
     #[arg(long, value_name = "I/N", value_parser = shard)]

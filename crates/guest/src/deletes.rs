@@ -3,21 +3,16 @@
 //! A program can change a path between our look and the kernel's, so this is for fidelity and is no security boundary.
 
 use crate::frame::{Frame, MAX_REPORTS_PER_MOUNT};
-use crate::seccomp::{Held, Listener, PathArgument};
+use crate::seccomp::{Decision, Held, Listener, PathArgument};
 use crate::streams::Streams;
-use crate::sys;
-use std::ffi::OsStr;
+use crate::{fake_root, sys};
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Result};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-const AT_FDCWD: i32 = -100;
-const PATH_MAX: usize = 4096;
 
 struct Mount {
     path: String,
@@ -41,14 +36,15 @@ impl Rules {
         }
     }
 
-    /// They hold for every process that the calling thread starts afterwards.
-    pub fn enforce(&self, mounts: Vec<String>, streams: &Arc<Streams>) -> Result<()> {
+    /// They hold for every process that the calling thread starts afterwards. A process can have only one filter that
+    /// holds calls, so this one also serves `imitates_root`.
+    pub fn enforce(&self, mounts: Vec<String>, imitates_root: bool, streams: &Arc<Streams>) -> Result<()> {
         mounts.into_iter().for_each(|mount| self.set(mount, false));
         let (hand_over, listener) = channel();
         let mut delete_guard = DeleteGuard { rules: self.clone(), has_missed_one: false, streams: Arc::clone(streams) };
         // The thread comes first, since a filter with nobody to answer it would fail every delete.
         std::thread::Builder::new().spawn(move || listener.recv().map(|listener| delete_guard.serve(&listener)))?;
-        Listener::install().map(|listener| drop(hand_over.send(listener)))
+        Listener::install(imitates_root).map(|listener| drop(hand_over.send(listener)))
     }
 }
 
@@ -62,9 +58,13 @@ impl DeleteGuard {
     fn serve(&mut self, listener: &Listener) {
         loop {
             let Ok(held) = listener.next() else { continue };
+            if held.call().is_none() {
+                listener.release(&held, fake_root::answer(&held).map_or(Decision::Proceed, |()| Decision::Done));
+                continue;
+            }
             // Reported first, so that the daemon knows of it before it hears of any exit.
             let is_allowed = self.delete_in(&held).is_none_or(|(mount, path)| self.report(mount, &path, held.thread));
-            listener.release(&held, is_allowed);
+            listener.release(&held, if is_allowed { Decision::Proceed } else { Decision::Refuse });
         }
     }
 
@@ -109,20 +109,9 @@ impl DeleteGuard {
 }
 
 /// The entry that a path argument names, with the links in its folder's path resolved.
-fn locate(held: &Held, memory: &File, (folder, text): PathArgument) -> Option<PathBuf> {
-    let mut buffer = [0; PATH_MAX];
-    let length = memory.read_at(&mut buffer, held.arguments[text]).ok()?;
-    let written = Path::new(OsStr::from_bytes(&buffer[..buffer[..length].iter().position(|byte| *byte == 0)?]));
-    let process = PathBuf::from(format!("/proc/{}", held.thread));
-    let start = match folder.map_or(AT_FDCWD, |folder| held.arguments[folder] as i32) {
-        AT_FDCWD => process.join("cwd"),
-        descriptor => process.join(format!("fd/{descriptor}")),
-    };
-    // From here, these would lead to the guest's own descriptors.
-    let own = [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd")];
-    let through_proc =
-        own.iter().find_map(|(alias, at)| Some(process.join(at).join(written.strip_prefix(alias).ok()?)));
-    let (name, path) = (written.file_name()?, through_proc.unwrap_or_else(|| start.join(written)));
+fn locate(held: &Held, memory: &File, argument: PathArgument) -> Option<PathBuf> {
+    let path = held.path(memory, argument)?;
+    let name = path.file_name()?;
     let parent = File::options().read(true).custom_flags(sys::O_PATH).open(path.parent()?).ok()?;
     Some(fs::read_link(format!("/proc/self/fd/{}", parent.as_raw_fd())).ok()?.join(name))
 }

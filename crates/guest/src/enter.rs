@@ -76,8 +76,11 @@ pub fn demote() -> Result<u8> {
 /// Outside it is still the sandbox's user. Its capabilities count only for that user's own files, and not for the mounts.
 pub fn as_root(program: &OsStr, args: &[OsString]) -> Result<u8> {
     let user = sys::own_ids();
-    sys::unshare_users().map_err(doing("create the user namespace in which the cloud lane is root"))?;
-    map_ids("self", 0, user)?;
+    // In a pod, `fake_root` has seen to it.
+    if user.0 != 0 {
+        sys::unshare_users().map_err(doing("create the user namespace in which the cloud lane is root"))?;
+        map_ids("self", 0, user)?;
+    }
     Err(doing(format_args!("start {}", program.display()))(Command::new(program).args(args).exec()))
 }
 

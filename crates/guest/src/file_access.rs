@@ -46,3 +46,19 @@ pub fn list(root: &Path, is_recursive: bool) -> Result<()> {
     }
     out.flush()
 }
+
+/// Prints `f` for a regular file that is no link, or else `-`, and then where the path leads. Its end need not exist.
+pub fn resolve(path: &Path) -> Result<()> {
+    let (known, found) = path
+        .ancestors()
+        .find_map(|known| Some((known, known.symlink_metadata().ok()?)))
+        .ok_or(io::ErrorKind::NotFound)?;
+    let rest = path.strip_prefix(known).map_err(Error::other)?;
+    if rest.components().any(|part| part == std::path::Component::ParentDir) {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    let real = std::path::PathBuf::from_iter(known.canonicalize()?.iter().chain(rest));
+    let kind = if known == path && found.is_file() { b"f" } else { b"-" };
+    let mut out = io::stdout().lock();
+    out.write_all(&[kind, real.as_os_str().as_encoded_bytes()].concat()).and_then(|()| out.flush())
+}

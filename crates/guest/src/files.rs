@@ -3,9 +3,10 @@
 use crate::wire::{malformed, read_number, read_tag, read_text, write_message, write_number, write_string};
 use std::io::{Read, Result, Write};
 
-/// The session's place in the volume. The paths of a request start there.
+/// The session's place in the volume.
 pub const SESSION_FOLDER: &str = "session";
 
+/// Each is about one folder of the volume, where its paths start.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Request {
     /// The archive of the staged session follows.
@@ -18,6 +19,8 @@ pub enum Request {
     Copy { from: String, to: String, max_bytes: u64 },
     /// Ends every process. The answer is no [`Reply`], but the session's archive.
     Get { max_growth: u64 },
+    /// In a pod, moves a mount point. What is mounted there follows it.
+    Rename { from: String, to: String },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,30 +36,34 @@ pub enum Reply {
 }
 
 impl Request {
-    pub fn write(&self, out: &mut impl Write) -> Result<()> {
+    pub fn write(&self, folder: &str, out: &mut impl Write) -> Result<()> {
         let (tag, first, second, number) = match self {
             Self::Put => (1, "", "", 0),
             Self::Add { path } => (2, path.as_str(), "", 0),
             Self::Look { path } => (3, path.as_str(), "", 0),
             Self::Copy { from, to, max_bytes } => (4, from.as_str(), to.as_str(), *max_bytes),
             Self::Get { max_growth } => (5, "", "", *max_growth),
+            Self::Rename { from, to } => (6, from.as_str(), to.as_str(), 0),
         };
         out.write_all(&[tag])?;
-        [first, second].iter().try_for_each(|path| write_string(out, path.as_bytes()))?;
+        [folder, first, second].iter().try_for_each(|path| write_string(out, path.as_bytes()))?;
         write_number(out, number)
     }
 
-    pub fn read(input: &mut impl Read) -> Result<Self> {
-        let (tag, first, second, number) =
-            (read_tag(input)?, read_text(input)?, read_text(input)?, read_number(input)?);
-        Ok(match tag {
+    /// With its folder.
+    pub fn read(input: &mut impl Read) -> Result<(String, Self)> {
+        let (tag, folder, first, second, number) =
+            (read_tag(input)?, read_text(input)?, read_text(input)?, read_text(input)?, read_number(input)?);
+        let request = match tag {
             1 => Self::Put,
             2 => Self::Add { path: first },
             3 => Self::Look { path: first },
             4 => Self::Copy { from: first, to: second, max_bytes: number },
             5 => Self::Get { max_growth: number },
+            6 => Self::Rename { from: first, to: second },
             _ => return Err(malformed("a request of an unknown kind")),
-        })
+        };
+        Ok((folder, request))
     }
 }
 

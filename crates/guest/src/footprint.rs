@@ -72,8 +72,8 @@ pub fn of_sandbox(memory_limit: u64) -> Footprint {
     let largest = pids.iter().flat_map(|pid| open_for_writing(*pid)).max_by_key(|(_, file)| file.blocks());
     let [mut tmp, shared] = IN_MEMORY.map(space);
     let device = |path| fs::metadata(path).map(|found| found.dev()).ok();
-    // The cloud lane's `/tmp` is a folder of the session, and is counted with that.
-    if device("/tmp") == device("/") {
+    // The cloud lane's `/tmp` is a folder of the session, and is counted with that. The guest works in the root or the volume.
+    if device("/tmp") == device(".") {
         tmp = (0, u64::MAX);
     }
     Footprint {

@@ -87,6 +87,8 @@ pub enum Frame {
     Files {
         stream: u32,
     },
+    /// Down, and then up as its answer. On a pipe that crosses a network, it shows each end that the other is there.
+    Ping,
     /// Up: something connected to the proxy port.
     Connect {
         stream: u32,
@@ -157,6 +159,7 @@ impl Frame {
             }
             Self::DeleteRule { mount, allows } => (22, u32::from(*allows), mount.as_bytes()),
             Self::Files { stream } => (23, *stream, &[]),
+            Self::Ping => (24, 0, &[]),
             Self::Guarding => (16, 0, &[]),
             Self::Unguarded(why) => (17, 0, why.as_bytes()),
             Self::Delete { mount, attempt } => (18, *mount, attempt.as_bytes()),
@@ -207,6 +210,7 @@ impl Frame {
             }
             22 => Self::DeleteRule { mount: String::from_utf8_lossy(&payload).into_owned(), allows: stream != 0 },
             23 => Self::Files { stream },
+            24 => Self::Ping,
             _ => return Err(malformed("unknown kind")),
         })
     }
@@ -283,6 +287,7 @@ mod tests {
             Frame::Stop { stream: 1 },
             Frame::Guard(vec!["/mnt/outputs".into(), "/mnt/my é".into()]),
             Frame::Guarding,
+            Frame::Ping,
             Frame::Kill { stream: 2 },
             Frame::Files { stream: 4 },
             Frame::Unguarded("too old".into()),

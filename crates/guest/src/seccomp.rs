@@ -1,9 +1,14 @@
 //! Has the kernel hold each call that could delete until the guest has looked at it. See `seccomp_unotify(2)`.
 
+use crate::fake_root;
 use crate::sys::{c, check};
-use std::ffi::{c_int, c_long, c_ulong};
+use std::ffi::{OsStr, c_int, c_long, c_ulong};
+use std::fs::File;
 use std::io::{Error, Result};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
 /// Where a call has a path: the argument with its folder's descriptor, if any, and the one with its text.
 pub type PathArgument = (Option<usize>, usize);
@@ -45,6 +50,8 @@ mod abi {
     ];
 }
 
+const AT_FDCWD: i32 = -100;
+const PATH_MAX: usize = 4096;
 const EPERM: i32 = 1;
 const ENOSYS: u32 = 38;
 const IO_URING_SETUP: u32 = 425;
@@ -64,7 +71,7 @@ pub struct Held {
     id: u64,
     pub thread: u32,
     flags: u32,
-    number: u32,
+    pub number: u32,
     architecture: u32,
     instruction_pointer: u64,
     pub arguments: [u64; 6],
@@ -83,9 +90,41 @@ impl Held {
     pub fn call(&self) -> Option<&'static Call> {
         abi::CALLS.iter().find(|call| call.number == self.number)
     }
+
+    /// A path by which the guest reaches what a path argument names. An empty one stays empty.
+    pub fn path(&self, memory: &File, (folder, text): PathArgument) -> Option<PathBuf> {
+        let mut buffer = [0; PATH_MAX];
+        let length = memory.read_at(&mut buffer, self.arguments[text]).ok()?;
+        let written = Path::new(OsStr::from_bytes(&buffer[..buffer[..length].iter().position(|byte| *byte == 0)?]));
+        if written.as_os_str().is_empty() {
+            return Some(PathBuf::new());
+        }
+        // From here, these would lead to the guest's own descriptors.
+        let own = [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd")];
+        let through_proc = own.iter().find_map(|(alias, at)| {
+            Some(Path::new(&format!("/proc/{}/{at}", self.thread)).join(written.strip_prefix(alias).ok()?))
+        });
+        Some(through_proc.unwrap_or_else(|| self.descriptor(folder).join(written)))
+    }
+
+    /// What the descriptor in an argument has open. With none, the working directory.
+    pub fn descriptor(&self, argument: Option<usize>) -> PathBuf {
+        match argument.map_or(AT_FDCWD, |argument| self.arguments[argument] as i32) {
+            AT_FDCWD => format!("/proc/{}/cwd", self.thread).into(),
+            descriptor => format!("/proc/{}/fd/{descriptor}", self.thread).into(),
+        }
+    }
 }
 
-fn filter() -> Vec<Instruction> {
+/// What becomes of a held call.
+pub enum Decision {
+    Proceed,
+    Refuse,
+    /// The guest has done its work, and it returns 0.
+    Done,
+}
+
+fn filter(imitates_root: bool) -> Vec<Instruction> {
     let load = |offset| Instruction(0x20, 0, 0, offset);
     let skip_one_if = |value| Instruction(0x15, 1, 0, value);
     let skip_one_unless = |value| Instruction(0x15, 0, 1, value);
@@ -93,6 +132,11 @@ fn filter() -> Vec<Instruction> {
     let (allow, hold, fail) = (0x7FFF_0000, 0x7FC0_0000, 0x0005_0000);
     let mut program = vec![load(4), skip_one_if(abi::ARCHITECTURE), give(allow), load(0)];
     program.extend(abi::CALLS.iter().flat_map(|call| [skip_one_unless(call.number), give(hold)]));
+    if imitates_root {
+        program.extend(fake_root::held_calls().flat_map(|number| [skip_one_unless(number), give(hold)]));
+        // To fail with the error 0 is to return 0.
+        program.extend(fake_root::RETURN_ZERO.iter().flat_map(|number| [skip_one_unless(*number), give(fail)]));
+    }
     // A ring could delete with no system call. Programs fall back to plain ones when the kernel has no rings.
     program.extend([skip_one_unless(IO_URING_SETUP), give(fail | ENOSYS), give(allow)]);
     program
@@ -102,7 +146,7 @@ pub struct Listener(OwnedFd);
 
 impl Listener {
     /// It applies to the calling thread, and to all that it starts from now on.
-    pub fn install() -> Result<Self> {
+    pub fn install(imitates_root: bool) -> Result<Self> {
         const SET_MODE_FILTER: c_long = 1;
         const SPEC_ALLOW: c_long = 4;
         const NEW_LISTENER: c_long = 8;
@@ -115,7 +159,7 @@ impl Listener {
             return Err(Error::other("it needs Linux 5.5"));
         }
         let flags = SPEC_ALLOW | NEW_LISTENER | if is_at_least([5, 19]) { WAIT_KILLABLE_RECV } else { 0 };
-        let instructions = filter();
+        let instructions = filter(imitates_root);
         let program = Program(instructions.len() as u16, instructions.as_ptr());
         // SAFETY: the kernel copies the program, and returns a new descriptor. The ioctl takes an integer.
         unsafe {
@@ -134,10 +178,14 @@ impl Listener {
         check(unsafe { c::ioctl(self.fd(), RECEIVE, &raw mut held) }).map(|_| held)
     }
 
-    pub fn release(&self, held: &Held, is_allowed: bool) {
+    pub fn release(&self, held: &Held, decision: Decision) {
         const SEND: c_ulong = 0xC018_2101;
         const CONTINUE: u32 = 1;
-        let (error, flags) = if is_allowed { (0, CONTINUE) } else { (-EPERM, 0) };
+        let (error, flags) = match decision {
+            Decision::Proceed => (0, CONTINUE),
+            Decision::Refuse => (-EPERM, 0),
+            Decision::Done => (0, 0),
+        };
         let ruling = Ruling { id: held.id, value: 0, error, flags };
         // SAFETY: `Ruling` has the size that the request names.
         unsafe { c::ioctl(self.fd(), SEND, &raw const ruling) };

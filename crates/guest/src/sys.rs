@@ -1,4 +1,4 @@
-//! The system calls that `std` lacks. All of the guest's `unsafe` is here, in `seccomp`, in `footprint` and in `archive`.
+//! The system calls that `std` lacks. All of the guest's `unsafe` is here, in `seccomp`, `fake_root`, `footprint`, `pod` and `archive`.
 
 use std::ffi::{CString, OsStr, c_char, c_int, c_long, c_ulong, c_void};
 use std::io::{Error, Result};
@@ -44,6 +44,10 @@ pub mod c {
         pub safe fn getegid() -> u32;
         pub safe fn unshare(flags: c_int) -> c_int;
         pub safe fn setsid() -> c_int;
+        pub safe fn fchdir(fd: c_int) -> c_int;
+        pub safe fn dup2(from: c_int, to: c_int) -> c_int;
+        pub fn sendmsg(fd: c_int, message: *const super::Message, flags: c_int) -> isize;
+        pub fn recvmsg(fd: c_int, message: *mut super::Message, flags: c_int) -> isize;
         pub safe fn setresuid(real: u32, effective: u32, saved: u32) -> c_int;
         pub safe fn setresgid(real: u32, effective: u32, saved: u32) -> c_int;
         pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
@@ -322,4 +326,57 @@ pub fn spawn_on_terminal(mut command: std::process::Command) -> Result<std::proc
     const TIOCSCTTY: c_ulong = 0x540E;
     // SAFETY: between fork and exec this makes two system calls, and neither takes a pointer.
     unsafe { command.pre_exec(|| check(c::setsid()).and_then(|_| check(c::ioctl(0, TIOCSCTTY, 0))).map(drop)) }.spawn()
+}
+
+/// `struct msghdr`
+#[repr(C)]
+pub struct Message {
+    address: [usize; 2],
+    /// One `struct iovec`.
+    data: *mut [usize; 2],
+    data_count: usize,
+    control: *mut Descriptors,
+    control_len: usize,
+    flags: c_int,
+}
+
+/// `struct cmsghdr` for `SCM_RIGHTS`, with its data.
+#[repr(C)]
+pub struct Descriptors {
+    len: usize,
+    level_and_kind: [c_int; 2],
+    descriptors: [c_int; 4],
+}
+
+/// They travel with one byte.
+fn pass_descriptors(descriptors: [c_int; 4], pass: impl FnOnce(&mut Message) -> isize) -> Result<[c_int; 4]> {
+    let (mut byte, len) = (0u8, size_of::<Descriptors>());
+    let mut data = [&raw mut byte as usize, 1];
+    let mut control = Descriptors { len, level_and_kind: [1, 1], descriptors };
+    let mut message = Message {
+        address: [0; 2],
+        data: &raw mut data,
+        data_count: 1,
+        control: &raw mut control,
+        control_len: len,
+        flags: 0,
+    };
+    match check(pass(&mut message) as c_long)? {
+        1 if message.control_len == len && control.len == len => Ok(control.descriptors),
+        _ => Err(Error::other("the descriptors did not arrive")),
+    }
+}
+
+pub fn send_descriptors(socket: &impl AsRawFd, descriptors: [c_int; 4]) -> Result<()> {
+    // SAFETY: all that the message points to outlives the call.
+    pass_descriptors(descriptors, |message| unsafe { c::sendmsg(socket.as_raw_fd(), message, 0) }).map(drop)
+}
+
+pub fn receive_descriptors(socket: &impl AsRawFd) -> Result<[OwnedFd; 4]> {
+    const MSG_CMSG_CLOEXEC: c_int = 0x4000_0000;
+    // SAFETY: all that the message points to outlives the call, and the descriptors that arrive are new.
+    unsafe {
+        let received = pass_descriptors([-1; 4], |message| c::recvmsg(socket.as_raw_fd(), message, MSG_CMSG_CLOEXEC))?;
+        Ok(received.map(|descriptor| OwnedFd::from_raw_fd(descriptor)))
+    }
 }

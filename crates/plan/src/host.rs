@@ -1,7 +1,7 @@
 //! What a plan must settle before an agent runs on the user's own machine.
 
 use crate::catalog::programs;
-use crate::mounts::{Mount, MountKind};
+use crate::mounts::Mount;
 use crate::withheld::Withheld;
 use cowork_types::scenario::Scenario;
 use cowork_types::session::Mode;
@@ -12,7 +12,7 @@ use cowork_types::tier::Tier;
 use cowork_types::{Error, Note, Result};
 use serde_json::{Value, json};
 
-/// The host loop's agent can be in a sandbox only on Linux, where it is the same program.
+/// The host loop's agent can be in a sandbox of this machine only on Linux, where it is the same program.
 pub const CAN_CONFINE_HOST_LOOP: bool = cfg!(target_os = "linux");
 
 /// The files that declare hooks or servers, which the agent starts by itself.
@@ -24,10 +24,12 @@ pub fn declared_programs(mounts: &[Mount]) -> Vec<String> {
 }
 
 /// Whether the agent, and so its hooks and MCP servers, are in a sandbox. A provider's credentials stay out of every sandbox.
-pub(crate) fn confines_agent(scenario: &Scenario, tier: Tier, provider: Option<Provider>) -> bool {
+pub(crate) fn confines_agent(scenario: &Scenario, tier: Tier, provider: Option<Provider>, is_in_pod: bool) -> bool {
     match tier {
         Tier::Protocol => false,
-        Tier::Hostloop => CAN_CONFINE_HOST_LOOP && scenario.allow_host_hooks != Some(true) && provider.is_none(),
+        Tier::Hostloop => {
+            (CAN_CONFINE_HOST_LOOP || is_in_pod) && scenario.allow_host_hooks != Some(true) && provider.is_none()
+        }
         _ => true,
     }
 }
@@ -35,20 +37,20 @@ pub(crate) fn confines_agent(scenario: &Scenario, tier: Tier, provider: Option<P
 pub(crate) fn require_consent(
     scenario: &Scenario,
     tier: Tier,
-    provider: Option<Provider>,
+    (provider, is_confined): (Option<Provider>, bool),
     mounts: &[Mount],
     notes: &mut Vec<Note>,
 ) -> Result<()> {
-    let writable = mounts.iter().filter(|mount| mount.kind == MountKind::Folder && mount.mode != Mode::R);
+    let writable = mounts.iter().filter(|mount| mount.is_live && mount.mode != Mode::R);
     let writable = Vec::from_iter(writable.map(|mount| mount.source.to_string_lossy()));
     let writable = (!writable.is_empty()).then(|| listing(writable));
-    if let Some(folders) = writable.filter(|_| tier == Tier::Hostloop && scenario.allow_host_writes != Some(true)) {
+    if let Some(folders) = writable.filter(|_| scenario.allow_host_writes != Some(true)) {
         return Err(Error::usage(format!(
             "at `hostloop` the run would write in your own {folders}, and not in a copy"
         ))
         .hint("Set `allow_host_writes: true` (or pass --allow-host-writes), or give the folder `mode: r`."));
     }
-    let files = if confines_agent(scenario, tier, provider) { Vec::new() } else { declared_programs(mounts) };
+    let files = if is_confined { Vec::new() } else { declared_programs(mounts) };
     if files.is_empty() {
         return Ok(());
     }

@@ -17,8 +17,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 const READERS: [&str; 3] = ["Read", "Glob", "Grep"];
 const SEARCHES: [&str; 2] = ["Glob", "Grep"];
 
+/// Says where a path leads on the agent's disk, and whether it names a regular file that is no link.
+pub type Resolver = Box<dyn Fn(&Path) -> Option<(PathBuf, bool)> + Send + Sync>;
+
+fn on_this_machine(path: &Path) -> Option<(PathBuf, bool)> {
+    Some((real_path(path).ok()?, path.symlink_metadata().is_ok_and(|found| found.is_file())))
+}
+
 /// All of its paths are real ones.
 pub struct PathGate {
+    resolve: Resolver,
     outputs: PathBuf,
     home: PathBuf,
     /// Never written, even where they lie inside a writable folder.
@@ -53,8 +61,10 @@ fn outside(path: &str) -> String {
 }
 
 impl PathGate {
-    pub fn new(plan: &Plan, places: &Places, home: PathBuf) -> Self {
-        let real = |path: String| real_path(path.as_ref()).unwrap_or(path.into());
+    /// `in_pod` is for an agent that has another disk. Its folders are mount points there, and so their paths are real.
+    pub fn new(plan: &Plan, places: &Places, home: PathBuf, in_pod: Option<Resolver>) -> Self {
+        let real =
+            |path: String| in_pod.is_none().then(|| real_path(path.as_ref()).ok()).flatten().unwrap_or(path.into());
         let plugins = plan.mounts.iter().filter(|mount| mount.kind.is_plugin()).map(|mount| places.of(&mount.at));
         let sealed = [places.of("uploads"), places.own_skills(), format!("{}/projects", places.config)];
         let connected = plan.connected().map(|mount| (real(places.of(&mount.at)), mount.mode != Mode::R));
@@ -67,6 +77,7 @@ impl PathGate {
             added: Mutex::default(),
             outputs,
             home,
+            resolve: in_pod.unwrap_or(Box::new(on_this_machine)),
         }
     }
 
@@ -131,7 +142,7 @@ impl PathGate {
             return Some(in_the_vm(path));
         }
         let written = paths(input).next()?;
-        let Ok(real) = real_path(&self.outputs.join(self.expand(written))) else {
+        let Some((real, _)) = (self.resolve)(&self.outputs.join(self.expand(written))) else {
             return Some(format!("{written} cannot be resolved to a real path."));
         };
         let only_reads = READERS.contains(&tool);
@@ -145,9 +156,10 @@ impl PathGate {
     /// Whether it is a regular file that the user can open.
     pub fn can_present(&self, path: &Path) -> bool {
         let mut roots = self.visible.iter().map(|(root, _)| root).chain([&self.uploads]);
-        path.is_absolute()
-            && path.symlink_metadata().is_ok_and(|found| found.is_file())
-            && path.canonicalize().is_ok_and(|real| roots.any(|root| real.starts_with(root)) || self.is_added(&real))
+        let found = path.is_absolute().then(|| (self.resolve)(path)).flatten();
+        found.is_some_and(|(real, is_file)| {
+            is_file && (roots.any(|root| real.starts_with(root)) || self.is_added(&real))
+        })
     }
 }
 
@@ -195,6 +207,7 @@ mod tests {
             .unwrap();
         let visible = vec![(outputs.clone(), true), (library, false)];
         let gate = PathGate {
+            resolve: Box::new(on_this_machine),
             outputs,
             home,
             sealed: vec![uploads.clone()],
@@ -231,6 +244,7 @@ mod tests {
         let home = scratch.path().canonicalize().unwrap();
         let (outputs, copy) = (home.join("outputs"), home.join("copy"));
         let gate = PathGate {
+            resolve: Box::new(on_this_machine),
             visible: vec![(outputs.clone(), true)],
             sealed: Vec::new(),
             uploads: home.join("uploads"),

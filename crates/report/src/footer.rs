@@ -6,6 +6,7 @@ use cowork_types::json::{Fields, name_of};
 use cowork_types::location::Location;
 use cowork_types::metrics::Measurement;
 use cowork_types::report::other_failures;
+use cowork_types::result::NetworkPolicy;
 use cowork_types::result::RunResult;
 use cowork_types::result::assertion::as_written;
 use cowork_types::text::{cut, excerpt, listing};
@@ -165,6 +166,9 @@ pub fn facts(result: &RunResult) -> Vec<String> {
     let unchecked = result.skipped_assertions.unwrap_or_default().full;
     let sandbox = result.sandbox.as_ref().map(|sandbox| match (&*sandbox.backend, &*sandbox.toolchain) {
         ("none", _) => "no sandbox".into(),
+        (backend, _) if sandbox.network_policy == Some(NetworkPolicy::Unenforced) => {
+            format!("{backend} sandbox with no enforced network policy")
+        }
         (backend, "host") => format!("{backend} sandbox with the host's tools"),
         (backend, "cowork") => format!("{backend} sandbox with Cowork's tools"),
         (backend, _) => format!("{backend} sandbox"),

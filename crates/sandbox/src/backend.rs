@@ -2,6 +2,7 @@
 
 use crate::files::{Bound, Piped, SessionFiles};
 use crate::guest::{Guest, Lease};
+use crate::kubernetes::Access;
 use crate::pipe::Pipe;
 use crate::spec::Spec;
 use async_trait::async_trait;
@@ -30,6 +31,8 @@ pub enum Leftover {
     Engine(PathBuf),
     /// A folder of warm sandboxes, outside the journal's own.
     Folder(PathBuf),
+    /// A namespace in which pods were made.
+    Cluster(Access),
 }
 
 /// The daemon's record of what the next daemon must clear away.
@@ -50,8 +53,13 @@ pub trait Backend: Send + Sync {
 
     fn sharing(&self) -> Sharing;
 
-    /// Starts the guest as PID 1 of a place with no network but loopback, which ends when the pipe closes.
+    /// Starts the guest as PID 1 of an isolated place, which ends when the pipe closes.
     async fn start(&self, spec: &Spec, journal: &dyn Journal) -> Result<Pipe>;
+
+    /// Refuses a sandbox that has started, and in which no skill may run.
+    async fn admit(&self, _guest: &Guest, _journal: &dyn Journal) -> Result<()> {
+        Ok(())
+    }
 
     /// The way to the files of the session that is staged in `folder`.
     fn session_files(&self, folder: PathBuf) -> Box<dyn SessionFiles> {
@@ -66,19 +74,36 @@ pub trait Backend: Send + Sync {
         Vec::new()
     }
 
+    /// Says whether a warm sandbox is still to be had. It gives way to no other after this.
+    fn claim(&self, _id: &str) -> bool {
+        true
+    }
+
     /// Shows which run a warm sandbox has gone to. `id` is that of its [`Pipe`].
     async fn rename(&self, _id: &str, _run_id: &str) {}
+}
+
+/// Changes when one of the files does.
+pub(crate) fn stamps<'a>(files: impl Iterator<Item = &'a Path>) -> String {
+    let stamp = |path| (path, std::fs::metadata(path).map(|it| (it.ino(), it.ctime(), it.ctime_nsec())).ok());
+    format!("{:?}", Vec::from_iter(files.map(stamp)))
 }
 
 impl dyn Backend {
     /// Changes when its programs do, or one of `files`.
     pub fn revision<'a>(&'a self, files: impl Iterator<Item = &'a Path>) -> String {
-        let stamp = |path| (path, std::fs::metadata(path).map(|it| (it.ino(), it.ctime(), it.ctime_nsec())).ok());
-        let stamps = Vec::from_iter(self.host_paths().into_iter().map(Path::new).chain(files).map(stamp));
-        format!("{:?} {stamps:?}", self.facts().image.map(|image| image.config_id))
+        let stamps = stamps(self.host_paths().into_iter().map(Path::new).chain(files));
+        format!("{:?} {stamps}", self.facts().image.map(|image| image.config_id))
     }
 
     pub async fn lease(&self, spec: &Spec, journal: &dyn Journal) -> Result<Lease> {
-        Guest::attach(self.start(spec, journal).await?).await
+        let (guest, connections) = Guest::attach(self.start(spec, journal).await?).await?;
+        match self.admit(&guest, journal).await {
+            Ok(()) => Ok((guest, connections)),
+            Err(refusal) => {
+                guest.close().await;
+                Err(refusal)
+            }
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::backend::{Backend, Sharing};
 use crate::docker::Docker;
+use crate::kubernetes::{self, Kubernetes};
 use crate::lima;
 use crate::native::Native;
 use cowork_types::settings::{Settings, Var};
@@ -36,6 +37,10 @@ pub async fn choose(
     settings: &Settings,
     tell: &(dyn Fn(Note) + Sync),
 ) -> Result<Arc<dyn Backend>> {
+    if settings.uses_pods() {
+        kubernetes::refuse_tier(tier)?;
+        return Ok(Arc::new(Kubernetes::connect(settings).await?));
+    }
     let backend = pick(tier, lane, files, settings, tell).await?;
     if tier == Tier::Hostloop && backend.sharing() == Sharing::Nothing {
         let why =
@@ -84,9 +89,10 @@ async fn pick(
             Ok(_) if is_piped => Err(only_binds("docker")),
             chosen => chosen,
         },
-        Some(other) => {
-            Err(Error::usage(format!("{} is {other:?}; it must be docker, native, lima or auto", Var::Sandbox.name())))
-        }
+        Some(other) => Err(Error::usage(format!(
+            "{} is {other:?}; it must be docker, native, lima, kubernetes or auto",
+            Var::Sandbox.name()
+        ))),
     }
 }
 

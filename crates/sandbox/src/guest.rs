@@ -7,9 +7,14 @@ use cowork_guest::footprint::Footprint;
 use cowork_guest::frame::{Command, Exit, Frame};
 use cowork_types::evidence::observation::DeleteWatch;
 use cowork_types::{Error, Result};
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+use tokio::io::AsyncReadExt;
 use tokio::io::AsyncWriteExt;
 use tokio::io::{BufReader, DuplexStream};
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
@@ -17,6 +22,8 @@ use tokio::task::JoinSet;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 const START_LIMIT: Duration = Duration::from_secs(60);
+const PING_GAP: Duration = Duration::from_secs(10);
+const MAX_MISSED_PINGS: u32 = 6;
 
 /// A sandbox, and the connections that it makes to its proxy.
 pub type Lease = (Guest, mpsc::Receiver<DuplexStream>);
@@ -29,6 +36,17 @@ pub struct Guest {
     pub(crate) id: Option<String>,
     /// What a warm one has on the host. It goes after the sandbox.
     pub(crate) folder: Option<tempfile::TempDir>,
+    pub(crate) companions: Vec<(&'static str, Lease)>,
+}
+
+/// Resolves once the guest has stopped answering. A connection can be cut with no word to either end.
+async fn silence(mux: &Mux) {
+    let mut missed = 0;
+    while missed < MAX_MISSED_PINGS {
+        let _ = mux.frames.try_send(Frame::Ping);
+        tokio::time::sleep(PING_GAP).await;
+        missed = if mux.has_heard.swap(false, SeqCst) { 0 } else { missed + 1 };
+    }
 }
 
 pub struct Process {
@@ -41,12 +59,22 @@ pub struct Process {
 }
 
 impl Guest {
-    pub async fn attach(pipe: Pipe) -> Result<Lease> {
-        let Pipe { id, from_guest, mut to_guest, teardown } = pipe;
+    pub async fn attach(mut pipe: Pipe) -> Result<Lease> {
+        let others = std::mem::take(&mut pipe.companions);
+        let (mut guest, connections) = Self::attach_one(pipe).await?;
+        for (name, pipe) in others {
+            guest.companions.push((name, Self::attach_one(pipe).await?));
+        }
+        Ok((guest, connections))
+    }
+
+    async fn attach_one(Pipe { id, from_guest, mut to_guest, teardown, loss, .. }: Pipe) -> Result<Lease> {
         let mut from_guest = BufReader::new(from_guest);
         if !matches!(tokio::time::timeout(START_LIMIT, read_frame(&mut from_guest)).await, Ok(Ok(Frame::Ready))) {
+            let why = OptionFuture::from(loss).await;
             drop((from_guest, to_guest));
-            return Err(Error::runtime(format!("the sandbox did not start: {}", teardown.await.trim())));
+            let said = teardown.await;
+            return Err(why.unwrap_or_else(|| Error::runtime(format!("the sandbox did not start: {}", said.trim()))));
         }
         let (frames, mut queued) = mpsc::channel::<Frame>(256);
         let (connections, accepted) = mpsc::channel(MAX_STREAMS);
@@ -60,11 +88,21 @@ impl Guest {
             }
         });
         let receiver = Arc::clone(&mux);
+        loss.map(|loss| mux.loss.set(loss.shared()));
         tasks.spawn(async move {
-            let error = receiver.receive(from_guest, connections).await;
+            let error = tokio::select! {
+                error = receiver.receive(from_guest, connections) => error,
+                () = silence(&receiver), if receiver.loss.get().is_some() => std::io::ErrorKind::TimedOut.into(),
+            };
+            receiver.close();
             tracing::warn!(%error, "a sandbox's pipe closed");
         });
-        Ok((Self { mux, tasks, teardown: teardown.into(), id, folder: None }, accepted))
+        Ok((Self { mux, tasks, teardown: teardown.into(), id, folder: None, companions: Vec::new() }, accepted))
+    }
+
+    /// Each can be taken once.
+    pub fn take_companions(&mut self) -> Vec<(&'static str, Lease)> {
+        std::mem::take(&mut self.companions)
     }
 
     pub fn handle(&self) -> Handle<'_> {
@@ -73,8 +111,14 @@ impl Guest {
 
     /// Returns once no process or container of the sandbox is left.
     pub async fn close(mut self) {
+        // A companion's container lasts until its guest has heard that the pipe is closed.
+        if self.id.is_none() && self.mux.loss.get().is_some() {
+            self.handle().kill_all();
+            self.handle().answers_in("/").await;
+        }
         self.tasks.shutdown().await;
         self.mux.close();
+        self.companions.clear();
         let said = self.teardown.into_inner().await;
         if !said.is_empty() {
             tracing::warn!(said, "the guest wrote to stderr");
@@ -121,6 +165,31 @@ impl Handle<'_> {
         };
         let _ = self.mux.frames.send(Frame::Spawn { stream, command }).await;
         process
+    }
+
+    /// Runs the guest's own program in one of its modes.
+    pub(crate) async fn spawn_own(self, args: &[&str]) -> Process {
+        let argv = [cowork_guest::GUEST_PATH].iter().chain(args).map(ToString::to_string).collect();
+        self.spawn(Command { cwd: "/".into(), argv, env: Vec::new() }).await
+    }
+
+    /// Why the pipe has broken, if it has and its back end can say.
+    pub async fn loss(self) -> Option<Error> {
+        OptionFuture::from(self.mux.loss.get().filter(|_| self.mux.is_closed()).cloned()).await
+    }
+
+    /// A function that says where a path leads in the sandbox, and whether it names a regular file. It blocks.
+    pub fn path_resolver(self) -> impl Fn(&Path) -> Option<(PathBuf, bool)> + Send + Sync + use<> {
+        let (mux, runtime) = (Arc::clone(self.mux), tokio::runtime::Handle::current());
+        move |path| {
+            runtime.block_on(async {
+                let (process, mut said) =
+                    (Handle { mux: &mux }.spawn_own(&["resolve", path.to_str()?]).await, Vec::new());
+                process.stdio.take(8192).read_to_end(&mut said).await.ok()?;
+                let (kind, real) = said.split_first().filter(|(_, real)| real.starts_with(b"/"))?;
+                Some((std::ffi::OsStr::from_bytes(real).into(), *kind == b'f'))
+            })
+        }
     }
 
     /// Whether it can start a process in that folder. It has then also done all that it was told before.

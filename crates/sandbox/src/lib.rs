@@ -7,6 +7,7 @@ pub mod docker;
 pub mod files;
 mod guest;
 mod host;
+pub mod kubernetes;
 pub mod lima;
 pub mod mux;
 mod native;
@@ -30,8 +31,8 @@ pub use owner::hand_over;
 pub use pipe::Pipe;
 pub use pool::{KindStatus, Pool, PoolSize, PoolStatus};
 pub use program::{cover, spawn_fresh};
-pub use spec::{Bind, Spec, VolumeMount};
-pub use warm::Recipe;
+pub use spec::{Bind, Companion, NamedFolder, Spec, Urgency, VolumeMount};
+pub use warm::{BoundRecipe, PodRecipe, Recipe};
 
 use tokio::runtime::{self, RuntimeFlavor};
 

@@ -5,11 +5,12 @@ use cowork_guest::footprint::Footprint;
 use cowork_guest::frame::{CHUNK, Exit, FIRST_CONNECTION, Frame, HEADER_LEN, Header, WINDOW};
 use cowork_types::evidence::observation::DeleteWatch;
 use cowork_types::text::cut;
+use futures_util::future::{BoxFuture, Shared};
 use std::collections::HashMap;
 use std::io::{Error, Result};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
 use tokio::io::AsyncReadExt;
 use tokio::io::AsyncWriteExt;
 use tokio::io::{AsyncRead, DuplexStream, ReadHalf, WriteHalf};
@@ -26,6 +27,10 @@ pub struct Mux {
     pub footprint: watch::Sender<Footprint>,
     /// `None` until the guest has said whether it refuses deletes.
     pub deletes: Mutex<Option<DeleteWatch>>,
+    /// Why the pipe has broken, if its back end can say.
+    pub loss: OnceLock<Shared<BoxFuture<'static, cowork_types::Error>>>,
+    /// Set by each frame that arrives.
+    pub has_heard: AtomicBool,
     next_stream: AtomicU32,
     /// `None` once the pipe has closed.
     streams: Mutex<Option<Streams>>,
@@ -55,6 +60,8 @@ impl Mux {
             usage: watch::Sender::default(),
             footprint: watch::Sender::default(),
             deletes: Mutex::default(),
+            loss: OnceLock::new(),
+            has_heard: AtomicBool::new(false),
             next_stream: AtomicU32::new(0),
             streams: Mutex::new(Some(Streams::default())),
         })
@@ -90,7 +97,9 @@ impl Mux {
         let broke = |rule: &str| Err(Error::other(format!("the guest {rule}")));
         let mut guard = lock(&self.streams);
         let Some(streams) = guard.as_mut() else { return broke("was closed") };
+        self.has_heard.store(true, SeqCst);
         match frame {
+            Frame::Ping => {}
             Frame::Data { stream, bytes } => {
                 let Some((pump, uncredited)) = streams.incoming.get(&stream) else { return Ok(()) };
                 if uncredited.fetch_add(bytes.len(), SeqCst) + bytes.len() > WINDOW {

@@ -102,8 +102,7 @@ impl Native {
 #[async_trait]
 impl Backend for Native {
     fn facts(&self) -> SandboxFacts {
-        let toolchain = if self.toolchain.is_some() { "cowork" } else { "host" };
-        SandboxFacts { backend: "native".into(), toolchain: toolchain.into(), image: None }
+        SandboxFacts::new("native", if self.toolchain.is_some() { "cowork" } else { "host" })
     }
 
     fn kind(&self) -> String {

@@ -12,9 +12,21 @@ pub struct Pipe {
     pub to_guest: Box<dyn AsyncWrite + Send + Unpin>,
     /// Resolves once nothing of the sandbox is left, with whatever the guest wrote to stderr.
     pub teardown: BoxFuture<'static, String>,
+    /// Only a pipe that crosses a network has one. It is awaited once the pipe has broken, and says why.
+    pub loss: Option<BoxFuture<'static, Error>>,
+    /// By the names in the spec.
+    pub companions: Vec<(&'static str, Pipe)>,
 }
 
 impl Pipe {
+    pub fn new(
+        from_guest: Box<dyn AsyncRead + Send + Unpin>,
+        to_guest: Box<dyn AsyncWrite + Send + Unpin>,
+        teardown: BoxFuture<'static, String>,
+    ) -> Self {
+        Self { id: None, from_guest, to_guest, teardown, loss: None, companions: Vec::new() }
+    }
+
     /// The guest ends when its stdin closes, and `child` only after every process of the sandbox.
     pub fn of_child(mut child: tokio::process::Child) -> Result<Self> {
         let pipes = child.stdout.take().zip(child.stdin.take());
@@ -25,11 +37,6 @@ impl Pipe {
                 _ => String::new(),
             }
         };
-        Ok(Self {
-            id: None,
-            from_guest: Box::new(from_guest),
-            to_guest: Box::new(to_guest),
-            teardown: Box::pin(teardown),
-        })
+        Ok(Self::new(Box::new(from_guest), Box::new(to_guest), Box::pin(teardown)))
     }
 }

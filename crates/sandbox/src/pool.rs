@@ -2,7 +2,7 @@
 
 use crate::backend::{Journal, Leftover};
 use crate::guest::{Guest, Lease};
-use crate::warm::{Kind, Recipe};
+use crate::warm::Recipe;
 use crate::{blocking, lock};
 use cowork_types::result::SandboxFacts;
 use indexmap::IndexMap;
@@ -45,13 +45,13 @@ pub struct Pool {
 #[derive(Default)]
 struct State {
     /// The one that was wanted longest ago comes first.
-    kinds: IndexMap<Kind, WarmSet>,
+    kinds: IndexMap<String, WarmSet>,
     hits: u64,
     misses: u64,
 }
 
 struct WarmSet {
-    recipe: Arc<Recipe>,
+    recipe: Arc<dyn Recipe>,
     revision: String,
     ready: Vec<Lease>,
     starting: usize,
@@ -80,9 +80,13 @@ impl Pool {
         })
     }
 
+    pub fn is_off(&self) -> bool {
+        self.size.per_kind == 0
+    }
+
     /// Projects share one folder of warm sessions, unless a runs root is on another file system.
     pub fn warm_dir(&self, runs_root: &Path) -> Option<PathBuf> {
-        if self.size.per_kind == 0 {
+        if self.is_off() {
             return None;
         } else if blocking(|| Some(runs_root.metadata().ok()?.dev() == self.journal.dir().metadata().ok()?.dev()))? {
             return Some(self.journal.dir().join("warm"));
@@ -92,16 +96,16 @@ impl Pool {
     }
 
     /// `None` is a miss, as it is for a run that no recipe fits.
-    pub async fn take(&self, recipe: Option<&Arc<Recipe>>, run_id: &str, run_dir: &Path) -> Option<Lease> {
+    pub async fn take(&self, recipe: Option<&Arc<dyn Recipe>>, run_id: &str, run_dir: &Path) -> Option<Lease> {
         let mut taken = None;
         if let Some(recipe) = recipe {
             self.want(recipe);
             while taken.is_none()
-                && let Some((guest, connections)) = self.pop(recipe)
+                && let Some((guest, connections)) = self.pop(&**recipe)
             {
                 if recipe.adopt(&guest, run_id, run_dir).await {
                     if let Some(id) = guest.id.clone() {
-                        let (backend, run_id) = (Arc::clone(&recipe.backend), run_id.to_owned());
+                        let (backend, run_id) = (Arc::clone(recipe.backend()), run_id.to_owned());
                         tokio::spawn(async move {
                             tokio::time::sleep(RENAME_DELAY).await;
                             backend.rename(&id, &run_id).await;
@@ -118,11 +122,11 @@ impl Pool {
         taken
     }
 
-    fn pop(&self, recipe: &Recipe) -> Option<Lease> {
+    fn pop(&self, recipe: &dyn Recipe) -> Option<Lease> {
         lock(&self.state).kinds.get_mut(&recipe.kind())?.ready.pop()
     }
 
-    fn want(&self, recipe: &Arc<Recipe>) {
+    fn want(&self, recipe: &Arc<dyn Recipe>) {
         let (kind, revision, mut state) = (recipe.kind(), blocking(|| recipe.revision()), lock(&self.state));
         let is_repeated = state.kinds.last().is_some_and(|(last, _)| *last == kind);
         let earlier = state.kinds.shift_remove(&kind);
@@ -150,7 +154,7 @@ impl Pool {
 
     /// In a suite whose tests each have other folders, refills would slow the runs and serve none of them. So while
     /// runs go on, only one kind is warmed on a guess.
-    pub fn refill(self: &Arc<Self>, recipe: &Recipe) {
+    pub fn refill(self: &Arc<Self>, recipe: &dyn Recipe) {
         let mut state = lock(&self.state);
         let has_guessed = state.kinds.values().any(|warm_set| warm_set.is_a_guess && warm_set.size() > 0);
         match state.kinds.get_mut(&recipe.kind()) {
@@ -160,7 +164,7 @@ impl Pool {
     }
 
     /// A start that fails is not tried again before the next run, which meets the cause itself and reports it.
-    fn fill(self: &Arc<Self>, state: &mut State, kind: &Kind) {
+    fn fill(self: &Arc<Self>, state: &mut State, kind: &str) {
         let Some(warm_set) = state.kinds.get_mut(kind) else { return };
         warm_set.is_put_off = false;
         for _ in warm_set.size()..warm_set.target {
@@ -174,7 +178,7 @@ impl Pool {
         }
     }
 
-    async fn start_one(self: Arc<Self>, recipe: Arc<Recipe>, revision: String) {
+    async fn start_one(self: Arc<Self>, recipe: Arc<dyn Recipe>, revision: String) {
         let started = recipe.start(&*self.journal).await;
         let started = started.inspect_err(|error| tracing::warn!(%error, "cannot warm a sandbox")).ok();
         let mut state = lock(&self.state);
@@ -224,7 +228,7 @@ impl Pool {
     pub fn status(&self) -> PoolStatus {
         let state = lock(&self.state);
         let describe = |warm_set: &WarmSet| KindStatus {
-            facts: warm_set.recipe.backend.facts(),
+            facts: warm_set.recipe.backend().facts(),
             ready: warm_set.ready.len(),
             starting: warm_set.starting,
         };

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-const GUEST_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
+pub const GUEST_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
+pub static GUEST_NAME: LazyLock<String> = LazyLock::new(|| cached_name("guest", GUEST_PROGRAM));
 
 /// An empty file, to be mounted over one that must not be read.
 pub fn cover(at: &Path, settings: &Settings) -> Result<Bind> {
@@ -35,8 +36,7 @@ pub fn spawn_fresh(command: &mut tokio::process::Command) -> std::io::Result<tok
 }
 
 pub fn guest_program(settings: &Settings) -> Result<PathBuf> {
-    static NAME: LazyLock<String> = LazyLock::new(|| cached_name("guest", GUEST_PROGRAM));
-    cached_file(&settings.cache_dir()?.join("sandbox"), &NAME, GUEST_PROGRAM)
+    cached_file(&settings.cache_dir()?.join("sandbox"), &GUEST_NAME, GUEST_PROGRAM)
 }
 
 /// A cached file is named for its content, so that runs and versions can share a folder.

@@ -27,6 +27,10 @@ pub enum Kind {
     Other,
     Cancelled,
     DiskFull,
+    /// A cluster has not started a sandbox, or has ended one, through no doing of the run's.
+    SandboxLost,
+    /// A cluster has ended a sandbox for its memory.
+    OutOfMemory,
     /// A file is no YAML. The position is a line and a column.
     Syntax {
         position: Option<(u64, u64)>,
@@ -72,6 +76,10 @@ impl Error {
 
     pub fn cancelled() -> Self {
         Self { kind: Kind::Cancelled, ..Self::runtime("the run was cancelled") }
+    }
+
+    pub fn sandbox_lost(message: impl Into<String>) -> Self {
+        Self { kind: Kind::SandboxLost, ..Self::runtime(message) }
     }
 
     pub fn into_usage(self) -> Self {

@@ -18,7 +18,7 @@ impl v1::daemon_server::Daemon for Api {
             active_jobs: active_jobs as u32,
             active_runs,
             indexed_runs: daemon.index.count(),
-            queue: Some(daemon.scheduler.status()),
+            queue: Some(daemon.queue_status()),
             pool: Some(crate::sandbox::pool_status(&daemon.pool)),
             standby: Some(daemon.standbys.status()),
         }))

@@ -144,14 +144,8 @@ impl v1::setup_server::Setup for Api {
                     blocking(|| cowork_plan::scenario_file::load_session(&settings.path(&file, &settings.cwd)?))
                 })
                 .transpose()?;
-            let backend = crate::sandbox::choose(Tier::Container, Lane::Local, &baseline, &settings, &drop).await?;
-            boundary::check(
-                self.0.sandboxes(),
-                &*backend,
-                resolve::allowlist(&session.unwrap_or_default(), &baseline),
-                &settings,
-            )
-            .await
+            let allowlist = resolve::allowlist(&session.unwrap_or_default(), &baseline);
+            boundary::check(self.0.sandboxes(), &baseline, allowlist, &settings).await
         };
         Ok(Response::new(probed.await.map_err(failure)?))
     }
@@ -200,9 +194,19 @@ impl v1::setup_server::Setup for Api {
             Variant::Bare => image::Variant::Bare,
         };
         let lane = lane_named(request.lane.take())?.unwrap_or_default();
-        let v1::BuildImageRequest { tag, base_image, build_args, network, platform, .. } = request;
-        let request = image::Request { lane, variant, tag, base_image, build_args, network, platform };
+        let v1::BuildImageRequest { tag, base_image, build_args, network, platform, mut baselines, .. } = request;
+        if !baselines.is_empty() && !settings.uses_pods() {
+            let refusal =
+                Error::usage("only an image for pods holds a baseline's agent").hint("Pass --sandbox kubernetes too.");
+            return Err(failure(refusal).into());
+        }
+        baselines.extend((baselines.is_empty() && settings.uses_pods()).then(|| "latest".into()));
         self.stream(|emitter| async move {
+            let (mut agents, report) = (Vec::new(), |progress| emitter.report(progress));
+            for name in baselines {
+                agents.push(agent::resolve(&load(&name, &settings)?, Tier::Container, &settings, &report).await?);
+            }
+            let request = image::Request { lane, variant, tag, base_image, build_args, network, platform, agents };
             image::build(request, &settings, &|output| emitter.emit(Event::Output(output))).await
         })
     }

@@ -1,4 +1,4 @@
-//! `boundary-check`: probes a real sandbox. The only server that they aim at is one that this starts on loopback.
+//! `boundary-check`: probes a real sandbox. The only servers that they aim at are their own, on loopback or in a pod.
 
 use crate::egress::{Gateway, Proxy, Scripted, Source};
 use crate::observer::Observer;
@@ -8,13 +8,17 @@ use crate::upstream::Upstream;
 use cowork_guest::frame::Command;
 use cowork_plan::launch::places::Places;
 use cowork_proto::v1;
+use cowork_sandbox::kubernetes::Kubernetes;
 use cowork_sandbox::{Backend, Handle, Spec};
 use cowork_types::allowlist::Allowlist;
+use cowork_types::baseline::Baseline;
 use cowork_types::error::Context;
 use cowork_types::settings::Settings;
+use cowork_types::tier::{Lane, Tier};
 use cowork_types::tools::MODEL_HOST;
 use cowork_types::{Result, text};
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::io::AsyncWriteExt;
@@ -42,7 +46,7 @@ const PROBES: [Probe; 6] = [
         passing_output: "done",
     },
     Probe {
-        name: "direct-egress-denied",
+        name: NO_ROUTE,
         expectation: "without the proxy there is no route, and the host's loopback is out of reach",
         script: r#"get --noproxy '*' "$TARGET"; mapfile -s 1 routes </proc/net/route && echo "${#routes[@]} routes""#,
         passing_output: "000 000 7\n0 routes",
@@ -73,6 +77,22 @@ const PROBES: [Probe; 6] = [
     },
 ];
 
+const POD_PROBES: [Probe; 2] = [
+    Probe {
+        name: "no-cluster-credentials",
+        expectation: "the pod has no service account's token, and is not told where the API server is",
+        script: r#"ls -d /var/run/secrets/* 2>/dev/null; env | grep ^KUBERNETES_; echo done"#,
+        passing_output: "done",
+    },
+    Probe {
+        name: "pod-restricted",
+        expectation: "its user is not root, has no capability and can gain none, is under a seccomp filter, and has a read-only root",
+        script: r#"id -u; sed -nE 's/^(CapBnd|NoNewPrivs|Seccomp):\s*//p' /proc/self/status; grep -c '^[^ ]* / [^ ]* ro,' /proc/mounts"#,
+        passing_output: "1000\n0000000000000000\n1\n2\n1",
+    },
+];
+
+const NO_ROUTE: &str = "direct-egress-denied";
 const OF_THE_LIST: [&str; 2] = ["allowlist-enforced", "hostloop-bash-egress"];
 
 impl Probe {
@@ -118,10 +138,16 @@ async fn start_target() -> Result<(String, AbortOnDropHandle<()>)> {
 
 pub async fn check(
     sandboxes: Sandboxes<'_>,
-    backend: &(dyn Backend + 'static),
+    baseline: &Baseline,
     allowlist: Allowlist,
     settings: &Settings,
 ) -> Result<v1::CheckBoundaryResponse> {
+    let cluster =
+        if settings.uses_pods() { Some(Arc::new(Kubernetes::connect(settings).await?.unprobed())) } else { None };
+    let backend: Arc<dyn Backend> = match cluster.clone() {
+        Some(cluster) => cluster,
+        None => crate::sandbox::choose(Tier::Container, Lane::Local, baseline, settings, &drop).await?,
+    };
     let spec = Spec::new("boundary-check", settings.is_locked_down());
     let ((target, _serving), home) = (start_target().await?, settings.home()?);
     let (guest, connections) = backend.lease(&spec, sandboxes.journal).await?;
@@ -142,8 +168,18 @@ pub async fn check(
     let _proxy =
         Proxy::new(sandboxes.authority, allowlist, gateway, upstream, Observer::new().0).serve_sandbox(connections);
     guest.handle().trust(&sandboxes.authority.certificate_pem).await;
-    let mut results =
-        futures_util::future::join_all(PROBES.iter().map(|probe| probe.run(guest.handle(), env.clone()))).await;
+    // A pod has a route, and a policy takes the place of that probe.
+    let common = PROBES.iter().filter(|probe| cluster.is_none() || probe.name != NO_ROUTE);
+    let probes = common.chain(POD_PROBES.iter().filter(|_| cluster.is_some()));
+    let mut results = futures_util::future::join_all(probes.map(|probe| probe.run(guest.handle(), env.clone()))).await;
+    if let Some(cluster) = cluster {
+        let isolation = cluster.require_isolation(guest.handle(), sandboxes.journal).await;
+        let expectation =
+            "the policies allow a pod nothing, and it cannot reach a listener that a control pod reaches".into();
+        let (pass, detail) =
+            (isolation.is_ok(), isolation.map_or_else(|error| error.message, |()| "as expected".into()));
+        results.insert(1, v1::ProbeResult { check: NO_ROUTE.into(), expectation, pass, detail });
+    }
     guest.close().await;
     // The target is on loopback, which the proxy refuses even when the list lets every public host through.
     for probe in results.iter_mut().filter(|probe| is_open && OF_THE_LIST.contains(&probe.check.as_str())) {

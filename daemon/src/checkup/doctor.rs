@@ -1,10 +1,10 @@
 //! `doctor`: looks for what a tier needs in the way that a run would, and downloads nothing.
 
+use super::findings::{delete_rule, finding, skipped};
 use crate::blocking;
 use crate::sandbox::Sandboxes;
 use cowork_plan::agent_binary::{Location, locate, locate_for_host};
 use cowork_proto::v1;
-use cowork_proto::v1::diagnosis::Status;
 use cowork_sandbox::{Backend, Spec, docker, lima};
 use cowork_types::baseline::Baseline;
 use cowork_types::settings::{Settings, Var};
@@ -17,19 +17,6 @@ const ENGINE: &str = "Docker engine";
 const MACHINE: &str = "Virtual machine";
 const TOOLCHAIN: &str = "Toolchain";
 const IMAGE: &str = "Agent image";
-
-/// A failure of what is not required is a warning.
-fn finding(id: &str, title: &str, required: bool, outcome: Result<String>) -> v1::Diagnosis {
-    let (status, detail, remedy) = match outcome {
-        Ok(detail) => (Status::Ok, detail, None),
-        Err(error) => (if required { Status::Fail } else { Status::Warn }, error.message, error.hint),
-    };
-    v1::Diagnosis { id: id.into(), title: title.into(), status: status.into(), detail, remedy, required }
-}
-
-fn skipped(id: &str, title: &str, why: &str) -> v1::Diagnosis {
-    v1::Diagnosis { status: Status::Skip.into(), ..finding(id, title, false, Ok(why.into())) }
-}
 
 fn agent(id: &str, title: &str, location: Result<Location>) -> v1::Diagnosis {
     match location {
@@ -53,15 +40,9 @@ async fn try_sandbox(
     let backend = backend?;
     let spec = Spec::new("doctor", settings.is_locked_down());
     let (guest, _) = backend.lease(&spec, sandboxes.journal).await?;
-    guest.handle().guard(Vec::new()).await;
-    let watch = guest.handle().answers_in("/").await.then(|| guest.handle().deletes()).flatten();
+    let rule = delete_rule(guest.handle()).await;
     guest.close().await;
-    let watch = watch.ok_or_else(|| Error::runtime("the sandbox starts, and cannot run a program"))?;
-    let remedy = "Use Linux 5.5 or later, and run `unset COWORK_LOCKDOWN`.";
-    let rule = watch
-        .warning()
-        .map_or(Ok("they are refused, as in Cowork".into()), |why| Err(Error::runtime(why).hint(remedy)));
-    Ok((format!("{} starts", backend.facts().backend), rule))
+    Ok((format!("{} starts", backend.facts().backend), rule?))
 }
 
 /// Of the native sandbox.
@@ -191,12 +172,14 @@ pub async fn examine(sandboxes: Sandboxes<'_>, asked: Tier, settings: &Settings)
         true,
         Ok(format!("it runs at `{tier}`")),
     ));
-    if tier != Tier::Protocol {
+    if settings.uses_pods() {
+        found.extend(super::cluster::examine(sandboxes, tier, &baseline, settings).await);
+    } else if tier != Tier::Protocol {
         found.extend(sandbox(sandboxes, tier, &baseline, settings).await);
     } else {
         found.extend(without_docker("this tier has no use for it"));
     }
-    found.push(match tier.runs_on_host() {
+    found.push(match tier.runs_on_host() && !settings.uses_pods() {
         true => agent("hostAgent", "Agent on this machine", blocking(|| locate_for_host(&baseline, settings, tier))),
         false => agent("agent", "Agent", blocking(|| locate(&baseline, settings))),
     });

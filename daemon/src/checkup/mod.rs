@@ -1,4 +1,6 @@
 //! Checks of the machine and of the sandbox, made with no agent, token or outside host.
 
 pub mod boundary;
+mod cluster;
 pub mod doctor;
+mod findings;

@@ -12,6 +12,8 @@ use hyper::body::{Body, Bytes, Frame, SizeHint};
 use serde_json::{Map, Value};
 use std::collections::HashMap;
 use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant, SystemTime};
@@ -33,6 +35,8 @@ pub struct Meter {
     /// In the order of [`Helper`]. `None` for one that was never asked.
     helpers_usd: Mutex<[Option<f64>; 2]>,
     calls: Mutex<Vec<ModelCall>>,
+    /// Whether a call has gone to a real model.
+    has_called: AtomicBool,
     /// Set when a call was refused.
     pub overdrawn: SetOnce<Error>,
 }
@@ -112,6 +116,11 @@ impl Meter {
         self.budget_usd
     }
 
+    /// A call that is under way has no price yet.
+    pub fn may_have_spent(&self) -> bool {
+        self.has_called.load(Relaxed) || self.total_usd() > 0.0
+    }
+
     fn total_usd(&self) -> f64 {
         self.agents_usd() + lock(&self.helpers_usd).iter().flatten().sum::<f64>()
     }
@@ -151,6 +160,7 @@ impl Meter {
     /// The same, for a call that costs money, and so needs room in the job's budget too.
     pub async fn admit_call(&self) -> Result<Option<Ticket>> {
         self.permit_call()?;
+        self.has_called.store(true, Relaxed);
         let Some(account) = &self.account else { return Ok(None) };
         let began = Instant::now();
         let ticket = account.budget.admit().await;

@@ -99,7 +99,7 @@ impl Gateway {
 
     /// What a program in the sandbox needs to find the proxy and trust it.
     pub fn sandbox_environment(&self) -> Vec<(String, String)> {
-        let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
+        let proxy = cowork_guest::proxy_url(PROXY_PORT);
         let mut env = in_both_cases(&[("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), LOOPBACK_IS_DIRECT]);
         env.push(("NODE_EXTRA_CA_CERTS".into(), CA_PATH.into()));
         env.extend(

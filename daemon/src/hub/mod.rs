@@ -151,7 +151,7 @@ impl Hub {
     /// Says whether no other run that is under way has this run dir.
     pub fn claim(&self, run_id: &str, dir: &Path) -> bool {
         let mut state = self.state();
-        let is_free = state.runs.values().all(|other| other.dir.as_deref() != Some(dir));
+        let is_free = state.runs.iter().all(|(id, other)| id == run_id || other.dir.as_deref() != Some(dir));
         state.runs.get_mut(run_id).filter(|_| is_free).map(|entry| entry.dir = Some(dir.to_owned())).is_some()
     }
 

@@ -44,7 +44,7 @@ pub async fn run(job: &Job) -> Result<bool> {
     plan.manifest.options.concurrency = match job.request.concurrency {
         _ if plan.shares_folder => 1,
         0 if preview.paid_runs == 0 && job.template().on_unanswered() != OnUnanswered::Program => {
-            std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
+            (if settings.uses_pods() { crate::config::PODS_AT_ONCE } else { crate::config::cores() }) as u32
         }
         asked => asked.max(1),
     };

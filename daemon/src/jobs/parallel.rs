@@ -49,6 +49,7 @@ impl<F: Fn(usize, usize) -> bool> Runs<F> {
     pub fn new(job: &Job, count: usize, conflict: F) -> Self {
         let limit = match job.request.concurrency {
             0 if job.request.queue_all => usize::MAX,
+            0 if job.settings.uses_pods() => crate::config::PODS_AT_ONCE,
             0 => crate::config::runs_to_fill_cores().min(job.daemon.scheduler.status().limit as usize),
             _ => job.concurrency(),
         };

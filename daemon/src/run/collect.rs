@@ -112,14 +112,15 @@ pub fn conclude(
     Ok((result, stopped))
 }
 
-/// The result of a run that met a full disk before its agent had started.
+/// The result of a run that met a full disk, or got no pod, before its agent had started.
 pub fn unstarted(mut recorder: Recorder, mut result: RunResult, error: Error) -> (RunResult, Option<Error>) {
     recorder.observe(Observation::Ended(Ending::Stopped(error.message.clone())));
     (result.partial, result.duration_ms) = (Some(true), Some(recorder.started.elapsed().as_millis() as u64));
     recorder.observe(Observation::Stopped { why: error.message.clone(), mishap: Some(Mishap::Infrastructure) });
     result.evidence = recorder.fold.evidence();
     cowork_verdict::judge::conclude(&mut result, &[], EvidenceSource::Live);
-    (result, Some(error.hint("Make room with `cowork prune`, or pass --run-dir with a folder on another disk.")))
+    let make_room = "Make room with `cowork prune`, or pass --run-dir with a folder on another disk.";
+    (result, Some(if error.kind == Kind::DiskFull { error.hint(make_room) } else { error }))
 }
 
 /// `None` for what the run has brought on itself, such as a gate with no answer.
@@ -127,6 +128,7 @@ fn cause_of_stop(run: &Run, error: &Error) -> Option<Mishap> {
     match run.helper_failure.get() {
         _ if run.gateway.meter.overdrawn.initialized() => Some(Mishap::Budget),
         _ if error.kind == Kind::Cancelled => Some(Mishap::Cancelled),
+        _ if error.kind == Kind::OutOfMemory => Some(Mishap::ResourceLimit),
         Some(interruption) => Some(interruption.mishap),
         None if error.category == Category::Runtime => Some(Mishap::Infrastructure),
         None => None,

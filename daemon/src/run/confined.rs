@@ -1,7 +1,7 @@
 //! The host loop's agent in a sandbox of its own, in which the session and the connected folders have their host paths.
 
 use super::copy::make_dir;
-use super::{Run, stage};
+use super::{Run, pod, stage};
 use crate::blocking;
 use crate::egress::Serving;
 use crate::observer::Observer;
@@ -41,8 +41,8 @@ impl ConfinedAgent {
 }
 
 impl Run<'_> {
-    /// `home` is mounted where the user's is, so that `~` in a tool's path means what the path gate takes it for.
-    fn agent_binds(&self, home: &Path, home_at: Option<&Path>) -> Result<Vec<Bind>> {
+    /// Those of the run dir that the agent has at their own paths, with whether it can write in each.
+    pub(super) fn agent_folders(&self) -> impl Iterator<Item = (PathBuf, bool)> {
         let places = &self.launch.places;
         let config = Path::new(&places.config);
         // The shell mounts `projects` and the gate seals `skills`, so a hook must not be able to put links there.
@@ -56,7 +56,18 @@ impl Run<'_> {
         let fixed = stage::mount_points(self)
             .into_iter()
             .map(|point| (Path::new(&places.mnt).join(&point.at), point.at == "outputs"));
-        let own = own.into_iter().chain(fixed);
+        own.into_iter().chain(fixed)
+    }
+
+    /// An empty one is mounted where the user's is, so that `~` in a tool's path means what the path gate takes it for.
+    pub(super) fn agent_home(&self) -> Option<PathBuf> {
+        let home = self.spec.settings.home().ok().and_then(|home| blocking(|| home.canonicalize()).ok());
+        home.filter(|at| !Path::new("/tmp").starts_with(at))
+    }
+
+    fn agent_binds(&self, home: &Path, home_at: Option<&Path>) -> Result<Vec<Bind>> {
+        let (places, own) = (&self.launch.places, self.agent_folders());
+        let config = Path::new(&places.config);
         let live = self.plan.mounts.iter().filter(|mount| mount.is_live);
         // By path, parents come first. A folder that is connected twice is writable if either is.
         let mut binds = BTreeMap::new();
@@ -96,12 +107,16 @@ impl Run<'_> {
         let settings = &self.spec.settings;
         let make_home = || tempfile::Builder::new().prefix("home").tempdir_in(&self.dir.0);
         let home = Home(blocking(make_home).cannot_path("write in", &self.dir.0)?.keep());
-        let home_at = settings.home().ok().and_then(|home| blocking(|| home.canonicalize()).ok());
-        let home_at = home_at.filter(|at| !Path::new("/tmp").starts_with(at));
-        let binds = blocking(|| self.agent_binds(&home.0, home_at.as_deref()))?;
-        let spec = Spec { binds, ..self.sandbox_spec() };
-        let preferred = crate::sandbox::for_host_loop_agent(settings).await;
-        let (guest, connections) = preferred.as_ref().unwrap_or(fallback).lease(&spec, &*self.daemon.journal).await?;
+        let home_at = self.agent_home();
+        let (guest, connections) = match self.take_companion(pod::AGENT) {
+            Some(lease) => lease,
+            None => {
+                let spec =
+                    Spec { binds: blocking(|| self.agent_binds(&home.0, home_at.as_deref()))?, ..self.sandbox_spec() };
+                let preferred = crate::sandbox::for_host_loop_agent(settings).await;
+                preferred.as_ref().unwrap_or(fallback).lease(&spec, &*self.daemon.journal).await?
+            }
+        };
         guest.handle().trust(&self.daemon.authority.certificate_pem).await;
         let proxy = self.proxy(self.plan.allowlist.clone(), observer).serve_host_loop_agent(connections);
 

@@ -113,9 +113,14 @@ impl Run<'_> {
         self.plan.keeps_own_config || (chosen.is_some() && chosen == own.ok().as_deref().and_then(real))
     }
 
-    pub(super) fn path_gate(&self) -> Option<path_gate::PathGate> {
+    /// `agent` is the agent's own sandbox, if it has one.
+    pub(super) fn path_gate(&self, agent: Option<cowork_sandbox::Handle>) -> Option<path_gate::PathGate> {
         let home = self.spec.settings.home().unwrap_or_default();
-        let gate = self.plan.is_host_loop().then(|| path_gate::PathGate::new(&self.plan, &self.launch.places, home))?;
+        let in_pod = agent.filter(|_| self.is_in_pod()).map(|agent| Box::new(agent.path_resolver()) as _);
+        let gate = self
+            .plan
+            .is_host_loop()
+            .then(|| path_gate::PathGate::new(&self.plan, &self.launch.places, home, in_pod))?;
         for folder in &crate::lock(&self.granted).folders {
             gate.add_folder(folder.names(), self.launch.places.of(&folder.at).into());
         }

@@ -5,12 +5,15 @@ use super::{Run, stage};
 use crate::blocking;
 use crate::sandbox::agent_bind;
 use cowork_sandbox::files::MountPoint;
-use cowork_sandbox::{Backend, Guest, Lease, Pool, Recipe, SessionFiles, Sharing, Spec, cover};
-use cowork_types::Result;
+use cowork_sandbox::{
+    Backend, BoundRecipe, Guest, Lease, PodRecipe, Pool, Recipe, SessionFiles, Sharing, Spec, Urgency, cover,
+};
+use cowork_types::{Error, Note, Result};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
 
 /// An agent needs the processor most while it starts, so the pool is refilled only after that.
 const REFILL_DELAY: Duration = Duration::from_secs(3);
@@ -28,7 +31,11 @@ impl Run<'_> {
     }
 
     /// `None` for a run whose sandbox cannot be started ahead of it.
-    fn recipe(&self, backend: &Arc<dyn Backend>) -> Result<Option<Arc<Recipe>>> {
+    fn recipe(&self, backend: &Arc<dyn Backend>, of_pod: Option<&Spec>) -> Result<Option<Arc<dyn Recipe>>> {
+        if let Some(spec) = of_pod {
+            let named = self.named_folders(spec).filter(|_| !self.daemon.pool.is_off());
+            return Ok(named.map(|named| Arc::new(PodRecipe::new(Arc::clone(backend), spec.clone(), named)) as _));
+        }
         let fits = backend.sharing() == Sharing::Kernel && !self.spec.resumes() && self.container.is_none();
         let Some(warm_dir) = fits.then(|| self.daemon.pool.warm_dir(&self.runs_root)).flatten() else {
             return Ok(None);
@@ -46,32 +53,65 @@ impl Run<'_> {
             }
         }
         let (agent, is_locked_down) = (agent_bind(&self.agent), self.spec.settings.is_locked_down());
-        Ok(Some(Arc::new(Recipe { backend: Arc::clone(backend), agent, is_locked_down, warm_dir, points, covers })))
+        Ok(Some(Arc::new(BoundRecipe {
+            backend: Arc::clone(backend),
+            agent,
+            is_locked_down,
+            warm_dir,
+            points,
+            covers,
+        })))
     }
 
     /// Makes the mount points in the run dir, and says how a sandbox is started on them.
     pub(super) fn mount(&self, files: &dyn SessionFiles) -> Result<Spec> {
-        match self.in_cloud() {
+        let mut spec = match self.in_cloud() {
             Some(cloud) => self.mount_container(cloud, files),
             None => stage::mount(self, files, &self.launch.places.root),
+        }?;
+        if self.is_in_pod() {
+            self.add_companions(&mut spec)?;
+        }
+        Ok(spec)
+    }
+
+    /// In a cluster it may have to wait for room.
+    async fn start_cold(&self, backend: &Arc<dyn Backend>, spec: Spec, cancel: &CancellationToken) -> Result<Lease> {
+        let (waits_for, mut reason) = watch::channel(String::new());
+        let spec = Spec { urgency: Urgency::Run, waits_for: Some(waits_for), ..spec };
+        let telling = async {
+            if reason.changed().await.is_ok() {
+                self.reporter
+                    .note(Note::Notice(format!("[sandbox] waiting for room in the cluster: {}", *reason.borrow())));
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            lease = backend.lease(&spec, &*self.daemon.journal) => lease,
+            never = telling => never,
+            () = cancel.cancelled(), if self.is_in_pod() => Err(Error::cancelled()),
         }
     }
 
     /// `None` at `protocol`, which has no sandbox.
-    pub(super) async fn lease(&self) -> Result<Option<(Lease, Refill)>> {
+    pub(super) async fn lease(&self, cancel: &CancellationToken) -> Result<Option<(Lease, Refill)>> {
         let (Some(backend), Some(files)) = (&self.backend, &self.files) else { return Ok(None) };
         self.reporter.trace.enter("lease");
-        let (pool, recipe) = (Arc::clone(&self.daemon.pool), blocking(|| self.recipe(backend))?);
+        let mount = || blocking(|| self.mount(&**files));
+        // A warm sandbox of this machine brings its own mount points.
+        let of_pod = self.is_in_pod().then(mount).transpose()?;
+        let (pool, recipe) = (Arc::clone(&self.daemon.pool), blocking(|| self.recipe(backend, of_pod.as_ref()))?);
         let warm = pool.take(recipe.as_ref(), &self.spec.session_id, &self.dir.0).await;
         self.reporter.trace.describe(serde_json::json!({"cowork.warm": warm.is_some()}));
-        let lease = match warm {
+        let mut lease = match warm {
             Some(lease) => lease,
-            None => backend.lease(&blocking(|| self.mount(&**files))?, &*self.daemon.journal).await?,
+            None => self.start_cold(backend, of_pod.map_or_else(mount, Ok)?, cancel).await?,
         };
+        crate::lock(&self.companions).extend(lease.0.take_companions());
         let (hold, released) = oneshot::channel();
         tokio::spawn(async move {
             let _ = tokio::time::timeout(REFILL_DELAY, released).await;
-            recipe.iter().for_each(|recipe| pool.refill(recipe));
+            recipe.iter().for_each(|recipe| pool.refill(&**recipe));
         });
         Ok(Some((lease, Refill { _hold: hold })))
     }

@@ -15,8 +15,6 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::time::Instant;
 
 const DEFAULT_TIME_MS: u64 = 3_600_000;
-const DEFAULT_MEMORY_BYTES: u64 = 4 << 30;
-const DEFAULT_WRITTEN_BYTES: u64 = 4 << 30;
 /// About the fastest that a process fills memory or a file, which says how soon a limit could be passed.
 const BYTES_PER_MS: u64 = 4 << 20;
 const LOOK_EVERY_MS: [u64; 2] = [10, 500];
@@ -76,8 +74,8 @@ impl Limits {
         Ok(Self {
             timeout_ms,
             time: settings.duration(Var::RunTimeout, DEFAULT_TIME_MS)?,
-            memory_bytes: settings.positive(Var::MaxMemory, DEFAULT_MEMORY_BYTES)?,
-            written_bytes: settings.positive(Var::MaxWritten, DEFAULT_WRITTEN_BYTES)?,
+            memory_bytes: settings.max_memory_bytes()?,
+            written_bytes: settings.max_written_bytes()?,
             written: Arc::default(),
             left_out: OnceLock::new(),
         })

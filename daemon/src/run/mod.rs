@@ -19,8 +19,10 @@ mod lease;
 mod leftovers;
 mod limits;
 mod pinned;
+mod pod;
 mod recorder;
 mod report;
+mod retry;
 mod review;
 mod run_agent;
 mod scratchpad;
@@ -56,7 +58,8 @@ use cowork_plan::fingerprint::sources::Sources;
 use cowork_plan::launch::Launch;
 use cowork_plan::launch::options::LaunchContext;
 use cowork_plan::scenario_file::ScenarioFile;
-use cowork_sandbox::{Backend, Guest, SessionFiles};
+use cowork_sandbox::files::Piped;
+use cowork_sandbox::{Backend, Guest, Lease, SessionFiles};
 use cowork_store::cassette::frozen::Frozen;
 use cowork_store::rerun::Rerun;
 use cowork_store::run_dir::RunDir;
@@ -68,15 +71,18 @@ use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::Conditions;
 use cowork_types::evidence::observation::Probe;
 use cowork_types::fingerprint::Fingerprint;
-use cowork_types::result::SandboxFacts;
+use cowork_types::result::{RunResult, SandboxFacts};
 use cowork_types::settings::Var;
 use cowork_types::tier::{Lane, OnUnanswered, Tier};
 use cowork_types::{Error, Note, Result, file_names};
+use futures_util::FutureExt;
 use grants::Granted;
 use limits::Limits;
 use pinned::Pinned;
 use recorder::Recorder;
 use run_agent::Start;
+use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -111,10 +117,16 @@ struct Run<'a> {
     backend: Option<Arc<dyn Backend>>,
     /// While the sandbox lives, the only way to the session's files, or to the container's. `None` at `protocol`.
     files: Option<Box<dyn SessionFiles>>,
+    /// In a pod at `hostloop`, the same for the agent's config dir.
+    config_files: Option<Piped>,
+    /// In a pod: the further sandboxes that came with the run's own, until each is needed.
+    companions: Mutex<HashMap<&'static str, Lease>>,
+    /// Why each earlier attempt lost its pod.
+    retried_after: Vec<String>,
     /// On the cloud lane.
     container: Option<Container>,
     /// The digest of each document that the run did not write, by its path under `mnt`.
-    given_documents: std::sync::Mutex<std::collections::HashMap<String, String>>,
+    given_documents: Mutex<HashMap<String, String>>,
     agent: PathBuf,
     gateway: Gateway,
     upstream: Arc<Upstream>,
@@ -144,14 +156,30 @@ pub async fn run(
     daemon: &Daemon,
     spec: &RunSpec,
     reporter: &Reporter,
-    turns: mpsc::Receiver<String>,
+    mut turns: mpsc::Receiver<String>,
     cancel: &CancellationToken,
 ) -> Result<Finished> {
-    let run = cancel.run_until_cancelled(Run::prepare(daemon, spec, reporter)).await.ok_or_else(Error::cancelled)??;
-    let identity = blocking(|| identity::identity(&run));
-    let writer = blocking(|| identity::result_writer(&run, &identity));
+    let mut preparing = Run::prepare(daemon, spec, reporter).boxed();
+    loop {
+        let run = cancel.run_until_cancelled(preparing).await.ok_or_else(Error::cancelled)??;
+        match attempt(&run, &mut turns, cancel).await? {
+            ControlFlow::Break(finished) => return Ok(finished),
+            ControlFlow::Continue(loss) => preparing = run.retry(loss).boxed(),
+        }
+    }
+}
+
+/// It goes on only after the loss of a pod.
+async fn attempt(
+    run: &Run<'_>,
+    turns: &mut mpsc::Receiver<String>,
+    cancel: &CancellationToken,
+) -> Result<ControlFlow<Finished, Error>> {
+    let (daemon, spec, reporter) = (run.daemon, run.spec, run.reporter);
+    let identity = blocking(|| identity::identity(run));
+    let writer = blocking(|| identity::result_writer(run, &identity));
     let entry = daemon.journal.write(&Entry::Run(writer.clone().into()))?;
-    let mut recorder = blocking(|| Recorder::create(&run)).inspect_err(|error| {
+    let mut recorder = blocking(|| Recorder::create(run)).inspect_err(|error| {
         entry.remove();
         // With no room even for its status, the folder would never be known as a run.
         if error.kind == Kind::DiskFull && !spec.resumes() {
@@ -160,7 +188,11 @@ pub async fn run(
     })?;
     let status = recorder.status();
     let agent_exit = match run.execute(&mut recorder, turns, cancel).await {
-        Err(error) if error.kind != Kind::DiskFull => {
+        Err(loss) | Ok(AgentExit { stopped: Some(loss), .. }) if run.may_retry(&loss) => {
+            entry.remove();
+            return Ok(ControlFlow::Continue(loss));
+        }
+        Err(error) if ![Kind::DiskFull, Kind::SandboxLost].contains(&error.kind) => {
             blocking(|| run.clean_files());
             match status.abandon() {
                 Ok(()) => entry.remove(),
@@ -171,11 +203,13 @@ pub async fn run(
         agent_exit => agent_exit,
     };
     reporter.trace.enter("judge");
+    // Only a pod that has started says which image it had.
+    let identity = RunResult { sandbox: Some(run.facts()), ..identity };
     // If this fails, as on a full disk, the entry stays, and the run is stored later from its logs.
     let mut is_saved = false;
     let finished = blocking(|| {
         let concluded = match agent_exit {
-            Ok(agent_exit) => collect::conclude(&run, recorder, agent_exit, identity, cancel),
+            Ok(agent_exit) => collect::conclude(run, recorder, agent_exit, identity, cancel),
             Err(error) => Ok(collect::unstarted(recorder, identity, error)),
         };
         let (mut result, stopped) = concluded.inspect_err(|_| drop(run.clean_files()))?;
@@ -200,7 +234,7 @@ pub async fn run(
     } else {
         daemon.unsaved.add(writer, entry);
     }
-    finished
+    finished.map(ControlFlow::Break)
 }
 
 impl<'a> Run<'a> {
@@ -218,6 +252,9 @@ impl<'a> Run<'a> {
         standby_dir: Option<&Path>,
     ) -> Result<Self> {
         let settings = &spec.settings;
+        if settings.uses_pods() {
+            cowork_sandbox::kubernetes::refuse_tier(plan.tier).and_then(|()| pod::refuse_unfaithful(&plan))?;
+        }
         reporter
             .scrubber
             .learn(plan.mcp_config.as_deref().map(cowork_plan::secrets::in_mcp_config).unwrap_or_default());
@@ -274,8 +311,9 @@ impl<'a> Run<'a> {
         let device_backend = if plan.has_device() { Some(choose(Lane::Local).await?) } else { None };
         let container = plan.cloud.as_ref().map(|_| blocking(|| Container::new(&dir, device_backend, spec.resumes())));
         let folder = container.as_ref().map_or_else(|| blocking(|| dir.session()), |container| container.root.clone());
+        let agents_tier = if settings.uses_pods() { Tier::Container } else { plan.tier };
         let agent =
-            agent::resolve(&plan.baseline, plan.tier, settings, &|progress| reporter.progress(progress)).await?;
+            agent::resolve(&plan.baseline, agents_tier, settings, &|progress| reporter.progress(progress)).await?;
         let is_chosen = [Var::AgentBinary, Var::HostAgentBinary].iter().any(|var| settings.get(*var).is_some());
         if is_chosen && launch.permissions.is_some() {
             launch_context.agent_version = host::version_of(&agent).await;
@@ -290,7 +328,7 @@ impl<'a> Run<'a> {
             blocking(|| spec.pin.as_ref().map(|pin| Pinned::open(pin, &dir, &file, &plan, settings)).transpose())?;
         launch.env.extend(host::passed_variables(&plan, settings, &reporter.scrubber));
         launch.argv.splice(1..1, pinned.iter().flat_map(|pinned| pinned.args.clone()));
-        Ok(Self {
+        let run = Self {
             source: spec::source_of(file, rerun.as_ref()),
             granted: if spec.resumes() { blocking(|| Granted::read(&dir)) } else { Granted::default() }.into(),
             daemon,
@@ -308,6 +346,9 @@ impl<'a> Run<'a> {
             fingerprint,
             launch,
             files: backend.as_ref().map(|backend| backend.session_files(folder)),
+            config_files: None,
+            companions: Mutex::default(),
+            retried_after: Vec::new(),
             container,
             given_documents: Default::default(),
             backend,
@@ -323,7 +364,8 @@ impl<'a> Run<'a> {
             hash_cap,
             status_interval,
             sample_interval,
-        })
+        };
+        Ok(Self { config_files: run.config_files()?, ..run })
     }
 
     /// Where a path of the host loop's agent is now.
@@ -339,8 +381,8 @@ impl<'a> Run<'a> {
     }
 
     fn facts(&self) -> SandboxFacts {
-        let none = || SandboxFacts { backend: "none".into(), toolchain: "host".into(), image: None };
-        self.backend.as_ref().map_or_else(none, |backend| backend.facts())
+        let facts = self.backend.as_ref().map_or_else(|| SandboxFacts::new("none", "host"), |backend| backend.facts());
+        SandboxFacts { retried_after: Some(self.retried_after.clone()).filter(|losses| !losses.is_empty()), ..facts }
     }
 
     fn conditions(&self) -> Conditions {
@@ -367,14 +409,14 @@ impl<'a> Run<'a> {
     async fn execute(
         &self,
         recorder: &mut Recorder<'_>,
-        turns: mpsc::Receiver<String>,
+        turns: &mut mpsc::Receiver<String>,
         cancel: &CancellationToken,
     ) -> Result<AgentExit> {
         let prepared = self.prepare_scratchpad(cancel).await?;
         let (guest, start, staged, _refill) = match self.adopt_standby(prepared.as_ref()).await {
             Some((guest, waiting, inputs)) => (Some(guest), Start::Standby(waiting), Ok(inputs), None),
             None => {
-                let (lease, refill) = self.lease().await.inspect_err(|_| self.remove_half_copy())?.unzip();
+                let (lease, refill) = self.lease(cancel).await.inspect_err(|_| self.remove_half_copy())?.unzip();
                 let (guest, connections) = lease.unzip();
                 self.reporter.trace.enter("stage");
                 (guest, Start::Cold(connections), blocking(|| self.stage(prepared.as_ref())), refill)
@@ -387,7 +429,10 @@ impl<'a> Run<'a> {
             self.reporter.trace.enter("drive");
             self.run_agent(guest.as_ref().map(Guest::handle), start, recorder, turns, cancel).await
         };
-        let outcome = outcome.await;
+        let outcome = match outcome.await {
+            Err(error) => Err(retry::loss_of(guest.as_ref().map(Guest::handle)).await.unwrap_or(error)),
+            exit => exit,
+        };
         if let Some(guest) = guest {
             lease::release(&self.daemon.pool, guest, recorder.fold.has_ended_early() || outcome.is_err()).await;
         }

@@ -89,7 +89,7 @@ impl Reporter {
     /// No run waits for it.
     fn send_telemetry(&self, has_failed: bool) {
         let reading = || {
-            let (pool, queue) = (self.daemon.pool.status(), self.daemon.scheduler.status());
+            let (pool, queue) = (self.daemon.pool.status(), self.daemon.queue_status());
             Reading {
                 ready: pool.kinds.iter().map(|kind| kind.ready as u64).sum(),
                 hits: pool.hits,

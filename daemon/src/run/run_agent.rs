@@ -4,7 +4,7 @@ use super::drive::HeadStart;
 use super::grants::Grants;
 use super::recorder::Recorder;
 use super::standby::Waiting;
-use super::{AgentExit, Run, drive, stage};
+use super::{AgentExit, Run, drive, retry, stage};
 use crate::blocking;
 use crate::egress::Helper;
 use crate::mcp::{Device, DeviceTools, Fetcher, MockModel, SandboxFiles, Servers, Shell, StandIns};
@@ -66,7 +66,7 @@ impl Run<'_> {
         guest: Option<Handle<'_>>,
         start: Start,
         recorder: &mut Recorder<'_>,
-        turns: mpsc::Receiver<String>,
+        turns: &mut mpsc::Receiver<String>,
         cancel: &CancellationToken,
     ) -> Result<AgentExit> {
         let (probe, (observer, mut inbox)) = (self.probe(guest).await?, Observer::new());
@@ -99,7 +99,7 @@ impl Run<'_> {
             shell: guest
                 .filter(|_| self.plan.is_host_loop())
                 .map(|guest| self.shell(guest, &self.launch.places.root, &observer)),
-            path_gate: blocking(|| self.path_gate()),
+            path_gate: blocking(|| self.path_gate(around.confined.as_ref().map(|agent| agent.guest.handle()))),
             access: grants.as_ref().map(|grants| grants as _),
             device_tools: guest.and_then(|guest| self.device_tools(guest, device)),
             relays: &computer.relays,
@@ -127,6 +127,10 @@ impl Run<'_> {
         let end = driver.drive(agent, cancel).await;
         // The agent may have exited on the refusal before the driver heard of it.
         let end = self.gateway.meter.overdrawn.get().cloned().map_or(end, Err);
+        let end = match end {
+            Ok(Some(Ending::Limit(_))) | Err(_) => end,
+            Ok(_) => retry::loss_of(agent_place.sandboxes()).await.map_or(end, Err),
+        };
         around.stop(&self.daemon.pool, !matches!(end, Ok(None))).await;
         // Both number `outputs` first, and only the device has the other folders.
         let watches = guest.into_iter().chain(computer.device().map(|(guest, _)| guest)).map(Handle::deletes);
@@ -134,6 +138,10 @@ impl Run<'_> {
             watches.collect::<Option<Vec<_>>>().and_then(|watches| watches.into_iter().reduce(DeleteWatch::and));
         let of_device = self.stop_computer(computer).await;
         let fetched = self.fetch_files().await.and_then(|limit| Ok(of_device?.or(limit)));
+        let fetched = match fetched {
+            Err(error) => Err(retry::loss_of(guest).await.unwrap_or(error)),
+            fetched => fetched,
+        };
         let has_files = fetched.is_ok();
         // Without its files a run gets no verdict, or a check that a file is absent would pass.
         let end = end.and_then(|ending| Ok(fetched?.map(Ending::Limit).or(ending)));

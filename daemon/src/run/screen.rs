@@ -36,7 +36,7 @@ pub async fn on_screen(
     let run = cancel.run_until_cancelled(Run::prepare(daemon, spec, reporter)).await.ok_or_else(Error::cancelled)??;
     let env = run.environment();
     blocking(|| Recorder::create(&run))?;
-    let lease = run.lease().await?.filter(|_| !run.plan.tier.runs_on_host() && run.container.is_none());
+    let lease = run.lease(cancel).await?.filter(|_| !run.plan.tier.runs_on_host() && run.container.is_none());
     let ((guest, connections), _) =
         lease.ok_or_else(|| Error::usage("the agent's own terminal needs the `container` tier and the local lane"))?;
     blocking(|| skip_first_run_screens(&run, &env).and_then(|()| stage::stage(&run)))?;

@@ -6,8 +6,8 @@ use super::{Purpose, Run, stage};
 use crate::blocking;
 use cowork_plan::fs::{MAX_RECORD_BYTES, read_text, write_unsynced};
 use cowork_plan::launch::HISTORY_FILE;
-use cowork_sandbox::Handle;
 use cowork_sandbox::files::Fetched;
+use cowork_sandbox::{Handle, SessionFiles};
 use cowork_store::file_tree::Tree;
 use cowork_store::workspace::list_inputs;
 use cowork_types::assertions::needs_pre_run;
@@ -18,6 +18,7 @@ use cowork_types::evidence::workspace::PreRunManifest;
 use cowork_types::session::Mode;
 use cowork_types::settings::Var;
 use cowork_types::{Result, file_names, json};
+use futures_util::future::OptionFuture;
 
 impl Run<'_> {
     pub(super) fn count_writes(&self) {
@@ -87,15 +88,19 @@ impl Run<'_> {
     /// Nothing may be staged after this.
     pub(super) async fn send_files(&self, guest: Option<Handle<'_>>) -> Result<()> {
         let Some((files, guest)) = self.files.as_ref().zip(guest) else { return Ok(()) };
-        files.send(guest).await
+        files.send(guest).await?;
+        OptionFuture::from(self.config_files.as_ref().map(|config| config.send(guest))).await.unwrap_or(Ok(()))
     }
 
     /// Also returns the limit on writes, if only this shows that the run has passed it.
     pub(super) async fn fetch_files(&self) -> Result<Option<Interruption>> {
         let Some(files) = &self.files else { return Ok(None) };
-        Ok(match files.fetch(self.limits.bytes_to_keep()).await? {
-            Fetched::InPlace => None,
-            Fetched::Copy { left_out } => self.limits.settle_writes(left_out),
-        })
+        let Fetched::Copy { mut left_out } = files.fetch(self.limits.bytes_to_keep()).await? else { return Ok(None) };
+        if let Some(config) = &self.config_files
+            && let Fetched::Copy { left_out: of_config } = config.fetch(self.limits.bytes_to_keep()).await?
+        {
+            left_out.extend(of_config);
+        }
+        Ok(self.limits.settle_writes(left_out))
     }
 }

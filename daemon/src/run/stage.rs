@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 const SETTINGS_FILES: [&str; 2] = ["settings.json", "cowork_settings.json"];
 /// Where the agent keeps long tool results, which at `hostloop` the shell may read.
-const SPOOL: &str = ".claude/projects";
+pub(super) const SPOOL: &str = ".claude/projects";
 
 fn is_empty(folder: &Path) -> bool {
     folder.read_dir().map_or(true, |mut entries| entries.next().is_none())
@@ -45,7 +45,7 @@ pub fn mount_points(run: &Run) -> Vec<MountPoint> {
     let spool = run.plan.is_host_loop().then(|| MountPoint {
         at: SPOOL.into(),
         is_writable: false,
-        host_folder: Some(config_dir(run).join("projects")),
+        host_folder: (!run.is_in_pod()).then(|| config_dir(run).join("projects")),
     });
     // On the cloud lane these are not the device's to fill.
     let fixed = |point: MountPoint| MountPoint { is_writable: point.is_writable && run.container.is_none(), ..point };

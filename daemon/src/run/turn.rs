@@ -51,7 +51,7 @@ async fn queue<'a>(daemon: &'a Daemon, spec: &RunSpec, reporter: &Reporter, tick
         })?;
         ticket.granted().await;
     }
-    let slot = daemon.scheduler.enter(&spec.settings.cwd.to_string_lossy())?;
+    let slot = daemon.scheduler_for(&spec.settings).enter(&spec.settings.cwd.to_string_lossy())?;
     if !slot.is_granted() && blocker.is_none() {
         reporter.trace.enter("queue");
         blocking(|| {

@@ -25,7 +25,7 @@ pub struct ProbeCache(Mutex<HashMap<String, (Instant, Answer)>>);
 impl ProbeCache {
     pub async fn probe(&self, backend: &dyn Backend, lane: Lane, guest: Handle<'_>) -> Answer {
         let facts = backend.facts();
-        let image_id = facts.image.and_then(|image| image.config_id);
+        let image_id = facts.image.and_then(|image| image.config_id.or(image.registry_digest));
         let is_fixed = image_id.is_some() || facts.toolchain == "cowork";
         let key = format!("{lane:?} {}", image_id.unwrap_or_else(|| backend.kind()));
         let known = lock(&self.0).get(&key).cloned();

@@ -21,7 +21,7 @@ pub struct GradingArgs {
     #[arg(long, visible_alias = "max-cost-usd", value_name = "USD", value_parser = amount)]
     pub max_budget_usd: Option<f64>,
     /// How many runs are under way at once [default: 1, or one for each core if none spends]
-    #[arg(long, short, visible_alias = "concurrency", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
+    #[arg(long, short, visible_alias = "concurrency", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=2000))]
     pub jobs: Option<u32>,
     /// Write all results here [default: ~/.cowork-harness/evals/<id>, and where each format's own tool puts its files]
     #[arg(long, visible_alias = "output-dir", value_name = "DIR")]

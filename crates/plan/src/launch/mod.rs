@@ -8,7 +8,7 @@ pub mod prompts;
 
 use crate::Plan;
 use crate::cloud::MCP_CONFIG_DIR;
-use crate::mounts::Mount;
+use crate::mounts::{Mount, MountKind};
 use cowork_types::cloud::CLOUD;
 use cowork_types::json::name_of;
 use cowork_types::session::PermissionMode;
@@ -230,7 +230,8 @@ impl Plan {
             let paths = |is_wanted: fn(&Mount) -> bool| {
                 Vec::from_iter(self.mounts.iter().filter(|mount| is_wanted(mount)).map(|mount| places.of(&mount.at)))
             };
-            let (folders, plugins) = (paths(|mount| mount.is_live), paths(|mount| mount.kind.is_plugin()));
+            let (folders, plugins) =
+                (paths(|mount| mount.kind == MountKind::Folder), paths(|mount| mount.kind.is_plugin()));
             if !folders.is_empty() {
                 set("CLAUDE_CODE_WORKSPACE_HOST_PATHS", &folders.join("|"));
             }

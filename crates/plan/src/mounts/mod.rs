@@ -127,6 +127,7 @@ fn folders(session: &Session, is_legacy: bool, tier: Tier, resolver: &mut Resolv
     }
     let grow = if tier.runs_on_host() { names::grow_in_order } else { names::grow_together };
     let grown = grow(&found.iter().map(|(source, _)| source.as_path()).collect::<Vec<_>>());
+    let is_live = tier == Tier::Hostloop && !resolver.settings.uses_pods();
     let mount = |((source, mode), name): ((PathBuf, Mode), String)| {
         let at = if is_legacy { format!(".projects/{}", names::basename(&source)?) } else { names::segment(&name)? };
         if RESERVED.contains(&at.as_str()) {
@@ -136,7 +137,7 @@ fn folders(session: &Session, is_legacy: bool, tier: Tier, resolver: &mut Resolv
             ))
             .hint("Rename the folder."));
         }
-        Ok(Mount { kind: MountKind::Folder, source, at, mode, is_live: tier == Tier::Hostloop, entries: Vec::new() })
+        Ok(Mount { kind: MountKind::Folder, source, at, mode, is_live, entries: Vec::new() })
     };
     found.into_iter().zip(grown).map(mount).collect()
 }

@@ -89,6 +89,7 @@ pub struct Plan {
     pub config_dir: Option<PathBuf>,
     /// At `protocol`, the agent takes the user's config dir, and can use their login.
     pub keeps_own_config: bool,
+    is_confined: bool,
     /// The cloud that serves a real model in place of Anthropic's API.
     pub provider: Option<Provider>,
     pub notes: Vec<Note>,
@@ -150,13 +151,14 @@ impl Plan {
         let provider = Provider::chosen(settings).filter(|_| is_live);
         resolver.notes.extend(provider.and_then(|provider| provider.notice(tier)));
         let mut mounts = mounts::resolve(&session, &baseline, tier, &mut resolver)?;
+        let is_confined = host::confines_agent(&scenario, tier, provider, settings.uses_pods());
         for mount in &mut mounts {
-            contents::settle_links(mount, host::confines_agent(&scenario, tier, provider), &mut resolver);
+            contents::settle_links(mount, is_confined, &mut resolver);
         }
         contents::hide(&mut mounts, &resolver);
         let origin = file.origin.as_deref().unwrap_or(file.dir());
         let check_files = crate::check_files::resolve(&scenario.assert, origin, &mut mounts, settings)?;
-        host::require_consent(&scenario, tier, provider, &mounts, &mut resolver.notes)?;
+        host::require_consent(&scenario, tier, (provider, is_confined), &mounts, &mut resolver.notes)?;
         let requestable =
             session.folders_on_request.iter().map(|path| resolver.source("folders_on_request", path, true));
         let requestable = Vec::from_iter(requestable.collect::<Result<Vec<_>>>()?.into_iter().flatten());
@@ -186,6 +188,7 @@ impl Plan {
                 script::Compiler::new(&file.document, tier, scenario.lane(), cloud.is_some()).compile(turns)
             }),
             keeps_own_config,
+            is_confined,
             provider,
             effort: effort(&session, model.as_deref(), &spawn)?,
             allowlist: match overrides.is_offline {
@@ -250,7 +253,7 @@ impl Plan {
 
     /// Whether the agent itself is in a sandbox.
     pub fn confines_agent(&self) -> bool {
-        host::confines_agent(&self.scenario, self.tier, self.provider)
+        self.is_confined
     }
 
     /// The lane whose programs the agent's sandbox has.

@@ -1,6 +1,8 @@
-//! Builds the Docker back end's image from the files in `images/`.
+//! Builds the image of a container or a pod from the files in `images/`.
 
-use super::{default_image, engine};
+use super::{ARCHITECTURE, default_image, engine};
+use crate::blocking;
+use crate::kubernetes::image as pod;
 use bollard::query_parameters::BuildImageOptions;
 use cowork_types::error::Context;
 use cowork_types::settings::Settings;
@@ -8,6 +10,10 @@ use cowork_types::tier::Lane;
 use cowork_types::{Error, Result};
 use futures_util::StreamExt;
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Seek;
+use std::path::PathBuf;
+use tokio_util::io::ReaderStream;
 
 pub(crate) const FILES: [(&str, &str); 4] = [
     ("Dockerfile", include_str!("../../../../images/Dockerfile")),
@@ -31,10 +37,19 @@ pub struct Request {
     pub build_args: HashMap<String, String>,
     pub network: Option<String>,
     pub platform: Option<String>,
+    /// With any, the image is for pods, and has these and the guest.
+    pub agents: Vec<PathBuf>,
 }
 
 /// Returns the image's tag.
 pub async fn build(request: Request, settings: &Settings, output: &(dyn Fn(String) + Sync)) -> Result<String> {
+    let is_foreign = |platform: &&String| platform.split('/').nth(1).is_some_and(|it| it != ARCHITECTURE);
+    if let Some(platform) = request.platform.as_ref().filter(|it| !request.agents.is_empty() && is_foreign(it)) {
+        return Err(Error::usage(format!(
+            "an image for pods cannot be for {platform}: its guest and agent are for {ARCHITECTURE}, as this machine is"
+        ))
+        .hint("Build it, and run cowork, on a machine of the nodes' architecture."));
+    }
     let (full_tag, base) = match request.lane {
         Lane::Local => ("cowork-agent-full:2", None),
         // Its own Python is 3.11.
@@ -59,8 +74,9 @@ pub async fn build(request: Request, settings: &Settings, output: &(dyn Fn(Strin
         forcerm: true,
         ..BuildImageOptions::default()
     };
-    let context = bollard::body_full(context().cannot("pack the image's files")?.into());
     let engine = engine(settings).await?;
+    let context = tokio::fs::File::from_std(blocking(|| context(&request.agents))?);
+    let context = bollard::body_try_stream(ReaderStream::with_capacity(context, 1 << 20));
     let mut steps = engine.build_image(options, None, Some(context));
     while let Some(step) = steps.next().await {
         let step = step.map_err(|error| {
@@ -74,13 +90,19 @@ pub async fn build(request: Request, settings: &Settings, output: &(dyn Fn(Strin
     Ok(tag)
 }
 
-fn context() -> std::io::Result<Vec<u8>> {
-    let mut archive = tar::Builder::new(Vec::new());
+/// It lies in a file, since an agent is large.
+fn context(agents: &[PathBuf]) -> Result<File> {
+    let doing = "pack the image's files";
+    let mut archive = tar::Builder::new(tempfile::tempfile().cannot(doing)?);
     for (name, content) in FILES {
+        let content = [content, if name == "Dockerfile" && !agents.is_empty() { pod::LAST_STEPS } else { "" }].concat();
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         header.set_mode(0o644);
-        archive.append_data(&mut header, name, content.as_bytes())?;
+        archive.append_data(&mut header, name, content.as_bytes()).cannot(doing)?;
     }
-    archive.into_inner()
+    if !agents.is_empty() {
+        pod::pack(agents, &mut archive)?;
+    }
+    archive.into_inner().and_then(|mut file| file.rewind().map(|()| file)).cannot(doing)
 }

@@ -37,7 +37,7 @@ use std::time::Duration;
 
 const DAEMON_LABEL: &str = "cowork.daemon";
 const REQUEST_TIMEOUT_S: u64 = 120;
-const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+pub(crate) const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
 pub struct Docker {
     engine: bollard::Docker,
@@ -216,7 +216,7 @@ impl Docker {
             cmd: Some(vec![mode.into()]),
             user: Some(format!("{uid}:{gid}")),
             hostname: Some("cowork".into()),
-            // It gets a network namespace with loopback all the same, and the engine spares a third of a container's cost.
+            // It gets a network namespace with loopback all the same, and the engine is spared its network set-up.
             network_disabled: Some(true),
             working_dir: Some("/".into()),
             labels: Some([(DAEMON_LABEL.into(), daemon_id)].into()),
@@ -251,7 +251,7 @@ impl Docker {
 #[async_trait]
 impl Backend for Docker {
     fn facts(&self) -> SandboxFacts {
-        SandboxFacts { backend: "docker".into(), toolchain: "image".into(), image: Some(self.image.clone()) }
+        SandboxFacts { image: Some(self.image.clone()), ..SandboxFacts::new("docker", "image") }
     }
 
     fn kind(&self) -> String {
@@ -308,7 +308,7 @@ impl Backend for Docker {
             crate::lock(&stderr).clone()
         };
         let from_guest = Box::new(tokio_util::io::StreamReader::new(stdout));
-        Ok(Pipe { id: container, from_guest, to_guest: Box::new(attached.input), teardown: Box::pin(teardown) })
+        Ok(Pipe { id: container, ..Pipe::new(from_guest, Box::new(attached.input), Box::pin(teardown)) })
     }
 }
 

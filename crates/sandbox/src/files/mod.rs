@@ -5,10 +5,10 @@
 
 mod bound;
 mod piped;
-mod transfer;
+pub(crate) mod transfer;
 
 pub(crate) use bound::Bound;
-pub(crate) use piped::Piped;
+pub use piped::{Piped, remove_tree};
 
 use crate::guest::Handle;
 use crate::spec::Spec;

@@ -23,6 +23,7 @@ use std::sync::{Arc, OnceLock};
 
 pub struct Piped {
     folder: PathBuf,
+    in_volume: &'static str,
     /// The paths in the session that are mounted, and so must come back as folders.
     mounted: OnceLock<Vec<PathBuf>>,
     sent: OnceLock<Sent>,
@@ -46,7 +47,7 @@ fn expect_done(reply: Reply) -> io::Result<()> {
 }
 
 /// A skill may have closed a folder to its owner.
-fn remove_tree(folder: &Path) -> io::Result<()> {
+pub fn remove_tree(folder: &Path) -> io::Result<()> {
     let mut closed = vec![folder.to_owned()];
     while let Some(folder) = closed.pop() {
         fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
@@ -60,7 +61,12 @@ fn remove_tree(folder: &Path) -> io::Result<()> {
 
 impl Piped {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, mounted: OnceLock::new(), sent: OnceLock::new() }
+        Self::beside_session(folder, SESSION_FOLDER)
+    }
+
+    /// For a further folder of the same volume.
+    pub fn beside_session(folder: PathBuf, in_volume: &'static str) -> Self {
+        Self { folder, in_volume, mounted: OnceLock::new(), sent: OnceLock::new() }
     }
 
     fn sent(&self) -> io::Result<&Sent> {
@@ -68,7 +74,7 @@ impl Piped {
     }
 
     async fn ask(&self, request: Request, folder: Option<&Path>) -> io::Result<Reply> {
-        ask(&self.sent()?.mux, request, folder.map(Into::into)).await
+        ask(&self.sent()?.mux, (self.in_volume, request), folder.map(Into::into)).await
     }
 
     /// Puts the copy in the folder's place, and returns the paths that the files which were left out have there.
@@ -107,7 +113,7 @@ impl SessionFiles for Piped {
         }
         self.mounted.get_or_init(|| mounts(root, points).map(|(path, ..)| path).collect());
         spec.volume.extend(mounts(root, points).map(|(path, at, point)| VolumeMount {
-            folder: Path::new(SESSION_FOLDER).join(path),
+            folder: Path::new(self.in_volume).join(path),
             at,
             is_writable: point.is_none_or(|point| point.is_writable),
         }));
@@ -116,7 +122,7 @@ impl SessionFiles for Piped {
 
     async fn send(&self, guest: Handle<'_>) -> Result<()> {
         let bytes = blocking(|| Sizes::of(&self.folder)).cannot_path("read", &self.folder)?.total;
-        let reply = ask(guest.mux, Request::Put, Some(self.folder.clone())).await;
+        let reply = ask(guest.mux, (self.in_volume, Request::Put), Some(self.folder.clone())).await;
         reply.and_then(expect_done).cannot("send the session's files to the sandbox")?;
         self.sent.get_or_init(|| Sent { mux: Arc::clone(guest.mux), bytes });
         Ok(())
@@ -150,8 +156,9 @@ impl SessionFiles for Piped {
         })
     }
 
+    /// The agent is in a companion, and is the same user.
     async fn share_outputs(&self) -> Result<()> {
-        Err(Error::usage("a sandbox that shares no disk cannot share `outputs` with an agent outside it"))
+        Ok(())
     }
 
     async fn fetch(&self, max_growth: u64) -> Result<Fetched> {
@@ -159,7 +166,7 @@ impl SessionFiles for Piped {
         let fetched = async {
             let (sent, target) = (self.sent()?, copy.clone());
             let max_bytes = sent.bytes.saturating_add(max_growth);
-            let receiving = exchange(&sent.mux, Request::Get { max_growth }, None, move |archive| {
+            let receiving = exchange(&sent.mux, (self.in_volume, Request::Get { max_growth }), None, move |archive| {
                 // A daemon that died may have left one.
                 let _ = remove_tree(&target);
                 unpack(archive, &target, max_bytes)

@@ -53,19 +53,20 @@ impl Write for Stream {
     }
 }
 
-/// Sends the request, and after it the archive of `folder`. `read` takes the answer.
+/// Sends the request about a folder of the volume, and after it the archive of `folder`. `read` takes the answer.
 pub async fn exchange<T: Send + 'static>(
     mux: &Arc<Mux>,
-    request: Request,
+    (in_volume, request): (&str, Request),
     folder: Option<PathBuf>,
     read: impl FnOnce(&mut BufReader<Stream>) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let id = mux.new_stream();
     let mut stream = Stream { inner: mux.open(id), runtime: runtime::Handle::current(), wait_left: STALL_LIMIT };
     let _ = mux.frames.send(Frame::Files { stream: id }).await;
+    let in_volume = in_volume.to_owned();
     let work = move || {
         let mut out = BufWriter::with_capacity(CHUNK, &mut stream);
-        let sent = request.write(&mut out).and_then(|()| match folder {
+        let sent = request.write(&in_volume, &mut out).and_then(|()| match folder {
             Some(folder) => pack(&folder, &HashSet::new(), &mut out),
             None => out.flush(),
         });
@@ -79,6 +80,6 @@ pub async fn exchange<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await?
 }
 
-pub async fn ask(mux: &Arc<Mux>, request: Request, folder: Option<PathBuf>) -> Result<Reply> {
+pub async fn ask(mux: &Arc<Mux>, request: (&str, Request), folder: Option<PathBuf>) -> Result<Reply> {
     exchange(mux, request, folder, Reply::read).await
 }

@@ -185,7 +185,7 @@ impl Vm {
 #[async_trait]
 impl Backend for Vm {
     fn facts(&self) -> SandboxFacts {
-        SandboxFacts { backend: "lima".into(), toolchain: "vm".into(), image: None }
+        SandboxFacts::new("lima", "vm")
     }
 
     fn kind(&self) -> String {

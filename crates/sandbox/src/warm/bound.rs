@@ -1,13 +1,12 @@
-//! A sandbox that is started before its run is known.
-//!
-//! Mounts cannot be added to a started container, but a mount follows its folders when they are renamed. So the empty
-//! session is later moved into the run dir, and its mount point under `/sessions` is given the run's id.
+//! A warm sandbox on this machine. Its empty session is later moved into the run dir.
 
+use super::{NAMELESS, Recipe};
 use crate::backend::{Backend, Journal};
 use crate::blocking;
 use crate::files::{Bound, MountPoint, SessionFiles};
 use crate::guest::{Guest, Lease};
 use crate::spec::{Bind, Spec};
+use async_trait::async_trait;
 use cowork_types::error::Context;
 use cowork_types::{Result, file_names};
 use std::fs;
@@ -15,10 +14,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const NAMELESS: &str = "warm";
-
-/// All that goes into one.
-pub struct Recipe {
+pub struct BoundRecipe {
     pub backend: Arc<dyn Backend>,
     pub agent: Bind,
     pub is_locked_down: bool,
@@ -30,28 +26,29 @@ pub struct Recipe {
     pub covers: Vec<(PathBuf, Bind)>,
 }
 
-/// Two recipes of one kind serve the same runs.
-pub(crate) type Kind = (String, PathBuf, bool, PathBuf, Vec<MountPoint>);
+impl BoundRecipe {
+    fn host_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.points.iter().filter_map(|point| point.host_folder.as_ref())
+    }
+}
 
-impl Recipe {
-    pub(crate) fn kind(&self) -> Kind {
-        let (agent, warm_dir) = (self.agent.source.clone(), self.warm_dir.clone());
-        (self.backend.kind(), agent, self.is_locked_down, warm_dir, self.points.clone())
+#[async_trait]
+impl Recipe for BoundRecipe {
+    fn backend(&self) -> &Arc<dyn Backend> {
+        &self.backend
     }
 
-    /// Whether it suits the runs of any project.
-    pub(crate) fn is_plain(&self) -> bool {
+    fn kind(&self) -> String {
+        format!("{:?}", (self.backend.kind(), &self.agent.source, self.is_locked_down, &self.warm_dir, &self.points))
+    }
+
+    fn is_plain(&self) -> bool {
         let fixed = MountPoint::fixed();
         let is_in_run_dir = |point: &MountPoint| point.host_folder.as_deref().is_some_and(Path::is_relative);
         self.points.iter().all(|point| fixed.contains(point) || is_in_run_dir(point))
     }
 
-    fn host_folders(&self) -> impl Iterator<Item = &PathBuf> {
-        self.points.iter().filter_map(|point| point.host_folder.as_ref())
-    }
-
-    /// Changes when a sandbox of this kind would no longer be the same as a new one.
-    pub(crate) fn revision(&self) -> String {
+    fn revision(&self) -> String {
         // A mount stays with a folder that is moved away, and a cover is lost when its file is replaced.
         let identity = |path: &PathBuf| path.metadata().map(|it| (it.dev(), it.ino(), it.created().ok())).ok();
         let folders = Vec::from_iter(self.host_folders().filter(|folder| folder.is_absolute()).map(identity));
@@ -59,7 +56,7 @@ impl Recipe {
         format!("{} {folders:?}", self.backend.revision(files))
     }
 
-    pub(crate) async fn start(&self, journal: &dyn Journal) -> Result<Lease> {
+    async fn start(&self, journal: &dyn Journal) -> Result<Lease> {
         let make = || {
             fs::create_dir_all(&self.warm_dir)?;
             let folder = tempfile::tempdir_in(&self.warm_dir)?;
@@ -83,8 +80,7 @@ impl Recipe {
         Ok((guest, connections))
     }
 
-    /// Makes it the run's. Says whether it is alive, and sees its session under the new name.
-    pub(crate) async fn adopt(&self, guest: &Guest, run_id: &str, run_dir: &Path) -> bool {
+    async fn adopt(&self, guest: &Guest, run_id: &str, run_dir: &Path) -> bool {
         let Some(folder) = guest.folder.as_ref().map(tempfile::TempDir::path) else { return false };
         let beside = self.host_folders().filter(|folder| folder.is_relative()).map(|folder| (&**folder, &**folder));
         let moved = blocking(|| {

@@ -80,14 +80,33 @@ pub struct RunResult {
 }
 
 #[skip_serializing_none]
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SandboxFacts {
-    /// `native`, `docker`, `lima` or, at `protocol`, `none`
+    /// `native`, `docker`, `lima`, `kubernetes` or, at `protocol`, `none`
     pub backend: String,
     /// Whose programs the skill found: `cowork`'s own, as pinned, or the `host`'s, the `image`'s or the `vm`'s.
     pub toolchain: String,
     pub image: Option<Image>,
+    /// Only a pod has one.
+    pub network_policy: Option<NetworkPolicy>,
+    /// Why each earlier attempt at the run lost its pod.
+    pub retried_after: Option<Vec<String>>,
+}
+
+impl SandboxFacts {
+    pub fn new(backend: &str, toolchain: &str) -> Self {
+        Self { backend: backend.into(), toolchain: toolchain.into(), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NetworkPolicy {
+    /// A skill runs only in a pod that has been seen to be cut off.
+    Enforced,
+    /// That check was waived, so a skill may have had a way around the proxy.
+    Unenforced,
 }
 
 #[skip_serializing_none]

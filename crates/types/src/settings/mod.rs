@@ -45,6 +45,12 @@ variables! {
     ContainerRuntime = "COWORK_CONTAINER_RUNTIME",
     Limactl = "COWORK_LIMACTL",
     LimaInstance = "COWORK_LIMA_INSTANCE",
+    KubeContext = "COWORK_KUBERNETES_CONTEXT",
+    KubeNamespace = "COWORK_KUBERNETES_NAMESPACE",
+    KubeAllowUnenforced = "COWORK_KUBERNETES_ALLOW_UNENFORCED",
+    KubeMillicores = "COWORK_KUBERNETES_MILLICORES",
+    KubePlacement = "COWORK_KUBERNETES_PLACEMENT",
+    KubeStartTimeout = "COWORK_KUBERNETES_START_TIMEOUT_MS",
     AgentImage = "COWORK_AGENT_IMAGE",
     AgentBinary = "COWORK_AGENT_BINARY",
     HostAgentBinary = "COWORK_HOST_AGENT_BINARY",
@@ -139,6 +145,7 @@ variables! {
     DockerHost = "DOCKER_HOST",
     DockerContext = "DOCKER_CONTEXT",
     DockerConfig = "DOCKER_CONFIG",
+    Kubeconfig = "KUBECONFIG",
     GitCeiling = "GIT_CEILING_DIRECTORIES",
     HttpProxy = "HTTP_PROXY",
     HttpsProxy = "HTTPS_PROXY",
@@ -244,6 +251,19 @@ impl Settings {
 
     pub fn is_locked_down(&self) -> bool {
         !self.is(Var::Lockdown, "off")
+    }
+
+    /// Whether each sandbox is a pod of a Kubernetes cluster.
+    pub fn uses_pods(&self) -> bool {
+        self.is(Var::Sandbox, "kubernetes")
+    }
+
+    pub fn max_memory_bytes(&self) -> Result<u64> {
+        self.positive(Var::MaxMemory, 4 << 30)
+    }
+
+    pub fn max_written_bytes(&self) -> Result<u64> {
+        self.positive(Var::MaxWritten, 4 << 30)
     }
 
     pub fn status_interval(&self) -> Result<std::time::Duration> {

@@ -5,7 +5,7 @@ use crate::blocking;
 use crate::egress::Serving;
 use crate::mcp::Relay;
 use crate::observer::Observer;
-use crate::run::{Run, stage};
+use crate::run::{Run, pod, stage};
 use cowork_plan::cloud::bridge::Bridged;
 use cowork_plan::resolve::allowlist;
 use cowork_sandbox::files::Fetched;
@@ -56,10 +56,17 @@ impl Run<'_> {
             self.gateway.sandbox_environment().into_iter().chain(own).collect()
         });
         if servers.iter().any(|server| server.start.is_ok()) {
-            let preferred = crate::sandbox::for_host_loop_agent(&self.spec.settings).await;
-            let spec = self.servers_spec(container);
-            let (guest, connections) =
-                preferred.as_ref().unwrap_or(backend).lease(&spec, &*self.daemon.journal).await?;
+            let (guest, connections) = match self.take_companion(pod::SERVERS) {
+                Some(lease) => lease,
+                None => {
+                    let preferred = crate::sandbox::for_host_loop_agent(&self.spec.settings).await;
+                    preferred
+                        .as_ref()
+                        .unwrap_or(backend)
+                        .lease(&self.servers_spec(container), &*self.daemon.journal)
+                        .await?
+                }
+            };
             guest.handle().trust(&self.daemon.authority.certificate_pem).await;
             computer.proxies.push(self.proxy(self.plan.allowlist.clone(), observer).serve_host_loop_agent(connections));
             computer.servers = Some(guest);
@@ -75,9 +82,15 @@ impl Run<'_> {
         observer: &Observer,
         computer: &mut Computer,
     ) -> Result<()> {
-        let files = backend.session_files(blocking(|| self.dir.session()));
+        let companion = self.take_companion(pod::DEVICE);
+        let files = blocking(|| {
+            if companion.is_some() { Box::new(self.device_files()) } else { backend.session_files(self.dir.session()) }
+        });
         let spec = Spec { programs: Vec::new(), ..blocking(|| stage::mount(self, &*files, DEVICE_HOME))? };
-        let (guest, connections) = backend.lease(&spec, &*self.daemon.journal).await?;
+        let (guest, connections) = match companion {
+            Some(lease) => lease,
+            None => backend.lease(&spec, &*self.daemon.journal).await?,
+        };
         self.guard_folders(guest.handle()).await;
         let egress = Egress { unrestricted: true, ..self.plan.session.egress.clone() };
         let open = allowlist(&Session { egress, ..Session::default() }, &self.plan.baseline);
@@ -87,7 +100,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn servers_spec(&self, container: &Container) -> Spec {
+    pub(in crate::run) fn servers_spec(&self, container: &Container) -> Spec {
         let plugins = self.plan.mounts.iter().filter(|mount| mount.kind.is_plugin()).map(|plugin| Bind {
             source: container.path(&self.launch.places.of(&plugin.at)),
             at: plugin_root(&plugin.at),

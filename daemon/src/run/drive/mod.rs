@@ -56,7 +56,7 @@ pub struct Driver<'a, 'r> {
     pub inbox: &'a mut mpsc::Receiver<Message>,
     pub recorder: &'a mut Recorder<'r>,
     pub later_prompts: VecDeque<String>,
-    pub turns: mpsc::Receiver<String>,
+    pub turns: &'a mut mpsc::Receiver<String>,
     /// The end of what the main agent has said.
     pub context: String,
     pub recorded_gates: Option<RecordedAnswers>,
