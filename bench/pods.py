@@ -158,6 +158,10 @@ async def run(args: argparse.Namespace, home: Path) -> None:
     following = asyncio.create_task(daemon.follow())
     try:
         await bench.measure(daemon)
+    except RuntimeError as failure:
+        # Said now, since a daemon in trouble may fail to stop too.
+        print(failure, f"the daemon has {daemon.describe()}, after a peak of {daemon.peak_mb():.0f} MB", sep="\n")
+        raise RuntimeError("the benchmark failed") from failure
     finally:
         following.cancel()
         await bench.ask("daemon", "stop", "--force")

@@ -22,7 +22,7 @@ from stand_in_cluster import parse_head
 HEADER, CHUNK, WINDOW, FIRST_CONNECTION = struct.Struct(">BII"), 32 << 10, 256 << 10, 1 << 31
 READY, TRUST, SPAWN, EXITED, SAMPLE, USAGE, CONNECT, DATA, CREDIT, EOF = 1, 2, 3, 4, 8, 9, 10, 11, 12, 13
 GUARD, GUARDING, MEASURE, MEASURED, FILES, PING = 15, 16, 20, 21, 23, 24
-PUT, GET, DONE = 1, 5, b"\1" + bytes(8)
+PUT, GET, RENAME, DONE = 1, 5, 6, b"\1" + bytes(8)
 FOLDER, END, FILE = b"\1", b"\2", b"\3"
 
 MODEL_HOST = "api.anthropic.com"
@@ -187,9 +187,9 @@ class Guest:
         if request == PUT:
             tag, _ = await source.readexactly(1), await read_string(source)
             self.session = await Entry.read(source, tag)
-        else:
-            assert request == GET, f"no stand-in for the file request {request}"
-        await stream.write(DONE if request == PUT else self.session.pack(folder))
+        # A warm pod is renamed before it has any files.
+        assert request in (PUT, GET, RENAME), f"no stand-in for the file request {request}"
+        await stream.write(self.session.pack(folder) if request == GET else DONE)
         stream.close()
 
     async def spawn(self, stdio: Stream, cwd: str, argv: list[str], variables: dict[str, str]) -> None:
