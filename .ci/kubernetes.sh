@@ -58,7 +58,7 @@ down() {
     while read -r cgroup; do
         [ ! -d "$cgroup" ] || await find "$cgroup" -depth -type d -exec rmdir {} +
     done <$state/cgroups
-    rm -rf $state
+    find $state -mindepth 1 -delete
 }
 
 isolate() {
@@ -92,15 +92,20 @@ isolate() {
 }
 
 # Debian's bridge enforces no policy. In a namespace whose name starts with `enforced`, this stands in for a plugin that does.
+# With `unreachable`, it cuts off the pods of the probe too.
 write_network() {
     mkdir cni plugins
     ln -s /usr/lib/cni/{bridge,host-local,loopback} plugins/
     cat >plugins/policy <<'SCRIPT'
 #!/bin/sh
+cut_off() {
+    nsenter --net="$CNI_NETNS" ip neighbour add 198.51.100.1 lladdr 02:00:00:00:00:01 dev eth0 &&
+        nsenter --net="$CNI_NETNS" ip route replace 198.51.100.0/24 via 198.51.100.1 dev eth0 onlink
+}
 case $CNI_COMMAND,$CNI_ARGS in
+ADD,*K8S_POD_NAMESPACE=unreachable*) cut_off ;;
 ADD,*K8S_POD_NAME=cowork-probe-*) ;;
-ADD,*K8S_POD_NAMESPACE=enforced*) nsenter --net="$CNI_NETNS" ip neighbour add 198.51.100.1 lladdr 02:00:00:00:00:01 dev eth0 &&
-    nsenter --net="$CNI_NETNS" ip route replace 198.51.100.0/24 via 198.51.100.1 dev eth0 onlink ;;
+ADD,*K8S_POD_NAMESPACE=enforced*) cut_off ;;
 esac
 exec jq '.prevResult // {cniVersion: "1.0.0", supportedVersions: ["1.0.0"]}'
 SCRIPT

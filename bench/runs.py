@@ -19,6 +19,7 @@ from bare_agent import BareAgent, recorded_servers
 from measuring import DIST_BUILD, measure, resident_mb, scratch_environment
 
 PROJECTS = 4
+PASSED_ON = ("DOCKER_HOST", "COWORK_AGENT_IMAGE", "KUBECONFIG", "COWORK_KUBERNETES_")
 SCENARIO = {
     "prompt": "Write two files.",
     "assert": [{"transcript_contains": loopback_model.LAST_WORDS}, {"tool_result_contains": "second.txt"}],
@@ -74,7 +75,7 @@ def prepared(args: argparse.Namespace) -> Iterator[tuple[Bench, BareAgent]]:
         home, model = Path(scratch), loopback_model.start()
         environment = {
             **scratch_environment(home),
-            **{name: os.environ[name] for name in ("DOCKER_HOST", "COWORK_AGENT_IMAGE") if name in os.environ},
+            **{name: os.environ[name] for name in os.environ if name.startswith(PASSED_ON)},
             **model,
             "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
             "COWORK_SANDBOX": args.sandbox,
@@ -124,6 +125,22 @@ def warm(bench: Bench, bare: BareAgent) -> None:
     ours, theirs, ratio = medians(rounds)
     print(f"a warm run: {ours * 1000:.0f} ms, with {bench.ask('daemon', 'status')['pool']['hits']} hits")
     print(f"the agent with Cowork's tools: {theirs * 1000:.0f} ms; we take {ratio}")
+
+
+def pod(bench: Bench, _: BareAgent) -> None:
+    """A warm run in a pod, in turns with a warm native one."""
+
+    def timed(sandbox: str) -> float:
+        seconds = bench.run(bench.projects[0], "--sandbox", sandbox)
+        bench.settle()
+        # The kubelet takes longer to clear a pod away than the daemon takes to ask for that.
+        time.sleep(2)
+        return seconds
+
+    rounds = [[timed("kubernetes"), timed("native")] for _ in range((bench.rounds or 21) + 1)][1:]
+    ours, theirs, ratio = medians(rounds)
+    print(f"a warm run in a pod: {ours * 1000:.0f} ms, with {bench.ask('daemon', 'status')['pool']['hits']} hits in all")
+    print(f"a warm native run: {theirs * 1000:.0f} ms; the pod takes {ratio}")
 
 
 def watch(bench: Bench, bare: BareAgent) -> None:
@@ -210,7 +227,7 @@ def deletes(bench: Bench, _: BareAgent) -> None:
 
 
 def main() -> None:
-    workloads = {workload.__name__: workload for workload in (warm, watch, suite, memory, deletes)}
+    workloads = {workload.__name__: workload for workload in (warm, pod, watch, suite, memory, deletes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("--agent", type=Path, required=True, help="the path that `cowork agent fetch` prints")

@@ -16,6 +16,7 @@ share=$prefix/share
 mkdir -p "$out" "$prefix/bin" "$share"/{doc/cowork,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
 install "$programs/cowork" "$programs/coworkd" "$prefix/bin"
 cp "$root/LICENSE" "$root/README.md" "$share/doc/cowork"
+cp -R "$root/kubernetes" "$share/doc/cowork"
 "$prefix/bin/cowork" man --out "$share/man/man1" 2>/dev/null
 "$prefix/bin/cowork" completions bash >"$share/bash-completion/completions/cowork"
 "$prefix/bin/cowork" completions zsh >"$share/zsh/site-functions/_cowork"

@@ -20,7 +20,7 @@ jobs:
     container:
       image: rust:1.95-bookworm
       options: --privileged --init
-      volumes: [/var/lib/cowork-ci, /home]
+      volumes: [/var/lib/cowork-ci, /var/lib/cowork-ci-kubernetes, /home]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5

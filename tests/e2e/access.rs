@@ -81,7 +81,7 @@ fn nothing_is_granted_without_the_user(project: &mut Project) {
     said.iter().zip(expected).for_each(|(said, expected)| assert_has(said, expected));
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_granted_folder_is_a_copy_that_every_tool_and_check_sees(project: &mut Project) {
     ["fixture/a.txt", "fixture/b.txt"].iter().for_each(|file| project.write(file, "old"));
     let rest = "session: {folders_on_request: [fixture]}

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn the_sandbox_is_sealed(project: &mut Project) {
     for file in ["in.txt", "plugin/SKILL.md", "own/SKILL.md", "reference/a", "notes/a", "library/a"] {
         project.write(file, "original");
@@ -32,12 +32,13 @@ fn the_sandbox_is_sealed(project: &mut Project) {
     let run = project.shell(session, &script).exits(0);
     let expected = "ubuntu root=0 home=session shell=bash\nCapEff:0000000000000000CapBnd:0000000000000000NoNewPrivs:1\n\
                     wrote mnt/outputs/new\nwrote mnt/notes/a\nwrote scratch\nwrote /tmp/new\n0\nlo";
-    assert_eq!(run.tool_results(), [expected]);
+    let of_pod = if project.backend == Some(Backend::Kubernetes) { " eth0" } else { "" };
+    assert_eq!(run.tool_results(), [format!("{expected}{of_pod}")]);
     assert_eq!(project.read("notes/a"), "original", "the sandbox has a copy");
     assert_ne!(run.run_dir().join("work/session/mnt/outputs/new").metadata().unwrap().uid(), 0);
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn the_proxy_is_the_only_route(project: &mut Project) {
     let big = "0123456789".repeat(300_000);
     let site = Server::start(move |seen, out| respond(out, 200, "", if seen.url == "/big" { &big } else { "hello" }));
@@ -74,7 +75,7 @@ fn the_proxy_is_the_only_route(project: &mut Project) {
     assert_eq!(log[..4], expected);
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn two_projects_share_a_daemon_and_nothing_else(first: &mut Project) {
     let mut second = Project::new(first.backend);
     second.set("HOME", first.home().to_str().unwrap());
@@ -120,7 +121,7 @@ fn two_projects_share_a_daemon_and_nothing_else(first: &mut Project) {
     assert_eq!(daemons[0], daemons[1]);
 }
 
-#[e2e(both)]
+#[e2e(any, docker)]
 fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
     let mut uid = rustix::process::geteuid().as_raw();
     if uid == 0 {
@@ -153,7 +154,7 @@ fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
     assert_eq!(project.run_dirs(), [run.run_dir()]);
 }
 
-#[e2e(both)]
+#[e2e(any, kubernetes)]
 fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
     project.write("private.json", r#"{"pin": 1234}"#);
     let private = project.path("private.json");
@@ -173,7 +174,7 @@ fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
     assert!(!run.stdout.contains(r#"\"pin\""#));
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, docker, no_pipe("the host loop"))]
 fn a_runaway_skill_harms_only_its_own_run(project: &mut Project) {
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     project.set("HTTPS_PROXY", &wall.url());

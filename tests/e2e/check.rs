@@ -30,7 +30,7 @@ fn each_seeded_bug_is_named_and_the_sound_plugin_has_no_finding(project: &mut Pr
     assert_has(&said, "48 of 48 seeded bugs were named; the sound plugin has no finding");
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn a_script_is_read_in_each_back_ends_sandbox(project: &mut Project) {
     project.write("sum/SKILL.md", "---\nname: sum\ndescription: Sums.\n---\nRun `python3 scripts/sum.py`.");
     project.write("sum/scripts/sum.py", "import no_such_library\n");

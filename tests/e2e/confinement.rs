@@ -44,7 +44,7 @@ fn whatever_starts_a_program_needs_consent_at_protocol(project: &mut Project) {
     run_at(project, "protocol", "session: {plugins: {local_plugins: [remote]}}", json!(["Done."])).exits(0);
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, docker, no_pipe("the host loop"))]
 fn the_host_loops_hooks_are_confined(project: &mut Project) {
     if !cfg!(target_os = "linux") {
         return;

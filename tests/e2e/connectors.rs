@@ -55,7 +55,7 @@ fn crm() -> (Server, String) {
     (server, url)
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_mock_has_the_plugins_tool_names_at_each_tier_and_lane(project: &mut Project) {
     kit(project, "https://crm.test/mcp");
     let before = project.read("kit/.mcp.json");

@@ -5,7 +5,7 @@ use crate::support::{Project, assert_has};
 use cowork_test_macros::e2e;
 use serde_json::{Value, json};
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_script_that_does_not_fit_fails_and_says_where(project: &mut Project) {
     for (script, (line, column), expected) in [
         ("  - bash: echo a", (4, 5), "model_script[0]: the script ran out"),
@@ -30,7 +30,7 @@ fn a_script_that_does_not_fit_fails_and_says_where(project: &mut Project) {
     }
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn subagents_and_forked_skills_take_their_own_turns(project: &mut Project) {
     project.write("kit/skills/aside/SKILL.md", "---\ndescription: Works apart\ncontext: fork\n---\nWork.\n");
     let run = project.run(
@@ -61,7 +61,7 @@ assert:
     assert_has(&run.stderr, "this run has no answer for that");
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn an_unanswered_question_stops_the_run(project: &mut Project) {
     let body = "assert: [result: success]\nmodel_script:\n  - ask: {question: 'Which format?', options: [PDF, CSV]}\n  - Done.";
     let run = project.run(body).exits(2);
@@ -92,7 +92,7 @@ for line in sys.stdin:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}), flush=True)
 "#;
 
-#[e2e(both)]
+#[e2e(any)]
 fn permissions_follow_rules_and_parity(project: &mut Project) {
     project.write(
         "mcp.json",
@@ -113,7 +113,7 @@ fn permissions_follow_rules_and_parity(project: &mut Project) {
     assert_eq!(run("cowork", "", [false; 2]).exits(1).signals(), ["permissive_auto_allow"]);
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn coworks_own_tools_are_served(project: &mut Project) {
     project.write("kit/skills/draw/SKILL.md", "---\ndescription: Draws charts\n---\nDraw.\n");
     let run = project.run(
@@ -150,7 +150,7 @@ assert:
     assert_eq!(run.signals(), ["undelivered_deliverables"]);
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn deletes_and_missing_tools_fail_unasked(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     project.write("notes/a.txt", "a");

@@ -83,7 +83,7 @@ fn a_folder_is_answered_with_gates_and_answer(project: &mut Project) {
     assert_eq!(project.read_json("cassettes/test.cassette.json")["authoring"]["channel"], "decider-dir");
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn the_model_decider_needs_only_a_token(project: &mut Project) {
     project.set("PATH", "/nowhere");
     project.scenario(&format!("on_unanswered: llm\n{ASKS}"));

@@ -22,7 +22,7 @@ fn attempts(run: &Outcome) -> Vec<String> {
     paths
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn a_delete_is_refused_however_it_is_spelled(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     let script = r#"
@@ -62,7 +62,7 @@ other.join()
     assert_has(&run.stdout, "outputs/é, by `python3 mnt/uploads/tidy.py`");
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn what_only_looks_like_a_delete_passes(project: &mut Project) {
     furnish(project, "");
     let command = "set -e; echo one >a; cp a mnt/outputs/ && rm a; echo two >mnt/outputs/a; sed -i s/two/three/ mnt/outputs/a
@@ -77,7 +77,7 @@ fn what_only_looks_like_a_delete_passes(project: &mut Project) {
     assert_eq!(run.result()["scan"]["deletesEnforced"], true);
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_flood_in_a_waived_folder_hides_no_other_delete(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     furnish(project, "");
@@ -92,7 +92,7 @@ fn a_flood_in_a_waived_folder_hides_no_other_delete(project: &mut Project) {
     assert_eq!(attempts(&run).len(), 101);
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_program_that_cannot_be_read_is_not_vouched_for(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     let undumpable = "import ctypes, os; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); os.remove('mnt/outputs/a')";

@@ -104,7 +104,7 @@ fn a_csv_gives_the_same_table_however_it_was_saved(project: &mut Project) {
     assert_has(&project.json(&["run", "test.yaml"]).exits(1).failures(), "in data/excel.csv, B2 is");
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_corrupt_deliverable_fails_and_one_that_was_given_does_not(project: &mut Project) {
     project.write("notes/old.docx", "broken before the run");
     let session = "session: {folders: [from: notes]}";

@@ -41,7 +41,7 @@ fn stored(project: &Project, dir: &Path) -> Value {
     result
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn ctrl_c_leaves_a_partial_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(client.id(), Signal::INT);
@@ -51,7 +51,7 @@ fn ctrl_c_leaves_a_partial_run(project: &mut Project) {
     assert_eq!(result["mishap"], "cancelled");
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_client_that_dies_cancels_its_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(client.id(), Signal::KILL);
@@ -60,14 +60,14 @@ fn a_client_that_dies_cancels_its_run(project: &mut Project) {
     assert_eq!(stored(project, &dir)["partial"], true);
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_time_out_fails_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "timeout_ms: 8000");
     assert_eq!(Outcome::of(client).exits(1).passes(), [false], "a check for absence needs the whole run");
     assert_eq!(pick(&stored(project, &dir), &["errorSource", "mishap"]), json!(["timeout", "timeout"]));
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn an_agent_crash_fails_the_run(project: &mut Project) {
     let script = "model_script:\n  - bash: (setsid sleep 600 >/dev/null 2>&1 &); echo begun\n  - bash: kill -9 $PPID; sleep 600\n  - Done.";
     let run = project.run(script).exits(1);
@@ -76,7 +76,7 @@ fn an_agent_crash_fails_the_run(project: &mut Project) {
     assert_has(result["errorMessage"].as_str().unwrap(), "on signal 9");
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_stores_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(project.daemon_pid(), Signal::KILL);
@@ -88,7 +88,7 @@ fn a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_stores_the_run(project
     let result = stored(project, &dir);
     assert_eq!(pick(&result, &["partial", "toolCounts", "prompt"]), json!([true, {"Bash": 2}, "Go."]));
     // A session that crosses the pipe ends with its sandbox.
-    assert_eq!(result["artifacts"].to_string().contains("outputs/stuck"), project.backend != Some(Backend::Pipe));
+    assert_eq!(result["artifacts"].to_string().contains("outputs/stuck"), project.shares_disk());
     project.cowork(&["daemon", "stop"]).exits(0);
     assert_eq!((project.sandboxes(), &project.stats(&[])[0]["runs"]), (Vec::new(), &json!(1)));
 }

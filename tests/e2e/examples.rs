@@ -9,7 +9,7 @@ fn verdicts(envelope: &Value) -> Vec<(&str, bool)> {
     results.map(|result| (result["scenario"].as_str().unwrap(), result["verdict"]["pass"] == true)).collect()
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, docker, no_pipe("the host loop"))]
 fn the_examples_pass(project: &mut Project) {
     project.copy_examples();
     let run = project.cowork(&["run", "scenarios", "--verbose"]).exits(0);
@@ -29,7 +29,7 @@ fn the_examples_pass(project: &mut Project) {
     assert!(!run.stderr.contains("::warning::") && !run.stderr.contains('⚠'), "{}", run.stderr);
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, no_pipe("the host loop"))]
 fn the_examples_fail_when_their_scripts_are_broken(project: &mut Project) {
     project.copy_examples();
     for (script, good, bad) in [
@@ -46,7 +46,7 @@ fn the_examples_fail_when_their_scripts_are_broken(project: &mut Project) {
     assert_has(&envelope["results"][0]["verdict"]["failures"][0].to_string(), "fails `equals: 547.45`");
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, no_pipe("the host loop"))]
 fn a_run_leaves_its_files_and_an_index_row(project: &mut Project) {
     project.copy_examples();
     let run = project.json(&["--run-dir", "kept", "run", "scenarios/release-notes.yaml", "--label", "first"]).exits(0);
@@ -86,7 +86,7 @@ fn a_run_leaves_its_files_and_an_index_row(project: &mut Project) {
     crate::support::eventually("the index to follow", || indexed().then_some(()));
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn plugins_stage_as_people_publish_them(project: &mut Project) {
     let skill = "---\ndescription: A skill\n---\nDo it.\n";
     let market = json!({"name": "shop", "plugins": [

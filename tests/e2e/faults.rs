@@ -1,4 +1,4 @@
-//! Kills the daemon, the client, the agent or the sandbox at seeded points of 50 runs on each back end.
+//! Kills the daemon, the client, the agent or the sandbox at seeded points of many runs on each back end.
 
 use crate::support::server::{Server, bash, say};
 use crate::support::{Backend, Outcome, Project, containers_of, eventually, processes_naming};
@@ -8,9 +8,7 @@ use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const RUNS: u64 = 50;
-/// Its back end is the native one again, so only the files' way is new.
-const RUNS_OVER_THE_PIPE: u64 = 16;
+const THOROUGH_RUNS: u64 = 50;
 const LAST_WORDS: &str = "All three steps are done.";
 
 #[derive(Debug, Clone, Copy)]
@@ -104,7 +102,7 @@ fn check(project: &Project, outcome: &Outcome, dir: &Path) -> bool {
     pass
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn no_orphan_false_pass_lost_run_or_secret(project: &mut Project) {
     let model = Server::model(vec![
         bash("(setsid sleep 600 >/dev/null 2>&1 &); sleep 0.1"),
@@ -114,8 +112,8 @@ fn no_orphan_false_pass_lost_run_or_secret(project: &mut Project) {
     let secret = project.go_live(&model);
     project.configure_daemon("warm_sandboxes: 1");
     project.cowork(&["daemon", "start"]).exits(0);
-    let (first_seed, mut passed) = (project.backend.unwrap() as u64 * RUNS, 0);
-    let runs = if project.backend == Some(Backend::Pipe) { RUNS_OVER_THE_PIPE } else { RUNS };
+    let (first_seed, mut passed) = (project.backend.unwrap() as u64 * THOROUGH_RUNS, 0);
+    let runs = if crate::support::is_thorough() { THOROUGH_RUNS } else { 12 };
     for seed in first_seed..first_seed + runs {
         let mut random = fastrand::Rng::with_seed(seed);
         let victim = [Victim::Daemon, Victim::Client, Victim::Agent, Victim::Sandbox][seed as usize % 4];

@@ -41,7 +41,7 @@ fn answer(project: &Project, gate: &Value, flags: &[&str]) -> crate::support::Ou
     project.json(&[&["answer", run_id(gate), "--gate", &gate["seq"].to_string()], flags].concat())
 }
 
-#[e2e(both)]
+#[e2e(any, kubernetes)]
 fn a_second_client_answers_a_parked_gate(project: &mut Project) {
     let everything = project.background(&["gates", "--follow"]);
     project.scenario(&format!("on_unanswered: wait\n{ASKS}\nassert: [tool_result_contains: '\"Blue\"']"));

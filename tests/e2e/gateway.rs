@@ -7,7 +7,7 @@ use serde_json::json;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn the_key_reaches_the_model_and_nothing_else(project: &mut Project) {
     let dump = bash(
         "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline >mnt/outputs/processes 2>/dev/null; cp -r /tmp mnt/outputs; grep -c BASE_URL /proc/$PPID/environ; true",
@@ -54,7 +54,7 @@ fn the_key_reaches_the_model_and_nothing_else(project: &mut Project) {
     );
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn responses_stream_and_errors_pass_through(project: &mut Project) {
     let script = bash(
         r#"key=$(tr '\0' '\n' </proc/$PPID/environ | sed -n 's/^ANTHROPIC_API_KEY=//p')
@@ -109,7 +109,7 @@ fn responses_stream_and_errors_pass_through(project: &mut Project) {
     assert_has(run.result()["errorMessage"].as_str().unwrap(), "Not today");
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_token_in_dotenv_goes_through_the_callers_proxy(project: &mut Project) {
     let (turns, served) = (
         [
@@ -151,7 +151,7 @@ fn a_token_in_dotenv_goes_through_the_callers_proxy(project: &mut Project) {
 }
 
 /// `web_fetch` refuses loopback, so the pages come from a proxy of the caller's that answers for any host.
-#[e2e(both)]
+#[e2e(any)]
 fn web_fetch_follows_provenance_and_approval(project: &mut Project) {
     let urls = [
         "http://given.test/a",

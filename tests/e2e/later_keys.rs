@@ -4,7 +4,7 @@ use crate::support::{Project, TEST_CASSETTE, assert_has};
 use cowork_test_macros::e2e;
 use serde_json::json;
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_fixture_is_in_outputs_and_a_check_says_whether_the_run_wrote_a_file(project: &mut Project) {
     project.write("start/kept.txt", "at __COWORK_HARNESS_VM_SESSION_ROOT__");
     project.write("start/edited.txt", "old\n");

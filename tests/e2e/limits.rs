@@ -65,7 +65,7 @@ fn a_silent_model_ends_the_run(project: &mut Project) {
     project.run("").exits(0);
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn writes_are_limited_wherever_they_go(project: &mut Project) {
     project.set(WRITTEN.0, WRITTEN.1);
     for script in [
@@ -84,7 +84,7 @@ fn writes_are_limited_wherever_they_go(project: &mut Project) {
     project.shell("session: {folders: [from: data]}", "head -c 16M /dev/zero >mnt/outputs/fits").exits(0);
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn memory_is_limited(project: &mut Project) {
     project.set(MEMORY.0, MEMORY.1);
     assert_stopped(project.shell("", HOARD), "resource_limit", "memory limit of 1 GiB; COWORK_MAX_MEMORY_BYTES");

@@ -1,4 +1,4 @@
-//! End-to-end tests: the built binaries, the real daemon over its socket, the real agent, and both sandboxes.
+//! End-to-end tests: the built binaries, the real daemon over its socket, the real agent, and each kind of sandbox.
 //! Only the model is scripted.
 
 mod access;
@@ -37,6 +37,7 @@ mod history;
 mod init;
 mod jobs;
 mod judge;
+mod kubernetes;
 mod later_keys;
 mod limits;
 mod linters;

@@ -12,7 +12,7 @@ fn hits_and_misses(project: &Project) -> Value {
     pick(&project.daemon_status()["pool"], &["hits", "misses"])
 }
 
-#[e2e(both, no_pipe("warm sandboxes"))]
+#[e2e(any, docker, local("warm sandboxes"))]
 fn a_warm_sandbox_is_like_a_cold_one_and_serves_any_project(first: &mut Project) {
     first.configure_daemon("warm_sandboxes: 1");
     first.cowork(&["daemon", "start"]).exits(0);
@@ -50,7 +50,7 @@ fn a_warm_sandbox_is_like_a_cold_one_and_serves_any_project(first: &mut Project)
     assert_eq!(first.state_dir().join("in-hand").read_dir().unwrap().count(), 0);
 }
 
-#[e2e(both, no_pipe("warm sandboxes"))]
+#[e2e(any, local("warm sandboxes"))]
 fn one_with_the_users_folder_sees_it_as_it_is_now(project: &mut Project) {
     project.configure_daemon("warm_sandboxes: 1");
     project.write("notes/a", "first");
@@ -82,7 +82,7 @@ fn one_with_the_users_folder_sees_it_as_it_is_now(project: &mut Project) {
     assert_eq!([look(false), look(true)], ["third"; 2]);
 }
 
-#[e2e(both, no_pipe("warm sandboxes"))]
+#[e2e(any, docker, local("warm sandboxes"))]
 fn one_that_has_died_is_replaced(project: &mut Project) {
     project.shell("", "true").exits(0);
     await_ready(project, 2);

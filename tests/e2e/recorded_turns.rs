@@ -44,7 +44,7 @@ fn edit_frames(project: &Project, stream: &str, edit: impl FnOnce(&mut Vec<Value
 fn parallel_and_nested_subagents_always_get_their_own_turns(project: &mut Project) {
     let assert = "assert: [tool_result_contains: deep, dispatch_count_max: 4, file_exists: outputs/2]";
     record(project, &format!("{}{assert}", TEAM.replace("INNER", "bash: echo deep,")));
-    let reruns = std::env::var("COWORK_TEST_RERUNS").map_or(50, |count| count.parse().unwrap());
+    let reruns = if crate::support::is_thorough() { 50 } else { 10 };
     let verdicts: BTreeSet<_> = (0..reruns).map(|_| rerun(project).exits(0).result()["verdict"].to_string()).collect();
     assert_eq!(verdicts.len(), 1, "{verdicts:#?}");
 }

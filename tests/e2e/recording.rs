@@ -14,7 +14,7 @@ fn record_example(project: &mut Project) {
     project.json(&["record", SCENARIO]).exits(0);
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, no_pipe("the host loop"))]
 fn the_examples_replay_as_they_ran(project: &mut Project) {
     project.copy_examples();
     let live = project.json(&["record", "scenarios", "--concurrency", "2"]).exits(0).envelope();

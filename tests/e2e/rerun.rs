@@ -38,7 +38,7 @@ fn rerun(project: &Project, flags: &[&str]) -> Outcome {
     project.json(&[&["rerun", TEST_CASSETTE], flags].concat())
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     record_live(project, "artifact_json: {artifact: outputs/report.json, path: total, equals: 547.45}");
     let original = project.read(SCRIPT);
@@ -80,7 +80,7 @@ fn a_broken_script_is_caught_at_its_step(project: &mut Project) {
     assert_eq!(into_uploads.divergences()[0], "3 newly-fails!");
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, no_pipe("the host loop"))]
 fn the_committed_cassette_reruns(project: &mut Project) {
     project.copy_examples();
     let run = project.json(&["rerun", "cassettes", "--strict"]).exits(0);

@@ -53,7 +53,7 @@ fn write_live_scenario(project: &Project, rest: &str, script: serde_json::Value)
     project.write("test.yaml", format!("fidelity: hostloop\nprompt: Go.\nallow_host_writes: true\nsession: {session}\n{rest}\nmodel_script: {script}"));
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, docker, no_pipe("the host loop"))]
 fn a_dotenv_in_a_live_folder_is_covered(project: &mut Project) {
     let script = json!([
         {"bash": "grep -rh ^MARK mnt/project"},
@@ -101,7 +101,7 @@ model_script: [bash: cat mnt/docs/found.txt | tee mnt/outputs/copy.txt, Done.]",
     }
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn the_mcp_config_is_stored_without_its_secrets(project: &mut Project) {
     let server = r#"while read -r line; do
         id=${line##*\"id\":}; id=${id%%[,\}]*}

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, symlink};
 
-#[e2e(both)]
+#[e2e(any, pipe, kubernetes)]
 fn modes_links_empty_folders_and_odd_names_go_in_and_come_back(project: &mut Project) {
     let is_root = rustix::process::geteuid().is_root();
     project.write_program("notes/run me", "#!/bin/sh\necho ran\n");
@@ -32,7 +32,7 @@ fn modes_links_empty_folders_and_odd_names_go_in_and_come_back(project: &mut Pro
     project.command("chmod".as_ref(), &["u+rwx", outputs.join("shut").to_str().unwrap()]).status().unwrap();
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn only_a_regular_file_of_the_session_is_presented(project: &mut Project) {
     let files = ["link", "pipe", "absent", "etc/passwd", "inner/a"].map(|name| format!("{{{{root}}}}/{name}"));
     let make = "mkdir real; echo a >real/a; ln -s real inner; ln -s real/a link; mkfifo pipe; ln -s /etc etc";

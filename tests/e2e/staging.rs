@@ -108,7 +108,7 @@ fn no_link_leads_a_write_to_the_source(project: &mut Project) {
     assert_eq!(project.read("kit/SKILL.md"), "original");
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_read_only_folder_is_checked_and_not_kept(project: &mut Project) {
     // The second has a file that is left out, so it is copied while the run lasts.
     ["plain/deep/rows.json", "partial/rows.json", "library/rows.json"]

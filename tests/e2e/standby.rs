@@ -218,7 +218,7 @@ fn edits_of_a_mock_and_under_a_recording(project: &mut Project) {
     assert_eq!(watched.latest["ok"], false);
 }
 
-#[e2e(both, no_pipe("standby agents"))]
+#[e2e(any, local("standby agents"))]
 fn it_serves_the_host_loop_and_the_cloud_lane(project: &mut Project) {
     for place in ["fidelity: cowork", "fidelity: cowork\nlane: remote"] {
         kit(project, place, "", "write: {path: '{{outputs}}/a.txt', content: made}, bash: 'cat {{outputs}}/a.txt',");

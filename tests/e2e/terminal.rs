@@ -20,7 +20,7 @@ fn with_skill(project: &mut Project, model: &Server) {
     project.write("kit/SKILL.md", "---\ndescription: Paints.\n---\nPaint.");
 }
 
-#[e2e(both, needs(Tmux::obstacle))]
+#[e2e(any, needs(Tmux::obstacle))]
 fn a_chat_has_editing_history_and_boxed_gates(project: &mut Project) {
     let model =
         Server::model(vec![bash(r"printf 'mixed\033[2J'"), ask(), say(&format!("Painted{REPAINT}.")), say("Again.")]);
@@ -57,7 +57,7 @@ fn a_chat_has_editing_history_and_boxed_gates(project: &mut Project) {
     project.json(&["rerun", dir, "--strict"]).exits(0);
 }
 
-#[e2e(both, needs(Tmux::obstacle))]
+#[e2e(any, needs(Tmux::obstacle))]
 fn skill_asks_at_the_terminal(project: &mut Project) {
     let model = Server::model(vec![ask(), say("Painted.")]);
     with_skill(project, &model);
@@ -69,7 +69,7 @@ fn skill_asks_at_the_terminal(project: &mut Project) {
     assert_has(&screen, r"--answer '^Which colour\?$=Blue'");
 }
 
-#[e2e(both, needs(Tmux::obstacle))]
+#[e2e(any, docker, needs(Tmux::obstacle))]
 fn a_raw_chat_is_the_agents_own_interface(project: &mut Project) {
     let model = Server::start(|_, out| turn(out, &say("Hello from the model.")));
     with_skill(project, &model);

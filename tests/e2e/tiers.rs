@@ -27,7 +27,7 @@ fn run_at(project: &Project, tier: &str, rest: &str, script: Value) -> Outcome {
     project.json(&["run", "test.yaml"])
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn one_skill_passes_and_reruns_at_every_tier(project: &mut Project) {
     let _wall = fence(project);
     project.copy_examples();
@@ -119,7 +119,7 @@ fn the_path_gate_keeps_file_tools_to_the_session(project: &mut Project) {
     assert_eq!(run.result()["pathDenials"].as_array().unwrap().len(), 4);
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, docker, kubernetes, no_pipe("the host loop"))]
 fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
     let old = project.use_baseline(OLD_BASELINE);
     let _wall = fence(project);
@@ -143,7 +143,7 @@ fn the_host_loops_shell_is_sealed_and_forgets(project: &mut Project) {
     );
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, docker, local("the user's own folders"))]
 fn the_host_loop_works_in_the_users_own_folders(project: &mut Project) {
     let _wall = fence(project);
     ["notes/a", "notes/b"].iter().for_each(|file| project.write(file, "old"));

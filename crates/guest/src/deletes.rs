@@ -59,7 +59,7 @@ impl DeleteGuard {
         loop {
             let Ok(held) = listener.next() else { continue };
             if held.call().is_none() {
-                listener.release(&held, fake_root::answer(&held).map_or(Decision::Proceed, |()| Decision::Done));
+                listener.release(&held, fake_root::answer(&held).unwrap_or(Decision::Proceed));
                 continue;
             }
             // Reported first, so that the daemon knows of it before it hears of any exit.

@@ -86,6 +86,16 @@ struct Ruling {
     flags: u32,
 }
 
+/// `struct seccomp_notif_addfd`
+#[repr(C)]
+struct Addition {
+    id: u64,
+    flags: u32,
+    source: c_int,
+    target: c_int,
+    target_flags: u32,
+}
+
 impl Held {
     pub fn call(&self) -> Option<&'static Call> {
         abi::CALLS.iter().find(|call| call.number == self.number)
@@ -122,6 +132,11 @@ pub enum Decision {
     Refuse,
     /// The guest has done its work, and it returns 0.
     Done,
+    /// It returns a descriptor of this file, with these flags.
+    Opened {
+        file: File,
+        flags: u32,
+    },
 }
 
 fn filter(imitates_root: bool) -> Vec<Instruction> {
@@ -181,14 +196,25 @@ impl Listener {
     pub fn release(&self, held: &Held, decision: Decision) {
         const SEND: c_ulong = 0xC018_2101;
         const CONTINUE: u32 = 1;
-        let (error, flags) = match decision {
-            Decision::Proceed => (0, CONTINUE),
-            Decision::Refuse => (-EPERM, 0),
-            Decision::Done => (0, 0),
+        let (value, error, flags) = match decision {
+            Decision::Refuse => (0, -EPERM, 0),
+            Decision::Done => (0, 0, 0),
+            Decision::Opened { file, flags } if let Ok(descriptor) = self.hand_over(held, &file, flags) => {
+                (descriptor.into(), 0, 0)
+            }
+            Decision::Proceed | Decision::Opened { .. } => (0, 0, CONTINUE),
         };
-        let ruling = Ruling { id: held.id, value: 0, error, flags };
+        let ruling = Ruling { id: held.id, value, error, flags };
         // SAFETY: `Ruling` has the size that the request names.
         unsafe { c::ioctl(self.fd(), SEND, &raw const ruling) };
+    }
+
+    /// Returns the file's descriptor in the caller. It needs Linux 5.9.
+    fn hand_over(&self, held: &Held, file: &File, flags: u32) -> Result<c_int> {
+        const ADD_DESCRIPTOR: c_ulong = 0x4018_2103;
+        let addition = Addition { id: held.id, flags: 0, source: file.as_raw_fd(), target: 0, target_flags: flags };
+        // SAFETY: `Addition` has the size that the request names.
+        check(unsafe { c::ioctl(self.fd(), ADD_DESCRIPTOR, &raw const addition) })
     }
 
     fn fd(&self) -> c_int {

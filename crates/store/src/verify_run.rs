@@ -101,14 +101,16 @@ impl KeptRun {
         let scenario = &file.scenario;
         let wanted = reassert::scrubbed(scenario::all_of(scenario), &redact::scrubber(file, settings));
         let folders = read_json(&self.dir.join(file_names::MOUNTS)).unwrap_or_default()["folders"].take();
-        let sources = folders
+        let folders = folders
             .as_object()
             .into_iter()
             .flatten()
-            .filter_map(|(_, source)| source.as_str().map(Into::into))
-            .collect();
+            .filter_map(|(at, source)| Some((source.as_str()?.into(), at.clone())));
+        let sources = folders.clone().map(|(source, _)| source).collect();
+        let was_in_pod = self.result.sandbox.as_ref().is_some_and(|sandbox| sandbox.backend == "kubernetes");
+        let copies = folders.filter(|_| was_in_pod && self.result.evidence.tier() == "hostloop");
         let work_dir = self.result.work_dir.as_ref().map(|dir| settings.absolute(dir.as_ref()));
-        let tree = work_dir.and_then(|dir| Tree::open(&dir, sources).ok());
+        let tree = work_dir.and_then(|dir| Tree::open(&dir, sources).ok()).map(|tree| tree.with_copies(copies));
         let reads_files = |check: &&Check| check.key().replay == Replay::Manifest || check.key().has(Tag::ReadsFiles);
         if let Some(check) = checks(&wanted).find(reads_files).filter(|_| tree.is_none()) {
             let gone = self.result.work_dir.as_deref().unwrap_or("its work folder");

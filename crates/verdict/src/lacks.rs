@@ -15,7 +15,8 @@ pub fn spoken(name: &str) -> String {
 
 pub fn remedy(name: &str, sandbox: Option<&SandboxFacts>, lane: Lane) -> String {
     let flag = if lane == Lane::Remote { " --lane remote" } else { "" };
-    let image = format!("the image of `cowork image build --full{flag}`, named in COWORK_AGENT_IMAGE");
+    let for_pods = if sandbox.is_some_and(|it| it.backend == "kubernetes") { " --sandbox kubernetes" } else { "" };
+    let image = format!("the image of `cowork image build --full{flag}{for_pods}`, named in COWORK_AGENT_IMAGE");
     match sandbox.map(|sandbox| &*sandbox.toolchain) {
         Some("cowork" | "host") if ["soffice", "libreoffice"].contains(&name) => format!(
             "install LibreOffice on this machine (on Debian or Ubuntu, `apt install libreoffice-writer libreoffice-calc \

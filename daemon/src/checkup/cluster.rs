@@ -28,7 +28,10 @@ async fn take_steps(
 ) -> Result<()> {
     found.push(Ok(kubernetes::check_cluster(settings).await?));
     let cluster = Kubernetes::connect(settings).await?.unprobed();
-    found.push(Ok(format!("{} is named, and the next check pulls it", settings.get(Var::AgentImage).unwrap_or_default())));
+    found.push(Ok(format!(
+        "{} is named, and the next check pulls it",
+        settings.get(Var::AgentImage).unwrap_or_default()
+    )));
     let programs = match agent {
         Some(Location::Chosen(path) | Location::Staged(path) | Location::Cached(path)) => vec![agent_bind(&path)],
         _ => Vec::new(),

@@ -82,7 +82,9 @@ impl Run<'_> {
     pub(super) fn open_work_root(&self) -> Result<Tree> {
         let agents_view = self.plan.tier.runs_on_host().then(|| self.launch.places.mnt.clone().into());
         let sources = self.plan.connected().map(|mount| mount.source.clone()).chain(agents_view).collect();
-        Tree::open(&self.work_root, sources).cannot_path("open", &self.work_root)
+        let copies = self.plan.connected().filter(|_| self.is_in_pod() && self.plan.is_host_loop());
+        let tree = Tree::open(&self.work_root, sources).cannot_path("open", &self.work_root)?;
+        Ok(tree.with_copies(copies.map(|mount| (mount.source.clone(), mount.at.clone()))))
     }
 
     /// Nothing may be staged after this.

@@ -31,7 +31,7 @@ def test_files_and_unsaved_text_are_linted(client, project):
 
 def test_kept_runs_are_traced_compared_judged_and_paged(client, scenario, project):
     files = [scenario([{"bash": f"echo 1 > {{{{outputs}}}}/{name}.json"}, "Done."], f"{name}.yaml") for name in "ab"]
-    a, b = [test.run_id for test in client.run_job(files).wait().tests]
+    a, b = [test.run_id for test in client.run_job(files, concurrency=1).wait().tests]
 
     assert [step.name for step in client.trace(a, "tools").steps.rows] == ["Bash"]
     assert "a.json" in client.trace(a, "tools", full_results=True).steps.rows[0].full_input

@@ -1,12 +1,12 @@
 //! The container as a skill sees it, and what reaches the user from there.
 
 use super::{in_cloud, warnings};
-use crate::support::{Backend, Project, assert_has};
+use crate::support::{Project, assert_has};
 use cowork_test_macros::e2e;
 use serde_json::json;
 use std::os::unix::fs::MetadataExt;
 
-#[e2e(both)]
+#[e2e(any, docker)]
 fn a_skill_is_root_in_one_file_system_with_no_sessions(project: &mut Project) {
     let script = json!([
         {"bash": "echo $(id -u) $(whoami) $HOME $PWD $CLAUDE_CODE_ENTRYPOINT $CLAUDE_CODE_REMOTE; test ! -e /sessions"},
@@ -23,13 +23,13 @@ fn a_skill_is_root_in_one_file_system_with_no_sessions(project: &mut Project) {
     assert_eq!(run.result()["effectiveFidelity"], "container");
 }
 
-#[e2e(both)]
+#[e2e(any, docker, local("a user namespace"))]
 fn root_of_the_container_is_not_root_outside(project: &mut Project) {
     let script = "touch /usr/new 2>/dev/null && echo wrote; mount -o remount,rw /usr 2>/dev/null && echo remounted
         cat /etc/shadow >/dev/null 2>&1 && echo read; echo a > made; awk '{print $3}' /proc/self/uid_map";
     let run = in_cloud(project, "", json!([{"bash": script}, "Done."])).exits(0);
     assert_eq!(run.tool_results(), ["1"]);
-    if project.backend != Some(Backend::Pipe) {
+    if project.shares_disk() {
         assert_ne!(run.run_dir().join("work/container/home/claude/made").metadata().unwrap().uid(), 0);
     }
 }
@@ -45,7 +45,7 @@ fn an_ordinary_user_gets_the_same_container(project: &mut Project) {
     assert_eq!(in_cloud(project, "assert: [user_visible_artifact: outputs/a]", script).exits(0).tool_results()[0], "0");
 }
 
-#[e2e(both)]
+#[e2e(any, kubernetes)]
 fn only_what_was_sent_is_delivered_and_as_it_was_then(project: &mut Project) {
     let script = json!([
         {"bash": "cd {{outputs}}; echo first > sent.txt; echo '{\"n\": 1}' > left.json; echo own > {{root}}/own.txt"},
@@ -87,10 +87,10 @@ fn a_link_sends_nothing_of_the_host(project: &mut Project) {
     );
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn uploads_lie_where_they_were_seen_on_the_chosen_day(project: &mut Project) {
     project.write("my data.csv", "a,b");
-    let look = "cat \"{{uploads}}/my data.csv\"; echo; find /root/.claude /mnt -name '*.csv' | sed -E 's/[0-9a-f-]{36}/ID/; s/[0-9a-f]{8}-/N-/' | sort
+    let look = "cat \"{{uploads}}/my data.csv\"; echo; find /root/.claude /mnt -name '*.csv' 2>/dev/null | sed -E 's/[0-9a-f-]{36}/ID/; s/[0-9a-f]{8}-/N-/' | sort
         touch /mnt/user-data/uploads/new 2>&1 | grep -c Read-only; true";
     for (choice, seen) in [
         ("{}", "/mnt/user-data/attachments/ID/N-my data.csv\n/mnt/user-data/uploads/my data.csv\n1"),

@@ -15,7 +15,7 @@ fn device(tool: &str, input: Value, fails: bool) -> Value {
     json!({"tool": format!("mcp__remote-devices__{tool}"), "input": input, "fails": fails})
 }
 
-#[e2e(both)]
+#[e2e(any, docker, kubernetes)]
 fn an_edit_reaches_the_user_only_when_it_is_committed(project: &mut Project) {
     with_folders(project);
     let script = json!([
@@ -83,7 +83,7 @@ fn a_sent_file_is_committed_by_its_uuid(project: &mut Project) {
     in_cloud(project, &rest, json!([send[0], send[1], commit, "Done."])).exits(0);
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_delete_and_a_new_folder_need_the_users_consent(project: &mut Project) {
     with_folders(project);
     project.write("more/d.md", "more");

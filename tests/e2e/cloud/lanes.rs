@@ -9,7 +9,7 @@ fn lanes(run: &Outcome) -> Vec<String> {
     run.envelope()["results"].as_array().unwrap().iter().map(lane).collect()
 }
 
-#[e2e(both, no_pipe("the host loop"))]
+#[e2e(any, no_pipe("the host loop"))]
 fn the_example_fails_only_in_the_cloud_and_passes_when_mended(project: &mut Project) {
     project.copy_examples();
     let run = project.cowork(&["run", "cloud", "--markdown", "r.md", "--html", "r.html", "--junit", "r.xml"]).exits(1);

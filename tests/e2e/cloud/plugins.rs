@@ -28,7 +28,7 @@ fn kit(project: &mut Project) {
     project.write("kit/skills/go/SKILL.md", format!("\u{feff}---\r\ndescription: Goes.\r\n---\r\n{body}\r\n"));
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn a_plugin_lies_under_the_synced_folder(project: &mut Project) {
     kit(project);
     let script = json!([{"skill": "kit:go"}, {"bash": "ls {{skill_dir}}/SKILL.md"}, "Done."]);
@@ -66,7 +66,7 @@ fn the_first_messages_skill_arrives_unexpanded_and_with_no_folder(project: &mut 
     assert!(asked.contains("Run ${CLAUDE_PLUGIN_ROOT}/go.sh on $ARGUMENTS.") && asked.contains("north"), "{asked}");
 }
 
-#[e2e(both)]
+#[e2e(any)]
 fn session_start_fires_only_on_resume_and_the_container_lasts(project: &mut Project) {
     kit(project);
     let hook =
@@ -86,7 +86,7 @@ fn session_start_fires_only_on_resume_and_the_container_lasts(project: &mut Proj
     assert_eq!(turn(&["--resume", "--lane", "remote"]).exits(0).tool_results(), ["stop\nstart\n."]);
 }
 
-#[e2e(both)]
+#[e2e(any, kubernetes)]
 fn a_stdio_server_is_bridged_and_one_with_a_url_is_dropped(project: &mut Project) {
     kit(project);
     project.write("kit/server.py", SERVER);

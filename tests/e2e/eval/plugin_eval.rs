@@ -19,7 +19,7 @@ fn only_run(project: &Project, flags: &str, code: i32) -> Value {
     project.read_json("result.json")["cases"][0]["arms"]["with"][0].take()
 }
 
-#[e2e(both)]
+#[e2e(any, kubernetes)]
 fn a_scaffold_runs_in_the_sandbox_and_its_files_are_not_the_runs(project: &mut Project) {
     let _model = kit(project);
     let escape = project.path("escaped");

@@ -11,12 +11,17 @@ pub enum Backend {
     Docker,
     /// The native back end, with the session's files sent over the guest's pipe.
     Pipe,
+    Kubernetes,
 }
 
 impl Backend {
     /// As the product calls it.
     pub fn name(self) -> &'static str {
-        if self == Self::Docker { "docker" } else { "native" }
+        match self {
+            Self::Native | Self::Pipe => "native",
+            Self::Docker => "docker",
+            Self::Kubernetes => "kubernetes",
+        }
     }
 
     /// As the names of tests end.
@@ -28,6 +33,7 @@ impl Backend {
         match self {
             Self::Native | Self::Pipe => (!cfg!(target_os = "linux")).then_some("the native sandbox needs Linux"),
             Self::Docker => docker(&["info"]).is_none().then_some("no Docker engine answers"),
+            Self::Kubernetes => super::cluster::obstacle(),
         }
     }
 }

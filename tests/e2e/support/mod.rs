@@ -1,5 +1,6 @@
 mod background;
 mod browser;
+pub mod cluster;
 pub mod desktop;
 mod machine;
 mod outcome;
@@ -24,6 +25,11 @@ use std::time::{Duration, Instant};
 /// Where `record test.yaml` writes.
 pub const TEST_CASSETTE: &str = "cassettes/test.cassette.json";
 
+/// Whether each test runs on every back end that it suits, and the stress tests at their full length.
+pub fn is_thorough() -> bool {
+    std::env::var_os("COWORK_TEST_THOROUGH").is_some()
+}
+
 pub fn repository() -> &'static std::path::Path {
     env!("CARGO_MANIFEST_DIR").as_ref()
 }
@@ -37,7 +43,8 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(began.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        // A look often starts a program, which takes the processor from what is awaited.
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)));
     }
 }
 

@@ -54,17 +54,28 @@ impl Project {
         } else if backend == Backend::Docker {
             self.set("DOCKER_HOST", &DOCKER_HOST);
             self.set("COWORK_AGENT_IMAGE", &IMAGE);
+        } else if backend == Backend::Kubernetes {
+            self.use_namespace("test");
+            self.set("COWORK_KUBERNETES_ALLOW_UNENFORCED", "1");
         }
     }
 
-    /// The host loop needs a disk that it shares with its sandbox.
+    pub fn shares_disk(&self) -> bool {
+        !matches!(self.backend, Some(Backend::Pipe | Backend::Kubernetes))
+    }
+
+    /// The host loop needs a pod, or a disk that it shares with its sandbox.
     pub fn serves(&self, tier: &str) -> bool {
-        self.backend != Some(Backend::Pipe) || !["hostloop", "cowork"].contains(&tier)
+        match self.backend {
+            Some(Backend::Pipe) => !["hostloop", "cowork"].contains(&tier),
+            Some(Backend::Kubernetes) => tier != "protocol",
+            _ => true,
+        }
     }
 
     /// Whether a run that is under way has this path in its session.
     pub fn has_live_file(&self, run_dir: &Path, path: &str) -> bool {
-        if self.backend != Some(Backend::Pipe) {
+        if self.shares_disk() {
             return run_dir.join("work/session").join(path).exists();
         }
         let root = format!("/sessions/{}", run_dir.file_name().unwrap().display());
@@ -274,10 +285,12 @@ impl Project {
         other
     }
 
-    /// Its daemon's containers or, under the native back end, guest processes. Warm ones count.
+    /// Its daemon's containers, pods or, under the native back end, guest processes. Warm ones count.
     pub fn sandboxes(&self) -> Vec<String> {
         let home = self.home().to_str().unwrap();
-        if self.backend != Some(Backend::Docker) {
+        if self.backend == Some(Backend::Kubernetes) {
+            return self.kubectl(&["get", "pods", "--output", "name"]).lines().map(Into::into).collect();
+        } else if self.backend != Some(Backend::Docker) {
             return processes_naming(&format!("{home}/.cache/cowork/sandbox/")).iter().map(u32::to_string).collect();
         }
         let all = docker(&["ps", "--all", "--no-trunc", "--format", "{{.ID}} {{.Mounts}}"]).unwrap();
@@ -285,6 +298,9 @@ impl Project {
     }
 
     pub fn kill_sandboxes(&self) {
+        if self.backend == Some(Backend::Kubernetes) {
+            return drop(self.kubectl(&["delete", "pods", "--all", "--wait=false"]));
+        }
         let program = if self.backend == Some(Backend::Docker) { ["docker", "kill"] } else { ["kill", "-9"] };
         Command::new(program[0]).arg(program[1]).args(self.sandboxes()).output().unwrap();
     }

@@ -10,37 +10,62 @@ pub struct Test {
     module: &'static str,
     name: &'static str,
     run: fn(&mut Project),
-    backends: &'static [Option<Backend>],
+    /// Sets of back ends: those that it always runs on, and those that it runs on in a thorough run too.
+    always: u8,
+    suited: u8,
     obstacle: Obstacle,
 }
 
 inventory::collect!(Test);
 
+const fn bit(backend: Backend) -> u8 {
+    1 << backend as u8
+}
+
 impl Test {
     pub const fn new(module: &'static str, name: &'static str, run: fn(&mut Project)) -> Self {
-        Self { module, name, run, backends: &[None], obstacle: || None }
+        Self { module, name, run, always: 0, suited: 0, obstacle: || None }
     }
 
-    /// Runs once on each back end, and once more with the session's files sent over the pipe.
-    pub const fn both(self) -> Self {
-        Self { backends: &[Some(Backend::Native), Some(Backend::Docker), Some(Backend::Pipe)], ..self }
+    /// It suits every back end. It always runs on the native one, and on those that are named after this.
+    pub const fn any(self) -> Self {
+        Self { suited: u8::MAX, ..self.native() }
     }
 
-    /// After `both`: leaves out the pipe, for a test of something that needs a shared disk.
+    /// After `any`, for a test of something that needs a shared disk or a pod.
     pub const fn no_pipe(self, _needs: &str) -> Self {
-        Self { backends: &[Some(Backend::Native), Some(Backend::Docker)], ..self }
+        Self { suited: self.suited & !bit(Backend::Pipe), ..self }
+    }
+
+    /// After `any`, for a test of something that only a sandbox of this machine has.
+    pub const fn local(self, needs: &str) -> Self {
+        Self { suited: self.suited & !bit(Backend::Kubernetes), ..self }.no_pipe(needs)
+    }
+
+    const fn on(self, backend: Backend) -> Self {
+        Self { always: self.always | bit(backend), ..self }
     }
 
     pub const fn native(self) -> Self {
-        Self { backends: &[Some(Backend::Native)], ..self }
+        self.on(Backend::Native)
     }
 
     pub const fn pipe(self) -> Self {
-        Self { backends: &[Some(Backend::Pipe)], ..self }
+        self.on(Backend::Pipe)
     }
 
     pub const fn docker(self) -> Self {
-        Self { backends: &[Some(Backend::Docker)], ..self }
+        self.on(Backend::Docker)
+    }
+
+    pub const fn kubernetes(self) -> Self {
+        self.on(Backend::Kubernetes)
+    }
+
+    fn backends(&self) -> Vec<Option<Backend>> {
+        let wanted = self.always | if super::is_thorough() { self.suited } else { 0 };
+        let all = [Backend::Native, Backend::Docker, Backend::Pipe, Backend::Kubernetes].into_iter();
+        if wanted == 0 { vec![None] } else { all.filter(|backend| wanted & bit(*backend) != 0).map(Some).collect() }
     }
 
     pub const fn needs(self, obstacle: Obstacle) -> Self {
@@ -63,7 +88,7 @@ impl Test {
 }
 
 pub fn trials() -> Vec<Trial> {
-    let each = |test: &'static Test| test.backends.iter().map(|backend| test.trial(*backend));
+    let each = |test: &'static Test| test.backends().into_iter().map(|backend| test.trial(backend));
     let mut all = Vec::from_iter(inventory::iter::<Test>().flat_map(each));
     all.sort_by(|a, b| a.name().cmp(b.name()));
     all

@@ -1,7 +1,7 @@
 use proc_macro::{TokenStream, TokenTree};
 
 /// Registers a function that takes a fresh `Project`. Each argument calls the method of that name on `Test`, as in
-/// `#[e2e(both, needs(Tmux::obstacle))]`.
+/// `#[e2e(any, needs(Tmux::obstacle))]`.
 #[proc_macro_attribute]
 pub fn e2e(arguments: TokenStream, mut function: TokenStream) -> TokenStream {
     let mut from_fn = function.clone().into_iter().skip_while(|token| token.to_string() != "fn");

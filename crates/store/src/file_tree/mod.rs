@@ -39,6 +39,8 @@ pub struct Tree {
     path: PathBuf,
     /// The host folders that were connected, where a link to a host path may also lead.
     sources: Vec<PathBuf>,
+    /// Those of them in whose place the agent had a copy, each with that copy's path in this tree.
+    copies: Vec<(PathBuf, String)>,
     /// Read on first use, since a run writes them after it has opened its tree.
     listings: OnceLock<Vec<Listing>>,
     /// The last few that were read, by their paths. Several checks often look at one.
@@ -68,15 +70,29 @@ impl Tree {
             dir: Dir::open_ambient_dir(path, cap_std::ambient_authority())?,
             path: path.to_owned(),
             sources,
+            copies: Vec::new(),
             listings: OnceLock::new(),
             documents: Mutex::default(),
         })
     }
 
+    /// For a run whose agent had copies at the paths of the user's folders.
+    #[must_use]
+    pub fn with_copies(self, copies: impl Iterator<Item = (PathBuf, String)>) -> Self {
+        Self { copies: copies.collect(), ..self }
+    }
+
     /// One of its folders, as a tree of its own.
     pub fn beneath(&self, folder: &str) -> io::Result<Self> {
         let (dir, path) = (self.dir.open_dir(folder)?, self.path.join(folder));
-        Ok(Self { dir, path, sources: Vec::new(), listings: Vec::new().into(), documents: Mutex::default() })
+        Ok(Self {
+            dir,
+            path,
+            sources: Vec::new(),
+            copies: Vec::new(),
+            listings: Vec::new().into(),
+            documents: Mutex::default(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -214,6 +230,13 @@ impl Files for Tree {
 
     fn look_on_host(&self, path: &str) -> Result<(), FileError> {
         let path = cowork_types::paths::normalize(Path::new(path));
+        let in_copies = self
+            .copies
+            .iter()
+            .filter_map(|(source, at)| Some((source, Path::new(at).join(path.strip_prefix(source).ok()?))));
+        if let Some((_, copy)) = in_copies.max().filter(|_| !path.starts_with(&self.path)) {
+            return self.look(&copy.to_string_lossy());
+        }
         let mut roots = std::iter::once(&self.path).chain(&self.sources);
         let (root, rest) =
             roots.find_map(|root| Some((root, path.strip_prefix(root).ok()?))).ok_or(FileError::Absent)?;
