@@ -97,14 +97,15 @@ async fn reached(
 }
 
 impl Kubernetes {
-    async fn start_probe_pod(&self, role: Role, journal: &dyn Journal) -> Result<Guest> {
-        Ok(Guest::attach(self.start_pod(&Spec::new(role.name(), true), role, journal).await?).await?.0)
+    async fn start_probe_pod(&self, role: Role, on_behalf: &Spec, journal: &dyn Journal) -> Result<Guest> {
+        let spec = Spec { waits_for: on_behalf.waits_for.clone(), ..Spec::new(role.name(), true) };
+        Ok(Guest::attach(self.start_pod(&spec, role, journal).await?).await?.0)
     }
 
-    async fn start_listener(&self, journal: &dyn Journal) -> Result<Listener> {
+    async fn start_listener(&self, on_behalf: &Spec, journal: &dyn Journal) -> Result<Listener> {
         let (guest, control) = tokio::try_join!(
-            self.start_probe_pod(Role::ProbeListener, journal),
-            self.start_probe_pod(Role::ProbeControl, journal)
+            self.start_probe_pod(Role::ProbeListener, on_behalf, journal),
+            self.start_probe_pod(Role::ProbeControl, on_behalf, journal)
         )?;
         let mut process = guest.handle().spawn_own(&["listen"]).await;
         let state = guest.id.as_ref().and_then(|name| self.cluster.pods.state_of(name));
@@ -123,11 +124,12 @@ impl Kubernetes {
     }
 
     /// It comes before a sandbox's pod is created, which could otherwise take the room that the probe needs.
-    pub(super) async fn prepare_probe(&self, journal: &dyn Journal) -> Result<()> {
-        self.listener(journal).await.map(drop)
+    pub(super) async fn prepare_probe(&self, spec: &Spec, journal: &dyn Journal) -> Result<()> {
+        self.listener(spec, journal).await.map(drop)
     }
 
-    async fn listener(&self, journal: &dyn Journal) -> Result<Arc<Listener>> {
+    /// Whoever started `on_behalf` hears if it has to wait for room.
+    async fn listener(&self, on_behalf: &Spec, journal: &dyn Journal) -> Result<Arc<Listener>> {
         let (api, mut probe) = (&self.cluster.pods.api, self.cluster.probe.lock().await);
         if probe.policies_read.is_none_or(|at| at.elapsed() > POLICY_LIFE) {
             let policies =
@@ -143,7 +145,7 @@ impl Kubernetes {
         {
             return Ok(Arc::clone(probe.listener.insert(listener)));
         }
-        let started = self.start_listener(journal).await;
+        let started = self.start_listener(on_behalf, journal).await;
         probe.refusal = started
             .as_ref()
             .err()
@@ -153,7 +155,7 @@ impl Kubernetes {
     }
 
     pub async fn require_isolation(&self, guest: Handle<'_>, journal: &dyn Journal) -> Result<()> {
-        let listener = self.listener(journal).await?;
+        let listener = self.listener(&Spec::default(), journal).await?;
         if let Some(address) = reached(guest, &listener.addresses, <[String]>::is_empty).await?.first() {
             let why = format!(
                 "the cluster does not enforce its NetworkPolicy: a sandbox has reached our listener at {address}"

@@ -118,7 +118,7 @@ impl Backend for Kubernetes {
         if let Some(bind) = spec.binds.first() {
             return Err(Error::internal(format!("a pod was asked to bind {}", bind.at)));
         } else if self.policy == NetworkPolicy::Enforced {
-            self.prepare_probe(journal).await?;
+            self.prepare_probe(spec, journal).await?;
         }
         self.start_pod(spec, Role::Sandbox, journal).await
     }
