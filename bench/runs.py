@@ -139,7 +139,9 @@ def pod(bench: Bench, _: BareAgent) -> None:
 
     rounds = [[timed("kubernetes"), timed("native")] for _ in range((bench.rounds or 21) + 1)][1:]
     ours, theirs, ratio = medians(rounds)
-    print(f"a warm run in a pod: {ours * 1000:.0f} ms, with {bench.ask('daemon', 'status')['pool']['hits']} hits in all")
+    print(
+        f"a warm run in a pod: {ours * 1000:.0f} ms, with {bench.ask('daemon', 'status')['pool']['hits']} hits in all"
+    )
     print(f"a warm native run: {theirs * 1000:.0f} ms; the pod takes {ratio}")
 
 

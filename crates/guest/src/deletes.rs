@@ -44,7 +44,8 @@ impl Rules {
         let mut delete_guard = DeleteGuard { rules: self.clone(), has_missed_one: false, streams: Arc::clone(streams) };
         // The thread comes first, since a filter with nobody to answer it would fail every delete.
         std::thread::Builder::new().spawn(move || listener.recv().map(|listener| delete_guard.serve(&listener)))?;
-        Listener::install(imitates_root).map(|listener| drop(hand_over.send(listener)))
+        Listener::install(&imitates_root.then(fake_root::calls).unwrap_or_default())
+            .map(|listener| drop(hand_over.send(listener)))
     }
 }
 

@@ -3,7 +3,7 @@
 //! nothing that the user could not give itself.
 
 use crate::SANDBOX_UID;
-use crate::seccomp::{Decision, Held, PathArgument};
+use crate::seccomp::{Decision, Held, OtherCalls, PathArgument};
 use crate::sys::c;
 use std::ffi::{CString, c_long};
 use std::fs::{self, File, Permissions};
@@ -56,12 +56,11 @@ mod abi {
     pub const STAT_SHAPE: super::Shape = super::Shape { size: 128, mode: 16, uid: 24 };
 }
 
-pub use abi::RETURN_ZERO;
-
-pub fn held_calls() -> impl Iterator<Item = u32> {
+pub fn calls() -> OtherCalls {
     let by_path = abi::BY_PATH.iter().map(|(number, _)| *number);
     let of_access = abi::OPENS.iter().chain(abi::ACCESSES).map(|(number, _)| *number);
-    by_path.chain(of_access).chain(abi::THREE_IDS).chain([abi::FSTAT, abi::FSTATAT, abi::STATX])
+    let held = by_path.chain(of_access).chain(abi::THREE_IDS).chain([abi::FSTAT, abi::FSTATAT, abi::STATX]).collect();
+    OtherCalls { held, skipped: abi::RETURN_ZERO }
 }
 
 /// With `None` the kernel answers, as it does for whatever fails or is not the user's.

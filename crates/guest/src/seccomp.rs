@@ -1,6 +1,5 @@
 //! Has the kernel hold each call that could delete until the guest has looked at it. See `seccomp_unotify(2)`.
 
-use crate::fake_root;
 use crate::sys::{c, check};
 use std::ffi::{OsStr, c_int, c_long, c_ulong};
 use std::fs::File;
@@ -139,7 +138,15 @@ pub enum Decision {
     },
 }
 
-fn filter(imitates_root: bool) -> Vec<Instruction> {
+/// Further calls for the filter, by their numbers.
+#[derive(Default)]
+pub struct OtherCalls {
+    pub held: Vec<u32>,
+    /// They do nothing, and return 0.
+    pub skipped: &'static [u32],
+}
+
+fn filter(others: &OtherCalls) -> Vec<Instruction> {
     let load = |offset| Instruction(0x20, 0, 0, offset);
     let skip_one_if = |value| Instruction(0x15, 1, 0, value);
     let skip_one_unless = |value| Instruction(0x15, 0, 1, value);
@@ -147,11 +154,9 @@ fn filter(imitates_root: bool) -> Vec<Instruction> {
     let (allow, hold, fail) = (0x7FFF_0000, 0x7FC0_0000, 0x0005_0000);
     let mut program = vec![load(4), skip_one_if(abi::ARCHITECTURE), give(allow), load(0)];
     program.extend(abi::CALLS.iter().flat_map(|call| [skip_one_unless(call.number), give(hold)]));
-    if imitates_root {
-        program.extend(fake_root::held_calls().flat_map(|number| [skip_one_unless(number), give(hold)]));
-        // To fail with the error 0 is to return 0.
-        program.extend(fake_root::RETURN_ZERO.iter().flat_map(|number| [skip_one_unless(*number), give(fail)]));
-    }
+    program.extend(others.held.iter().flat_map(|number| [skip_one_unless(*number), give(hold)]));
+    // To fail with the error 0 is to return 0.
+    program.extend(others.skipped.iter().flat_map(|number| [skip_one_unless(*number), give(fail)]));
     // A ring could delete with no system call. Programs fall back to plain ones when the kernel has no rings.
     program.extend([skip_one_unless(IO_URING_SETUP), give(fail | ENOSYS), give(allow)]);
     program
@@ -161,7 +166,7 @@ pub struct Listener(OwnedFd);
 
 impl Listener {
     /// It applies to the calling thread, and to all that it starts from now on.
-    pub fn install(imitates_root: bool) -> Result<Self> {
+    pub fn install(others: &OtherCalls) -> Result<Self> {
         const SET_MODE_FILTER: c_long = 1;
         const SPEC_ALLOW: c_long = 4;
         const NEW_LISTENER: c_long = 8;
@@ -174,7 +179,7 @@ impl Listener {
             return Err(Error::other("it needs Linux 5.5"));
         }
         let flags = SPEC_ALLOW | NEW_LISTENER | if is_at_least([5, 19]) { WAIT_KILLABLE_RECV } else { 0 };
-        let instructions = filter(imitates_root);
+        let instructions = filter(others);
         let program = Program(instructions.len() as u16, instructions.as_ptr());
         // SAFETY: the kernel copies the program, and returns a new descriptor. The ioctl takes an integer.
         unsafe {

@@ -2,13 +2,13 @@
 
 use crate::files::{Bound, Piped, SessionFiles};
 use crate::guest::{Guest, Lease};
-use crate::kubernetes::Access;
 use crate::pipe::Pipe;
 use crate::spec::Spec;
 use async_trait::async_trait;
 use cowork_types::Result;
 use cowork_types::result::SandboxFacts;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -23,6 +23,17 @@ pub enum Sharing {
     Kernel,
 }
 
+/// A caller's way into a namespace of a Kubernetes cluster.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ClusterAccess {
+    /// The kubeconfig's.
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) context: String,
+    pub(crate) namespace: String,
+    /// The caller's, for the program that a kubeconfig may name to get a token.
+    pub(crate) variables: BTreeMap<String, String>,
+}
+
 /// Something that would outlive a daemon that is killed.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,7 +43,7 @@ pub enum Leftover {
     /// A folder of warm sandboxes, outside the journal's own.
     Folder(PathBuf),
     /// A namespace in which pods were made.
-    Cluster(Access),
+    Cluster(ClusterAccess),
 }
 
 /// The daemon's record of what the next daemon must clear away.

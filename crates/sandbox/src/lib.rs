@@ -14,6 +14,7 @@ mod native;
 mod orphan;
 mod owner;
 mod pipe;
+mod pod_image;
 mod pool;
 mod program;
 pub mod recent;
@@ -21,7 +22,7 @@ mod spec;
 pub mod toolchain;
 mod warm;
 
-pub use backend::{Backend, Journal, Leftover, Sharing};
+pub use backend::{Backend, ClusterAccess, Journal, Leftover, Sharing};
 pub use choice::{HostFiles, choose, for_host_loop_agent};
 pub use files::SessionFiles;
 pub use guest::{Guest, Handle, Lease, Process};

@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+/// The guest's, as images and nodes name it.
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 pub const GUEST_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
 pub static GUEST_NAME: LazyLock<String> = LazyLock::new(|| cached_name("guest", GUEST_PROGRAM));
 

@@ -1,6 +1,7 @@
 //! One run, from start to end: resolve, plan, lease, stage, drive, collect, judge. One task owns all of it.
 
 mod asking;
+mod attempt;
 mod capabilities;
 mod cloud;
 mod collect;
@@ -36,6 +37,7 @@ mod status;
 mod turn;
 mod written;
 
+pub use attempt::run;
 pub use report::Reporter;
 pub use screen::{Screen, on_screen};
 pub use spec::{Pin, Purpose, RunSpec, new_id};
@@ -43,9 +45,7 @@ pub use standby::{Standby, StandbyCounts};
 
 use crate::claims::Ticket;
 use crate::egress::{Gateway, Live, Scripted, Source};
-use crate::journal::Entry;
 use crate::player::Player;
-use crate::result_writer::Finished;
 use crate::schedule::Slot;
 use crate::toolchain::OwnedSupply;
 use crate::upstream::Upstream;
@@ -66,23 +66,20 @@ use cowork_store::run_dir::RunDir;
 use cowork_store::workspace::DEFAULT_HASH_CAP;
 use cowork_types::assertions::Tag;
 use cowork_types::assertions::has_tag;
-use cowork_types::error::Kind;
 use cowork_types::evidence::ending::Interruption;
 use cowork_types::evidence::observation::Conditions;
 use cowork_types::evidence::observation::Probe;
 use cowork_types::fingerprint::Fingerprint;
-use cowork_types::result::{RunResult, SandboxFacts};
+use cowork_types::result::SandboxFacts;
 use cowork_types::settings::Var;
 use cowork_types::tier::{Lane, OnUnanswered, Tier};
 use cowork_types::{Error, Note, Result, file_names};
-use futures_util::FutureExt;
 use grants::Granted;
 use limits::Limits;
 use pinned::Pinned;
 use recorder::Recorder;
 use run_agent::Start;
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -149,92 +146,6 @@ struct AgentExit {
     has_files: bool,
     probe: Probe,
     stopped: Option<Error>,
-}
-
-/// `turns` are the user's messages after the first.
-pub async fn run(
-    daemon: &Daemon,
-    spec: &RunSpec,
-    reporter: &Reporter,
-    mut turns: mpsc::Receiver<String>,
-    cancel: &CancellationToken,
-) -> Result<Finished> {
-    let mut preparing = Run::prepare(daemon, spec, reporter).boxed();
-    loop {
-        let run = cancel.run_until_cancelled(preparing).await.ok_or_else(Error::cancelled)??;
-        match attempt(&run, &mut turns, cancel).await? {
-            ControlFlow::Break(finished) => return Ok(finished),
-            ControlFlow::Continue(loss) => preparing = run.retry(loss).boxed(),
-        }
-    }
-}
-
-/// It goes on only after the loss of a pod.
-async fn attempt(
-    run: &Run<'_>,
-    turns: &mut mpsc::Receiver<String>,
-    cancel: &CancellationToken,
-) -> Result<ControlFlow<Finished, Error>> {
-    let (daemon, spec, reporter) = (run.daemon, run.spec, run.reporter);
-    let identity = blocking(|| identity::identity(run));
-    let writer = blocking(|| identity::result_writer(run, &identity));
-    let entry = daemon.journal.write(&Entry::Run(writer.clone().into()))?;
-    let mut recorder = blocking(|| Recorder::create(run)).inspect_err(|error| {
-        entry.remove();
-        // With no room even for its status, the folder would never be known as a run.
-        if error.kind == Kind::DiskFull && !spec.resumes() {
-            let _ = blocking(|| std::fs::remove_dir_all(&run.dir.0));
-        }
-    })?;
-    let status = recorder.status();
-    let agent_exit = match run.execute(&mut recorder, turns, cancel).await {
-        Err(loss) | Ok(AgentExit { stopped: Some(loss), .. }) if run.may_retry(&loss) => {
-            entry.remove();
-            return Ok(ControlFlow::Continue(loss));
-        }
-        Err(error) if ![Kind::DiskFull, Kind::SandboxLost].contains(&error.kind) => {
-            blocking(|| run.clean_files());
-            match status.abandon() {
-                Ok(()) => entry.remove(),
-                Err(_) => daemon.unsaved.add(writer, entry),
-            }
-            return Err(error);
-        }
-        agent_exit => agent_exit,
-    };
-    reporter.trace.enter("judge");
-    // Only a pod that has started says which image it had.
-    let identity = RunResult { sandbox: Some(run.facts()), ..identity };
-    // If this fails, as on a full disk, the entry stays, and the run is stored later from its logs.
-    let mut is_saved = false;
-    let finished = blocking(|| {
-        let concluded = match agent_exit {
-            Ok(agent_exit) => collect::conclude(run, recorder, agent_exit, identity, cancel),
-            Err(error) => Ok(collect::unstarted(recorder, identity, error)),
-        };
-        let (mut result, stopped) = concluded.inspect_err(|_| drop(run.clean_files()))?;
-        run.clean_files_of(&mut result);
-        let (finished, stored) = writer.write_turn(result, &reporter.scrubber)?;
-        let (state, details) = crate::result_writer::final_status(&stored);
-        reporter
-            .trace
-            .describe(serde_json::json!({"cowork.mishap": stored["mishap"], "cowork.cost_usd": stored["cost"]["usd"]}));
-        // The status comes last, so that whoever sees a final state finds the rest there.
-        match writer.index(&daemon.index, &stored, jiff::Timestamp::now()).and(status.write(state, details)) {
-            Ok(()) => is_saved = true,
-            Err(error) => reporter.note(Note::Warning(format!(
-                "the result is stored, and its status and index row follow later: {error}"
-            ))),
-        }
-        Ok(Finished { stopped, ..finished })
-    });
-    let finished = finished.inspect_err(|_| drop(status.abandon()));
-    if is_saved {
-        entry.remove();
-    } else {
-        daemon.unsaved.add(writer, entry);
-    }
-    finished.map(ControlFlow::Break)
 }
 
 impl<'a> Run<'a> {

@@ -1,8 +1,9 @@
 //! Builds the image of a container or a pod from the files in `images/`.
 
-use super::{ARCHITECTURE, default_image, engine};
+use super::{default_image, engine};
 use crate::blocking;
-use crate::kubernetes::image as pod;
+use crate::pod_image;
+use crate::program::ARCHITECTURE;
 use bollard::query_parameters::BuildImageOptions;
 use cowork_types::error::Context;
 use cowork_types::settings::Settings;
@@ -95,14 +96,15 @@ fn context(agents: &[PathBuf]) -> Result<File> {
     let doing = "pack the image's files";
     let mut archive = tar::Builder::new(tempfile::tempfile().cannot(doing)?);
     for (name, content) in FILES {
-        let content = [content, if name == "Dockerfile" && !agents.is_empty() { pod::LAST_STEPS } else { "" }].concat();
+        let content =
+            [content, if name == "Dockerfile" && !agents.is_empty() { pod_image::LAST_STEPS } else { "" }].concat();
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         header.set_mode(0o644);
         archive.append_data(&mut header, name, content.as_bytes()).cannot(doing)?;
     }
     if !agents.is_empty() {
-        pod::pack(agents, &mut archive)?;
+        pod_image::pack(agents, &mut archive)?;
     }
     archive.into_inner().and_then(|mut file| file.rewind().map(|()| file)).cannot(doing)
 }

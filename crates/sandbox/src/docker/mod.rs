@@ -7,7 +7,7 @@ use crate::backend::{Backend, Journal, Leftover, Sharing};
 use crate::blocking;
 use crate::owner::owner;
 use crate::pipe::Pipe;
-use crate::program::{cached_file, cached_name, guest_program};
+use crate::program::{ARCHITECTURE, cached_file, cached_name, guest_program};
 use crate::recent::Recent;
 use crate::spec::{Bind, MAX_PROCESSES, Spec};
 use async_trait::async_trait;
@@ -37,7 +37,6 @@ use std::time::Duration;
 
 const DAEMON_LABEL: &str = "cowork.daemon";
 const REQUEST_TIMEOUT_S: u64 = 120;
-pub(crate) const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
 pub struct Docker {
     engine: bollard::Docker,

@@ -1,6 +1,7 @@
-//! The caller's way into a cluster, from their kubeconfig. Nothing comes from the daemon's own environment.
+//! Reads the caller's kubeconfig, and connects. Nothing comes from the daemon's own environment.
 
 use super::api::Api;
+use crate::backend::ClusterAccess;
 use crate::blocking;
 use cowork_types::error::{Context, causes};
 use cowork_types::settings::{CREDENTIALS, Settings, Var};
@@ -11,21 +12,11 @@ use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
 use kube::config::{ExecInteractiveMode, KubeConfigOptions, Kubeconfig};
-use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Access {
-    files: Vec<PathBuf>,
-    pub context: String,
-    pub namespace: String,
-    /// The caller's, for the program that a kubeconfig may name to get a token.
-    variables: BTreeMap<String, String>,
-}
 
 /// The first file that sets a value wins, as for `kubectl`.
 fn read(files: &[PathBuf]) -> Result<Kubeconfig> {
@@ -40,7 +31,7 @@ fn read(files: &[PathBuf]) -> Result<Kubeconfig> {
     })
 }
 
-impl Access {
+impl ClusterAccess {
     /// Also returns a key, which is the same for callers who are the same user of the same namespace. It blocks.
     pub fn of(settings: &Settings) -> Result<(Self, String)> {
         let written = settings.get(Var::Kubeconfig).unwrap_or("~/.kube/config");

@@ -1,12 +1,11 @@
 //! What the runs share that are one user's in one namespace. It lasts while a run or a warm pod needs it.
 
-use super::access::Access;
 use super::isolation::Probe;
 use super::manifest::{DAEMON_LABEL, OWN_PODS};
 use super::pods::Pods;
 use super::reaper;
 use super::start::Lines;
-use crate::backend::{Journal, Leftover};
+use crate::backend::{ClusterAccess, Journal, Leftover};
 use crate::{blocking, lock};
 use cowork_types::Result;
 use cowork_types::settings::Settings;
@@ -20,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 const LINGER: Duration = Duration::from_secs(60);
 
 pub struct Cluster {
-    pub access: Access,
+    pub access: ClusterAccess,
     pub key: String,
     pub pods: Arc<Pods>,
     pub lines: Lines,
@@ -34,7 +33,7 @@ impl Cluster {
     pub async fn of(settings: &Settings) -> Result<Arc<Self>> {
         type Slot = Arc<tokio::sync::Mutex<Weak<Cluster>>>;
         static KNOWN: Mutex<BTreeMap<String, Slot>> = Mutex::new(BTreeMap::new());
-        let (access, key) = blocking(|| Access::of(settings))?;
+        let (access, key) = blocking(|| ClusterAccess::of(settings))?;
         let slot = {
             let mut known = lock(&KNOWN);
             known

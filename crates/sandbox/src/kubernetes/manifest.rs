@@ -1,6 +1,6 @@
 //! The pod that a spec asks for. It meets the `restricted` Pod Security level. `cowork_guest::pod` explains its parts.
 
-use super::image::{PROGRAMS_AT, guest_path};
+use crate::pod_image::{PROGRAMS_AT, guest_path};
 use crate::spec::{Bind, Spec, VolumeMount};
 use cowork_guest::SANDBOX_UID;
 use cowork_types::settings::{Settings, Var};
@@ -223,7 +223,7 @@ impl Template {
         });
         let mut pod = json::merged([self.placement.clone().into(), own]);
         pod["nodeSelector"]["kubernetes.io/os"] = "linux".into();
-        pod["nodeSelector"]["kubernetes.io/arch"] = crate::docker::ARCHITECTURE.into();
+        pod["nodeSelector"]["kubernetes.io/arch"] = crate::program::ARCHITECTURE.into();
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": pod})
     }
 }

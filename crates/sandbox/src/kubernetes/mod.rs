@@ -4,7 +4,6 @@ mod access;
 mod api;
 mod cluster;
 mod exec;
-pub(crate) mod image;
 mod isolation;
 mod manifest;
 mod pods;
@@ -12,7 +11,6 @@ mod reaper;
 mod start;
 mod status;
 
-pub use access::Access;
 pub(crate) use reaper::remove_pods;
 pub use reaper::{REAPER_NAME, reaper_main};
 

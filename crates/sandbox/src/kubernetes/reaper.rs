@@ -2,8 +2,8 @@
 //!
 //! The reaper is a process whose input is a pipe from the daemon. Credentials come that way, and so never touch the disk.
 
-use super::access::Access;
 use super::manifest::DAEMON_LABEL;
+use crate::backend::ClusterAccess;
 use crate::{blocking, lock};
 use cowork_types::Result;
 use cowork_types::error::Context;
@@ -27,7 +27,7 @@ fn spawn() -> io::Result<Child> {
     command.arg0(REAPER_NAME).env_clear().process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).spawn()
 }
 
-pub fn entrust(access: &Access, daemon_id: String) -> Result<()> {
+pub fn entrust(access: &ClusterAccess, daemon_id: String) -> Result<()> {
     static REAPER: Mutex<Option<Child>> = Mutex::new(None);
     let entrust = || {
         let mut reaper = lock(&REAPER);
@@ -42,7 +42,7 @@ pub fn entrust(access: &Access, daemon_id: String) -> Result<()> {
 }
 
 /// A kubeconfig that is gone was a temporary one, and nothing more can be done.
-pub async fn remove_pods(access: &Access, daemon_id: &str) -> Result<()> {
+pub async fn remove_pods(access: &ClusterAccess, daemon_id: &str) -> Result<()> {
     if !blocking(|| access.has_files()) {
         return Ok(());
     }
@@ -53,12 +53,13 @@ pub async fn remove_pods(access: &Access, daemon_id: &str) -> Result<()> {
 pub fn reaper_main() -> ExitCode {
     let entrusted = io::stdin().lines().map_while(io::Result::ok).filter_map(|line| serde_json::from_str(&line).ok());
     // The latest variables for each place.
-    let key = |access: &Access| serde_json::to_string(&access.without_secrets()).ok();
-    let places = BTreeMap::from_iter(entrusted.map(|(access, id): (Access, String)| (key(&access), (access, id))));
+    let key = |access: &ClusterAccess| serde_json::to_string(&access.without_secrets()).ok();
+    let places =
+        BTreeMap::from_iter(entrusted.map(|(access, id): (ClusterAccess, String)| (key(&access), (access, id))));
     let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else {
         return ExitCode::FAILURE;
     };
-    let clear = async |(access, id): &(Access, String)| {
+    let clear = async |(access, id): &(ClusterAccess, String)| {
         let _ = remove_pods(access, id).await;
         tokio::time::sleep(SECOND_LOOK).await;
         remove_pods(access, id).await.inspect_err(|error| eprintln!("{REAPER_NAME}: {error}")).is_ok()

@@ -3,13 +3,13 @@
 use super::Kubernetes;
 use super::api::full_quota;
 use super::exec::Exec;
-use super::image::{guest_path, path_in_image};
 use super::manifest::{self, KEEPER, PROGRAMS_FOLDER, Role, Sandbox};
 use super::pods::{Owned, Pods, Stage};
 use super::status::{REBUILD, State};
 use crate::backend::Journal;
 use crate::lock;
 use crate::pipe::Pipe;
+use crate::pod_image::{guest_path, path_in_image};
 use crate::spec::{Spec, Urgency};
 use cowork_types::text::excerpt;
 use cowork_types::{Error, Result};
