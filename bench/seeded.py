@@ -88,8 +88,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cowork", type=Path, default=ROOT / "target/dist/cowork")
     parser.add_argument("--lane", help="with `local`, the bug that breaks only the cloud is left out")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="seed only every Nth bug")
     options = parser.parse_args()
-    bugs = [bug for bug in BUGS if options.lane != "local" or bug[0] != "local-only"]
+    bugs = [bug for bug in BUGS if options.lane != "local" or bug[0] != "local-only"][:: options.every]
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(ROOT / "examples/pantry", Path(folder, "sound"))
         for number, (_, _, *edit) in enumerate(bugs):

@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "41 3 * * 0"
 
 permissions:
   contents: read
@@ -15,7 +17,9 @@ concurrency:
 jobs:
   all:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 150
+    env:
+      COWORK_TEST_THOROUGH: ${{ github.event_name == 'schedule' && 1 || 0 }}
     # .ci/run wants root on Debian, and starts container engines of its own, which cannot store on an overlay.
     container:
       image: rust:1.95-bookworm

@@ -154,7 +154,7 @@ fn an_ordinary_user_owns_what_a_run_leaves(project: &mut Project) {
     assert_eq!(project.run_dirs(), [run.run_dir()]);
 }
 
-#[e2e(any, kubernetes)]
+#[e2e(any)]
 fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
     project.write("private.json", r#"{"pin": 1234}"#);
     let private = project.path("private.json");
@@ -174,7 +174,7 @@ fn planted_links_reach_nothing_on_the_host(project: &mut Project) {
     assert!(!run.stdout.contains(r#"\"pin\""#));
 }
 
-#[e2e(any, docker, no_pipe("the host loop"))]
+#[e2e(any, no_pipe("the host loop"))]
 fn a_runaway_skill_harms_only_its_own_run(project: &mut Project) {
     let wall = Server::start(|_, out| respond(out, 403, "", ""));
     project.set("HTTPS_PROXY", &wall.url());

@@ -25,12 +25,13 @@ fn graver(check: &Outcome) -> Vec<String> {
 #[e2e(native)]
 fn each_seeded_bug_is_named_and_the_sound_plugin_has_no_finding(project: &mut Project) {
     let bench = concat!(env!("CARGO_MANIFEST_DIR"), "/bench/seeded.py");
-    let args = [bench, "--cowork", env!("CARGO_BIN_EXE_cowork"), "--lane", "local"];
+    let (every, count) = if crate::support::is_thorough() { ("1", 48) } else { ("3", 16) };
+    let args = [bench, "--cowork", env!("CARGO_BIN_EXE_cowork"), "--lane", "local", "--every", every];
     let said = Outcome::of(project.command("python3".as_ref(), &args).spawn().unwrap()).exits(0).stdout;
-    assert_has(&said, "48 of 48 seeded bugs were named; the sound plugin has no finding");
+    assert_has(&said, &format!("{count} of {count} seeded bugs were named; the sound plugin has no finding"));
 }
 
-#[e2e(any, docker, kubernetes)]
+#[e2e(any, kubernetes)]
 fn a_script_is_read_in_each_back_ends_sandbox(project: &mut Project) {
     project.write("sum/SKILL.md", "---\nname: sum\ndescription: Sums.\n---\nRun `python3 scripts/sum.py`.");
     project.write("sum/scripts/sum.py", "import no_such_library\n");

@@ -4,7 +4,7 @@ use crate::support::{Project, TEST_CASSETTE, assert_has};
 use cowork_test_macros::e2e;
 use serde_json::json;
 
-#[e2e(any, kubernetes)]
+#[e2e(any)]
 fn a_command_sees_a_copy_of_the_session_and_the_agent_never_sees_its_files(project: &mut Project) {
     project.write("go/SKILL.md", "---\ndescription: Goes.\n---\nGo.");
     project.write("go/checks/answer.txt", "42\n");

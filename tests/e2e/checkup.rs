@@ -54,7 +54,7 @@ fn the_engine_is_found_from_the_docker_context(project: &mut Project) {
     assert_has(&project.shell("", "true").exits(2).error().1, "the Docker context absent");
 }
 
-#[e2e(any, docker, local("no route"))]
+#[e2e(any, local("no route"))]
 fn a_ready_machine_passes_at_each_tier(project: &mut Project) {
     assert_eq!(check(&project.json(&["doctor"]).exits(0), "token")["status"], "warn");
     project.set("ANTHROPIC_API_KEY", "sk-ant-api03-test-only");

@@ -41,7 +41,7 @@ fn stored(project: &Project, dir: &Path) -> Value {
     result
 }
 
-#[e2e(any, docker, kubernetes)]
+#[e2e(any)]
 fn ctrl_c_leaves_a_partial_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(client.id(), Signal::INT);
@@ -76,7 +76,7 @@ fn an_agent_crash_fails_the_run(project: &mut Project) {
     assert_has(result["errorMessage"].as_str().unwrap(), "on signal 9");
 }
 
-#[e2e(any, docker, kubernetes)]
+#[e2e(any, docker)]
 fn a_dead_daemon_takes_its_sandboxes_with_it_and_the_next_stores_the_run(project: &mut Project) {
     let (client, dir) = stuck(project, "");
     signal(project.daemon_pid(), Signal::KILL);

@@ -7,7 +7,7 @@ use serde_json::json;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-#[e2e(any, docker, kubernetes)]
+#[e2e(any)]
 fn the_key_reaches_the_model_and_nothing_else(project: &mut Project) {
     let dump = bash(
         "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline >mnt/outputs/processes 2>/dev/null; cp -r /tmp mnt/outputs; grep -c BASE_URL /proc/$PPID/environ; true",

@@ -65,7 +65,7 @@ fn a_silent_model_ends_the_run(project: &mut Project) {
     project.run("").exits(0);
 }
 
-#[e2e(any, docker, kubernetes)]
+#[e2e(any, kubernetes)]
 fn writes_are_limited_wherever_they_go(project: &mut Project) {
     project.set(WRITTEN.0, WRITTEN.1);
     for script in [

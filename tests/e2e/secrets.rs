@@ -53,7 +53,7 @@ fn write_live_scenario(project: &Project, rest: &str, script: serde_json::Value)
     project.write("test.yaml", format!("fidelity: hostloop\nprompt: Go.\nallow_host_writes: true\nsession: {session}\n{rest}\nmodel_script: {script}"));
 }
 
-#[e2e(any, docker, no_pipe("the host loop"))]
+#[e2e(any, no_pipe("the host loop"))]
 fn a_dotenv_in_a_live_folder_is_covered(project: &mut Project) {
     let script = json!([
         {"bash": "grep -rh ^MARK mnt/project"},

@@ -14,7 +14,7 @@ fn with_skill(project: &mut Project, model: &Server) {
     project.write("my kit/SKILL.md", "---\ndescription: Paints walls.\n---\nPaint.");
 }
 
-#[e2e(any, kubernetes)]
+#[e2e(any)]
 fn a_resumed_session_recalls_its_first_turn(project: &mut Project) {
     let model = Server::model(vec![
         bash("echo kept >mnt/outputs/note"),

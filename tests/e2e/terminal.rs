@@ -69,7 +69,7 @@ fn skill_asks_at_the_terminal(project: &mut Project) {
     assert_has(&screen, r"--answer '^Which colour\?$=Blue'");
 }
 
-#[e2e(any, docker, needs(Tmux::obstacle))]
+#[e2e(any, needs(Tmux::obstacle))]
 fn a_raw_chat_is_the_agents_own_interface(project: &mut Project) {
     let model = Server::start(|_, out| turn(out, &say("Hello from the model.")));
     with_skill(project, &model);

@@ -69,7 +69,7 @@ fn what_cowork_lacks_is_absent_and_a_plain_failure_unless_the_hosts_programs_are
     assert_has(&project.json(&["run", "test.yaml"]).exits(2).error().1, "must be cowork or host");
 }
 
-#[e2e(any, docker, needs(obstacle))]
+#[e2e(any, needs(obstacle))]
 fn a_run_that_fails_for_want_of_libreoffice_is_inconclusive_and_a_probe_is_no_use(project: &mut Project) {
     // LibreOffice is looked for on the caller's PATH.
     project.set("PATH", "/nowhere");

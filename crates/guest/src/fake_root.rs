@@ -74,22 +74,24 @@ pub fn answer(held: &Held) -> Option<Decision> {
         let rights = [READ, WRITE, READ | WRITE, 0][flags as usize & 3];
         let mut options = File::options();
         options.read(rights & READ != 0).write(rights & WRITE != 0).custom_flags(flags);
-        let file = with_lacking(&path, rights, || options.open(&path).ok())?;
+        let file = with_lacking(&path, rights, |path| options.open(path).ok())?;
         Some(Decision::Opened { file, flags: (flags & O_CLOEXEC) as u32 })
     } else if let Some((path, wanted)) = path_and_flags(abi::ACCESSES) {
         // Even root cannot run a file that has no bit for that.
-        with_lacking(&path, (wanted as u32 & 7) << 6, || (wanted & 1 == 0).then_some(Decision::Done))
+        with_lacking(&path, (wanted as u32 & 7) << 6, |_| (wanted & 1 == 0).then_some(Decision::Done))
     } else {
         show_root(held, &memory).map(|()| Decision::Done)
     }
 }
 
 /// Does the work only for a file of the user's that lacks some of the owner's `rights`, and lends it those meanwhile.
-fn with_lacking<T>(path: &Path, rights: u32, work: impl FnOnce() -> Option<T>) -> Option<T> {
+fn with_lacking<T>(path: &Path, rights: u32, work: impl FnOnce(&Path) -> Option<T>) -> Option<T> {
     let found =
         path.metadata().ok().filter(|it| it.is_file() && it.uid() == SANDBOX_UID && it.mode() & rights != rights)?;
+    // For the guest, /proc/1/cwd leads to all of the volume. Read as text, that link leads nowhere.
+    let path = &path.canonicalize().ok()?;
     fs::set_permissions(path, Permissions::from_mode(found.mode() | rights)).ok()?;
-    let outcome = work();
+    let outcome = work(path);
     fs::set_permissions(path, found.permissions()).ok().and(outcome)
 }
 

@@ -6,7 +6,7 @@ use cowork_test_macros::e2e;
 use serde_json::json;
 use std::os::unix::fs::MetadataExt;
 
-#[e2e(any, docker)]
+#[e2e(any)]
 fn a_skill_is_root_in_one_file_system_with_no_sessions(project: &mut Project) {
     let script = json!([
         {"bash": "echo $(id -u) $(whoami) $HOME $PWD $CLAUDE_CODE_ENTRYPOINT $CLAUDE_CODE_REMOTE; test ! -e /sessions"},
@@ -23,7 +23,7 @@ fn a_skill_is_root_in_one_file_system_with_no_sessions(project: &mut Project) {
     assert_eq!(run.result()["effectiveFidelity"], "container");
 }
 
-#[e2e(any, docker, local("a user namespace"))]
+#[e2e(any, local("a user namespace"))]
 fn root_of_the_container_is_not_root_outside(project: &mut Project) {
     let script = "touch /usr/new 2>/dev/null && echo wrote; mount -o remount,rw /usr 2>/dev/null && echo remounted
         cat /etc/shadow >/dev/null 2>&1 && echo read; echo a > made; awk '{print $3}' /proc/self/uid_map";
@@ -45,7 +45,7 @@ fn an_ordinary_user_gets_the_same_container(project: &mut Project) {
     assert_eq!(in_cloud(project, "assert: [user_visible_artifact: outputs/a]", script).exits(0).tool_results()[0], "0");
 }
 
-#[e2e(any, kubernetes)]
+#[e2e(any)]
 fn only_what_was_sent_is_delivered_and_as_it_was_then(project: &mut Project) {
     let script = json!([
         {"bash": "cd {{outputs}}; echo first > sent.txt; echo '{\"n\": 1}' > left.json; echo own > {{root}}/own.txt"},

@@ -15,7 +15,7 @@ fn device(tool: &str, input: Value, fails: bool) -> Value {
     json!({"tool": format!("mcp__remote-devices__{tool}"), "input": input, "fails": fails})
 }
 
-#[e2e(any, docker, kubernetes)]
+#[e2e(any, kubernetes)]
 fn an_edit_reaches_the_user_only_when_it_is_committed(project: &mut Project) {
     with_folders(project);
     let script = json!([

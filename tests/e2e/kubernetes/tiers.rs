@@ -57,9 +57,10 @@ fn on_the_cloud_lane_a_skill_takes_itself_for_root_and_has_no_more_rights(projec
     let script = r#"id -un; echo a > a; chown 0:0 a; ln -s a link; stat -c %u:%g a link . /root | uniq; [ -O a ] && echo mine
         python3 -c 'import os; print(*os.getresuid(), os.fstat(os.open("a", 0)).st_uid, os.stat("/dev/stdin").st_size)' <a
         chmod 0 a; [ -w a ] && [ ! -x a ] && echo b >> a; paste -s a; stat -c %a a
+        cat /proc/1/cwd/session/home/claude/a 2>&1 | grep -c denied
         stat absent 2>&1 | grep -c 'No such'; touch /usr/new 2>&1 | grep -c Read-only; cat /etc/shadow 2>&1 | grep -c denied"#;
     assert_eq!(
         project.shell("lane: remote", script).exits(0).tool_results(),
-        ["root\n0:0\nmine\n0 0 0 0 2\na\tb\n0\n1\n1\n1"]
+        ["root\n0:0\nmine\n0 0 0 0 2\na\tb\n0\n1\n1\n1\n1"]
     );
 }

@@ -27,7 +27,7 @@ pub const TEST_CASSETTE: &str = "cassettes/test.cassette.json";
 
 /// Whether each test runs on every back end that it suits, and the stress tests at their full length.
 pub fn is_thorough() -> bool {
-    std::env::var_os("COWORK_TEST_THOROUGH").is_some()
+    std::env::var("COWORK_TEST_THOROUGH").is_ok_and(|value| value == "1")
 }
 
 pub fn repository() -> &'static std::path::Path {
