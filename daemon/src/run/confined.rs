@@ -104,19 +104,11 @@ impl Run<'_> {
         fallback: &Arc<dyn Backend>,
         observer: &Observer,
     ) -> Result<(ConfinedAgent, Process, Serving)> {
-        let settings = &self.spec.settings;
         let make_home = || tempfile::Builder::new().prefix("home").tempdir_in(&self.dir.0);
         let home = Home(blocking(make_home).cannot_path("write in", &self.dir.0)?.keep());
         let home_at = self.agent_home();
-        let (guest, connections) = match self.take_companion(pod::AGENT) {
-            Some(lease) => lease,
-            None => {
-                let spec =
-                    Spec { binds: blocking(|| self.agent_binds(&home.0, home_at.as_deref()))?, ..self.sandbox_spec() };
-                let preferred = crate::sandbox::for_host_loop_agent(settings).await;
-                preferred.as_ref().unwrap_or(fallback).lease(&spec, &*self.daemon.journal).await?
-            }
-        };
+        let spec = || Ok(Spec { binds: self.agent_binds(&home.0, home_at.as_deref())?, ..self.sandbox_spec() });
+        let (guest, connections) = self.lease_for_host_programs(pod::AGENT, fallback, spec).await?;
         guest.handle().trust(&self.daemon.authority.certificate_pem).await;
         let proxy = self.proxy(self.plan.allowlist.clone(), observer).serve_host_loop_agent(connections);
 

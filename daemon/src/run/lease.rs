@@ -75,6 +75,21 @@ impl Run<'_> {
         Ok(spec)
     }
 
+    /// For programs that Cowork runs on the user's computer: the pod's companion of that name, else a sandbox with this
+    /// machine's programs, else one of `fallback`.
+    pub(super) async fn lease_for_host_programs(
+        &self,
+        companion: &str,
+        fallback: &Arc<dyn Backend>,
+        spec: impl FnOnce() -> Result<Spec>,
+    ) -> Result<Lease> {
+        if let Some(lease) = self.take_companion(companion) {
+            return Ok(lease);
+        }
+        let (spec, preferred) = (blocking(spec)?, crate::sandbox::for_host_loop_agent(&self.spec.settings).await);
+        preferred.as_ref().unwrap_or(fallback).lease(&spec, &*self.daemon.journal).await
+    }
+
     /// In a cluster it may have to wait for room.
     async fn start_cold(&self, backend: &Arc<dyn Backend>, spec: Spec, cancel: &CancellationToken) -> Result<Lease> {
         let (waits_for, mut reason) = watch::channel(String::new());

@@ -56,17 +56,8 @@ impl Run<'_> {
             self.gateway.sandbox_environment().into_iter().chain(own).collect()
         });
         if servers.iter().any(|server| server.start.is_ok()) {
-            let (guest, connections) = match self.take_companion(pod::SERVERS) {
-                Some(lease) => lease,
-                None => {
-                    let preferred = crate::sandbox::for_host_loop_agent(&self.spec.settings).await;
-                    preferred
-                        .as_ref()
-                        .unwrap_or(backend)
-                        .lease(&self.servers_spec(container), &*self.daemon.journal)
-                        .await?
-                }
-            };
+            let spec = || Ok(self.servers_spec(container));
+            let (guest, connections) = self.lease_for_host_programs(pod::SERVERS, backend, spec).await?;
             guest.handle().trust(&self.daemon.authority.certificate_pem).await;
             computer.proxies.push(self.proxy(self.plan.allowlist.clone(), observer).serve_host_loop_agent(connections));
             computer.servers = Some(guest);
